@@ -1,0 +1,43 @@
+load("@local_config//:config.bzl", "CUDA_PATH")
+load("//third_party/toolchain:cc.bzl", "objects")
+load("//third_party/toolchain:generate.bzl", "generate")
+
+package(default_visibility = ["//visibility:public"])
+
+UNARY_OPS = {
+    "abs": "std::fabs(x)",
+    "ceil": "std::ceil(x)",
+    "cos": "std::cos(x)",
+    "exp": "std::exp(x)",
+    "floor": "std::floor(x)",
+    "negative": "-x",
+    "relu": "x > 0 ? x : 0",
+    "sigmoid": "1 / (1 + std::exp(-x))",
+    "sin": "std::sin(x)",
+    "sqrt": "std::sqrt(x)",
+    "square": "x * x",
+    "tanh": "std::tanh(x)",
+}
+
+[generate(
+    name = op + "_source",
+    out = "kernels/%s_op.cc" % op,
+    cmd = "$2 %s '%s' > $1" % (op, expression),
+    tools = ["//tensorflow/tools/op_gen:op_gen"],
+) for op, expression in UNARY_OPS.items()]
+
+filegroup(
+    name = "headers",
+    srcs = glob(["**/*.h"]),
+)
+
+objects(
+    name = "core",
+    srcs = [
+        "framework/op_registry.cc",
+        "kernels/matmul_cpu.cc",
+        "kernels/matmul_gpu.cu" if CUDA_PATH else "kernels/matmul_no_gpu.cc",
+        "platform/cpu_features.cc",
+    ] + [op + "_source" for op in UNARY_OPS],
+    hdrs = [":headers"],
+)

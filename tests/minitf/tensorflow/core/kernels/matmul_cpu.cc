@@ -1,0 +1,21 @@
+#include <algorithm>
+
+#include "tensorflow/core/kernels/matmul.h"
+
+namespace minitf {
+
+// The inner loop vectorises, so its speed follows the instruction sets that the compiler may use.
+void MatMulOnCpu(const MatMul& op) {
+  const std::size_t columns = op.columns;
+  std::fill_n(op.product, op.rows * columns, 0.0F);
+  for (std::size_t row = 0; row < op.rows; ++row) {
+    float* __restrict sums = op.product + row * columns;
+    for (std::size_t k = 0; k < op.depth; ++k) {
+      const float factor = op.left[row * op.depth + k];
+      const float* __restrict terms = op.right + k * columns;
+      for (std::size_t column = 0; column < columns; ++column) sums[column] += factor * terms[column];
+    }
+  }
+}
+
+}  // namespace minitf

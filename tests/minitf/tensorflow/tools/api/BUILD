@@ -1,0 +1,1 @@
+exports_files(["create_python_api.py"])
