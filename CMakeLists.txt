@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.25)
+project(wheelfarm VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WHEELFARM_TESTS "Build the tests" ON)
+option(WHEELFARM_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  # The hot loops are all in libraries, and this compiles much faster than -O2.
+  add_compile_options(-O1)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(tomlplusplus REQUIRED)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# Gives a target the headers of these top-level directories and of no other, which enforces the layers: the
+# coordinator, the worker and the command use common/ and never each other.
+function(wheelfarm_sees target)
+  foreach(layer IN LISTS ARGN)
+    set(view ${PROJECT_BINARY_DIR}/layers/${layer})
+    file(MAKE_DIRECTORY ${view})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${view}/${layer} SYMBOLIC)
+    target_include_directories(${target} PUBLIC ${view})
+  endforeach()
+endfunction()
+
+# The programs look for their data in ../share/wheelfarm, in the build tree as in an installed one.
+function(wheelfarm_data name directory)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/wheelfarm)
+  file(CREATE_LINK ${directory} ${PROJECT_BINARY_DIR}/share/wheelfarm/${name} SYMBOLIC)
+endfunction()
+wheelfarm_data(catalog ${PROJECT_SOURCE_DIR}/common/spec/catalog)
+wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
+wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/tests/minitf)
+
+add_subdirectory(proto)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${WHEELFARM_WERROR}>:-Werror>)
+add_compile_definitions(WHEELFARM_VERSION="${PROJECT_VERSION}")
+add_subdirectory(common)
+add_subdirectory(coordinator)
+add_subdirectory(worker)
+add_subdirectory(cli)
+if(WHEELFARM_TESTS)
+  add_subdirectory(tests)
+endif()

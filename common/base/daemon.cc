@@ -1,0 +1,38 @@
+#include "common/base/daemon.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <iostream>
+#include <thread>
+
+#include "common/base/file_lock.h"
+
+namespace wheelfarm {
+
+void LogToStandardError() {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("wheelfarm"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S %^%l%$: %v");
+}
+
+absl::StatusOr<Fd> ClaimStateDirectory(const fs::path& directory) {
+  const absl::Status made = MakeDirectories(directory, 0700);
+  absl::StatusOr<Fd> lock = made.ok() ? TryLock(directory / kStateLockName, LockKind::kExclusive) : made;
+  if (lock.ok()) return lock;
+  if (absl::IsAlreadyExists(lock.status())) {
+    return absl::AlreadyExistsError("another process is using " + directory.string() +
+                                    "; stop it, or give this one its own --state");
+  }
+  return absl::InvalidArgumentError(std::string(lock.status().message()) + "; give --state a writable directory");
+}
+
+void StopWhenUnused(const fs::path& path, StopFlag& stop) {
+  std::thread([path, &stop] {
+    if (absl::StatusOr<Fd> lock = Lock(path, LockKind::kExclusive); lock.ok()) lock->Release();
+    stop.Raise();
+  }).detach();
+}
+
+void AnnounceReady(absl::string_view line) { std::cout << line << std::endl; }
+
+}  // namespace wheelfarm

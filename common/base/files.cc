@@ -1,0 +1,155 @@
+#include "common/base/files.h"
+
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr std::size_t kPieceBytes = 256 << 10;
+
+void MakeDirectoriesWritable(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(fs::symlink_status(path, error))) return;
+  fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    std::error_code ignored;
+    if (fs::is_directory(entry->symlink_status(ignored))) {
+      fs::permissions(entry->path(), fs::perms::owner_all, fs::perm_options::add, ignored);
+    }
+  }
+}
+
+fs::path DirectoryOf(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+}  // namespace
+
+void Fd::Close() {
+  if (valid()) close(Release());
+}
+
+absl::StatusOr<Fd> OpenFile(const fs::path& path, int flags, mode_t mode) {
+  Fd file(open(path.c_str(), flags | O_CLOEXEC, mode));
+  if (!file.valid()) return SystemError(errno, "cannot open " + path.string());
+  return file;
+}
+
+absl::StatusOr<int64_t> FileSize(const Fd& file) {
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot size a file");
+  return info.st_size;
+}
+
+absl::Status WriteAll(const Fd& file, absl::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
+    if (count < 0) return SystemError(errno, "cannot write");
+    bytes.remove_prefix(count);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_bytes) {
+  ASSIGN_OR_RETURN(const int64_t size, FileSize(file));
+  std::string bytes(std::clamp<int64_t>(size - offset, 0, max_bytes), '\0');
+  const ssize_t count = TEMP_FAILURE_RETRY(pread(file.get(), bytes.data(), bytes.size(), offset));
+  if (count < 0) return SystemError(errno, "cannot read");
+  bytes.resize(count);
+  return bytes;
+}
+
+absl::Status ReadInPieces(const Fd& file, ByteSink sink) {
+  std::string piece(kPieceBytes, '\0');
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), piece.data(), piece.size()));
+    if (count < 0) return SystemError(errno, "cannot read");
+    if (count == 0) return absl::OkStatus();
+    RETURN_IF_ERROR(sink(absl::string_view(piece.data(), count)));
+  }
+}
+
+absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
+  std::string bytes;
+  const absl::Status status = ReadInPieces(file, [&](absl::string_view piece) {
+    absl::StrAppend(&bytes, piece);
+    if (std::ssize(bytes) <= max_bytes) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat("larger than ", max_bytes, " bytes; is it the right file?"));
+  });
+  RETURN_IF_ERROR(WithContext(status, path.string()));
+  return bytes;
+}
+
+absl::Status WriteFileAtomically(const fs::path& path, absl::string_view bytes, mode_t mode) {
+  ASSIGN_OR_RETURN(TempFile file, TempFile::Create(DirectoryOf(path), mode));
+  RETURN_IF_ERROR(WithContext(WriteAll(file.fd(), bytes), path.string()));
+  return file.CommitAs(path, /*durable=*/true);
+}
+
+absl::Status SyncDirectory(const fs::path& path) {
+  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
+  if (fsync(directory.get()) != 0) return SystemError(errno, "cannot sync " + path.string());
+  return absl::OkStatus();
+}
+
+absl::Status MakeDirectories(const fs::path& path, mode_t mode) {
+  const fs::path directory = path.has_filename() ? path : path.parent_path();
+  std::error_code error;
+  if (fs::is_directory(directory, error)) return absl::OkStatus();
+  fs::create_directories(DirectoryOf(directory), error);
+  if (mkdir(directory.c_str(), mode) == 0) return absl::OkStatus();
+  const int cause = errno;
+  if (fs::is_directory(directory, error)) return absl::OkStatus();  // Another thread or process made it.
+  return SystemError(cause, "cannot make the directory " + path.string());
+}
+
+absl::Status RemoveTree(const fs::path& path) {
+  MakeDirectoriesWritable(path);
+  std::error_code error;
+  fs::remove_all(path, error);
+  return error ? SystemError(error.value(), "cannot remove " + path.string()) : absl::OkStatus();
+}
+
+bool PathExists(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+bool IsWithin(const fs::path& path, const fs::path& directory) {
+  const fs::path relative = path.lexically_normal().lexically_relative(directory.lexically_normal());
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+absl::StatusOr<TempFile> TempFile::Create(const fs::path& directory, mode_t mode) {
+  fs::path path = directory / (".partial-" + RandomHex(8));
+  Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!file.valid()) return SystemError(errno, "cannot write in " + directory.string());
+  return TempFile(std::move(file), std::move(path));
+}
+
+TempFile::~TempFile() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+absl::Status TempFile::CommitAs(const fs::path& destination, bool durable) {
+  if ((durable && fsync(fd_.get()) != 0) || rename(path_.c_str(), destination.c_str()) != 0) {
+    return SystemError(errno, "cannot write " + destination.string());
+  }
+  path_.clear();
+  return durable ? SyncDirectory(DirectoryOf(destination)) : absl::OkStatus();
+}
+
+Fd TempFile::Detach() && {
+  unlink(std::exchange(path_, {}).c_str());
+  return std::move(fd_);
+}
+
+}  // namespace wheelfarm

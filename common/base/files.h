@@ -1,0 +1,95 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+namespace wheelfarm {
+
+namespace fs = std::filesystem;
+
+// Receives a stream piece by piece. An error stops the stream and is passed on.
+using ByteSink = absl::FunctionRef<absl::Status(absl::string_view)>;
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(other.Release()) {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd() { Close(); }
+
+  int get() const { return fd_; }
+  bool valid() const { return fd_ >= 0; }
+  int Release() { return std::exchange(fd_, -1); }
+  void Close();
+
+ private:
+  int fd_ = -1;
+};
+
+// open(2), always with O_CLOEXEC.
+absl::StatusOr<Fd> OpenFile(const fs::path& path, int flags, mode_t mode = 0644);
+
+absl::StatusOr<int64_t> FileSize(const Fd& file);
+absl::Status WriteAll(const Fd& file, absl::string_view bytes);
+
+// Up to `max_bytes` from `offset`; fewer only at the end of the file.
+absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_bytes);
+
+// Streams from the current position to the end, in constant memory.
+absl::Status ReadInPieces(const Fd& file, ByteSink sink);
+
+// For small files. INVALID_ARGUMENT past `max_bytes`.
+absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
+
+// After OK the contents survive a power cut; readers see the old file or the new one.
+absl::Status WriteFileAtomically(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
+
+absl::Status SyncDirectory(const fs::path& path);
+
+// Makes missing parents too. Only the last directory gets `mode`, and only if it is new.
+absl::Status MakeDirectories(const fs::path& path, mode_t mode = 0755);
+
+// Follows no link, and gets through the read-only directories that Bazel leaves. A missing tree is OK.
+absl::Status RemoveTree(const fs::path& path);
+
+// Follows links. False on any error.
+bool PathExists(const fs::path& path);
+
+// Whether `path` is `directory` or lies under it, judged by the names alone.
+bool IsWithin(const fs::path& path, const fs::path& directory);
+
+// A file being written under a temporary name, which is removed unless it is committed.
+class TempFile {
+ public:
+  static absl::StatusOr<TempFile> Create(const fs::path& directory, mode_t mode = 0644);
+  TempFile(TempFile&& other) noexcept : fd_(std::move(other.fd_)), path_(std::exchange(other.path_, {})) {}
+  ~TempFile();
+
+  const Fd& fd() const { return fd_; }
+
+  // Renames it, on the same file system. With `durable`, the file survives a power cut once this returns.
+  absl::Status CommitAs(const fs::path& destination, bool durable);
+
+  // Removes the name and hands over the open file.
+  Fd Detach() &&;
+
+ private:
+  TempFile(Fd fd, fs::path path) : fd_(std::move(fd)), path_(std::move(path)) {}
+
+  Fd fd_;
+  fs::path path_;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,35 @@
+// Passing errors up. An error's message is one line that names the cause and, where there is one, the fix.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+
+#include <utility>
+
+#define RETURN_IF_ERROR(expression)                                              \
+  do {                                                                           \
+    if (::absl::Status if_error = (expression); !if_error.ok()) return if_error; \
+  } while (false)
+
+#define WHEELFARM_JOIN_TOKENS(a, b) a##b
+#define WHEELFARM_JOIN(a, b) WHEELFARM_JOIN_TOKENS(a, b)
+#define WHEELFARM_ASSIGN_OR_RETURN(result, target, expression)         \
+  auto result = (expression); /* NOLINT(bugprone-macro-parentheses) */ \
+  if (!(result).ok()) return (result).status();                        \
+  target = *std::move(result) /* NOLINT(bugprone-macro-parentheses) */
+
+// `target` may be a declaration.
+#define ASSIGN_OR_RETURN(target, expression) \
+  WHEELFARM_ASSIGN_OR_RETURN(WHEELFARM_JOIN(or_error_, __LINE__), target, expression)
+
+namespace wheelfarm {
+
+// "context: message" under the same code, since retries and exit statuses depend on the code.
+absl::Status WithContext(const absl::Status& status, absl::string_view context);
+
+// "action: the system's words for `error`". A full disk is RESOURCE_EXHAUSTED and a missing file NOT_FOUND; all else
+// is INTERNAL, so that a local fault is never taken for the farm denying access.
+absl::Status SystemError(int error, absl::string_view action);
+
+}  // namespace wheelfarm

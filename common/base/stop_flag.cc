@@ -1,0 +1,65 @@
+#include "common/base/stop_flag.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "common/base/exit_status.h"
+
+namespace wheelfarm {
+
+StopFlag::Listener::Listener(const StopFlag& flag, std::function<void()> callback) : flag_(flag) {
+  const std::lock_guard lock(flag.mutex_);
+  if (flag.raised_) callback();
+  entry_ = flag.callbacks_.insert(flag.callbacks_.end(), std::move(callback));
+}
+
+StopFlag::Listener::~Listener() {
+  const std::lock_guard lock(flag_.mutex_);
+  flag_.callbacks_.erase(entry_);
+}
+
+void StopFlag::Raise() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(raised_, true)) return;
+  for (const auto& callback : callbacks_) callback();
+  changed_.notify_all();
+}
+
+bool StopFlag::Wait(absl::Duration timeout) const {
+  std::unique_lock lock(mutex_);
+  if (timeout == absl::InfiniteDuration()) {
+    changed_.wait(lock, [this] { return raised_; });
+  } else if (timeout > absl::ZeroDuration()) {
+    changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [this] { return raised_; });
+  }
+  return raised_;
+}
+
+StopFlag& StopOnSignals() {
+  static StopFlag* const flag = [] {
+    auto* stop = new StopFlag;  // Never freed: the thread below runs until the process ends.
+    std::signal(SIGPIPE, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    // Blocking a signal would undo nohup, which ignores it.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+      std::signal(SIGHUP, SIG_DFL);
+      sigaddset(&signals, SIGHUP);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    std::thread([stop, signals] {
+      for (int number = 0; sigwait(&signals, &number) == 0;) {
+        if (number == SIGINT && stop->raised()) std::_Exit(kExitInterrupted);
+        stop->Raise();
+      }
+    }).detach();
+    return stop;
+  }();
+  return *flag;
+}
+
+}  // namespace wheelfarm

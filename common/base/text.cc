@@ -1,0 +1,101 @@
+#include "common/base/text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <iconv.h>
+#include <re2/re2.h>
+
+namespace wheelfarm {
+namespace {
+
+// The length of the printable UTF-8 character that `text` starts with, or 0.
+std::size_t PrintableLength(absl::string_view text) {
+  static const RE2 kPrintable(
+      R"([\x20-\x7e]|\xc2[\xa0-\xbf]|[\xc3-\xdf][\x80-\xbf]|\xe0[\xa0-\xbf][\x80-\xbf]|\xed[\x80-\x9f][\x80-\xbf]|)"
+      R"([\xe1-\xec\xee\xef][\x80-\xbf]{2}|\xf0[\x90-\xbf][\x80-\xbf]{2}|[\xf1-\xf3][\x80-\xbf]{3}|)"
+      R"(\xf4[\x80-\x8f][\x80-\xbf]{2})",
+      RE2::Latin1);
+  re2::StringPiece rest(text.data(), text.size());
+  return RE2::Consume(&rest, kPrintable) ? text.size() - rest.size() : 0;
+}
+
+}  // namespace
+
+std::string PrintableLine(absl::string_view text, std::size_t max_bytes) {
+  std::string line;
+  while (!text.empty()) {
+    if (line.size() >= max_bytes) return line + "...";
+    if (const std::size_t length = PrintableLength(text); length > 0) {
+      line.append(text.data(), length);
+      text.remove_prefix(length);
+    } else {
+      line += absl::ascii_isspace(text.front()) ? ' ' : '?';
+      text.remove_prefix(1);
+    }
+  }
+  return line;
+}
+
+std::string Quoted(absl::string_view text) { return absl::StrCat("'", PrintableLine(text, 100), "'"); }
+
+std::string ShellWord(absl::string_view word) {
+  static const RE2 kPlain(R"([A-Za-z0-9_@%+=:,./-]+)");
+  if (RE2::FullMatch(std::string(word), kPlain)) return std::string(word);
+  return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
+}
+
+std::string ShellCommand(const std::vector<std::string>& words) {
+  return absl::StrJoin(words, " ", [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+}
+
+std::string HtmlEscaped(absl::string_view text) {
+  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
+std::string UrlEscaped(absl::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || absl::StrContains("-._~", c)) {
+      escaped += c;
+    } else {
+      escaped += absl::AsciiStrToUpper(absl::StrCat("%", absl::Hex(static_cast<unsigned char>(c), absl::kZeroPad2)));
+    }
+  }
+  return escaped;
+}
+
+std::string EnumWord(absl::string_view name) { return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", " "}}); }
+
+std::string LastLine(absl::string_view text) {
+  text = absl::StripTrailingAsciiWhitespace(text);
+  return std::string(absl::StripLeadingAsciiWhitespace(text.substr(text.rfind('\n') + 1)));
+}
+
+bool IsPlainName(absl::string_view text) {
+  static const RE2 kName("[A-Za-z0-9][A-Za-z0-9._-]{0,63}");
+  return RE2::FullMatch(std::string(text), kName);
+}
+
+std::string DecodeTextFile(absl::string_view bytes) {
+  if (!absl::StartsWith(bytes, "\xff\xfe") && !absl::StartsWith(bytes, "\xfe\xff")) {
+    return std::string(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
+  }
+  std::string input(bytes);
+  std::string output(bytes.size() * 2, '\0');
+  char* in = input.data();
+  char* out = output.data();
+  std::size_t in_left = input.size();
+  std::size_t out_left = output.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  if (in_left > 0) return std::string(bytes);  // Not UTF-16 after all; the caller's parser will say what is wrong.
+  output.resize(output.size() - out_left);
+  return output;
+}
+
+}  // namespace wheelfarm

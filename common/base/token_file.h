@@ -1,0 +1,19 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+
+#include <string>
+
+#include "common/base/files.h"
+
+namespace wheelfarm {
+
+// Trims what copying and pasting adds. UNAUTHENTICATED if what is left could not be a token; the message names
+// `origin` and never the text.
+absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view origin);
+
+// INVALID_ARGUMENT if the file cannot be read.
+absl::StatusOr<std::string> ReadTokenFile(const fs::path& path);
+
+}  // namespace wheelfarm

@@ -1,0 +1,129 @@
+#include "common/http/server.h"
+
+#include <absl/strings/str_cat.h>
+#include <microhttpd.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace wheelfarm {
+namespace {
+
+constexpr unsigned kMostPooledConnections = 20000;
+// Bazel opens up to 100.
+constexpr unsigned kMostThreadedConnections = 256;
+constexpr unsigned kIdleSeconds = 300;
+constexpr std::size_t kConnectionBytes = 32 << 10;
+
+MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
+  MHD_Response* reply = nullptr;
+  if (response.file.valid()) {
+    const absl::StatusOr<int64_t> size = FileSize(response.file);
+    if (size.ok()) reply = MHD_create_response_from_fd64(*size, response.file.get());
+    if (reply != nullptr) response.file.Release();
+  } else {
+    reply = MHD_create_response_from_buffer(response.body.size(), response.body.data(), MHD_RESPMEM_MUST_COPY);
+  }
+  if (reply == nullptr) return MHD_NO;
+  response.headers["X-Content-Type-Options"] = "nosniff";
+  for (const auto& [name, value] : response.headers) MHD_add_response_header(reply, name.c_str(), value.c_str());
+  const MHD_Result result = MHD_queue_response(connection, response.status, reply);
+  MHD_destroy_response(reply);
+  return result;
+}
+
+// Called once for the headers, once for each piece of the body, and once at its end. Answering only at the end keeps
+// the connection usable.
+MHD_Result OnRequest(void* handler, MHD_Connection* connection, const char* path, const char* method,
+                     const char* /*version*/, const char* body, std::size_t* body_size, void** state) {
+  if (*state == nullptr) {
+    const char* authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
+    const HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
+                              .path = path,
+                              .authorization = authorization == nullptr ? "" : authorization};
+    *state = new HttpReply((*static_cast<HttpServer::Handler*>(handler))(request));
+    return MHD_YES;
+  }
+  HttpReply& reply = *static_cast<HttpReply*>(*state);
+  const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
+  if (*body_size == 0) {
+    return Send(connection, upload != nullptr ? (*upload)->Finish() : std::move(std::get<HttpResponse>(reply)));
+  }
+  if (upload != nullptr) {
+    if (const absl::Status status = (*upload)->Write({body, *body_size}); !status.ok()) {
+      reply = HttpResponse::FromStatus(status);
+    }
+  }
+  *body_size = 0;
+  return MHD_YES;
+}
+
+void OnRequestEnd(void* /*unused*/, MHD_Connection* /*connection*/, void** state, MHD_RequestTerminationCode /*why*/) {
+  delete static_cast<HttpReply*>(std::exchange(*state, nullptr));
+}
+
+int HttpStatusFor(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kOk:
+      return MHD_HTTP_OK;
+    case absl::StatusCode::kInvalidArgument:
+      return MHD_HTTP_BAD_REQUEST;
+    case absl::StatusCode::kUnauthenticated:
+      return MHD_HTTP_UNAUTHORIZED;
+    case absl::StatusCode::kPermissionDenied:
+      return MHD_HTTP_FORBIDDEN;
+    case absl::StatusCode::kNotFound:
+      return MHD_HTTP_NOT_FOUND;
+    case absl::StatusCode::kUnimplemented:
+      return MHD_HTTP_METHOD_NOT_ALLOWED;
+    case absl::StatusCode::kResourceExhausted:
+      return MHD_HTTP_INSUFFICIENT_STORAGE;
+    default:
+      return MHD_HTTP_INTERNAL_SERVER_ERROR;
+  }
+}
+
+}  // namespace
+
+HttpResponse HttpResponse::Text(int status, absl::string_view text) {
+  return {status, {{"Content-Type", "text/plain; charset=utf-8"}}, absl::StrCat(text, "\n"), Fd()};
+}
+
+HttpResponse HttpResponse::Html(std::string html) {
+  return {MHD_HTTP_OK, {{"Content-Type", "text/html; charset=utf-8"}}, std::move(html), Fd()};
+}
+
+HttpResponse HttpResponse::File(Fd file) {
+  return {MHD_HTTP_OK, {{"Content-Type", "application/octet-stream"}}, "", std::move(file)};
+}
+
+HttpResponse HttpResponse::FromStatus(const absl::Status& status) {
+  HttpResponse response = Text(HttpStatusFor(status.code()), status.message());
+  if (absl::IsUnauthenticated(status)) response.headers["WWW-Authenticate"] = "Basic realm=\"wheelfarm\"";
+  return response;
+}
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler) {
+  std::unique_ptr<HttpServer> server(new HttpServer(std::move(handler)));
+  const bool pool = threads == Threads::kPool;
+  const unsigned flags = MHD_USE_ITC | (pool ? MHD_USE_EPOLL_INTERNAL_THREAD
+                                             : MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION);
+  const unsigned pool_size = pool ? std::clamp(std::thread::hardware_concurrency(), 4U, 16U) : 0;
+  server->daemon_ =
+      MHD_start_daemon(flags, 0, nullptr, nullptr, OnRequest, &server->handler_,                               //
+                       MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                           //
+                       MHD_OPTION_NOTIFY_COMPLETED, OnRequestEnd, nullptr,                                     //
+                       MHD_OPTION_CONNECTION_LIMIT, pool ? kMostPooledConnections : kMostThreadedConnections,  //
+                       MHD_OPTION_CONNECTION_TIMEOUT, pool ? kIdleSeconds : 0U,                                //
+                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,                                   //
+                       pool ? MHD_OPTION_THREAD_POOL_SIZE : MHD_OPTION_END, pool_size, MHD_OPTION_END);
+  if (server->daemon_ == nullptr)
+    return absl::InternalError("cannot start an HTTP server; is the machine out of threads?");
+  return server;
+}
+
+HttpServer::~HttpServer() {
+  if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,76 @@
+// An HTTP/1.1 server that streams bodies both ways.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "common/base/files.h"
+
+struct MHD_Daemon;
+
+namespace wheelfarm {
+
+struct HttpRequest {
+  // HEAD arrives as GET.
+  std::string method;
+  // Decoded, without the query.
+  std::string path;
+  std::string authorization;
+};
+
+struct HttpResponse {
+  static HttpResponse Text(int status, absl::string_view text);
+  static HttpResponse Html(std::string html);
+  static HttpResponse File(Fd file);
+  // The nearest HTTP status, with the message as text.
+  static HttpResponse FromStatus(const absl::Status& status);
+
+  int status = 200;
+  std::map<std::string, std::string> headers;
+  std::string body;
+  // Sent whole instead of `body` if it is valid.
+  Fd file;
+};
+
+// Takes a request's body. If the client goes away it is destroyed without Finish.
+class HttpUpload {
+ public:
+  virtual ~HttpUpload() = default;
+  // After an error the rest of the body is dropped, and the error is the response.
+  virtual absl::Status Write(absl::string_view bytes) = 0;
+  virtual HttpResponse Finish() = 0;
+};
+
+using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>>;
+
+class HttpServer {
+ public:
+  // Called from many threads.
+  using Handler = std::function<HttpReply(const HttpRequest&)>;
+
+  enum class Threads {
+    // For many connections and a handler that waits only for the disk.
+    kPool,
+    // For few connections and a handler that waits for the network.
+    kOnePerConnection,
+  };
+
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Fd listener, Threads threads, Handler handler);
+  HttpServer(const HttpServer&) = delete;
+  HttpServer& operator=(const HttpServer&) = delete;
+  // Waits for running handlers.
+  ~HttpServer();
+
+ private:
+  explicit HttpServer(Handler handler) : handler_(std::move(handler)) {}
+
+  Handler handler_;
+  MHD_Daemon* daemon_ = nullptr;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,103 @@
+#include "common/spec/identity.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <google/protobuf/text_format.h>
+
+#include <set>
+
+#include "common/base/digest.h"
+
+namespace wheelfarm {
+namespace {
+
+namespace pb = google::protobuf;
+
+// Beyond these a list is shortened, to keep file names well under 255 bytes.
+constexpr int kMostCapsInLabel = 4;
+constexpr std::size_t kMostFeaturesInLabel = 6;
+
+std::string CanonicalText(const pb::Message& message);
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as Spec's own messages.
+std::string CanonicalValue(const pb::Message& message, const pb::FieldDescriptor* field, int index) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  const bool single = index < 0;
+  if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_MESSAGE) {
+    const pb::Message& inner =
+        single ? reflection.GetMessage(message, field) : reflection.GetRepeatedMessage(message, field, index);
+    return "{" + CanonicalText(inner) + "}";
+  }
+  std::string value;
+  if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING) {
+    value = single ? reflection.GetString(message, field) : reflection.GetRepeatedString(message, field, index);
+  } else {
+    pb::TextFormat::PrintFieldValueToString(message, field, index, &value);
+  }
+  return absl::StrCat(value.size(), ":", value);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+std::string CanonicalText(const pb::Message& message) {
+  std::vector<const pb::FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  std::string text;
+  for (const pb::FieldDescriptor* field : fields) {
+    const int count = field->is_repeated() ? message.GetReflection()->FieldSize(message, field) : 1;
+    for (int i = 0; i < count; ++i) {
+      absl::StrAppend(&text, field->name(), "=", CanonicalValue(message, field, field->is_repeated() ? i : -1), ";");
+    }
+  }
+  return text;
+}
+
+std::string MachineCodeName(absl::string_view capability) {
+  return absl::StrCat("sm", capability.substr(capability.find('_') + 1));
+}
+
+void AddCudaParts(const v1::Spec& spec, std::vector<std::string>& parts) {
+  parts.push_back("cu" + absl::StrReplaceAll(spec.cuda(), {{".", ""}}));
+  if (spec.caps_size() > kMostCapsInLabel) {
+    parts.push_back(MachineCodeName(spec.caps(0)) + "to" + MachineCodeName(*spec.caps().rbegin()).substr(2));
+    return;
+  }
+  for (const std::string& capability : spec.caps()) parts.push_back(MachineCodeName(capability));
+}
+
+// Only the features that no other implies.
+void AddIsaParts(const v1::Spec& spec, const Catalog& catalog, std::vector<std::string>& parts) {
+  std::set<std::string> leading(spec.isa().begin(), spec.isa().end());
+  for (const std::string& feature : spec.isa()) {
+    const auto found = catalog.cpu_features.find(feature);
+    if (found == catalog.cpu_features.end()) continue;
+    for (const std::string& implied : found->second.implies) leading.erase(implied);
+  }
+  while (leading.size() > kMostFeaturesInLabel) leading.erase(std::prev(leading.end()));
+  for (const std::string& feature : leading) parts.push_back(absl::StrReplaceAll(feature, {{".", ""}, {"-", ""}}));
+}
+
+}  // namespace
+
+std::string SpecId(const v1::Spec& spec) { return Sha256Hex(CanonicalText(spec)); }
+
+std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog) {
+  std::vector<std::string> parts;
+  if (IsImport(spec)) {
+    parts.emplace_back("imported");
+  } else if (spec.cuda().empty()) {
+    parts.emplace_back("cpu");
+  } else {
+    AddCudaParts(spec, parts);
+  }
+  AddIsaParts(spec, catalog, parts);
+  v1::Spec any_python = spec;
+  any_python.clear_python();
+  // The letter keeps pip from reading the hash as a number and dropping its leading zeros.
+  parts.push_back("h" + SpecId(any_python).substr(0, 8));
+  return absl::StrJoin(parts, ".");
+}
+
+}  // namespace wheelfarm

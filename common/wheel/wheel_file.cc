@@ -1,0 +1,234 @@
+#include "common/wheel/wheel_file.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
+
+#include <array>
+#include <set>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/wheel/zip_archive.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int64_t kMostMetadataBytes = 32 << 20;
+
+struct Member {
+  std::size_t place = 0;
+  std::string text;
+};
+
+struct DistInfo {
+  // "NAME-VERSION", which starts the names of the .dist-info and .data directories.
+  std::string stem;
+  Member metadata;
+  Member wheel;
+  Member record;
+};
+
+absl::Status NotAWheel(const absl::Status& cause) {
+  return absl::IsInvalidArgument(cause) ? WithContext(cause, "not a well-formed wheel") : cause;
+}
+
+absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
+  static const RE2 kDistInfo(R"(([^/]+)\.dist-info/.*)");
+  const std::vector<std::string> names = archive.Names();
+  std::set<std::string> stems;
+  for (const std::string& name : names) {
+    if (std::string stem; RE2::FullMatch(name, kDistInfo, &stem)) stems.insert(stem);
+  }
+  if (stems.size() != 1) return absl::InvalidArgumentError("it must have exactly one .dist-info directory");
+  DistInfo info;
+  info.stem = *stems.begin();
+  for (auto [file, member] :
+       {std::pair{"METADATA", &info.metadata}, {"WHEEL", &info.wheel}, {"RECORD", &info.record}}) {
+    member->place = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
+    if (member->place == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
+    ASSIGN_OR_RETURN(member->text, archive.Read(member->place, kMostMetadataBytes));
+  }
+  return info;
+}
+
+bool EndsHeaders(absl::string_view line) { return line.empty() || line == "\r"; }
+
+bool IsHeader(absl::string_view line, absl::string_view name) {
+  return absl::StartsWithIgnoreCase(line, absl::StrCat(name, ":"));
+}
+
+std::vector<std::string> Headers(absl::string_view text, absl::string_view name) {
+  std::vector<std::string> values;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (EndsHeaders(line)) break;
+    if (IsHeader(line, name)) values.emplace_back(absl::StripAsciiWhitespace(line.substr(name.size() + 1)));
+  }
+  return values;
+}
+
+std::string Header(absl::string_view text, absl::string_view name) {
+  const std::vector<std::string> values = Headers(text, name);
+  return values.empty() ? "" : values.front();
+}
+
+// Sets the header where it stands, or after the others. An empty value removes it.
+std::string WithHeader(absl::string_view text, absl::string_view name, absl::string_view value) {
+  std::vector<absl::string_view> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
+  const std::string header = absl::StrCat(name, ": ", value);
+  auto place =
+      absl::c_find_if(lines, [&](absl::string_view line) { return EndsHeaders(line) || IsHeader(line, name); });
+  if (place != lines.end() && IsHeader(*place, name)) place = lines.erase(place);
+  if (!value.empty()) lines.insert(place, header);
+  return absl::StrJoin(lines, "\n") + "\n";
+}
+
+absl::Status ReadTags(absl::string_view wheel_file, WheelInfo& info) {
+  static const RE2 kTag(R"(([a-z0-9_.]{1,40})-([a-z0-9_.]{1,40})-([a-z0-9_.]{1,80}))");
+  std::array<std::set<std::string>, 3> sets;
+  for (const std::string& tag : Headers(wheel_file, "Tag")) {
+    std::array<std::string, 3> parts;
+    if (!RE2::FullMatch(tag, kTag, parts.data(), &parts[1], &parts[2])) {
+      return absl::InvalidArgumentError("it has the malformed tag " + Quoted(tag));
+    }
+    for (std::size_t i = 0; i < parts.size(); ++i) sets.at(i).insert(parts.at(i));
+  }
+  info.python_tag = absl::StrJoin(sets[0], ".");
+  info.abi_tag = absl::StrJoin(sets[1], ".");
+  info.platform_tag = absl::StrJoin(sets[2], ".");
+  if (sets[0].empty() || info.Tag().size() > 100) return absl::InvalidArgumentError("it has no tag, or too many");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<WheelInfo> ParseInfo(const DistInfo& files) {
+  static const RE2 kVersion(
+      R"(\d{1,4}(\.\d{1,8}){0,3}((a|b|rc)\d{1,4})?(\.post\d{1,8})?(\.dev\d{1,14})?(\+[a-z0-9.]+)?)");
+  static const RE2 kBuildTag(R"((\d[a-zA-Z0-9_.]{0,15})?)");
+  static const RE2 kExtra(R"(;.*\bextra\s*==)");
+  WheelInfo info;
+  const std::string name = Header(files.metadata.text, "Name");
+  info.package = NormalPackageName(name);
+  info.version = absl::AsciiStrToLower(Header(files.metadata.text, "Version"));
+  info.build_tag = Header(files.wheel.text, "Build");
+  if (!IsPlainName(name) || !RE2::FullMatch(info.version, kVersion) || !RE2::FullMatch(info.build_tag, kBuildTag)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("its name ", Quoted(name), ", version ", Quoted(info.version), " or build tag is malformed"));
+  }
+  RETURN_IF_ERROR(ReadTags(files.wheel.text, info));
+  info.requires_python = PrintableLine(Header(files.metadata.text, "Requires-Python"), 200);
+  info.has_dependencies = absl::c_any_of(Headers(files.metadata.text, "Requires-Dist"),
+                                         [](const std::string& line) { return !RE2::PartialMatch(line, kExtra); });
+  return info;
+}
+
+std::string RecordRow(absl::string_view path, absl::string_view contents) {
+  Sha256 hash;
+  hash.Add(contents);
+  return absl::StrCat(path, ",sha256=", absl::WebSafeBase64Escape(hash.FinishRaw()), ",", contents.size(), "\n");
+}
+
+// `path` under the new stem if it lies in the .dist-info or .data directory, else as it is.
+std::string Moved(absl::string_view path, absl::string_view old_stem, absl::string_view new_stem) {
+  absl::string_view rest = path;
+  const bool inside = absl::ConsumePrefix(&rest, old_stem) &&
+                      (absl::StartsWith(rest, ".dist-info/") || absl::StartsWith(rest, ".data/"));
+  return inside ? absl::StrCat(new_stem, rest) : std::string(path);
+}
+
+std::string NewRecord(const DistInfo& files, absl::string_view stem, absl::string_view metadata,
+                      absl::string_view wheel) {
+  const std::string directory = absl::StrCat(stem, ".dist-info/");
+  const RE2 rewritten(RE2::QuoteMeta(directory) + R"re((METADATA|WHEEL|RECORD(\.jws|\.p7s)?)"?,.*)re");
+  std::string record;
+  for (absl::string_view row : absl::StrSplit(files.record.text, absl::ByAnyChar("\r\n"), absl::SkipEmpty())) {
+    const absl::string_view quote = absl::ConsumePrefix(&row, "\"") ? "\"" : "";
+    const std::string moved = Moved(row, files.stem, stem);
+    if (!RE2::FullMatch(moved, rewritten)) absl::StrAppend(&record, quote, moved, "\n");
+  }
+  return absl::StrCat(record, RecordRow(directory + "METADATA", metadata), RecordRow(directory + "WHEEL", wheel),
+                      directory, "RECORD,,\n");
+}
+
+std::string Stem(const WheelInfo& info) {
+  return absl::StrCat(absl::StrReplaceAll(info.package, {{"-", "_"}}), "-", info.version);
+}
+
+absl::StatusOr<WheelInfo> Read(const fs::path& path) {
+  ASSIGN_OR_RETURN(const ZipArchive archive, ZipArchive::Open(path));
+  ASSIGN_OR_RETURN(const DistInfo files, ReadDistInfo(archive));
+  return ParseInfo(files);
+}
+
+absl::StatusOr<WheelInfo> Relabel(const fs::path& path, absl::string_view label, absl::string_view build_tag) {
+  ASSIGN_OR_RETURN(ZipArchive archive, ZipArchive::Open(path));
+  ASSIGN_OR_RETURN(const DistInfo files, ReadDistInfo(archive));
+  ASSIGN_OR_RETURN(WheelInfo info, ParseInfo(files));
+  info.version = absl::StrCat(info.PublicVersion(), "+", label);
+  info.build_tag = std::string(build_tag);
+
+  const std::string stem = Stem(info);
+  const std::string metadata = WithHeader(files.metadata.text, "Version", info.version);
+  const std::string wheel = WithHeader(files.wheel.text, "Build", build_tag);
+  RETURN_IF_ERROR(archive.Replace(files.record.place, NewRecord(files, stem, metadata, wheel)));
+  RETURN_IF_ERROR(archive.Replace(files.metadata.place, metadata));
+  RETURN_IF_ERROR(archive.Replace(files.wheel.place, wheel));
+  const std::vector<std::string> names = archive.Names();
+  for (std::size_t member = 0; member < names.size(); ++member) {
+    if (absl::StartsWith(names[member], files.stem + ".dist-info/RECORD.")) {
+      RETURN_IF_ERROR(archive.Remove(member));  // A signature of the old RECORD.
+    } else if (const std::string moved = Moved(names[member], files.stem, stem); moved != names[member]) {
+      RETURN_IF_ERROR(archive.Rename(member, moved));
+    }
+  }
+  RETURN_IF_ERROR(std::move(archive).Save());
+  return info;
+}
+
+}  // namespace
+
+std::string WheelInfo::Python() const {
+  static const RE2 kCPython(R"(cp(\d)(\d{1,2}))");
+  std::string major;
+  std::string minor;
+  return RE2::FullMatch(python_tag, kCPython, &major, &minor) ? absl::StrCat(major, ".", minor) : "";
+}
+
+bool WheelInfo::IsForLinuxX86() const {
+  static const RE2 kLinux(R"((^|\.)(many)?linux[0-9_]*_x86_64($|\.))");
+  return RE2::PartialMatch(platform_tag, kLinux);
+}
+
+std::string WheelInfo::Tag() const { return absl::StrCat(python_tag, "-", abi_tag, "-", platform_tag); }
+
+std::string WheelInfo::Filename() const {
+  return absl::StrCat(Stem(*this), build_tag.empty() ? "" : "-", build_tag, "-", Tag(), ".whl");
+}
+
+std::string NormalPackageName(absl::string_view name) {
+  static const RE2 kSeparators("[-_.]+");
+  std::string normal = absl::AsciiStrToLower(name);
+  RE2::GlobalReplace(&normal, kSeparators, "-");
+  return normal;
+}
+
+std::string BuildTag(int build_number) { return build_number > 1 ? std::to_string(build_number) : ""; }
+
+absl::StatusOr<WheelInfo> ReadWheelInfo(const fs::path& path) {
+  absl::StatusOr<WheelInfo> info = Read(path);
+  return info.ok() ? std::move(info) : NotAWheel(info.status());
+}
+
+absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, absl::string_view label, absl::string_view build_tag) {
+  absl::StatusOr<WheelInfo> info = Relabel(path, label, build_tag);
+  return info.ok() ? std::move(info) : NotAWheel(info.status());
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,33 @@
+# Generates C++ for each named .proto file and returns the sources in `out`.
+function(wheelfarm_generate out)
+  cmake_parse_arguments(ARG "GRPC" "" "FILES" ${ARGN})
+  foreach(name IN LISTS ARG_FILES)
+    if(ARG_GRPC)
+      set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name}.grpc.pb)
+      set(options --grpc_out=${CMAKE_CURRENT_BINARY_DIR} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
+    else()
+      set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb)
+      set(options --cpp_out=${CMAKE_CURRENT_BINARY_DIR})
+    endif()
+    add_custom_command(
+      OUTPUT ${stem}.cc ${stem}.h
+      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} -I${Protobuf_INCLUDE_DIRS} ${options}
+              ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
+      DEPENDS ${name}.proto
+      VERBATIM)
+    list(APPEND sources ${stem}.cc)
+  endforeach()
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()
+
+set(services wheelfarm/v1/farm wheelfarm/v1/workers)
+wheelfarm_generate(message_sources FILES wheelfarm/v1/spec wheelfarm/v1/machine wheelfarm/v1/job ${services}
+                   wheelfarm/v1/command bazel/action_result grpc/health/v1/health)
+wheelfarm_generate(service_sources GRPC FILES ${services})
+
+add_library(wheelfarm_messages STATIC ${message_sources})
+target_include_directories(wheelfarm_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(wheelfarm_messages PUBLIC protobuf::libprotobuf)
+
+add_library(wheelfarm_services STATIC ${service_sources})
+target_link_libraries(wheelfarm_services PUBLIC wheelfarm_messages PkgConfig::grpc)
