@@ -1,0 +1,27 @@
+add_library(wheelfarm_coordinator STATIC
+  cache/bazel_cache.cc
+  config.cc
+  scheduler/dispatcher.cc
+  scheduler/fit.cc
+  scheduler/placement.cc
+  scheduler/transitions.cc
+  store/blob_store.cc
+  store/compression.cc
+  store/database.cc
+  store/job_records.cc
+  store/listing.cc
+  store/log_store.cc
+  store/publication.cc
+  store/schema.cc
+  store/sqlite.cc
+  store/tree_archive.cc
+  store/wheel_records.cc
+  tokens.cc
+  web/cache_routes.cc
+  web/pip_index.cc
+  web/routes.cc)
+wheelfarm_sees(wheelfarm_coordinator coordinator)
+target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common PRIVATE PkgConfig::zstd SQLite::SQLite3)
+
+add_executable(wheelfarm-coordinator main.cc rpc/farm_service.cc rpc/server.cc rpc/serving.cc rpc/workers_service.cc)
+target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_coordinator wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11)

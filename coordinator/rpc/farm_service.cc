@@ -1,0 +1,201 @@
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include <set>
+
+#include "common/base/status.h"
+#include "coordinator/rpc/serving.h"
+#include "coordinator/store/tree_archive.h"
+#include "coordinator/store/wheel_records.h"
+#include "coordinator/web/pip_index.h"
+#include "wheelfarm/v1/farm.grpc.pb.h"
+
+namespace wheelfarm {
+namespace {
+
+using Context = grpc::ServerContext;
+
+class FarmService final : public v1::Farm::Service {
+ public:
+  explicit FarmService(const Farm& farm) : farm_(farm) {}
+
+  grpc::Status Submit(Context* context, const v1::SubmitRequest* request, v1::SubmitResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request->request(), farm_.catalog));
+      const auto store_tree = [&](const fs::path& tree) { return StoreTree(tree, farm_.blobs); };
+      ASSIGN_OR_RETURN(const Order order, ResolveBuild(parsed, farm_.catalog, store_tree));
+      return Reply(Enqueue(order, request->force()), response);
+    });
+  }
+
+  grpc::Status Upload(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(ReceiveWheel(farm_.blobs, *context, *reader), response); });
+  }
+
+  grpc::Status Import(Context* context, const v1::ImportRequest* request, v1::SubmitResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] {
+      v1::Request choices;
+      choices.set_toolchain(request->toolchain());
+      choices.set_isa(request->isa());
+      ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(choices, farm_.catalog));
+      ASSIGN_OR_RETURN(const fs::path path, farm_.blobs.Find(request->sha256()));
+      ASSIGN_OR_RETURN(const WheelInfo wheel, ReadWheelInfo(path));
+      ASSIGN_OR_RETURN(const Order order, ResolveImport(wheel, request->sha256(), parsed, farm_.catalog));
+      return Reply(Enqueue(order, /*force=*/false), response);
+    });
+  }
+
+  grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] { return Reply(JobWithLinks(request->job_id()), response); });
+  }
+
+  grpc::Status WatchJob(Context* context, const v1::JobRequest* request, grpc::ServerWriter<v1::Job>* writer) override {
+    std::string last_sent;
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      return Follow(*context, request->job_id(), [&](const v1::Job& job) {
+        const std::string bytes = job.SerializeAsString();
+        return std::exchange(last_sent, bytes) == bytes ? absl::OkStatus() : Send(*writer, job);
+      });
+    });
+  }
+
+  grpc::Status CancelJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] {
+      RETURN_IF_ERROR(farm_.dispatcher.Cancel(request->job_id()));
+      return Reply(JobWithLinks(request->job_id()), response);
+    });
+  }
+
+  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] { return Reply(PageOfJobs(*request), response); });
+  }
+
+  grpc::Status ReadLog(Context* context, const v1::ReadLogRequest* request,
+                       grpc::ServerWriter<v1::LogChunk>* writer) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] { return StreamLog(*context, *request, *writer); });
+  }
+
+  grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
+                           v1::ListWorkersResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      std::vector<v1::Worker> workers = farm_.dispatcher.Workers();
+      absl::c_stable_sort(workers, [](const auto& a, const auto& b) { return a.name() < b.name(); });
+      response->mutable_workers()->Add(workers.begin(), workers.end());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListWheels(Context* context, const v1::ListWheelsRequest* request,
+                          v1::ListWheelsResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request->page_size(), request->page_token()));
+      ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request->filter(), farm_.catalog));
+      ASSIGN_OR_RETURN(*response, wheelfarm::ListWheels(farm_.database, filter, page));
+      for (v1::Wheel& wheel : *response->mutable_wheels()) AddPipLinks(farm_.public_url, wheel);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status GetWheel(Context* context, const v1::WheelRequest* request, v1::Wheel* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(*response, FindWheel(farm_.database, request->wheel()));
+      AddPipLinks(farm_.public_url, *response);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status DownloadWheel(Context* context, const v1::WheelRequest* request,
+                             grpc::ServerWriter<v1::Chunk>* writer) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm_.database, request->wheel()));
+      return SendBlob(farm_.blobs, wheel.file().sha256(), *writer);
+    });
+  }
+
+ private:
+  void AddLinks(v1::Job& job) const {
+    if (job.has_wheel()) AddPipLinks(farm_.public_url, *job.mutable_wheel());
+  }
+
+  absl::StatusOr<v1::SubmitResponse> Enqueue(const Order& order, bool force) const {
+    ASSIGN_OR_RETURN(v1::SubmitResponse response, farm_.dispatcher.Submit(order, force));
+    AddLinks(*response.mutable_job());
+    return response;
+  }
+
+  absl::StatusOr<v1::Job> JobWithLinks(int64_t id) const {
+    ASSIGN_OR_RETURN(v1::Job job, farm_.dispatcher.GetJob(id));
+    AddLinks(job);
+    return job;
+  }
+
+  // Visits the job whenever it may have changed, and last when it has ended.
+  absl::Status Follow(const Context& context, int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> visit) const {
+    for (int64_t revision = 0; !context.IsCancelled();) {
+      revision = farm_.dispatcher.AwaitChange(id, revision, kWaitSlice);
+      ASSIGN_OR_RETURN(const v1::Job job, JobWithLinks(id));
+      RETURN_IF_ERROR(visit(job));
+      if (job.has_end_time()) return absl::OkStatus();
+    }
+    return absl::CancelledError("the caller has gone");
+  }
+
+  absl::StatusOr<v1::ListJobsResponse> PageOfJobs(const v1::ListJobsRequest& request) const {
+    std::set<v1::Job::State> states;
+    for (const int state : request.states()) {
+      if (!v1::Job::State_IsValid(state)) return absl::InvalidArgumentError(absl::StrCat(state, " is not a Job.State"));
+      states.insert(static_cast<v1::Job::State>(state));
+    }
+    ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
+    ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), farm_.catalog));
+    ASSIGN_OR_RETURN(const PageOfNumbers ids, ListJobIds(farm_.database, {states.begin(), states.end()}, filter, page));
+    v1::ListJobsResponse response;
+    for (const int64_t id : ids.numbers) {
+      ASSIGN_OR_RETURN(v1::Job job, JobWithLinks(id));
+      if (states.empty() || states.contains(job.state()))
+        *response.add_jobs() = std::move(job);  // It may have moved on.
+    }
+    response.set_next_page_token(ids.next_token);
+    return response;
+  }
+
+  absl::Status StreamLog(const Context& context, const v1::ReadLogRequest& request,
+                         grpc::ServerWriter<v1::LogChunk>& writer) const {
+    ASSIGN_OR_RETURN(const v1::Job first, farm_.dispatcher.GetJob(request.job_id()));
+    if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative; give 0 for the whole log");
+    if (request.attempt_number() < 0 || request.attempt_number() > first.attempts_size()) {
+      return absl::NotFoundError(absl::StrCat("job ", first.id(), " has no attempt ", request.attempt_number(),
+                                              "; 'wheelfarm status ", first.id(), "' lists them"));
+    }
+    v1::LogChunk chunk;
+    chunk.set_attempt_number(request.attempt_number() > 0 ? request.attempt_number()
+                                                          : std::max(1, first.attempts_size()));
+    chunk.set_offset(request.offset());
+    const auto send = [&](absl::string_view piece) {
+      chunk.set_data(piece.data(), piece.size());
+      absl::Status status = Send(writer, chunk);
+      chunk.set_offset(chunk.offset() + std::ssize(piece));
+      return status;
+    };
+    const auto catch_up = [&](const v1::Job& job) {
+      while (chunk.attempt_number() <= job.attempts_size()) {
+        const v1::Attempt& attempt = job.attempts(chunk.attempt_number() - 1);
+        RETURN_IF_ERROR(farm_.logs.Read(attempt.id(), chunk.offset(), send));
+        if (!request.follow() || !attempt.has_end_time()) break;
+        chunk.set_attempt_number(chunk.attempt_number() + 1);
+        chunk.set_offset(0);
+      }
+      return absl::OkStatus();
+    };
+    return request.follow() ? Follow(context, first.id(), catch_up) : catch_up(first);
+  }
+
+  const Farm& farm_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeFarmService(const Farm& farm) { return std::make_unique<FarmService>(farm); }
+
+}  // namespace wheelfarm

@@ -1,0 +1,43 @@
+// What the two gRPC services share.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <memory>
+
+#include "coordinator/farm.h"
+
+namespace wheelfarm {
+
+// Handlers that wait look this often whether their caller is still there.
+inline constexpr absl::Duration kWaitSlice = absl::Milliseconds(500);
+
+std::unique_ptr<grpc::Service> MakeFarmService(const Farm& farm);
+std::unique_ptr<grpc::Service> MakeWorkersService(const Farm& farm);
+
+// Runs `handler` if the caller has the role.
+grpc::Status ServeAs(Role role, const Farm& farm, const grpc::ServerContext& context,
+                     absl::FunctionRef<absl::Status()> handler);
+
+// Puts a handler's result in its response.
+template <typename Message>
+absl::Status Reply(absl::StatusOr<Message> result, Message* response) {
+  if (result.ok()) *response = *std::move(result);
+  return result.status();
+}
+
+// CANCELLED if the caller has gone.
+template <typename Message>
+absl::Status Send(grpc::ServerWriter<Message>& writer, const Message& message) {
+  return writer.Write(message) ? absl::OkStatus() : absl::CancelledError("the caller has gone");
+}
+
+absl::StatusOr<v1::Blob> ReceiveWheel(const BlobStore& blobs, const grpc::ServerContext& context,
+                                      grpc::ServerReader<v1::Chunk>& reader);
+absl::Status SendBlob(const BlobStore& blobs, const std::string& sha256, grpc::ServerWriter<v1::Chunk>& writer);
+
+}  // namespace wheelfarm

@@ -1,0 +1,107 @@
+#include <absl/time/clock.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/identity.h"
+#include "coordinator/rpc/serving.h"
+#include "coordinator/store/publication.h"
+#include "wheelfarm/v1/workers.grpc.pb.h"
+
+namespace wheelfarm {
+namespace {
+
+using Context = grpc::ServerContext;
+
+absl::Status CheckWellFormed(const v1::SyncRequest& request) {
+  bool plain =
+      IsPlainName(request.worker().id()) && IsPlainName(request.worker().name()) && IsPlainName(request.run_id());
+  for (const v1::Toolchain& toolchain : request.worker().toolchains()) {
+    plain = plain && IsPlainName(toolchain.name()) && IsPlainName(toolchain.fingerprint());
+  }
+  if (plain) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "a worker's ids, names and fingerprints must be 1 to 64 letters, digits, dots or dashes");
+}
+
+class WorkersService final : public v1::Workers::Service {
+ public:
+  explicit WorkersService(const Farm& farm) : farm_(farm) {}
+
+  grpc::Status Sync(Context* context, const v1::SyncRequest* request, v1::SyncResponse* response) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      RETURN_IF_ERROR(CheckWellFormed(*request));
+      RETURN_IF_ERROR(farm_.dispatcher.Sync(*request));
+      response->set_http_port(farm_.http_port);
+      if (const auto assignment = AwaitNews(*context, *request)) *response->mutable_assignment() = *assignment;
+      if (context->IsCancelled()) farm_.dispatcher.Disconnect(*request);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status AppendLog(Context* context, const v1::AppendLogRequest* request,
+                         v1::AppendLogResponse* response) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      const auto check_running = [&] { return farm_.dispatcher.JobOfAttempt(request->attempt_id()).status(); };
+      ASSIGN_OR_RETURN(const int64_t size,
+                       farm_.logs.Append(request->attempt_id(), request->offset(), request->data(), check_running));
+      farm_.dispatcher.NoteProgress(request->attempt_id(), request->progress());
+      response->set_size_bytes(size);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status DownloadSource(Context* context, const v1::DownloadSourceRequest* request,
+                              grpc::ServerWriter<v1::Chunk>* writer) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.JobOfAttempt(request->attempt_id()));
+      return SendBlob(farm_.blobs, StoredSource(job.spec()), *writer);
+    });
+  }
+
+  grpc::Status UploadWheel(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
+    return ServeAs(Role::kWorker, farm_, *context,
+                   [&] { return Reply(ReceiveWheel(farm_.blobs, *context, *reader), response); });
+  }
+
+  grpc::Status FinishAttempt(Context* context, const v1::FinishAttemptRequest* request,
+                             v1::FinishAttemptResponse* /*response*/) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] { return Finish(*request); });
+  }
+
+ private:
+  std::optional<v1::Assignment> AwaitNews(const Context& context, const v1::SyncRequest& request) const {
+    const absl::Time deadline =
+        absl::Now() + (request.wait() ? farm_.dispatcher.sync_interval() : absl::ZeroDuration());
+    while (true) {
+      auto assignment = farm_.dispatcher.AwaitAssignment(request, std::min(kWaitSlice, deadline - absl::Now()));
+      const bool news = (assignment ? assignment->attempt_id() : "") != request.attempt_id();
+      if (news || context.IsCancelled() || absl::Now() >= deadline) return assignment;
+    }
+  }
+
+  absl::Status Finish(const v1::FinishAttemptRequest& request) const {
+    AttemptEnd end{request.state(), PrintableLine(request.failure()), request.progress(), request.report()};
+    switch (request.state()) {
+      case v1::Attempt::SUCCEEDED:
+        if (const absl::StatusOr<v1::Job> job = farm_.dispatcher.JobOfAttempt(request.attempt_id()); job.ok()) {
+          ASSIGN_OR_RETURN(end.wheel,
+                           ExamineForPublication(*job, request.wheel_sha256(), request.report(), farm_.blobs));
+        }
+        [[fallthrough]];
+      case v1::Attempt::FAILED:
+      case v1::Attempt::WORKER_FAULT:
+      case v1::Attempt::HANDED_BACK:
+        return farm_.dispatcher.EndAttempt(request.attempt_id(), std::move(end));
+      default:
+        return absl::InvalidArgumentError("state must be SUCCEEDED, FAILED, WORKER_FAULT or HANDED_BACK");
+    }
+  }
+
+  const Farm& farm_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeWorkersService(const Farm& farm) { return std::make_unique<WorkersService>(farm); }
+
+}  // namespace wheelfarm

@@ -1,0 +1,35 @@
+// How a job moves from state to state. These are pure functions; the dispatcher stores what they return.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+
+#include "coordinator/store/job_records.h"
+#include "wheelfarm/v1/machine.pb.h"
+
+namespace wheelfarm {
+
+// A job fails once this many of its attempts were lost or met a fault of their worker.
+inline constexpr int kMostFaults = 3;
+
+struct AttemptEnd {
+  v1::Attempt::State state = v1::Attempt::STATE_UNSPECIFIED;
+  std::string failure;
+  std::optional<v1::Progress> progress;
+  v1::Report report;
+  // With SUCCEEDED: what is known of the file. The rest comes from the job.
+  v1::Wheel wheel;
+};
+
+JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
+                             const v1::Toolchain& toolchain, absl::Time now);
+
+// The job must be RUNNING.
+JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now);
+
+// The job must be WAITING or RUNNING.
+JobRecord WithJobCancelled(v1::Job job, absl::Time now);
+
+}  // namespace wheelfarm

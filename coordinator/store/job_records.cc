@@ -1,0 +1,148 @@
+#include "coordinator/store/job_records.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/base/status.h"
+#include "coordinator/store/wheel_records.h"
+
+namespace wheelfarm {
+namespace {
+
+std::string SpacedList(const google::protobuf::RepeatedPtrField<std::string>& items) {
+  return absl::StrCat(" ", absl::StrJoin(items, " "), " ");
+}
+
+v1::Attempt::State AttemptStateNamed(const std::string& name) {
+  v1::Attempt::State state = v1::Attempt::STATE_UNSPECIFIED;
+  v1::Attempt::State_Parse(name, &state);
+  return state;
+}
+
+absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& attempt) {
+  return sqlite.Run(
+      "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
+      "end_us, failure, progress, report) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+      "state = excluded.state, end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
+      "report = excluded.report",
+      {attempt.id(), job_id, attempt.number(), v1::Attempt::State_Name(attempt.state()), attempt.worker_name(),
+       attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
+       attempt.failure(), &attempt.progress(), &attempt.report()});
+}
+
+absl::Status ReadAttempts(Database& database, v1::Job& job) {
+  const auto read = [&](SqlRow& row) {
+    v1::Attempt& attempt = *job.add_attempts();
+    attempt.set_id(row.Text());
+    attempt.set_number(static_cast<int>(row.Integer()));
+    attempt.set_state(AttemptStateNamed(row.Text()));
+    attempt.set_worker_name(row.Text());
+    attempt.set_toolchain(row.Text());
+    attempt.set_toolchain_fingerprint(row.Text());
+    *attempt.mutable_start_time() = TimeFromSql(row.Integer());
+    if (const int64_t end = row.Integer(); end != 0) *attempt.mutable_end_time() = TimeFromSql(end);
+    attempt.set_failure(row.Text());
+    row.Message(attempt.mutable_progress());
+    row.Message(attempt.mutable_report());
+    if (attempt.report().checks().empty()) attempt.clear_report();
+  };
+  return database.Query(
+      "SELECT id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, end_us, failure, progress, "
+      "report FROM attempts WHERE job_id = ? ORDER BY number",
+      {job.id()}, read);
+}
+
+absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::string& condition,
+                                              const SqlValues& values) {
+  std::vector<JobRecord> records;
+  const auto read = [&](SqlRow& row) {
+    JobRecord& record = records.emplace_back();
+    v1::Job& job = record.job;
+    job.set_id(row.Integer());
+    if (v1::Job::State state{}; v1::Job::State_Parse(row.Text(), &state)) job.set_state(state);
+    job.set_spec_id(row.Text());
+    row.Message(job.mutable_spec());
+    job.set_variant(row.Text());
+    row.Message(job.mutable_needs());
+    job.set_build_number(static_cast<int>(row.Integer()));
+    *job.mutable_create_time() = TimeFromSql(row.Integer());
+    if (const int64_t end = row.Integer(); end != 0) *job.mutable_end_time() = TimeFromSql(end);
+    job.set_failure(row.Text());
+    if (job.state() == v1::Job::RUNNING) record.lease = Lease{row.Text(), row.Text(), row.Text()};
+  };
+  RETURN_IF_ERROR(database.Query(
+      "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, worker_id, "
+      "run_id, cache_token FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
+          condition,
+      values, read));
+  for (JobRecord& record : records) RETURN_IF_ERROR(ReadAttempts(database, record.job));
+  return records;
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
+  const v1::Spec& spec = job.spec();
+  int64_t id = 0;
+  RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
+    RETURN_IF_ERROR(
+        sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
+                   "compiler_version, toolchain) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                   {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(),
+                    SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
+                    spec.compiler_version(), spec.toolchain()}));
+    return sqlite.Query(
+        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time())},
+        [&](SqlRow& row) { id = row.Integer(); });
+  }));
+  return id;
+}
+
+absl::Status UpdateJob(Database& database, const JobRecord& record) {
+  const v1::Job& job = record.job;
+  return database.Write([&](Sqlite& sqlite) {
+    RETURN_IF_ERROR(sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ? WHERE id = ?",
+                               {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), job.id()}));
+    if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
+    if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
+    if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
+    return sqlite.Run("INSERT INTO leases (job_id, worker_id, run_id, cache_token) VALUES (?, ?, ?, ?)",
+                      {job.id(), record.lease->worker_id, record.lease->run_id, record.lease->cache_token});
+  });
+}
+
+absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
+  ASSIGN_OR_RETURN(std::vector<JobRecord> records, Select(database, "jobs.id = ?", {id}));
+  if (records.empty())
+    return absl::NotFoundError(absl::StrCat("there is no job ", id, "; 'wheelfarm jobs' lists them"));
+  v1::Job job = std::move(records.front().job);
+  if (job.state() == v1::Job::SUCCEEDED) {
+    ASSIGN_OR_RETURN(*job.mutable_wheel(), WheelOfJob(database, id));
+  }
+  return job;
+}
+
+absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database) {
+  return Select(database, "state IN ('WAITING', 'RUNNING')", {});
+}
+
+absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const std::string& id) {
+  std::string name;
+  RETURN_IF_ERROR(
+      database.Query("SELECT state FROM attempts WHERE id = ?", {id}, [&](SqlRow& row) { name = row.Text(); }));
+  return AttemptStateNamed(name);
+}
+
+absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
+                                         SqlFilter filter, const Page& page) {
+  if (!states.empty()) {
+    absl::StrAppend(&filter.terms, " AND state IN (", absl::StrJoin(std::vector<std::string>(states.size(), "?"), ", "),
+                    ")");
+    for (const v1::Job::State state : states) filter.values.emplace_back(v1::Job::State_Name(state));
+  }
+  return ListPage(database, "SELECT jobs.id FROM jobs JOIN specs ON specs.id = spec_id", "jobs.id", std::move(filter),
+                  page);
+}
+
+}  // namespace wheelfarm

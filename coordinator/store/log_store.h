@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <mutex>
+#include <string>
+
+#include "coordinator/store/blob_store.h"
+#include "coordinator/store/database.h"
+
+namespace wheelfarm {
+
+// Attempts' logs: a plain file while the attempt runs, then a zstd blob. Thread-safe.
+class LogStore {
+ public:
+  // `directory` must exist.
+  LogStore(fs::path directory, Database& database, const BlobStore& blobs)
+      : directory_(std::move(directory)), database_(database), blobs_(blobs) {}
+
+  // Adds the part of `bytes` that lies past the log's end, unless that would leave a gap, and returns the log's size.
+  // All of that size survives a power cut. Nothing is written unless `check_running` returns OK.
+  absl::StatusOr<int64_t> Append(const std::string& attempt_id, int64_t offset, absl::string_view bytes,
+                                 absl::FunctionRef<absl::Status()> check_running);
+
+  // Streams what the log holds from `offset` on, in constant memory.
+  absl::Status Read(const std::string& attempt_id, int64_t offset, ByteSink sink);
+
+  // Compresses the logs of all attempts that have ended. Call it from one thread.
+  absl::Status ArchiveEnded();
+
+ private:
+  fs::path LivePath(const std::string& attempt_id) const { return directory_ / (attempt_id + ".log"); }
+  std::mutex& MutexOf(const std::string& attempt_id);
+  absl::Status Archive(const std::string& attempt_id);
+
+  fs::path directory_;
+  Database& database_;
+  const BlobStore& blobs_;
+  // Held while appending to a log whose id hashes there.
+  std::array<std::mutex, 64> append_mutexes_;
+};
+
+}  // namespace wheelfarm

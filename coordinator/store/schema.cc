@@ -1,0 +1,109 @@
+#include "coordinator/store/schema.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <array>
+
+#include "common/base/status.h"
+
+namespace wheelfarm {
+namespace {
+
+// States are the names of the protos' enums. Times are microseconds since 1970. A BLOB is the named proto message.
+constexpr std::array kMigrations = {R"sql(
+CREATE TABLE specs (
+  id TEXT PRIMARY KEY,
+  spec BLOB NOT NULL,
+  variant TEXT NOT NULL,
+  -- The rest repeats the spec, for filters and dashboards. Lists have a space before and after each item.
+  package TEXT NOT NULL,
+  version TEXT NOT NULL,
+  cuda TEXT NOT NULL,
+  caps TEXT NOT NULL,
+  isa TEXT NOT NULL,
+  python TEXT NOT NULL,
+  bazel TEXT NOT NULL,
+  compiler TEXT NOT NULL,
+  compiler_version TEXT NOT NULL,
+  toolchain TEXT NOT NULL
+) STRICT;
+CREATE INDEX specs_by_variant ON specs (variant);
+
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  spec_id TEXT NOT NULL REFERENCES specs,
+  state TEXT NOT NULL,
+  needs BLOB NOT NULL,
+  build_number INTEGER NOT NULL,
+  create_us INTEGER NOT NULL,
+  end_us INTEGER,
+  failure TEXT NOT NULL DEFAULT ''
+) STRICT;
+CREATE INDEX jobs_by_state ON jobs (state, id);
+CREATE INDEX jobs_by_spec ON jobs (spec_id, id);
+CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id) WHERE end_us IS NULL;
+
+CREATE TABLE attempts (
+  id TEXT PRIMARY KEY,
+  job_id INTEGER NOT NULL REFERENCES jobs,
+  number INTEGER NOT NULL,
+  state TEXT NOT NULL,
+  worker_name TEXT NOT NULL,
+  toolchain TEXT NOT NULL,
+  toolchain_fingerprint TEXT NOT NULL,
+  start_us INTEGER NOT NULL,
+  end_us INTEGER,
+  failure TEXT NOT NULL,
+  progress BLOB NOT NULL,
+  report BLOB NOT NULL,
+  -- The compressed log, once the attempt has ended and its log is archived.
+  log_sha256 TEXT,
+  UNIQUE (job_id, number)
+) STRICT;
+CREATE INDEX logs_to_archive ON attempts (id) WHERE end_us IS NOT NULL AND log_sha256 IS NULL;
+
+-- Who owns a running job. Expiry is kept in memory: after a restart every lease starts afresh.
+CREATE TABLE leases (
+  job_id INTEGER PRIMARY KEY REFERENCES jobs,
+  worker_id TEXT NOT NULL,
+  run_id TEXT NOT NULL,
+  cache_token TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE wheels (
+  number INTEGER PRIMARY KEY AUTOINCREMENT,
+  id TEXT NOT NULL UNIQUE,
+  job_id INTEGER NOT NULL UNIQUE REFERENCES jobs,
+  spec_id TEXT NOT NULL REFERENCES specs,
+  filename TEXT NOT NULL UNIQUE,
+  version TEXT NOT NULL,
+  sha256 TEXT NOT NULL,
+  size_bytes INTEGER NOT NULL,
+  requires_python TEXT NOT NULL,
+  has_dependencies INTEGER NOT NULL,
+  report BLOB NOT NULL,
+  create_us INTEGER NOT NULL
+) STRICT;
+CREATE INDEX wheels_by_spec ON wheels (spec_id);
+)sql"};
+
+}  // namespace
+
+absl::Span<const char* const> Migrations() { return kMigrations; }
+
+absl::Status Migrate(Sqlite& sqlite, absl::Span<const char* const> migrations) {
+  ASSIGN_OR_RETURN(int64_t version, sqlite.QueryInteger("PRAGMA user_version"));
+  if (version > std::ssize(migrations) || version < 0) {
+    return absl::FailedPreconditionError(absl::StrCat("the state has format ", version,
+                                                      ", and this coordinator knows up to ", migrations.size(),
+                                                      "; run the newer coordinator that wrote it"));
+  }
+  for (; version < std::ssize(migrations); ++version) {
+    const std::string script = absl::StrCat(migrations[version], "; PRAGMA user_version = ", version + 1);
+    RETURN_IF_ERROR(WithContext(sqlite.InTransaction([&] { return sqlite.RunScript(script); }),
+                                absl::StrCat("cannot migrate the state to format ", version + 1)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm
