@@ -1,0 +1,88 @@
+#include "worker/build/attempt_log.h"
+
+#include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
+
+#include "common/base/status.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int64_t kMostLogBytes = 1 << 30;
+constexpr int64_t kMostBytesPerCall = 1 << 20;
+constexpr absl::Duration kShippingInterval = absl::Milliseconds(200);
+
+}  // namespace
+
+AttemptLog::AttemptLog(Fd file, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop)
+    : file_(std::move(file)), attempt_id_(std::move(attempt_id)), link_(link), stop_(stop), shipper_([this] {
+        Ship();
+      }) {}
+
+AttemptLog::~AttemptLog() {
+  closing_.Raise();
+  shipper_.join();
+}
+
+absl::Status AttemptLog::Write(absl::string_view bytes) {
+  const std::lock_guard lock(mutex_);
+  return WriteLocked(bytes);
+}
+
+void AttemptLog::Note(absl::string_view line) {
+  const std::lock_guard lock(mutex_);
+  // A log that cannot be written fails the next Write, and with it the attempt.
+  WriteLocked(absl::StrCat(in_mid_line_ ? "\n" : "", "wheelfarm: ", line, "\n")).IgnoreError();
+}
+
+absl::Status AttemptLog::WriteLocked(absl::string_view bytes) {
+  if (size_ > kMostLogBytes)
+    return absl::OutOfRangeError("the log is over the limit of 1 GiB; make the build print less");
+  RETURN_IF_ERROR(WithContext(WriteAll(file_, bytes), "the worker's log file"));
+  size_ += std::ssize(bytes);
+  if (!bytes.empty()) in_mid_line_ = bytes.back() != '\n';
+  return absl::OkStatus();
+}
+
+void AttemptLog::StartStep(const std::string& step, absl::string_view detail) {
+  {
+    const std::lock_guard lock(mutex_);
+    progress_.set_step(step);
+  }
+  Note(absl::StrCat(step, ": ", detail));
+}
+
+void AttemptLog::SetProgress(const v1::Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  progress_ = progress;
+}
+
+v1::Progress AttemptLog::progress() {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+// Progress changes only along with the log, so there is nothing to send unless the log has grown.
+void AttemptLog::Ship() {
+  v1::AppendLogRequest request;
+  request.set_attempt_id(attempt_id_);
+  while (true) {
+    const bool closing =
+        closing_.Wait(std::ssize(request.data()) == kMostBytesPerCall ? absl::ZeroDuration() : kShippingInterval);
+    request.set_data(ReadAt(file_, request.offset(), kMostBytesPerCall).value_or(""));
+    if (request.data().empty() && closing) return;
+    if (request.data().empty()) continue;
+    *request.mutable_progress() = progress();
+    const absl::Status status = Persevere(stop_, [&] {
+      const absl::StatusOr<v1::AppendLogResponse> response = link_.AppendLog(request, stop_);
+      if (response.ok()) request.set_offset(response->size_bytes());
+      return response.status();
+    });
+    if (status.ok()) continue;
+    if (!absl::IsAborted(status) && !absl::IsCancelled(status))
+      spdlog::warn("cannot send the log: {}", status.ToString());
+    if (closing || absl::IsAborted(status) || stop_.Wait(absl::Seconds(5))) return;
+  }
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,58 @@
+#include "worker/coordinator_link.h"
+
+#include "common/rpc/client.h"
+#include "common/spec/identity.h"
+#include "wheelfarm/v1/workers.grpc.pb.h"
+
+namespace wheelfarm {
+namespace {
+
+using Stub = v1::Workers::Stub;
+
+class GrpcLink : public CoordinatorLink {
+ public:
+  GrpcLink(const HostPort& address, const std::string& token)
+      : connection_(address, token), stub_(connection_.channel) {}
+
+  absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
+                                        const StopFlag& stop) override {
+    return Call(connection_, stop, timeout).Unary(stub_, &Stub::Sync, request);
+  }
+
+  absl::StatusOr<v1::AppendLogResponse> AppendLog(const v1::AppendLogRequest& request, const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::AppendLog, request);
+  }
+
+  absl::Status DownloadSource(const v1::Assignment& assignment, const fs::path& path, const StopFlag& stop) override {
+    v1::DownloadSourceRequest request;
+    request.set_attempt_id(assignment.attempt_id());
+    Call call(connection_, stop, absl::InfiniteDuration());
+    const absl::Status status =
+        call.ReceiveFile(*stub_.DownloadSource(call.context(), request), path, StoredSource(assignment.spec()));
+    // This worker's own disk is full, so another worker should have the job.
+    return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
+  }
+
+  absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) override {
+    v1::Blob stored;
+    Call call(connection_, stop, absl::InfiniteDuration());
+    RETURN_IF_ERROR(call.SendFile(path, *stub_.UploadWheel(call.context(), &stored), stored));
+    return stored.sha256();
+  }
+
+  absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::FinishAttempt, request).status();
+  }
+
+ private:
+  Connection connection_;
+  Stub stub_;
+};
+
+}  // namespace
+
+std::unique_ptr<CoordinatorLink> CoordinatorLink::OverGrpc(const HostPort& address, const std::string& token) {
+  return std::make_unique<GrpcLink>(address, token);
+}
+
+}  // namespace wheelfarm

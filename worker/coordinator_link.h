@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <memory>
+#include <string>
+
+#include "common/base/files.h"
+#include "common/base/network.h"
+#include "common/base/stop_flag.h"
+#include "wheelfarm/v1/workers.pb.h"
+
+namespace wheelfarm {
+
+// The calls of workers.proto, each tried once. Raising `stop` cancels one. Thread-safe.
+class CoordinatorLink {
+ public:
+  static std::unique_ptr<CoordinatorLink> OverGrpc(const HostPort& address, const std::string& token);
+  virtual ~CoordinatorLink() = default;
+
+  virtual absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
+                                                const StopFlag& stop) = 0;
+  virtual absl::StatusOr<v1::AppendLogResponse> AppendLog(const v1::AppendLogRequest& request,
+                                                          const StopFlag& stop) = 0;
+  virtual absl::Status DownloadSource(const v1::Assignment& assignment, const fs::path& path, const StopFlag& stop) = 0;
+  // Returns the SHA-256.
+  virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) = 0;
+  virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) = 0;
+};
+
+// Repeats `call` for as long as the coordinator is away or out of disk. Hours of compiling may depend on it.
+inline absl::Status Persevere(const StopFlag& stop, absl::FunctionRef<absl::Status()> call) {
+  for (absl::Duration pause = absl::Milliseconds(200);; pause = std::min(pause * 2, absl::Seconds(10))) {
+    absl::Status status = call();
+    if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return status;
+    if (stop.Wait(absl::IsUnavailable(status) ? std::min(pause, absl::Seconds(2)) : pause))
+      return absl::CancelledError("stopped");
+  }
+}
+
+}  // namespace wheelfarm

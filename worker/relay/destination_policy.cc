@@ -1,0 +1,76 @@
+#include "worker/relay/destination_policy.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/types/span.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+
+#include <array>
+
+namespace wheelfarm {
+namespace {
+
+absl::Span<const uint8_t> BytesOf(const sockaddr& address) {
+  if (address.sa_family == AF_INET6) return reinterpret_cast<const sockaddr_in6&>(address).sin6_addr.s6_addr;
+  if (address.sa_family != AF_INET) return {};
+  return {reinterpret_cast<const uint8_t*>(&reinterpret_cast<const sockaddr_in&>(address).sin_addr), sizeof(in_addr)};
+}
+
+struct Range {
+  std::array<uint8_t, 4> start;
+  int bits;
+
+  bool Holds(absl::Span<const uint8_t> bytes) const {
+    const auto number = [](const auto& b) { return (uint32_t{b[0]} << 24) | (b[1] << 16) | (b[2] << 8) | b[3]; };
+    return (number(bytes) ^ number(start)) >> (32 - bits) == 0;
+  }
+};
+
+constexpr std::array<Range, 10> kSpecialIpv4 = {{{{0}, 8},
+                                                 {{10}, 8},
+                                                 {{100, 64}, 10},
+                                                 {{127}, 8},
+                                                 {{169, 254}, 16},
+                                                 {{172, 16}, 12},
+                                                 {{192, 0, 0}, 24},
+                                                 {{192, 168}, 16},
+                                                 {{198, 18}, 15},
+                                                 {{224}, 3}}};
+constexpr Range kGlobalIpv6 = {{0x20}, 3};
+// Teredo and 6to4, which carry an IPv4 address inside.
+constexpr std::array<Range, 2> kTunnelledIpv6 = {{{{0x20, 0x01, 0, 0}, 32}, {{0x20, 0x02}, 16}}};
+
+}  // namespace
+
+bool IsNamedHost(const HostPort& destination, const std::vector<HostPort>& allowed) {
+  return absl::c_any_of(allowed, [&](const HostPort& named) {
+    return named.host == destination.host &&
+           (named.port == 0 ? IsWebPort(destination.port) : named.port == destination.port);
+  });
+}
+
+bool IsPublicAddress(const sockaddr& address) {
+  const absl::Span<const uint8_t> bytes = BytesOf(address);
+  const auto holds = [&](const Range& range) { return range.Holds(bytes); };
+  if (address.sa_family == AF_INET) return absl::c_none_of(kSpecialIpv4, holds);
+  return address.sa_family == AF_INET6 && holds(kGlobalIpv6) && absl::c_none_of(kTunnelledIpv6, holds);
+}
+
+bool IsOnLocalNetwork(const sockaddr& address) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return true;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> interfaces(first, freeifaddrs);
+  const absl::Span<const uint8_t> bytes = BytesOf(address);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_netmask == nullptr || entry->ifa_addr->sa_family != address.sa_family)
+      continue;
+    const absl::Span<const uint8_t> own = BytesOf(*entry->ifa_addr);
+    const absl::Span<const uint8_t> mask = BytesOf(*entry->ifa_netmask);
+    bool same_network = true;
+    for (std::size_t i = 0; i < mask.size(); ++i) same_network = same_network && ((bytes[i] ^ own[i]) & mask[i]) == 0;
+    if (same_network) return true;
+  }
+  return false;
+}
+
+}  // namespace wheelfarm

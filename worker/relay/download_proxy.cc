@@ -1,0 +1,196 @@
+#include "worker/relay/download_proxy.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+#include <poll.h>
+#include <re2/re2.h>
+
+#include <array>
+#include <future>
+#include <list>
+
+#include "common/base/process.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "worker/relay/destination_policy.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr std::size_t kMostConnections = 128;
+constexpr std::size_t kMostHeadBytes = 64 << 10;
+constexpr absl::Duration kConnectTimeout = absl::Seconds(20);
+// Every wait is cut into slices, to notice that the proxy was shut.
+constexpr int kSliceMs = 50;
+constexpr absl::string_view kEndOfHead = "\r\n\r\n";
+
+struct ProxyRequest {
+  HostPort destination;
+  bool tunnel = false;
+  // What to send on once connected.
+  std::string bytes;
+};
+
+absl::StatusOr<ProxyRequest> ParseProxyRequest(const std::string& received) {
+  static const RE2 kConnect(R"(CONNECT (\S+) HTTP/1\.[01])");
+  static const RE2 kPlain(R"(([A-Z]+) http://([^/\s]+)/?(\S* HTTP/1\.[01]))");
+  const std::pair<std::string, std::string> parts = absl::StrSplit(received, absl::MaxSplits(kEndOfHead, 1));
+  const std::vector<std::string> lines = absl::StrSplit(parts.first, "\r\n");
+  std::string method;
+  std::string authority;
+  std::string rest;
+  ProxyRequest request;
+  request.tunnel = RE2::FullMatch(lines.front(), kConnect, &authority);
+  if (!request.tunnel) {
+    if (!RE2::FullMatch(lines.front(), kPlain, &method, &authority, &rest))
+      return absl::InvalidArgumentError("that is not a proxy request");
+    // One request a connection, since the client's next may be for another host.
+    request.bytes = absl::StrCat(method, " /", rest, "\r\nConnection: close");
+    for (auto line = lines.begin() + 1; line != lines.end(); ++line) {
+      const bool for_proxy =
+          absl::StartsWithIgnoreCase(*line, "Proxy-") || absl::StartsWithIgnoreCase(*line, "Connection:");
+      if (!for_proxy) absl::StrAppend(&request.bytes, "\r\n", *line);
+    }
+    absl::StrAppend(&request.bytes, kEndOfHead);
+  }
+  request.bytes += parts.second;
+  ASSIGN_OR_RETURN(request.destination, HostPort::Parse(authority, 80));
+  return request;
+}
+
+bool WaitWritable(const Fd& socket) {
+  pollfd event{socket.get(), POLLOUT, 0};
+  return poll(&event, 1, kSliceMs) > 0;
+}
+
+absl::Status NotAllowed(const HostPort& destination) {
+  return absl::PermissionDeniedError(
+      absl::StrCat(destination.ToString(), " is not on the public web; to allow it, add \"", destination.ToString(),
+                   "\" to private_hosts in the worker's config"));
+}
+
+}  // namespace
+
+DownloadProxy::DownloadProxy(Fd listener, std::vector<HostPort> private_hosts, Reporter report)
+    : listener_(std::move(listener)),
+      private_hosts_(std::move(private_hosts)),
+      report_(std::move(report)),
+      acceptor_([this] { Accept(); }) {}
+
+DownloadProxy::~DownloadProxy() {
+  open_ = false;
+  ending_ = true;
+  acceptor_.join();
+}
+
+void DownloadProxy::Accept() {
+  std::list<std::future<void>> connections;  // Each waits for its thread when it is destroyed.
+  while (!ending_) {
+    connections.remove_if(
+        [](const auto& served) { return served.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+    if (connections.size() >= kMostConnections) {
+      absl::SleepFor(absl::Milliseconds(kSliceMs));
+    } else if (WaitReadable(listener_, absl::Milliseconds(kSliceMs))) {
+      Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+      if (!client.valid()) continue;
+      connections.push_back(std::async(std::launch::async, [this, client = std::move(client)]() mutable {
+        Serve(client);
+        client.Close();
+      }));
+    }
+  }
+}
+
+void DownloadProxy::Serve(const Fd& client) {
+  const std::string head = ReadHead(client);
+  if (head.empty()) return;
+  const absl::StatusOr<ProxyRequest> request = ParseProxyRequest(head);
+  const absl::StatusOr<Fd> server = request.ok() ? Connect(request->destination) : request.status();
+  if (!server.ok()) {
+    const std::string reason = PrintableLine(server.status().message());
+    report_("download refused: " + reason);
+    const std::string reply =
+        absl::StrCat("HTTP/1.1 ", absl::IsPermissionDenied(server.status()) ? "403 Forbidden" : "502 Bad Gateway",
+                     "\r\nConnection: close\r\nContent-Length: ", reason.size(), kEndOfHead, reason);
+    send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+    return;
+  }
+  if (request->tunnel && !Send(client, absl::StrCat("HTTP/1.1 200 Connection established", kEndOfHead))) return;
+  if (Send(*server, request->bytes)) Splice(client, *server);
+}
+
+std::string DownloadProxy::ReadHead(const Fd& client) const {
+  std::string received;
+  while (!absl::StrContains(received, kEndOfHead)) {
+    if (ending_ || received.size() > kMostHeadBytes) return "";
+    if (!WaitReadable(client, absl::Milliseconds(kSliceMs))) continue;
+    const std::string piece = ReadSome(client);
+    if (piece.empty()) return "";
+    received += piece;
+  }
+  return received;
+}
+
+absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination) const {
+  // Before the name is looked up, because a look-up is itself a way out.
+  if (!open_)
+    return absl::PermissionDeniedError(
+        absl::StrCat(destination.ToString(), " was asked for in a step that may not download"));
+  const bool named = IsNamedHost(destination, private_hosts_);
+  if (!named && !IsWebPort(destination.port)) return NotAllowed(destination);
+  ASSIGN_OR_RETURN(const AddressList addresses, Resolve(destination));
+  absl::Status failure = NotAllowed(destination);
+  for (const addrinfo* address = addresses.get(); address != nullptr && open_; address = address->ai_next) {
+    if (!named && (!IsPublicAddress(*address->ai_addr) || IsOnLocalNetwork(*address->ai_addr))) continue;
+    Fd server(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    int error = connect(server.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
+    for (const absl::Time deadline = absl::Now() + kConnectTimeout; error == EINPROGRESS;) {
+      socklen_t size = sizeof error;
+      if (WaitWritable(server)) {
+        getsockopt(server.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+      } else if (!open_ || absl::Now() > deadline) {
+        error = ETIMEDOUT;
+      }
+    }
+    if (error == 0) return server;
+    failure = SystemError(error, "cannot connect to " + destination.ToString());
+  }
+  return failure;
+}
+
+bool DownloadProxy::Send(const Fd& socket, absl::string_view bytes) const {
+  while (!bytes.empty() && open_) {
+    const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      WaitWritable(socket);
+    } else {
+      return false;
+    }
+  }
+  return bytes.empty();
+}
+
+void DownloadProxy::Splice(const Fd& client, const Fd& server) const {
+  std::array<pollfd, 2> events = {{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
+  while (open_) {
+    if (poll(events.data(), events.size(), kSliceMs) <= 0) continue;
+    if (events[0].revents != 0) {
+      const std::string piece = ReadSome(client);
+      if (piece.empty()) {  // It has said all it has to say, and may still be reading.
+        shutdown(server.get(), SHUT_WR);
+        events[0].fd = -1;
+      }
+      if (!Send(server, piece)) return;
+    }
+    if (events[1].revents != 0) {
+      const std::string piece = ReadSome(server);
+      if (piece.empty() || !Send(client, piece)) return;
+    }
+  }
+}
+
+}  // namespace wheelfarm

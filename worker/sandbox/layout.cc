@@ -1,0 +1,108 @@
+#include "worker/sandbox/layout.h"
+
+#include <absl/algorithm/container.h>
+#include <re2/re2.h>
+
+#include "common/base/process.h"
+#include "common/base/status.h"
+
+namespace wheelfarm {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+// Ordered by path, so that a directory is mounted before what lies in it.
+using Mounts = std::map<fs::path, Arguments>;
+
+void Show(const fs::path& source, const fs::path& target, Mounts& mounts) {
+  std::error_code not_a_link;
+  const fs::path link = fs::read_symlink(source, not_a_link);
+  mounts[target] = not_a_link ? Arguments{"--ro-bind", source, target} : Arguments{"--symlink", link, target};
+}
+
+void ShowMatching(const fs::path& root, const fs::path& directory, const RE2& names, bool wanted, Mounts& mounts) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root / directory.relative_path(), error)) {
+    const std::string name = entry.path().filename();
+    if (RE2::FullMatch(name, names) == wanted) Show(entry.path(), directory / name, mounts);
+  }
+}
+
+void ShowRoot(const fs::path& root, Mounts& mounts) {
+  static const RE2 kSystem("usr|s?bin|lib(32|64|x32)?");
+  static const RE2 kNotFromAnImage("build|dev|etc|home|out|proc|root|run|sys|tmp|var|wheelfarm");
+  // The rest of /etc may hold credentials, or settings that would make the wheel depend on the worker.
+  static const RE2 kSettings(R"(alternatives|bazel|crypto-policies|java.*|ld\.so\..*|os-release|python[\d.]*)");
+  static const RE2 kCertificates(R"(certs|ca-trust|openssl\.cnf|cert\.pem)");
+  const bool host = root == "/";
+  ShowMatching(root, "/", host ? kSystem : kNotFromAnImage, /*wanted=*/host, mounts);
+  ShowMatching(root, "/etc", kSettings, /*wanted=*/true, mounts);
+  for (const char* directory : {"/etc/ssl", "/etc/pki", "/etc/pki/tls"}) {
+    ShowMatching(root, directory, kCertificates, /*wanted=*/true, mounts);
+  }
+}
+
+void Hide(const fs::path& secret, Mounts& mounts) {
+  std::error_code error;
+  const fs::path real = fs::canonical(secret, error);
+  if (error) return;
+  const bool directory = fs::is_directory(real, error);
+  Mounts covers;
+  for (const auto& [target, arguments] : mounts) {
+    const fs::path source = fs::canonical(arguments[1], error);
+    if (arguments[0] != "--ro-bind" || error || !IsWithin(real, source)) continue;
+    const fs::path place = real == source ? target : target / real.lexically_relative(source);
+    covers[place] = directory ? Arguments{"--tmpfs", place} : Arguments{"--ro-bind", "/dev/null", place};
+  }
+  for (auto& [place, arguments] : covers) mounts[place] = std::move(arguments);
+}
+
+absl::Status MakeScratch(const SandboxLayout& layout) {
+  for (const char* directory : {"build/src", "build/home", "tmp", "out", "bin", "etc"}) {
+    RETURN_IF_ERROR(MakeDirectories(layout.scratch / directory));
+  }
+  const fs::path etc = layout.scratch / "etc";
+  RETURN_IF_ERROR(
+      WriteFileAtomically(etc / "passwd", std::string("builder:x:1000:1000::") + kHomeDirectory + ":/bin/sh\n"));
+  RETURN_IF_ERROR(WriteFileAtomically(etc / "group", "builder:x:1000:\n"));
+  RETURN_IF_ERROR(WriteFileAtomically(etc / "hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"));
+  for (const auto& [name, script] : layout.launchers) {
+    RETURN_IF_ERROR(WriteFileAtomically(layout.scratch / "bin" / name, "#!/bin/sh\n" + script + "\n", 0755));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
+  RETURN_IF_ERROR(MakeScratch(layout));
+  Mounts mounts;
+  ShowRoot(layout.root, mounts);
+  std::vector<fs::path> extra = layout.mounts;
+  absl::c_sort(extra);
+  for (const fs::path& path : extra) {
+    const bool shown = absl::c_any_of(mounts, [&](const auto& mount) { return IsWithin(path, mount.first); });
+    if (!shown || layout.root != "/") mounts[path] = {"--ro-bind", path, path};
+  }
+  for (const fs::path& secret : layout.secrets) Hide(secret, mounts);
+
+  const auto add = [&](const char* option, const fs::path& source, const fs::path& target) {
+    mounts[target] = {option, source, target};
+  };
+  add("--bind", layout.scratch / "build", "/build");
+  add("--bind", layout.scratch / "tmp", "/tmp");  // On disk: packaging copies gigabytes there.
+  add("--bind", layout.output(), kOutputDirectory);
+  add("--ro-bind", layout.scratch / "bin", kProgramDirectory);
+  add("--ro-bind", DataDirectory() / "scripts", kScriptDirectory);
+  add("--ro-bind", ProgramDirectory() / "wheelfarm-step-runner", kRunnerPath);
+  if (!layout.input.empty()) add("--ro-bind", layout.input, kInputDirectory);
+  for (const char* file : {"passwd", "group", "hosts"})
+    add("--ro-bind", layout.scratch / "etc" / file, fs::path("/etc") / file);
+
+  Arguments arguments = {"--proc", "/proc", "--dev", "/dev"};
+  for (const auto& [target, words] : mounts) arguments.insert(arguments.end(), words.begin(), words.end());
+  arguments.insert(arguments.end(), {"--remount-ro", "/"});
+  return arguments;
+}
+
+}  // namespace wheelfarm

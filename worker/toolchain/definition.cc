@@ -1,0 +1,60 @@
+#include "worker/toolchain/definition.h"
+
+#include <absl/strings/str_split.h>
+
+#include "common/base/process.h"
+
+namespace wheelfarm {
+namespace {
+
+fs::path RealPath(const fs::path& path) {
+  std::error_code error;
+  return fs::weakly_canonical(path, error);
+}
+
+// PREFIX for PREFIX/bin/program. Where that would show far more than the program's own files, just the program.
+fs::path InstallationOf(const fs::path& program) {
+  fs::path prefix = program.parent_path().parent_path();
+  const fs::path home = GetEnv("HOME");
+  const bool too_wide = prefix == "/" || IsWithin(home, prefix) || prefix == home / ".local";
+  if (program.parent_path().filename() != "bin" || too_wide) return program;
+  return prefix;
+}
+
+}  // namespace
+
+ToolchainDefinition WithCudaFromPath(ToolchainDefinition definition) {
+  if (definition.root != "/" || !definition.cuda.empty() || PathExists("/usr/local/cuda/bin/nvcc")) return definition;
+  const std::vector<std::string> directories = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
+  for (const std::string& directory : directories) {
+    if (const fs::path nvcc = fs::path(directory) / "nvcc"; PathExists(nvcc)) {
+      if (const fs::path real = RealPath(nvcc); InstallationOf(real) != real) definition.cuda = InstallationOf(real);
+      break;
+    }
+  }
+  return definition;
+}
+
+std::vector<fs::path> MountsOf(const ToolchainDefinition& definition) {
+  std::vector<fs::path> mounts = definition.mounts;
+  if (definition.root != "/") return mounts;
+  const auto add = [&](const fs::path& path, auto extent) {
+    if (path.empty() || !PathExists(path)) return;
+    mounts.push_back(extent(path));
+    mounts.push_back(extent(RealPath(path)));
+  };
+  for (const fs::path& program : {definition.python, definition.bazel, definition.gcc, definition.clang})
+    add(program, InstallationOf);
+  for (const fs::path& directory : {definition.cuda.empty() ? "/usr/local/cuda" : definition.cuda, definition.cudnn}) {
+    add(directory, [](const fs::path& whole) { return whole; });
+  }
+  return mounts;
+}
+
+fs::path CondaPrefixOf(const fs::path& program) {
+  fs::path prefix = program.parent_path().parent_path();
+  if (!program.empty() && PathExists(prefix / "conda-meta")) return prefix;
+  return {};
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "common/base/stop_flag.h"
+#include "common/spec/plan.h"
+#include "wheelfarm/v1/machine.pb.h"
+#include "worker/sandbox/layout.h"
+#include "worker/toolchain/definition.h"
+
+namespace wheelfarm {
+
+// A toolchain as it was found to be from inside a sandbox.
+struct ProbedToolchain {
+  v1::Toolchain description;
+  // With the programs' paths and Bazel's version filled in.
+  BuildSite site;
+  // With all but the scratch and input directories filled in.
+  SandboxLayout layout;
+  // "venv" or "virtualenv".
+  std::string venv_module;
+  // What the administrator should know, if anything.
+  std::string warning;
+};
+
+// `scratch` is made and removed. INVALID_ARGUMENT if a part that the definition names does not work.
+absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
+                                               const std::vector<fs::path>& secrets, const fs::path& scratch,
+                                               const StopFlag& stop);
+
+}  // namespace wheelfarm

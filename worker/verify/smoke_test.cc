@@ -1,0 +1,102 @@
+#include "worker/verify/smoke_test.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include <random>
+#include <set>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/capability.h"
+#include "common/spec/identity.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int kRows = 5;
+constexpr int kDepth = 19;
+constexpr int kColumns = 21;
+
+using Matrix = std::vector<std::vector<int>>;
+
+Matrix RandomMatrix(int rows, int columns, std::mt19937& random) {
+  Matrix matrix(rows, std::vector<int>(columns));
+  for (auto& row : matrix) {
+    for (int& cell : row) cell = std::uniform_int_distribution(-9, 9)(random);
+  }
+  return matrix;
+}
+
+std::string Json(const Matrix& matrix) {
+  const auto row = [](std::string* out, const auto& cells) {
+    absl::StrAppend(out, "[", absl::StrJoin(cells, ","), "]");
+  };
+  return absl::StrCat("[", absl::StrJoin(matrix, ",", row), "]");
+}
+
+absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key) {
+  std::string value;
+  if (RE2::PartialMatch(output, RE2(absl::StrCat("(?m)^smoke-test ", key, "=(.*)$"), RE2::Latin1), &value))
+    return value;
+  return absl::NotFoundError("the smoke test ended early");
+}
+
+template <typename Names>
+std::set<int> CapabilityNumbers(const Names& names) {
+  std::set<int> numbers;
+  for (const absl::string_view name : names) numbers.insert(Capability::Parse(name).value_or(Capability()).number);
+  return numbers;
+}
+
+absl::Status JudgeCuda(const std::string& output, const v1::Spec& spec) {
+  ASSIGN_OR_RETURN(const std::string& cuda, Said(output, "cuda"));
+  if (cuda != (spec.cuda().empty() ? "0" : "1")) {
+    return absl::InvalidArgumentError(spec.cuda().empty() ? "it says that it has CUDA, but a CPU build was asked for"
+                                                          : "it says that it was built without CUDA");
+  }
+  const std::string caps = Said(output, "caps").value_or("");  // Releases before 2.3 do not say.
+  if (spec.cuda().empty() || caps.empty() ||
+      CapabilityNumbers(absl::StrSplit(caps, ',')) == CapabilityNumbers(spec.caps())) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat("it says that it was built for ", Quoted(caps), ", but ",
+                                                 absl::StrJoin(spec.caps(), ","), " was asked for"));
+}
+
+}  // namespace
+
+MatmulProblem MatmulProblem::FromSeed(uint32_t seed) {
+  std::mt19937 random(seed);
+  const Matrix left = RandomMatrix(kRows, kDepth, random);
+  const Matrix right = RandomMatrix(kDepth, kColumns, random);
+  std::vector<int> product;
+  for (const auto& row : left) {
+    for (int column = 0; column < kColumns; ++column) {
+      int& sum = product.emplace_back();
+      for (int k = 0; k < kDepth; ++k) sum += row[k] * right[k][column];
+    }
+  }
+  return {Json(left), Json(right), absl::StrJoin(product, ",")};
+}
+
+absl::StatusOr<std::string> JudgeImport(const std::string& output, const v1::Spec& spec) {
+  ASSIGN_OR_RETURN(const std::string version, Said(output, "imported"));
+  if (!IsImport(spec)) RETURN_IF_ERROR(JudgeCuda(output, spec));  // An imported wheel makes no claim about CUDA.
+  return absl::StrCat(spec.module(), " ", PrintableLine(version, 40), " was imported from the wheel's own files");
+}
+
+absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem) {
+  ASSIGN_OR_RETURN(const std::string product, Said(output, "product"));
+  if (product != problem.product) {
+    return absl::InvalidArgumentError(absl::StrCat("the product is wrong: it starts ", PrintableLine(product, 40),
+                                                   " and the right one ", PrintableLine(problem.product, 40)));
+  }
+  return absl::StrFormat("a random %dx%d by %dx%d product was exactly right on the CPU, in %s mode", kRows, kDepth,
+                         kDepth, kColumns, PrintableLine(Said(output, "mode").value_or("an unknown"), 20));
+}
+
+}  // namespace wheelfarm

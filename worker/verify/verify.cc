@@ -1,0 +1,132 @@
+#include "worker/verify/verify.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <random>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/identity.h"
+#include "common/wheel/report.h"
+#include "worker/verify/smoke_test.h"
+
+namespace wheelfarm {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr const char* kStep = "verify";
+constexpr const char* kEnvironment = "/build/env";
+constexpr const char* kEnvironmentPython = "/build/env/bin/python";
+constexpr const char* kConstraints = "constraints.txt";
+
+// A fault of the worker's proves nothing about the wheel, so it leaves the check unrecorded.
+absl::Status Record(const char* name, const absl::StatusOr<std::string>& outcome, const AttemptContext& context,
+                    v1::Report& report) {
+  if (!outcome.ok() && !IsBuildFailure(outcome.status()) && !absl::IsInvalidArgument(outcome.status()))
+    return outcome.status();
+  v1::Check& check = *report.add_checks();
+  check.set_name(name);
+  check.set_result(outcome.ok() ? v1::Check::PASSED : v1::Check::FAILED);
+  check.set_detail(PrintableLine(outcome.ok() ? *outcome : outcome.status().message()));
+  context.log.Note(absl::StrCat("check ", name, outcome.ok() ? " passed: " : " failed: ", check.detail()));
+  return outcome.ok() ? absl::OkStatus() : BuildFailure(CheckProven(report).message());
+}
+
+void RecordNotRun(const char* name, const char* reason, v1::Report& report) {
+  v1::Check& check = *report.add_checks();
+  check.set_name(name);
+  check.set_result(v1::Check::NOT_RUN);
+  check.set_detail(reason);
+}
+
+absl::StatusOr<std::string> Label(const AttemptContext& context, const fs::path& wheel, WheelInfo& info) {
+  const v1::Assignment& assignment = context.assignment;
+  ASSIGN_OR_RETURN(info, RelabelWheel(wheel, assignment.variant(), BuildTag(assignment.build_number())));
+  RETURN_IF_ERROR(CheckMatchesSpec(info, assignment.spec()));
+  std::error_code error;
+  fs::rename(wheel, context.input() / info.Filename(), error);
+  if (error) return SystemError(error.value(), "cannot rename the wheel");
+  return "its name, version and tags are the spec's; its machine code was not inspected";
+}
+
+absl::Status MakeEnvironment(const AttemptContext& context, LoggedSandbox& sandbox, bool with_toolchain_packages) {
+  Words argv = {context.toolchain.site.python, "-m", context.toolchain.venv_module, "--clear", kEnvironment};
+  if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
+  const absl::Status status = sandbox.Run({kStep, argv});
+  return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
+}
+
+absl::Status PipInstall(LoggedSandbox& sandbox, const Words& arguments, bool downloads = false) {
+  Words argv = {kEnvironmentPython, "-m",          "pip", "install", "--disable-pip-version-check",
+                "--no-cache-dir",   "--no-compile"};
+  if (!downloads) argv.emplace_back("--no-index");
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  return sandbox.Run({kStep, argv, downloads});
+}
+
+absl::StatusOr<std::string> Install(const AttemptContext& context, LoggedSandbox& sandbox, const WheelInfo& info) {
+  const std::string wheel = fs::path(kInputDirectory) / info.Filename();
+  RETURN_IF_ERROR(MakeEnvironment(context, sandbox, info.has_dependencies));
+  // Without --ignore-installed, pip would take a copy in the toolchain for the wheel and install nothing.
+  RETURN_IF_ERROR(PipInstall(sandbox, {"--no-deps", "--ignore-installed", wheel}));
+  if (!info.has_dependencies) return "pip installed it in a new, empty environment";
+
+  const absl::Status satisfied = PipInstall(sandbox, {absl::StrCat(info.package, "==", info.version)});
+  if (satisfied.ok()) {
+    return absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
+                        context.assignment.toolchain(), "'");
+  }
+  if (!IsBuildFailure(satisfied)) return satisfied;
+
+  context.log.Note("the toolchain lacks some of the wheel's dependencies, so all of them are downloaded instead");
+  const std::string constraints = absl::StrJoin(context.assignment.spec().pip_constraints(), "\n");
+  RETURN_IF_ERROR(WriteFileAtomically(context.input() / kConstraints, constraints + "\n"));
+  RETURN_IF_ERROR(MakeEnvironment(context, sandbox, /*with_toolchain_packages=*/false));
+  // The pip that comes with an old Python cannot read newer wheels' tags, and would compile grpcio instead.
+  RETURN_IF_ERROR(PipInstall(sandbox, {"pip>=20.3"}, /*downloads=*/true));
+  RETURN_IF_ERROR(
+      PipInstall(sandbox, {"--constraint", fs::path(kInputDirectory) / kConstraints, wheel}, /*downloads=*/true));
+  return "pip installed it in a new, empty environment, with its dependencies from the package index";
+}
+
+absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const fs::path& wheel, v1::Report& report) {
+  const v1::Spec& spec = context.assignment.spec();
+  context.log.StartStep(kStep, "labelling the wheel " + context.assignment.variant());
+  WheelInfo info;
+  RETURN_IF_ERROR(Record(kContentsCheck, Label(context, wheel, info), context, report));
+
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, kStep));
+  sandbox->TakeCacheListener();
+  RETURN_IF_ERROR(Record(kInstallCheck, Install(context, *sandbox, info), context, report));
+
+  const MatmulProblem problem = MatmulProblem::FromSeed(std::random_device()());
+  std::string output;
+  const absl::Status ran = sandbox->Run({kStep,
+                                         {kEnvironmentPython, "-E", "-s", fs::path(kScriptDirectory) / "smoke_test.py",
+                                          spec.module(), problem.left_json, problem.right_json}},
+                                        {}, &output);
+  // Where the script fell silent, the way that it ended is the reason.
+  const auto explained = [&](absl::StatusOr<std::string> verdict) -> absl::StatusOr<std::string> {
+    if (!absl::IsNotFound(verdict.status())) return verdict;
+    return ran.ok() ? BuildFailure(verdict.status().message()) : ran;
+  };
+  RETURN_IF_ERROR(Record(kImportCheck, explained(JudgeImport(output, spec)), context, report));
+  RETURN_IF_ERROR(Record(kMatmulCheck, ran.ok() ? explained(JudgeProduct(output, problem)) : ran, context, report));
+  return context.input() / info.Filename();
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> LabelAndVerify(const AttemptContext& context, const fs::path& wheel, v1::Report& report) {
+  absl::StatusOr<fs::path> proven = RunChecks(context, wheel, report);
+  const char* reason = IsBuildFailure(proven.status()) ? "an earlier check failed" : "the worker could not go on";
+  for (std::size_t i = report.checks_size(); i < kRequiredChecks.size(); ++i)
+    RecordNotRun(kRequiredChecks.at(i), reason, report);
+  const v1::Spec& spec = context.assignment.spec();
+  if (!spec.cuda().empty() || IsImport(spec)) RecordNotRun(kGpuCheck, "the farm checks wheels on the CPU only", report);
+  return proven;
+}
+
+}  // namespace wheelfarm
