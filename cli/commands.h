@@ -1,0 +1,49 @@
+// One function for each command. Results go to standard output, and progress to standard error.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+#include <vector>
+
+#include "cli/farm_access.h"
+#include "wheelfarm/v1/spec.pb.h"
+
+namespace wheelfarm {
+
+// The flags of all commands; each reads its own.
+struct Options {
+  std::string coordinator;
+  bool json = false;
+  v1::Request request;
+  bool force = false;
+  // A job id, a wheel or a file.
+  std::string subject;
+  std::string output_directory = ".";
+  std::vector<std::string> states;
+  int limit = 50;
+  std::string page_token;
+  bool follow = false;
+  int attempt = 0;
+};
+
+using CommandFunction = absl::Status (*)(const Options&, const FarmAccess&);
+
+absl::Status RunBuild(const Options& options, const FarmAccess& farm);
+absl::Status RunImport(const Options& options, const FarmAccess& farm);
+absl::Status RunGet(const Options& options, const FarmAccess& farm);
+
+absl::Status RunSubmit(const Options& options, const FarmAccess& farm);
+absl::Status RunStatus(const Options& options, const FarmAccess& farm);
+absl::Status RunCancel(const Options& options, const FarmAccess& farm);
+absl::Status RunLogs(const Options& options, const FarmAccess& farm);
+
+absl::Status RunJobs(const Options& options, const FarmAccess& farm);
+absl::Status RunWheels(const Options& options, const FarmAccess& farm);
+absl::Status RunWorkers(const Options& options, const FarmAccess& farm);
+
+// For build and submit.
+v1::SubmitRequest SubmitRequestFrom(const Options& options);
+void AnnounceSubmission(const v1::SubmitResponse& response);
+
+}  // namespace wheelfarm

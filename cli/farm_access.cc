@@ -1,0 +1,43 @@
+#include "cli/farm_access.h"
+
+#include <absl/time/clock.h>
+
+#include "common/base/status.h"
+
+namespace wheelfarm {
+
+absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const StopFlag& stop) {
+  FarmAccess access(stop);
+  if (settings.coordinator) {
+    access.client_ = FarmClient::OverGrpc(*settings.coordinator, settings.token, stop);
+  } else {
+    ASSIGN_OR_RETURN(access.private_farm_, PrivateFarm::Open(settings.home, stop));
+    access.client_ = FarmClient::OverGrpc(access.private_farm_->address(), access.private_farm_->token(), stop);
+  }
+  return access;
+}
+
+absl::Status FarmAccess::FollowThroughOutages(absl::FunctionRef<absl::Status()> stream) const {
+  constexpr absl::Duration kLongestOutage = absl::Minutes(5);
+  while (true) {
+    absl::Status status = stream();
+    if (private_farm_ != nullptr || !absl::IsUnavailable(status)) return status;
+    const absl::Time give_up = absl::Now() + kLongestOutage;
+    do {
+      if (stop_.Wait(absl::Milliseconds(500))) return absl::CancelledError("interrupted");
+      if (absl::Now() > give_up) return status;
+    } while (absl::IsUnavailable(client_->ListWorkers().status()));
+  }
+}
+
+void FarmAccess::DropPassingLinks(v1::Wheel& wheel) const {
+  if (private_farm_ == nullptr) return;
+  wheel.clear_index_url();
+  wheel.clear_pip_command();
+}
+
+void FarmAccess::DropPassingLinks(v1::Job& job) const {
+  if (job.has_wheel()) DropPassingLinks(*job.mutable_wheel());
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,97 @@
+#include "cli/farm_client.h"
+
+#include "common/rpc/client.h"
+#include "wheelfarm/v1/farm.grpc.pb.h"
+
+namespace wheelfarm {
+namespace {
+
+using Stub = v1::Farm::Stub;
+
+v1::JobRequest JobNumbered(int64_t id) {
+  v1::JobRequest request;
+  request.set_job_id(id);
+  return request;
+}
+
+v1::WheelRequest WheelNamed(const std::string& name) {
+  v1::WheelRequest request;
+  request.set_wheel(name);
+  return request;
+}
+
+class GrpcClient : public FarmClient {
+ public:
+  GrpcClient(const HostPort& address, const std::string& token, const StopFlag& stop)
+      : connection_(address, token), stub_(connection_.channel), stop_(stop) {}
+
+  absl::StatusOr<v1::SubmitResponse> Submit(const v1::SubmitRequest& request) override {
+    return Short().Unary(stub_, &Stub::Submit, request);
+  }
+
+  absl::StatusOr<std::string> Upload(const fs::path& path) override {
+    v1::Blob stored;
+    Call call = Long();
+    RETURN_IF_ERROR(call.SendFile(path, *stub_.Upload(call.context(), &stored), stored));
+    return stored.sha256();
+  }
+
+  absl::StatusOr<v1::SubmitResponse> Import(const v1::ImportRequest& request) override {
+    return Short().Unary(stub_, &Stub::Import, request);
+  }
+
+  absl::StatusOr<v1::Job> GetJob(int64_t id) override { return Short().Unary(stub_, &Stub::GetJob, JobNumbered(id)); }
+
+  absl::Status WatchJob(int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> visit) override {
+    Call call = Long();
+    return call.ReadAll(*stub_.WatchJob(call.context(), JobNumbered(id)), visit);
+  }
+
+  absl::StatusOr<v1::Job> CancelJob(int64_t id) override {
+    return Short().Unary(stub_, &Stub::CancelJob, JobNumbered(id));
+  }
+
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) override {
+    return Short().Unary(stub_, &Stub::ListJobs, request);
+  }
+
+  absl::Status ReadLog(const v1::ReadLogRequest& request,
+                       absl::FunctionRef<absl::Status(const v1::LogChunk&)> visit) override {
+    Call call = Long();
+    return call.ReadAll(*stub_.ReadLog(call.context(), request), visit);
+  }
+
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers() override {
+    return Short().Unary(stub_, &Stub::ListWorkers, v1::ListWorkersRequest());
+  }
+
+  absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) override {
+    return Short().Unary(stub_, &Stub::ListWheels, request);
+  }
+
+  absl::StatusOr<v1::Wheel> GetWheel(const std::string& name) override {
+    return Short().Unary(stub_, &Stub::GetWheel, WheelNamed(name));
+  }
+
+  absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) override {
+    Call call = Long();
+    return call.ReceiveFile(*stub_.DownloadWheel(call.context(), WheelNamed(wheel.id())), path, wheel.file().sha256());
+  }
+
+ private:
+  Call Short() const { return {connection_, stop_}; }
+  Call Long() const { return {connection_, stop_, absl::InfiniteDuration()}; }
+
+  Connection connection_;
+  Stub stub_;
+  const StopFlag& stop_;
+};
+
+}  // namespace
+
+std::unique_ptr<FarmClient> FarmClient::OverGrpc(const HostPort& address, const std::string& token,
+                                                 const StopFlag& stop) {
+  return std::make_unique<GrpcClient>(address, token, stop);
+}
+
+}  // namespace wheelfarm

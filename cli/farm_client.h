@@ -1,0 +1,38 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+
+#include "common/base/files.h"
+#include "common/base/network.h"
+#include "common/base/stop_flag.h"
+#include "wheelfarm/v1/farm.pb.h"
+
+namespace wheelfarm {
+
+// The calls of farm.proto, each tried once. Raising `stop` cancels them.
+class FarmClient {
+ public:
+  static std::unique_ptr<FarmClient> OverGrpc(const HostPort& address, const std::string& token, const StopFlag& stop);
+  virtual ~FarmClient() = default;
+
+  virtual absl::StatusOr<v1::SubmitResponse> Submit(const v1::SubmitRequest& request) = 0;
+  // Returns the SHA-256.
+  virtual absl::StatusOr<std::string> Upload(const fs::path& path) = 0;
+  virtual absl::StatusOr<v1::SubmitResponse> Import(const v1::ImportRequest& request) = 0;
+  virtual absl::StatusOr<v1::Job> GetJob(int64_t id) = 0;
+  virtual absl::Status WatchJob(int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> visit) = 0;
+  virtual absl::StatusOr<v1::Job> CancelJob(int64_t id) = 0;
+  virtual absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) = 0;
+  virtual absl::Status ReadLog(const v1::ReadLogRequest& request,
+                               absl::FunctionRef<absl::Status(const v1::LogChunk&)> visit) = 0;
+  virtual absl::StatusOr<v1::ListWorkersResponse> ListWorkers() = 0;
+  virtual absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) = 0;
+  virtual absl::StatusOr<v1::Wheel> GetWheel(const std::string& name) = 0;
+  virtual absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) = 0;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,71 @@
+// The commands that list: jobs, wheels and workers.
+
+#include <absl/strings/ascii.h>
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/render.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+template <typename Request>
+Request PagedRequest(const Options& options) {
+  Request request;
+  request.set_page_size(options.limit);
+  request.set_page_token(PrintableLine(options.page_token));
+  *request.mutable_filter() = options.request;
+  return request;
+}
+
+void PrintList(const Options& options, const google::protobuf::Message& response, const std::string& table, bool empty,
+               const char* if_empty, const std::string& next_page_token = "") {
+  if (options.json) {
+    std::cout << Json(response);
+  } else if (empty) {
+    std::cerr << if_empty << '\n';
+  } else {
+    std::cout << table;
+    if (!next_page_token.empty()) std::cerr << "there are more; add --page " << PrintableLine(next_page_token) << '\n';
+  }
+}
+
+}  // namespace
+
+absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
+  auto request = PagedRequest<v1::ListJobsRequest>(options);
+  for (const std::string& name : options.states) {
+    v1::Job::State state = v1::Job::STATE_UNSPECIFIED;
+    if (!v1::Job::State_Parse(absl::AsciiStrToUpper(name), &state) || state == v1::Job::STATE_UNSPECIFIED) {
+      return absl::InvalidArgumentError(
+          Quoted(name) + " is not a state; give --state waiting, running, succeeded, failed or cancelled");
+    }
+    request.add_states(state);
+  }
+  ASSIGN_OR_RETURN(v1::ListJobsResponse response, farm.client().ListJobs(request));
+  for (v1::Job& job : *response.mutable_jobs()) farm.DropPassingLinks(job);
+  PrintList(options, response, JobsTable(response), response.jobs().empty(), "no jobs", response.next_page_token());
+  return absl::OkStatus();
+}
+
+absl::Status RunWheels(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(v1::ListWheelsResponse response,
+                   farm.client().ListWheels(PagedRequest<v1::ListWheelsRequest>(options)));
+  for (v1::Wheel& wheel : *response.mutable_wheels()) farm.DropPassingLinks(wheel);
+  PrintList(options, response, WheelsTable(response), response.wheels().empty(), "no wheels",
+            response.next_page_token());
+  return absl::OkStatus();
+}
+
+absl::Status RunWorkers(const Options& options, const FarmAccess& farm) {
+  if (farm.private_farm() != nullptr) RETURN_IF_ERROR(farm.private_farm()->UseWorker());
+  ASSIGN_OR_RETURN(const v1::ListWorkersResponse response, farm.client().ListWorkers());
+  PrintList(options, response, WorkersTable(response), response.workers().empty(),
+            "no worker is connected; start wheelfarm-worker");
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,160 @@
+#include <absl/strings/str_join.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "common/base/command_line.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+// Protobuf takes only valid UTF-8. What is replaced here would be refused anyway, and now with a proper message.
+void AddText(CLI::App& command, const char* flag, const char* kind, std::string& field, const char* help) {
+  command
+      .add_option_function<std::string>(
+          flag, [&field](const std::string& text) { field = PrintableLine(text); }, help)
+      ->type_name(kind);
+}
+
+// May be repeated: --isa avx2 --isa fma.
+void AddList(CLI::App& command, const char* flag, std::string& field, const char* help) {
+  const auto join = [&field](const std::vector<std::string>& parts) {
+    field = PrintableLine(absl::StrJoin(parts, ","));
+  };
+  command.add_option_function<std::vector<std::string>>(flag, join, help)->type_name("LIST")->allow_extra_args(false);
+}
+
+void AddSpec(CLI::App& command, v1::Request& request) {
+  AddText(command, "--tf", "VERSION", *request.mutable_tf(), "TensorFlow series or release: 2.15, 2.8.1");
+  command.add_flag_callback(
+      "--sample", [&request] { request.set_sample(true); }, "The small sample tree, which builds in seconds");
+  AddText(command, "--cuda", "VERSION|none", *request.mutable_cuda(), "CUDA toolkit: 11.2");
+  AddList(command, "--caps", *request.mutable_caps(), "GPU compute capabilities: 7.5,8.6");
+  AddList(command, "--isa", *request.mutable_isa(), "CPU instruction sets: avx2,fma");
+  AddText(command, "--python", "VERSION", *request.mutable_python(), "Python: 3.10");
+  AddText(command, "--bazel", "VERSION", *request.mutable_bazel(), "Bazel: 4.2.1, or just 4");
+  AddText(command, "--compiler", "NAME", *request.mutable_compiler(),
+          "gcc or clang, with a version if it matters: gcc-9");
+  AddText(command, "--toolchain", "NAME", *request.mutable_toolchain(), "One of the workers' toolchains");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.add_option("--coordinator", options_.coordinator, "The farm's gRPC address")->type_name("HOST:PORT");
+    app_.add_flag("--json", options_.json, "Print the result as JSON");
+    app_.footer(
+        "Example: wheelfarm build --sample --isa avx2,fma\n\n"
+        "Set WHEELFARM_COORDINATOR and WHEELFARM_TOKEN to use a lab's farm. Without them, commands use a\n"
+        "private farm on this machine, kept in WHEELFARM_HOME.");
+    AddSubmitting();
+    AddAboutJobs();
+    AddAboutWheels();
+    Add("workers", RunWorkers, "List the workers and what they have", "workers");
+  }
+
+  int Run(int argc, char** argv, const StopFlag& stop) {
+    if (const absl::Status known = CheckCommandName(argc, argv); !known.ok())
+      return ReportOutcome(app_.get_name(), known);
+    if (const std::optional<int> exit_status = ParseCommandLine(app_, argc, argv)) return *exit_status;
+    return ReportOutcome(app_.get_name(), Execute(stop));
+  }
+
+ private:
+  CLI::App& Add(const char* name, CommandFunction function, const char* help, const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, help);
+    command.add_option("--coordinator", options_.coordinator, "The farm's gRPC address")->type_name("HOST:PORT");
+    command.add_flag("--json", options_.json, "Print the result as JSON");
+    command.footer("Example: wheelfarm " + example);
+    command.callback([this, function] { chosen_ = function; });
+    return command;
+  }
+
+  void AddSubject(CLI::App& command, const char* name, const char* help) {
+    command.add_option(name, options_.subject, help)->type_name("")->required();
+  }
+
+  void AddOutput(CLI::App& command) {
+    command.add_option("-o,--output", options_.output_directory, "Where to put the wheel (default: here)")
+        ->type_name("DIR");
+  }
+
+  void AddFilterAndPaging(CLI::App& command) {
+    AddSpec(command, options_.request);
+    command.add_option("--limit", options_.limit, "How many to list (default: 50)")->check(CLI::Range(1, 1000));
+    command.add_option("--page", options_.page_token, "Go on where the last listing stopped")->type_name("TOKEN");
+  }
+
+  void AddSubmitting() {
+    CLI::App& build = Add("build", RunBuild, "Build a wheel, download it, and print its pip line",
+                          "build --tf 2.15 --caps 8.6 --isa avx2,fma");
+    CLI::App& submit = Add("submit", RunSubmit, "Queue a build and print its job id", "submit --tf 2.8.1 --python 3.9");
+    for (CLI::App* command : {&build, &submit}) {
+      AddSpec(*command, options_.request);
+      command->add_flag("--force", options_.force, "Build again although the wheel exists");
+    }
+    AddOutput(build);
+  }
+
+  void AddAboutJobs() {
+    CLI::App& jobs = Add("jobs", RunJobs, "List jobs, newest first", "jobs --state waiting,running --tf 2.15");
+    jobs.add_option("--state", options_.states, "waiting, running, succeeded, failed or cancelled")
+        ->type_name("LIST")
+        ->delimiter(',');
+    AddFilterAndPaging(jobs);
+    AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB", "A job id");
+    CLI::App& logs = Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
+    AddSubject(logs, "JOB", "A job id");
+    logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
+    logs.add_option("--attempt", options_.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
+    AddSubject(Add("cancel", RunCancel, "Stop a job", "cancel 12"), "JOB", "A job id");
+  }
+
+  void AddAboutWheels() {
+    AddFilterAndPaging(Add("wheels", RunWheels, "List published wheels, newest first", "wheels --tf 2.15 --caps 8.6"));
+    CLI::App& get = Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
+    AddSubject(get, "WHEEL", "A wheel's id or file name");
+    AddOutput(get);
+    CLI::App& import = Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
+                           "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
+    AddSubject(import, "FILE", "A .whl file");
+    AddText(import, "--toolchain", "NAME", *options_.request.mutable_toolchain(), "The toolchain to check it in");
+    AddList(import, "--isa", *options_.request.mutable_isa(), "CPU instruction sets that it needs: avx2,fma");
+  }
+
+  // CLI11 would only say that a subcommand is required.
+  absl::Status CheckCommandName(int argc, char** argv) const {
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) names.push_back(command->get_name());
+    if (argc > 1 && (argv[1][0] == '-' || std::find(names.begin(), names.end(), argv[1]) != names.end()))
+      return absl::OkStatus();
+    return absl::InvalidArgumentError((argc > 1 ? Quoted(argv[1]) + " is not a command" : "a command is needed") +
+                                      "; give one of " + absl::StrJoin(names, ", ") + ", or --help");
+  }
+
+  absl::Status Execute(const StopFlag& stop) const {
+    ASSIGN_OR_RETURN(const UserSettings settings, UserSettings::Load(options_.coordinator));
+    ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
+    absl::Status status = chosen_(options_, farm);
+    if (std::cout.flush()) return status;
+    // A reader such as `head` that has seen enough is no failure. Pipes cannot seek.
+    return lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 ? absl::OkStatus()
+                                                 : absl::InternalError("cannot write the output; is the disk full?");
+  }
+
+  CLI::App app_{"Builds TensorFlow wheels, proves them, and serves them to pip.", "wheelfarm"};
+  Options options_;
+  CommandFunction chosen_ = nullptr;
+};
+
+}  // namespace
+}  // namespace wheelfarm
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or lack of memory throws.
+  const wheelfarm::StopFlag& stop = wheelfarm::StopOnSignals();
+  return wheelfarm::CommandLine().Run(argc, argv, stop);
+}

@@ -1,0 +1,201 @@
+#include "cli/render.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <map>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string Table(const std::vector<Row>& rows) {
+  std::map<std::size_t, std::size_t> widths;
+  for (const Row& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      absl::StrAppendFormat(&line, "%-*s  ", widths[column], PrintableLine(row[column]));
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+std::string LocalTime(const google::protobuf::Timestamp& stamp) {
+  return absl::FormatTime("%Y-%m-%d %H:%M", FromTimestamp(stamp), absl::LocalTimeZone());
+}
+
+std::string Gigabytes(int64_t megabytes) { return absl::StrFormat("%.1f GB", static_cast<double>(megabytes) / 1024); }
+
+std::string Megabytes(int64_t bytes) { return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / (1 << 20)); }
+
+std::string JobNote(const v1::Job& job) {
+  if (job.state() == v1::Job::WAITING) return job.waiting_reason();
+  if (job.state() == v1::Job::RUNNING && !job.attempts().empty()) return Activity(*job.attempts().rbegin());
+  return job.has_wheel() ? "wheel " + job.wheel().id() : job.failure();
+}
+
+std::string AttemptLine(const v1::Attempt& attempt) {
+  const absl::Time end = attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now();
+  Row parts = {absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
+               absl::StrCat("toolchain '", attempt.toolchain(), "'"),
+               ShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
+               CacheSummary(attempt.progress())};
+  if (attempt.state() != v1::Attempt::FAILED) parts.push_back(attempt.failure());  // Else it is the job's, shown above.
+  std::erase(parts, "");
+  return absl::StrJoin(parts, ", ");
+}
+
+std::string CheckVerdict(const v1::Check& check) {
+  return absl::StrCat(EnumWord(v1::Check::Result_Name(check.result())), ": ", check.detail());
+}
+
+std::string GpuSummary(const v1::Machine& machine) {
+  std::map<std::string, int> counts;
+  for (const v1::Gpu& gpu : machine.gpus())
+    ++counts[absl::StrCat(gpu.name(), gpu.capability().empty() ? "" : " (" + gpu.capability() + ")")];
+  if (counts.empty()) return "none";
+  const auto entry = [](std::string* out, const auto& kind) { absl::StrAppend(out, kind.second, " x ", kind.first); };
+  return absl::StrCat(absl::StrJoin(counts, ", ", entry), ", driver ", machine.gpu_driver());
+}
+
+std::string ToolchainSummary(const v1::Toolchain& toolchain) {
+  Row parts;
+  for (const auto& [part, version] : {std::pair{"Python", toolchain.python()},
+                                      {"Bazel", toolchain.bazel()},
+                                      {"gcc", toolchain.gcc()},
+                                      {"clang", toolchain.clang()},
+                                      {"CUDA", toolchain.cuda()},
+                                      {"cuDNN", toolchain.cudnn()}}) {
+    if (!version.empty()) parts.push_back(absl::StrCat(part, " ", version));
+  }
+  return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
+}
+
+std::string WorkerState(const v1::Worker& worker) {
+  if (!worker.online()) return "offline since " + LocalTime(worker.last_contact_time());
+  return worker.job_id() == 0 ? "idle" : absl::StrCat("running job ", worker.job_id());
+}
+
+}  // namespace
+
+std::string Json(const google::protobuf::Message& message, bool indented) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = indented;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  google::protobuf::util::MessageToJsonString(message, &json, options);  // Only a field of type Any can make it fail.
+  return indented ? json : json + "\n";
+}
+
+std::string JobsTable(const v1::ListJobsResponse& response) {
+  std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "WHAT", "NOTE"}};
+  for (const v1::Job& job : response.jobs()) {
+    rows.push_back({std::to_string(job.id()), EnumWord(v1::Job::State_Name(job.state())), LocalTime(job.create_time()),
+                    JobTitle(job), PrintableLine(JobNote(job), 200)});
+  }
+  return Table(rows);
+}
+
+std::string WheelsTable(const v1::ListWheelsResponse& response) {
+  std::vector<Row> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "CHECKS NOT RUN"}};
+  for (const v1::Wheel& wheel : response.wheels()) {
+    Row not_run;
+    for (const v1::Check& check : wheel.report().checks()) {
+      if (check.result() == v1::Check::NOT_RUN) not_run.push_back(check.name());
+    }
+    rows.push_back({wheel.id(), LocalTime(wheel.create_time()), Megabytes(wheel.file().size_bytes()), wheel.filename(),
+                    absl::StrJoin(not_run, ", ")});
+  }
+  return Table(rows);
+}
+
+std::string WorkersTable(const v1::ListWorkersResponse& response) {
+  std::vector<Row> rows;
+  for (const v1::Worker& worker : response.workers()) {
+    const v1::Machine& machine = worker.machine();
+    if (!rows.empty()) rows.emplace_back();
+    rows.push_back({worker.name(), WorkerState(worker)});
+    rows.push_back({"  machine", absl::StrCat(machine.cores(), " cores, ", Gigabytes(machine.memory_mb()), " memory, ",
+                                              Gigabytes(machine.free_disk_mb()), " free disk")});
+    rows.push_back({"  CPU", absl::StrJoin(machine.cpu_features(), " ")});
+    rows.push_back({"  GPUs", GpuSummary(machine)});
+    for (const v1::Toolchain& toolchain : worker.toolchains())
+      rows.push_back({"  toolchain", ToolchainSummary(toolchain)});
+  }
+  return Table(rows);
+}
+
+std::string JobDetails(const v1::Job& job) {
+  const v1::Spec& spec = job.spec();
+  const std::string note = JobNote(job);
+  std::vector<Row> rows = {
+      {absl::StrCat("job ", job.id()), JobTitle(job)},
+      {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
+      {"submitted", LocalTime(job.create_time())}};
+  if (!spec.cuda().empty())
+    rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", absl::StrJoin(spec.caps(), ", "))});
+  if (!spec.isa().empty()) rows.push_back({"CPU features", absl::StrJoin(spec.isa(), " ")});
+  if (!spec.bazel().empty())
+    rows.push_back(
+        {"tools", absl::StrCat("Bazel ", spec.bazel(), ", ", spec.compiler(), " ", spec.compiler_version())});
+  for (const v1::Attempt& attempt : job.attempts()) {
+    rows.push_back({absl::StrCat("attempt ", attempt.number()), AttemptLine(attempt)});
+    for (const v1::Check& check : attempt.report().checks()) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+  }
+  if (job.has_wheel()) {
+    const v1::Wheel& wheel = job.wheel();
+    rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", Megabytes(wheel.file().size_bytes()))});
+    rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
+                                               : Row{"install", wheel.pip_command()});
+  }
+  return Table(rows);
+}
+
+std::string JobTitle(const v1::Job& job) {
+  return PrintableLine(absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
+                                    job.spec().python()));
+}
+
+std::string Activity(const v1::Attempt& attempt) {
+  const v1::Progress& progress = attempt.progress();
+  const bool counting = progress.step() == "build" && progress.actions_total() > 0;
+  return absl::StrCat(progress.step().empty() ? "starting" : progress.step(),
+                      counting ? absl::StrCat(" ", progress.actions_done(), "/", progress.actions_total()) : "", " on ",
+                      attempt.worker_name());
+}
+
+std::string ReportLines(const v1::Report& report) {
+  std::vector<Row> rows;
+  for (const v1::Check& check : report.checks()) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+  return Table(rows);
+}
+
+std::string CacheSummary(const v1::Progress& progress) {
+  const int64_t cacheable = progress.actions_cached() + progress.actions_run();
+  return cacheable == 0 ? ""
+                        : absl::StrCat(progress.actions_cached(), " of ", cacheable, " actions came from the cache");
+}
+
+std::string ShortDuration(int64_t seconds) {
+  if (seconds < 60) return absl::StrFormat("%ds", std::max<int64_t>(0, seconds));
+  if (seconds < 3600) return absl::StrFormat("%dm%02ds", seconds / 60, seconds % 60);
+  return absl::StrFormat("%dh%02dm", seconds / 3600, seconds / 60 % 60);
+}
+
+}  // namespace wheelfarm

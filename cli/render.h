@@ -1,0 +1,35 @@
+// The farm's messages as text for people, or as JSON. Text from the farm is made printable.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <string>
+
+#include "wheelfarm/v1/farm.pb.h"
+
+namespace wheelfarm {
+
+// With the protos' field names and every field. One line unless `indented`.
+std::string Json(const google::protobuf::Message& message, bool indented = true);
+
+std::string JobsTable(const v1::ListJobsResponse& response);
+std::string WheelsTable(const v1::ListWheelsResponse& response);
+std::string WorkersTable(const v1::ListWorkersResponse& response);
+std::string JobDetails(const v1::Job& job);
+
+// "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
+std::string JobTitle(const v1::Job& job);
+
+// "build 12/40 on alpha".
+std::string Activity(const v1::Attempt& attempt);
+
+// One line for each check.
+std::string ReportLines(const v1::Report& report);
+
+// "34 of 36 actions came from the cache"; empty if Bazel did not finish.
+std::string CacheSummary(const v1::Progress& progress);
+
+// "45s", "3m07s", "5h02m".
+std::string ShortDuration(int64_t seconds);
+
+}  // namespace wheelfarm

@@ -1,0 +1,68 @@
+#include "cli/user_settings.h"
+
+#include "common/base/process.h"
+#include "common/base/settings.h"
+#include "common/base/status.h"
+#include "common/base/token_file.h"
+
+namespace wheelfarm {
+namespace {
+
+struct ConfigFile {
+  fs::path path;
+  std::string coordinator;
+  std::string token;
+  fs::path token_file;
+  fs::path home;
+};
+
+std::string FirstOf(std::initializer_list<std::string> choices) {
+  for (const std::string& choice : choices) {
+    if (!choice.empty()) return choice;
+  }
+  return "";
+}
+
+fs::path UserDirectory(const char* variable, const char* usual) {
+  return fs::path(FirstOf({GetEnv(variable), fs::path(GetEnv("HOME")) / usual})) / "wheelfarm";
+}
+
+absl::StatusOr<ConfigFile> ReadConfigFile() {
+  const std::string named = GetEnv("WHEELFARM_CONFIG");
+  ConfigFile config{.path = FirstOf({named, UserDirectory("XDG_CONFIG_HOME", ".config") / "config.toml"})};
+  if (named.empty() && !PathExists(config.path)) return config;
+  ASSIGN_OR_RETURN(const Settings file, Settings::Load(config.path));
+  config.coordinator = file.Text("coordinator");
+  if (!config.coordinator.empty() && !HostPort::Parse(config.coordinator).ok())
+    file.Reject("coordinator", "must be \"HOST:PORT\"");
+  config.token = file.Text("token");
+  config.token_file = file.Path("token_file");
+  if (!config.token.empty() && !config.token_file.empty())
+    file.Reject("token", "and token_file are both given; keep one");
+  config.home = file.Path("home");
+  RETURN_IF_ERROR(file.Finish());
+  return config;
+}
+
+absl::StatusOr<std::string> ChooseToken(const ConfigFile& config) {
+  if (const std::string token = GetEnv("WHEELFARM_TOKEN"); !token.empty()) return CleanToken(token, "WHEELFARM_TOKEN");
+  if (!config.token.empty()) return CleanToken(config.token, "`token` in " + config.path.string());
+  if (!config.token_file.empty()) return ReadTokenFile(config.token_file);
+  return "";
+}
+
+}  // namespace
+
+absl::StatusOr<UserSettings> UserSettings::Load(const std::string& coordinator_flag) {
+  ASSIGN_OR_RETURN(const ConfigFile config, ReadConfigFile());
+  UserSettings settings;
+  settings.home =
+      fs::absolute(FirstOf({GetEnv("WHEELFARM_HOME"), config.home, UserDirectory("XDG_STATE_HOME", ".local/state")}));
+  const std::string coordinator = FirstOf({coordinator_flag, GetEnv("WHEELFARM_COORDINATOR"), config.coordinator});
+  if (coordinator.empty()) return settings;
+  ASSIGN_OR_RETURN(settings.coordinator, HostPort::Parse(coordinator));
+  ASSIGN_OR_RETURN(settings.token, ChooseToken(config));
+  return settings;
+}
+
+}  // namespace wheelfarm

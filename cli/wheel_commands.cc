@@ -1,0 +1,138 @@
+// The commands that end with a wheel: build, import and get.
+
+#include <absl/strings/str_cat.h>
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/progress_display.h"
+#include "cli/render.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/wheel/wheel_file.h"
+#include "wheelfarm/v1/command.pb.h"
+
+namespace wheelfarm {
+namespace {
+
+// Found out now, rather than after hours of building.
+absl::StatusOr<fs::path> WritableDirectory(const std::string& name) {
+  const fs::path directory = fs::absolute(name.empty() ? "." : name).lexically_normal();
+  absl::Status status = MakeDirectories(directory);
+  status.Update(TempFile::Create(directory).status());
+  if (!status.ok()) return absl::InvalidArgumentError(absl::StrCat(status.message(), "; give -o a writable directory"));
+  return directory;
+}
+
+absl::Status CheckImportable(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (error)
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read ", path.string(), ": ", error.message(), "; name a .whl file"));
+  if (size > kMostWheelBytes)
+    return absl::InvalidArgumentError(path.string() + " is over the limit of 4 GiB for a wheel");
+  const absl::Status status = ReadWheelInfo(path).status();
+  return status.ok() ? status
+                     : absl::InvalidArgumentError(
+                           absl::StrCat(path.string(), " is ", status.message(), "; name a whole .whl file"));
+}
+
+absl::StatusOr<v1::Job> FollowToEnd(const FarmAccess& farm, v1::Job job) {
+  const int64_t id = job.id();
+  ProgressDisplay display;
+  const absl::Status status = farm.FollowThroughOutages([&] {
+    return farm.client().WatchJob(id, [&](const v1::Job& latest) {
+      job = latest;
+      if (farm.private_farm() != nullptr) RETURN_IF_ERROR(farm.private_farm()->CheckCanRun(job));
+      display.Show(job);
+      return absl::OkStatus();
+    });
+  });
+  if (absl::IsCancelled(status) && farm.private_farm() == nullptr) {
+    return absl::CancelledError(
+        absl::StrCat("interrupted; job ", id, " goes on, and 'wheelfarm cancel ", id, "' stops it"));
+  }
+  RETURN_IF_ERROR(status);
+  return job;
+}
+
+absl::StatusOr<v1::Job> SubmitAndFollow(const FarmAccess& farm,
+                                        absl::FunctionRef<absl::StatusOr<v1::SubmitResponse>()> submit) {
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response,
+                   farm.private_farm() != nullptr ? farm.private_farm()->SubmitAndStaff(submit) : submit());
+  if (response.job().has_end_time()) {
+    AnnounceSubmission(response);
+    return response.job();
+  }
+  ASSIGN_OR_RETURN(const v1::Job job, farm.client().GetJob(response.job().id()));
+  if (farm.private_farm() != nullptr) RETURN_IF_ERROR(farm.private_farm()->CheckCanRun(job));
+  AnnounceSubmission(response);
+  return FollowToEnd(farm, job);
+}
+
+// Downloads the wheel if there is a directory for it, and prints the result, which ends with the pip line.
+absl::Status Deliver(const Options& options, const FarmAccess& farm, v1::Delivery delivery, const fs::path& directory) {
+  v1::Wheel& wheel = *delivery.mutable_wheel();
+  farm.DropPassingLinks(wheel);
+  delivery.set_pip_command(wheel.pip_command());
+  if (!directory.empty()) {
+    const fs::path path = directory / fs::path(wheel.filename()).filename();
+    RETURN_IF_ERROR(farm.client().DownloadWheel(wheel, path));
+    delivery.set_path(path);
+    if (wheel.pip_command().empty()) delivery.set_pip_command(ShellCommand({"pip", "install", path}));
+  }
+  std::cerr << ReportLines(wheel.report());
+  if (options.json) {
+    std::cout << Json(delivery);
+    return absl::OkStatus();
+  }
+  std::cout << PrintableLine(directory.empty() ? wheel.filename() : delivery.path()) << '\n'
+            << PrintableLine(delivery.pip_command().empty() ? "wheelfarm get " + wheel.id() : delivery.pip_command())
+            << '\n';
+  return absl::OkStatus();
+}
+
+absl::Status Conclude(const Options& options, const FarmAccess& farm, const v1::Job& job, const fs::path& directory) {
+  v1::Delivery delivery;
+  *delivery.mutable_job() = job;
+  farm.DropPassingLinks(*delivery.mutable_job());
+  if (job.has_wheel()) {
+    const std::string cache = job.attempts().empty() ? "" : CacheSummary(job.attempts().rbegin()->progress());
+    std::cerr << "job " << job.id() << " succeeded" << (cache.empty() ? "" : "; ") << cache << '\n';
+    *delivery.mutable_wheel() = job.wheel();
+    return Deliver(options, farm, delivery, directory);
+  }
+  if (options.json) std::cout << Json(delivery);
+  if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  return absl::AbortedError(
+      absl::StrCat("job ", job.id(), " failed: ", job.failure(), "; 'wheelfarm logs ", job.id(), "' shows the log"));
+}
+
+}  // namespace
+
+absl::Status RunBuild(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(const fs::path directory, WritableDirectory(options.output_directory));
+  ASSIGN_OR_RETURN(const v1::Job job,
+                   SubmitAndFollow(farm, [&] { return farm.client().Submit(SubmitRequestFrom(options)); }));
+  return Conclude(options, farm, job, directory);
+}
+
+absl::Status RunImport(const Options& options, const FarmAccess& farm) {
+  RETURN_IF_ERROR(CheckImportable(options.subject));
+  v1::ImportRequest request;
+  request.set_toolchain(options.request.toolchain());
+  request.set_isa(options.request.isa());
+  ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(options.subject));
+  ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Import(request); }));
+  return Conclude(options, farm, job, /*directory=*/{});
+}
+
+absl::Status RunGet(const Options& options, const FarmAccess& farm) {
+  v1::Delivery delivery;
+  ASSIGN_OR_RETURN(*delivery.mutable_wheel(), farm.client().GetWheel(PrintableLine(options.subject)));
+  ASSIGN_OR_RETURN(const fs::path directory, WritableDirectory(options.output_directory));
+  return Deliver(options, farm, delivery, directory);
+}
+
+}  // namespace wheelfarm
