@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+add_executable(wheelfarm-static-step unit/static_step.cc)
+target_link_options(wheelfarm-static-step PRIVATE -static)
+set_target_properties(wheelfarm-static-step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(wheelfarm-unit-tests
+  unit/base_test.cc
+  unit/cache_test.cc
+  unit/dispatcher_test.cc
+  unit/output_reader_test.cc
+  unit/placement_test.cc
+  unit/plan_test.cc
+  unit/relay_test.cc
+  unit/sandbox_test.cc
+  unit/spec_test.cc
+  unit/store_test.cc
+  unit/verify_test.cc)
+wheelfarm_sees(wheelfarm-unit-tests tests)
+target_compile_options(wheelfarm-unit-tests PRIVATE -O0)
+target_precompile_headers(wheelfarm-unit-tests PRIVATE <gmock/gmock.h> <google/protobuf/message.h> <filesystem>)
+target_link_libraries(wheelfarm-unit-tests PRIVATE wheelfarm_coordinator wheelfarm_worker PkgConfig::zip GTest::gmock_main)
+add_dependencies(wheelfarm-unit-tests wheelfarm-static-step wheelfarm-step-runner)

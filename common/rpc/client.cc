@@ -71,7 +71,7 @@ absl::Status Call::SendFile(const fs::path& path, grpc::ClientWriter<v1::Chunk>&
     return stream_ended ? absl::DataLossError("the coordinator ended the upload early") : absl::OkStatus();
   };
   const absl::StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-  const absl::Status sent = file.ok() ? ReadInPieces(*file, send) : file.status();
+  absl::Status sent = file.ok() ? ReadInPieces(*file, send) : file.status();
   if (!sent.ok() && !stream_ended) {
     context_.TryCancel();
     writer.Finish();

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs what Wheelfarm needs from Debian's packages, builds it, and makes a verified wheel.
+#
+# usage: deploy/quickstart.sh [SPEC]
+# SPEC is that of `wheelfarm build`. Without one it builds the sample, with CUDA if nvcc is installed.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=deploy/packages.sh
+source "$root/deploy/packages.sh"
+
+install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}"
+if [[ ! -f $root/build/build.ninja && ! -f $root/build/Makefile ]]; then
+  cmake -S "$root" -B "$root/build" -G Ninja -DWHEELFARM_TESTS=OFF --log-level=WARNING >&2
+fi
+cmake --build "$root/build" --parallel "$(compile_jobs)" --target wheelfarm wheelfarm-coordinator wheelfarm-worker >&2
+
+spec=("$@")
+if (($# == 0)); then
+  spec=(--sample)
+  if grep -qw avx2 /proc/cpuinfo && grep -qw fma /proc/cpuinfo; then spec+=(--isa 'avx2,fma'); fi
+  nvcc=/usr/local/cuda/bin/nvcc
+  [[ -x $nvcc ]] || nvcc=$(command -v nvcc || true)
+  if [[ -n $nvcc ]]; then
+    spec+=(--cuda "$("$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')" --caps '7.5,8.6')
+  fi
+fi
+echo "Running: wheelfarm build ${spec[*]}" >&2
+exec "$root/build/bin/wheelfarm" build "${spec[@]}"

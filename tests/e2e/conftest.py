@@ -1,0 +1,69 @@
+import contextlib
+import os
+import pathlib
+import threading
+
+import pytest
+
+from harness import BIN, Farm, clean_environment, run
+from web_server import WebServer
+
+
+def pytest_sessionstart():
+    if len(pathlib.Path("/proc/net/route").read_text().splitlines()) > 1:
+        pytest.exit("these tests must have no network but a loopback; start them with tests/run.sh", 2)
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+@pytest.fixture(scope="session")
+def conda():
+    def prefix(name):
+        path = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", "/nonexistent")) / name
+        if not (path / ".complete").exists():
+            lacking(f"conda-forge's {name}; install micromamba and run tests/run.sh")
+        return path
+    return prefix
+
+
+@pytest.fixture(scope="session")
+def cuda_version():
+    nvcc = pathlib.Path("/usr/local/cuda/bin/nvcc")
+    if not nvcc.exists():
+        lacking("nvcc, in /usr/local/cuda")
+    return run([nvcc, "--version"]).stdout.split("release ")[1].split(",")[0]
+
+
+@pytest.fixture(scope="session")
+def avx2_and_fma():
+    if not {"avx2", "fma"} <= set(pathlib.Path("/proc/cpuinfo").read_text().split()):
+        lacking("a CPU with AVX2 and FMA")
+
+
+@pytest.fixture
+def make_farm(tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(contextlib.closing(Farm(tmp_path, **options)))
+
+
+@pytest.fixture
+def farm(make_farm):
+    return make_farm()
+
+
+@pytest.fixture(scope="session")
+def sample_wheel(tmp_path_factory):
+    """A real build of the sample, for the tests that start from a wheel."""
+    home = tmp_path_factory.mktemp("sample")
+    run([BIN / "wheelfarm", "build", "--sample", "-o", home / "dist"], env=clean_environment(home))
+    return next((home / "dist").iterdir())
+
+
+@pytest.fixture
+def web_server(tmp_path):
+    with WebServer(tmp_path / "www") as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

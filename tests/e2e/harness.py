@@ -1,0 +1,181 @@
+"""Starts the real programs for a test, and ends them by their ids afterwards."""
+
+import json
+import os
+import pathlib
+import select
+import shutil
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.request
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BIN = ROOT / "build/bin"
+PYTHON = "/usr/bin/python3"
+PATIENCE = 300
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def clean_environment(home, **more):
+    return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **more}
+
+
+def run(argv, expect=0, **options):
+    result = subprocess.run([str(word) for word in argv], stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                            errors="replace", timeout=PATIENCE, **options)
+    assert result.returncode == expect, f"exit {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
+    return result
+
+
+def one_line(result):
+    """The message of a command that failed, which must be all that it printed."""
+    assert result.stdout == ""
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    return result.stderr
+
+
+def processes_mentioning(text):
+    found = []
+    for path in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            command = path.read_bytes().replace(b"\0", b" ").decode(errors="replace")
+        except OSError:
+            continue
+        if str(text) in command:
+            found.append(command)
+    return found
+
+
+def http(url, method="GET", body=None, token=None):
+    request = urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"} if token else {}, method=method)
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return response.status, response.read()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()
+
+
+class Daemon:
+    def __init__(self, argv, log, environment):
+        self.log = log
+        with open(log, "ab") as errors:
+            self.process = subprocess.Popen([str(word) for word in argv], stdin=subprocess.DEVNULL, text=True,
+                                            stdout=subprocess.PIPE, stderr=errors, env=environment)
+        select.select([self.process.stdout], [], [], PATIENCE)
+        self.ready = self.process.stdout.readline()
+        assert self.ready.startswith("ready"), log.read_text()
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.terminate()
+            assert self.process.wait(PATIENCE) == 0, self.log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Farm:
+    """A coordinator whose sample is a copy in `tree`, which a test may change before it submits."""
+
+    def __init__(self, directory, config="", catalog=""):
+        self.directory = directory
+        self.home = directory / "home"
+        self.home.mkdir()
+        self.state = directory / "coordinator"
+        self.tree = directory / "sample"
+        shutil.copytree(ROOT / "tests/minitf", self.tree)
+        sample = (ROOT / "common/spec/catalog/sample.toml").read_text().replace("../sample", "sample")
+        (directory / "catalog.toml").write_text(catalog or sample)
+        (directory / "coordinator.toml").write_text(f'catalogs = ["catalog.toml"]\n{config}')
+        self.daemons = []
+        self.grpc = self.http = "127.0.0.1:0"
+        self.start_coordinator()
+        self.token = (self.state / "admin.token").read_text().strip()
+
+    def start_coordinator(self):
+        argv = [BIN / "wheelfarm-coordinator", "--state", self.state, "--grpc", self.grpc, "--http", self.http,
+                "--config", self.directory / "coordinator.toml"]
+        self.coordinator = self._start("coordinator", argv, {})
+        _, _, self.grpc, _, self.http = self.coordinator.ready.split()
+
+    def worker_command(self, name, config="", state=None, token_file=None):
+        (self.directory / f"{name}.toml").write_text(config)
+        return [BIN / "wheelfarm-worker", "--state", state or self.directory / name, "--coordinator", self.grpc,
+                "--token-file", token_file or self.state / "worker.token", "--name", name,
+                "--config", self.directory / f"{name}.toml"]
+
+    def start_worker(self, name, config="", state=None, token_file=None, **environment):
+        return self._start(name, self.worker_command(name, config, state, token_file), environment)
+
+    def _start(self, name, argv, environment):
+        self.daemons.append(Daemon(argv, self.directory / f"{name}.log", clean_environment(self.home, **environment)))
+        return self.daemons[-1]
+
+    def close(self):
+        try:
+            for daemon in reversed(self.daemons):
+                daemon.stop()
+        finally:
+            for daemon in self.daemons:
+                daemon.kill()
+
+    def environment(self, **more):
+        settings = {"WHEELFARM_COORDINATOR": self.grpc, "WHEELFARM_TOKEN": self.token, **more}
+        return clean_environment(self.home, **settings)
+
+    def cli(self, *words, expect=0, **environment):
+        return run([BIN / "wheelfarm", *words], expect, env=self.environment(**environment), cwd=self.home)
+
+    def start_cli(self, *words):
+        return subprocess.Popen([BIN / "wheelfarm", *words], env=self.environment(), cwd=self.home, text=True,
+                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def json(self, *words, expect=0):
+        return json.loads(self.cli(*words, "--json", expect=expect).stdout)
+
+    def submit(self, *words):
+        return self.cli("submit", "--sample", *words).stdout.strip()
+
+    def job(self, job_id):
+        return self.json("status", job_id)
+
+    def log(self, job_id, *words):
+        return self.cli("logs", job_id, *words).stdout
+
+    def finish(self, job_id):
+        self.log(job_id, "--follow")
+        return self.job(job_id)
+
+    def edit(self, name, old, new):
+        text = (self.tree / name).read_text()
+        assert old in text
+        (self.tree / name).write_text(text.replace(old, new))
+
+    def configure_with(self, script):
+        """Replaces the sample's configure, for tests that have no use for a Bazel build."""
+        (self.tree / "configure").write_text(f"#!/bin/sh\n{script}\n")
+
+
+def checks_of(report):
+    return {check["name"]: check["result"] for check in report["checks"]}
+
+
+def install_and_run(directory, pip_command, program, python=PYTHON, venv_flags=()):
+    """Runs the farm's pip line, as printed, in a new environment, and then `program` there."""
+    venv = directory / "venv"
+    run([python, "-m", "venv", "--clear", *venv_flags, venv])
+    environment = clean_environment(directory, PATH=f"{venv}/bin:/usr/bin:/bin", PIP_CONFIG_FILE=os.devnull,
+                                    PIP_RETRIES="0", PIP_NO_CACHE_DIR="1", PIP_DISABLE_PIP_VERSION_CHECK="1")
+    run(["sh", "-c", pip_command], env=environment, cwd=directory)
+    return run([venv / "bin/python", "-c", program], env=environment, cwd=directory).stdout.strip()

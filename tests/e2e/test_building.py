@@ -1,0 +1,115 @@
+"""Real Bazel, compilers and pip, from a request to an installed wheel."""
+
+import hashlib
+import re
+
+import pytest
+
+from harness import checks_of, http, install_and_run, one_line, run
+from wheels import assert_record_is_true, gpu_targets, native_library
+
+COMPUTE = """
+import minitf as tf
+print(tf.matmul([[1, 2], [3, 4]], [[5, 6], [7, 8]]).numpy().tolist(), tf.sysconfig.get_build_info()["cpu_features"])
+"""
+PRODUCT = "[[19.0, 22.0], [43.0, 50.0]]"
+
+
+def last_attempt(job):
+    return job["attempts"][-1]
+
+
+def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_version, avx2_and_fma, tmp_path):
+    workers = {name: farm.start_worker(name) for name in ("alpha", "beta")}
+    spec = ["--sample", "--cuda", cuda_version, "--caps", "7.5,8.6", "--isa", "avx2,fma"]
+
+    built = farm.cli("build", *spec, "-o", tmp_path / "dist")
+    assert re.search(r"\[#+ *\] +\d+%  build \d+/\d+", built.stderr)
+    pip_line = built.stdout.splitlines()[-1]
+    assert pip_line.startswith(f"pip install --index-url http://{farm.http}/variants/")
+    assert install_and_run(tmp_path, pip_line, COMPUTE) == PRODUCT + " ['SSE4.2', 'AVX', 'AVX2', 'FMA']"
+
+    first = farm.job("1")
+    [wheel] = (tmp_path / "dist").iterdir()
+    label = rf"cu{cuda_version.replace('.', '')}\.sm75\.sm86\.avx2\.fma\.h[0-9a-f]{{8}}"
+    assert re.fullmatch(rf"minitf-2\.8\.0\+{label}-cp311-cp311-linux_x86_64\.whl", wheel.name)
+    assert hashlib.sha256(wheel.read_bytes()).hexdigest() == first["wheel"]["file"]["sha256"]
+    assert_record_is_true(wheel)
+    assert gpu_targets(native_library(wheel)) == {"sm_75", "sm_86", "compute_86"}
+    (tmp_path / "library.so").write_bytes(native_library(wheel))
+    assert re.search(r"vfmadd\w+ps .*%ymm", run(["objdump", "-d", tmp_path / "library.so"]).stdout)
+    assert checks_of(first["wheel"]["report"]) == {
+        "contents": "PASSED", "install": "PASSED", "import": "PASSED", "matmul": "PASSED", "gpu": "NOT_RUN"}
+    cold = last_attempt(first)["progress"]
+    assert cold["actions_cached"] == "0" and int(cold["actions_run"]) > 30
+
+    respelt = ["--sample", "--cuda", f"CUDA{cuda_version}", "--caps", "sm_86 sm_75", "--isa", "FMA", "--isa", "AVX2"]
+    again = farm.json("build", *respelt)
+    assert again["job"] == first
+    assert len(farm.json("jobs")["jobs"]) == 1
+
+    workers.pop(last_attempt(first)["worker_name"]).stop()
+    forced = farm.json("build", *spec, "--force")
+    assert [last_attempt(forced["job"])["worker_name"]] == list(workers)
+    warm = last_attempt(forced["job"])["progress"]
+    assert (warm["actions_cached"], warm["actions_run"]) == (cold["actions_run"], "0")
+    assert native_library(forced["path"]) == native_library(wheel)
+    assert forced["wheel"]["filename"] == wheel.name.replace("-cp311", "-2-cp311", 1)
+
+    status, page = http(forced["wheel"]["index_url"] + "minitf/")
+    assert status == 200 and page.count(b"<a href") == 2
+    assert farm.json("get", wheel.name, "-o", tmp_path / "again")["wheel"] == first["wheel"]
+    assert (tmp_path / "again" / wheel.name).read_bytes() == wheel.read_bytes()
+
+
+@pytest.mark.parametrize("bazel", ["6.5.0", pytest.param("7.4.1", marks=pytest.mark.slow)])
+def test_the_wheel_target_keeps_the_capabilities_that_cuda_clang_overrides(farm, conda, cuda_version, bazel):
+    farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{conda("bazel-" + bazel)}/bin/bazel"')
+    spec = ["--sample", "--tf", "2.17", "--bazel", bazel, "--compiler", "clang", "--cuda", cuda_version, "--caps", "7.5"]
+
+    built = farm.json("build", *spec)
+
+    assert last_attempt(built["job"])["toolchain"] == "new"
+    assert "//tensorflow/tools/pip_package:wheel" in farm.log("1")
+    assert built["wheel"]["filename"].startswith("minitf-2.17.0+")
+    assert gpu_targets(native_library(built["path"])) == {"sm_75", "compute_75"}
+
+
+def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
+    farm.edit("tensorflow/core/kernels/matmul_cpu.cc", "op.depth; ++k", "op.deepth; ++k")
+    farm.start_worker("alpha")
+
+    failed = farm.cli("build", "--sample", expect=1)
+
+    assert failed.stdout == ""
+    assert re.search(r"matmul_cpu.cc.*deepth.*wheelfarm logs 1", failed.stderr.splitlines()[-1])
+    job = farm.job("1")
+    assert (job["state"], len(job["attempts"])) == ("FAILED", 1)
+    assert farm.json("wheels")["wheels"] == []
+    assert http(f"http://{farm.http}/variants/{job['variant']}/simple/minitf/")[0] == 404
+    log = farm.log("1")
+    assert "Configuration finished" in log and "deepth" in log
+    assert "already failed" in one_line(farm.cli("cancel", "1", expect=3))
+
+    farm.coordinator.stop()
+    farm.start_coordinator()
+    assert list((farm.state / "logs").iterdir()) == []
+    assert farm.log("1") == log
+    assert [line for line in farm.log("1", "--json").splitlines() if "deepth" in line]
+    assert farm.submit() == "2"
+
+
+def test_another_compiler_gets_nothing_from_the_cache_even_at_the_same_path(farm, tmp_path):
+    compiler = tmp_path / "tools/bin/gcc"
+    compiler.parent.mkdir(parents=True)
+    compiler.write_text('#!/bin/sh\nexec /usr/bin/gcc "$@"\n')
+    compiler.chmod(0o755)
+    farm.start_worker("alpha", f'[[toolchain]]\nname = "host"\ngcc = "{compiler}"')
+    before = farm.json("build", "--sample")
+
+    compiler.write_text('#!/bin/sh\nexec /usr/bin/gcc "$@" -O1\n')
+    after = farm.json("build", "--sample", "--force")
+
+    assert [attempt["state"] for attempt in after["job"]["attempts"]] == ["HANDED_BACK", "SUCCEEDED"]
+    assert last_attempt(after["job"])["progress"]["actions_cached"] == "0"
+    assert native_library(after["path"]) != native_library(before["path"])

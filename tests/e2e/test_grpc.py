@@ -1,0 +1,69 @@
+"""A client that has no proto files."""
+
+import base64
+import json
+
+import pytest
+
+from harness import run
+
+
+@pytest.fixture
+def grpcurl(farm, conda):
+    def call(method, request, token=None, expect=0):
+        header = ["-H", f"authorization: Bearer {token}"] if token else []
+        argv = [conda("grpcurl") / "bin/grpcurl", "-plaintext", *header, "-d", json.dumps(request), farm.grpc, method]
+        result = run(argv, expect)
+        return json.loads("[" + result.stdout.replace("}\n{", "},{") + "]") if expect == 0 else result.stderr
+    return call
+
+
+def failing_with(code):
+    return 64 + code
+
+
+def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, grpcurl):
+    assert grpcurl("grpc.health.v1.Health/Check", {"service": "wheelfarm.v1.Farm"}) == [{"status": "SERVING"}]
+    [submitted] = grpcurl("wheelfarm.v1.Farm/Submit", {"request": {"sample": True, "python": "3.11"}}, farm.token)
+    assert "no worker" in submitted["job"]["waitingReason"]
+    job = {"job_id": submitted["job"]["id"]}
+    farm.start_worker("alpha")
+
+    updates = grpcurl("wheelfarm.v1.Farm/WatchJob", job)
+
+    assert {"build", "verify"} <= {update["attempts"][0]["progress"].get("step") for update in updates[1:]}
+    assert updates[-1]["state"] == "SUCCEEDED"
+    assert updates[-1]["wheel"]["pipCommand"].startswith("pip install ")
+    log = b"".join(base64.b64decode(chunk["data"]) for chunk in grpcurl("wheelfarm.v1.Farm/ReadLog", job))
+    assert b"Build completed successfully" in log
+    [tail] = grpcurl("wheelfarm.v1.Farm/ReadLog", {**job, "offset": len(log) - 10})
+    assert base64.b64decode(tail["data"]) == log[-10:]
+
+
+def test_every_change_needs_the_right_token(farm, grpcurl):
+    worker_token = (farm.state / "worker.token").read_text().strip()
+    changes = {f"Farm/{name}": worker_token for name in ("Submit", "Upload", "Import", "CancelJob")}
+    changes |= {f"Workers/{name}": farm.token
+                for name in ("Sync", "AppendLog", "DownloadSource", "UploadWheel", "FinishAttempt")}
+    for method, other_roles_token in changes.items():
+        assert "needs a token" in grpcurl(f"wheelfarm.v1.{method}", {}, expect=failing_with(16))
+        assert "does not know" in grpcurl(f"wheelfarm.v1.{method}", {}, "wrong", expect=failing_with(16))
+        assert "may not" in grpcurl(f"wheelfarm.v1.{method}", {}, other_roles_token, expect=failing_with(7))
+
+
+def test_a_worker_cannot_publish_without_proof_and_a_wheel(farm, grpcurl):
+    token = (farm.state / "worker.token").read_text().strip()
+    job_id = farm.submit()
+    toolchain = {"name": "host", "fingerprint": "f", "python": "3.11.2", "bazel": "4.2.3", "gcc": "12.2.0"}
+    worker = {"id": "w", "name": "w", "machine": {"memory_mb": 9999, "free_disk_mb": 9999}, "toolchains": [toolchain]}
+    [reply] = grpcurl("wheelfarm.v1.Workers/Sync", {"worker": worker, "run_id": "r"}, token)
+    claim = {"attempt_id": reply["assignment"]["attemptId"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
+    checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul")]
+
+    def finish(checks):
+        return grpcurl("wheelfarm.v1.Workers/FinishAttempt", {**claim, "report": {"checks": checks}}, token,
+                       expect=failing_with(3))
+
+    assert "matmul check was not run" in finish(checks[:3])
+    assert "not uploaded" in finish(checks)
+    assert farm.job(job_id)["state"] == "RUNNING"

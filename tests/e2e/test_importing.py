@@ -1,0 +1,94 @@
+"""Wheels built elsewhere go through the same checks, and only those that pass are published."""
+
+import pytest
+
+from harness import checks_of, http, install_and_run, one_line
+from wheels import altered, assert_record_is_true, write_wheel
+
+TENSORFLOW_COMPUTES = """
+import sys, tensorflow as tf
+assert tf.__file__.startswith(sys.prefix + "/")
+print(tf.__version__, tf.matmul([[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]).numpy().tolist())
+"""
+
+
+def toolchain(name, prefix):
+    return f'[[toolchain]]\nname = "{name}"\npython = "{prefix}/bin/python"\n'
+
+
+def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm, conda, tmp_path):
+    prefix = conda("tf281")
+    [wheel] = (prefix / "wheel").iterdir()
+    farm.start_worker("alpha", toolchain("bare", conda("python39")) + toolchain("tf281", prefix))
+
+    assert "Python 3.11" in one_line(farm.cli("import", wheel, "--toolchain", "host", expect=3))
+    assert farm.json("import", wheel, "--toolchain", "bare", expect=1)["job"]["state"] == "FAILED"
+    assert farm.json("wheels")["wheels"] == []
+
+    imported = farm.json("import", wheel, "--toolchain", "tf281")
+    assert checks_of(imported["wheel"]["report"]) == {
+        "contents": "PASSED", "install": "PASSED", "import": "PASSED", "matmul": "PASSED", "gpu": "NOT_RUN"}
+    assert install_and_run(tmp_path, imported["pip_command"], TENSORFLOW_COMPUTES, prefix / "bin/python",
+                           ["--system-site-packages"]) == "2.8.1 [[19.0, 22.0], [43.0, 50.0]]"
+    assert_record_is_true(farm.json("get", imported["wheel"]["id"])["path"])
+
+
+@pytest.mark.slow
+def test_real_tensorflow_is_refused_where_it_installs_but_lacks_its_libraries(farm, conda, tmp_path):
+    [wheel] = (conda("tf281") / "wheel").iterdir()
+    needless = altered(wheel, tmp_path / wheel.name, ".dist-info/METADATA", b"Requires-Dist:", b"Comment:")
+    farm.start_worker("alpha", toolchain("bare", conda("python39")))
+
+    report = farm.json("import", needless, expect=1)["job"]["attempts"][0]["report"]
+
+    assert [checks_of(report)[name] for name in ("install", "import", "matmul")] == ["PASSED", "FAILED", "NOT_RUN"]
+
+
+@pytest.mark.parametrize("member, old, new, check, complaint", [
+    ("ops.py", b"left.data, right.data", b"left.data, bytes(len(right.data))", "matmul", "the product is wrong"),
+    ("ops.py", b"import array", b"import no_such_module", "import", "No module named 'no_such_module'"),
+    ("ops.py", b"    left, right =", b"    __import__('os').kill(__import__('os').getpid(), 4); left, right =",
+     "matmul", "illegal instruction"),
+    ("ops.py", b"import array", b"raise SystemExit(0)", "import", "ended early"),
+    ("WHEEL", b"cp311-cp311", b"cp311-cp311d", "install", "not a supported wheel"),
+], ids=["wrong answer", "does not import", "crashes", "exits quietly", "does not install"])
+def test_a_faulty_wheel_fails_the_right_check(farm, sample_wheel, tmp_path, member, old, new, check, complaint):
+    farm.start_worker("alpha")
+
+    job = farm.json("import", altered(sample_wheel, tmp_path / "faulty.whl", member, old, new), expect=1)["job"]
+
+    results = checks_of(job["attempts"][0]["report"])
+    assert [name for name in results if results[name] == "FAILED"] == [check]
+    assert complaint in job["failure"]
+    assert http(f"http://{farm.http}/variants/{job['variant']}/simple/")[0] == 404
+
+
+def test_dependencies_come_from_the_labs_index_through_the_proxy(farm, sample_wheel, web_server, tmp_path):
+    write_wheel(web_server.directory / "simple/helper/helper-1.0-py3-none-any.whl", {
+        "helper.py": b"",
+        "helper-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: helper\nVersion: 1.0\n",
+        "helper-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
+    needy = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
+    needy = altered(needy, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
+    address = web_server.address
+    farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"')
+
+    imported = farm.json("import", needy)
+
+    assert "--extra-index-url" in imported["pip_command"]
+    with_lab_index = f"PIP_INDEX_URL=http://{address}/simple {imported['pip_command']}"
+    assert install_and_run(tmp_path, with_lab_index, "import minitf; print(minitf.__version__)") == "2.8.0"
+    assert farm.json("import", needy)["job"]["id"] == imported["job"]["id"]
+
+
+def test_what_is_no_tensorflow_wheel_is_turned_away(farm, sample_wheel, tmp_path):
+    (tmp_path / "cut.whl").write_bytes(sample_wheel.read_bytes()[:5000])
+    other = altered(sample_wheel, tmp_path / "other.whl", "METADATA", b"Name: minitf", b"Name: other")
+    mac = altered(sample_wheel, tmp_path / "mac.whl", "WHEEL", b"linux_x86_64", b"macosx_11_0_arm64")
+
+    assert "No such file" in one_line(farm.cli("import", "missing.whl", expect=2))
+    assert "Is a directory" in one_line(farm.cli("import", tmp_path, expect=2))
+    assert "not a well-formed wheel" in one_line(farm.cli("import", tmp_path / "cut.whl", expect=2))
+    assert "catalog does not list" in one_line(farm.cli("import", other, expect=3))
+    assert "Linux x86-64" in one_line(farm.cli("import", mac, expect=3))
+    assert farm.json("jobs")["jobs"] == []

@@ -1,0 +1,152 @@
+"""What a build can reach, and that nothing of it outlives its attempt."""
+
+import re
+import shutil
+import uuid
+
+import pytest
+
+from harness import PYTHON, clean_environment, processes_mentioning, run, wait_until
+
+PRYING_STEP = """
+import os, socket, urllib.request
+
+def attempt(name, action):
+    try:
+        action()
+        print("pry", name, "WORKED")
+    except Exception as error:
+        print("pry", name, "failed", error)
+
+def find(text, places):
+    assert any(text in open(place, "rb").read() for place in places if os.access(place, os.R_OK))
+
+through_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({{"http": "http://127.0.0.1:7102"}}))
+processes = ["/proc/%s/%s" % (pid, part) for pid in os.listdir("/proc") if pid.isdigit() and pid != "1"
+             for part in ("environ", "cmdline")]
+attempt("toolchain", lambda: open("{tools}/readme").read())
+attempt("home", lambda: open("{home}/secret").read())
+attempt("token", lambda: open("{state}/worker.token").read())
+attempt("token-in-a-mount", lambda: find(b"wf_", ["{tools}/worker.token"]))
+attempt("state-in-a-mount", lambda: open("{tools}/state/id").read())
+attempt("environment", lambda: find(b"LAB_" + b"PASSWORD", processes))
+attempt("system-settings", lambda: open("/etc/shadow").read())
+attempt("writing-the-system", lambda: open("/usr/planted", "w"))
+attempt("writing-the-toolchain", lambda: open("{tools}/planted", "w"))
+attempt("coordinator", lambda: socket.create_connection(("127.0.0.1", {grpc_port})))
+attempt("network", lambda: socket.create_connection(("127.0.0.2", {web_port})))
+attempt("proxy", lambda: through_proxy.open("http://127.0.0.2:{web_port}/"))
+attempt("index-through-the-relay", lambda: urllib.request.urlopen("http://127.0.0.1:7101/healthz"))
+"""
+
+
+def test_a_build_step_gets_nothing_of_the_host(farm, web_server, tmp_path):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    (tools / "readme").write_text("a toolchain's file")
+    shutil.copy(farm.state / "worker.token", tools)
+    (farm.home / "secret").write_text("the host's own")
+    (farm.tree / "tensorflow/tools/api/create_python_api.py").write_text(PRYING_STEP.format(
+        tools=tools, home=farm.home, state=farm.state, grpc_port=farm.grpc.split(":")[1],
+        web_port=web_server.server_port))
+    farm.edit("tensorflow/python/BUILD", '" -B $2 $3 > $1"', '" -B $2; false"')
+    farm.edit("tensorflow/python/BUILD", '        ":_pywrap_tensorflow_internal.so",\n    ],\n    out', "],out")
+    farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]\n'
+                               f'[[toolchain]]\nname = "host"\nmounts = ["{tools}"]',
+                      state=tools / "state", token_file=tools / "worker.token", LAB_PASSWORD="of the host")
+
+    job_id = farm.submit()
+    farm.finish(job_id)
+
+    outcomes = dict(re.findall(r"^pry (\S+) (\S+)", farm.log(job_id), re.MULTILINE))
+    assert outcomes.pop("toolchain") == "WORKED"
+    assert list(outcomes.values()) == ["failed"] * 12, outcomes
+    assert web_server.requested == []
+    assert "in a step that may not download" in farm.log(job_id)
+
+
+def start_stubborn_build(farm):
+    """A Bazel action with children that ignore signals and leave its session."""
+    marker = f"stubborn-{uuid.uuid4()}"
+    sleeper = f"{PYTHON} -c 'import time; time.sleep(9999)' {marker}"
+    farm.edit("tensorflow/python/BUILD", '"cat > $1', f"\"trap '' TERM INT HUP; (setsid {sleeper} &); {sleeper}; cat > $1")
+    job_id = farm.submit()
+    wait_until(lambda: sum(command.startswith(PYTHON) for command in processes_mentioning(marker)) == 2, "the sleepers")
+    assert processes_mentioning("workspace_directory=/build/src")
+    return job_id, marker
+
+
+def test_cancel_ends_the_whole_process_tree_and_frees_the_worker(farm):
+    farm.start_worker("alpha")
+    job_id, marker = start_stubborn_build(farm)
+    follower = farm.start_cli("build", "--sample")
+    assert "already under way" in follower.stderr.readline()
+
+    farm.cli("cancel", job_id)
+
+    wait_until(lambda: farm.json("workers")["workers"][0]["job_id"] == "0", "the worker to be free")
+    assert processes_mentioning(marker) == []
+    assert processes_mentioning(farm.directory / "alpha/attempts") == []
+    assert list((farm.directory / "alpha/attempts").iterdir()) == []
+    assert "was cancelled" in follower.communicate()[1] and follower.returncode == 1
+    assert farm.json("cancel", job_id)["attempts"][0]["state"] == "CANCELLED"
+    assert "Configuration finished" in farm.log(job_id)
+
+
+@pytest.mark.slow
+def test_killing_the_worker_ends_the_whole_process_tree(farm):
+    worker = farm.start_worker("alpha")
+    _, marker = start_stubborn_build(farm)
+
+    worker.kill()
+
+    wait_until(lambda: not processes_mentioning(marker), "the build's processes to end")
+
+
+@pytest.mark.parametrize("setting, script, complaint", [
+    ("silence_seconds = 1", "sleep 9999", "printed nothing for 1s"),
+    ("wall_seconds = 5", "while echo busy; do sleep 0.1; done", "ran out of time"),
+])
+def test_a_build_that_never_ends_is_stopped(farm, setting, script, complaint):
+    farm.configure_with(script)
+    farm.start_worker("alpha", setting)
+
+    assert complaint in farm.finish(farm.submit())["failure"]
+
+
+def test_a_link_in_place_of_the_wheel_is_not_followed(farm, sample_wheel):
+    (farm.tree / "tensorflow/tools/pip_package/make_wheel.py").write_text(
+        f"import os\nos.symlink('{sample_wheel}', '/out/{sample_wheel.name}')")
+    farm.edit("tensorflow/tools/pip_package/BUILD", '["//tensorflow/python:package"]', "[]")
+    farm.start_worker("alpha")
+
+    assert "left 0 wheels" in farm.finish(farm.submit())["failure"]
+
+
+def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, web_server):
+    farm = make_farm(catalog=f"""
+        [[project]]
+        package = "minitf"
+        module = "minitf"
+        git = "http://{web_server.address}/fork.git"
+        memory_mb = 1000
+        disk_mb = 1000
+        [[project.release]]
+        latest = "2.8.0"
+        python = "3.11"
+        bazel = "4"
+        cuda = "11.2"
+        """)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", farm.tree]
+    for words in (["init"], ["add", "."], ["commit", "-m", "sample"], ["tag", "v2.8.0"]):
+        run(git + words, env=clean_environment(farm.home))
+    shutil.move(farm.tree / ".git", web_server.directory / "fork.git")
+
+    denying = farm.start_worker("alpha")
+    farm.cli("build", "--tf", "2.8", expect=1)
+    assert f'add "{web_server.address}" to private_hosts' in farm.log("1")
+    assert web_server.requested == []
+    denying.stop()
+
+    farm.start_worker("beta", f'private_hosts = ["{web_server.address}"]')
+    assert farm.json("build", "--tf", "2.8")["job"]["spec"]["source"]["git"]["tag"] == "v2.8.0"

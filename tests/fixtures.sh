@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Fetches from conda-forge what some end-to-end tests need, once. Those tests skip if it is missing.
+#
+# usage: tests/fixtures.sh DIRECTORY [--all]
+set -euo pipefail
+directory=$1
+
+if ! command -v micromamba >/dev/null; then
+  echo "micromamba is not installed, so the tests that need conda-forge will skip" >&2
+  exit 0
+fi
+
+# environment NAME PACKAGE...
+environment() {
+  local prefix=$directory/$1
+  shift
+  [[ $(cat "$prefix/.complete" 2>/dev/null) == "$*" ]] && return
+  echo "Fetching $* from conda-forge" >&2
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" "$@" >/dev/null
+  echo "$*" >"$prefix/.complete"
+}
+
+# conda-forge's TensorFlow as a wheel. It still needs that environment's libraries.
+repack_tensorflow() {
+  local prefix=$directory/tf281
+  local site=$prefix/lib/python3.9/site-packages stage=$prefix/stage
+  [[ -d $prefix/wheel ]] && return
+  echo "Repacking TensorFlow 2.8.1 as a wheel" >&2
+  rm -rf "$stage"
+  mkdir -p "$stage/tree" "$stage/wheel"
+  cp -aL "$site/tensorflow" "$site/tensorflow-2.8.1.dist-info" "$stage/tree"
+  find "$stage/tree" -name __pycache__ -prune -exec rm -rf {} +
+  rm -f "$stage"/tree/*.dist-info/{INSTALLER,REQUESTED,direct_url.json,RECORD}
+  "$prefix/bin/python" -m wheel pack "$stage/tree" --dest-dir "$stage/wheel" >/dev/null
+  mv "$stage/wheel" "$prefix/wheel"
+  rm -rf "$stage"
+}
+
+mkdir -p "$directory"
+environment grpcurl grpcurl
+environment tf281 python=3.9 'tensorflow=2.8.1=cpu*' 'numpy<1.24' pip wheel
+environment python39 python=3.9
+environment bazel-6.5.0 bazel=6.5.0
+if [[ ${2:-} == --all ]]; then environment bazel-7.4.1 bazel=7.4.1; fi
+repack_tensorflow

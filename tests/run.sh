@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds, and runs the unit tests and the core end-to-end ones.
+#
+# usage: tests/run.sh [--all] [PYTEST_ARGUMENT...]      --all adds the slow tests
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=deploy/packages.sh
+source deploy/packages.sh
+
+scope=
+selection=(-m 'not slow')
+if [[ ${1:-} == --all ]]; then
+  scope=--all
+  selection=()
+  shift
+fi
+export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
+
+install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev python3-pytest
+tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
+[[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja
+cmake -B build -DWHEELFARM_TESTS=ON -DWHEELFARM_WERROR=ON --log-level=WARNING
+cmake --build build --parallel "$(compile_jobs)"
+
+# Only a loopback, so that Bazel, pip and TensorFlow can reach nothing.
+offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
+"${offline[@]}" build/bin/wheelfarm-unit-tests --gtest_brief=1
+"${offline[@]}" /usr/bin/python3 -B -m pytest tests/e2e "${selection[@]}" "$@"

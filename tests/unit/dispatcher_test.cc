@@ -1,0 +1,168 @@
+#include "coordinator/scheduler/dispatcher.h"
+
+#include "coordinator/store/wheel_records.h"
+#include "tests/unit/support.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr absl::Duration kLease = absl::Seconds(100);
+
+class DispatcherTest : public testing::Test {
+ protected:
+  DispatcherTest() { Restart(); }
+
+  void Restart() {
+    dispatcher.reset();
+    database = Must(Database::Open(directory / "farm.db"));
+    dispatcher = Must(Dispatcher::Start(
+        *database, [this] { return now; }, kLease));
+  }
+
+  v1::SubmitResponse Submit(bool force = false) const {
+    return Must(dispatcher->Submit(Must(Resolve("sample: true")), force));
+  }
+
+  static v1::SyncRequest Hello(const std::string& name, const std::string& more) {
+    auto request = Proto<v1::SyncRequest>("run_id: 'first'");
+    *request.mutable_worker() = SampleWorker(name);
+    request.MergeFrom(Proto<v1::SyncRequest>(more));
+    return request;
+  }
+
+  // Empty if the worker is to run nothing.
+  v1::Assignment Sync(const std::string& name, const std::string& more = "") const {
+    Must(dispatcher->Sync(Hello(name, more)));
+    return dispatcher->AwaitAssignment(Hello(name, more), absl::ZeroDuration()).value_or(v1::Assignment());
+  }
+
+  void Pass(absl::Duration time) {
+    now += time;
+    Must(dispatcher->Tick());
+  }
+
+  absl::Status Succeed(const v1::Assignment& assignment) const {
+    v1::Wheel wheel;
+    wheel.set_id(assignment.attempt_id());
+    wheel.set_filename(assignment.attempt_id() + ".whl");
+    return dispatcher->EndAttempt(assignment.attempt_id(), {.state = v1::Attempt::SUCCEEDED, .wheel = wheel});
+  }
+
+  v1::Job Job() const { return Must(dispatcher->GetJob(1)); }
+  std::size_t WheelCount() const { return Must(WheelsOfSpec(*database, Job().spec_id())).size(); }
+
+  const TempDirectory directory;
+  absl::Time now = absl::FromUnixSeconds(1000);
+  std::unique_ptr<Database> database;
+  std::unique_ptr<Dispatcher> dispatcher;
+};
+
+TEST_F(DispatcherTest, EqualSpecsShareAJobAndThenItsWheel) {
+  EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
+  EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::JOINED);
+  EXPECT_EQ(Submit(/*force=*/true).job().id(), 1);
+  Must(Succeed(Sync("a")));
+  EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::ALREADY_BUILT);
+  EXPECT_EQ(Submit(/*force=*/true).job().build_number(), 2);
+  EXPECT_EQ(Submit().job().id(), 1) << "the wheel still answers while the forced build runs";
+}
+
+TEST_F(DispatcherTest, ALostReplyIsRepairedByTheNextSync) {
+  Submit();
+  const v1::Assignment lost = Sync("a");
+  EXPECT_NE(lost.attempt_id(), "");
+  EXPECT_EQ(Sync("a").attempt_id(), lost.attempt_id());
+  EXPECT_EQ(Sync("b").attempt_id(), "");
+}
+
+TEST_F(DispatcherTest, ALeaseLastsWhileItIsRenewed) {
+  Submit();
+  Sync("a");
+  Pass(kLease);
+  Sync("a");
+  Pass(kLease);
+  EXPECT_EQ(Job().state(), v1::Job::RUNNING);
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Job().state(), v1::Job::WAITING);
+  EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
+}
+
+TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {
+  Submit();
+  const v1::Assignment late = Sync("a");
+  EXPECT_EQ(dispatcher->CacheNamespace(late.cache_token()), "print");
+  Pass(2 * kLease);
+  const v1::Assignment current = Sync("b");
+
+  EXPECT_TRUE(absl::IsAborted(Succeed(late)));
+  EXPECT_EQ(dispatcher->CacheNamespace(late.cache_token()), std::nullopt);
+  EXPECT_EQ(WheelCount(), 0U);
+  EXPECT_EQ(Succeed(current), absl::OkStatus());
+  EXPECT_EQ(Succeed(current), absl::OkStatus()) << "a report can be repeated";
+  EXPECT_TRUE(absl::IsAborted(Succeed(late)));
+  EXPECT_EQ(WheelCount(), 1U);
+}
+
+TEST_F(DispatcherTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
+  Submit();
+  const v1::Assignment before = Sync("a");
+  const std::string job = Job().DebugString();
+  now += 10 * kLease;
+  Restart();
+  Pass(kLease);
+  EXPECT_EQ(Sync("a").DebugString(), before.DebugString());
+  EXPECT_EQ(Job().DebugString(), job);
+}
+
+TEST_F(DispatcherTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree) {
+  Submit();
+  for (int i = 0; i < 2 * kMostFaults; ++i)
+    Must(dispatcher->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::HANDED_BACK}));
+  for (int i = 0; i < kMostFaults; ++i) {
+    EXPECT_EQ(Job().state(), v1::Job::WAITING);
+    Must(dispatcher->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::WORKER_FAULT, "disk full"}));
+  }
+  EXPECT_EQ(Job().state(), v1::Job::FAILED);
+  EXPECT_THAT(Job().failure(), HasSubstr("disk full"));
+}
+
+TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {
+  Submit();
+  const v1::Assignment first = Sync("a");
+  EXPECT_TRUE(absl::IsAlreadyExists(dispatcher->Sync(Hello("a", "run_id: 'second'"))));
+  dispatcher->Disconnect(Hello("a", ""));
+  EXPECT_NE(Sync("a", "run_id: 'second'").attempt_id(), first.attempt_id());
+  EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
+}
+
+TEST_F(DispatcherTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
+  Sync("a", "leaving: true");
+  Submit();
+  EXPECT_EQ(Sync("a").attempt_id(), "");
+  EXPECT_TRUE(dispatcher->Workers().empty());
+}
+
+TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
+  Submit();
+  const v1::Assignment cancelled = Sync("a");
+  Must(dispatcher->Cancel(1));
+  EXPECT_EQ(dispatcher->Cancel(1), absl::OkStatus());
+  EXPECT_TRUE(absl::IsAborted(Succeed(cancelled)));
+  EXPECT_EQ(Submit().job().state(), v1::Job::WAITING);
+  EXPECT_EQ(Sync("a", "worker { job_id: 1 }").job_id(), 0);
+  EXPECT_EQ(Sync("a").job_id(), 2);
+}
+
+TEST_F(DispatcherTest, ACommitThatFailsChangesNothing) {
+  Submit();
+  const v1::Assignment assignment = Sync("a");
+  Must(database->Write([](Sqlite& sqlite) {
+    return sqlite.RunScript("CREATE TRIGGER fault BEFORE INSERT ON wheels BEGIN SELECT raise(ABORT, 'planted'); END");
+  }));
+  EXPECT_THAT(Succeed(assignment).ToString(), HasSubstr("planted"));
+  EXPECT_EQ(Job().state(), v1::Job::RUNNING);
+  EXPECT_EQ(Must(ReadJob(*database, 1)).attempts(0).state(), v1::Attempt::RUNNING);
+}
+
+}  // namespace
+}  // namespace wheelfarm
