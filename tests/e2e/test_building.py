@@ -65,7 +65,8 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
 @pytest.mark.parametrize("bazel", ["6.5.0", pytest.param("7.4.1", marks=pytest.mark.slow)])
 def test_the_wheel_target_keeps_the_capabilities_that_cuda_clang_overrides(farm, conda, cuda_version, bazel):
     farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{conda("bazel-" + bazel)}/bin/bazel"')
-    spec = ["--sample", "--tf", "2.17", "--bazel", bazel, "--compiler", "clang", "--cuda", cuda_version, "--caps", "7.5"]
+    spec = ["--sample", "--tf", "2.17", "--bazel", bazel, "--compiler", "clang"]
+    spec += ["--cuda", cuda_version, "--caps", "7.5"]
 
     built = farm.json("build", *spec)
 

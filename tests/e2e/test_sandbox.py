@@ -69,7 +69,8 @@ def start_stubborn_build(farm):
     """A Bazel action with children that ignore signals and leave its session."""
     marker = f"stubborn-{uuid.uuid4()}"
     sleeper = f"{PYTHON} -c 'import time; time.sleep(9999)' {marker}"
-    farm.edit("tensorflow/python/BUILD", '"cat > $1', f"\"trap '' TERM INT HUP; (setsid {sleeper} &); {sleeper}; cat > $1")
+    script = f"trap '' TERM INT HUP; (setsid {sleeper} &); {sleeper}"
+    farm.edit("tensorflow/python/BUILD", '"cat > $1', f'"{script}; cat > $1')
     job_id = farm.submit()
     wait_until(lambda: sum(command.startswith(PYTHON) for command in processes_mentioning(marker)) == 2, "the sleepers")
     assert processes_mentioning("workspace_directory=/build/src")
