@@ -20,7 +20,7 @@ class DispatcherTest : public testing::Test {
   }
 
   v1::SubmitResponse Submit(bool force = false) const {
-    return Must(dispatcher->Submit(Must(Resolve("sample: true")), force));
+    return Must(dispatcher->Submit(Must(OrderFor("sample: true")), force));
   }
 
   static v1::SyncRequest Hello(const std::string& name, const std::string& more) {

@@ -6,7 +6,7 @@ namespace wheelfarm {
 namespace {
 
 v1::Job JobFor(const std::string& request) {
-  const Order order = Must(Resolve(request));
+  const Order order = Must(OrderFor(request));
   v1::Job job;
   *job.mutable_spec() = order.spec;
   *job.mutable_needs() = order.needs;

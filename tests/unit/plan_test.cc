@@ -12,7 +12,7 @@ using testing::Key;
 using testing::Pair;
 
 Plan PlanFor(const std::string& request) {
-  const v1::Spec spec = Must(Resolve(request)).spec;
+  const v1::Spec spec = Must(OrderFor(request)).spec;
   return MakePlan(spec, {.wheel_directory = "/out",
                          .python = "/py",
                          .gcc = "/gcc",
@@ -80,7 +80,7 @@ TEST(PlanTest, PinsHermeticVersionsAfterTheLastConfig) {
 }
 
 TEST(ParallelJobsTest, IsLimitedByCoresAndByMemory) {
-  const v1::Needs needs = Must(Resolve("tf: '2.8'")).needs;
+  const v1::Needs needs = Must(OrderFor("tf: '2.8'")).needs;
   EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 64 memory_mb: 16000"), needs), 5);
   EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 4 memory_mb: 64000"), needs), 4);
   EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 4 memory_mb: 1000"), needs), 1);

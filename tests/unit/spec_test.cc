@@ -21,7 +21,7 @@ TEST(VersionTest, ComparesPartByPart) {
 }
 
 TEST(ResolveTest, CompletesARequestFromTheCatalog) {
-  const Order order = Must(Resolve("tf: '2.8' caps: '8.6, 6.1' isa: 'avx'"));
+  const Order order = Must(OrderFor("tf: '2.8' caps: '8.6, 6.1' isa: 'avx'"));
   EXPECT_EQ(order.spec.version(), "2.8.4");
   EXPECT_EQ(order.spec.source().git().tag(), "v2.8.4");
   EXPECT_EQ(order.spec.cuda(), "11.2");
@@ -34,12 +34,12 @@ TEST(ResolveTest, CompletesARequestFromTheCatalog) {
 }
 
 TEST(ResolveTest, EqualMeaningsGiveOneId) {
-  const std::string id = Must(Resolve("tf: '2.15' caps: '7.5,8.6' isa: 'avx2,fma'")).spec_id;
+  const std::string id = Must(OrderFor("tf: '2.15' caps: '7.5,8.6' isa: 'avx2,fma'")).spec_id;
   for (const char* spelling :
        {"tf: 'v2.15.1' cuda: 'CUDA 12.2.2' caps: 'sm_86;SM_75' isa: '-mfma -mavx2' python: '3.11.4'",
         "tf: ' r2.15 ' caps: 'compute_86 75 7.5' isa: 'SSE4_2 AVX AVX2 FMA' bazel: '6' compiler: 'Clang'",
         "tf: 'tf2.15' caps: '7.5, 8.6+PTX' isa: 'fma,avx2,'"}) {
-    EXPECT_EQ(Must(Resolve(spelling)).spec_id, id) << spelling;
+    EXPECT_EQ(Must(OrderFor(spelling)).spec_id, id) << spelling;
   }
 }
 
@@ -58,7 +58,7 @@ TEST(ResolveTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
   for (int i = 0; i < 300; ++i) {
     std::string request;
     for (const auto& choice : choices) absl::StrAppend(&request, choice[random() % choice.size()], " ");
-    const Order order = Must(Resolve(request));
+    const Order order = Must(OrderFor(request));
     requests.insert(request);
     names.insert(absl::StrCat(order.spec.version(), "+", order.variant, "-", order.spec.python()));
   }
@@ -67,8 +67,8 @@ TEST(ResolveTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
 
 TEST(ResolveTest, TheLongestLabelIsShortAndInPipsNormalForm) {
   const auto name = [](std::string* out, const auto& feature) { *out += feature.first; };
-  const std::string variant = Must(Resolve("sample: true caps: '10.0 10.3 11.0 12.0' isa: '" +
-                                           absl::StrJoin(ShippedCatalog().cpu_features, " ", name) + "'"))
+  const std::string variant = Must(OrderFor("sample: true caps: '10.0 10.3 11.0 12.0' isa: '" +
+                                            absl::StrJoin(ShippedCatalog().cpu_features, " ", name) + "'"))
                                   .variant;
   EXPECT_TRUE(RE2::FullMatch(variant, R"([a-z][a-z0-9]*(\.[a-z][a-z0-9]*)*)")) << variant;
   EXPECT_LT(variant.size(), 120U);
@@ -78,13 +78,13 @@ TEST(ResolveTest, AcceptsEveryReleaseWithItsTestedVersions) {
   for (const Release& release : ShippedCatalog().ProjectToBuild(false)->releases) {
     for (const std::string& python : release.pythons) {
       const std::string request = absl::StrCat("tf: '", release.latest, "' caps: '6.1' python: '", python, "'");
-      EXPECT_EQ(Resolve(request).status(), absl::OkStatus()) << request;
+      EXPECT_EQ(OrderFor(request).status(), absl::OkStatus()) << request;
     }
   }
 }
 
 TEST(ResolveTest, ARefusalListsEveryConflict) {
-  const absl::Status status = Resolve("tf: '2.8' python: '3.12' bazel: '7' caps: '9.0' compiler: 'gcc 12'").status();
+  const absl::Status status = OrderFor("tf: '2.8' python: '3.12' bazel: '7' caps: '9.0' compiler: 'gcc 12'").status();
   EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
   for (const char* conflict : {"Python 3.12", "Bazel 7", "capability 9.0", "gcc 12"}) {
     EXPECT_THAT(status.ToString(), HasSubstr(conflict));
@@ -95,7 +95,7 @@ TEST(ResolveTest, WhatCannotBeReadIsBadUsage) {
   for (const std::string request :
        {"", "tf: '2'", "tf: '2.08'", "tf: '2.8; rm'", "sample: true caps: '8'", "sample: true isa: 'native'",
         "sample: true cuda: 'none' caps: '8.6'", "sample: true toolchain: '../x'", "sample: true compiler: 'icc'"}) {
-    EXPECT_EQ(Resolve(request).status().code(), absl::StatusCode::kInvalidArgument) << request;
+    EXPECT_EQ(OrderFor(request).status().code(), absl::StatusCode::kInvalidArgument) << request;
   }
 }
 

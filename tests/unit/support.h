@@ -63,7 +63,7 @@ inline const Catalog& ShippedCatalog() {
 }
 
 // From a Request in protobuf's text format.
-inline absl::StatusOr<Order> Resolve(const std::string& request) {
+inline absl::StatusOr<Order> OrderFor(const std::string& request) {
   const absl::StatusOr<ParsedRequest> parsed = ParseRequest(Proto<v1::Request>(request), ShippedCatalog());
   if (!parsed.ok()) return parsed.status();
   return ResolveBuild(*parsed, ShippedCatalog(), [](const fs::path&) { return Sha256Hex("tree"); });
