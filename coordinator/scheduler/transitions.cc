@@ -29,6 +29,7 @@ JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease l
   attempt.set_toolchain(toolchain.name());
   attempt.set_toolchain_fingerprint(toolchain.fingerprint());
   *attempt.mutable_start_time() = ToTimestamp(now);
+  attempt.mutable_progress();  // Present from the start, as it is when read back from the store.
   return {std::move(job), std::move(lease)};
 }
 

@@ -25,7 +25,7 @@ def failing_with(code):
 def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, grpcurl):
     assert grpcurl("grpc.health.v1.Health/Check", {"service": "wheelfarm.v1.Farm"}) == [{"status": "SERVING"}]
     [submitted] = grpcurl("wheelfarm.v1.Farm/Submit", {"request": {"sample": True, "python": "3.11"}}, farm.token)
-    assert "no worker" in submitted["job"]["waitingReason"]
+    assert "no worker" in submitted["job"]["waiting_reason"]
     job = {"job_id": submitted["job"]["id"]}
     farm.start_worker("alpha")
 
@@ -33,7 +33,7 @@ def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, grpcurl):
 
     assert {"build", "verify"} <= {update["attempts"][0]["progress"].get("step") for update in updates[1:]}
     assert updates[-1]["state"] == "SUCCEEDED"
-    assert updates[-1]["wheel"]["pipCommand"].startswith("pip install ")
+    assert updates[-1]["wheel"]["pip_command"].startswith("pip install ")
     log = b"".join(base64.b64decode(chunk["data"]) for chunk in grpcurl("wheelfarm.v1.Farm/ReadLog", job))
     assert b"Build completed successfully" in log
     [tail] = grpcurl("wheelfarm.v1.Farm/ReadLog", {**job, "offset": len(log) - 10})
@@ -57,7 +57,7 @@ def test_a_worker_cannot_publish_without_proof_and_a_wheel(farm, grpcurl):
     toolchain = {"name": "host", "fingerprint": "f", "python": "3.11.2", "bazel": "4.2.3", "gcc": "12.2.0"}
     worker = {"id": "w", "name": "w", "machine": {"memory_mb": 9999, "free_disk_mb": 9999}, "toolchains": [toolchain]}
     [reply] = grpcurl("wheelfarm.v1.Workers/Sync", {"worker": worker, "run_id": "r"}, token)
-    claim = {"attempt_id": reply["assignment"]["attemptId"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
+    claim = {"attempt_id": reply["assignment"]["attempt_id"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
     checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul")]
 
     def finish(checks):

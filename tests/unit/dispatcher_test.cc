@@ -1,5 +1,7 @@
 #include "coordinator/scheduler/dispatcher.h"
 
+#include <spdlog/spdlog.h>
+
 #include "coordinator/store/wheel_records.h"
 #include "tests/unit/support.h"
 
@@ -10,7 +12,10 @@ constexpr absl::Duration kLease = absl::Seconds(100);
 
 class DispatcherTest : public testing::Test {
  protected:
-  DispatcherTest() { Restart(); }
+  DispatcherTest() {
+    spdlog::set_level(spdlog::level::warn);
+    Restart();
+  }
 
   void Restart() {
     dispatcher.reset();
