@@ -9,7 +9,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 if(NOT CMAKE_BUILD_TYPE)
-  # The hot loops are all in libraries, and this compiles much faster than -O2.
+  # Nearly all the hot loops are in libraries, and this compiles much faster than -O2.
   add_compile_options(-O1)
 endif()
 
@@ -54,8 +54,12 @@ function(wheelfarm_data name directory)
   file(CREATE_LINK ${directory} ${PROJECT_BINARY_DIR}/share/wheelfarm/${name} SYMBOLIC)
 endfunction()
 wheelfarm_data(catalog ${PROJECT_SOURCE_DIR}/common/spec/catalog)
+wheelfarm_data(diagnosis ${PROJECT_SOURCE_DIR}/common/diagnosis/rules)
 wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
 wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/tests/minitf)
+
+# Loading libraries that it never calls would be much of the time that `wheelfarm plan` takes.
+add_link_options(LINKER:--as-needed)
 
 add_subdirectory(proto)
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/farm_access.h"
+#include "cli/spec_flags.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {
@@ -15,9 +16,14 @@ namespace wheelfarm {
 struct Options {
   std::string coordinator;
   bool json = false;
-  v1::Request request;
+  SpecFlags spec;
   bool force = false;
-  // A job id, a wheel or a file.
+  bool dry_run = false;
+  // A matrix to read, or a profile to write.
+  std::string file;
+  // More of the catalog, or more diagnosis rules.
+  std::vector<fs::path> data_files;
+  // A job id, a batch, a wheel or a file.
   std::string subject;
   std::string output_directory = ".";
   std::vector<std::string> states;
@@ -33,7 +39,6 @@ absl::Status RunBuild(const Options& options, const FarmAccess& farm);
 absl::Status RunImport(const Options& options, const FarmAccess& farm);
 absl::Status RunGet(const Options& options, const FarmAccess& farm);
 
-absl::Status RunSubmit(const Options& options, const FarmAccess& farm);
 absl::Status RunStatus(const Options& options, const FarmAccess& farm);
 absl::Status RunCancel(const Options& options, const FarmAccess& farm);
 absl::Status RunLogs(const Options& options, const FarmAccess& farm);
@@ -42,8 +47,14 @@ absl::Status RunJobs(const Options& options, const FarmAccess& farm);
 absl::Status RunWheels(const Options& options, const FarmAccess& farm);
 absl::Status RunWorkers(const Options& options, const FarmAccess& farm);
 
-// For build and submit.
-v1::SubmitRequest SubmitRequestFrom(const Options& options);
+// These start no private farm.
+absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunProbe(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop);
+
+// For build and submit. It uploads the request's patches and tree.
+absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const Options& options, const FarmAccess& farm);
 void AnnounceSubmission(const v1::SubmitResponse& response);
 
 }  // namespace wheelfarm

@@ -14,6 +14,12 @@ v1::JobRequest JobNumbered(int64_t id) {
   return request;
 }
 
+v1::BatchRequest BatchNumbered(int64_t id) {
+  v1::BatchRequest request;
+  request.set_batch_id(id);
+  return request;
+}
+
 v1::WheelRequest WheelNamed(const std::string& name) {
   v1::WheelRequest request;
   request.set_wheel(name);
@@ -24,6 +30,24 @@ class GrpcClient : public FarmClient {
  public:
   GrpcClient(const HostPort& address, const std::string& token, const StopFlag& stop)
       : connection_(address, token), stub_(connection_.channel), stop_(stop) {}
+
+  absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request) override {
+    v1::PlanRequest asked;
+    *asked.mutable_request() = request;
+    return Short().Unary(stub_, &Stub::Plan, asked);
+  }
+
+  absl::StatusOr<v1::Batch> SubmitBatch(const v1::SubmitBatchRequest& request) override {
+    return Long().Unary(stub_, &Stub::SubmitBatch, request);
+  }
+
+  absl::StatusOr<v1::Batch> GetBatch(int64_t id) override {
+    return Short().Unary(stub_, &Stub::GetBatch, BatchNumbered(id));
+  }
+
+  absl::StatusOr<v1::Batch> CancelBatch(int64_t id) override {
+    return Short().Unary(stub_, &Stub::CancelBatch, BatchNumbered(id));
+  }
 
   absl::StatusOr<v1::SubmitResponse> Submit(const v1::SubmitRequest& request) override {
     return Short().Unary(stub_, &Stub::Submit, request);

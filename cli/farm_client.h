@@ -19,6 +19,10 @@ class FarmClient {
   static std::unique_ptr<FarmClient> OverGrpc(const HostPort& address, const std::string& token, const StopFlag& stop);
   virtual ~FarmClient() = default;
 
+  virtual absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request) = 0;
+  virtual absl::StatusOr<v1::Batch> SubmitBatch(const v1::SubmitBatchRequest& request) = 0;
+  virtual absl::StatusOr<v1::Batch> GetBatch(int64_t id) = 0;
+  virtual absl::StatusOr<v1::Batch> CancelBatch(int64_t id) = 0;
   virtual absl::StatusOr<v1::SubmitResponse> Submit(const v1::SubmitRequest& request) = 0;
   // Returns the SHA-256.
   virtual absl::StatusOr<std::string> Upload(const fs::path& path) = 0;

@@ -1,14 +1,16 @@
-// The commands about one job: submit, status, cancel and logs.
+// The commands about one job or batch: status, cancel and logs.
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
+#include <re2/re2.h>
 
 #include <iostream>
 
 #include "cli/commands.h"
 #include "cli/log_printer.h"
 #include "cli/render.h"
+#include "cli/render_plan.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -21,37 +23,21 @@ absl::StatusOr<int64_t> JobId(const Options& options) {
   return absl::InvalidArgumentError(Quoted(options.subject) + " is not a job id; 'wheelfarm jobs' lists them");
 }
 
+std::optional<int64_t> BatchId(const Options& options) {
+  int64_t id = 0;
+  return RE2::FullMatch(Folded(options.subject), R"(b(?:atch)?[ -]?(\d{1,18}))", &id) ? std::optional(id)
+                                                                                      : std::nullopt;
+}
+
+absl::Status PrintBatch(const Options& options, const absl::StatusOr<v1::Batch>& batch) {
+  if (batch.ok()) std::cout << (options.json ? Json(*batch) : BatchText(*batch));
+  return batch.status();
+}
+
 }  // namespace
 
-v1::SubmitRequest SubmitRequestFrom(const Options& options) {
-  v1::SubmitRequest request;
-  *request.mutable_request() = options.request;
-  request.set_force(options.force);
-  return request;
-}
-
-void AnnounceSubmission(const v1::SubmitResponse& response) {
-  std::cerr << "job " << response.job().id() << ": " << JobTitle(response.job());
-  if (response.outcome() == v1::SubmitResponse::JOINED) std::cerr << " (already under way)";
-  if (response.outcome() == v1::SubmitResponse::ALREADY_BUILT)
-    std::cerr << " (already in the store, so nothing is built)";
-  std::cerr << '\n';
-}
-
-absl::Status RunSubmit(const Options& options, const FarmAccess& farm) {
-  if (farm.private_farm() != nullptr) {
-    return absl::UnavailableError(
-        "no coordinator is set; set WHEELFARM_COORDINATOR, or use 'wheelfarm build' to build on this machine");
-  }
-  ASSIGN_OR_RETURN(const v1::SubmitResponse response, farm.client().Submit(SubmitRequestFrom(options)));
-  AnnounceSubmission(response);
-  if (response.job().state() == v1::Job::WAITING)
-    std::cerr << "waiting: " << PrintableLine(response.job().waiting_reason()) << '\n';
-  std::cout << (options.json ? Json(response) : std::to_string(response.job().id()) + "\n");
-  return absl::OkStatus();
-}
-
 absl::Status RunStatus(const Options& options, const FarmAccess& farm) {
+  if (const std::optional<int64_t> batch = BatchId(options)) return PrintBatch(options, farm.client().GetBatch(*batch));
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
   ASSIGN_OR_RETURN(v1::Job job, farm.client().GetJob(id));
   farm.DropPassingLinks(job);
@@ -60,6 +46,8 @@ absl::Status RunStatus(const Options& options, const FarmAccess& farm) {
 }
 
 absl::Status RunCancel(const Options& options, const FarmAccess& farm) {
+  if (const std::optional<int64_t> batch = BatchId(options))
+    return PrintBatch(options, farm.client().CancelBatch(*batch));
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
   ASSIGN_OR_RETURN(const v1::Job job, farm.client().CancelJob(id));
   std::cout << (options.json ? Json(job) : "job " + std::to_string(id) + " is cancelled\n");

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/render.h"
+#include "cli/request_reader.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -13,11 +14,11 @@ namespace wheelfarm {
 namespace {
 
 template <typename Request>
-Request PagedRequest(const Options& options) {
+absl::StatusOr<Request> PagedRequest(const Options& options) {
   Request request;
   request.set_page_size(options.limit);
   request.set_page_token(PrintableLine(options.page_token));
-  *request.mutable_filter() = options.request;
+  ASSIGN_OR_RETURN(*request.mutable_filter(), RequestReader().Read(options.spec));
   return request;
 }
 
@@ -36,7 +37,7 @@ void PrintList(const Options& options, const google::protobuf::Message& response
 }  // namespace
 
 absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
-  auto request = PagedRequest<v1::ListJobsRequest>(options);
+  ASSIGN_OR_RETURN(auto request, PagedRequest<v1::ListJobsRequest>(options));
   for (const std::string& name : options.states) {
     v1::Job::State state = v1::Job::STATE_UNSPECIFIED;
     if (!v1::Job::State_Parse(absl::AsciiStrToUpper(name), &state) || state == v1::Job::STATE_UNSPECIFIED) {
@@ -52,8 +53,8 @@ absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
 }
 
 absl::Status RunWheels(const Options& options, const FarmAccess& farm) {
-  ASSIGN_OR_RETURN(v1::ListWheelsResponse response,
-                   farm.client().ListWheels(PagedRequest<v1::ListWheelsRequest>(options)));
+  ASSIGN_OR_RETURN(const auto request, PagedRequest<v1::ListWheelsRequest>(options));
+  ASSIGN_OR_RETURN(v1::ListWheelsResponse response, farm.client().ListWheels(request));
   for (v1::Wheel& wheel : *response.mutable_wheels()) farm.DropPassingLinks(wheel);
   PrintList(options, response, WheelsTable(response), response.wheels().empty(), "no wheels",
             response.next_page_token());

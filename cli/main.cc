@@ -11,34 +11,24 @@
 namespace wheelfarm {
 namespace {
 
-// Protobuf takes only valid UTF-8. What is replaced here would be refused anyway, and now with a proper message.
-void AddText(CLI::App& command, const char* flag, const char* kind, std::string& field, const char* help) {
-  command
-      .add_option_function<std::string>(
-          flag, [&field](const std::string& text) { field = PrintableLine(text); }, help)
-      ->type_name(kind);
+void AddSpecFlag(CLI::App& command, const SpecFlag& flag, SpecFlags& spec) {
+  const std::string name = flag.name;
+  const auto keep_one = [&spec, name](const std::string& value) { spec[name] = {value}; };
+  const auto keep_all = [&spec, name](const std::vector<std::string>& values) { spec[name] = values; };
+  CLI::Option* option = flag.kind == SpecFlag::kSingle
+                            ? command.add_option_function<std::string>("--" + name, keep_one, flag.help)
+                            : command.add_option_function<std::vector<std::string>>("--" + name, keep_all, flag.help);
+  // So that `--isa AVX2 FMA` and `--for lab/*.toml` work without quotes, where no other word could be meant.
+  option->type_name(flag.value_name)
+      ->allow_extra_args(flag.kind != SpecFlag::kSingle && command.get_name() != "import");
 }
 
-// May be repeated: --isa avx2 --isa fma.
-void AddList(CLI::App& command, const char* flag, std::string& field, const char* help) {
-  const auto join = [&field](const std::vector<std::string>& parts) {
-    field = PrintableLine(absl::StrJoin(parts, ","));
-  };
-  command.add_option_function<std::vector<std::string>>(flag, join, help)->type_name("LIST")->allow_extra_args(false);
-}
-
-void AddSpec(CLI::App& command, v1::Request& request) {
-  AddText(command, "--tf", "VERSION", *request.mutable_tf(), "TensorFlow series or release: 2.15, 2.8.1");
+void AddSpec(CLI::App& command, SpecFlags& spec, bool as_filter = false) {
   command.add_flag_callback(
-      "--sample", [&request] { request.set_sample(true); }, "The small sample tree, which builds in seconds");
-  AddText(command, "--cuda", "VERSION|none", *request.mutable_cuda(), "CUDA toolkit: 11.2");
-  AddList(command, "--caps", *request.mutable_caps(), "GPU compute capabilities: 7.5,8.6");
-  AddList(command, "--isa", *request.mutable_isa(), "CPU instruction sets: avx2,fma");
-  AddText(command, "--python", "VERSION", *request.mutable_python(), "Python: 3.10");
-  AddText(command, "--bazel", "VERSION", *request.mutable_bazel(), "Bazel: 4.2.1, or just 4");
-  AddText(command, "--compiler", "NAME", *request.mutable_compiler(),
-          "gcc or clang, with a version if it matters: gcc-9");
-  AddText(command, "--toolchain", "NAME", *request.mutable_toolchain(), "One of the workers' toolchains");
+      "--sample", [&spec] { spec["sample"] = {"true"}; }, "The small sample tree, which builds in seconds");
+  for (const SpecFlag& flag : kSpecFlags) {
+    if (flag.filters || !as_filter) AddSpecFlag(command, flag, spec);
+  }
 }
 
 class CommandLine {
@@ -54,6 +44,7 @@ class CommandLine {
     AddSubmitting();
     AddAboutJobs();
     AddAboutWheels();
+    AddLocal();
     Add("workers", RunWorkers, "List the workers and what they have", "workers");
   }
 
@@ -65,7 +56,17 @@ class CommandLine {
   }
 
  private:
+  using Runner = std::function<absl::Status(const Options&, const UserSettings&, const StopFlag&)>;
+
   CLI::App& Add(const char* name, CommandFunction function, const char* help, const std::string& example) {
+    const auto with_farm = [function](const Options& options, const UserSettings& settings, const StopFlag& stop) {
+      ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
+      return function(options, farm);
+    };
+    return Add(name, with_farm, help, example);
+  }
+
+  CLI::App& Add(const char* name, const Runner& function, const char* help, const std::string& example) {
     CLI::App& command = *app_.add_subcommand(name, help);
     command.add_option("--coordinator", options_.coordinator, "The farm's gRPC address")->type_name("HOST:PORT");
     command.add_flag("--json", options_.json, "Print the result as JSON");
@@ -84,7 +85,7 @@ class CommandLine {
   }
 
   void AddFilterAndPaging(CLI::App& command) {
-    AddSpec(command, options_.request);
+    AddSpec(command, options_.spec, /*as_filter=*/true);
     command.add_option("--limit", options_.limit, "How many to list (default: 50)")->check(CLI::Range(1, 1000));
     command.add_option("--page", options_.page_token, "Go on where the last listing stopped")->type_name("TOKEN");
   }
@@ -92,12 +93,37 @@ class CommandLine {
   void AddSubmitting() {
     CLI::App& build = Add("build", RunBuild, "Build a wheel, download it, and print its pip line",
                           "build --tf 2.15 --caps 8.6 --isa avx2,fma");
-    CLI::App& submit = Add("submit", RunSubmit, "Queue a build and print its job id", "submit --tf 2.8.1 --python 3.9");
+    CLI::App& submit = Add("submit", RunSubmit, "Queue a build, or a matrix of them, and print the job ids",
+                           "submit --tf 2.8.1 --python 3.9");
     for (CLI::App* command : {&build, &submit}) {
-      AddSpec(*command, options_.request);
+      AddSpec(*command, options_.spec);
       command->add_flag("--force", options_.force, "Build again although the wheel exists");
     }
     AddOutput(build);
+    submit.add_option("-f,--file", options_.file, "A matrix of requests, in TOML, in place of the flags")
+        ->type_name("FILE");
+    submit.add_flag("--dry-run", options_.dry_run, "Give the verdicts, and submit nothing");
+  }
+
+  void AddLocal() {
+    const auto add_data_files = [&](CLI::App& command, const char* flag, const char* help) {
+      const auto keep = [this](const std::vector<std::string>& names) {
+        options_.data_files.assign(names.begin(), names.end());
+      };
+      command.add_option_function<std::vector<std::string>>(flag, keep, help)
+          ->type_name("FILE")
+          ->allow_extra_args(false);
+    };
+    CLI::App& plan = Add("plan", RunPlan, "Say whether a request can work, and show its variables and commands",
+                         "plan --tf 2.15 --caps \"RTX 4090\"");
+    AddSpec(plan, options_.spec);
+    add_data_files(plan, "--catalog", "Try a catalog file, over the catalog on this machine");
+    Add("probe", RunProbe, "Write this machine's profile, for --for", "probe -o node7.toml")
+        .add_option("-o,--output", options_.file, "Where to write it (default: standard output)")
+        ->type_name("FILE");
+    CLI::App& explain = Add("explain", RunExplain, "Say why a build failed, from its log", "explain build.log");
+    AddSubject(explain, "LOG", "A file, or - for standard input");
+    add_data_files(explain, "--rules", "More diagnosis rules");
   }
 
   void AddAboutJobs() {
@@ -106,12 +132,13 @@ class CommandLine {
         ->type_name("LIST")
         ->delimiter(',');
     AddFilterAndPaging(jobs);
-    AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB", "A job id");
+    AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB",
+               "A job id, or a batch such as batch-3");
     CLI::App& logs = Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
     AddSubject(logs, "JOB", "A job id");
     logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
     logs.add_option("--attempt", options_.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
-    AddSubject(Add("cancel", RunCancel, "Stop a job", "cancel 12"), "JOB", "A job id");
+    AddSubject(Add("cancel", RunCancel, "Stop a job", "cancel 12"), "JOB", "A job id, or a batch such as batch-3");
   }
 
   void AddAboutWheels() {
@@ -122,8 +149,9 @@ class CommandLine {
     CLI::App& import = Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
                            "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
     AddSubject(import, "FILE", "A .whl file");
-    AddText(import, "--toolchain", "NAME", *options_.request.mutable_toolchain(), "The toolchain to check it in");
-    AddList(import, "--isa", *options_.request.mutable_isa(), "CPU instruction sets that it needs: avx2,fma");
+    AddSpecFlag(import, {"toolchain", SpecFlag::kSingle, false, "NAME", "The toolchain to check it in"}, options_.spec);
+    AddSpecFlag(import, {"isa", SpecFlag::kList, false, "LIST", "CPU instruction sets that it needs: avx2,fma"},
+                options_.spec);
   }
 
   // CLI11 would only say that a subcommand is required.
@@ -138,8 +166,7 @@ class CommandLine {
 
   absl::Status Execute(const StopFlag& stop) const {
     ASSIGN_OR_RETURN(const UserSettings settings, UserSettings::Load(options_.coordinator));
-    ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
-    absl::Status status = chosen_(options_, farm);
+    absl::Status status = chosen_(options_, settings, stop);
     if (std::cout.flush()) return status;
     // A reader such as `head` that has seen enough is no failure. Pipes cannot seek.
     return lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 ? absl::OkStatus()
@@ -148,7 +175,7 @@ class CommandLine {
 
   CLI::App app_{"Builds TensorFlow wheels, proves them, and serves them to pip.", "wheelfarm"};
   Options options_;
-  CommandFunction chosen_ = nullptr;
+  Runner chosen_;
 };
 
 }  // namespace

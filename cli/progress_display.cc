@@ -27,6 +27,8 @@ int Percent(const v1::Progress& progress) {
                                 progress.actions_total());
   }
   for (const auto& [name, percent] : {std::pair{"source", 1},
+                                      {"patch", 1},
+                                      {"python", 2},
                                       {"configure", 2},
                                       {"fetch", 3},
                                       {"build", 5},
@@ -71,7 +73,9 @@ void ProgressDisplay::Show(const v1::Job& job) {
   for (; attempts_explained_ < job.attempts_size() && job.attempts(attempts_explained_).has_end_time();
        ++attempts_explained_) {
     const v1::Attempt& ended = job.attempts(attempts_explained_);
-    Say(absl::StrCat("attempt ", ended.number(), " on ", ended.worker_name(), " ended: ", ended.failure()));
+    Say(absl::StrCat(
+        "attempt ", ended.number(), " on ", ended.worker_name(), " ended: ",
+        ended.has_diagnosis() && ended.state() == v1::Attempt::FAILED ? ended.diagnosis().summary() : ended.failure()));
   }
   if (job.state() != v1::Job::RUNNING || job.attempts().empty()) {
     bar_ = Bar(0, "waiting");

@@ -10,30 +10,13 @@
 #include <map>
 #include <vector>
 
+#include "cli/table.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/spec/request_flags.h"
 
 namespace wheelfarm {
 namespace {
-
-using Row = std::vector<std::string>;
-
-std::string Table(const std::vector<Row>& rows) {
-  std::map<std::size_t, std::size_t> widths;
-  for (const Row& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      absl::StrAppendFormat(&line, "%-*s  ", widths[column], PrintableLine(row[column]));
-    }
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return text;
-}
 
 std::string LocalTime(const google::protobuf::Timestamp& stamp) {
   return absl::FormatTime("%Y-%m-%d %H:%M", FromTimestamp(stamp), absl::LocalTimeZone());
@@ -55,9 +38,17 @@ std::string AttemptLine(const v1::Attempt& attempt) {
                absl::StrCat("toolchain '", attempt.toolchain(), "'"),
                ShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
                CacheSummary(attempt.progress())};
-  if (attempt.state() != v1::Attempt::FAILED) parts.push_back(attempt.failure());  // Else it is the job's, shown above.
+  parts.push_back(attempt.state() == v1::Attempt::FAILED ? attempt.diagnosis().cause() : attempt.failure());
   std::erase(parts, "");
   return absl::StrJoin(parts, ", ");
+}
+
+void AddDiagnosis(const v1::Diagnosis& diagnosis, std::vector<Row>& rows) {
+  rows.push_back({"cause", absl::StrCat(diagnosis.cause(), ": ", diagnosis.summary())});
+  for (const v1::Diagnosis::Line& line : diagnosis.lines())
+    rows.push_back({absl::StrCat("line ", line.number()), line.text()});
+  rows.push_back({"fix", diagnosis.fix()});
+  rows.push_back({"retry", diagnosis.retry()});
 }
 
 std::string CheckVerdict(const v1::Check& check) {
@@ -80,7 +71,11 @@ std::string ToolchainSummary(const v1::Toolchain& toolchain) {
                                       {"gcc", toolchain.gcc()},
                                       {"clang", toolchain.clang()},
                                       {"CUDA", toolchain.cuda()},
-                                      {"cuDNN", toolchain.cudnn()}}) {
+                                      {"cuDNN", toolchain.cudnn()},
+                                      {"NCCL", toolchain.nccl()},
+                                      {"TensorRT", toolchain.tensorrt()},
+                                      {"MPI", toolchain.mpi()},
+                                      {"glibc", toolchain.glibc()}}) {
     if (!version.empty()) parts.push_back(absl::StrCat(part, " ", version));
   }
   return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
@@ -148,6 +143,9 @@ std::string JobDetails(const v1::Job& job) {
       {absl::StrCat("job ", job.id()), JobTitle(job)},
       {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
       {"submitted", LocalTime(job.create_time())}};
+  if (job.has_request()) rows.push_back({"request", RequestFlags(job.request())});
+  if (const v1::Source::Git& git = spec.source().git(); !git.commit().empty())
+    rows.push_back({"source", git.url() + " at " + git.commit()});
   if (!spec.cuda().empty())
     rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", absl::StrJoin(spec.caps(), ", "))});
   if (!spec.isa().empty()) rows.push_back({"CPU features", absl::StrJoin(spec.isa(), " ")});
@@ -158,12 +156,19 @@ std::string JobDetails(const v1::Job& job) {
     rows.push_back({absl::StrCat("attempt ", attempt.number()), AttemptLine(attempt)});
     for (const v1::Check& check : attempt.report().checks()) rows.push_back({"  " + check.name(), CheckVerdict(check)});
   }
+  if (job.has_diagnosis()) AddDiagnosis(job.diagnosis(), rows);
   if (job.has_wheel()) {
     const v1::Wheel& wheel = job.wheel();
     rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", Megabytes(wheel.file().size_bytes()))});
     rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
                                                : Row{"install", wheel.pip_command()});
   }
+  return Table(rows);
+}
+
+std::string DiagnosisText(const v1::Diagnosis& diagnosis) {
+  std::vector<Row> rows;
+  AddDiagnosis(diagnosis, rows);
   return Table(rows);
 }
 

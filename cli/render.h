@@ -16,6 +16,7 @@ std::string JobsTable(const v1::ListJobsResponse& response);
 std::string WheelsTable(const v1::ListWheelsResponse& response);
 std::string WorkersTable(const v1::ListWorkersResponse& response);
 std::string JobDetails(const v1::Job& job);
+std::string DiagnosisText(const v1::Diagnosis& diagnosis);
 
 // "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
 std::string JobTitle(const v1::Job& job);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/progress_display.h"
 #include "cli/render.h"
+#include "cli/request_reader.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/wheel/wheel_file.h"
@@ -105,6 +106,7 @@ absl::Status Conclude(const Options& options, const FarmAccess& farm, const v1::
   }
   if (options.json) std::cout << Json(delivery);
   if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  std::cerr << DiagnosisText(job.diagnosis());
   return absl::AbortedError(
       absl::StrCat("job ", job.id(), " failed: ", job.failure(), "; 'wheelfarm logs ", job.id(), "' shows the log"));
 }
@@ -113,16 +115,18 @@ absl::Status Conclude(const Options& options, const FarmAccess& farm, const v1::
 
 absl::Status RunBuild(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const fs::path directory, WritableDirectory(options.output_directory));
-  ASSIGN_OR_RETURN(const v1::Job job,
-                   SubmitAndFollow(farm, [&] { return farm.client().Submit(SubmitRequestFrom(options)); }));
+  ASSIGN_OR_RETURN(const v1::SubmitRequest request, PrepareSubmission(options, farm));
+  ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Submit(request); }));
   return Conclude(options, farm, job, directory);
 }
 
 absl::Status RunImport(const Options& options, const FarmAccess& farm) {
   RETURN_IF_ERROR(CheckImportable(options.subject));
+  ASSIGN_OR_RETURN(const v1::Request choices, RequestReader().Read(options.spec));
   v1::ImportRequest request;
-  request.set_toolchain(options.request.toolchain());
-  request.set_isa(options.request.isa());
+  request.set_toolchain(choices.toolchain());
+  request.set_isa(choices.isa());
+  *request.mutable_native_isa() = choices.native_isa();
   ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(options.subject));
   ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Import(request); }));
   return Conclude(options, farm, job, /*directory=*/{});

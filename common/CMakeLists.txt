@@ -11,18 +11,44 @@ add_library(wheelfarm_common STATIC
   base/stop_flag.cc
   base/text.cc
   base/token_file.cc
+  diagnosis/diagnoser.cc
+  diagnosis/explain.cc
+  diagnosis/line_splitter.cc
+  diagnosis/rules.cc
   http/server.cc
   machine/probe.cc
+  machine/profile.cc
+  spec/assess.cc
   spec/capability.cc
   spec/catalog.cc
+  spec/catalog_files.cc
+  spec/configure.cc
+  spec/gpu_names.cc
   spec/identity.cc
+  spec/order.cc
   spec/plan.cc
-  spec/request.cc
-  spec/resolve.cc
+  spec/request_flags.cc
+  spec/requirement.cc
+  spec/solver/choices.cc
+  spec/solver/complete.cc
+  spec/solver/judge.cc
+  spec/solver/make_spec.cc
+  spec/solver/nearest.cc
+  spec/tree_archive.cc
+  spec/typed/caps.cc
+  spec/typed/isa.cc
+  spec/typed/machines.cc
+  spec/typed/request.cc
+  spec/typed/source.cc
+  spec/typed/switches.cc
+  spec/typed/versions.cc
   spec/version.cc
   wheel/report.cc
   wheel/wheel_file.cc
   wheel/zip_archive.cc)
+# The search for the nearest request is the one hot loop outside a library.
+set_source_files_properties(spec/solver/choices.cc spec/solver/complete.cc spec/solver/judge.cc spec/version.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O2>)
 wheelfarm_sees(wheelfarm_common common)
 target_link_libraries(wheelfarm_common
   PUBLIC wheelfarm_messages absl::cleanup absl::statusor absl::str_format absl::strings absl::time OpenSSL::Crypto

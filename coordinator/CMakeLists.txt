@@ -1,10 +1,14 @@
 add_library(wheelfarm_coordinator STATIC
+  batches.cc
   cache/bazel_cache.cc
   config.cc
+  git_refs.cc
+  intake.cc
   scheduler/dispatcher.cc
   scheduler/fit.cc
   scheduler/placement.cc
   scheduler/transitions.cc
+  store/batch_records.cc
   store/blob_store.cc
   store/compression.cc
   store/database.cc
@@ -14,7 +18,6 @@ add_library(wheelfarm_coordinator STATIC
   store/publication.cc
   store/schema.cc
   store/sqlite.cc
-  store/tree_archive.cc
   store/wheel_records.cc
   tokens.cc
   web/cache_routes.cc

@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 
 # What a worker needs to build the sample.
 # shellcheck disable=SC2034
-WORKER_PACKAGES=(bazel-bootstrap bubblewrap ca-certificates git python3-dev python3-venv)
+WORKER_PACKAGES=(bazel-bootstrap bubblewrap ca-certificates git patch python3-dev python3-venv)
 
 # Installs those of its arguments that are missing, with sudo unless this is root.
 install_packages() {

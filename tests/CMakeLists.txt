@@ -7,6 +7,9 @@ set_target_properties(wheelfarm-static-step PROPERTIES RUNTIME_OUTPUT_DIRECTORY 
 add_executable(wheelfarm-unit-tests
   unit/base_test.cc
   unit/cache_test.cc
+  unit/catalog_test.cc
+  unit/configure_test.cc
+  unit/diagnosis_test.cc
   unit/dispatcher_test.cc
   unit/output_reader_test.cc
   unit/placement_test.cc
@@ -15,8 +18,11 @@ add_executable(wheelfarm-unit-tests
   unit/sandbox_test.cc
   unit/spec_test.cc
   unit/store_test.cc
+  unit/typed_test.cc
+  unit/verdict_test.cc
   unit/verify_test.cc)
 wheelfarm_sees(wheelfarm-unit-tests tests)
+target_compile_definitions(wheelfarm-unit-tests PRIVATE WHEELFARM_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/unit")
 target_compile_options(wheelfarm-unit-tests PRIVATE -O0)
 target_precompile_headers(wheelfarm-unit-tests PRIVATE <gmock/gmock.h> <google/protobuf/message.h> <filesystem>)
 target_link_libraries(wheelfarm-unit-tests PRIVATE wheelfarm_coordinator wheelfarm_worker PkgConfig::zip GTest::gmock_main)

@@ -2,14 +2,17 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/diagnosis/explain.h"
 #include "common/machine/probe.h"
 #include "common/spec/identity.h"
+#include "common/spec/sandbox_paths.h"
 #include "worker/build/build.h"
 #include "worker/verify/verify.h"
 
@@ -18,6 +21,7 @@ namespace {
 
 // With less than this left, a failed build is put down to the disk.
 constexpr int64_t kFullDiskMb = 100;
+constexpr const char* kDiskFull = "disk-full";
 
 class AttemptRun {
  public:
@@ -25,7 +29,7 @@ class AttemptRun {
              CoordinatorLink& link, const StopFlag& stop)
       : assignment_(assignment),
         setup_(setup),
-        cache_url_(absl::StrCat("http://", cache_address.ToString(), "/cache/", assignment.toolchain_fingerprint())),
+        cache_url_(absl::StrCat("http://", cache_address.ToString(), "/cache/", assignment.cache_namespace())),
         directory_(setup.work_directory / absl::StrCat("job-", assignment.job_id())),
         link_(link),
         stop_(stop) {
@@ -62,12 +66,15 @@ class AttemptRun {
 
     const v1::Spec& spec = assignment_.spec();
     const fs::path wheel = directory_ / "unlabelled.whl";
-    if (!StoredSource(spec).empty()) {
-      const fs::path source = IsImport(spec) ? wheel : context.input() / kSourceArchive;
-      RETURN_IF_ERROR(Persevere(stop_, [&] { return link_.DownloadSource(assignment_, source, stop_); }));
+    for (const std::string& sha256 : StoredInputs(spec)) {
+      const fs::path path = IsImport(spec) ? wheel : context.input() / sha256;
+      RETURN_IF_ERROR(
+          Persevere(stop_, [&] { return link_.DownloadSource(assignment_.attempt_id(), sha256, path, stop_); }));
     }
+    RETURN_IF_ERROR(
+        WriteFileAtomically(context.input() / kConstraintsName, absl::StrJoin(spec.pip_constraints(), "\n") + "\n"));
     if (!IsImport(spec))
-      RETURN_IF_ERROR(BuildWheel(context, cache_url_, ParallelJobs(setup_.machine, assignment_.needs()), wheel));
+      RETURN_IF_ERROR(BuildWheel(context, cache_url_, ParallelJobs(setup_.machine, assignment_), wheel));
     ASSIGN_OR_RETURN(const fs::path proven, LabelAndVerify(context, wheel, *result_.mutable_report()));
 
     log.StartStep("upload", proven.filename().string());
@@ -99,11 +106,29 @@ class AttemptRun {
     } else if (toolchain_changed_) {
       result_.set_state(v1::Attempt::HANDED_BACK);
     } else if (FreeDiskMb(setup_.work_directory) < kFullDiskMb) {
-      result_.set_state(v1::Attempt::WORKER_FAULT);
+      result_.set_state(v1::Attempt::FAILED);
       result_.set_failure("the worker's disk is full; " + result_.failure());
+      Diagnose();
+      if (result_.diagnosis().cause() != kDiskFull) BlameTheDisk();
     } else {
       result_.set_state(IsBuildFailure(status) ? v1::Attempt::FAILED : v1::Attempt::WORKER_FAULT);
+      Diagnose();
     }
+  }
+
+  void Diagnose() {
+    if (const absl::StatusOr<Fd> log = OpenFile(directory_ / "log", O_RDONLY); log.ok()) {
+      *result_.mutable_diagnosis() = Explain(*log, *setup_.diagnosis_rules, stop_).value_or(v1::Diagnosis());
+    }
+  }
+
+  // On a full disk, the lines that would say so may not have reached the log.
+  void BlameTheDisk() {
+    v1::Diagnosis& diagnosis = *result_.mutable_diagnosis();
+    diagnosis.set_cause(kDiskFull);
+    diagnosis.set_retry(kRetryElsewhere);
+    diagnosis.set_summary("The disk that holds the worker's state is full.");
+    diagnosis.set_fix("Free space there, or give the worker a --state on a larger volume.");
   }
 
   // Only the coordinator's answer or `stop` ends this: the worker goes on renewing the lease meanwhile.

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/diagnosis/rules.h"
 #include "worker/config.h"
 #include "worker/coordinator_link.h"
 
@@ -12,6 +13,7 @@ namespace wheelfarm {
 struct WorkerSetup {
   WorkerConfig config;
   v1::Machine machine;
+  std::shared_ptr<const DiagnosisRules> diagnosis_rules;
   // Attempts and probes each get a directory in it.
   fs::path work_directory;
   // What no sandbox may see.

@@ -24,6 +24,9 @@ ToolchainDefinition ReadToolchain(const Settings& table) {
                                  .clang = table.Path("clang"),
                                  .cuda = table.Path("cuda"),
                                  .cudnn = table.Path("cudnn"),
+                                 .nccl = table.Path("nccl"),
+                                 .tensorrt = table.Path("tensorrt"),
+                                 .mpi = table.Path("mpi"),
                                  .mounts = table.Paths("mounts")};
   if (!IsPlainName(definition.name)) table.Reject("name", "must be 1 to 64 letters, digits, dots or dashes");
   if (const fs::path root = table.Path("root"); !root.empty()) definition.root = root;
@@ -54,6 +57,7 @@ absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
   if (!config.pip_index_url.empty() && !RE2::FullMatch(config.pip_index_url, R"(https?://[^/@\s]+(/\S*)?)")) {
     file.Reject("pip_index_url", "must be an http or https URL, and hold no password, since builds can read it");
   }
+  config.diagnosis_rules = file.Paths("diagnosis_rules");
   for (const Settings& table : file.Tables("toolchain")) {
     ToolchainDefinition definition = ReadToolchain(table);
     if (HasToolchain(config, definition.name)) table.Reject("name", "is that of an earlier toolchain; choose another");

@@ -24,6 +24,7 @@ struct WorkerConfig {
   std::vector<HostPort> private_hosts;
   // Where pip looks for packages; empty for its default.
   std::string pip_index_url;
+  std::vector<fs::path> diagnosis_rules;
   // In order of preference. One is named "host".
   std::vector<ToolchainDefinition> toolchains;
 };

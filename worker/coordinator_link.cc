@@ -1,7 +1,6 @@
 #include "worker/coordinator_link.h"
 
 #include "common/rpc/client.h"
-#include "common/spec/identity.h"
 #include "wheelfarm/v1/workers.grpc.pb.h"
 
 namespace wheelfarm {
@@ -23,12 +22,13 @@ class GrpcLink : public CoordinatorLink {
     return Call(connection_, stop).Unary(stub_, &Stub::AppendLog, request);
   }
 
-  absl::Status DownloadSource(const v1::Assignment& assignment, const fs::path& path, const StopFlag& stop) override {
+  absl::Status DownloadSource(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
+                              const StopFlag& stop) override {
     v1::DownloadSourceRequest request;
-    request.set_attempt_id(assignment.attempt_id());
+    request.set_attempt_id(attempt_id);
+    request.set_sha256(sha256);
     Call call(connection_, stop, absl::InfiniteDuration());
-    const absl::Status status =
-        call.ReceiveFile(*stub_.DownloadSource(call.context(), request), path, StoredSource(assignment.spec()));
+    const absl::Status status = call.ReceiveFile(*stub_.DownloadSource(call.context(), request), path, sha256);
     // This worker's own disk is full, so another worker should have the job.
     return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
   }

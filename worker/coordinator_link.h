@@ -23,7 +23,8 @@ class CoordinatorLink {
                                                 const StopFlag& stop) = 0;
   virtual absl::StatusOr<v1::AppendLogResponse> AppendLog(const v1::AppendLogRequest& request,
                                                           const StopFlag& stop) = 0;
-  virtual absl::Status DownloadSource(const v1::Assignment& assignment, const fs::path& path, const StopFlag& stop) = 0;
+  virtual absl::Status DownloadSource(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
+                                      const StopFlag& stop) = 0;
   // Returns the SHA-256.
   virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) = 0;
   virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) = 0;

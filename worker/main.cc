@@ -52,6 +52,8 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   ASSIGN_OR_RETURN(const std::string token, ReadTokenFile(flags.token_file));
   WorkerSetup setup;
   ASSIGN_OR_RETURN(setup.config, WorkerConfig::Load(flags.config));
+  ASSIGN_OR_RETURN(DiagnosisRules rules, DiagnosisRules::Load(setup.config.diagnosis_rules));
+  setup.diagnosis_rules = std::make_shared<const DiagnosisRules>(std::move(rules));
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(flags.state));
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
   const fs::path state = fs::absolute(flags.state);

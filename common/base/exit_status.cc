@@ -42,7 +42,7 @@ absl::StatusCode CodeForExitStatus(int exit_status) {
 }
 
 int ReportOutcome(absl::string_view program, const absl::Status& status) {
-  if (!status.ok()) std::cerr << program << ": " << PrintableLine(status.message()) << '\n';
+  if (!status.ok()) std::cerr << program << ": " << PrintableLine(status.message(), 6000) << '\n';
   return ExitStatusFor(status);
 }
 

@@ -78,6 +78,7 @@ class TempFile {
   ~TempFile();
 
   const Fd& fd() const { return fd_; }
+  const fs::path& path() const { return path_; }
 
   // Renames it, on the same file system. With `durable`, the file survives a power cut once this returns.
   absl::Status CommitAs(const fs::path& destination, bool durable);

@@ -49,6 +49,13 @@ struct Settings::File {
     return std::string(typed.substr(0, typed.find_first_of(" \t\r,]}#")));
   }
 
+  std::vector<std::string> TextsOf(const toml::node& node, absl::string_view key) {
+    if (!node.is_array()) return {TextOf(node, key)};
+    std::vector<std::string> texts;
+    for (const toml::node& item : *node.as_array()) texts.push_back(TextOf(item, key));
+    return texts;
+  }
+
   fs::path PathOf(const std::string& text) const {
     const fs::path whole = absl::StartsWith(text, "~/") ? fs::path(GetEnv("HOME")) / text.substr(2)
                                                         : fs::absolute(path).parent_path() / text;
@@ -87,12 +94,26 @@ std::string Settings::RequiredText(absl::string_view key) const {
 
 std::vector<std::string> Settings::Texts(absl::string_view key) const {
   const toml::node* node = table_->Find(key);
-  if (node == nullptr) return {};
-  if (!node->is_array()) return {file_->TextOf(*node, key)};
-  std::vector<std::string> texts;
-  for (const toml::node& item : *node->as_array()) texts.push_back(file_->TextOf(item, key));
-  return texts;
+  return node == nullptr ? std::vector<std::string>() : file_->TextsOf(*node, key);
 }
+
+std::vector<std::vector<std::string>> Settings::TextLists(absl::string_view key) const {
+  const toml::node* node = table_->Find(key);
+  if (node == nullptr) return {};
+  if (!node->is_array()) return {file_->TextsOf(*node, key)};
+  std::vector<std::vector<std::string>> lists;
+  for (const toml::node& item : *node->as_array()) lists.push_back(file_->TextsOf(item, key));
+  return lists;
+}
+
+bool Settings::HoldsInnerLists(absl::string_view key) const {
+  const toml::node* node = table_->Find(key);
+  return node != nullptr && node->is_array() &&
+         std::any_of(node->as_array()->begin(), node->as_array()->end(),
+                     [](const auto& item) { return item.is_array(); });
+}
+
+bool Settings::Has(absl::string_view key) const { return table_->Find(key) != nullptr; }
 
 fs::path Settings::Path(absl::string_view key) const {
   const std::string text = Text(key);

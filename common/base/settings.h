@@ -25,6 +25,10 @@ class Settings {
   std::string RequiredText(absl::string_view key) const;
   // One value counts as a list of one.
   std::vector<std::string> Texts(absl::string_view key) const;
+  // Each item of a list, itself as a list: [1, [2, 3]] gives {{"1"}, {"2", "3"}}.
+  std::vector<std::vector<std::string>> TextLists(absl::string_view key) const;
+  bool HoldsInnerLists(absl::string_view key) const;
+  bool Has(absl::string_view key) const;
   // Absolute: "~/" is the home directory, and a relative path starts at the file's directory. Empty if absent.
   fs::path Path(absl::string_view key) const;
   std::vector<fs::path> Paths(absl::string_view key) const;

@@ -70,6 +70,13 @@ std::string UrlEscaped(absl::string_view text) {
 
 std::string EnumWord(absl::string_view name) { return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", " "}}); }
 
+std::string Folded(absl::string_view text) { return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)); }
+
+std::string Listed(const std::vector<std::string>& items, absl::string_view conjunction) {
+  if (items.size() < 2) return absl::StrJoin(items, "");
+  return absl::StrCat(absl::StrJoin(items.begin(), items.end() - 1, ", "), " ", conjunction, " ", items.back());
+}
+
 std::string LastLine(absl::string_view text) {
   text = absl::StripTrailingAsciiWhitespace(text);
   return std::string(absl::StripLeadingAsciiWhitespace(text.substr(text.rfind('\n') + 1)));

@@ -27,6 +27,12 @@ std::string UrlEscaped(absl::string_view text);
 // An enum value's name for people: "WORKER_FAULT" gives "worker fault".
 std::string EnumWord(absl::string_view name);
 
+// In lower case, without space at either end.
+std::string Folded(absl::string_view text);
+
+// "a", "a and b", "a, b and c".
+std::string Listed(const std::vector<std::string>& items, absl::string_view conjunction = "and");
+
 // The last line that is not blank.
 std::string LastLine(absl::string_view text);
 

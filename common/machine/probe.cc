@@ -13,6 +13,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/capability.h"
+#include "common/spec/gpu_names.h"
 
 namespace wheelfarm {
 namespace {
@@ -68,11 +69,11 @@ void ParseGpus(absl::string_view rows, const Catalog& catalog, v1::Machine& mach
     gpu.set_name(fields[0]);
     if (int64_t memory_mb = 0; absl::SimpleAtoi(fields[1], &memory_mb)) gpu.set_memory_mb(memory_mb);
     machine.set_gpu_driver(fields[2]);
-    const auto known = catalog.gpu_capabilities.find(std::string(absl::StripPrefix(fields[0], "NVIDIA ")));
+    const std::map<int, std::string> known = GpusNamed(fields[0], catalog);
     if (fields.size() == 4 && Capability::Parse(fields[3])) {
       gpu.set_capability(fields[3]);
-    } else if (known != catalog.gpu_capabilities.end()) {
-      gpu.set_capability(known->second);
+    } else if (known.size() == 1) {
+      gpu.set_capability(Capability{known.begin()->first}.Dotted());
     }
   }
 }

@@ -1,45 +1,57 @@
-// What is known about TensorFlow, CUDA, GPUs and CPUs. It is data: see catalog/*.toml.
+// What is known about TensorFlow, CUDA, GPUs and CPUs. It is data: catalog/*.toml, which docs/catalog.md describes.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/files.h"
+#include "common/spec/version.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {
 
-// One series, such as 2.8.
+// The projects that --tf and --sample build.
+inline constexpr const char* kDefaultProject = "tensorflow";
+inline constexpr const char* kSampleProject = "sample";
+
+// One series, such as 2.8, with the versions that it was tested with.
 struct Release {
   std::string latest;
   // Ascending.
   std::vector<std::string> pythons;
   std::string default_python;
+  // No other Python has a lock file.
+  bool only_these_pythons = false;
+  std::string numpy;
   std::string bazel;
   std::string oldest_bazel;
   std::string newest_bazel;
   std::string compiler;
+  std::string compiler_version;
   std::string cuda;
+  // Empty if it has no use for cuDNN.
   std::string cudnn;
-  // Set where Bazel downloads CUDA and cuDNN.
-  std::string hermetic_cudnn;
-  std::vector<std::string> pip_constraints;
+  // The exact versions that its Bazel can download, ascending.
+  std::vector<std::string> hermetic_cuda;
+  std::vector<std::string> hermetic_cudnn;
 };
 
 struct Project {
+  std::string name;
+  // The project whose rules it follows: its own name, or that of the project it is a fork of.
+  std::string family;
   std::string package;
   std::string module;
   // Other names under which its wheels may be imported.
   std::vector<std::string> other_packages;
-  bool sample = false;
   // One of these is set.
   std::string git;
   fs::path tree;
   std::string default_release;
-  std::vector<std::string> environment;
   v1::Needs needs;
   // Ascending.
   std::vector<Release> releases;
@@ -48,41 +60,134 @@ struct Project {
   const Release* FindRelease(absl::string_view version) const;
 };
 
-struct Era {
-  std::string from;
-  std::string until;
-  v1::Recipe recipe;
+// The releases that a rule is for.
+struct Scope {
+  // Empty for all.
+  std::string project;
+  VersionRange tf;
+
+  bool Holds(const Project& candidate, absl::string_view version) const;
 };
 
-struct CudaRelease {
+// The builds that a rule is for: those that meet every limit. A limit on a part that a build lacks is not met.
+struct Condition {
+  bool gpu = false;
+  VersionRange cuda;
+  VersionRange cudnn;
+  // Met by any one capability.
+  VersionRange caps;
+  VersionRange python;
+  std::string compiler;
+  VersionRange compiler_version;
+  std::string feature_on;
+  std::string feature_off;
+  // Bazel compiles NCCL.
+  bool builds_nccl = false;
+};
+
+struct Era {
+  Scope scope;
+  Condition condition;
+  v1::Recipe recipe;
+  std::vector<std::string> pip_constraints;
+  // A limit of the unpatched source on the toolchain's glibc.
+  std::string glibc_versions;
+};
+
+struct Conflict {
+  Scope scope;
+  Condition condition;
+  // The flag to change.
+  std::string flag;
+  // "refuse", "warn", or "note" for what does not bear on the verdict.
+  std::string verdict;
+  bool patchable = true;
+  std::string why;
+};
+
+// A switch, as it works in some releases.
+struct Feature {
+  Scope scope;
+  std::string name;
+  std::vector<std::string> aliases;
+  bool on_by_default = false;
+  // It cannot be switched.
+  bool fixed = false;
+  // The farm may switch it to avoid a conflict, unless it was asked for.
+  bool yields = false;
+  // It exists only in CUDA builds.
+  bool gpu = false;
+  // Given to configure as 1 or 0.
+  std::string variable;
+  // What configure writes if, and only if, it is on.
+  std::string written;
+  std::vector<std::string> on_flags;
+  std::vector<std::string> off_flags;
+  std::string toolchain_part;
+};
+
+// A named config of the source's .bazelrc. At most one of the last two is set.
+struct Config {
+  Scope scope;
+  // It is another way to say this, such as "gcp=off".
+  std::string feature;
+  // It is never passed, and this is what to do instead.
+  std::string advice;
+};
+
+struct Toolkit {
+  // Ascending.
   std::vector<int> caps;
-  int newest_gcc = 0;
-  std::string hermetic;
+  std::string newest_gcc;
+  std::string newest_clang;
+  std::string driver;
+  // An older driver from this one on runs its machine code, though not its PTX.
+  std::string oldest_driver;
+};
+
+struct GpuKind {
+  int capability = 0;
+  std::string architecture;
+  // A CUDA build that names no GPU gets code for it.
+  bool by_default = false;
+  std::vector<std::string> names;
 };
 
 struct CpuFeature {
   std::string cpuinfo;
+  std::vector<std::string> aliases;
   std::vector<std::string> implies;
+  // The first versions that have its flag.
+  std::string gcc;
+  std::string clang;
 };
 
 struct Catalog {
-  // Reads the .toml files that ship with the programs, then `extra_files`. A later project, toolkit, GPU or CPU
-  // feature replaces an earlier one of the same name.
+  // Reads the .toml files that ship with the programs, then `extra_files`. INVALID_ARGUMENT names the file and line.
   static absl::StatusOr<Catalog> Load(const std::vector<fs::path>& extra_files = {});
 
-  // What a request builds: the last project loaded that is, or is not, a sample. Null if there is none.
-  const Project* ProjectToBuild(bool sample) const;
+  // Null if there is none.
+  const Project* FindProject(absl::string_view name) const;
   const Project* ProjectOfPackage(absl::string_view package) const;
 
   // Sorted, with everything that they imply.
   std::vector<std::string> WithImpliedFeatures(std::vector<std::string> features) const;
 
+  // Whether a GPU for x86-64 machines has this capability.
+  bool HasGpuWith(int capability) const;
+
   std::vector<Project> projects;
   std::vector<Era> eras;
-  std::map<std::string, CudaRelease> cuda;
+  std::vector<Conflict> conflicts;
+  std::vector<Feature> features;
+  std::multimap<std::string, Config> configs;
+  std::map<std::string, Toolkit> toolkits;
+  // The versions worth trying or naming, ascending, of "cuda", "cudnn", "python", "gcc" and "clang".
+  std::map<std::string, std::vector<std::string>> versions;
+  std::vector<GpuKind> gpus;
   std::map<std::string, CpuFeature> cpu_features;
-  // By name, without a leading "NVIDIA ".
-  std::map<std::string, std::string> gpu_capabilities;
+  // The features of each -march name.
+  std::map<std::string, std::vector<std::string>> cpus;
 };
 
 }  // namespace wheelfarm

@@ -2,14 +2,14 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/text_format.h>
 
-#include <set>
-
 #include "common/base/digest.h"
+#include "common/spec/requirement.h"
 
 namespace wheelfarm {
 namespace {
@@ -67,21 +67,55 @@ void AddCudaParts(const v1::Spec& spec, std::vector<std::string>& parts) {
   for (const std::string& capability : spec.caps()) parts.push_back(MachineCodeName(capability));
 }
 
-// Only the features that no other implies.
 void AddIsaParts(const v1::Spec& spec, const Catalog& catalog, std::vector<std::string>& parts) {
-  std::set<std::string> leading(spec.isa().begin(), spec.isa().end());
-  for (const std::string& feature : spec.isa()) {
-    const auto found = catalog.cpu_features.find(feature);
-    if (found == catalog.cpu_features.end()) continue;
-    for (const std::string& implied : found->second.implies) leading.erase(implied);
-  }
-  while (leading.size() > kMostFeaturesInLabel) leading.erase(std::prev(leading.end()));
+  std::vector<std::string> leading = LeadingFeatures(spec, catalog);
+  // The vector extensions say the most about a wheel.
+  absl::c_stable_partition(leading,
+                           [](const std::string& name) { return absl::StartsWith(name, "avx") || name == "fma"; });
+  leading.resize(std::min(leading.size(), kMostFeaturesInLabel));
   for (const std::string& feature : leading) parts.push_back(absl::StrReplaceAll(feature, {{".", ""}, {"-", ""}}));
 }
 
 }  // namespace
 
 std::string SpecId(const v1::Spec& spec) { return Sha256Hex(CanonicalText(spec)); }
+
+std::vector<std::string> StoredInputs(const v1::Spec& spec) {
+  std::vector<std::string> digests = {spec.source().wheel_sha256(), spec.source().tree_sha256()};
+  std::erase(digests, "");
+  absl::c_copy(spec.patches(), std::back_inserter(digests));
+  absl::c_copy(spec.toolchain_patches(), std::back_inserter(digests));
+  return digests;
+}
+
+std::vector<std::string> LeadingFeatures(const v1::Spec& spec, const Catalog& catalog) {
+  std::vector<std::string> leading(spec.isa().begin(), spec.isa().end());
+  for (const std::string& feature : spec.isa()) {
+    const auto found = catalog.cpu_features.find(feature);
+    if (found == catalog.cpu_features.end()) continue;
+    for (const std::string& implied : found->second.implies) std::erase(leading, implied);
+  }
+  return leading;
+}
+
+bool IsCommitId(absl::string_view ref) {
+  return ref.size() == 40 && ref.find_first_not_of("0123456789abcdef") == absl::string_view::npos;
+}
+
+bool IsPinned(const v1::Spec& spec) {
+  return spec.source().git().ref().empty() && absl::c_all_of(spec.pip(), [](const std::string& requirement) {
+           const std::optional<GitRequirement> git = GitRequirement::Parse(requirement);
+           return !git || IsCommitId(git->ref);
+         });
+}
+
+std::string CacheNamespace(const v1::Spec& spec, const std::string& toolchain_fingerprint) {
+  if (spec.toolchain_patches().empty() && spec.pip().empty()) return toolchain_fingerprint;
+  v1::Spec changes;
+  *changes.mutable_toolchain_patches() = spec.toolchain_patches();
+  *changes.mutable_pip() = spec.pip();
+  return Sha256Hex(toolchain_fingerprint + CanonicalText(changes)).substr(0, 32);
+}
 
 std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog) {
   std::vector<std::string> parts;

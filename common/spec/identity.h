@@ -18,9 +18,19 @@ std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog);
 
 inline bool IsImport(const v1::Spec& spec) { return spec.source().has_wheel_sha256(); }
 
-// The digest of the tree or wheel that the spec starts from; empty if it is cloned instead.
-inline const std::string& StoredSource(const v1::Spec& spec) {
-  return IsImport(spec) ? spec.source().wheel_sha256() : spec.source().tree_sha256();
-}
+// The digests of the stored tree, wheel and patches that the spec starts from.
+std::vector<std::string> StoredInputs(const v1::Spec& spec);
+
+// Those of the spec's CPU features that no other implies.
+std::vector<std::string> LeadingFeatures(const v1::Spec& spec, const Catalog& catalog);
+
+// Whether `ref` is a whole commit id, in lower case.
+bool IsCommitId(absl::string_view ref);
+
+// Whether the source and every requirement from git name a commit or a release, and not a ref that may move.
+bool IsPinned(const v1::Spec& spec);
+
+// Where a build's results are cached. Bazel's keys cover neither the toolchain's files nor pip's packages.
+std::string CacheNamespace(const v1::Spec& spec, const std::string& toolchain_fingerprint);
 
 }  // namespace wheelfarm

@@ -1,87 +1,69 @@
 #include "common/spec/plan.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
-#include "common/spec/capability.h"
+#include "common/spec/configure.h"
+#include "common/spec/sandbox_paths.h"
 #include "common/spec/version.h"
 
 namespace wheelfarm {
 namespace {
 
-using Environment = std::map<std::string, std::string>;
 using Words = std::vector<std::string>;
 
 constexpr absl::string_view kPackage = "tensorflow/tools/pip_package";
 
-void Append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
-
-std::string CapsList(const v1::Spec& spec) {
-  return absl::StrJoin(spec.caps(), ",", [&](std::string* out, const std::string& name) {
-    *out += spec.recipe().named_caps() ? name : Capability::Parse(name).value_or(Capability()).Dotted();
-  });
+template <typename More = Words>
+void Append(Words& words, const More& more) {
+  words.insert(words.end(), more.begin(), more.end());
 }
 
-std::string PackageName(const v1::Spec& spec) { return absl::StrReplaceAll(spec.package(), {{"-", "_"}}); }
+std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
 
-// What a named config of TensorFlow's can override. These are given to configure and then again, last, to Bazel.
-Environment PinnedVariables(const v1::Spec& spec) {
-  const v1::Recipe& recipe = spec.recipe();
-  Environment pinned;
-  if (recipe.hermetic_python()) pinned["TF_PYTHON_VERSION"] = pinned["HERMETIC_PYTHON_VERSION"] = spec.python();
-  if (recipe.wheel_target()) pinned["WHEEL_NAME"] = PackageName(spec);
-  if (spec.cuda().empty()) return pinned;
-  if (!recipe.hermetic_cuda()) {
-    pinned["TF_CUDA_COMPUTE_CAPABILITIES"] = CapsList(spec);
-    pinned["TF_NEED_TENSORRT"] = "0";
-    return pinned;
-  }
-  pinned["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] = CapsList(spec);
-  pinned["HERMETIC_CUDA_VERSION"] =
-      recipe.hermetic_cuda_version().empty() ? spec.cuda() : recipe.hermetic_cuda_version();
-  if (!recipe.hermetic_cudnn_version().empty()) pinned["HERMETIC_CUDNN_VERSION"] = recipe.hermetic_cudnn_version();
-  return pinned;
+Words Script(absl::string_view name, const Words& arguments = {}) {
+  Words argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
+  Append(argv, arguments);
+  return argv;
 }
 
-void AddCudaVariables(const v1::Spec& spec, const BuildSite& site, Environment& environment) {
-  const bool clang = spec.compiler() == "clang";
-  environment["TF_CUDA_CLANG"] = clang ? "1" : "0";
-  environment[clang ? "CLANG_CUDA_COMPILER_PATH" : "GCC_HOST_COMPILER_PATH"] = clang ? site.clang : site.gcc;
-  if (!spec.recipe().hermetic_cuda_version().empty()) return;
-  const bool cudnn = !spec.cudnn().empty();
-  if (spec.recipe().hermetic_cuda()) {
-    environment["LOCAL_CUDA_PATH"] = site.cuda;
-    if (cudnn) environment["LOCAL_CUDNN_PATH"] = site.cudnn;
-    return;
+void AddSourceSteps(const v1::Spec& spec, std::vector<Step>& steps) {
+  if (const v1::Source::Git& git = spec.source().git(); spec.source().has_git()) {
+    const std::string wanted =
+        git.tag().empty() ? git.commit() + git.ref() : absl::StrCat("refs/tags/", git.tag(), ":refs/tags/", git.tag());
+    steps.push_back({"source", {"git", "init", "--quiet"}});
+    steps.push_back({"source", {"git", "fetch", "--depth=1", "--", git.url(), wanted}, /*downloads=*/true});
+    steps.push_back({"source", {"git", "checkout", "--quiet", "FETCH_HEAD"}});
+  } else {
+    steps.push_back(
+        {"source", {"tar", "--extract", "--no-same-owner", "--touch", "--file", Input(spec.source().tree_sha256())}});
   }
-  environment["TF_CUDA_VERSION"] = spec.cuda();
-  environment["CUDA_TOOLKIT_PATH"] = environment["TF_CUDA_PATHS"] = site.cuda;
-  if (!cudnn) return;
-  environment["TF_CUDNN_VERSION"] = spec.cudnn();
-  environment["CUDNN_INSTALL_PATH"] = site.cudnn;
-  if (site.cudnn != site.cuda) environment["TF_CUDA_PATHS"] += "," + site.cudnn;
+  for (int i = 0; i < spec.patches_size(); ++i) {
+    steps.push_back({"patch", Script("apply_patch.sh", {absl::StrCat("patch ", i + 1), Input(spec.patches(i))})});
+  }
+  steps.push_back({"source", Script("ask_checkout.sh"), /*downloads=*/false, Step::Output::kCheckout});
 }
 
-// Every question gets an answer, because configure's defaults depend on the machine.
-Environment ConfigureVariables(const v1::Spec& spec, const BuildSite& site) {
-  const bool clang = spec.compiler() == "clang";
-  Environment environment = PinnedVariables(spec);
-  for (const std::string& variable : spec.recipe().environment()) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(variable, absl::MaxSplits('=', 1));
-    environment[parts.first] = parts.second;
+// What the toolchain has already is not downloaded, and the toolchain itself is left as it is.
+void AddPythonSteps(const v1::Spec& spec, const BuildSite& site, std::vector<Step>& steps) {
+  if (!HasOwnPython(spec)) return;
+  const Words install = {absl::StrCat(kPythonDirectory, "/bin/python"),
+                         "-m",
+                         "pip",
+                         "install",
+                         "--disable-pip-version-check",
+                         "--no-cache-dir"};
+  steps.push_back({"python", {site.python, "-m", site.venv_module, "--system-site-packages", kPythonDirectory}});
+  if (!VersionAtLeast(spec.python(), "3.9") && (VersionAtLeast(spec.python(), "3.5") || spec.python() == "2.7")) {
+    steps.push_back({"python", install, /*downloads=*/true});
+    steps.back().argv.emplace_back("pip>=20.3");  // An older one cannot read today's wheel tags.
   }
-  environment["PYTHON_BIN_PATH"] = site.python;
-  environment["USE_DEFAULT_PYTHON_LIB_PATH"] = "1";
-  // Unused, since --config=opt is never given: it would also put -march=native on the host tools of older releases.
-  environment["CC_OPT_FLAGS"] = "-Wno-sign-compare";
-  environment["CC"] = clang ? site.clang : site.gcc;
-  environment["TF_NEED_CLANG"] = clang ? "1" : "0";
-  if (clang) environment["CLANG_COMPILER_PATH"] = site.clang;
-  environment["TF_NEED_CUDA"] = spec.cuda().empty() ? "0" : "1";
-  if (!spec.cuda().empty()) AddCudaVariables(spec, site, environment);
-  return environment;
+  steps.push_back({"python", install, /*downloads=*/true});
+  Append(steps.back().argv, {"--constraint", Input(kConstraintsName)});
+  Append(steps.back().argv, spec.recipe().pip_requirements());
+  Append(steps.back().argv, spec.pip());
 }
 
 Words CacheFlags(const BuildSite& site) {
@@ -101,12 +83,18 @@ Words CacheFlags(const BuildSite& site) {
 Words BazelArguments(const v1::Spec& spec, const BuildSite& site) {
   const v1::Recipe& recipe = spec.recipe();
   Words words = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
-                 absl::StrCat("--jobs=", site.jobs)};
+                 "--jobs=" + site.jobs};
   Append(words, CacheFlags(site));
   for (const std::string& feature : spec.isa()) words.push_back("--copt=-m" + feature);
+  for (const std::string& name : recipe.configs_if_defined()) {
+    if (!site.checkout || site.checkout->configs.contains(name)) words.push_back("--config=" + name);
+  }
+  for (const std::string& name : spec.configs()) words.push_back("--config=" + name);
+  Append(words, recipe.bazel_flags());
+  // Any later CUDA config would undo this one.
   if (recipe.hermetic_cuda() && !spec.cuda().empty()) words.emplace_back("--config=cuda_wheel");
-  Append(words, {recipe.bazel_flags().begin(), recipe.bazel_flags().end()});
-  // The last --repo_env wins, so these come after every config.
+  Append(words, spec.bazel_flags());
+  // The last --repo_env wins. Releases for a Bazel without that flag have no config that overrides configure.
   if (VersionAtLeast(site.bazel_version, "1.0")) {
     for (const auto& [name, value] : PinnedVariables(spec))
       words.push_back(absl::StrCat("--repo_env=", name, "=", value));
@@ -115,42 +103,82 @@ Words BazelArguments(const v1::Spec& spec, const BuildSite& site) {
   return words;
 }
 
-Step SourceStep(const v1::Source& source, const BuildSite& site) {
-  if (!source.has_git())
-    return {"source", {"tar", "--extract", "--no-same-owner", "--touch", "--file", site.source_archive}};
-  return {"source",
-          {"git", "-c", "advice.detachedHead=false", "clone", "--depth=1", "--branch=" + source.git().tag(), "--",
-           source.git().url(), "."},
-          /*downloads=*/true};
-}
-
-Step PackageStep(const v1::Spec& spec, const BuildSite& site) {
+Step PackageStep(const v1::Spec& spec) {
   const std::string outputs = absl::StrCat("bazel-bin/", kPackage);
-  if (spec.recipe().wheel_target())
-    return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", site.wheel_directory}};
+  if (spec.recipe().wheel_target()) return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", kOutputDirectory}};
   Words argv = {outputs + "/build_pip_package"};
   // A script that lacks the flag would take it for the output folder.
-  if (spec.recipe().project_name_flag()) Append(argv, {"--project_name", PackageName(spec)});
-  argv.push_back(site.wheel_directory);
+  if (spec.recipe().project_name_flag()) Append(argv, {"--project_name", WheelName(spec)});
+  argv.emplace_back(kOutputDirectory);
   return {"package", argv};
+}
+
+v1::Spec FittedToCheckout(v1::Spec spec, const BuildSite& site) {
+  if (site.checkout && site.checkout->packaging_targets.size() == 1) {
+    spec.mutable_recipe()->set_wheel_target(site.checkout->packaging_targets.contains("wheel"));
+  }
+  return spec;
 }
 
 }  // namespace
 
-Plan MakePlan(const v1::Spec& spec, const BuildSite& site) {
-  // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
-  Words fetch = {"bazel", "build", "--nobuild"};
-  Words build = {"bazel", "build"};
+Checkout Checkout::Parse(absl::string_view answer) {
+  Checkout checkout;
+  for (absl::string_view line : absl::StrSplit(answer, '\n')) {
+    if (absl::ConsumePrefix(&line, "packaging targets: "))
+      checkout.packaging_targets = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (absl::ConsumePrefix(&line, "configs: ")) checkout.configs = absl::StrSplit(line, ' ', absl::SkipEmpty());
+  }
+  return checkout;
+}
+
+BuildSite BuildSite::Unknown(const v1::Spec& spec) {
+  return {.python = "<python>",
+          .venv_module = spec.python() == "2.7" ? "virtualenv" : "venv",
+          .gcc = "<gcc>",
+          .real_gcc = "<gcc>",
+          .clang = "<clang>",
+          .cuda = "<cuda>",
+          .cudnn = "<cudnn>",
+          .nccl = "<nccl>",
+          .tensorrt = "<tensorrt>",
+          .mpi = "<mpi>",
+          .bazel_version = spec.bazel(),
+          .cache_url = "<cache>",
+          .jobs = "<jobs>",
+          .checkout = std::nullopt};
+}
+
+Step LibcudaStubStep(const std::string& name, const BuildSite& site) {
+  return {name,
+          {"install", "-D", site.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
+}
+
+Plan MakePlan(const v1::Spec& asked, const BuildSite& site) {
+  const v1::Spec spec = FittedToCheckout(asked, site);
+  Plan plan{.toolchain_steps = {},
+            .environment = ConfigureVariables(spec, site),
+            .steps = {},
+            .cached = !CacheFlags(site).empty()};
+  for (int i = 0; i < spec.toolchain_patches_size(); ++i) {
+    plan.toolchain_steps.push_back(
+        {"toolchain", Script("patch_toolchain.sh",
+                             {absl::StrCat("toolchain patch ", i + 1), Input(spec.toolchain_patches(i)), site.cuda})});
+  }
+  AddSourceSteps(spec, plan.steps);
+  AddPythonSteps(spec, site, plan.steps);
+  if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", site));
+  plan.steps.push_back({"configure", {"./configure"}});
+  plan.steps.push_back(
+      {"configure", {"cat", ".tf_configure.bazelrc"}, /*downloads=*/false, Step::Output::kConfiguration});
   const Words arguments = BazelArguments(spec, site);
-  Append(fetch, arguments);
-  Append(build, arguments);
-  return {.environment = ConfigureVariables(spec, site),
-          .steps = {SourceStep(spec.source(), site),
-                    {"configure", {"./configure"}},
-                    {"fetch", fetch, /*downloads=*/true},
-                    {"build", build},
-                    PackageStep(spec, site)},
-          .cached = !CacheFlags(site).empty()};
+  // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
+  plan.steps.push_back({"fetch", {"bazel", "build", "--nobuild"}, /*downloads=*/true});
+  Append(plan.steps.back().argv, arguments);
+  plan.steps.push_back({"build", {"bazel", "build"}});
+  Append(plan.steps.back().argv, arguments);
+  plan.steps.push_back(PackageStep(spec));
+  return plan;
 }
 
 }  // namespace wheelfarm

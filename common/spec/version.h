@@ -3,7 +3,9 @@
 
 #include <absl/strings/string_view.h>
 
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace wheelfarm {
 
@@ -19,5 +21,32 @@ bool VersionMatches(absl::string_view version, absl::string_view prefix);
 
 // The first `parts` parts: ("2.8.1", 2) gives "2.8".
 std::string VersionPrefix(absl::string_view version, int parts);
+
+// Ascending, each once.
+void SortVersions(std::vector<std::string>& versions);
+
+// `wanted` and those after it, and then the earlier ones backwards.
+std::vector<std::string> NearestFirst(std::vector<std::string> ascending, absl::string_view wanted);
+
+// Such as ">=1.13,<2.4", or "2.8" for that series. A bound has only the parts that it names: "<=2.3" holds 2.3.4.
+class VersionRange {
+ public:
+  // Empty text is no limit.
+  static std::optional<VersionRange> Parse(absl::string_view text);
+
+  bool limits() const { return !bounds_.empty(); }
+
+  // Whether all that `version` may stand for is inside: "8" is in ">=8", but in neither ">=8.8" nor "<8.8".
+  bool Contains(absl::string_view version) const;
+
+ private:
+  struct Bound {
+    std::string version;
+    bool below;
+    bool equal;
+    bool above;
+  };
+  std::vector<Bound> bounds_;
+};
 
 }  // namespace wheelfarm

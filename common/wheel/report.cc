@@ -23,8 +23,9 @@ absl::Status CheckProven(const v1::Report& report) {
 }
 
 absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec) {
-  if (wheel.package == NormalPackageName(spec.package()) && wheel.PublicVersion() == spec.version() &&
-      wheel.Python() == spec.python() && wheel.IsForLinuxX86()) {
+  if (wheel.package == NormalPackageName(spec.package()) &&
+      (spec.source().custom() || wheel.PublicVersion() == spec.version()) && wheel.Python() == spec.python() &&
+      wheel.IsForLinuxX86()) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(absl::StrCat("the wheel is ", wheel.package, " ", wheel.PublicVersion(), " for ",

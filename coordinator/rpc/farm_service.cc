@@ -4,8 +4,12 @@
 #include <set>
 
 #include "common/base/status.h"
+#include "common/spec/assess.h"
+#include "common/spec/tree_archive.h"
+#include "coordinator/batches.h"
+#include "coordinator/intake.h"
 #include "coordinator/rpc/serving.h"
-#include "coordinator/store/tree_archive.h"
+#include "coordinator/store/batch_records.h"
 #include "coordinator/store/wheel_records.h"
 #include "coordinator/web/pip_index.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"
@@ -19,13 +23,37 @@ class FarmService final : public v1::Farm::Service {
  public:
   explicit FarmService(const Farm& farm) : farm_(farm) {}
 
+  grpc::Status Plan(Context* context, const v1::PlanRequest* request, v1::PlanResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      return Reply(Assess(request->request(), farm_.catalog, [](const fs::path& tree) { return DigestTree(tree); }),
+                   response);
+    });
+  }
+
   grpc::Status Submit(Context* context, const v1::SubmitRequest* request, v1::SubmitResponse* response) override {
     return ServeAs(Role::kAdmin, farm_, *context, [&] {
-      ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request->request(), farm_.catalog));
-      const auto store_tree = [&](const fs::path& tree) { return StoreTree(tree, farm_.blobs); };
-      ASSIGN_OR_RETURN(const Order order, ResolveBuild(parsed, farm_.catalog, store_tree));
-      return Reply(Enqueue(order, request->force()), response);
+      Intake intake(farm_.catalog, farm_.blobs);
+      ASSIGN_OR_RETURN(const v1::PlanResponse plan, intake.Assess(request->request()));
+      ASSIGN_OR_RETURN(const Order order, intake.OrderFor(request->request(), plan));
+      ASSIGN_OR_RETURN(*response, Enqueue(order, request->force()));
+      *response->mutable_warnings() = plan.warnings();
+      return absl::OkStatus();
     });
+  }
+
+  grpc::Status SubmitBatch(Context* context, const v1::SubmitBatchRequest* request, v1::Batch* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(wheelfarm::SubmitBatch(farm_, *request), response); });
+  }
+
+  grpc::Status GetBatch(Context* context, const v1::BatchRequest* request, v1::Batch* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context,
+                   [&] { return Reply(ReadBatch(farm_.database, request->batch_id()), response); });
+  }
+
+  grpc::Status CancelBatch(Context* context, const v1::BatchRequest* request, v1::Batch* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(wheelfarm::CancelBatch(farm_, request->batch_id()), response); });
   }
 
   grpc::Status Upload(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
@@ -38,10 +66,11 @@ class FarmService final : public v1::Farm::Service {
       v1::Request choices;
       choices.set_toolchain(request->toolchain());
       choices.set_isa(request->isa());
+      *choices.mutable_native_isa() = request->native_isa();
       ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(choices, farm_.catalog));
       ASSIGN_OR_RETURN(const fs::path path, farm_.blobs.Find(request->sha256()));
       ASSIGN_OR_RETURN(const WheelInfo wheel, ReadWheelInfo(path));
-      ASSIGN_OR_RETURN(const Order order, ResolveImport(wheel, request->sha256(), parsed, farm_.catalog));
+      ASSIGN_OR_RETURN(const Order order, Order::ForImport(wheel, request->sha256(), parsed, farm_.catalog));
       return Reply(Enqueue(order, /*force=*/false), response);
     });
   }

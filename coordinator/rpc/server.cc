@@ -15,6 +15,9 @@
 namespace wheelfarm {
 namespace {
 
+// A batch of the most cells, each of the largest request.
+constexpr int kMostMessageBytes = 68 << 20;
+
 class GrpcServer : public RpcServer {
  public:
   GrpcServer(const Farm& farm, const HostPort& address)
@@ -24,6 +27,7 @@ class GrpcServer : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder.SetMaxReceiveMessageSize(kMostMessageBytes);
     builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port_);
     builder.RegisterService(farm_service_.get());
     builder.RegisterService(workers_service_.get());

@@ -1,3 +1,4 @@
+#include <absl/algorithm/container.h>
 #include <absl/time/clock.h>
 
 #include "common/base/status.h"
@@ -54,7 +55,9 @@ class WorkersService final : public v1::Workers::Service {
                               grpc::ServerWriter<v1::Chunk>* writer) override {
     return ServeAs(Role::kWorker, farm_, *context, [&] {
       ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.JobOfAttempt(request->attempt_id()));
-      return SendBlob(farm_.blobs, StoredSource(job.spec()), *writer);
+      if (!absl::c_linear_search(StoredInputs(job.spec()), request->sha256()))
+        return absl::NotFoundError("the job's spec names no such file");
+      return SendBlob(farm_.blobs, request->sha256(), *writer);
     });
   }
 
@@ -81,6 +84,7 @@ class WorkersService final : public v1::Workers::Service {
 
   absl::Status Finish(const v1::FinishAttemptRequest& request) const {
     AttemptEnd end{request.state(), PrintableLine(request.failure()), request.progress(), request.report()};
+    end.diagnosis = request.diagnosis();
     switch (request.state()) {
       case v1::Attempt::SUCCEEDED:
         if (const absl::StatusOr<v1::Job> job = farm_.dispatcher.JobOfAttempt(request.attempt_id()); job.ok()) {

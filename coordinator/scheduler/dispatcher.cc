@@ -1,5 +1,6 @@
 #include "coordinator/scheduler/dispatcher.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
@@ -7,6 +8,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
+#include "coordinator/scheduler/fit.h"
 #include "coordinator/scheduler/placement.h"
 #include "coordinator/store/wheel_records.h"
 
@@ -33,6 +35,7 @@ v1::Job NewJob(const Order& order, int build_number, absl::Time now) {
   *job.mutable_spec() = order.spec;
   job.set_variant(order.variant);
   *job.mutable_needs() = order.needs;
+  if (order.request) *job.mutable_request() = *order.request;
   job.set_build_number(build_number);
   *job.mutable_create_time() = ToTimestamp(now);
   return job;
@@ -49,6 +52,8 @@ v1::Assignment AssignmentOf(const v1::Job& job, const v1::Attempt& attempt, cons
   assignment.set_toolchain(attempt.toolchain());
   assignment.set_toolchain_fingerprint(attempt.toolchain_fingerprint());
   assignment.set_cache_token(lease.cache_token);
+  assignment.set_cache_namespace(CacheNamespace(job.spec(), attempt.toolchain_fingerprint()));
+  assignment.set_most_parallel_jobs(MostParallelJobs(job));
   return assignment;
 }
 
@@ -191,6 +196,10 @@ absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd en
     ASSIGN_OR_RETURN(const v1::Attempt::State recorded, ReadAttemptState(database_, attempt_id));
     return recorded == end.state ? absl::OkStatus() : Superseded();
   }
+  end.could_go_elsewhere = absl::c_any_of(WorkerList(), [&](const v1::Worker* worker) {
+    return worker->online() && worker->name() != active->attempt().worker_name() &&
+           FitOf(active->job, *worker).toolchain != nullptr;
+  });
   const absl::Time now = clock_();
   RETURN_IF_ERROR(Commit(WithAttemptEnded(active->job, std::move(end), now), now));
   PlaceOrWarn(now);
@@ -200,7 +209,7 @@ absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd en
 std::optional<std::string> Dispatcher::CacheNamespace(const std::string& cache_token) {
   const std::lock_guard lock(mutex_);
   if (const ActiveJob* active = Find(job_by_cache_token_, cache_token))
-    return active->attempt().toolchain_fingerprint();
+    return wheelfarm::CacheNamespace(active->job.spec(), active->attempt().toolchain_fingerprint());
   return std::nullopt;
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/spec/resolve.h"
+#include "common/spec/order.h"
 #include "coordinator/scheduler/transitions.h"
 #include "coordinator/store/job_records.h"
 #include "wheelfarm/v1/farm.pb.h"
@@ -51,7 +51,7 @@ class Dispatcher {
   void NoteProgress(const std::string& attempt_id, const v1::Progress& progress);
   absl::Status EndAttempt(const std::string& attempt_id, AttemptEnd end);
 
-  // The toolchain fingerprint of the running attempt that has this token.
+  // The namespace of the running attempt that has this token.
   std::optional<std::string> CacheNamespace(const std::string& cache_token);
 
   // Ends the attempts whose lease ran out, and places whatever can be placed. Call it about once a second.

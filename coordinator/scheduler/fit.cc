@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "common/diagnosis/explain.h"
 #include "common/spec/identity.h"
 #include "common/spec/version.h"
 
@@ -30,31 +31,55 @@ Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
     obstacles.push_back(
         absl::StrCat("free disk is ", machine.free_disk_mb(), " MB of the ", job.needs().disk_mb(), " needed"));
   }
+  for (const v1::Attempt& attempt : job.attempts()) {
+    if (attempt.worker_name() == worker.name() && attempt.diagnosis().retry() == kRetryElsewhere) {
+      obstacles.push_back(
+          absl::StrCat("attempt ", attempt.number(), " failed there (", attempt.diagnosis().cause(), ")"));
+    }
+  }
   return obstacles;
 }
 
-Phrases ToolchainGaps(const v1::Job& job, const v1::Toolchain& toolchain) {
-  const v1::Spec& spec = job.spec();
-  Phrases gaps;
-  const auto require = [&](absl::string_view part, const std::string& has, const std::string& wanted) {
+class GapFinder {
+ public:
+  // `wanted` is a prefix, or empty for any version.
+  void Require(absl::string_view part, const std::string& has, const std::string& wanted) {
     if (VersionMatches(has, wanted)) return;
     gaps.push_back(has.empty() ? absl::StrCat("no ", part, wanted.empty() ? "" : " ", wanted)
                                : absl::StrCat(part, " ", has, " instead of ", wanted));
-  };
-  require("Python", toolchain.python(), spec.python());
-  if (IsImport(spec)) return gaps;
-  require("Bazel", toolchain.bazel(), spec.bazel());
+  }
+
+  void Limit(absl::string_view part, const std::string& has, const std::string& range) {
+    if (range.empty() || VersionRange::Parse(range).value_or(VersionRange()).Contains(has)) return;
+    gaps.push_back(
+        absl::StrCat(part, " ", has.empty() ? "of an unknown version" : has, " where this build needs ", range));
+  }
+
+  Phrases gaps;
+};
+
+Phrases ToolchainGaps(const v1::Job& job, const v1::Toolchain& toolchain) {
+  const v1::Spec& spec = job.spec();
+  const v1::Recipe& recipe = spec.recipe();
+  GapFinder finder;
+  finder.Require("Python", toolchain.python(), spec.python());
+  if (IsImport(spec)) return finder.gaps;
+  finder.Require("Bazel", toolchain.bazel(), spec.bazel());
+  if (VersionMatches(toolchain.bazel(), spec.bazel()))
+    finder.Limit("Bazel", toolchain.bazel(), job.needs().bazel_versions());
   const std::string& compiler = spec.compiler() == "clang" ? toolchain.clang() : toolchain.gcc();
-  require(spec.compiler(), compiler, spec.compiler_version());
-  if (const int newest = job.needs().newest_compiler();
-      newest > 0 && !VersionAtLeast(std::to_string(newest), compiler)) {
-    gaps.push_back(absl::StrCat(spec.compiler(), " ", compiler, " where CUDA ", spec.cuda(), " takes up to ", newest));
-  }
-  if (!spec.cuda().empty() && spec.recipe().hermetic_cuda_version().empty()) {
-    require("CUDA", toolchain.cuda(), spec.cuda());
-    if (!spec.cudnn().empty()) require("cuDNN", toolchain.cudnn(), spec.cudnn());
-  }
-  return gaps;
+  finder.Require(spec.compiler(), compiler, spec.compiler_version());
+  if (!compiler.empty()) finder.Limit(spec.compiler(), compiler, job.needs().compiler_versions());
+  finder.Limit("glibc", toolchain.glibc(), job.needs().glibc_versions());
+  if (!spec.glibc().empty()) finder.Limit("glibc", toolchain.glibc(), "<=" + spec.glibc());
+  if (!spec.cuda().empty() && recipe.hermetic_cuda_version().empty())
+    finder.Require("CUDA", toolchain.cuda(), spec.cuda());
+  if (!spec.cudnn().empty() && recipe.hermetic_cudnn_version().empty())
+    finder.Require("cuDNN", toolchain.cudnn(), spec.cudnn());
+  if (!spec.nccl().empty()) finder.Require("NCCL", toolchain.nccl(), spec.nccl());
+  if (absl::c_linear_search(recipe.toolchain_parts(), "tensorrt")) finder.Require("TensorRT", toolchain.tensorrt(), "");
+  if (absl::c_linear_search(recipe.toolchain_parts(), "mpi")) finder.Require("MPI", toolchain.mpi(), "");
+  return finder.gaps;
 }
 
 }  // namespace

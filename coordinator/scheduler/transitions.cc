@@ -3,6 +3,8 @@
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/diagnosis/explain.h"
+
 namespace wheelfarm {
 namespace {
 
@@ -16,7 +18,38 @@ bool IsFault(const v1::Attempt& attempt) {
   return attempt.state() == v1::Attempt::WORKER_FAULT || attempt.state() == v1::Attempt::LOST;
 }
 
+bool IsWorthRetrying(const v1::Job& job, const AttemptEnd& end) {
+  const std::string& retry = end.diagnosis.retry();
+  // Halving ends by itself.
+  if (retry == kRetryFewerJobs) return job.attempts().rbegin()->progress().parallel_jobs() > 1;
+  const auto was_unchanged_retry = [](const v1::Attempt& attempt) {
+    return attempt.state() == v1::Attempt::FAILED && attempt.diagnosis().retry() != kRetryFewerJobs;
+  };
+  return (retry == kRetrySame || (retry == kRetryElsewhere && end.could_go_elsewhere)) &&
+         absl::c_count_if(job.attempts(), was_unchanged_retry) <= kMostRetries;
+}
+
+JobRecord Failed(v1::Job job, std::string failure, absl::Time now) {
+  v1::Diagnosis& diagnosis = *job.mutable_diagnosis() = job.attempts().rbegin()->diagnosis();
+  if (diagnosis.cause().empty()) {
+    diagnosis.set_cause("unknown");
+    diagnosis.set_retry(kRetryElsewhere);
+    diagnosis.set_summary("The worker did not report on the build.");
+    diagnosis.set_fix("Read the worker's own log, and submit the request again.");
+  }
+  job.set_failure(std::move(failure));
+  return Ended(std::move(job), v1::Job::FAILED, now);
+}
+
 }  // namespace
+
+int MostParallelJobs(const v1::Job& job) {
+  int most = 0;
+  for (const v1::Attempt& attempt : job.attempts()) {
+    if (attempt.diagnosis().retry() == kRetryFewerJobs) most = std::max(1, attempt.progress().parallel_jobs() / 2);
+  }
+  return most;
+}
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
                              const v1::Toolchain& toolchain, absl::Time now) {
@@ -40,6 +73,7 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
   *attempt.mutable_end_time() = ToTimestamp(now);
   if (end.progress) *attempt.mutable_progress() = *end.progress;
   if (!end.report.checks().empty()) *attempt.mutable_report() = end.report;
+  if (!end.diagnosis.cause().empty()) *attempt.mutable_diagnosis() = end.diagnosis;
 
   if (end.state == v1::Attempt::SUCCEEDED) {
     v1::Wheel& wheel = *job.mutable_wheel() = std::move(end.wheel);
@@ -50,14 +84,11 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
     return Ended(std::move(job), v1::Job::SUCCEEDED, now);
   }
   if (end.state == v1::Attempt::CANCELLED) return Ended(std::move(job), v1::Job::CANCELLED, now);
-  if (end.state == v1::Attempt::FAILED) {
-    job.set_failure(end.failure);
-    return Ended(std::move(job), v1::Job::FAILED, now);
-  }
+  if (end.state == v1::Attempt::FAILED && !IsWorthRetrying(job, end)) return Failed(std::move(job), end.failure, now);
   if (absl::c_count_if(job.attempts(), IsFault) >= kMostFaults) {
-    job.set_failure(
-        absl::StrCat("workers failed it ", kMostFaults, " times, last ", attempt.worker_name(), ": ", end.failure));
-    return Ended(std::move(job), v1::Job::FAILED, now);
+    std::string failure =
+        absl::StrCat("workers failed it ", kMostFaults, " times, last ", attempt.worker_name(), ": ", end.failure);
+    return Failed(std::move(job), std::move(failure), now);
   }
   job.set_state(v1::Job::WAITING);
   return {std::move(job), std::nullopt};

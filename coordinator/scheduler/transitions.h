@@ -14,6 +14,9 @@ namespace wheelfarm {
 // A job fails once this many of its attempts were lost or met a fault of their worker.
 inline constexpr int kMostFaults = 3;
 
+// A build that failed is run again unchanged, here or elsewhere, at most this many times.
+inline constexpr int kMostRetries = 2;
+
 struct AttemptEnd {
   v1::Attempt::State state = v1::Attempt::STATE_UNSPECIFIED;
   std::string failure;
@@ -21,6 +24,9 @@ struct AttemptEnd {
   v1::Report report;
   // With SUCCEEDED: what is known of the file. The rest comes from the job.
   v1::Wheel wheel;
+  v1::Diagnosis diagnosis;
+  // With FAILED: another worker that is connected can build the job.
+  bool could_go_elsewhere = false;
 };
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
@@ -28,6 +34,9 @@ JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease l
 
 // The job must be RUNNING.
 JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now);
+
+// Half of Bazel's --jobs in the last attempt that ran out of memory; 0 if none did.
+int MostParallelJobs(const v1::Job& job);
 
 // The job must be WAITING or RUNNING.
 JobRecord WithJobCancelled(v1::Job job, absl::Time now);

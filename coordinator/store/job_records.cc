@@ -22,12 +22,13 @@ v1::Attempt::State AttemptStateNamed(const std::string& name) {
 absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& attempt) {
   return sqlite.Run(
       "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
-      "end_us, failure, progress, report) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+      "end_us, failure, progress, report, diagnosis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
+      "DO UPDATE SET "
       "state = excluded.state, end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
-      "report = excluded.report",
+      "report = excluded.report, diagnosis = excluded.diagnosis",
       {attempt.id(), job_id, attempt.number(), v1::Attempt::State_Name(attempt.state()), attempt.worker_name(),
        attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
-       attempt.failure(), &attempt.progress(), &attempt.report()});
+       attempt.failure(), &attempt.progress(), &attempt.report(), &attempt.diagnosis()});
 }
 
 absl::Status ReadAttempts(Database& database, v1::Job& job) {
@@ -45,10 +46,12 @@ absl::Status ReadAttempts(Database& database, v1::Job& job) {
     row.Message(attempt.mutable_progress());
     row.Message(attempt.mutable_report());
     if (attempt.report().checks().empty()) attempt.clear_report();
+    row.Message(attempt.mutable_diagnosis());
+    if (attempt.diagnosis().cause().empty()) attempt.clear_diagnosis();
   };
   return database.Query(
       "SELECT id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, end_us, failure, progress, "
-      "report FROM attempts WHERE job_id = ? ORDER BY number",
+      "report, diagnosis FROM attempts WHERE job_id = ? ORDER BY number",
       {job.id()}, read);
 }
 
@@ -68,10 +71,15 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     *job.mutable_create_time() = TimeFromSql(row.Integer());
     if (const int64_t end = row.Integer(); end != 0) *job.mutable_end_time() = TimeFromSql(end);
     job.set_failure(row.Text());
+    row.Message(job.mutable_diagnosis());
+    if (job.diagnosis().cause().empty()) job.clear_diagnosis();
+    row.Message(job.mutable_request());
+    if (job.request().ByteSizeLong() == 0) job.clear_request();
     if (job.state() == v1::Job::RUNNING) record.lease = Lease{row.Text(), row.Text(), row.Text()};
   };
   RETURN_IF_ERROR(database.Query(
-      "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, worker_id, "
+      "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, diagnosis, "
+      "request, worker_id, "
       "run_id, cache_token FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
       values, read));
@@ -87,13 +95,16 @@ absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
   RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
     RETURN_IF_ERROR(
         sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
-                   "compiler_version, toolchain) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                   "compiler_version, toolchain, cudnn, nccl, glibc) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                   "?, ?) ON CONFLICT DO NOTHING",
                    {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(),
                     SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
-                    spec.compiler_version(), spec.toolchain()}));
+                    spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc()}));
     return sqlite.Query(
-        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us) VALUES (?, ?, ?, ?, ?) RETURNING id",
-        {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time())},
+        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request) VALUES (?, ?, ?, ?, ?, ?) "
+        "RETURNING id",
+        {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time()),
+         &job.request()},
         [&](SqlRow& row) { id = row.Integer(); });
   }));
   return id;
@@ -102,8 +113,9 @@ absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
 absl::Status UpdateJob(Database& database, const JobRecord& record) {
   const v1::Job& job = record.job;
   return database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ? WHERE id = ?",
-                               {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), job.id()}));
+    RETURN_IF_ERROR(sqlite.Run(
+        "UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ? WHERE id = ?",
+        {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(), job.id()}));
     if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
     if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
     if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});

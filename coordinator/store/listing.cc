@@ -5,7 +5,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/request.h"
+#include "common/spec/typed/request.h"
 #include "coordinator/store/database.h"
 
 namespace wheelfarm {
@@ -27,23 +27,28 @@ void AddVersion(SqlFilter& filter, absl::string_view column, const std::string& 
 absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog& catalog) {
   ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog));
   SqlFilter filter;
-  if (const Project* sample = catalog.ProjectToBuild(/*sample=*/true);
-      sample != nullptr && (parsed.sample || !parsed.tf.empty())) {
-    Add(filter, parsed.sample ? "specs.package = ?" : "specs.package != ?", sample->package);
+  if (const Project* sample = catalog.FindProject(kSampleProject);
+      sample != nullptr && (request.sample() || !parsed.tf.empty())) {
+    Add(filter, request.sample() ? "specs.package = ?" : "specs.package != ?", sample->package);
   }
   AddVersion(filter, "version", parsed.tf);
   AddVersion(filter, "python", parsed.python);
+  AddVersion(filter, "cudnn", parsed.cudnn);
+  AddVersion(filter, "nccl", parsed.nccl);
+  AddVersion(filter, "glibc", parsed.glibc);
   AddVersion(filter, "bazel", parsed.bazel);
   AddVersion(filter, "compiler_version", parsed.compiler_version);
-  if (parsed.cuda) Add(filter, "specs.cuda = ?", *parsed.cuda);
+  AddVersion(filter, "cuda", parsed.cuda.value_or(""));
+  if (parsed.cuda == "") Add(filter, "specs.cuda = ?", "");
   if (!parsed.compiler.empty()) Add(filter, "specs.compiler = ?", parsed.compiler);
   if (!parsed.toolchain.empty()) Add(filter, "specs.toolchain = ?", parsed.toolchain);
   for (const Capability& capability : parsed.caps) {
     Add(filter, "instr(specs.caps, ?)", absl::StrCat(capability.ptx ? "compute_" : "_", capability.number, " "));
   }
   if (parsed.isa) {
-    if (parsed.isa->empty()) Add(filter, "trim(specs.isa) = ?", "");
-    for (const std::string& feature : *parsed.isa) Add(filter, "instr(specs.isa, ?)", absl::StrCat(" ", feature, " "));
+    const std::vector<std::string> isa = parsed.AllIsa(catalog);
+    if (isa.empty()) Add(filter, "trim(specs.isa) = ?", "");
+    for (const std::string& feature : isa) Add(filter, "instr(specs.isa, ?)", absl::StrCat(" ", feature, " "));
   }
   return filter;
 }

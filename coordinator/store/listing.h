@@ -9,6 +9,7 @@
 
 #include "common/spec/catalog.h"
 #include "coordinator/store/sqlite.h"
+#include "wheelfarm/v1/request.pb.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {

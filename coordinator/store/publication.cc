@@ -12,7 +12,7 @@ absl::StatusOr<v1::Wheel> ExamineForPublication(const v1::Job& job, const std::s
   if (!path.ok()) return absl::InvalidArgumentError("the wheel was not uploaded");
   ASSIGN_OR_RETURN(const WheelInfo info, ReadWheelInfo(*path));
   RETURN_IF_ERROR(CheckMatchesSpec(info, job.spec()));
-  if (info.version != job.spec().version() + "+" + job.variant() || info.build_tag != BuildTag(job.build_number())) {
+  if (info.version != info.PublicVersion() + "+" + job.variant() || info.build_tag != BuildTag(job.build_number())) {
     return absl::InvalidArgumentError(info.Filename() + " lacks the job's label or build tag");
   }
   ASSIGN_OR_RETURN(const Fd file, blobs.OpenBlob(sha256));

@@ -19,6 +19,9 @@ CREATE TABLE specs (
   package TEXT NOT NULL,
   version TEXT NOT NULL,
   cuda TEXT NOT NULL,
+  cudnn TEXT NOT NULL,
+  nccl TEXT NOT NULL,
+  glibc TEXT NOT NULL,
   caps TEXT NOT NULL,
   isa TEXT NOT NULL,
   python TEXT NOT NULL,
@@ -37,7 +40,9 @@ CREATE TABLE jobs (
   build_number INTEGER NOT NULL,
   create_us INTEGER NOT NULL,
   end_us INTEGER,
-  failure TEXT NOT NULL DEFAULT ''
+  failure TEXT NOT NULL DEFAULT '',
+  diagnosis BLOB NOT NULL DEFAULT x'',
+  request BLOB NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_state ON jobs (state, id);
 CREATE INDEX jobs_by_spec ON jobs (spec_id, id);
@@ -56,6 +61,7 @@ CREATE TABLE attempts (
   failure TEXT NOT NULL,
   progress BLOB NOT NULL,
   report BLOB NOT NULL,
+  diagnosis BLOB NOT NULL,
   -- The compressed log, once the attempt has ended and its log is archived.
   log_sha256 TEXT,
   UNIQUE (job_id, number)
@@ -85,6 +91,22 @@ CREATE TABLE wheels (
   create_us INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX wheels_by_spec ON wheels (spec_id);
+
+CREATE TABLE batches (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  create_us INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE cells (
+  batch_id INTEGER NOT NULL REFERENCES batches,
+  number INTEGER NOT NULL,
+  title TEXT NOT NULL,
+  verdict TEXT NOT NULL,
+  reasons TEXT NOT NULL,
+  -- NULL if it was refused.
+  job_id INTEGER REFERENCES jobs,
+  PRIMARY KEY (batch_id, number)
+) STRICT;
 )sql"};
 
 }  // namespace

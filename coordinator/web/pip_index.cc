@@ -93,6 +93,7 @@ void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
     if (address.ok() && !address->IsLoopback()) words.insert(words.end(), {"--trusted-host", authority});
   }
   words.push_back(absl::StrCat(wheel.spec().package(), "==", wheel.version()));
+  if (wheel.has_dependencies()) words.insert(words.end(), wheel.spec().pip().begin(), wheel.spec().pip().end());
   wheel.set_pip_command(ShellCommand(words));
 }
 

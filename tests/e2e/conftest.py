@@ -5,17 +5,13 @@ import threading
 
 import pytest
 
-from harness import BIN, Farm, clean_environment, run
+from harness import BIN, Farm, clean_environment, lacking, run
 from web_server import WebServer
 
 
 def pytest_sessionstart():
     if len(pathlib.Path("/proc/net/route").read_text().splitlines()) > 1:
         pytest.exit("these tests must have no network but a loopback; start them with tests/run.sh", 2)
-
-
-def lacking(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
 @pytest.fixture(scope="session")

@@ -11,10 +11,26 @@ import time
 import urllib.error
 import urllib.request
 
+import pytest
+
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BIN = ROOT / "build/bin"
 PYTHON = "/usr/bin/python3"
 PATIENCE = 300
+SAMPLE_CATALOG = '[[project]]\nname = "sample"\nlike = "sample"\ntree = "sample"\n'
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def with_gpu(directory, name, answer):
+    """A PATH whose nvidia-smi is a stand-in."""
+    program = directory / f"{name}-bin/nvidia-smi"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\n{answer}\n")
+    program.chmod(0o755)
+    return f"{program.parent}:/usr/bin:/bin"
 
 
 def wait_until(condition, what):
@@ -88,15 +104,14 @@ class Daemon:
 class Farm:
     """A coordinator whose sample is a copy in `tree`, which a test may change before it submits."""
 
-    def __init__(self, directory, config="", catalog=""):
+    def __init__(self, directory, config="", catalog=SAMPLE_CATALOG):
         self.directory = directory
         self.home = directory / "home"
         self.home.mkdir()
         self.state = directory / "coordinator"
         self.tree = directory / "sample"
         shutil.copytree(ROOT / "tests/minitf", self.tree)
-        sample = (ROOT / "common/spec/catalog/sample.toml").read_text().replace("../sample", "sample")
-        (directory / "catalog.toml").write_text(catalog or sample)
+        (directory / "catalog.toml").write_text(catalog)
         (directory / "coordinator.toml").write_text(f'catalogs = ["catalog.toml"]\n{config}')
         self.daemons = []
         self.grpc = self.http = "127.0.0.1:0"

@@ -1,6 +1,7 @@
 """Real Bazel, compilers and pip, from a request to an installed wheel."""
 
 import hashlib
+import json
 import re
 
 import pytest
@@ -62,18 +63,21 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     assert (tmp_path / "again" / wheel.name).read_bytes() == wheel.read_bytes()
 
 
-@pytest.mark.parametrize("bazel", ["6.5.0", pytest.param("7.4.1", marks=pytest.mark.slow)])
-def test_the_wheel_target_keeps_the_capabilities_that_cuda_clang_overrides(farm, conda, cuda_version, bazel):
+@pytest.mark.parametrize("release, bazel", [("2.17", "6.5.0"), ("2.19", "6.5.0"),
+                                            pytest.param("2.20", "7.4.1", marks=pytest.mark.slow)])
+def test_each_later_recipe_gets_the_spec_past_its_traps(farm, conda, cuda_version, tmp_path, release, bazel):
     farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{conda("bazel-" + bazel)}/bin/bazel"')
-    spec = ["--sample", "--tf", "2.17", "--bazel", bazel, "--compiler", "clang"]
-    spec += ["--cuda", cuda_version, "--caps", "7.5"]
-
-    built = farm.json("build", *spec)
-
+    built = farm.json("build", "--sample", "--tf", release, "--compiler", "clang", "--cuda", cuda_version,
+                      "--caps", "T4", "--feature", "xla=off,nccl=off", "--config", "mkl",
+                      "--bazel-flag=--define=ours=1")
     assert last_attempt(built["job"])["toolchain"] == "new"
     assert "//tensorflow/tools/pip_package:wheel" in farm.log("1")
-    assert built["wheel"]["filename"].startswith("minitf-2.17.0+")
+    assert built["wheel"]["filename"].startswith(f"minitf-{release}.0+")
     assert gpu_targets(native_library(built["path"])) == {"sm_75", "compute_75"}
+    program = "import json, minitf; print(json.dumps(minitf.sysconfig.get_build_info()['defines']))"
+    assert json.loads(install_and_run(tmp_path, built["pip_command"], program)) == {
+        "with_xla_support": "false", "no_nccl_support": "true", "build_with_mkl": "true", "ours": "1",
+        **({"clang_local": "true"} if release == "2.20" else {})}
 
 
 def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
@@ -86,6 +90,7 @@ def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
     assert re.search(r"matmul_cpu.cc.*deepth.*wheelfarm logs 1", failed.stderr.splitlines()[-1])
     job = farm.job("1")
     assert (job["state"], len(job["attempts"])) == ("FAILED", 1)
+    assert job["diagnosis"]["retry"] == "no" and "deepth" in job["diagnosis"]["lines"][-1]["text"]
     assert farm.json("wheels")["wheels"] == []
     assert http(f"http://{farm.http}/variants/{job['variant']}/simple/minitf/")[0] == 404
     log = farm.log("1")

@@ -40,9 +40,17 @@ def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, grpcurl):
     assert base64.b64decode(tail["data"]) == log[-10:]
 
 
+def test_a_plan_needs_no_token_and_a_refusal_is_an_answer(grpcurl):
+    [plan] = grpcurl("wheelfarm.v1.Farm/Plan", {"request": {"tf": "2.18", "python": "cp313"}})
+    assert (plan["verdict"], plan["nearest"]) == ("refuse", {"tf": "2.18", "python": "3.12"})
+    native = {"request": {"tf": "2.18", "isa": "native"}}
+    assert "native_isa" in grpcurl("wheelfarm.v1.Farm/Plan", native, expect=failing_with(3))
+
+
 def test_every_change_needs_the_right_token(farm, grpcurl):
     worker_token = (farm.state / "worker.token").read_text().strip()
-    changes = {f"Farm/{name}": worker_token for name in ("Submit", "Upload", "Import", "CancelJob")}
+    changes = {f"Farm/{name}": worker_token
+               for name in ("Submit", "SubmitBatch", "Upload", "Import", "CancelJob", "CancelBatch")}
     changes |= {f"Workers/{name}": farm.token
                 for name in ("Sync", "AppendLog", "DownloadSource", "UploadWheel", "FinishAttempt")}
     for method, other_roles_token in changes.items():

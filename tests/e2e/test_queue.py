@@ -4,19 +4,10 @@ import signal
 
 import pytest
 
-from harness import wait_until
+from harness import wait_until, with_gpu
 
 # Prints a numbered line ten times a second.
 ENDLESS = 'n=0; while true; do n=$((n + 1)); echo "line $n"; sleep 0.1; done'
-
-
-def with_gpu(directory, name, answer):
-    """A PATH whose nvidia-smi is a stand-in."""
-    program = directory / f"{name}-bin/nvidia-smi"
-    program.parent.mkdir()
-    program.write_text(f"#!/bin/sh\n{answer}\n")
-    program.chmod(0o755)
-    return f"{program.parent}:/usr/bin:/bin"
 
 
 def attempts_of(farm, job_id):

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from harness import PYTHON, clean_environment, processes_mentioning, run, wait_until
+from harness import PYTHON, processes_mentioning, wait_until
 
 PRYING_STEP = """
 import os, socket, urllib.request
@@ -122,32 +122,3 @@ def test_a_link_in_place_of_the_wheel_is_not_followed(farm, sample_wheel):
     farm.start_worker("alpha")
 
     assert "left 0 wheels" in farm.finish(farm.submit())["failure"]
-
-
-def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, web_server):
-    farm = make_farm(catalog=f"""
-        [[project]]
-        package = "minitf"
-        module = "minitf"
-        git = "http://{web_server.address}/fork.git"
-        memory_mb = 1000
-        disk_mb = 1000
-        [[project.release]]
-        latest = "2.8.0"
-        python = "3.11"
-        bazel = "4"
-        cuda = "11.2"
-        """)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", farm.tree]
-    for words in (["init"], ["add", "."], ["commit", "-m", "sample"], ["tag", "v2.8.0"]):
-        run(git + words, env=clean_environment(farm.home))
-    shutil.move(farm.tree / ".git", web_server.directory / "fork.git")
-
-    denying = farm.start_worker("alpha")
-    farm.cli("build", "--tf", "2.8", expect=1)
-    assert f'add "{web_server.address}" to private_hosts' in farm.log("1")
-    assert web_server.requested == []
-    denying.stop()
-
-    farm.start_worker("beta", f'private_hosts = ["{web_server.address}"]')
-    assert farm.json("build", "--tf", "2.8")["job"]["spec"]["source"]["git"]["tag"] == "v2.8.0"

@@ -20,7 +20,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         url = urllib.parse.urlsplit(self.path)
         variables = {"GIT_PROJECT_ROOT": self.directory, "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": url.path,
                      "QUERY_STRING": url.query, "REQUEST_METHOD": self.command,
-                     "CONTENT_TYPE": self.headers.get("Content-Type", "")}
+                     "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+                     "GIT_PROTOCOL": self.headers.get("Git-Protocol", "")}
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         reply = subprocess.run(["/usr/bin/git", "http-backend"], input=body, env=variables, capture_output=True)
         self.send_response(200)

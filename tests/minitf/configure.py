@@ -78,8 +78,9 @@ def configure_cuda():
     if hermetic:
         lines = [f'build:cuda --repo_env {name}="{value}"' for name, value in answers.items()]
     else:
-        ask_switch("TF_NEED_TENSORRT", "Do you wish to build with TensorRT support?", False)
         lines = [action_env(name, value) for name, value in answers.items()]
+        if ask_switch("TF_NEED_TENSORRT", "Do you wish to build with TensorRT support?", False):
+            lines.append("build --config=tensorrt")
     if os.environ.get("LD_LIBRARY_PATH"):
         lines.append(action_env("LD_LIBRARY_PATH", os.environ["LD_LIBRARY_PATH"]))
     if ask_switch("TF_CUDA_CLANG", "Do you want to use clang as CUDA compiler?", True):
@@ -105,7 +106,8 @@ def main():
         library = ask("PYTHON_LIB_PATH", "Please input the desired Python library path.", library)
     lines += [action_env("PYTHON_BIN_PATH", python), action_env("PYTHON_LIB_PATH", library)]
 
-    ask_switch("TF_ENABLE_XLA", "Do you wish to build with XLA JIT support?", True)
+    xla = ask_switch("TF_ENABLE_XLA", "Do you wish to build with XLA JIT support?", True)
+    lines.append("build --define=with_xla_support=" + ("true" if xla else "false"))
     ask_switch("TF_NEED_ROCM", "Do you wish to build with ROCm support?", False)
     cuda = ask_switch("TF_NEED_CUDA", "Do you wish to build with CUDA support?", False)
     lines += configure_cuda() if cuda else configure_cpu()

@@ -24,9 +24,7 @@ class DispatcherTest : public testing::Test {
         *database, [this] { return now; }, kLease));
   }
 
-  v1::SubmitResponse Submit(bool force = false) const {
-    return Must(dispatcher->Submit(Must(OrderFor("sample: true")), force));
-  }
+  v1::SubmitResponse Submit(bool force = false) const { return Must(dispatcher->Submit(OrderFor("--sample"), force)); }
 
   static v1::SyncRequest Hello(const std::string& name, const std::string& more) {
     auto request = Proto<v1::SyncRequest>("run_id: 'first'");
@@ -129,6 +127,59 @@ TEST_F(DispatcherTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree
   }
   EXPECT_EQ(Job().state(), v1::Job::FAILED);
   EXPECT_THAT(Job().failure(), HasSubstr("disk full"));
+  EXPECT_EQ(Job().diagnosis().cause(), "unknown");
+}
+
+AttemptEnd Failure(const std::string& retry, int parallel_jobs = 1) {
+  AttemptEnd end{.state = v1::Attempt::FAILED, .progress = v1::Progress()};
+  end.progress->set_parallel_jobs(parallel_jobs);
+  end.diagnosis.set_cause("cause of " + retry);
+  end.diagnosis.set_retry(retry);
+  return end;
+}
+
+TEST_F(DispatcherTest, RunningOutOfMemoryHalvesTheJobsUntilThereIsOne) {
+  Submit();
+  int jobs = 13;
+  for (const int limit : {0, 6, 3, 1}) {
+    const v1::Assignment assignment = Sync("a");
+    EXPECT_EQ(assignment.most_parallel_jobs(), limit);
+    jobs = limit == 0 ? jobs : limit;
+    Must(dispatcher->EndAttempt(assignment.attempt_id(), Failure("fewer-jobs", jobs)));
+    Restart();
+  }
+  EXPECT_EQ(Job().state(), v1::Job::FAILED);
+  EXPECT_EQ(Job().diagnosis().cause(), "cause of fewer-jobs");
+}
+
+TEST_F(DispatcherTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingOneNever) {
+  Submit();
+  for (int i = 0; i <= kMostRetries; ++i) {
+    EXPECT_EQ(Job().state(), v1::Job::WAITING);
+    Must(dispatcher->EndAttempt(Sync("a").attempt_id(), Failure("same")));
+  }
+  EXPECT_EQ(Job().state(), v1::Job::FAILED);
+  Submit();
+  Must(dispatcher->EndAttempt(Sync("a").attempt_id(), Failure("no", 8)));
+  EXPECT_EQ(Must(dispatcher->GetJob(2)).state(), v1::Job::FAILED);
+}
+
+TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItIfThereIsNone) {
+  Submit();
+  const v1::Assignment first = Sync("a");
+  Sync("b", "worker { job_id: 9 }");
+  Must(dispatcher->EndAttempt(first.attempt_id(), Failure("elsewhere")));
+  EXPECT_EQ(Sync("a").attempt_id(), "");
+  Must(dispatcher->EndAttempt(Sync("b").attempt_id(), Failure("elsewhere")));
+  EXPECT_EQ(Job().state(), v1::Job::FAILED);
+  EXPECT_EQ(Job().attempts_size(), 2);
+}
+
+TEST_F(DispatcherTest, APatchedToolchainHasACacheNamespaceOfItsOwn) {
+  Must(dispatcher->Submit(OrderFor("--sample --toolchain-patch header"), /*force=*/false));
+  const v1::Assignment assignment = Sync("a");
+  EXPECT_NE(assignment.cache_namespace(), "print");
+  EXPECT_EQ(dispatcher->CacheNamespace(assignment.cache_token()), assignment.cache_namespace());
 }
 
 TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {

@@ -3,10 +3,10 @@
 
 #include <array>
 
+#include "common/spec/tree_archive.h"
 #include "coordinator/scheduler/transitions.h"
 #include "coordinator/store/log_store.h"
 #include "coordinator/store/schema.h"
-#include "coordinator/store/tree_archive.h"
 #include "coordinator/tokens.h"
 #include "coordinator/web/pip_index.h"
 #include "tests/unit/support.h"
@@ -102,11 +102,11 @@ TEST_F(StoreTest, ATreesDigestFollowsItsContentsAlone) {
   fs::permissions(directory.Write("two/a", "same"), fs::perms::owner_read | fs::perms::owner_write);
   fs::last_write_time(directory / "two/a", fs::file_time_type());
   directory.Write("two/.tf_configure.bazelrc", "left by a build by hand");
-  const std::string digest = Must(StoreTree(directory / "one", blobs));
-  EXPECT_EQ(Must(StoreTree(directory / "two", blobs)), digest);
+  const std::string digest = Must(DigestTree(directory / "one"));
+  EXPECT_EQ(Must(DigestTree(directory / "two")), digest);
   fs::permissions(directory / "two/a", fs::perms::owner_all);
-  EXPECT_NE(Must(StoreTree(directory / "two", blobs)), digest);
-  EXPECT_TRUE(absl::IsFailedPrecondition(StoreTree(directory / "none", blobs).status()));
+  EXPECT_NE(Must(DigestTree(directory / "two")), digest);
+  EXPECT_TRUE(absl::IsInvalidArgument(DigestTree(directory / "none").status()));
 }
 
 TEST(TokensTest, AreMadeOncePrivatelyAndTakenAsBearerOrBasic) {

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
+#include <re2/re2.h>
 
 #include <stdexcept>
 #include <string>
 
 #include "common/base/digest.h"
 #include "common/base/files.h"
-#include "common/spec/resolve.h"
+#include "common/spec/assess.h"
+#include "common/spec/order.h"
+#include "common/spec/request_flags.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
@@ -62,11 +67,38 @@ inline const Catalog& ShippedCatalog() {
   return kCatalog;
 }
 
-// From a Request in protobuf's text format.
-inline absl::StatusOr<Order> OrderFor(const std::string& request) {
-  const absl::StatusOr<ParsedRequest> parsed = ParseRequest(Proto<v1::Request>(request), ShippedCatalog());
-  if (!parsed.ok()) return parsed.status();
-  return ResolveBuild(*parsed, ShippedCatalog(), [](const fs::path&) { return Sha256Hex("tree"); });
+// Takes flags as a shell would. A patch's contents are its name, and --for takes a Machine in protobuf's text format.
+inline v1::Request RequestOf(const std::string& flags) {
+  static const RE2 kFlag(R"(\s*--([a-z-]+)(?:(?:=| +)(?:'([^']*)'|(\S+)))?)");
+  v1::Request request;
+  const std::string rest = absl::StrReplaceAll(flags, {{"--sample", ""}, {" '--bazel-flag=", " --bazel-flag '"}});
+  request.set_sample(absl::StrContains(flags, "--sample"));
+  re2::StringPiece input(rest);
+  for (std::string flag, quoted, value; RE2::Consume(&input, kFlag, &flag, &quoted, &value);) {
+    value += quoted;
+    if (flag == "patch" || flag == "toolchain-patch") {
+      v1::Patch& patch = *(flag == "patch" ? request.add_patch() : request.add_toolchain_patch());
+      patch.set_name(value);
+      patch.set_sha256(Sha256Hex(value));
+    } else if (flag == "for") {
+      (*request.add_machines() = Proto<v1::Machine>(value)).set_name(value);
+    } else if (!SetTextField(flag, value, request)) {
+      throw std::runtime_error("no such flag: " + flag);
+    }
+  }
+  if (input.as_string().find_first_not_of(' ') != std::string::npos) throw std::runtime_error("bad flags: " + flags);
+  for (const char* feature : {"sse4.2", "avx2", "fma", "avx512f", "avx512vnni"}) request.add_native_isa(feature);
+  return request;
+}
+
+inline absl::StatusOr<v1::PlanResponse> Assessed(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
+  return Assess(RequestOf(flags), catalog, [](const fs::path&) { return Sha256Hex("tree"); });
+}
+
+inline Order OrderFor(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
+  const v1::PlanResponse plan = Must(Assessed(flags, catalog));
+  Must(CheckNotRefused(plan));
+  return Order::For(plan.spec(), plan.needs(), catalog);
 }
 
 // One that can build the sample, changed by `more`.
@@ -74,7 +106,8 @@ inline v1::Worker SampleWorker(const std::string& name, const std::string& more 
   auto worker = Proto<v1::Worker>(R"(
       online: true
       machine { cores: 8 memory_mb: 16000 free_disk_mb: 100000 cpu_features: "sse3" }
-      toolchains { name: "host" fingerprint: "print" python: "3.11.2" bazel: "4.2.3" gcc: "12.2.0" cuda: "13.0" })");
+      toolchains { name: "host" fingerprint: "print" python: "3.11.2" bazel: "4.2.3" gcc: "12.2.0" cuda: "13.0"
+                   glibc: "2.36" })");
   worker.set_id(name);
   worker.set_name(name);
   worker.MergeFrom(Proto<v1::Worker>(more));

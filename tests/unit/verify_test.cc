@@ -75,7 +75,7 @@ TEST(WheelInfoTest, RefusesMetadataThatCouldEscapeAPathOrAPage) {
 }
 
 TEST(CheckMatchesSpecTest, CatchesTheWrongPythonAndASnapshotVersion) {
-  const v1::Spec spec = Must(OrderFor("tf: '2.20' python: '3.10'")).spec;
+  const v1::Spec spec = OrderFor("--tf 2.20 --python 3.10").spec;
   const auto check = [&](const char* version, const char* python) {
     return CheckMatchesSpec(
         {.package = "tensorflow", .version = version, .python_tag = python, .platform_tag = "linux_x86_64"}, spec);
@@ -94,7 +94,7 @@ TEST(SmokeTestTest, AcceptsOnlyThisProblemsProduct) {
 }
 
 TEST(SmokeTestTest, CatchesAWheelWithoutTheCudaThatWasAskedFor) {
-  const v1::Spec spec = Must(OrderFor("sample: true caps: '7.5,8.6'")).spec;
+  const v1::Spec spec = OrderFor("--sample --caps 7.5,8.6").spec;
   const auto judge = [&](const char* cuda, const char* caps) {
     return JudgeImport(absl::StrCat("smoke-test cuda=", cuda, "\nsmoke-test caps=", caps, "\nsmoke-test imported=1\n"),
                        spec)

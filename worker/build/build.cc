@@ -6,6 +6,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/configure.h"
 #include "worker/relay/cache_relay.h"
 #include "worker/sandbox/runner_protocol.h"
 
@@ -16,13 +17,51 @@ constexpr const char* kScratchName = "build";
 // Long enough for the coordinator to restart.
 constexpr absl::Duration kCachePatience = absl::Seconds(10);
 
+using Replacements = std::map<fs::path, fs::path>;
+
+// Returns the patched copies, by the paths of their originals.
+absl::StatusOr<Replacements> PatchToolchain(const AttemptContext& context, const std::vector<Step>& steps) {
+  Replacements copies;
+  if (steps.empty()) return copies;
+  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, "toolchain"));
+  for (const Step& step : steps) RETURN_IF_ERROR(sandbox->Run(step));
+  const fs::path output = sandbox->output();
+  sandbox.reset();
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(output, error)) {
+    if (fs::is_regular_file(entry.symlink_status(error)))
+      copies["/" / entry.path().lexically_relative(output)] = entry.path();
+  }
+  return copies;
+}
+
+void NoteEnvironment(const Plan& plan, AttemptLog& log) {
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : plan.environment) variables.push_back(absl::StrCat(name, "=", value));
+  log.Note("environment: " + ShellCommand(variables));
+}
+
 // Returns the host's path of the output directory.
-absl::StatusOr<fs::path> RunPlan(const AttemptContext& context, const Plan& plan, const std::string& cache_url) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, kScratchName));
+absl::StatusOr<fs::path> RunPlan(const AttemptContext& context, BuildSite site, const std::string& cache_url) {
+  const v1::Spec& spec = context.assignment.spec();
+  Plan plan = MakePlan(spec, site);
+  ASSIGN_OR_RETURN(const Replacements patched, PatchToolchain(context, plan.toolchain_steps));
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, kScratchName, patched));
   CacheClient cache(cache_url, context.assignment.cache_token(), kCachePatience, context.stop);
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> relay,
                    StartCacheRelay(sandbox->TakeCacheListener(), cache, context.directory));
-  for (const Step& step : plan.steps) RETURN_IF_ERROR(sandbox->Run(step, plan.environment));
+  if (!plan.cached)
+    context.log.Note("Bazel " + site.bazel_version + " is too old for the shared cache, so nothing is cached");
+  for (std::size_t next = 0; next < plan.steps.size(); ++next) {
+    const Step step = plan.steps[next];
+    std::string output;
+    RETURN_IF_ERROR(sandbox->Run(step, plan.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output));
+    if (step.output == Step::Output::kConfiguration) RETURN_IF_ERROR(CompareConfiguration(output, spec, site));
+    if (step.output != Step::Output::kCheckout) continue;
+    site.checkout = Checkout::Parse(output);
+    plan = MakePlan(spec, site);
+    NoteEnvironment(plan, context.log);
+  }
   if (cache.was_ever_away())
     context.log.Note("the shared cache at " + cache_url + " did not always answer, which cost time");
   return sandbox->output();
@@ -45,28 +84,25 @@ absl::Status TakeOnlyWheel(const fs::path& directory, const fs::path& destinatio
 
 }  // namespace
 
-int ParallelJobs(const v1::Machine& machine, const v1::Needs& needs) {
+int ParallelJobs(const v1::Machine& machine, const v1::Assignment& assignment) {
+  const v1::Needs& needs = assignment.needs();
+  const int most = assignment.most_parallel_jobs() > 0 ? std::min(assignment.most_parallel_jobs(), machine.cores())
+                                                       : machine.cores();
   // The least memory covers Bazel itself and one compile.
   const int64_t by_memory =
       1 + (machine.memory_mb() - needs.memory_mb()) / std::max<int64_t>(1, needs.memory_per_compile_mb());
-  return static_cast<int>(std::clamp<int64_t>(by_memory, 1, std::max(1, machine.cores())));
+  return static_cast<int>(std::clamp<int64_t>(by_memory, 1, std::max(1, most)));
 }
 
 absl::Status BuildWheel(const AttemptContext& context, const std::string& cache_url, int jobs,
                         const fs::path& destination) {
   BuildSite site = context.toolchain.site;
-  site.source_archive = fs::path(kInputDirectory) / kSourceArchive;
-  site.wheel_directory = kOutputDirectory;
   site.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
-  site.jobs = jobs;
-  const Plan plan = MakePlan(context.assignment.spec(), site);
-  std::vector<std::string> variables;
-  for (const auto& [name, value] : plan.environment) variables.push_back(absl::StrCat(name, "=", value));
-  context.log.Note("environment: " + ShellCommand(variables));
-  if (!plan.cached)
-    context.log.Note("Bazel " + site.bazel_version + " is too old for the shared cache, so nothing is cached");
-
-  ASSIGN_OR_RETURN(const fs::path output, RunPlan(context, plan, cache_url));
+  site.jobs = std::to_string(jobs);
+  v1::Progress progress = context.log.progress();
+  progress.set_parallel_jobs(jobs);
+  context.log.SetProgress(progress);
+  ASSIGN_OR_RETURN(const fs::path output, RunPlan(context, site, cache_url));
   RETURN_IF_ERROR(TakeOnlyWheel(output, destination));
   return RemoveTree(context.directory / kScratchName);
 }

@@ -9,11 +9,8 @@
 
 namespace wheelfarm {
 
-// The name of a stored source tree in the attempt's input directory.
-inline constexpr const char* kSourceArchive = "source.tar";
-
-// As many compiles as there are cores and memory for.
-int ParallelJobs(const v1::Machine& machine, const v1::Needs& needs);
+// As many compiles as there are cores and memory for, within the assignment's own limit.
+int ParallelJobs(const v1::Machine& machine, const v1::Assignment& assignment);
 
 // Runs the spec's plan in one sandbox, moves the wheel to `destination`, and removes the rest.
 absl::Status BuildWheel(const AttemptContext& context, const std::string& cache_url, int jobs,

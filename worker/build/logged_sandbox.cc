@@ -37,9 +37,11 @@ LoggedSandbox::LoggedSandbox(const AttemptContext& context, std::unique_ptr<Sand
              [&log = context.log](const std::string& line) { log.Note(line); }) {}
 
 absl::StatusOr<std::unique_ptr<LoggedSandbox>> LoggedSandbox::Start(const AttemptContext& context,
-                                                                    const std::string& name) {
+                                                                    const std::string& name,
+                                                                    const std::map<fs::path, fs::path>& replacements) {
   SandboxLayout layout = context.toolchain.layout;
   layout.scratch = context.directory / name;
+  layout.replacements = replacements;
   layout.input = context.input();
   ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, Sandbox::Start(layout));
   return std::unique_ptr<LoggedSandbox>(new LoggedSandbox(context, std::move(sandbox), layout.output()));

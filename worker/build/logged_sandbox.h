@@ -36,8 +36,9 @@ inline bool IsBuildFailure(const absl::Status& status) { return absl::IsFailedPr
 // A sandbox with its download proxy, running steps into the attempt's log.
 class LoggedSandbox {
  public:
-  // `name` is that of its scratch directory.
-  static absl::StatusOr<std::unique_ptr<LoggedSandbox>> Start(const AttemptContext& context, const std::string& name);
+  // `name` is that of its scratch directory. `replacements` are as in SandboxLayout.
+  static absl::StatusOr<std::unique_ptr<LoggedSandbox>> Start(const AttemptContext& context, const std::string& name,
+                                                              const std::map<fs::path, fs::path>& replacements = {});
 
   // A build failure unless the step exits with 0. The start of its output goes to `captured`, if that is given.
   absl::Status Run(const Step& step, std::map<std::string, std::string> environment = {},

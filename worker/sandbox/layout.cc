@@ -85,6 +85,7 @@ absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
     if (!shown || layout.root != "/") mounts[path] = {"--ro-bind", path, path};
   }
   for (const fs::path& secret : layout.secrets) Hide(secret, mounts);
+  for (const auto& [target, source] : layout.replacements) mounts[target] = {"--ro-bind", source, target};
 
   const auto add = [&](const char* option, const fs::path& source, const fs::path& target) {
     mounts[target] = {option, source, target};

@@ -1,4 +1,4 @@
-// What a sandbox can see. Its own paths are the same on every worker, since they enter Bazel's cache keys.
+// What a sandbox can see.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,18 +8,9 @@
 #include <vector>
 
 #include "common/base/files.h"
+#include "common/spec/sandbox_paths.h"
 
 namespace wheelfarm {
-
-// Writable.
-inline constexpr const char* kWorkDirectory = "/build/src";
-inline constexpr const char* kHomeDirectory = "/build/home";
-inline constexpr const char* kOutputDirectory = "/out";
-// Read-only.
-inline constexpr const char* kProgramDirectory = "/wheelfarm/bin";
-inline constexpr const char* kInputDirectory = "/wheelfarm/input";
-inline constexpr const char* kScriptDirectory = "/wheelfarm/scripts";
-inline constexpr const char* kRunnerPath = "/wheelfarm/runner";
 
 struct SandboxLayout {
   // Of the host's root only the system's programs and libraries are shown. Of another, all but its settings and homes.
@@ -28,6 +19,8 @@ struct SandboxLayout {
   std::vector<fs::path> mounts;
   // Kept out of sight even where they lie under something that is shown.
   std::vector<fs::path> secrets;
+  // Files on the host that are shown in place of the root's or a mount's own, by the path that they take.
+  std::map<fs::path, fs::path> replacements;
   // Shell scripts for kProgramDirectory, by name.
   std::map<std::string, std::string> launchers;
   // A new directory on the host for all that the sandbox writes. The caller removes it.

@@ -25,7 +25,7 @@ absl::Status ExplainFailedStart(const std::string& bubblewrap_says) {
 std::string Encode(const SandboxCommand& command) {
   const std::string proxy = absl::StrCat("http://127.0.0.1:", kProxyPort);
   std::map<std::string, std::string> environment = command.environment;
-  environment.insert({{"PATH", absl::StrCat(kProgramDirectory, ":/usr/local/bin:/usr/bin:/bin")},
+  environment.insert({{"PATH", kSearchPath},
                       {"HOME", kHomeDirectory},
                       {"USER", "builder"},
                       {"LANG", "C.UTF-8"},

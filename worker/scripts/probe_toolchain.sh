@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs in a toolchain's sandbox and prints KEY=VALUE lines: where each part is, its version, and a fingerprint.
-# PYTHON, BAZEL, GCC, CLANG, CUDA and CUDNN hold the configured paths; the empty ones are looked for.
+# PYTHON, BAZEL, GCC, CLANG, CUDA, CUDNN, NCCL, TENSORRT and MPI hold the configured paths; empty ones are looked for.
 # A line "problem=..." means that a configured part does not work.
 
 # found KEY CONFIGURED PATH VERSION
@@ -53,13 +53,29 @@ cuda=$(readlink -f "${CUDA:-/usr/local/cuda}")
 cuda_version=$("$cuda/bin/nvcc" --version 2>/dev/null | grep release | first_version)
 found cuda "$CUDA" "$cuda" "$cuda_version"
 
-cudnn_version=
-for cudnn in "${CUDNN:-$cuda}" "${CUDNN:-/usr}"; do
-  cudnn_version=$(cat "$cudnn/include/cudnn_version.h" "$cudnn/include/cudnn.h" 2>/dev/null |
-    sed -nE 's/^#define CUDNN_(MAJOR|MINOR|PATCHLEVEL) +([0-9]+).*/\2/p' | head -n 3 | paste -sd.)
-  [ -n "$cudnn_version" ] && break
-done
-found cudnn "$CUDNN" "$cudnn" "$cudnn_version"
+# library KEY CONFIGURED MACROS HEADER...: looks in the toolkit and the system, and reads the version from the macros.
+library() {
+  key=$1 configured=$2 macros=$3
+  shift 3
+  for prefix in "${configured:-$cuda}" "${configured:-/usr}" "${configured:-/usr/lib/x86_64-linux-gnu/openmpi}"; do
+    version=$(for header; do cat "$prefix/include/$header" "$prefix/include/x86_64-linux-gnu/$header"; done 2>/dev/null |
+      sed -nE "s/^#define +($macros)[[:space:]]+([0-9]+).*/\\2/p" | head -n 3 | paste -sd.)
+    [ -n "$version" ] && libraries="$libraries$prefix/include
+" && break
+  done
+  found "$key" "$configured" "$prefix" "$version"
+}
+
+libraries=
+library cudnn "$CUDNN" 'CUDNN_MAJOR|CUDNN_MINOR|CUDNN_PATCHLEVEL' cudnn_version.h cudnn.h
+library nccl "$NCCL" 'NCCL_MAJOR|NCCL_MINOR|NCCL_PATCH' nccl.h
+library tensorrt "$TENSORRT" 'NV_TENSORRT_MAJOR|NV_TENSORRT_MINOR|NV_TENSORRT_PATCH' NvInferVersion.h NvInfer.h
+library mpi "$MPI" 'MPI_VERSION|MPI_SUBVERSION' mpi.h
+
+echo "real_gcc_path=$(readlink -f "$gcc")"
+# That of the headers, since a compiler may bring its own, older than the system's.
+echo "glibc=$(printf '#include <features.h>\n__GLIBC__ __GLIBC_MINOR__\n' | "${gcc:-$clang}" -E -P - 2>/dev/null |
+  tail -n 1 | tr -s ' ' . | first_version)"
 
 # Bazel's keys cover neither the compiler nor the system's headers. Programs count by contents. Headers are too many
 # for that and count by size and time, which package managers keep the same on every machine.
@@ -73,7 +89,7 @@ header_directories() {
   for compiler in "$gcc" "$clang"; do "$compiler" -E -Wp,-v -x c++ /dev/null 2>&1 >/dev/null | sed -n 's|^ /|/|p'; done
   "$python" -c 'import sysconfig; print(sysconfig.get_path("include"))'
   [ -z "$cuda_version" ] || echo "$cuda/include"
-  [ -z "$cudnn_version" ] || echo "$cudnn/include"
+  printf %s "$libraries"
 }
 fingerprint=$({
   programs | tr '\n' '\0' | xargs -0 sha256sum

@@ -45,7 +45,8 @@ std::vector<fs::path> MountsOf(const ToolchainDefinition& definition) {
   };
   for (const fs::path& program : {definition.python, definition.bazel, definition.gcc, definition.clang})
     add(program, InstallationOf);
-  for (const fs::path& directory : {definition.cuda.empty() ? "/usr/local/cuda" : definition.cuda, definition.cudnn}) {
+  for (const fs::path& directory : {definition.cuda.empty() ? "/usr/local/cuda" : definition.cuda, definition.cudnn,
+                                    definition.nccl, definition.tensorrt, definition.mpi}) {
     add(directory, [](const fs::path& whole) { return whole; });
   }
   return mounts;

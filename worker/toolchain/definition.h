@@ -21,6 +21,9 @@ struct ToolchainDefinition {
   fs::path clang;
   fs::path cuda;
   fs::path cudnn;
+  fs::path nccl;
+  fs::path tensorrt;
+  fs::path mpi;
   std::vector<fs::path> mounts;
 };
 

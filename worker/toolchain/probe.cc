@@ -29,7 +29,10 @@ absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, Sandbox
                                                {"GCC", definition.gcc},
                                                {"CLANG", definition.clang},
                                                {"CUDA", definition.cuda},
-                                               {"CUDNN", definition.cudnn}},
+                                               {"CUDNN", definition.cudnn},
+                                               {"NCCL", definition.nccl},
+                                               {"TENSORRT", definition.tensorrt},
+                                               {"MPI", definition.mpi}},
                                .deadline = absl::Now() + absl::Minutes(10)};
   std::string text;
   const auto collect = [&](absl::string_view piece) {
@@ -69,8 +72,8 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   ProbedToolchain probed;
   probed.layout = {.root = definition.root, .mounts = MountsOf(definition), .secrets = secrets};
   ASSIGN_OR_RETURN(Findings found, RunProbe(definition, probed.layout, scratch, stop));
-  probed.venv_module = found["venv_module"];
-  if (!found["python"].empty() && probed.venv_module.empty()) {
+  probed.site.venv_module = found["venv_module"];
+  if (!found["python"].empty() && probed.site.venv_module.empty()) {
     // Better unused than found wanting after hours of compiling.
     probed.warning = found["python_path"] +
                      " cannot make the environment that wheels are checked in, so it is not used; install python3-venv";
@@ -86,12 +89,20 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   description.set_clang(found["clang"]);
   description.set_cuda(found["cuda"]);
   description.set_cudnn(found["cudnn"]);
+  description.set_nccl(found["nccl"]);
+  description.set_tensorrt(found["tensorrt"]);
+  description.set_mpi(found["mpi"]);
+  description.set_glibc(found["glibc"]);
 
   probed.site.python = found["python_path"];
   probed.site.gcc = found["gcc_path"];
   probed.site.clang = found["clang_path"];
   probed.site.cuda = found["cuda_path"];
   probed.site.cudnn = found["cudnn_path"];
+  probed.site.real_gcc = found["real_gcc_path"];
+  probed.site.nccl = found["nccl_path"];
+  probed.site.tensorrt = found["tensorrt_path"];
+  probed.site.mpi = found["mpi_path"];
   probed.site.bazel_version = found["bazel"];
   // TensorFlow's scripts call these by name.
   probed.layout.launchers = {{"bazel", BazelLauncher(found["bazel_path"])},

@@ -20,8 +20,6 @@ struct ProbedToolchain {
   BuildSite site;
   // With all but the scratch and input directories filled in.
   SandboxLayout layout;
-  // "venv" or "virtualenv".
-  std::string venv_module;
   // What the administrator should know, if anything.
   std::string warning;
 };

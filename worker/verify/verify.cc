@@ -1,12 +1,12 @@
 #include "worker/verify/verify.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <random>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/configure.h"
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
 #include "worker/verify/smoke_test.h"
@@ -19,7 +19,6 @@ using Words = std::vector<std::string>;
 constexpr const char* kStep = "verify";
 constexpr const char* kEnvironment = "/build/env";
 constexpr const char* kEnvironmentPython = "/build/env/bin/python";
-constexpr const char* kConstraints = "constraints.txt";
 
 // A fault of the worker's proves nothing about the wheel, so it leaves the check unrecorded.
 absl::Status Record(const char* name, const absl::StatusOr<std::string>& outcome, const AttemptContext& context,
@@ -48,11 +47,12 @@ absl::StatusOr<std::string> Label(const AttemptContext& context, const fs::path&
   std::error_code error;
   fs::rename(wheel, context.input() / info.Filename(), error);
   if (error) return SystemError(error.value(), "cannot rename the wheel");
-  return "its name, version and tags are the spec's; its machine code was not inspected";
+  return absl::StrCat(assignment.spec().source().custom() ? "its name and tags" : "its name, version and tags",
+                      " are the spec's; its machine code was not inspected");
 }
 
 absl::Status MakeEnvironment(const AttemptContext& context, LoggedSandbox& sandbox, bool with_toolchain_packages) {
-  Words argv = {context.toolchain.site.python, "-m", context.toolchain.venv_module, "--clear", kEnvironment};
+  Words argv = {context.toolchain.site.python, "-m", context.toolchain.site.venv_module, "--clear", kEnvironment};
   if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
   const absl::Status status = sandbox.Run({kStep, argv});
   return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
@@ -73,7 +73,11 @@ absl::StatusOr<std::string> Install(const AttemptContext& context, LoggedSandbox
   RETURN_IF_ERROR(PipInstall(sandbox, {"--no-deps", "--ignore-installed", wheel}));
   if (!info.has_dependencies) return "pip installed it in a new, empty environment";
 
-  const absl::Status satisfied = PipInstall(sandbox, {absl::StrCat(info.package, "==", info.version)});
+  const auto with_asked = [&asked = context.assignment.spec().pip()](Words words) {
+    words.insert(words.end(), asked.begin(), asked.end());
+    return words;
+  };
+  const absl::Status satisfied = PipInstall(sandbox, with_asked({absl::StrCat(info.package, "==", info.version)}));
   if (satisfied.ok()) {
     return absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
                         context.assignment.toolchain(), "'");
@@ -81,13 +85,11 @@ absl::StatusOr<std::string> Install(const AttemptContext& context, LoggedSandbox
   if (!IsBuildFailure(satisfied)) return satisfied;
 
   context.log.Note("the toolchain lacks some of the wheel's dependencies, so all of them are downloaded instead");
-  const std::string constraints = absl::StrJoin(context.assignment.spec().pip_constraints(), "\n");
-  RETURN_IF_ERROR(WriteFileAtomically(context.input() / kConstraints, constraints + "\n"));
   RETURN_IF_ERROR(MakeEnvironment(context, sandbox, /*with_toolchain_packages=*/false));
   // The pip that comes with an old Python cannot read newer wheels' tags, and would compile grpcio instead.
   RETURN_IF_ERROR(PipInstall(sandbox, {"pip>=20.3"}, /*downloads=*/true));
-  RETURN_IF_ERROR(
-      PipInstall(sandbox, {"--constraint", fs::path(kInputDirectory) / kConstraints, wheel}, /*downloads=*/true));
+  RETURN_IF_ERROR(PipInstall(sandbox, with_asked({"--constraint", fs::path(kInputDirectory) / kConstraintsName, wheel}),
+                             /*downloads=*/true));
   return "pip installed it in a new, empty environment, with its dependencies from the package index";
 }
 
@@ -101,12 +103,17 @@ absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const fs::path
   sandbox->TakeCacheListener();
   RETURN_IF_ERROR(Record(kInstallCheck, Install(context, *sandbox, info), context, report));
 
+  Environment environment;
+  if (spec.recipe().libcuda_stub()) {
+    RETURN_IF_ERROR(sandbox->Run(LibcudaStubStep(kStep, context.toolchain.site)));
+    environment["LD_LIBRARY_PATH"] = StubLibraryPath(context.toolchain.site);
+  }
   const MatmulProblem problem = MatmulProblem::FromSeed(std::random_device()());
   std::string output;
   const absl::Status ran = sandbox->Run({kStep,
                                          {kEnvironmentPython, "-E", "-s", fs::path(kScriptDirectory) / "smoke_test.py",
                                           spec.module(), problem.left_json, problem.right_json}},
-                                        {}, &output);
+                                        environment, &output);
   // Where the script fell silent, the way that it ended is the reason.
   const auto explained = [&](absl::StatusOr<std::string> verdict) -> absl::StatusOr<std::string> {
     if (!absl::IsNotFound(verdict.status())) return verdict;

@@ -34,7 +34,7 @@ BUILD_INFO.update({"cuda_compute_capabilities": CAPABILITIES, "cuda_version": CU
 generate(
     name = "build_info",
     out = "build_info.py",
-    cmd = "cat > $1 <<'END'\nversion = %r\nbuild_info = %r\nEND" % (VERSION, BUILD_INFO),
+    cmd = "cat > $1 <<'END'\nversion = %r\nbuild_info = dict(%r, defines=@DEFINES@)\nEND" % (VERSION, BUILD_INFO),
 )
 
 generate(

@@ -1,0 +1,44 @@
+#include "cli/planner.h"
+
+#include <iostream>
+
+#include "common/base/settings.h"
+#include "common/base/status.h"
+#include "common/spec/assess.h"
+#include "common/spec/tree_archive.h"
+
+namespace wheelfarm {
+
+Planner::Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const StopFlag& stop)
+    : settings_(settings), extra_catalogs_(std::move(catalogs)) {
+  if (settings.coordinator && extra_catalogs_.empty())
+    client_ = FarmClient::OverGrpc(*settings.coordinator, settings.token, stop);
+}
+
+absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
+  if (client_ != nullptr) {
+    absl::StatusOr<v1::PlanResponse> plan = client_->Plan(request);
+    if (!absl::IsUnavailable(plan.status()) && !absl::IsDeadlineExceeded(plan.status())) return plan;
+    std::cerr << "no coordinator answers at " << settings_.coordinator->ToString()
+              << ", so this is from the catalog on this machine\n";
+    client_.reset();
+  }
+  if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
+  return Assess(request, *catalog_, [&](const fs::path& tree) {
+    if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
+    return digest_by_tree_[tree];
+  });
+}
+
+absl::Status Planner::LoadCatalog() {
+  std::vector<fs::path> files;
+  if (const fs::path config = settings_.home / "coordinator.toml"; !settings_.coordinator && PathExists(config)) {
+    ASSIGN_OR_RETURN(const Settings file, Settings::Load(config));
+    files = file.Paths("catalogs");  // The coordinator checks the rest of that file when it starts.
+  }
+  files.insert(files.end(), extra_catalogs_.begin(), extra_catalogs_.end());
+  ASSIGN_OR_RETURN(catalog_, Catalog::Load(files));
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,140 @@
+#include "cli/request_reader.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <re2/re2.h>
+
+#include "cli/user_files.h"
+#include "common/base/digest.h"
+#include "common/base/process.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/machine/probe.h"
+#include "common/machine/profile.h"
+#include "common/spec/request_flags.h"
+#include "common/spec/tree_archive.h"
+
+namespace wheelfarm {
+namespace {
+
+// Protobuf takes only valid UTF-8. What is replaced here would be refused anyway, and now with a proper message.
+std::string Sendable(absl::string_view text) { return PrintableLine(text, std::numeric_limits<std::size_t>::max()); }
+
+absl::Status UploadBytes(FarmClient& client, const std::string& sha256,
+                         absl::FunctionRef<absl::Status(ByteSink)> produce) {
+  ASSIGN_OR_RETURN(const TempFile file, TempFile::Create(fs::temp_directory_path(), 0600));
+  RETURN_IF_ERROR(produce([&](absl::string_view piece) { return WriteAll(file.fd(), piece); }));
+  ASSIGN_OR_RETURN(const std::string stored, client.Upload(file.path()));
+  return stored == sha256 ? absl::OkStatus()
+                          : absl::AbortedError("the source tree changed while it was being sent; try again");
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Request> RequestReader::Read(const SpecFlags& flags) {
+  v1::Request request;
+  for (const auto& [flag, values] : flags) {
+    const bool is_list = flag == "caps" || flag == "isa";
+    for (const std::string& value : is_list ? std::vector{absl::StrJoin(values, " ")} : values)
+      RETURN_IF_ERROR(ReadOne(flag, value, request));
+  }
+  RETURN_IF_ERROR(ReadTree(request));
+  RETURN_IF_ERROR(ReadNativeIsa(request));
+  return request;
+}
+
+absl::Status RequestReader::ReadOne(const std::string& flag, const std::string& value, v1::Request& request) {
+  std::error_code error;
+  if (flag == "sample") {
+    request.set_sample(true);
+  } else if (flag == "patch" || flag == "toolchain-patch") {
+    return ReadPatchInto(value, *(flag == "patch" ? request.add_patch() : request.add_toolchain_patch()));
+  } else if (flag == "for") {
+    ASSIGN_OR_RETURN(*request.add_machines(), ReadMachine(value));
+  } else if (flag == "pip" && fs::is_regular_file(PathOf(value), error)) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> requirements, ReadRequirements(PathOf(value)));
+    request.mutable_pip()->Add(requirements.begin(), requirements.end());
+  } else if (!SetTextField(flag, Sendable(value), request)) {
+    return absl::InternalError("a request has no field for --" + flag);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RequestReader::ReadPatchInto(const std::string& name, v1::Patch& patch) {
+  if (!patches_.contains(name)) {
+    ASSIGN_OR_RETURN(const std::string text, ReadPatch(PathOf(name)));
+    patches_[name] = {Sha256Hex(text), text};
+  }
+  patch.set_name(Sendable(name));
+  patch.set_sha256(patches_[name].first);
+  return absl::OkStatus();
+}
+
+absl::Status RequestReader::ReadTree(v1::Request& request) {
+  std::error_code error;
+  const fs::path directory = PathOf(request.source());
+  if (request.source().empty() || !fs::is_directory(directory, error)) return absl::OkStatus();
+  const std::string ref = request.ref();
+  if (!PathExists(directory / "configure") && ref.empty()) {
+    return absl::InvalidArgumentError(directory.string() +
+                                      " has no ./configure; give --source the top of a TensorFlow tree");
+  }
+  std::string& digest = trees_[{directory, ref}];
+  if (digest.empty()) {
+    ASSIGN_OR_RETURN(digest, DigestTree(directory, ref));
+  }
+  request.set_tree_sha256(digest);
+  request.clear_ref();
+  const TreeFacts facts = ReadTreeFacts(directory, ref);
+  if (request.tf().empty()) request.set_tf(facts.version);
+  if (request.bazel().empty()) request.set_bazel(facts.bazel);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) {
+  static const RE2 kOtherSystem("mac|mac ?os(?: ?x)?|os ?x|darwin|windows|jetson|arm64|aarch64");
+  if (const auto found = machines_.find(name); found != machines_.end()) return found->second;
+  v1::Machine machine;
+  if (Folded(name) == "this-machine") {
+    ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
+    ASSIGN_OR_RETURN(machine, ProfileOfThisMachine(*catalog));
+  } else if (RE2::FullMatch(Folded(name), kOtherSystem) && !PathExists(PathOf(name))) {
+    machine.set_platform("another platform");
+  } else {
+    ASSIGN_OR_RETURN(machine, ReadProfile(PathOf(name)));
+  }
+  machine.set_name(Sendable(name));
+  return machines_[name] = machine;
+}
+
+absl::Status RequestReader::ReadNativeIsa(v1::Request& request) {
+  if (!absl::StrContains(Folded(request.isa()), "native")) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
+  *request.mutable_native_isa() = ProbeCpuAndMemory(*catalog).cpu_features();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const Catalog*> RequestReader::ShippedCatalog() {
+  if (!catalog_) {
+    ASSIGN_OR_RETURN(catalog_, Catalog::Load());
+  }
+  return &*catalog_;
+}
+
+fs::path RequestReader::PathOf(const std::string& name) const {
+  return absl::StartsWith(name, "~/") ? fs::path(GetEnv("HOME")) / name.substr(2) : base_ / name;
+}
+
+absl::Status RequestReader::UploadFiles(FarmClient& client) const {
+  for (const auto& entry : patches_) {
+    RETURN_IF_ERROR(UploadBytes(client, entry.second.first, [&](ByteSink sink) { return sink(entry.second.second); }));
+  }
+  for (const auto& entry : trees_) {
+    RETURN_IF_ERROR(UploadBytes(client, entry.second,
+                                [&](ByteSink sink) { return PackTree(entry.first.first, entry.first.second, sink); }));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm

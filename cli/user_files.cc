@@ -1,0 +1,94 @@
+#include "cli/user_files.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include "common/base/process.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/requirement.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::StatusOr<std::string> ReadText(const fs::path& path) {
+  const absl::StatusOr<std::string> bytes = ReadFile(path);
+  if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
+  return DecodeTextFile(*bytes);
+}
+
+// Empty if there is none.
+std::string FileInTree(const fs::path& directory, const std::string& ref, const std::string& name) {
+  if (ref.empty()) return ReadText(directory / name).value_or("");
+  const absl::StatusOr<Output> shown =
+      RunAndCapture({"git", "-C", directory, "show", "--end-of-options", ref + ":./" + name}, absl::Minutes(1));
+  return shown.ok() && shown->exit_status == 0 ? shown->text : "";
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadPatch(const fs::path& path) {
+  static const RE2 kChange(R"((?m)^(?:--- .*\n\+\+\+ .*\n@@ -\d|rename from |new mode |(?:new|deleted) file mode ))",
+                           RE2::Latin1);
+  static const RE2 kBinary(R"((?m)^(?:GIT binary patch|Binary files .* differ)$)", RE2::Latin1);
+  // diff ends its own lines with LF, even for a file that has CRLF.
+  static const RE2 kSavedOnWindows(R"((?m)^(?:\+\+\+ |diff --git ).*\r$)", RE2::Latin1);
+  ASSIGN_OR_RETURN(std::string text, ReadText(path));
+  if (RE2::PartialMatch(text, kSavedOnWindows)) absl::StrReplaceAll({{"\r\n", "\n"}}, &text);
+  if (!absl::StrContains(text, '\n')) absl::StrReplaceAll({{"\r", "\n"}}, &text);
+  text += '\n';
+  while (absl::EndsWith(text, "\n\n")) text.pop_back();
+  if (RE2::PartialMatch(text, kBinary)) {
+    return absl::InvalidArgumentError(
+        path.string() +
+        " changes a binary file, which a patch here cannot; apply it to a clone, and give that as --source");
+  }
+  if (RE2::PartialMatch(text, kChange)) return text;
+  return absl::InvalidArgumentError(path.string() + " is not a unified diff; make one with 'git diff' or 'diff -u'");
+}
+
+absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path) {
+  static const RE2 kComment(R"((^|\s)#.*)", RE2::Latin1);
+  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  std::vector<std::string> requirements;
+  int number = 0;
+  for (const absl::string_view whole :
+       absl::StrSplit(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), '\n')) {
+    ++number;
+    std::string line(whole);
+    RE2::Replace(&line, kComment, "");
+    if (absl::StripAsciiWhitespace(line).empty()) continue;
+    const std::optional<std::string> requirement = CanonicalRequirement(line);
+    if (!requirement) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          path.string(), ", line ", number,
+          ": write one requirement, such as numpy<2; options, paths and passwords cannot be sent to a build"));
+    }
+    requirements.push_back(*requirement);
+  }
+  return requirements;
+}
+
+TreeFacts ReadTreeFacts(const fs::path& directory, const std::string& ref) {
+  static const RE2 kInStarlark(R"((?m)^TF_VERSION = "(\d+\.\d+\.\d+))", RE2::Latin1);
+  static const RE2 kInHeader(
+      R"(TF_MAJOR_VERSION (\d+)\s+#define TF_MINOR_VERSION (\d+)\s+#define TF_PATCH_VERSION (\d+))", RE2::Latin1);
+  TreeFacts facts;
+  RE2::PartialMatch(FileInTree(directory, ref, ".bazelversion"), R"(^\s*(\d+\.\d+\.\d+))", &facts.bazel);
+  if (RE2::PartialMatch(FileInTree(directory, ref, "tensorflow/tf_version.bzl"), kInStarlark, &facts.version))
+    return facts;
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+  if (RE2::PartialMatch(FileInTree(directory, ref, "tensorflow/core/public/version.h"), kInHeader, &major, &minor,
+                        &patch)) {
+    facts.version = absl::StrCat(major, ".", minor, ".", patch);
+  }
+  return facts;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,27 @@
+// Files that a request names, as people really save them. Errors are INVALID_ARGUMENT and name the file.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "common/base/files.h"
+
+namespace wheelfarm {
+
+// A unified diff, with what an editor or a download added taken out again, so that equal patches have equal digests.
+absl::StatusOr<std::string> ReadPatch(const fs::path& path);
+
+absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path);
+
+// What a source tree says of itself; empty where it is silent.
+struct TreeFacts {
+  std::string version;
+  std::string bazel;
+};
+
+// `ref` is as for PackTree.
+TreeFacts ReadTreeFacts(const fs::path& directory, const std::string& ref);
+
+}  // namespace wheelfarm

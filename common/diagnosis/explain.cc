@@ -1,0 +1,28 @@
+#include "common/diagnosis/explain.h"
+
+#include "common/base/status.h"
+#include "common/diagnosis/diagnoser.h"
+
+namespace wheelfarm {
+
+absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules, const StopFlag& stop) {
+  Diagnoser diagnoser(rules);
+  RETURN_IF_ERROR(ReadInPieces(log, [&](absl::string_view piece) {
+    diagnoser.Read(piece);
+    return stop.raised() ? absl::CancelledError("interrupted") : absl::OkStatus();
+  }));
+  const Diagnosis found = diagnoser.Finish();
+  v1::Diagnosis diagnosis;
+  diagnosis.set_cause(found.cause);
+  diagnosis.set_retry(found.retry);
+  diagnosis.set_summary(found.summary);
+  diagnosis.set_fix(found.fix);
+  for (const DecidingLine& line : found.lines) {
+    v1::Diagnosis::Line& added = *diagnosis.add_lines();
+    added.set_number(line.number);
+    added.set_text(line.text);
+  }
+  return diagnosis;
+}
+
+}  // namespace wheelfarm

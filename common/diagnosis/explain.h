@@ -1,0 +1,20 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "common/base/files.h"
+#include "common/base/stop_flag.h"
+#include "common/diagnosis/rules.h"
+#include "wheelfarm/v1/job.pb.h"
+
+namespace wheelfarm {
+
+// The retry words that the farm acts on.
+inline constexpr const char* kRetrySame = "same";
+inline constexpr const char* kRetryFewerJobs = "fewer-jobs";
+inline constexpr const char* kRetryElsewhere = "elsewhere";
+
+// Diagnoses a log from the file's position to its end. CANCELLED on `stop`.
+absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules, const StopFlag& stop);
+
+}  // namespace wheelfarm

@@ -1,0 +1,107 @@
+#include "common/machine/profile.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <gnu/libc-version.h>
+#include <google/protobuf/util/json_util.h>
+#include <re2/re2.h>
+#include <sys/utsname.h>
+
+#include "common/base/network.h"
+#include "common/base/process.h"
+#include "common/base/settings.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/machine/probe.h"
+
+namespace wheelfarm {
+namespace {
+
+std::string TomlText(const std::string& text) {
+  return absl::StrCat("\"", absl::StrReplaceAll(PrintableLine(text), {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+}
+
+std::string PythonOnPath() {
+  std::string version;
+  const absl::StatusOr<Output> output = RunAndCapture({"python3", "--version"}, absl::Seconds(10));
+  if (output.ok()) RE2::PartialMatch(output->text, R"(^Python (\d+\.\d+))", &version);
+  return version;
+}
+
+absl::StatusOr<v1::Machine> ReadToml(const fs::path& path) {
+  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
+  v1::Machine machine;
+  machine.set_platform(file.Text("platform"));
+  machine.set_python(file.Text("python"));
+  machine.set_glibc(file.Text("glibc"));
+  machine.set_gpu_driver(file.Text("gpu_driver"));
+  for (const std::string& text : file.Texts("cpu_features")) {
+    for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty()))
+      machine.add_cpu_features(std::string(word));
+  }
+  for (const Settings& table : file.Tables("gpu")) {
+    v1::Gpu& gpu = *machine.add_gpus();
+    gpu.set_name(table.Text("name"));
+    gpu.set_capability(table.Text("capability"));
+  }
+  RETURN_IF_ERROR(file.Finish());
+  return machine;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog) {
+  v1::Machine machine = ProbeCpuAndMemory(catalog);
+  if (const absl::Status gpus = ProbeGpus(catalog, machine); !gpus.ok()) {
+    return absl::InternalError(
+        absl::StrCat(gpus.message(), "; mend the driver, or take nvidia-smi off PATH to do without GPUs"));
+  }
+  utsname system{};
+  uname(&system);
+  machine.set_name(PrintableLine(HostName()));
+  machine.set_platform(absl::StrCat(Folded(system.sysname), "-", system.machine));
+  machine.set_python(PythonOnPath());
+  machine.set_glibc(gnu_get_libc_version());
+  return machine;
+}
+
+std::string ProfileText(const v1::Machine& machine) {
+  std::string text =
+      absl::StrCat("# The machine ", PrintableLine(machine.name()), ", for 'wheelfarm build --for FILE'.\n");
+  for (const auto& [key, value] : {std::pair{"platform", machine.platform()},
+                                   {"python", machine.python()},
+                                   {"glibc", machine.glibc()},
+                                   {"cpu_features", absl::StrJoin(machine.cpu_features(), " ")},
+                                   {"gpu_driver", machine.gpu_driver()}}) {
+    if (!value.empty()) absl::StrAppend(&text, key, " = ", TomlText(value), "\n");
+  }
+  for (const v1::Gpu& gpu : machine.gpus()) {
+    absl::StrAppend(&text, "\n[[gpu]]\nname = ", TomlText(gpu.name()), "\ncapability = ", TomlText(gpu.capability()),
+                    "\n");
+  }
+  return text;
+}
+
+absl::StatusOr<v1::Machine> ReadProfile(const fs::path& path) {
+  const absl::StatusOr<std::string> bytes = ReadFile(path, 1 << 20);
+  if (!bytes.ok())
+    return absl::InvalidArgumentError(
+        absl::StrCat(bytes.status().message(), "; give --for this-machine, or a file from 'wheelfarm probe'"));
+  const std::string text = DecodeTextFile(*bytes);
+  v1::Machine machine;
+  if (!absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{")) {
+    ASSIGN_OR_RETURN(machine, ReadToml(path));
+  } else if (const auto read = google::protobuf::util::JsonStringToMessage(text, &machine); !read.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path.string(), " is not the JSON of 'wheelfarm probe': ", read.message().ToString()));
+  }
+  if (machine.ByteSizeLong() == 0)
+    return absl::InvalidArgumentError(path.string() + " is an empty profile; write one with 'wheelfarm probe'");
+  return machine;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,22 @@
+// A machine that wheels must run on, as a file.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "common/spec/catalog.h"
+#include "wheelfarm/v1/machine.pb.h"
+
+namespace wheelfarm {
+
+// With the python3 on PATH. An error if there is an NVIDIA driver that does not work, since the GPUs would be missed.
+absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog);
+
+// TOML that people may edit.
+std::string ProfileText(const v1::Machine& machine);
+
+// Takes that, or the message as JSON. INVALID_ARGUMENT names the file and what is wrong with it.
+absl::StatusOr<v1::Machine> ReadProfile(const fs::path& path);
+
+}  // namespace wheelfarm

@@ -1,0 +1,242 @@
+#include "common/spec/assess.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/identity.h"
+#include "common/spec/plan.h"
+#include "common/spec/request_flags.h"
+#include "common/spec/solver/complete.h"
+#include "common/spec/solver/judge.h"
+#include "common/spec/solver/make_spec.h"
+#include "common/spec/solver/nearest.h"
+
+namespace wheelfarm {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+// gRPC carries an error in a header of at most 8 KiB.
+constexpr std::size_t kMostReasonBytes = 2400;
+
+// "3.6 to 3.8 or 3.10": `some` of `all`, with runs shortened.
+std::string Runs(const Texts& some, const Texts& all) {
+  Texts runs;
+  const auto is_in = [&](const std::string& value) { return absl::c_linear_search(some, value); };
+  for (auto first = absl::c_find_if(all, is_in); first != all.end();) {
+    const auto end = std::find_if_not(first, all.end(), is_in);
+    runs.push_back(end - first == 1 ? *first : absl::StrCat(*first, " to ", *(end - 1)));
+    first = std::find_if(end, all.end(), is_in);
+  }
+  return Listed(runs, "or");
+}
+
+std::string ValidValues(const Basis& basis, const ParsedRequest& request, const Choices& choices,
+                        const std::string& flag) {
+  const Catalog& catalog = basis.catalog;
+  const Release& release = basis.release;
+  const auto working = [&](const Choices& rest, const Texts& all) {
+    return Runs(WorkingValues(basis, request, rest, flag, all), all);
+  };
+  if (flag == "cuda") return working(choices, catalog.versions.at(flag));
+  if (flag == "cudnn") {
+    Texts majors = WorkingValues(basis, request, choices, flag, catalog.versions.at(flag));
+    for (std::string& version : majors) version = VersionPrefix(version, 1);
+    SortVersions(majors);
+    return Listed(majors, "or");
+  }
+  if (flag == "python") return Runs(release.pythons, catalog.versions.at(flag));
+  if (flag == "bazel") {
+    return release.oldest_bazel == release.newest_bazel
+               ? release.bazel
+               : absl::StrCat(release.oldest_bazel, " to ", release.newest_bazel);
+  }
+  Texts values;
+  if (flag == "caps") {
+    for (const GpuKind& kind : catalog.gpus) values.push_back(Capability{kind.capability}.Dotted());
+    SortVersions(values);
+    return working(choices, values);
+  }
+  if (flag == "compiler") {
+    const std::string versions = working(choices, catalog.versions.at(choices.compiler));
+    return versions.empty() ? versions : absl::StrCat(choices.compiler, " ", versions);
+  }
+  for (const auto& [name, feature] : basis.features) {
+    if (flag == "feature" && !feature->fixed) values.push_back(name);
+  }
+  return Listed(values, "or");
+}
+
+void AddFindings(const Basis& basis, const ParsedRequest& request, const Choices& choices, v1::PlanResponse& plan) {
+  std::vector<Objection> objections = Judge(basis, request, choices, Wording::kFull);
+  for (Objection& untested : Untested(basis, request, choices)) {
+    const auto says_more = [&](const Objection& other) {
+      return other.flag == untested.flag && other.weight != Objection::kWarning;
+    };
+    if (absl::c_none_of(objections, says_more)) objections.push_back(std::move(untested));
+  }
+  for (const Objection& objection : objections) {
+    const bool refusal = objection.weight == Objection::kRefusal;
+    v1::Finding& finding = *(refusal ? plan.add_conflicts() : plan.add_warnings());
+    finding.set_flag(std::string(objection.flag));
+    finding.set_message(objection.message +
+                        (objection.weight == Objection::kLifted ? "; your source or patches must mend that" : ""));
+    finding.set_patchable(refusal && objection.patchable);
+    if (refusal) finding.set_valid(ValidValues(basis, request, choices, finding.flag()));
+  }
+}
+
+void AddUnknownRelease(const Project& project, const std::string& version, v1::PlanResponse& plan) {
+  Texts series;
+  for (const Release& release : project.releases) series.push_back(VersionPrefix(release.latest, 2));
+  const Release* same_series = project.FindRelease(version);
+  const bool older = !VersionAtLeast(version, series.front());
+  v1::Finding& finding = *plan.add_conflicts();
+  finding.set_flag("tf");
+  finding.set_message(
+      absl::StrCat(project.package, " ", version,
+                   older ? " is older than any release that the catalog knows" : " is not in the catalog"));
+  finding.set_valid(same_series != nullptr ? absl::StrCat(VersionPrefix(version, 2), ".0 to ", same_series->latest)
+                    : series.size() <= 6   ? Listed(series, "or")
+                                           : Runs(series, series));
+}
+
+void AddNotes(const Basis& basis, const ParsedRequest& request, const Choices& choices, v1::PlanResponse& plan) {
+  const v1::Spec& spec = plan.spec();
+  if (request.wants_gpu && request.caps.empty() && request.targets.caps.empty()) {
+    plan.add_notes("no GPU was named, so every generation gets code; --caps makes the build much quicker");
+  }
+  if (spec.cuda().empty() && !request.cuda)
+    plan.add_notes("no GPU was named, so this is a CPU build; --caps makes it a CUDA one");
+  Texts left_out = request.isa ? request.optional_isa : request.targets.isa;
+  std::erase_if(left_out, [&](const std::string& feature) { return absl::c_linear_search(choices.isa, feature); });
+  if (!left_out.empty()) {
+    plan.add_notes(absl::StrCat("left out, since ", choices.compiler, " ", choices.compiler_version,
+                                request.targets.isa.empty() ? "" : " or a machine",
+                                " lacks them: ", absl::StrJoin(left_out, " ")));
+  }
+  if (!spec.cuda().empty() && !basis.release.hermetic_cuda.empty() && spec.recipe().hermetic_cuda_version().empty()) {
+    plan.add_notes(
+        absl::StrCat(basis.Name(), " cannot download CUDA ", spec.cuda(), ", so the toolchain must have it"));
+  }
+  if (!request.pip.empty() && spec.recipe().hermetic_python()) {
+    plan.add_notes(basis.Name() +
+                   " builds with the packages in its own lock file; --pip reaches configure and the wheel's checks");
+  }
+  for (const Conflict* note : basis.notes) {
+    if (choices.Meets(note->condition)) plan.add_notes(basis.Explain(*note, choices));
+  }
+  if (!IsPinned(spec)) plan.add_notes("each branch or tag is pinned to its commit when the request is submitted");
+}
+
+void AddCommands(v1::PlanResponse& plan) {
+  const Plan commands = MakePlan(plan.spec(), BuildSite::Unknown(plan.spec()));
+  plan.mutable_environment()->insert(commands.environment.begin(), commands.environment.end());
+  for (const auto* steps : {&commands.toolchain_steps, &commands.steps}) {
+    for (const Step& step : *steps) {
+      v1::PlannedStep& planned = *plan.add_steps();
+      planned.set_name(step.name);
+      planned.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
+    }
+  }
+}
+
+absl::StatusOr<std::string> VersionAskedFor(const ParsedRequest& request, const Project& project) {
+  const std::string asked = request.tf.empty() ? project.default_release : request.tf;
+  if (asked.empty()) {
+    return absl::InvalidArgumentError(request.source.IsCustom()
+                                          ? "give --tf the release that this source is nearest to, such as --tf 2.15"
+                                          : "nothing to build; give --tf VERSION, or --sample");
+  }
+  if (!request.source.ref.empty() && request.source.url.empty() && project.git.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the project ", project.name, " has no git repository for --ref; give one with --source"));
+  }
+  const Release* release = project.FindRelease(asked);
+  return release != nullptr && VersionMatches(release->latest, asked) ? release->latest
+                                                                      : VersionPrefix(asked + ".0", 3);
+}
+
+std::string Reasons(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
+  const auto sentence = [](std::string* out, const v1::Finding& finding) {
+    absl::StrAppend(
+        out, finding.message(),
+        finding.valid().empty() ? "" : absl::StrCat(" (--", finding.flag(), " can be ", finding.valid(), ")"));
+  };
+  return PrintableLine(absl::StrJoin(findings, ". Also, ", sentence), kMostReasonBytes);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree) {
+  ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog));
+  const Project* project = catalog.FindProject(parsed.project);
+  if (project == nullptr)
+    return absl::InternalError("the catalog has no project " + parsed.project + "; restore its files");
+  ASSIGN_OR_RETURN(const std::string version, VersionAskedFor(parsed, *project));
+  v1::PlanResponse plan;
+  if (const Release* release = ReleaseFor(*project, parsed, version); release == nullptr) {
+    AddUnknownRelease(*project, VersionMatches(version, parsed.tf) ? parsed.tf : version, plan);
+    // What is wrong whatever the release is worth hearing too.
+    const Release& nearest = VersionAtLeast(version, project->releases.front().latest) ? project->releases.back()
+                                                                                       : project->releases.front();
+    const Basis basis(catalog, *project, nearest, nearest.latest);
+    v1::PlanResponse other;
+    AddFindings(basis, parsed, Complete(basis, parsed), other);
+    for (const v1::Finding& finding : other.conflicts()) {
+      if (!finding.patchable()) *plan.add_conflicts() = finding;
+    }
+  } else {
+    const Basis basis(catalog, *project, *release, version);
+    const Choices choices = Complete(basis, parsed);
+    AddFindings(basis, parsed, choices, plan);
+    if (plan.conflicts().empty()) {
+      *plan.mutable_spec() = MakeSpec(basis, parsed, choices);
+      *plan.mutable_needs() = MakeNeeds(basis, parsed, choices);
+      plan.set_flags(RequestFlags(RequestFor(plan.spec(), basis, request)));
+      AddNotes(basis, parsed, choices, plan);
+    }
+  }
+  if (!plan.conflicts().empty()) {
+    plan.set_verdict(kRefuse);
+    if (const std::optional<v1::Request> nearest = NearestRequest(request, catalog, *project, version)) {
+      *plan.mutable_nearest() = *nearest;
+      plan.set_nearest_flags(RequestFlags(*nearest));
+    }
+    return plan;
+  }
+  plan.set_verdict(plan.warnings().empty() ? kAccept : kWarn);
+  if (v1::Source& source = *plan.mutable_spec()->mutable_source(); source.kind_case() == v1::Source::KIND_NOT_SET) {
+    ASSIGN_OR_RETURN(*source.mutable_tree_sha256(), digest_tree(project->tree));
+  }
+  if (IsPinned(plan.spec())) {
+    plan.set_spec_id(SpecId(plan.spec()));
+    plan.set_variant(VariantLabel(plan.spec(), catalog));
+  }
+  AddCommands(plan);
+  return plan;
+}
+
+absl::Status CheckNotRefused(const v1::PlanResponse& plan) {
+  if (plan.verdict() != kRefuse) return absl::OkStatus();
+  const bool patchable =
+      absl::c_all_of(plan.conflicts(), [](const v1::Finding& finding) { return finding.patchable(); });
+  std::string message = Reasons(plan.conflicts()) + (patchable ? ". A --patch to the source can lift this" : "");
+  if (plan.has_nearest() && plan.nearest_flags().size() < kMostReasonBytes) {
+    absl::StrAppend(&message, ". The nearest request that works: ", plan.nearest_flags());
+  }
+  return absl::FailedPreconditionError(message);
+}
+
+v1::Batch::Cell CellFor(const std::string& title, const v1::PlanResponse& plan) {
+  v1::Batch::Cell cell;
+  cell.set_title(PrintableLine(title, 300));
+  cell.set_verdict(plan.verdict());
+  cell.set_reasons(Reasons(plan.verdict() == kRefuse ? plan.conflicts() : plan.warnings()));
+  return cell;
+}
+
+}  // namespace wheelfarm

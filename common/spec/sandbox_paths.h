@@ -1,0 +1,22 @@
+// Places in a build's sandbox. They are the same on every worker, since they enter Bazel's cache keys.
+#pragma once
+
+namespace wheelfarm {
+
+// Writable.
+inline constexpr const char* kWorkDirectory = "/build/src";
+inline constexpr const char* kHomeDirectory = "/build/home";
+inline constexpr const char* kPythonDirectory = "/build/python";
+inline constexpr const char* kOutputDirectory = "/out";
+
+// Read-only.
+inline constexpr const char* kProgramDirectory = "/wheelfarm/bin";
+inline constexpr const char* kScriptDirectory = "/wheelfarm/scripts";
+inline constexpr const char* kRunnerPath = "/wheelfarm/runner";
+// It holds the spec's tree and patches, each named by its digest, and pip's constraints.
+inline constexpr const char* kInputDirectory = "/wheelfarm/input";
+inline constexpr const char* kConstraintsName = "constraints.txt";
+
+inline constexpr const char* kSearchPath = "/wheelfarm/bin:/usr/local/bin:/usr/bin:/bin";
+
+}  // namespace wheelfarm

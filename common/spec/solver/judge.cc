@@ -1,0 +1,238 @@
+#include "common/spec/solver/judge.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+enum class Limit { kHard, kOfTheSource, kSoft };
+
+unsigned ChoicesIn(const Condition& condition) {
+  const bool feature = !condition.feature_on.empty() || !condition.feature_off.empty();
+  const bool compiler = !condition.compiler.empty() || condition.compiler_version.limits();
+  return (condition.cuda.limits() ? kCudaChoice : 0U) | (condition.cudnn.limits() ? kCudnnChoice : 0U) |
+         (compiler ? kCompilerChoice : 0U) | (feature ? kFeatureChoice : 0U);
+}
+
+class Judgement {
+ public:
+  Judgement(const Basis& basis, const ParsedRequest& request, const Choices& choices, Wording wording)
+      : basis_(basis), request_(request), choices_(choices), wording_(wording) {}
+
+  std::vector<Objection> Objections() && {
+    JudgeTargets();
+    JudgePrograms();
+    if (!choices_.cuda.empty()) JudgeToolkit();
+    JudgeConflicts();
+    JudgeIsa();
+    JudgeSwitches();
+    return std::move(objections_);
+  }
+
+ private:
+  template <typename Words>
+  void Object(Limit limit, absl::string_view flag, unsigned involves, Words words) {
+    Objection::Weight weight = limit == Limit::kSoft ? Objection::kWarning : Objection::kRefusal;
+    if (limit == Limit::kOfTheSource && request_.source.IsCustom()) weight = Objection::kLifted;
+    objections_.push_back(
+        {weight, flag, involves, limit == Limit::kOfTheSource, wording_ == Wording::kFull ? words() : std::string()});
+  }
+
+  std::string Compiler() const { return absl::StrCat(choices_.compiler, " ", choices_.compiler_version); }
+
+  void JudgeTargets() {
+    const Targets& targets = request_.targets;
+    if (!targets.foreign_name.empty()) {
+      Object(Limit::kHard, "for", 0, [&] {
+        return absl::StrCat("the machine ", targets.foreign_name, " is ", targets.foreign_platform,
+                            ", and only Linux x86-64 is built");
+      });
+    }
+    if (request_.python.empty() && targets.pythons.size() > 1) {
+      Object(Limit::kHard, "python", 0, [&] {
+        return absl::StrCat("the machines have Python ", Listed(targets.pythons),
+                            ", and a wheel is for one; choose with --python");
+      });
+    }
+    if (!choices_.cuda.empty() && !targets.gpuless_name.empty() && !VersionAtLeast(basis_.version, "1.14")) {
+      Object(Limit::kOfTheSource, "cuda", 0, [&] {
+        return absl::StrCat("a CUDA build of ", basis_.Name(), " does not import on ", targets.gpuless_name,
+                            ", which has no GPU");
+      });
+    }
+  }
+
+  void JudgePrograms() {
+    const Release& release = basis_.release;
+    if (release.only_these_pythons && !absl::c_linear_search(release.pythons, choices_.python)) {
+      Object(Limit::kOfTheSource, "python", 0,
+             [&] { return absl::StrCat(basis_.Name(), " has no requirements lock for Python ", choices_.python); });
+    }
+    if (!VersionAtLeast(choices_.bazel, release.oldest_bazel) ||
+        !VersionAtLeast(release.newest_bazel, choices_.bazel)) {
+      Object(Limit::kOfTheSource, "bazel", 0,
+             [&] { return absl::StrCat(basis_.Name(), " does not build with Bazel ", choices_.bazel); });
+    }
+  }
+
+  void JudgeToolkit() {
+    const auto found = basis_.catalog.toolkits.find(choices_.cuda);
+    if (found == basis_.catalog.toolkits.end()) {
+      return Object(Limit::kHard, "cuda", kCudaChoice, [&] { return "the catalog has no CUDA " + choices_.cuda; });
+    }
+    const Toolkit& toolkit = found->second;
+    const auto is_unknown = [&](const Capability& capability) {
+      return !absl::c_binary_search(toolkit.caps, capability.number);
+    };
+    if (absl::c_any_of(choices_.caps, is_unknown)) {
+      Object(Limit::kHard, "caps", kCudaChoice, [&] {
+        std::vector<std::string> unknown;
+        for (const Capability& capability : choices_.caps) {
+          if (is_unknown(capability)) unknown.push_back(capability.Dotted() + WhereToFind(capability));
+        }
+        return absl::StrCat("CUDA ", choices_.cuda, " cannot compile for compute capability ", Listed(unknown));
+      });
+    }
+    const bool gcc = choices_.compiler == "gcc";
+    if ((gcc || choices_.IsOn("nvcc")) &&
+        !VersionAtLeast(gcc ? toolkit.newest_gcc : toolkit.newest_clang, choices_.compiler_version)) {
+      Object(Limit::kHard, "compiler", kCudaChoice | kCompilerChoice,
+             [&] { return absl::StrCat("the nvcc of CUDA ", choices_.cuda, " does not accept ", Compiler()); });
+    }
+    JudgeDriver(toolkit);
+  }
+
+  std::string WhereToFind(const Capability& capability) const {
+    if (capability.Dotted() == choices_.cuda) return " (that is the CUDA version; a capability is the GPU's)";
+    std::vector<std::string> able = basis_.catalog.versions.at("cuda");
+    std::erase_if(able, [&](const std::string& cuda) {
+      return !absl::c_binary_search(basis_.catalog.toolkits.at(cuda).caps, capability.number);
+    });
+    if (able.empty()) return " (no toolkit can)";
+    return VersionAtLeast(choices_.cuda, able.front()) ? absl::StrCat(" (last in CUDA ", able.back(), ")")
+                                                       : absl::StrCat(" (first in CUDA ", able.front(), ")");
+  }
+
+  void JudgeDriver(const Toolkit& toolkit) {
+    const Targets& targets = request_.targets;
+    if (targets.oldest_driver.empty() || VersionAtLeast(targets.oldest_driver, toolkit.driver)) return;
+    const bool runs = VersionAtLeast(targets.oldest_driver, toolkit.oldest_driver);
+    Object(runs ? Limit::kSoft : Limit::kHard, "cuda", kCudaChoice, [&] {
+      const std::string has =
+          absl::StrCat("the machine ", targets.oldest_driver_name, " has driver ", targets.oldest_driver);
+      return runs ? absl::StrCat(has, ", which runs the machine code of CUDA ", choices_.cuda,
+                                 " but not its PTX, as XLA needs; that takes ", toolkit.driver)
+                  : absl::StrCat(has, ", and CUDA ", choices_.cuda, " needs driver ", toolkit.oldest_driver,
+                                 " or later");
+    });
+  }
+
+  void JudgeConflicts() {
+    for (const Conflict* conflict : basis_.conflicts) {
+      if (!choices_.Meets(conflict->condition)) continue;
+      const Limit refusal = conflict->patchable ? Limit::kOfTheSource : Limit::kHard;
+      Object(conflict->verdict == "refuse" ? refusal : Limit::kSoft, conflict->flag, ChoicesIn(conflict->condition),
+             [&] { return basis_.Explain(*conflict, choices_); });
+    }
+  }
+
+  void JudgeIsa() {
+    const bool gcc = choices_.compiler == "gcc";
+    for (const auto* feature : choices_.demanding_isa) {
+      const std::string& first = gcc ? feature->second.gcc : feature->second.clang;
+      if (VersionAtLeast(choices_.compiler_version, first)) continue;
+      Object(Limit::kHard, "isa", kCompilerChoice, [&] {
+        return absl::StrCat(Compiler(), " lacks -m", feature->first, ", which came in ", choices_.compiler, " ", first);
+      });
+    }
+    for (const auto& lacking : request_.targets.name_by_lacking_feature) {
+      if (!absl::c_binary_search(choices_.isa, lacking.first)) continue;
+      Object(Limit::kHard, "isa", 0,
+             [&] { return absl::StrCat("the machine ", lacking.second, " lacks ", lacking.first); });
+    }
+  }
+
+  void JudgeSwitches() {
+    for (const auto& asked : request_.features) {
+      const auto found = basis_.features.find(asked.first);
+      if (found == basis_.features.end()) {
+        // No patch lifts this: the farm would not know how to ask for it.
+        if (asked.second)
+          Object(Limit::kHard, "feature", 0,
+                 [&] { return absl::StrCat(basis_.Name(), " has no switch for ", asked.first); });
+      } else if (found->second->gpu && choices_.cuda.empty()) {
+        if (asked.second) Object(Limit::kHard, "feature", 0, [&] { return asked.first + " is only for a CUDA build"; });
+      } else if (found->second->fixed && asked.second != found->second->on_by_default) {
+        Object(Limit::kHard, "feature", 0, [&] {
+          return absl::StrCat(basis_.Name(), " cannot switch ", asked.first, asked.second ? " on" : " off");
+        });
+      }
+    }
+    for (const std::string& name : request_.configs) {
+      const auto [first, end] = basis_.catalog.configs.equal_range(name);
+      const auto holds = [&](const auto& entry) { return entry.second.scope.Holds(basis_.project, basis_.version); };
+      if (std::any_of(first, end, holds)) continue;
+      const bool known = first != end;
+      Object(known ? Limit::kOfTheSource : Limit::kSoft, "config", 0, [&] {
+        return known ? absl::StrCat(basis_.Name(), " has no config ", name)
+                     : absl::StrCat("the catalog does not know the config ", name,
+                                    "; the build fails at once if the source does not either");
+      });
+    }
+  }
+
+  const Basis& basis_;
+  const ParsedRequest& request_;
+  const Choices& choices_;
+  const Wording wording_;
+  std::vector<Objection> objections_;
+};
+
+}  // namespace
+
+std::vector<Objection> Judge(const Basis& basis, const ParsedRequest& request, const Choices& choices,
+                             Wording wording) {
+  return Judgement(basis, request, choices, wording).Objections();
+}
+
+bool Refuses(const std::vector<Objection>& objections, absl::string_view flag) {
+  return absl::c_any_of(objections, [&](const Objection& objection) {
+    return objection.weight == Objection::kRefusal && (flag.empty() || objection.flag == flag);
+  });
+}
+
+std::vector<Objection> Untested(const Basis& basis, const ParsedRequest& request, const Choices& choices) {
+  const Release& release = basis.release;
+  std::vector<Objection> objections;
+  const auto warn = [&](absl::string_view flag, std::string message) {
+    objections.push_back({Objection::kWarning, flag, 0, false, std::move(message)});
+  };
+  const auto compare = [&](absl::string_view flag, bool same, const std::string& chosen, const std::string& tested) {
+    if (!same) warn(flag, absl::StrCat(basis.Name(), " was tested with ", tested, ", not ", chosen));
+  };
+  compare("python", absl::c_linear_search(release.pythons, choices.python), choices.python,
+          "Python " + Listed(release.pythons));
+  compare("bazel", CompareVersions(choices.bazel, release.bazel) == 0, choices.bazel, "Bazel " + release.bazel);
+  compare("compiler",
+          choices.compiler == release.compiler &&
+              VersionPrefix(choices.compiler_version, 1) == VersionPrefix(release.compiler_version, 1),
+          absl::StrCat(choices.compiler, request.compiler.empty() || !request.compiler_version.empty() ||
+                                                 choices.compiler == release.compiler
+                                             ? " " + choices.compiler_version
+                                             : ""),
+          absl::StrCat(release.compiler, " ", release.compiler_version));
+  if (!choices.cuda.empty()) compare("cuda", choices.cuda == release.cuda, choices.cuda, "CUDA " + release.cuda);
+  if (!choices.cudnn.empty())
+    compare("cudnn", CompareVersions(choices.cudnn, release.cudnn) == 0, choices.cudnn, "cuDNN " + release.cudnn);
+  if (request.source.IsCustom())
+    warn("source", "the source is not a plain release, so it is taken to build as " + basis.Name() + " does");
+  if (!request.toolchain_patches.empty())
+    warn("toolchain-patch", "the toolchain is patched, in copies that only this build sees");
+  if (!request.bazel_flags.empty()) warn("bazel-flag", "these flags go to Bazel unchecked");
+  return objections;
+}
+
+}  // namespace wheelfarm

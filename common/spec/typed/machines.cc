@@ -1,0 +1,84 @@
+#include <absl/algorithm/container.h>
+#include <re2/re2.h>
+
+#include <set>
+
+#include "common/base/status.h"
+#include "common/spec/gpu_names.h"
+#include "common/spec/typed/fields.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::Status Unusable(const std::string& name, absl::string_view problem) {
+  return absl::InvalidArgumentError(absl::StrCat("the profile ", name, " ", problem));
+}
+
+absl::StatusOr<int> CapabilityOf(const v1::Gpu& gpu, const std::string& name, const Catalog& catalog) {
+  if (const std::optional<Capability> given = Capability::Parse(Folded(gpu.capability()))) return given->number;
+  const std::map<int, std::string> found = GpusNamed(PrintableLine(gpu.name(), 100), catalog);
+  if (found.size() == 1 && gpu.capability().empty()) return found.begin()->first;
+  return Unusable(
+      name, absl::StrCat("does not tell the compute capability of ", Quoted(gpu.name()), "; add one, such as 8.6"));
+}
+
+absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Targets& targets) {
+  static const RE2 kVersion(R"(|\d{1,4}(\.\d{1,4}){1,2})");
+  static const RE2 kLinuxX86("|linux[-_ /](x86[-_]64|amd64)");
+  for (const std::string* version : {&machine.python(), &machine.glibc(), &machine.gpu_driver()}) {
+    if (!RE2::FullMatch(*version, kVersion))
+      return Unusable(name, "has " + Quoted(*version) + " for a version; write its numbers, with a dot");
+  }
+  if (!RE2::FullMatch(Folded(machine.platform()), kLinuxX86)) {
+    targets.foreign_name = name;
+    targets.foreign_platform = PrintableLine(machine.platform(), 60);
+  }
+  if (!machine.python().empty()) targets.pythons.push_back(VersionPrefix(machine.python(), 2));
+  const auto is_oldest = [](const std::string& version, const std::string& so_far) {
+    return !version.empty() && (so_far.empty() || CompareVersions(version, so_far) < 0);
+  };
+  if (is_oldest(machine.glibc(), targets.oldest_glibc)) targets.oldest_glibc = VersionPrefix(machine.glibc(), 2);
+  if (is_oldest(machine.gpu_driver(), targets.oldest_driver)) {
+    targets.oldest_driver = machine.gpu_driver();
+    targets.oldest_driver_name = name;
+  }
+  return absl::OkStatus();
+}
+
+// A profile may list all of /proc/cpuinfo's flags, so those that the catalog lacks are passed over.
+void AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog, Targets& targets) {
+  std::vector<std::string> features;
+  for (const std::string& word : machine.cpu_features()) features.push_back(CpuFeatureNamed(word, catalog));
+  features = catalog.WithImpliedFeatures(std::move(features));
+  for (const auto& [feature, details] : catalog.cpu_features) {
+    if (!absl::c_binary_search(features, feature)) targets.name_by_lacking_feature.emplace(feature, name);
+  }
+}
+
+}  // namespace
+
+absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
+  if (typed.machines().empty()) return absl::OkStatus();
+  Targets& targets = parsed.targets;
+  std::set<int> caps;
+  for (const v1::Machine& machine : typed.machines()) {
+    const std::string name = machine.name().empty() ? "with no name" : Quoted(machine.name());
+    RETURN_IF_ERROR(AddSoftware(machine, name, targets));
+    if (!machine.cpu_features().empty()) AddCpu(machine, name, catalog, targets);
+    if (machine.gpus().empty()) targets.gpuless_name = name;
+    for (const v1::Gpu& gpu : machine.gpus()) {
+      ASSIGN_OR_RETURN(const int capability, CapabilityOf(gpu, name, catalog));
+      caps.insert(capability);
+    }
+  }
+  targets.caps.assign(caps.begin(), caps.end());
+  SortVersions(targets.pythons);
+  const auto leaves_cpu_open = [](const v1::Machine& machine) { return machine.cpu_features().empty(); };
+  if (absl::c_any_of(typed.machines(), leaves_cpu_open)) return absl::OkStatus();
+  for (const auto& [feature, details] : catalog.cpu_features) {
+    if (!targets.name_by_lacking_feature.contains(feature)) targets.isa.push_back(feature);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm

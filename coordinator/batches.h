@@ -1,0 +1,12 @@
+// The batch calls of farm.proto.
+#pragma once
+
+#include "coordinator/farm.h"
+#include "wheelfarm/v1/farm.pb.h"
+
+namespace wheelfarm {
+
+absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const v1::SubmitBatchRequest& request);
+absl::StatusOr<v1::Batch> CancelBatch(const Farm& farm, int64_t id);
+
+}  // namespace wheelfarm

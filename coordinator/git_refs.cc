@@ -1,0 +1,51 @@
+#include "coordinator/git_refs.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include <map>
+#include <set>
+
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/spec/identity.h"
+
+namespace wheelfarm {
+
+absl::StatusOr<std::string> CommitOfRef(const std::string& url, const std::string& ref) {
+  static const RE2 kShortCommit("[0-9a-fA-F]{6,39}");
+  // Workers fetch with no credentials, so the coordinator's own must not make a private repository seem reachable.
+  const absl::StatusOr<Output> output =
+      RunAndCapture({"env", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=true", "GIT_ALLOW_PROTOCOL=http:https", "git", "-C",
+                     "/", "-c", "credential.helper=", "ls-remote", "--", url, ref, ref + "^{}"},
+                    absl::Seconds(30));
+  if (!output.ok() || output->exit_status != 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the coordinator cannot ask ", url, " for ", Quoted(ref), " (",
+                     PrintableLine(output.ok() ? LastLine(output->text) : output.status().message(), 300),
+                     "); correct the URL, or give a whole commit id"));
+  }
+  std::map<std::string, std::string> commit_by_name;
+  for (const absl::string_view line : absl::StrSplit(output->text, '\n')) {
+    const std::pair<std::string, std::string> columns = absl::StrSplit(line, '\t');
+    if (IsCommitId(columns.first)) commit_by_name[columns.second] = columns.first;
+  }
+  std::set<std::string> commits;
+  for (const char* prefix : {"", "refs/", "refs/heads/", "refs/tags/"}) {
+    auto found = commit_by_name.find(prefix + ref + "^{}");  // The commit of an annotated tag.
+    if (found == commit_by_name.end()) found = commit_by_name.find(prefix + ref);
+    if (found != commit_by_name.end()) commits.insert(found->second);
+  }
+  if (commits.size() == 1) return *commits.begin();
+  if (commits.size() > 1) {
+    return absl::FailedPreconditionError(absl::StrCat(Quoted(ref), " is both a branch and a tag of ", url,
+                                                      "; write refs/heads/", ref, " or refs/tags/", ref));
+  }
+  return absl::FailedPreconditionError(absl::StrCat(url, " has no branch or tag ", Quoted(ref), "; ",
+                                                    RE2::FullMatch(ref, kShortCommit)
+                                                        ? "a server finds a commit only by all 40 digits"
+                                                        : "'git ls-remote' lists those that it has"));
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,61 @@
+#include "coordinator/intake.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/spec/assess.h"
+#include "common/spec/identity.h"
+#include "common/spec/requirement.h"
+#include "common/spec/tree_archive.h"
+#include "coordinator/git_refs.h"
+
+namespace wheelfarm {
+
+absl::StatusOr<v1::PlanResponse> Intake::Assess(const v1::Request& request) {
+  return wheelfarm::Assess(request, catalog_, [this](const fs::path& tree) { return StoreTree(tree); });
+}
+
+absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::PlanResponse& plan) {
+  RETURN_IF_ERROR(CheckNotRefused(plan));
+  v1::Spec spec = plan.spec();
+  for (const std::string& sha256 : StoredInputs(spec)) {
+    if (!blobs_.Find(sha256).ok())
+      return absl::NotFoundError(absl::StrCat("no file has the digest ", sha256, "; send it with Upload first"));
+  }
+  if (!spec.source().git().ref().empty()) {
+    v1::Source::Git& git = *spec.mutable_source()->mutable_git();
+    ASSIGN_OR_RETURN(*git.mutable_commit(), Pinned(git.url(), git.ref()));
+    git.clear_ref();
+  }
+  for (std::string& requirement : *spec.mutable_pip()) {
+    if (std::optional<GitRequirement> git = GitRequirement::Parse(requirement)) {
+      ASSIGN_OR_RETURN(git->ref, Pinned(git->url, git->ref.empty() ? "HEAD" : git->ref));
+      requirement = git->ToString();
+    }
+  }
+  absl::c_sort(*spec.mutable_pip());
+  Order order = Order::For(std::move(spec), plan.needs(), catalog_);
+  order.request = request;
+  return order;
+}
+
+absl::StatusOr<std::string> Intake::StoreTree(const fs::path& directory) {
+  if (const auto found = digest_by_tree_.find(directory); found != digest_by_tree_.end()) return found->second;
+  ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs_.StartWriting(kMostTreeBytes));
+  RETURN_IF_ERROR(WithContext(PackTree(directory, "", [&](absl::string_view piece) { return writer.Write(piece); }),
+                              "the coordinator's catalog"));
+  ASSIGN_OR_RETURN(const v1::Blob blob, writer.Commit());
+  return digest_by_tree_[directory] = blob.sha256();
+}
+
+absl::StatusOr<std::string> Intake::Pinned(const std::string& url, const std::string& ref) {
+  if (IsCommitId(ref)) return ref;
+  std::string& commit = commit_by_ref_[{url, ref}];
+  if (commit.empty()) {
+    ASSIGN_OR_RETURN(commit, CommitOfRef(url, ref));
+  }
+  return commit;
+}
+
+}  // namespace wheelfarm

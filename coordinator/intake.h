@@ -1,0 +1,36 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+
+#include "common/spec/order.h"
+#include "coordinator/store/blob_store.h"
+#include "wheelfarm/v1/plan.pb.h"
+
+namespace wheelfarm {
+
+// Turns one call's requests into orders. It packs each tree and looks up each ref once, so that all the cells of a
+// batch get the same source. Not thread-safe.
+class Intake {
+ public:
+  Intake(const Catalog& catalog, const BlobStore& blobs) : catalog_(catalog), blobs_(blobs) {}
+
+  // Stores the catalog's tree, if the request is for one.
+  absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request);
+
+  // FAILED_PRECONDITION if the plan is refused or a ref cannot be pinned; NOT_FOUND if a file was not uploaded.
+  absl::StatusOr<Order> OrderFor(const v1::Request& request, const v1::PlanResponse& plan);
+
+ private:
+  absl::StatusOr<std::string> StoreTree(const fs::path& directory);
+  absl::StatusOr<std::string> Pinned(const std::string& url, const std::string& ref);
+
+  const Catalog& catalog_;
+  const BlobStore& blobs_;
+  std::map<fs::path, std::string> digest_by_tree_;
+  std::map<std::pair<std::string, std::string>, std::string> commit_by_ref_;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,90 @@
+"""What the farm does about a diagnosis."""
+
+import os
+import pathlib
+import re
+
+import pytest
+from harness import SAMPLE_CATALOG, Daemon, clean_environment, lacking, wait_until
+
+# Two of these do not fit in the worker's memory at once, and one does.
+HUNGRY_ACTIONS = """
+[generate(
+    name = "hungry_" + name,
+    out = name + ".txt",
+    cmd = PYTHON + " -c 'import time; held = bytes([1]) * (900 << 20); time.sleep(15)' && touch $1",
+) for name in ["one", "two"]]
+"""
+
+
+def outcomes(job):
+    return [(attempt["worker_name"], attempt.get("diagnosis", {}).get("cause")) for attempt in job["attempts"]]
+
+
+def start_worker_after(farm, name, script, under=()):
+    argv = [*under, "sh", "-c", script + ' && exec "$@"', "sh", *farm.worker_command(name)]
+    farm.daemons.append(Daemon(argv, farm.directory / f"{name}.log", clean_environment(farm.home)))
+
+
+@pytest.fixture
+def memory_group():
+    """A control group of 1.7 GB below this process's own."""
+    for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines():
+        if own := re.fullmatch(r"\d+:(memory|):/(.*)", line):
+            group = pathlib.Path("/sys/fs/cgroup", own[1], own[2], f"wheelfarm-test-{os.getpid()}")
+            limit = group / ("memory.limit_in_bytes" if own[1] else "memory.max")
+            if os.access(group.parent / limit.name, os.W_OK):
+                group.mkdir()
+                limit.write_text(str(1700 << 20))
+                yield group
+                wait_until(lambda: not (group / "cgroup.procs").read_text(), "the group to empty")
+                group.rmdir()
+                return
+    lacking("a memory control group that it may write to")
+
+
+@pytest.mark.slow
+def test_a_real_out_of_memory_kill_is_retried_with_fewer_jobs(memory_group, make_farm):
+    farm = make_farm(catalog=SAMPLE_CATALOG + "memory_mb = 1400")
+    with open(farm.tree / "tensorflow/python/BUILD", "a") as build:
+        build.write(HUNGRY_ACTIONS)
+    farm.edit("tensorflow/python/BUILD", '        "ops.py",\n', '        "ops.py", ":hungry_one", ":hungry_two",\n')
+    start_worker_after(farm, "alpha", f"echo $$ > {memory_group}/cgroup.procs")
+    job = farm.json("build", "--sample")["job"]
+    assert outcomes(job) == [("alpha", "out-of-memory"), ("alpha", None)]
+    assert [attempt["progress"]["parallel_jobs"] for attempt in job["attempts"]] == [2, 1]
+    assert " --jobs=1 " in farm.log("1")
+    counters = next(filter(pathlib.Path.exists, [memory_group / "memory.oom_control", memory_group / "memory.events"]))
+    assert re.search(r"oom_kill [1-9]", counters.read_text())
+
+
+def test_a_full_disk_sends_the_job_to_another_worker(make_farm):
+    farm = make_farm(catalog=SAMPLE_CATALOG + "disk_mb = 100")
+    farm.configure_with("head -c 300M /dev/zero > large || exit 1; echo there was room; exit 1")
+    small = farm.directory / "small"
+    small.mkdir()
+    start_worker_after(farm, "small", f"mount -t tmpfs -o size=200m x {small}", ["unshare", "-r", "--mount"])
+    alone = farm.finish(farm.submit())
+    assert (alone["state"], alone["diagnosis"]["retry"]) == ("FAILED", "elsewhere")
+
+    farm.start_worker("large", "cores = 1")  # The worker with more cores gets a job first.
+    job = farm.finish(farm.submit())
+    assert outcomes(job) == [("small", "disk-full"), ("large", "unknown")]
+    assert "there was room" in job["failure"]
+
+
+def test_a_download_that_may_pass_is_tried_again_a_few_times(farm):
+    farm.configure_with("echo 'ERROR: Error downloading [https://example.org/a.zip] to /a.zip: Read timed out'; exit 1")
+    farm.start_worker("alpha")
+    failed = farm.cli("build", "--sample", expect=1)
+    assert outcomes(farm.job("1")) == [("alpha", "download-failed")] * 3
+    assert re.search(r"^cause +download-failed: .*\nline \d+ +ERROR: Error downloading.*\nfix ", failed.stderr, re.M)
+
+
+def test_a_configure_that_drops_a_setting_fails_at_once(farm, cuda_version):
+    farm.edit("configure.py", r"|(sm|compute)_\d{2,3}a?", "")
+    farm.start_worker("alpha")
+    job = farm.finish(farm.submit("--cuda", cuda_version, "--caps", "8.6"))
+    assert "TF_CUDA_COMPUTE_CAPABILITIES is '3.5,7.0' instead of 'compute_86'" in job["failure"]
+    assert outcomes(job) == [("alpha", "bad-configuration")]
+    assert "wheelfarm: fetch:" not in farm.log("1")

@@ -1,0 +1,133 @@
+"""Tags, refs, forks, local trees, patches and pip requirements."""
+
+import pathlib
+import shutil
+
+import pytest
+from harness import clean_environment, install_and_run, one_line, run
+from wheels import native_library, write_wheel
+
+
+def git(directory, *words):
+    argv = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", directory, *words]
+    return run(argv, env=clean_environment(directory)).stdout.strip()
+
+
+def commit(directory):
+    git(directory, "init", "--initial-branch=main")
+    git(directory, "add", ".")
+    git(directory, "commit", "-m", "a change")
+    return git(directory, "rev-parse", "HEAD")
+
+
+@pytest.fixture
+def fork(web_server):
+    def publish(directory):
+        head = commit(directory)
+        (web_server.directory / "fork.git").unlink(missing_ok=True)
+        (web_server.directory / "fork.git").symlink_to(directory / ".git")
+        return head
+
+    publish.url = f"http://{web_server.address}/fork.git"
+    return publish
+
+
+def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, web_server, fork):
+    farm = make_farm(catalog=f'[[project]]\nname = "ours"\nlike = "sample"\ngit = "{fork.url}"')
+    fork(farm.tree)
+    git(farm.tree, "tag", "-a", "v2.8.0", "-m", "a release")
+
+    denying = farm.start_worker("alpha")
+    job = farm.json("build", "--source", "ours", expect=1)["job"]
+    assert (job["diagnosis"]["cause"], len(job["attempts"])) == ("download-failed", 1)
+    assert f'add "{web_server.address}" to private_hosts' in farm.log("1")
+    assert web_server.requested == []
+
+    denying.stop()
+    farm.start_worker("beta", f'private_hosts = ["{web_server.address}"]')
+    assert farm.json("build", "--source", "ours")["job"]["spec"]["source"]["git"]["tag"] == "v2.8.0"
+
+
+def test_a_branch_is_pinned_when_it_is_submitted(farm, web_server, fork):
+    farm.configure_with("echo first edition; exit 1")
+    first = fork(farm.tree)
+    git(farm.tree, "tag", "-a", "marked", "-m", "an annotated tag")
+    job_id = farm.submit("--source", fork.url, "--ref", "main")
+    assert farm.job(job_id)["spec"]["source"]["git"]["commit"] == first
+    for same in ([], ["--ref", "marked"], ["--ref", first.upper()]):
+        assert farm.submit("--source", fork.url, *same) == job_id
+
+    farm.configure_with("echo second edition; exit 1")
+    fork(farm.tree)
+    later = farm.submit("--source", fork.url, "--ref", "main")
+    farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]')
+    assert "first edition" in farm.finish(job_id)["failure"]
+    assert "second edition" in farm.finish(later)["failure"]
+
+    git(farm.tree, "branch", "marked")
+    for ref, says in (("nowhere", "no branch or tag 'nowhere'"), (first[:8], "all 40 digits"), ("marked", "both")):
+        assert says in one_line(farm.cli("submit", "--sample", "--source", fork.url, "--ref", ref, expect=3))
+    assert "cannot ask" in one_line(farm.cli("submit", "--sample", "--source", "http://127.0.0.1:1/a", expect=3))
+
+
+def test_a_local_tree_says_its_own_release_and_bazel(farm):
+    tree = shutil.copytree(farm.tree, farm.home / "my tree")
+    (tree / "tensorflow/core/public").mkdir()
+    (tree / "tensorflow/core/public/version.h").write_text(
+        "#define TF_MAJOR_VERSION 2\n#define TF_MINOR_VERSION 9\n#define TF_PATCH_VERSION 0\n")
+    (tree / ".bazelversion").write_text("5.1.1\n# a comment\n")
+    commit(tree)
+    (tree / "tensorflow/tf_version.bzl").write_text('TF_VERSION = "2.23.0"\n')
+    specs = [farm.json("submit", "--source", "my tree", *ref)["job"]["spec"] for ref in (["--ref", "main"], [])]
+    assert [(spec["version"], spec["bazel"]) for spec in specs] == [("2.9.0", "5.1.1"), ("2.23.0", "5.1.1")]
+    assert "give --ref a branch" in one_line(farm.cli("submit", "--source", tree, "--ref", "nowhere", expect=2))
+    assert "has no ./configure" in one_line(farm.cli("submit", "--tf", "2.8", "--source", ".", expect=2))
+
+
+def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, web_server, cuda_version, tmp_path):
+    write_wheel(web_server.directory / "simple/helper/helper-1.0-py3-none-any.whl", {
+        "helper.py": b"GREETING = 'from pip'",
+        "helper-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: helper\nVersion: 1.0\n",
+        "helper-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
+    address = web_server.address
+    farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"')
+    header = pathlib.Path("/usr/local/cuda/include/cuda_runtime.h")
+    before = header.read_bytes()
+    (farm.home / "cuda.diff").write_text(
+        "--- a/include/cuda_runtime.h\n+++ b/include/cuda_runtime.h\n@@ -0,0 +1,2 @@\n+#pragma once\n"
+        '+__attribute__((used)) static const char kMark[] = "from the toolkit";\n')
+    api = "tensorflow/tools/api/create_python_api.py"
+    (farm.home / "api.diff").write_text(f"--- {api}.orig\n+++ {api}\n@@ -2,0 +3 @@\n"
+                                        "+import helper; print(f'said = {helper.GREETING!r}')\n")
+    farm.edit("third_party/toolchain/configure.bzl", '(".dev0+selfbuilt" if snapshot else "")', '"rc1"')
+
+    built = farm.json("build", "--sample", "--source", farm.tree, "--cuda", cuda_version, "--caps", "7.5",
+                      "--patch", "api.diff", "--toolchain-patch", "cuda.diff", "--pip", "helper")
+    assert built["wheel"]["filename"].startswith("minitf-2.8.0rc1+")
+    assert install_and_run(tmp_path, built["pip_command"], "import minitf; print(minitf.said)") == "from pip"
+    assert b"from the toolkit" in native_library(built["path"])
+    assert header.read_bytes() == before
+    assert f'CUDA_TOOLKIT_PATH="{header.parents[1].resolve()}"' in farm.log("1")
+
+
+@pytest.mark.parametrize("flag, diff, says", [
+    ("--patch", "--- a/WORKSPACE\n+++ b/WORKSPACE\n@@ -1,0 +1 @@\n+# fine\n@@ -4 +5 @@\n-absent\n+new\n",
+     "patch 1 does not apply: hunk #2 of WORKSPACE does not match near line 5"),
+    ("--patch", "--- old/absent.cc\n+++ new/absent.cc\n@@ -1 +1 @@\n-a\n+b\n", "there is no file new/absent.cc"),
+    ("--toolchain-patch", "--- /usr/include/stdio.h\n+++ /tmp/stdio.h\n@@ -7 +7 @@\n-absent\n+new\n",
+     "toolchain patch 1 does not apply: hunk #1 of usr/include/stdio.h does not match"),
+    ("--toolchain-patch", "--- a/absent.h\n+++ b/absent.h\n@@ -1 +1 @@\n-a\n+b\n", "has no file b/absent.h"),
+], ids=["hunk", "file", "toolchain hunk", "toolchain file"])
+def test_a_patch_that_does_not_apply_fails_before_configure_and_names_the_hunk(farm, flag, diff, says):
+    (farm.home / "fix.diff").write_text(diff)
+    farm.start_worker("alpha")
+    job = farm.finish(farm.submit(flag, "fix.diff"))
+    assert says in job["failure"] and says in job["diagnosis"]["summary"]
+    assert (job["diagnosis"]["cause"], len(job["attempts"])) == ("bad-configuration", 1)
+    assert "wheelfarm: configure:" not in farm.log("1")
+
+
+def test_a_requirement_from_git_is_pinned_too(farm, fork):
+    head = fork(farm.tree)
+    job = farm.job(farm.submit("--pip", f"git+{fork.url}@main#egg=helper"))
+    assert job["spec"]["pip"] == [f"git+{fork.url}@{head}#egg=helper"]
