@@ -58,9 +58,6 @@ wheelfarm_data(diagnosis ${PROJECT_SOURCE_DIR}/common/diagnosis/rules)
 wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
 wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/tests/minitf)
 
-# Loading libraries that it never calls would be much of the time that `wheelfarm plan` takes.
-add_link_options(LINKER:--as-needed)
-
 add_subdirectory(proto)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${WHEELFARM_WERROR}>:-Werror>)

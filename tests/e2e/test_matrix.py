@@ -51,7 +51,8 @@ def test_a_batch_has_one_status_that_outlives_the_coordinator(farm):
     farm.cli("cancel", "2")
     farm.coordinator.kill()
     farm.start_coordinator()
-    assert farm.cli("status", "batch-1").stdout.endswith("batch-1 waiting: 6 cells, 1 cancelled, 2 refused, 3 waiting\n")
+    summary = farm.cli("status", "batch-1").stdout.splitlines()[-1]
+    assert summary == "batch-1 waiting: 6 cells, 1 cancelled, 2 refused, 3 waiting"
     assert farm.json("cancel", "batch-1")["state"] == "CANCELLED"
     assert farm.json("jobs", "--state", "waiting")["jobs"] == []
     assert "there is no batch-2" in one_line(farm.cli("status", "batch-2", expect=2))
