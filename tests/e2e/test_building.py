@@ -63,7 +63,7 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     assert (tmp_path / "again" / wheel.name).read_bytes() == wheel.read_bytes()
 
 
-@pytest.mark.parametrize("release, bazel", [("2.17", "6.5.0"), ("2.19", "6.5.0"),
+@pytest.mark.parametrize("release, bazel", [pytest.param("2.17", "6.5.0", marks=pytest.mark.slow), ("2.19", "6.5.0"),
                                             pytest.param("2.20", "7.4.1", marks=pytest.mark.slow)])
 def test_each_later_recipe_gets_the_spec_past_its_traps(farm, conda, cuda_version, tmp_path, release, bazel):
     farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{conda("bazel-" + bazel)}/bin/bazel"')
@@ -105,6 +105,7 @@ def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
     assert farm.submit() == "2"
 
 
+@pytest.mark.slow
 def test_another_compiler_gets_nothing_from_the_cache_even_at_the_same_path(farm, tmp_path):
     compiler = tmp_path / "tools/bin/gcc"
     compiler.parent.mkdir(parents=True)

@@ -81,6 +81,7 @@ def test_ctrl_c_leaves_no_process_and_no_job(private):
     assert private.states() == ["CANCELLED"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_command_that_started_the_farm_spares_another_that_wants_the_wheel(private):
     first = private.start_build()
     read_until(first, "this-machine")
