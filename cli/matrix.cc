@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include <set>
 
@@ -93,6 +94,14 @@ void DropGpuFlags(const Catalog& catalog, SpecFlags& flags) {
   const auto cuda = flags.find("cuda");
   if (cuda == flags.end() || Meaning("cuda", cuda->second, catalog) != "none") return;
   for (const char* flag : {"caps", "cudnn", "nccl"}) flags.erase(flag);
+  if (!flags.contains("feature")) return;
+  Value features = absl::StrSplit(absl::StrJoin(flags["feature"], ","), ',', absl::SkipWhitespace());
+  std::erase_if(features, [&](const std::string& feature) {
+    v1::Request request;
+    request.add_feature(PrintableLine(feature));
+    return ParseRequest(request, catalog).value_or(ParsedRequest()).wants_gpu;
+  });
+  flags["feature"] = features;
 }
 
 std::string TitleOf(const SpecFlags& flags, const std::vector<Axis>& axes) {

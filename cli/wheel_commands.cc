@@ -10,6 +10,7 @@
 #include "cli/request_reader.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/wheel/report.h"
 #include "common/wheel/wheel_file.h"
 #include "wheelfarm/v1/command.pb.h"
 
@@ -81,7 +82,9 @@ absl::Status Deliver(const Options& options, const FarmAccess& farm, v1::Deliver
     const fs::path path = directory / fs::path(wheel.filename()).filename();
     RETURN_IF_ERROR(farm.client().DownloadWheel(wheel, path));
     delivery.set_path(path);
-    if (wheel.pip_command().empty()) delivery.set_pip_command(ShellCommand({"pip", "install", path}));
+    std::vector<std::string> words = RequirementsBeside(wheel);
+    words.insert(words.begin(), {"pip", "install", path});
+    if (wheel.pip_command().empty()) delivery.set_pip_command(ShellCommand(words));
   }
   std::cerr << ReportLines(wheel.report());
   if (options.json) {

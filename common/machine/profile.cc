@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 #include <gnu/libc-version.h>
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
@@ -39,10 +38,7 @@ absl::StatusOr<v1::Machine> ReadToml(const fs::path& path) {
   machine.set_python(file.Text("python"));
   machine.set_glibc(file.Text("glibc"));
   machine.set_gpu_driver(file.Text("gpu_driver"));
-  for (const std::string& text : file.Texts("cpu_features")) {
-    for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty()))
-      machine.add_cpu_features(std::string(word));
-  }
+  for (const std::string& text : file.Texts("cpu_features")) machine.add_cpu_features(text);
   for (const Settings& table : file.Tables("gpu")) {
     v1::Gpu& gpu = *machine.add_gpus();
     gpu.set_name(table.Text("name"));

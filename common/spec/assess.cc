@@ -119,8 +119,9 @@ void AddNotes(const Basis& basis, const ParsedRequest& request, const Choices& c
                                 " lacks them: ", absl::StrJoin(left_out, " ")));
   }
   if (!spec.cuda().empty() && !basis.release.hermetic_cuda.empty() && spec.recipe().hermetic_cuda_version().empty()) {
-    plan.add_notes(
-        absl::StrCat(basis.Name(), " cannot download CUDA ", spec.cuda(), ", so the toolchain must have it"));
+    plan.add_notes(absl::StrCat(basis.Name(), " cannot download ",
+                                request.toolchain_patches.empty() ? "" : "a patched ", "CUDA ", spec.cuda(),
+                                ", so the toolchain must have it"));
   }
   if (!request.pip.empty() && spec.recipe().hermetic_python()) {
     plan.add_notes(basis.Name() +

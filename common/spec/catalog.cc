@@ -8,7 +8,7 @@ namespace wheelfarm {
 
 const Release* Project::FindRelease(absl::string_view version) const {
   const std::string series = VersionPrefix(version, 2);
-  const auto found = absl::c_find_if(releases, [&](const Release& r) { return VersionMatches(r.latest, series); });
+  const auto found = absl::c_find_if(releases, [&](const Release& r) { return VersionPrefix(r.latest, 2) == series; });
   return found == releases.end() ? nullptr : &*found;
 }
 

@@ -4,6 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
+#include <set>
+
 #include "common/base/process.h"
 #include "common/base/settings.h"
 #include "common/base/status.h"
@@ -58,7 +60,10 @@ int ReadCapability(const Settings& table, absl::string_view key, const std::stri
   return capability.value_or(Capability()).number;
 }
 
-Condition ReadCondition(const Settings& table) {
+Condition ReadCondition(const Settings& table, const Catalog& catalog) {
+  std::set<std::string> names;
+  for (const Feature& feature : catalog.features) names.insert(feature.name);
+  const Texts features(names.begin(), names.end());
   return {.gpu = table.Boolean("gpu", false),
           .cuda = ReadRange(table, "cuda"),
           .cudnn = ReadRange(table, "cudnn"),
@@ -66,8 +71,8 @@ Condition ReadCondition(const Settings& table) {
           .python = ReadRange(table, "python"),
           .compiler = OneOf(table, "compiler", "", {"gcc", "clang"}),
           .compiler_version = ReadRange(table, "compiler_version"),
-          .feature_on = table.Text("feature_on"),
-          .feature_off = table.Text("feature_off"),
+          .feature_on = OneOf(table, "feature_on", "", features),
+          .feature_off = OneOf(table, "feature_off", "", features),
           .builds_nccl = table.Boolean("builds_nccl", false)};
 }
 
@@ -79,9 +84,9 @@ class FileReader {
   void Read() {
     for (const Settings& table : file_.Tables("project")) ReadProject(table);
     for (const Settings& table : file_.Tables("release")) ReadRelease(table);
+    for (const Settings& table : file_.Tables("feature")) ReadFeature(table);
     for (const Settings& table : file_.Tables("era")) ReadEra(table);
     for (const Settings& table : file_.Tables("conflict")) ReadConflict(table);
-    for (const Settings& table : file_.Tables("feature")) ReadFeature(table);
     for (const Settings& table : file_.Tables("config")) ReadConfig(table);
     for (const Settings& table : file_.Tables("cuda")) ReadToolkit(table);
     for (const Settings& table : file_.Tables("gpu")) ReadGpu(table);
@@ -178,7 +183,7 @@ class FileReader {
 
   void ReadEra(const Settings& table) {
     Era era{.scope = ReadScope(table),
-            .condition = ReadCondition(table),
+            .condition = ReadCondition(table, catalog_),
             .recipe = {},
             .pip_constraints = table.Texts("pip_constraints"),
             .glibc_versions = ReadRange(table, "glibc").limits() ? table.Text("glibc") : ""};
@@ -194,6 +199,7 @@ class FileReader {
     }
     for (const std::string& flag : table.Texts("bazel_flags")) era.recipe.add_bazel_flags(flag);
     for (const std::string& name : table.Texts("configs_if_defined")) era.recipe.add_configs_if_defined(name);
+    for (const std::string& name : table.Texts("programs")) era.recipe.add_programs(name);
     for (const std::string& name : table.Texts("pip_requirements")) era.recipe.add_pip_requirements(name);
     catalog_.eras.push_back(std::move(era));
   }
@@ -202,7 +208,7 @@ class FileReader {
     table.RequiredText("flag");
     catalog_.conflicts.push_back(
         {.scope = ReadScope(table),
-         .condition = ReadCondition(table),
+         .condition = ReadCondition(table, catalog_),
          .flag = OneOf(table, "flag", "", {"tf", "cuda", "cudnn", "caps", "python", "compiler", "feature"}),
          .verdict = OneOf(table, "verdict", "refuse", {"refuse", "warn", "note"}),
          .patchable = table.Boolean("patchable", true),

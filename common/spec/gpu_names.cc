@@ -24,6 +24,10 @@ Tokens TokensOf(absl::string_view name) {
     }
     previous = c;
   }
+  if (const auto unit = absl::c_find(tokens, "gb");
+      unit != tokens.end() && unit != tokens.begin() && absl::ascii_isdigit((unit - 1)->front())) {
+    tokens.erase(unit - 1, unit + 1);  // A memory size says nothing of the model.
+  }
   std::erase(tokens, "nvidia");
   std::erase(tokens, "geforce");
   return tokens;
@@ -47,10 +51,12 @@ std::map<int, std::string> Matching(const Tokens& wanted, const Catalog& catalog
 }  // namespace
 
 std::map<int, std::string> GpusNamed(absl::string_view name, const Catalog& catalog) {
-  // Editions of one model, which share its capability.
+  // A laptop's GPU can be another chip, with an M in its name. The other editions share their model's capability.
+  static const RE2 kLaptop(R"((\d)\s+(?:laptop|mobile|notebook)(?: gpu)?$)");
   static const RE2 kEdition(
-      R"((?:ti|super)\b|\b(?:laptop|mobile|gpu|with|max-q|design|pcie|nvl|sxm\d?|hbm\d\w?|\d+ ?gb)\b)");
+      R"((?:ti|super)\b|\b(?:laptop|mobile|notebook|gpu|with|max-q|design|pcie|nvl|sff|workstation|server|edition|sxm\d?|hbm\d\w?|\d+ ?gb)\b)");
   static const RE2 kBrand(R"(\b(?:tesla|quadro)\b)");
+  static const RE2 kLastLetter(R"((\d)\s*[a-ln-z][\s-]*$)");
   std::string text = Folded(name);
   std::map<int, std::string> found;
   for (const GpuKind& kind : catalog.gpus) {
@@ -58,9 +64,12 @@ std::map<int, std::string> GpusNamed(absl::string_view name, const Catalog& cata
       found.emplace(kind.capability, kind.names.back());
   }
   if (found.empty()) found = Matching(TokensOf(text), catalog);
+  if (std::string mobile = text; found.empty() && RE2::Replace(&mobile, kLaptop, R"(\1m)"))
+    found = Matching(TokensOf(mobile), catalog);
   for (const RE2* needless : {&kEdition, &kBrand}) {
     if (found.empty() && RE2::GlobalReplace(&text, *needless, " ") > 0) found = Matching(TokensOf(text), catalog);
   }
+  if (found.empty() && RE2::Replace(&text, kLastLetter, R"(\1)")) found = Matching(TokensOf(text), catalog);
   return found;
 }
 

@@ -165,6 +165,10 @@ Plan MakePlan(const v1::Spec& asked, const BuildSite& site) {
         {"toolchain", Script("patch_toolchain.sh",
                              {absl::StrCat("toolchain patch ", i + 1), Input(spec.toolchain_patches(i)), site.cuda})});
   }
+  if (!spec.recipe().programs().empty()) {
+    plan.steps.push_back({"toolchain", Script("require_programs.sh", {site.clang})});
+    Append(plan.steps.back().argv, spec.recipe().programs());
+  }
   AddSourceSteps(spec, plan.steps);
   AddPythonSteps(spec, site, plan.steps);
   if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", site));

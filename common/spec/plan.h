@@ -73,7 +73,7 @@ struct Plan {
   bool cached = false;
 };
 
-Plan MakePlan(const v1::Spec& spec, const BuildSite& site);
+Plan MakePlan(const v1::Spec& asked, const BuildSite& site);
 
 // Makes the toolkit's stub loadable as the driver, on StubLibraryPath.
 Step LibcudaStubStep(const std::string& name, const BuildSite& site);

@@ -33,4 +33,11 @@ absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec) {
                                                  " for Python ", spec.python(), " on Linux x86-64 was asked for"));
 }
 
+std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel) {
+  if (!wheel.has_dependencies()) return {};
+  std::vector<std::string> requirements(wheel.spec().pip_constraints().begin(), wheel.spec().pip_constraints().end());
+  requirements.insert(requirements.end(), wheel.spec().pip().begin(), wheel.spec().pip().end());
+  return requirements;
+}
+
 }  // namespace wheelfarm

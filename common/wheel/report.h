@@ -25,4 +25,7 @@ absl::Status CheckProven(const v1::Report& report);
 // OK if the wheel's name, public version, Python and platform are the spec's; otherwise INVALID_ARGUMENT.
 absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec);
 
+// What pip is to be given beside the wheel. Old releases do not limit their dependencies, and fail with today's.
+std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel);
+
 }  // namespace wheelfarm

@@ -26,8 +26,9 @@ grpc::Status ServeAs(Role role, const Farm& farm, const grpc::ServerContext& con
 // Puts a handler's result in its response.
 template <typename Message>
 absl::Status Reply(absl::StatusOr<Message> result, Message* response) {
-  if (result.ok()) *response = *std::move(result);
-  return result.status();
+  if (!result.ok()) return result.status();
+  *response = *std::move(result);
+  return absl::OkStatus();
 }
 
 // CANCELLED if the caller has gone.

@@ -8,6 +8,7 @@
 #include "common/base/network.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/wheel/report.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -93,7 +94,7 @@ void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
     if (address.ok() && !address->IsLoopback()) words.insert(words.end(), {"--trusted-host", authority});
   }
   words.push_back(absl::StrCat(wheel.spec().package(), "==", wheel.version()));
-  if (wheel.has_dependencies()) words.insert(words.end(), wheel.spec().pip().begin(), wheel.spec().pip().end());
+  for (const std::string& requirement : RequirementsBeside(wheel)) words.push_back(requirement);
   wheel.set_pip_command(ShellCommand(words));
 }
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import checks_of, http, install_and_run, one_line
-from wheels import altered, assert_record_is_true, write_wheel
+from harness import SAMPLE_CATALOG, checks_of, http, install_and_run, one_line
+from wheels import altered, assert_record_is_true, write_package
 
 TENSORFLOW_COMPUTES = """
 import sys, tensorflow as tf
@@ -63,22 +63,23 @@ def test_a_faulty_wheel_fails_the_right_check(farm, sample_wheel, tmp_path, memb
     assert http(f"http://{farm.http}/variants/{job['variant']}/simple/")[0] == 404
 
 
-def test_dependencies_come_from_the_labs_index_through_the_proxy(farm, sample_wheel, web_server, tmp_path):
-    write_wheel(web_server.directory / "simple/helper/helper-1.0-py3-none-any.whl", {
-        "helper.py": b"",
-        "helper-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: helper\nVersion: 1.0\n",
-        "helper-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
+def test_dependencies_come_from_the_labs_index_within_the_releases_limits(make_farm, sample_wheel, web_server,
+                                                                          tmp_path):
+    farm = make_farm(catalog=SAMPLE_CATALOG + '[[era]]\npip_constraints = ["helper<2"]')
+    write_package(web_server.directory, "helper", "1.0", b"")
+    write_package(web_server.directory, "helper", "2.0", b"raise TypeError('too new')")
     needy = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
     needy = altered(needy, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
     address = web_server.address
     farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"')
-
     imported = farm.json("import", needy)
-
     assert "--extra-index-url" in imported["pip_command"]
     with_lab_index = f"PIP_INDEX_URL=http://{address}/simple {imported['pip_command']}"
     assert install_and_run(tmp_path, with_lab_index, "import minitf; print(minitf.__version__)") == "2.8.0"
     assert farm.json("import", needy)["job"]["id"] == imported["job"]["id"]
+
+    wrong = altered(needy, tmp_path / "c.whl", "ops.py", b"left.data, right.data", b"left.data, bytes(len(right.data))")
+    assert farm.json("import", wrong, expect=1)["job"]["diagnosis"]["cause"] == "unknown"
 
 
 def test_what_is_no_tensorflow_wheel_is_turned_away(farm, sample_wheel, tmp_path):

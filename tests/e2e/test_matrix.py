@@ -8,7 +8,7 @@ tf = [2.10, "v2.12"]
 python = [3.10, "cp311"]
 cuda = ["none", 11.2]
 caps = "T4, A100"
-feature = ["gcp=off", "xla=off"]
+feature = ["gcp=off", "xla=off,tensorrt=on"]
 
 [[exclude]]
 tf = "2.10.1"
@@ -46,7 +46,7 @@ def test_a_batch_has_one_status_that_outlives_the_coordinator(farm):
     assert "wheelfarm status batch-1" in submitted.stderr
     spec = farm.job("2")["spec"]
     assert (spec["version"], spec["python"], spec["caps"]) == ("2.10.1", "3.10", ["sm_75", "compute_80"])
-    assert spec["features"] == ["hdfs", "nccl", "s3"]
+    assert spec["features"] == ["hdfs", "nccl", "s3", "tensorrt"]
 
     farm.cli("cancel", "2")
     farm.coordinator.kill()

@@ -81,6 +81,14 @@ def test_a_download_that_may_pass_is_tried_again_a_few_times(farm):
     assert re.search(r"^cause +download-failed: .*\nline \d+ +ERROR: Error downloading.*\nfix ", failed.stderr, re.M)
 
 
+def test_a_program_that_the_build_would_miss_later_is_looked_for_first(make_farm):
+    farm = make_farm(catalog=SAMPLE_CATALOG + '[[era]]\nprograms = ["tar", "absent-tool"]')
+    farm.start_worker("alpha")
+    diagnosis = farm.finish(farm.submit())["diagnosis"]
+    assert diagnosis["cause"] == "missing-tool" and "absent-tool" in diagnosis["summary"]
+    assert "wheelfarm: source:" not in farm.log("1")
+
+
 def test_a_configure_that_drops_a_setting_fails_at_once(farm, cuda_version):
     farm.edit("configure.py", r"|(sm|compute)_\d{2,3}a?", "")
     farm.start_worker("alpha")

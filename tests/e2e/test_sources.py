@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import clean_environment, install_and_run, one_line, run
-from wheels import native_library, write_wheel
+from wheels import native_library, write_package
 
 
 def git(directory, *words):
@@ -28,7 +28,8 @@ def fork(web_server):
         (web_server.directory / "fork.git").symlink_to(directory / ".git")
         return head
 
-    publish.url = f"http://{web_server.address}/fork.git"
+    publish.host = f"127.0.0.1:{web_server.server_port}"
+    publish.url = f"http://{publish.host}/fork.git"
     return publish
 
 
@@ -40,15 +41,15 @@ def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(
     denying = farm.start_worker("alpha")
     job = farm.json("build", "--source", "ours", expect=1)["job"]
     assert (job["diagnosis"]["cause"], len(job["attempts"])) == ("download-failed", 1)
-    assert f'add "{web_server.address}" to private_hosts' in farm.log("1")
+    assert f'add "{fork.host}" to private_hosts' in farm.log("1")
     assert web_server.requested == []
 
     denying.stop()
-    farm.start_worker("beta", f'private_hosts = ["{web_server.address}"]')
+    farm.start_worker("beta", f'private_hosts = ["{fork.host}"]')
     assert farm.json("build", "--source", "ours")["job"]["spec"]["source"]["git"]["tag"] == "v2.8.0"
 
 
-def test_a_branch_is_pinned_when_it_is_submitted(farm, web_server, fork):
+def test_a_branch_is_pinned_when_it_is_submitted(farm, fork):
     farm.configure_with("echo first edition; exit 1")
     first = fork(farm.tree)
     git(farm.tree, "tag", "-a", "marked", "-m", "an annotated tag")
@@ -60,7 +61,7 @@ def test_a_branch_is_pinned_when_it_is_submitted(farm, web_server, fork):
     farm.configure_with("echo second edition; exit 1")
     fork(farm.tree)
     later = farm.submit("--source", fork.url, "--ref", "main")
-    farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]')
+    farm.start_worker("alpha", f'private_hosts = ["{fork.host}"]')
     assert "first edition" in farm.finish(job_id)["failure"]
     assert "second edition" in farm.finish(later)["failure"]
 
@@ -85,10 +86,7 @@ def test_a_local_tree_says_its_own_release_and_bazel(farm):
 
 
 def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, web_server, cuda_version, tmp_path):
-    write_wheel(web_server.directory / "simple/helper/helper-1.0-py3-none-any.whl", {
-        "helper.py": b"GREETING = 'from pip'",
-        "helper-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: helper\nVersion: 1.0\n",
-        "helper-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
+    write_package(web_server.directory, "helper", "1.0", b"GREETING = 'from pip'")
     address = web_server.address
     farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"')
     header = pathlib.Path("/usr/local/cuda/include/cuda_runtime.h")
@@ -125,6 +123,39 @@ def test_a_patch_that_does_not_apply_fails_before_configure_and_names_the_hunk(f
     assert says in job["failure"] and says in job["diagnosis"]["summary"]
     assert (job["diagnosis"]["cause"], len(job["attempts"])) == ("bad-configuration", 1)
     assert "wheelfarm: configure:" not in farm.log("1")
+
+
+def test_each_kind_of_diff_lands_where_it_was_made(farm):
+    new_file = "--- {}\n+++ {}\n@@ -0,0 +1 @@\n+added\n"
+    (farm.tree / "my file").write_text("moved\n")
+    diffs = [new_file.format("old/tensorflow/one", "new/tensorflow/one"),
+             "diff --git c/two i/two\nnew file mode 100644\n" + new_file.format("/dev/null", "i/two"),
+             new_file.format("/dev/null", "tensorflow/three"),
+             "diff --git a/my file b/my other\nsimilarity index 100%\nrename from my file\nrename to my other\n",
+             "diff --git a/old/two b/new/two\n--- a/old/two\n+++ b/new/two\n@@ -1 +1 @@\n-added\n+changed\n"]
+    for number, diff in enumerate(diffs):
+        (farm.home / f"{number}.diff").write_text(diff)
+    farm.configure_with("cat tensorflow/one two tensorflow/three 'my other' | xargs; exit 1")
+    farm.start_worker("alpha")
+    job = farm.finish(farm.submit("--patch", *(f"{number}.diff" for number in range(len(diffs)))))
+    assert job["failure"].endswith(": added changed added moved")
+
+
+def test_a_toolchain_patch_finds_its_file_among_namesakes_or_says_that_it_cannot(farm, cuda_version):
+    include = pathlib.Path("/usr/local/cuda/include")
+    lines = (include / "crt/host_config.h").read_text().splitlines()
+    place = next(number for number, line in enumerate(lines) if "unsupported GNU version" in line)
+    farm.configure_with(f"cd {include} && grep -l MENDED host_config.h crt/host_config.h; exit 1")
+    farm.start_worker("alpha")
+
+    def outcome(old_name, hunk):
+        (farm.home / "fix.diff").write_text(f"--- {old_name}\n+++ host_config.h\n{hunk}\n+// MENDED\n")
+        return farm.finish(farm.submit("--toolchain-patch", "fix.diff"))["failure"]
+
+    assert outcome(include / "crt/host_config.h", "@@ -0,0 +1 @@").endswith(": crt/host_config.h")
+    telling = f"@@ -{place + 1} +{place + 1} @@\n-{lines[place]}"
+    assert outcome("host_config.h.orig", telling).endswith(": crt/host_config.h")
+    assert "write its whole path" in outcome("host_config.h.orig", "@@ -0,0 +1 @@")
 
 
 def test_a_requirement_from_git_is_pinned_too(farm, fork):

@@ -30,11 +30,11 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """Serves `directory` and notes each `requested` path. It is not on 127.0.0.1, which a sandbox keeps to itself."""
+    """Serves `directory` and notes each `requested` path. The tests' network has only a loopback."""
 
     def __init__(self, directory):
         directory.mkdir()
-        super().__init__(("127.0.0.2", 0), functools.partial(Handler, directory=str(directory)))
+        super().__init__(("", 0), functools.partial(Handler, directory=str(directory)))
         self.directory = directory
         self.requested = []
         self.address = f"127.0.0.2:{self.server_port}"

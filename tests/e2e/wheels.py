@@ -36,6 +36,14 @@ def write_wheel(path, members):
     return path
 
 
+def write_package(index, name, version, code):
+    info = f"{name}-{version}.dist-info"
+    write_wheel(index / f"simple/{name}/{name}-{version}-py3-none-any.whl", {
+        f"{name}.py": code,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n".encode(),
+        f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
+
+
 def altered(source, destination, member_suffix, old, new):
     members = members_of(source)
     [name] = [name for name in members if name.endswith(member_suffix)]

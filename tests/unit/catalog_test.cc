@@ -53,9 +53,11 @@ TEST(CatalogTest, AMistakeIsNamedWithItsLine) {
   const std::pair<const char*, const char*> cases[] = {
       {"[[release]]\nlatest = '2.22'\nlike = '2.21'", "line 2: latest must have three parts"},
       {"[[release]]\nlatest = '2.22.0'\nlike = '2.99'", "line 3: like must be an earlier series"},
+      {"[[release]]\nlatest = '2.22.0'\nlike = ''", "line 3: like must be an earlier series"},
       {"[[release]]\nlatest = '2.22.0'", "python is missing"},
       {"[[release]]\nlatest = '2.22.0'\nlike = '2.21'\npyton = '3.14'", "line 4: unknown key 'pyton'"},
       {"[[conflict]]\nflag = 'cuda'\nwhy = 'x'\ncuda = 'after 12'", "line 4: cuda must be a range"},
+      {"[[conflict]]\nflag = 'caps'\nwhy = 'x'\nfeature_on = 'xlaa'", "line 4: feature_on must be"},
       {"applies_to = 'tensorfow'", "applies_to must be the name of a [[project]]"},
       {"[[project]]\nname = 'a'\npackage = 'a'\ngit = 'https://example.org/a'", "no release"},
       {"[[cpu]]\nnames = 'x'\nfeatures = 'avx9'", "'avx9', which is no earlier cpu_feature"},

@@ -96,7 +96,12 @@ TEST(PlanTest, PinsHermeticVersionsAfterTheLastConfig) {
   }
   EXPECT_THAT(build, HasSubstr("=ML_WHEEL_TYPE=release"));
   EXPECT_THAT(plan.environment, Not(Contains(Key("LOCAL_CUDA_PATH"))));
-  EXPECT_THAT(PlanFor("--tf 2.18 --cuda 12.8").environment, Contains(Key("LOCAL_CUDA_PATH")));
+  EXPECT_THAT(PlanFor("--tf 2.18 --cuda 12.0").environment, Contains(Key("LOCAL_CUDA_PATH")));
+}
+
+TEST(PlanTest, APatchedToolchainsCudaIsUsedInPlaceOfADownload) {
+  EXPECT_THAT(PlanFor("--tf 2.19 --caps 8.6 --toolchain-patch a").environment,
+              IsSupersetOf({Key("LOCAL_CUDA_PATH"), Key("LOCAL_CUDNN_PATH")}));
 }
 
 TEST(PlanTest, TheCheckoutBeatsTheCatalog) {

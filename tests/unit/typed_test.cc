@@ -20,8 +20,8 @@ TEST(TypedTest, Versions) {
       "", "tf",
       {"1.15.5", "1.15", "r1.15", "R1.15", "v1.15.5", "tf1.15", "TF 1.15", " 1,15 ", "1.15.x", "tensorflow-gpu==1.15"});
   ExpectOneMeaning("--tf 2.12", "cuda",
-                   {"11.8", "CUDA11.8", "cuda-11.8", "cu118", "CUDA 11.8.0", "V11.8.89", "118", "11,8", "11", "cu11",
-                    "11.8 update 1"});
+                   {"11.8", "CUDA11.8", "cuda-11.8", "cu118", "cuda-11-8", "CUDA 11.8.0", "V11.8.89", "118", "11,8",
+                    "11", "cu11", "11.8 update 1"});
   ExpectOneMeaning("--tf 1.8", "cuda", {"9.2", "cuda-9.2", "cu92", "9.2.148"});
   ExpectOneMeaning("--tf 1.4", "cuda", {"8.0", "8", "8.0 RC", "cu80"});
   ExpectOneMeaning("--tf 2.8", "cuda", {"", "none", "None", "cpu", "no"});
@@ -31,12 +31,15 @@ TEST(TypedTest, Versions) {
   ExpectOneMeaning("--tf 2.12 --caps 8.6", "cudnn", {"8.7", "CUDNN8.7", "cuDNN v8.7", "libcudnn-8.7"});
   ExpectOneMeaning("--tf 2.19 --caps 8.6", "cudnn", {"", "9", "9.3", "9.3.0"});
   ExpectOneMeaning("--tf 2.12", "bazel", {"5.3.0", "", "5", "5.3", "Bazel 5.3.0"});
-  ExpectOneMeaning("--tf 2.12", "compiler", {"gcc-9.4", "gcc 9.4", "GCC9.4.0", "g++-9.4"});
+  ExpectOneMeaning(
+      "--tf 2.12", "compiler",
+      {"gcc-9.4", "gcc 9.4", "GCC9.4.0", "g++-9.4", "gcc (Ubuntu 9.4.0-1ubuntu1~20.04.1) 9.4.0", "gcc version 9.4.0"});
   ExpectOneMeaning("--tf 2.15", "compiler", {"clang", "", "LLVM", "clang++"});
   ExpectOneMeaning("", "ref", {"v2.8.1", " v2.8.1"});
   EXPECT_EQ(OrderFor("--ref v2.8.1").spec_id,
             OrderFor("--tf 2.8.1 --source https://GitHub.com/tensorflow/tensorflow/").spec_id);
   EXPECT_EQ(Must(Assessed("--tf 2.16.0rc0")).spec().source().git().ref(), "v2.16.0-rc0");
+  EXPECT_EQ(Must(Assessed("--tf 2.0.0a0")).spec().source().git().ref(), "v2.0.0-alpha0");
 }
 
 TEST(TypedTest, Capabilities) {
@@ -80,7 +83,33 @@ TEST(TypedTest, CpuFeatures) {
   ExpectOneMeaning("--tf 2.15", "isa", {"haswell", "Haswell", "-march=haswell", "core-avx2", "x86-64-v3 pclmul"});
   ExpectOneMeaning("--tf 2.15", "isa", {"sandybridge", "Sandy Bridge"});
   ExpectOneMeaning("--tf 2.15", "isa", {"avx512vnni", "native", "-march=native", "AVX512_VNNI"});
-  ExpectOneMeaning("--tf 1.8", "isa", {"avx2,fma", "native"});  // gcc 4.8 has no AVX-512.
+  ExpectOneMeaning("--tf 1.8", "isa", {"avx2,fma,f16c", "native"});  // gcc 4.8 has no AVX-512.
+}
+
+TEST(TypedTest, ANoNeverTurnsAFeatureOn) {
+  ExpectOneMeaning("--tf 2.15", "isa", {"none", "no AVX2/FMA", "without AVX2 and FMA", "-AVX", "no AVX or SSE4.1/4.2"});
+  ExpectOneMeaning(
+      "--tf 2.15", "isa",
+      {"sse4.2", "No AVX, SSE4.2", "SSE4.1/4.2 (no AVX)", "-AVX, +SSE4", "-msse4.2 -O3 -Wno-sign-compare"});
+  EXPECT_THAT(OrderFor("--tf 2.15 --isa 'Skylake, -AVX, +SSE4'").spec.isa(), Not(Contains("avx")));
+  EXPECT_THAT(Assessed("--tf 2.15 --isa 'no AVX2, FMA'").status().ToString(), HasSubstr("may cover fma too"));
+  ExpectOneMeaning("--tf 2.15", "for",
+                   {R"(cpu_features: "sse4_2")", R"(cpu_features: "SSE4.2, no AVX" platform: "linux")",
+                    R"(cpu_features: ["fpu", "nopl", "sse4_2"])"});
+  EXPECT_EQ(OrderFor(R"(--tf 2.15 --for 'cpu_features: "haswell"')").spec_id,
+            OrderFor("--tf 2.15 --isa haswell").spec_id);
+}
+
+TEST(TypedTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
+  ExpectOneMeaning("--tf 2.15", "caps", {"5.0", "GTX 960 laptop", "GTX 950 Mobile", "Quadro K620"});
+  ExpectOneMeaning(
+      "--tf 2.15", "caps",
+      {"8.9", "RTX 4090, 40GB", "RTX 4090 D", "RTX 4090 Ada", "RTX 4000 SFF Ada Generation", "compute capability 8.9"});
+  ExpectOneMeaning(
+      "--tf 2.15", "caps",
+      {"7.0,7.5", "Compute 7.0, 7.5", "Tesla V100S-PCIE-32GB, NVIDIA T4G", "Volta Turing", "V100 RTX 2060, 6GB"});
+  for (const char* caps : {"480", "RTX A6000 Ada", "7.x"})
+    EXPECT_FALSE(Assessed(absl::StrCat("--tf 2.15 --caps '", caps, "'")).ok()) << caps;
 }
 
 TEST(TypedTest, SwitchesAndRequirements) {

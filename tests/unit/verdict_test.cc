@@ -27,6 +27,12 @@ std::map<std::string, std::string> Variables(const v1::PlanResponse& plan) {
 
 TEST(VerdictTest, ReportedRequestsThatCannotWorkAreRefusedForEveryReason) {
   const std::pair<const char*, std::vector<const char*>> cases[] = {
+      {"--tf 2.4.1 --compiler gcc-11", {"gcc 5 to 10"}},
+      {"--tf r2.19 --cuda 12.8.0", {"cuda 12.8"}},
+      {"--tf r1.5 --bazel 0.10.0", {"bazel 0.10.0"}},
+      {"--tf 1.7.0 --cuda 9.1 --compiler 'gcc 6.4'", {"<tuple>"}},
+      {"--tf 2.6.0 --python 3.10", {"python 3.10"}},
+      {"--tf 2.16.0-rc0 --python 3.13", {"python 3.13"}},
       {"--tf 2.17.0 --cuda 12.6 --bazel 7.3.2 --compiler 'gcc 14.2.1'", {"--bazel can be 6.5.0", "gcc 12 to 13"}},
       {"--tf r1.4 --cuda 9.1 --cudnn 7.0.5 --python 3.6.3 --bazel 0.8.1 --compiler 'gcc 7.2.1'", {"gcc 4.8 to 6"}},
       {"--tf 1.10 --cuda 9.0 --cudnn 7.1.2 --python 3.6 --bazel 0.15 --compiler 'gcc 4.8' --caps 8.6",
@@ -71,14 +77,14 @@ TEST(VerdictTest, WhatIsLeftOpenIsChosenToWork) {
        "--tf 2.15.1 --cuda 12.2 --cudnn 8 --caps compute_89 --isa none --python 3.11 --bazel 6.1.0 --compiler clang"},
       {"--tf 2.4 --caps 8.6", "--cuda 11.1 "},
       {"--tf 2.10 --caps H100", "--cuda 11.8 "},
-      {"--tf 2.20 --caps 'RTX 5090'", "--cuda 12.8 --cudnn 9.8 "},
+      {"--tf 2.20 --caps 'RTX 5090'", "--cuda 12.8 --cudnn 9.8.0 "},
       {"--tf 2.8 --cuda 11.2", "--caps sm_35,sm_50,sm_60,sm_70,sm_75,compute_80 "},
       {"--tf 1.13 --caps 3.0", "--feature xla=off"},
       {"--tf 2.8 --compiler gcc-11 --caps 7.5", "--cuda 11.4 "},
   };
   for (const auto& [flags, chosen] : cases) EXPECT_THAT(Must(Assessed(flags)).flags(), HasSubstr(chosen)) << flags;
   EXPECT_EQ(OrderFor("--tf 2.15").needs.compiler_versions(), "16");
-  EXPECT_EQ(Must(Assessed("--tf 2.19 --cuda 12.7")).conflicts(0).valid(), "11.3 to 12.9");
+  EXPECT_EQ(Must(Assessed("--tf 2.19 --cuda 12.7")).conflicts(0).valid(), "11.3 to 12.6");
   EXPECT_EQ(OrderFor("--tf 2.20 --caps 12.0").needs.compiler_versions(), ">=20");
   EXPECT_EQ(OrderFor("--tf 2.8 --caps 7.5 --isa avx512vnni").needs.compiler_versions(), ">=8,<=10");
 }
@@ -90,6 +96,7 @@ TEST(VerdictTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
       {"--tf 2.8 --cuda 11.2 --caps 'RTX 4090'", "--tf 2.8 --cuda 11.8 --caps 'RTX 4090'"},
       {"--tf 2.15 --caps 'RTX 5090'", "--tf 2.20.0 --cuda 12.8 --caps 'RTX 5090'"},
       {"--tf 2.8.9", "--tf 2.8.4"},
+      {"--tf 1.15.1", "--tf 1.15.5"},
       {"--tf 3.0", "--tf 2.21.0"},
       {"--tf 1.13 --caps 3.0 --feature xla=on", "--tf 1.13 --cuda 10.0 --caps 3.0"},
   };
@@ -145,7 +152,7 @@ TEST(ReferenceBuildTest, BAnOldReleaseOnANewSystemNeedsPatches) {
   EXPECT_EQ(plan.spec().bazel(), "0.26.1");
   EXPECT_EQ(plan.needs().glibc_versions(), "");
   EXPECT_EQ(plan.needs().compiler_versions(), ">=4.8,<=14");
-  EXPECT_THAT(plan.spec().pip_constraints(), ElementsAre("protobuf<3.20"));
+  EXPECT_THAT(plan.spec().pip_constraints(), ElementsAre("protobuf<3.21"));
   EXPECT_EQ(Variables(plan)["TF_CUDA_COMPUTE_CAPABILITIES"], "7.5,8.0,8.6,8.9,9.0,10.0,10.3,12.0");
   EXPECT_THAT(Commands(plan),
               AllOf(HasSubstr("patch_toolchain.sh"), HasSubstr("apply_patch.sh"),

@@ -52,6 +52,8 @@ absl::Status LoggedSandbox::Run(const Step& step, std::map<std::string, std::str
   AttemptLog& log = context_.log;
   log.StartStep(step.name, ShellCommand(step.argv));
   AddPipIndex(context_.config.pip_index_url, environment);
+  // To git and pip, localhost is the worker's. To Bazel it is also the cache relay, inside the sandbox.
+  if (step.downloads && step.argv.front() != "bazel") environment["no_proxy"] = "";
   v1::Progress progress = log.progress();
   OutputReader reader;
   const auto take_output = [&](absl::string_view piece) {

@@ -5,27 +5,38 @@ file=$2
 
 run_patch() { LC_ALL=C patch --batch --forward --no-backup-if-mismatch --input="$file" "$@" 2>&1; }
 
-# git puts a/ and b/ before its paths. Other diffs have the paths as they were typed.
+# A first component that differs between the old and the new name, as a/ and b/ do, is not part of the tree.
+least_strip() {
+  old=$(sed -n 's|^--- "\{0,1\}\([^/[:space:]]*\)/.*|\1|p' "$file" | head -n 1)
+  new=$(sed -n 's|^+++ "\{0,1\}\([^/[:space:]]*\)/.*|\1|p' "$file" | head -n 1)
+  grep -q '^diff --git "\{0,1\}a/' "$file" || { [ "$old" != "$new" ] && [ ! -d "${old:-$new}" ]; } && echo 1 && return
+  echo 0
+}
+
 guess_strip() {
-  if grep -qE '^(diff --git "?a/|\+\+\+ "?b/)' "$file"; then
-    echo 1
-    return
-  fi
-  for level in 0 1 2 3 4 5 6 7 8; do
+  least=$(least_strip)
+  for level in $(seq "$least" 8); do
     if ! run_patch --dry-run --strip="$level" | grep -q "^can't find file"; then
       echo "$level"
       return
     fi
   done
-  echo 0
+  echo "$least"
 }
 
+# git is exact about its own renames and modes. GNU patch allows for drift, and numbers the hunks.
+strip=${3:-$(guess_strip)}
+if grep -q '^diff --git ' "$file"; then
+  for level in "$strip" "$(least_strip)"; do
+    git apply -p"$level" --check "$file" 2>/dev/null && exec git apply -p"$level" --verbose "$file"
+  done
+fi
 if ! command -v patch >/dev/null; then
   echo "patch: command not found"
   exit 127
 fi
 rejects=$(mktemp)
-output=$(run_patch --strip="${3:-$(guess_strip)}" --reject-file="$rejects")
+output=$(run_patch --strip="$strip" --reject-file="$rejects")
 status=$?
 printf '%s\n' "$output"
 [ $status -eq 0 ] && exit 0

@@ -36,7 +36,7 @@ class Judgement {
   template <typename Words>
   void Object(Limit limit, absl::string_view flag, unsigned involves, Words words) {
     Objection::Weight weight = limit == Limit::kSoft ? Objection::kWarning : Objection::kRefusal;
-    if (limit == Limit::kOfTheSource && request_.source.IsCustom()) weight = Objection::kLifted;
+    if (limit == Limit::kOfTheSource && request_.source.MayLiftLimits()) weight = Objection::kLifted;
     objections_.push_back(
         {weight, flag, involves, limit == Limit::kOfTheSource, wording_ == Wording::kFull ? words() : std::string()});
   }
@@ -227,6 +227,10 @@ std::vector<Objection> Untested(const Basis& basis, const ParsedRequest& request
   if (!choices.cuda.empty()) compare("cuda", choices.cuda == release.cuda, choices.cuda, "CUDA " + release.cuda);
   if (!choices.cudnn.empty())
     compare("cudnn", CompareVersions(choices.cudnn, release.cudnn) == 0, choices.cudnn, "cuDNN " + release.cudnn);
+  if (absl::c_any_of(request.targets.pythons, [&](const std::string& python) { return python != choices.python; })) {
+    warn("python",
+         absl::StrCat("a machine whose own Python is not ", choices.python, " needs an environment with that one"));
+  }
   if (request.source.IsCustom())
     warn("source", "the source is not a plain release, so it is taken to build as " + basis.Name() + " does");
   if (!request.toolchain_patches.empty())

@@ -62,11 +62,13 @@ std::string KeyFor(const Texts& keys, const std::string& version) {
 void AddCuda(const Basis& basis, const ParsedRequest& request, const Choices& choices, v1::Spec& spec) {
   spec.set_cuda(choices.cuda);
   spec.set_nccl(choices.nccl);
-  const std::string cudnn_key = KeyFor(basis.release.hermetic_cudnn, choices.cudnn);
-  spec.mutable_recipe()->set_hermetic_cuda_version(KeyFor(basis.release.hermetic_cuda, choices.cuda));
+  // A patch cannot reach what Bazel downloads.
+  const bool may_download = request.toolchain_patches.empty();
+  const std::string cudnn_key = may_download ? KeyFor(basis.release.hermetic_cudnn, choices.cudnn) : "";
+  if (may_download) spec.mutable_recipe()->set_hermetic_cuda_version(KeyFor(basis.release.hermetic_cuda, choices.cuda));
   spec.mutable_recipe()->set_hermetic_cudnn_version(cudnn_key);
   if (!cudnn_key.empty()) {
-    spec.set_cudnn(VersionPrefix(cudnn_key, 2));
+    spec.set_cudnn(VersionPrefix(cudnn_key, 3));
   } else if (!choices.cudnn.empty()) {
     spec.set_cudnn(request.cudnn.empty() ? VersionPrefix(choices.cudnn, 1) : request.cudnn);
   }
@@ -145,7 +147,7 @@ v1::Needs MakeNeeds(const Basis& basis, const ParsedRequest& request, const Choi
     needs.set_compiler_versions(working.size() == 1 && !most.empty() ? working.front()
                                                                      : absl::StrCat(">=", working.front(), most));
   }
-  if (request.source.IsCustom()) return needs;
+  if (request.source.MayLiftLimits()) return needs;
   needs.set_bazel_versions(">=" + basis.release.oldest_bazel);
   for (const Era* era : ErasOf(basis, choices)) {
     if (!era->glibc_versions.empty()) needs.set_glibc_versions(era->glibc_versions);

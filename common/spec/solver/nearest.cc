@@ -227,6 +227,7 @@ std::optional<v1::Request> NearestRequest(const v1::Request& typed, const Catalo
   const auto own =
       absl::c_find_if(releases, [&](const Release& r) { return VersionAtLeast(r.latest, VersionPrefix(version, 2)); });
   std::vector<const Release*> nearest_first;
+  nearest_first.reserve(releases.size() + 1);
   for (const Release& release : releases) nearest_first.push_back(&release);
   const auto distance = [&](const Release* release) {
     return static_cast<int>(std::abs(release - releases.data() - (own - releases.begin())));
@@ -239,8 +240,8 @@ std::optional<v1::Request> NearestRequest(const v1::Request& typed, const Catalo
 
   const std::vector<Wish> wishes = WishesOf(asked, catalog);
   Compromise best{.cost = std::numeric_limits<int>::max()};
-  for (const Release* release : nearest_first) {
-    const bool same = release == asked_release;
+  for (const Release* const& release : nearest_first) {
+    const bool same = asked_release != nullptr && &release == nearest_first.data();
     Compromise next{
         .release = release, .version = same ? version : release->latest, .request = Stripped(asked, *release)};
     if (!same) {

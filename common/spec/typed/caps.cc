@@ -25,10 +25,14 @@ class CapsReader {
   absl::Status Read() {
     static const RE2 kRange(R"((\d)\s*(?:-|\x{2013}|\.\.|to)\s*((?:sm_|compute_)?\d{1,2}\.?\d\b))");
     static const RE2 kPtx(R"(\s*\+\s*ptx)");
+    static const RE2 kNoise(R"(\b(?:compute[ -]capabilit(?:y|ies)|capabilit(?:y|ies)|cc)\b:?|(?:^|[ -])\d+ ?gb\b)");
+    static const RE2 kHeading(R"(\bcompute:? (\d+[.,]))");
     static const RE2 kSpacedName(R"(\b(sm|compute)[ -](\d))");
     static const RE2 kSeparator(R"([;/&"'\[\]]|\band\b)");
     std::string text = Folded(typed_);
     RE2::GlobalReplace(&text, kPtx, "+ptx");
+    RE2::GlobalReplace(&text, kNoise, " ");
+    RE2::GlobalReplace(&text, kHeading, R"(\1)");
     RE2::GlobalReplace(&text, kSpacedName, R"(\1_\2)");
     RETURN_IF_ERROR(ReplaceDecimalCommas(text));
     RE2::GlobalReplace(&text, kRange, R"(\1~\2)");
@@ -90,9 +94,21 @@ class CapsReader {
     return true;
   }
 
+  // In "RTX 3090 Ampere" the last word describes the GPU, and is not another.
+  absl::StatusOr<bool> IsItsArchitecture(const std::string& gpu, int capability, const std::string& word) const {
+    const auto is_named = [](const std::string& name) {
+      return [&name](const GpuKind& kind) { return !name.empty() && Folded(kind.architecture) == name; };
+    };
+    if (absl::c_none_of(catalog_.gpus, is_named(word)) || absl::c_any_of(catalog_.gpus, is_named(gpu))) return false;
+    if (absl::c_any_of(catalog_.gpus,
+                       [&](const GpuKind& kind) { return kind.capability == capability && is_named(word)(kind); }))
+      return true;
+    return Ambiguous("caps", gpu + " " + word, absl::StrCat(gpu, " is not of that architecture; write the capability"));
+  }
+
   // Takes the longest name that starts at `first`, and returns how many words it has.
   absl::StatusOr<std::size_t> TakeGpu(const std::vector<std::string>& words, std::size_t first) {
-    static const RE2 kBareMajor(R"(1?\d)");
+    static const RE2 kBareMajor(R"((1?\d)(?:\.x)?)");
     static const RE2 kSuffixed(R"((?:sm_?|compute_?)?\d+\.?\d[af])");
     const auto start = words.begin() + static_cast<std::ptrdiff_t>(first);
     for (std::size_t count = std::min(kMostWordsInName, words.size() - first); count > 0; --count) {
@@ -101,15 +117,19 @@ class CapsReader {
       if (found.empty()) continue;
       if (found.size() == 1) {
         ptx_by_number_.emplace(found.begin()->first, false);
-        return count;
+        ASSIGN_OR_RETURN(
+            const bool described,
+            IsItsArchitecture(name, found.begin()->first, first + count < words.size() ? words[first + count] : ""));
+        return count + (described ? 1 : 0);
       }
       std::vector<std::string> meanings;
+      meanings.reserve(found.size());
       for (const auto& [number, gpu] : found)
         meanings.push_back(absl::StrCat(Capability{number}.Dotted(), " (", gpu, ")"));
       return Ambiguous("caps", name, absl::StrCat("it may be ", Listed(meanings, "or"), "; write the capability"));
     }
-    if (RE2::FullMatch(*start, kBareMajor))
-      return Ambiguous("caps", *start, absl::StrCat("write the minor too, such as ", *start, ".0"));
+    if (std::string major; RE2::FullMatch(*start, kBareMajor, &major))
+      return Ambiguous("caps", *start, absl::StrCat("write the minor too, such as ", major, ".0"));
     if (RE2::FullMatch(*start, kSuffixed))
       return Unreadable("caps", *start, "it without the last letter, which TensorFlow has no use for");
     return Unreadable("caps", typed_,

@@ -30,10 +30,4 @@ absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, Parse
 
 absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
 
-// The catalog's name for a CPU feature in any spelling; empty if there is none.
-std::string CpuFeatureNamed(absl::string_view word, const Catalog& catalog);
-
-// The same for a feature switch.
-std::string FeatureNamed(absl::string_view word, const Catalog& catalog);
-
 }  // namespace wheelfarm

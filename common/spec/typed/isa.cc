@@ -1,3 +1,5 @@
+#include "common/spec/typed/isa.h"
+
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -5,6 +7,7 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include "common/base/status.h"
 #include "common/spec/typed/fields.h"
 
 namespace wheelfarm {
@@ -16,23 +19,25 @@ std::string Bare(absl::string_view name) { return absl::StrReplaceAll(name, {{".
 
 // One word for each thing named, with "!" before those that are ruled out.
 Names WordsOf(absl::string_view typed) {
-  static const RE2 kNoise(R"(--(?:host_)?copt=|-mfpmath=\S+|-mtune=\S+|-march=|\band\b|\bonly\b|[,;/+&"'\[\]])");
-  static const RE2 kFlag(R"((^|\s)-m)");
-  static const RE2 kNegation(R"((^|\s)(?:without|non|no)[\s_-]*(avx|sse|fma|f16c|bmi|amx|aes))");
+  static const RE2 kNoise(R"(--(?:host_)?copt=|-m(?:fpmath|tune)=\S+|-march=|(?:^|\s)-(?:w\S+|o[0-3s]\b)|\bonly\b)");
+  static const RE2 kFlag(R"((^|[\s,;])-m)");
+  static const RE2 kSecondNumber(R"(sse ?4\.1 ?/ ?4\.2)");
   static const RE2 kSpacedNumber(R"((sse|avx|x86.64|zen)\s+(v?\d))");
   static const RE2 kSpacedCpu(R"(\s+(bridge|lake|rapids))");
+  static const RE2 kNegation(R"((^|[\s,;/(])(?:(?:without|non|no)[\s_-]*|-)(avx|sse|fma|f16c|bmi|amx|aes))");
+  static const RE2 kNegationGoesOn(R"((![\w.-]+)\s*(?:/|&|\b(?:and|or|nor)\b)\s*(\w))");
+  static const RE2 kSeparator(R"(\band\b|[,;/+&"'()\[\]])");
   std::string text = Folded(typed);
   RE2::GlobalReplace(&text, kNoise, " ");
   RE2::GlobalReplace(&text, kFlag, " ");
-  RE2::GlobalReplace(&text, kNegation, R"( !\2)");
+  RE2::GlobalReplace(&text, kSecondNumber, "sse4.1/sse4.2");
   RE2::GlobalReplace(&text, kSpacedNumber, R"(\1\2)");
   RE2::GlobalReplace(&text, kSpacedCpu, R"(\1)");
+  RE2::GlobalReplace(&text, kNegation, R"( !\2)");
+  while (RE2::Replace(&text, kNegationGoesOn, R"(\1 !\2)")) {
+  }
+  RE2::GlobalReplace(&text, kSeparator, " ");
   return absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
-}
-
-const Names* CpuNamed(const std::string& word, const Catalog& catalog) {
-  const auto found = absl::c_find_if(catalog.cpus, [&](const auto& cpu) { return Bare(cpu.first) == Bare(word); });
-  return found == catalog.cpus.end() ? nullptr : &found->second;
 }
 
 absl::Status Unknown(const std::string& word, const Catalog& catalog) {
@@ -49,46 +54,68 @@ absl::Status Unknown(const std::string& word, const Catalog& catalog) {
 
 }  // namespace
 
-std::string CpuFeatureNamed(absl::string_view word, const Catalog& catalog) {
-  const std::string wanted = Bare(Folded(word));
-  const auto is_wanted = [&](const std::string& name) { return Bare(name) == wanted; };
-  if (catalog.cpu_features.contains(wanted)) return std::string(wanted);
+IsaReader::IsaReader(const Catalog& catalog) : catalog_(catalog) {
   for (const auto& [name, feature] : catalog.cpu_features) {
-    if (is_wanted(name) || is_wanted(feature.cpuinfo) || absl::c_any_of(feature.aliases, is_wanted)) return name;
+    feature_by_spelling_[Bare(name)] = feature_by_spelling_[Bare(feature.cpuinfo)] = name;
+    for (const std::string& alias : feature.aliases) feature_by_spelling_[Bare(alias)] = name;
   }
-  return "";
+  for (const auto& [name, features] : catalog.cpus) cpu_by_spelling_[Bare(name)] = &features;
+}
+
+bool IsaReader::Needs(const std::string& feature, const Names& others) const {
+  const Names brought = catalog_.WithImpliedFeatures({feature});
+  return absl::c_find_first_of(brought, others) != brought.end();
+}
+
+absl::StatusOr<IsaReader::Reading> IsaReader::Read(absl::string_view typed) const {
+  Reading reading;
+  Names named;
+  Names of_cpus;
+  for (const std::string& word : WordsOf(typed)) {
+    const auto feature = feature_by_spelling_.find(Bare(absl::StripPrefix(word, "!")));
+    const auto cpu = cpu_by_spelling_.find(Bare(word));
+    reading.knows_some |= feature != feature_by_spelling_.end() || cpu != cpu_by_spelling_.end();
+    if (cpu != cpu_by_spelling_.end()) {
+      absl::c_copy(*cpu->second, std::back_inserter(of_cpus));
+    } else if (feature == feature_by_spelling_.end()) {
+      reading.other_words.push_back(word);
+    } else if (word.front() == '!') {
+      reading.ruled_out.push_back(feature->second);
+    } else if (reading.ruled_out.empty() || Needs(reading.ruled_out.back(), {feature->second})) {
+      named.push_back(feature->second);  // After "no AVX", SSE4.2 can only be what is left.
+    } else {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the \"no\" may cover ", word, " too; put what is wanted first, or a \"no\" before each"));
+    }
+  }
+  const auto is_ruled_out = [&](const std::string& feature) { return Needs(feature, reading.ruled_out); };
+  if (const auto clash = absl::c_find_if(named, is_ruled_out); clash != named.end()) {
+    return absl::InvalidArgumentError(*clash + " needs what it rules out; leave one of them out");
+  }
+  absl::c_copy(of_cpus, std::back_inserter(named));
+  reading.features = catalog_.WithImpliedFeatures(std::move(named));
+  std::erase_if(reading.features, is_ruled_out);
+  return reading;
 }
 
 absl::Status ParseIsa(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
   if (Folded(typed.isa()).empty()) return absl::OkStatus();
-  Names named;
-  Names ruled_out;
-  Names of_cpus;
-  for (const std::string& word : WordsOf(typed.isa())) {
-    if (const std::string feature = CpuFeatureNamed(absl::StripPrefix(word, "!"), catalog); !feature.empty()) {
-      (word.front() == '!' ? ruled_out : named).push_back(feature);
-    } else if (const Names* features = CpuNamed(word, catalog)) {
-      absl::c_copy(*features, std::back_inserter(of_cpus));
-    } else if (word != "native") {
-      return Unknown(word, catalog);
-    } else if (typed.native_isa().empty()) {
-      return Ambiguous("isa", word,
-                       "the farm cannot see the asker's CPU; list its features in native_isa, as the command does");
-    } else {
-      for (const std::string& name : typed.native_isa()) parsed.optional_isa.push_back(CpuFeatureNamed(name, catalog));
-    }
+  const IsaReader reader(catalog);
+  const absl::StatusOr<IsaReader::Reading> reading = reader.Read(typed.isa());
+  if (!reading.ok()) return Ambiguous("isa", typed.isa(), reading.status().message());
+  for (const std::string& word : reading->other_words) {
+    if (word != "native") return Unknown(word, catalog);
   }
-  const auto is_ruled_out = [&](const std::string& feature) {
-    const Names brought = catalog.WithImpliedFeatures({feature});
-    return feature.empty() || absl::c_find_first_of(brought, ruled_out) != brought.end();
-  };
-  if (const auto clash = absl::c_find_if(named, is_ruled_out); clash != named.end()) {
-    return Ambiguous("isa", typed.isa(), absl::StrCat(*clash, " needs what it rules out; leave one of them out"));
+  parsed.isa = reading->features;
+  if (reading->other_words.empty()) return absl::OkStatus();
+  if (typed.native_isa().empty()) {
+    return Ambiguous("isa", "native",
+                     "the farm cannot see the asker's CPU; list its features in native_isa, as the command does");
   }
-  absl::c_copy(of_cpus, std::back_inserter(named));
-  parsed.isa = catalog.WithImpliedFeatures(std::move(named));
-  std::erase_if(*parsed.isa, is_ruled_out);
-  std::erase_if(parsed.optional_isa, is_ruled_out);
+  ASSIGN_OR_RETURN(const IsaReader::Reading native, reader.Read(absl::StrJoin(typed.native_isa(), " ")));
+  parsed.optional_isa = native.features;
+  std::erase_if(parsed.optional_isa,
+                [&](const std::string& feature) { return reader.Needs(feature, reading->ruled_out); });
   return absl::OkStatus();
 }
 

@@ -1,4 +1,5 @@
 #include <absl/algorithm/container.h>
+#include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
 #include <set>
@@ -6,6 +7,7 @@
 #include "common/base/status.h"
 #include "common/spec/gpu_names.h"
 #include "common/spec/typed/fields.h"
+#include "common/spec/typed/isa.h"
 
 namespace wheelfarm {
 namespace {
@@ -24,7 +26,7 @@ absl::StatusOr<int> CapabilityOf(const v1::Gpu& gpu, const std::string& name, co
 
 absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Targets& targets) {
   static const RE2 kVersion(R"(|\d{1,4}(\.\d{1,4}){1,2})");
-  static const RE2 kLinuxX86("|linux[-_ /](x86[-_]64|amd64)");
+  static const RE2 kLinuxX86("(linux)?[-_ /]?(x86[-_]64|amd64|x64)?([-_ ]linux.*)?");
   for (const std::string* version : {&machine.python(), &machine.glibc(), &machine.gpu_driver()}) {
     if (!RE2::FullMatch(*version, kVersion))
       return Unusable(name, "has " + Quoted(*version) + " for a version; write its numbers, with a dot");
@@ -46,13 +48,16 @@ absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Ta
 }
 
 // A profile may list all of /proc/cpuinfo's flags, so those that the catalog lacks are passed over.
-void AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog, Targets& targets) {
-  std::vector<std::string> features;
-  for (const std::string& word : machine.cpu_features()) features.push_back(CpuFeatureNamed(word, catalog));
-  features = catalog.WithImpliedFeatures(std::move(features));
+absl::Status AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog, Targets& targets) {
+  const absl::StatusOr<IsaReader::Reading> reading =
+      IsaReader(catalog).Read(absl::StrJoin(machine.cpu_features(), " "));
+  if (!reading.ok()) return Unusable(name, absl::StrCat("has ambiguous cpu_features: ", reading.status().message()));
+  if (!reading->knows_some)
+    return Unusable(name, "names no x86-64 CPU feature; write some such as \"avx2 fma\", or \"none\"");
   for (const auto& [feature, details] : catalog.cpu_features) {
-    if (!absl::c_binary_search(features, feature)) targets.name_by_lacking_feature.emplace(feature, name);
+    if (!absl::c_binary_search(reading->features, feature)) targets.name_by_lacking_feature.emplace(feature, name);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -64,7 +69,8 @@ absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, Par
   for (const v1::Machine& machine : typed.machines()) {
     const std::string name = machine.name().empty() ? "with no name" : Quoted(machine.name());
     RETURN_IF_ERROR(AddSoftware(machine, name, targets));
-    if (!machine.cpu_features().empty()) AddCpu(machine, name, catalog, targets);
+    if (!machine.cpu_features().empty() && targets.foreign_name != name)
+      RETURN_IF_ERROR(AddCpu(machine, name, catalog, targets));
     if (machine.gpus().empty()) targets.gpuless_name = name;
     for (const v1::Gpu& gpu : machine.gpus()) {
       ASSIGN_OR_RETURN(const int capability, CapabilityOf(gpu, name, catalog));

@@ -40,6 +40,10 @@ struct SourceRequest {
   std::string tree_sha256;
   std::vector<std::string> patches;
 
+  // The ref is the project's own tag for a release candidate, which has its release's limits.
+  bool is_candidate = false;
+
+  bool MayLiftLimits() const { return is_candidate ? !patches.empty() : IsCustom(); }
   bool IsCustom() const { return !url.empty() || !ref.empty() || !tree_sha256.empty() || !patches.empty(); }
 };
 

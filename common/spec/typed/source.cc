@@ -96,6 +96,8 @@ absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, Parse
     return absl::InvalidArgumentError("tree_sha256 must be the digest that Upload returns, and goes with no ref");
   }
   RETURN_IF_ERROR(ParseRef(std::string(absl::StripAsciiWhitespace(typed.ref())), parsed));
+  static const RE2 kCandidateTag(R"(v[\d.]+-(?:rc|alpha|beta)\d)");
+  parsed.source.is_candidate = parsed.source.url.empty() && RE2::FullMatch(parsed.source.ref, kCandidateTag);
   parsed.source.tree_sha256 = typed.tree_sha256();
   ASSIGN_OR_RETURN(parsed.source.patches, DigestsOf(typed.patch()));
   ASSIGN_OR_RETURN(parsed.toolchain_patches, DigestsOf(typed.toolchain_patch()));

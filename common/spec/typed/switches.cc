@@ -19,6 +19,14 @@ std::vector<std::string> Items(const std::string& text) {
   return absl::StrSplit(tidy, absl::ByAnyChar(",; \t"), absl::SkipEmpty());
 }
 
+// Empty if there is none.
+std::string FeatureNamed(absl::string_view word, const Catalog& catalog) {
+  for (const Feature& feature : catalog.features) {
+    if (feature.name == word || absl::c_linear_search(feature.aliases, word)) return feature.name;
+  }
+  return "";
+}
+
 absl::Status AddFeature(const std::string& item, const Catalog& catalog, ParsedRequest& parsed) {
   static const RE2 kSwitch("([a-z0-9_]+)(?:=(?:(on|1|true|yes|y)|(off|0|false|no|n)))?");
   static const RE2 kNegated("no[_-]?([a-z0-9_]+)");
@@ -84,13 +92,6 @@ absl::Status AddBazelFlag(const std::string& typed, const Catalog& catalog, Pars
 }
 
 }  // namespace
-
-std::string FeatureNamed(absl::string_view word, const Catalog& catalog) {
-  for (const Feature& feature : catalog.features) {
-    if (feature.name == word || absl::c_linear_search(feature.aliases, word)) return feature.name;
-  }
-  return "";
-}
 
 absl::Status ParseSwitches(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
   for (const std::string& text : typed.feature()) {

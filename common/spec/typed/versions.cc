@@ -22,11 +22,11 @@ class Spelling {
 
   // Empty if nothing was typed.
   absl::StatusOr<std::string> Read(absl::string_view typed) const {
-    static const RE2 kDecimalComma(R"(^(\D*\d+),(\d+)$)");
+    static const RE2 kOtherPoint(R"(^(\D*\d+)[,-](\d+)$)");
     static const RE2 kSeveral(R"(\d\.\d+\s*[,;/ ]\s*\D{0,6}\d+\.\d)");
     std::string text = Folded(typed);
     if (text.empty()) return text;
-    RE2::Replace(&text, kDecimalComma, R"(\1.\2)");
+    RE2::Replace(&text, kOtherPoint, R"(\1.\2)");
     if (std::string version; RE2::FullMatch(text, pattern_, &version)) return VersionPrefix(version, most_parts_);
     if (RE2::PartialMatch(text, kSeveral)) return Refuse(typed, "one version; 'submit -f' takes a matrix of several");
     return Refuse(typed, advice_);
@@ -44,18 +44,26 @@ class Spelling {
 bool HasOnePart(const std::string& version) { return !version.empty() && !absl::StrContains(version, '.'); }
 
 bool MeansNone(absl::string_view typed) {
-  static const RE2 kNone("none|no|off|false|cpu(?:[ -]only)?|no[ -]?(?:cuda|nccl)");
+  static const RE2 kNone("none|no|off|false|cpu(?:[ -]only)?|no[ -]?(?:cuda|gpu|nccl)");
   return RE2::FullMatch(Folded(typed), kNone);
 }
 
 absl::Status ParseTf(absl::string_view typed, ParsedRequest& parsed) {
-  static const Spelling kTf("tf", "tensorflow(?:[-_][gc]pu)?|tf|r", R"(rc\d)", 3, "a version such as 2.15 or 2.8.1");
-  static const RE2 kCandidate(R"(rc\d$)");
+  static const Spelling kTf("tf", "tensorflow(?:[-_][gc]pu)?|tf|r", R"((?:rc|a|alpha|b|beta)\d)", 3,
+                            "a version such as 2.15 or 2.8.1");
+  static const RE2 kCandidate(R"((rc|a|b)(?:lpha|eta)?(\d)$)");
+  static const RE2 kBranch("master|main|nightly|head");
+  if (RE2::FullMatch(Folded(typed), kBranch))
+    return Unreadable("tf", typed, "the nearest release there, and the branch in --ref");
   ASSIGN_OR_RETURN(parsed.tf, kTf.Read(typed));
   if (HasOnePart(parsed.tf)) return Ambiguous("tf", typed, "write the series, such as 2.15 or 1.15");
-  if (const std::string text = Folded(typed); RE2::PartialMatch(text, kCandidate)) {
+  if (std::string stage, number; RE2::PartialMatch(Folded(typed), kCandidate, &stage, &number)) {
     parsed.tf = VersionPrefix(parsed.tf + ".0", 3);
-    parsed.source.ref = absl::StrCat("v", parsed.tf, "-", text.substr(text.size() - 3));
+    parsed.source.ref = absl::StrCat("v", parsed.tf, "-",
+                                     stage == "rc"  ? "rc"
+                                     : stage == "a" ? "alpha"
+                                                    : "beta",
+                                     number);
   }
   return absl::OkStatus();
 }
@@ -100,8 +108,11 @@ absl::Status ParseNccl(absl::string_view typed, ParsedRequest& parsed) {
 absl::Status ParseCompiler(absl::string_view typed, ParsedRequest& parsed) {
   static const RE2 kCompiler(R"((gcc|g\+\+|gnu|clang(?:\+\+)?|llvm)(?:[ _:=@-]*v?([1-9]\d?(?:[.,]\d{1,2}){0,2}))?)");
   static const RE2 kVersion(R"(v?\d+(\.\d+)*)");
-  const std::string text = Folded(typed);
-  if (text.empty()) return absl::OkStatus();
+  static const RE2 kBanner(R"(^(?:ubuntu|debian) |\([^)]*\)|\bversion\b| \d{8}\b)");  // Of `--version`.
+  std::string text = Folded(typed);
+  RE2::GlobalReplace(&text, kBanner, "");
+  text = Folded(text);
+  if (Folded(typed).empty()) return absl::OkStatus();
   if (RE2::FullMatch(text, kVersion))
     return Ambiguous("compiler", typed, absl::StrCat("write gcc-", text, " or clang-", text));
   std::string name;
