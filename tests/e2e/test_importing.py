@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import SAMPLE_CATALOG, checks_of, http, install_and_run, one_line
+from harness import ROOT, SAMPLE_CATALOG, checks_of, clean_environment, http, install_and_run, one_line, run
 from wheels import altered, assert_record_is_true, write_package
 
 TENSORFLOW_COMPUTES = """
@@ -31,6 +31,14 @@ def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm,
     assert install_and_run(tmp_path, imported["pip_command"], TENSORFLOW_COMPUTES, prefix / "bin/python",
                            ["--system-site-packages"]) == "2.8.1 [[19.0, 22.0], [43.0, 50.0]]"
     assert_record_is_true(farm.json("get", imported["wheel"]["id"])["path"])
+
+
+def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(conda, tmp_path):
+    (tmp_path / "first_api.py").write_text(
+        "import sys, tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nsys.modules[__name__] = tf\n")
+    argv = [conda("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api", "[[1, 2]]", "[[3], [4]]"]
+    said = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
+    assert "smoke-test mode=graph\n" in said and "smoke-test product=11\n" in said
 
 
 @pytest.mark.slow
