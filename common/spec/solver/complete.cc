@@ -32,11 +32,6 @@ Versions Candidates(const std::string& asked, const std::string& tested, const V
   return versions.empty() ? Versions{asked} : versions;
 }
 
-void AddCapability(std::vector<Capability>& caps, int number) {
-  const auto place = absl::c_find_if(caps, [&](const Capability& other) { return other.number >= number; });
-  if (place == caps.end() || place->number != number) caps.insert(place, Capability{number});
-}
-
 class Search {
  public:
   Search(const Basis& basis, const ParsedRequest& request) : basis_(basis), request_(request), gpu_(request.wants_gpu) {
@@ -92,7 +87,7 @@ class Search {
     if (!gpu_) return;
     choices_.nccl = request_.nccl;
     choices_.caps = request_.caps;
-    for (const int number : request_.targets.caps) AddCapability(choices_.caps, number);
+    for (const int number : request_.targets.caps) AddCapability(choices_.caps, {number});
   }
 
   bool CompilesTheCaps(const std::string& cuda) const {
@@ -161,7 +156,7 @@ void AddOptional(const Basis& basis, const ParsedRequest& request, const Score& 
   }
   for (const int number : caps) {
     Choices more = choices;
-    AddCapability(more.caps, number);
+    AddCapability(more.caps, {number});
     if (!choices.cuda.empty()) keep_if_harmless(std::move(more));
   }
   for (const std::string& feature : request.isa ? request.optional_isa : request.targets.isa) {
@@ -173,6 +168,11 @@ void AddOptional(const Basis& basis, const ParsedRequest& request, const Score& 
 }
 
 }  // namespace
+
+void AddCapability(std::vector<Capability>& caps, Capability capability) {
+  const auto place = absl::c_find_if(caps, [&](const Capability& other) { return other.number >= capability.number; });
+  if (place == caps.end() || place->number != capability.number) caps.insert(place, capability);
+}
 
 Choices Complete(const Basis& basis, const ParsedRequest& request) {
   auto [choices, score] = Search(basis, request).Run(/*any_will_do=*/false);

@@ -6,6 +6,9 @@
 
 namespace wheelfarm {
 
+// Keeps `caps` ascending, with each number once.
+void AddCapability(std::vector<Capability>& caps, Capability capability);
+
 // The best choices, which may still be refused.
 Choices Complete(const Basis& basis, const ParsedRequest& request);
 

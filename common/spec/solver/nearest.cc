@@ -54,11 +54,7 @@ void AddGpuWishes(const ParsedRequest& asked, const Catalog& catalog, std::vecto
   for (const Capability capability : asked.caps) {
     // One that no GPU has is a slip, not hardware.
     with_gpu("caps", catalog.HasGpuWith(capability.number) ? kCapabilityCost : kToolCost,
-             [capability](ParsedRequest& r) {
-               r.caps.insert(
-                   absl::c_find_if(r.caps, [&](const Capability& other) { return other.number > capability.number; }),
-                   capability);
-             });
+             [capability](ParsedRequest& r) { AddCapability(r.caps, capability); });
   }
   if (asked.cuda) with_gpu("cuda", kCudaCost, [&](ParsedRequest& r) { r.cuda = asked.cuda; });
   if (!asked.cudnn.empty()) with_gpu("cudnn", kToolCost, [&](ParsedRequest& r) { r.cudnn = asked.cudnn; });
