@@ -134,6 +134,8 @@ TEST(TypedTest, WhatIsAmbiguousOrUnreadableIsNamedWithItsFix) {
       {"--tf 2.8 --source git@example.org:lab/tf.git", "write https://example.org/lab/tf.git"},
       {"--tf 2.8 --source https://me:secret@example.org/tf", "user name or password"},
       {"--tf 2.8 --source file:///etc", "an http or https URL"},
+      {"--tf 2.15 --cudnn 8-9", "a version such as 8.1"},
+      {"--tf 2.8 --bazel 4-5", "a version such as 4.2.1"},
       {"--tf 2.8 --python 3", "ambiguous"},
       {"--tf 2.8 --python 3.9,3.10", "a matrix"},
       {"--tf 2.8 --compiler 9.4", "gcc-9.4 or clang-9.4"},

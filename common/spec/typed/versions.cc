@@ -22,11 +22,12 @@ class Spelling {
 
   // Empty if nothing was typed.
   absl::StatusOr<std::string> Read(absl::string_view typed) const {
-    static const RE2 kOtherPoint(R"(^(\D*\d+)[,-](\d+)$)");
+    static const RE2 kDecimalComma(R"(^(\D*\d+),(\d+)$)");
+    static const RE2 kPackageName(R"(^([a-z]+-\d+)-(\d+)$)");  // "cuda-11-8". A bare "8-9" may be a range.
     static const RE2 kSeveral(R"(\d\.\d+\s*[,;/ ]\s*\D{0,6}\d+\.\d)");
     std::string text = Folded(typed);
     if (text.empty()) return text;
-    RE2::Replace(&text, kOtherPoint, R"(\1.\2)");
+    for (const RE2* other_point : {&kDecimalComma, &kPackageName}) RE2::Replace(&text, *other_point, R"(\1.\2)");
     if (std::string version; RE2::FullMatch(text, pattern_, &version)) return VersionPrefix(version, most_parts_);
     if (RE2::PartialMatch(text, kSeveral)) return Refuse(typed, "one version; 'submit -f' takes a matrix of several");
     return Refuse(typed, advice_);
