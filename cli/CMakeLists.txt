@@ -1,4 +1,5 @@
 add_executable(wheelfarm
+  admin_commands.cc
   farm_access.cc
   farm_client.cc
   job_commands.cc
@@ -15,7 +16,6 @@ add_executable(wheelfarm
   request_reader.cc
   shared_daemon.cc
   submit_commands.cc
-  table.cc
   user_files.cc
   user_settings.cc
   wheel_commands.cc)

@@ -18,6 +18,7 @@ struct Options {
   bool json = false;
   SpecFlags spec;
   bool force = false;
+  bool preflight = false;
   bool dry_run = false;
   // A matrix to read, or a profile to write.
   std::string file;
@@ -46,12 +47,18 @@ absl::Status RunLogs(const Options& options, const FarmAccess& farm);
 absl::Status RunJobs(const Options& options, const FarmAccess& farm);
 absl::Status RunWheels(const Options& options, const FarmAccess& farm);
 absl::Status RunWorkers(const Options& options, const FarmAccess& farm);
+absl::Status RunLayers(const Options& options, const FarmAccess& farm);
+absl::Status RunPurge(const Options& options, const FarmAccess& farm);
+absl::Status RunToken(const Options& options, const FarmAccess& farm);
 
 // These start no private farm.
 absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunProbe(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop);
+
+// The subject, as a job's id.
+absl::StatusOr<int64_t> JobId(const Options& options);
 
 // For build and submit. It uploads the request's patches and tree.
 absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const Options& options, const FarmAccess& farm);

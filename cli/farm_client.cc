@@ -1,5 +1,6 @@
 #include "cli/farm_client.h"
 
+#include "common/base/text.h"
 #include "common/rpc/client.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"
 
@@ -87,6 +88,22 @@ class GrpcClient : public FarmClient {
 
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers() override {
     return Short().Unary(stub_, &Stub::ListWorkers, v1::ListWorkersRequest());
+  }
+
+  absl::StatusOr<v1::ListLayersResponse> ListLayers() override {
+    return Short().Unary(stub_, &Stub::ListLayers, v1::ListLayersRequest());
+  }
+
+  absl::StatusOr<v1::PurgeJobResponse> PurgeJob(int64_t id) override {
+    v1::JobRequest request;
+    request.set_job_id(id);
+    return Short().Unary(stub_, &Stub::PurgeJob, request);
+  }
+
+  absl::StatusOr<v1::CreateCacheTokenResponse> CreateCacheToken(const std::string& name) override {
+    v1::CreateCacheTokenRequest request;
+    request.set_name(PrintableLine(name));
+    return Short().Unary(stub_, &Stub::CreateCacheToken, request);
   }
 
   absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) override {

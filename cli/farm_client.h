@@ -34,6 +34,9 @@ class FarmClient {
   virtual absl::Status ReadLog(const v1::ReadLogRequest& request,
                                absl::FunctionRef<absl::Status(const v1::LogChunk&)> visit) = 0;
   virtual absl::StatusOr<v1::ListWorkersResponse> ListWorkers() = 0;
+  virtual absl::StatusOr<v1::ListLayersResponse> ListLayers() = 0;
+  virtual absl::StatusOr<v1::PurgeJobResponse> PurgeJob(int64_t id) = 0;
+  virtual absl::StatusOr<v1::CreateCacheTokenResponse> CreateCacheToken(const std::string& name) = 0;
   virtual absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) = 0;
   virtual absl::StatusOr<v1::Wheel> GetWheel(const std::string& name) = 0;
   virtual absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) = 0;

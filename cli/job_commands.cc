@@ -17,12 +17,6 @@
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<int64_t> JobId(const Options& options) {
-  int64_t id = 0;
-  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripAsciiWhitespace(options.subject), "#"), &id)) return id;
-  return absl::InvalidArgumentError(Quoted(options.subject) + " is not a job id; 'wheelfarm jobs' lists them");
-}
-
 std::optional<int64_t> BatchId(const Options& options) {
   int64_t id = 0;
   return RE2::FullMatch(Folded(options.subject), R"(b(?:atch)?[ -]?(\d{1,18}))", &id) ? std::optional(id)
@@ -35,6 +29,12 @@ absl::Status PrintBatch(const Options& options, const absl::StatusOr<v1::Batch>&
 }
 
 }  // namespace
+
+absl::StatusOr<int64_t> JobId(const Options& options) {
+  int64_t id = 0;
+  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripAsciiWhitespace(options.subject), "#"), &id)) return id;
+  return absl::InvalidArgumentError(Quoted(options.subject) + " is not a job id; 'wheelfarm jobs' lists them");
+}
 
 absl::Status RunStatus(const Options& options, const FarmAccess& farm) {
   if (const std::optional<int64_t> batch = BatchId(options)) return PrintBatch(options, farm.client().GetBatch(*batch));

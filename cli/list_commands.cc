@@ -61,6 +61,12 @@ absl::Status RunWheels(const Options& options, const FarmAccess& farm) {
   return absl::OkStatus();
 }
 
+absl::Status RunLayers(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(const v1::ListLayersResponse response, farm.client().ListLayers());
+  PrintList(options, response, LayersTable(response), response.layers().empty(), "no layers");
+  return absl::OkStatus();
+}
+
 absl::Status RunWorkers(const Options& options, const FarmAccess& farm) {
   if (farm.private_farm() != nullptr) RETURN_IF_ERROR(farm.private_farm()->UseWorker());
   ASSIGN_OR_RETURN(const v1::ListWorkersResponse response, farm.client().ListWorkers());

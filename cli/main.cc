@@ -46,6 +46,8 @@ class CommandLine {
     AddAboutWheels();
     AddLocal();
     Add("workers", RunWorkers, "List the workers and what they have", "workers");
+    Add("layers", RunLayers, "List the toolchain layers, sources and downloads that the farm keeps", "layers");
+    AddAdmin();
   }
 
   int Run(int argc, char** argv, const StopFlag& stop) {
@@ -67,7 +69,7 @@ class CommandLine {
   }
 
   CLI::App& Add(const char* name, const Runner& function, const char* help, const std::string& example) {
-    CLI::App& command = *app_.add_subcommand(name, help);
+    CLI::App& command = *parent_->add_subcommand(name, help);
     command.add_option("--coordinator", options_.coordinator, "The farm's gRPC address")->type_name("HOST:PORT");
     command.add_flag("--json", options_.json, "Print the result as JSON");
     command.footer("Example: wheelfarm " + example);
@@ -98,6 +100,8 @@ class CommandLine {
     for (CLI::App* command : {&build, &submit}) {
       AddSpec(*command, options_.spec);
       command->add_flag("--force", options_.force, "Build again although the wheel exists");
+      command->add_flag("--preflight", options_.preflight,
+                        "Try the toolchain, configure, downloads and analysis, and stop");
     }
     AddOutput(build);
     submit.add_option("-f,--file", options_.file, "A matrix of requests, in TOML, in place of the flags")
@@ -154,6 +158,19 @@ class CommandLine {
                 options_.spec);
   }
 
+  void AddAdmin() {
+    parent_ = app_.add_subcommand("admin", "Look after the farm")->require_subcommand(1);
+    parent_->footer("Example: wheelfarm admin purge 12");
+    AddSubject(
+        Add("purge", RunPurge, "Remove what a job wrote to the cache, and the layers that it stored", "admin purge 12"),
+        "JOB", "A job id");
+    Add("token", RunToken, "Let a person's own Bazel use the cache", "admin token --cache laptop")
+        .add_option("--cache", options_.subject, "The name of their namespace. Its earlier token stops working")
+        ->type_name("NAME")
+        ->required();
+    parent_ = &app_;
+  }
+
   // CLI11 would only say that a subcommand is required.
   absl::Status CheckCommandName(int argc, char** argv) const {
     std::vector<std::string> names;
@@ -174,6 +191,8 @@ class CommandLine {
   }
 
   CLI::App app_{"Builds TensorFlow wheels, proves them, and serves them to pip.", "wheelfarm"};
+  // Where Add puts a command.
+  CLI::App* parent_ = &app_;
   Options options_;
   Runner chosen_;
 };

@@ -57,8 +57,8 @@ absl::Status PrivateFarm::CheckCanRun(const v1::Job& job) const {
                                " may say why");
   }
   if (!job.blocked()) return absl::OkStatus();
-  return absl::FailedPreconditionError(job.waiting_reason() + " (toolchains go in " + (home_ / "worker.toml").string() +
-                                       ")");
+  return absl::FailedPreconditionError(job.waiting_reason() + " (the worker's config is " +
+                                       (home_ / "worker.toml").string() + ")");
 }
 
 // Keeps a job from being taken for abandoned between its submission and its mark.

@@ -5,15 +5,15 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <google/protobuf/util/json_util.h>
 
 #include <map>
 #include <vector>
 
-#include "cli/table.h"
 #include "common/base/clock.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/spec/request_flags.h"
+#include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
 namespace {
@@ -29,6 +29,7 @@ std::string Megabytes(int64_t bytes) { return absl::StrFormat("%.1f MB", static_
 std::string JobNote(const v1::Job& job) {
   if (job.state() == v1::Job::WAITING) return job.waiting_reason();
   if (job.state() == v1::Job::RUNNING && !job.attempts().empty()) return Activity(*job.attempts().rbegin());
+  if (job.preflight() && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
   return job.has_wheel() ? "wheel " + job.wheel().id() : job.failure();
 }
 
@@ -64,39 +65,14 @@ std::string GpuSummary(const v1::Machine& machine) {
   return absl::StrCat(absl::StrJoin(counts, ", ", entry), ", driver ", machine.gpu_driver());
 }
 
-std::string ToolchainSummary(const v1::Toolchain& toolchain) {
-  Row parts;
-  for (const auto& [part, version] : {std::pair{"Python", toolchain.python()},
-                                      {"Bazel", toolchain.bazel()},
-                                      {"gcc", toolchain.gcc()},
-                                      {"clang", toolchain.clang()},
-                                      {"CUDA", toolchain.cuda()},
-                                      {"cuDNN", toolchain.cudnn()},
-                                      {"NCCL", toolchain.nccl()},
-                                      {"TensorRT", toolchain.tensorrt()},
-                                      {"MPI", toolchain.mpi()},
-                                      {"glibc", toolchain.glibc()}}) {
-    if (!version.empty()) parts.push_back(absl::StrCat(part, " ", version));
-  }
-  return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
-}
-
 std::string WorkerState(const v1::Worker& worker) {
   if (!worker.online()) return "offline since " + LocalTime(worker.last_contact_time());
-  return worker.job_id() == 0 ? "idle" : absl::StrCat("running job ", worker.job_id());
+  Row jobs;
+  for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
+  return jobs.empty() ? "idle" : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
 }
 
 }  // namespace
-
-std::string Json(const google::protobuf::Message& message, bool indented) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = indented;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  google::protobuf::util::MessageToJsonString(message, &json, options);  // Only a field of type Any can make it fail.
-  return indented ? json : json + "\n";
-}
 
 std::string JobsTable(const v1::ListJobsResponse& response) {
   std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "WHAT", "NOTE"}};
@@ -131,7 +107,21 @@ std::string WorkersTable(const v1::ListWorkersResponse& response) {
     rows.push_back({"  CPU", absl::StrJoin(machine.cpu_features(), " ")});
     rows.push_back({"  GPUs", GpuSummary(machine)});
     for (const v1::Toolchain& toolchain : worker.toolchains())
-      rows.push_back({"  toolchain", ToolchainSummary(toolchain)});
+      rows.push_back({"  toolchain", ToolchainInWords(toolchain)});
+    for (const v1::Layer& entry : worker.folder()) rows.push_back({"  in its folder", entry.origins(0).folder()});
+    rows.push_back(
+        {"  prepares from", worker.origins().empty() ? "its folder only" : absl::StrJoin(worker.origins(), ", ")});
+    for (const std::string& limit : worker.unenforced()) rows.push_back({"  no limit on", limit});
+  }
+  return Table(rows);
+}
+
+std::string LayersTable(const v1::ListLayersResponse& response) {
+  std::vector<Row> rows = {{"PART", "VERSION", "SIZE", "LAST USED", "JOB", "FROM"}};
+  for (const v1::StoredLayer& layer : response.layers()) {
+    rows.push_back({layer.part(), layer.version(), layer.size_bytes() == 0 ? "evicted" : Megabytes(layer.size_bytes()),
+                    LocalTime(layer.use_time()), layer.job_id() == 0 ? "" : std::to_string(layer.job_id()),
+                    layer.origin()});
   }
   return Table(rows);
 }
@@ -174,7 +164,7 @@ std::string DiagnosisText(const v1::Diagnosis& diagnosis) {
 
 std::string JobTitle(const v1::Job& job) {
   return PrintableLine(absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
-                                    job.spec().python()));
+                                    job.spec().python(), job.preflight() ? " (preflight)" : ""));
 }
 
 std::string Activity(const v1::Attempt& attempt) {

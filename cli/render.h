@@ -5,15 +5,14 @@
 
 #include <string>
 
+#include "common/base/json.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
 
-// With the protos' field names and every field. One line unless `indented`.
-std::string Json(const google::protobuf::Message& message, bool indented = true);
-
 std::string JobsTable(const v1::ListJobsResponse& response);
 std::string WheelsTable(const v1::ListWheelsResponse& response);
+std::string LayersTable(const v1::ListLayersResponse& response);
 std::string WorkersTable(const v1::ListWorkersResponse& response);
 std::string JobDetails(const v1::Job& job);
 std::string DiagnosisText(const v1::Diagnosis& diagnosis);

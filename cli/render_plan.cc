@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "cli/table.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/spec/assess.h"
 
@@ -61,6 +61,15 @@ void AddSpec(const v1::PlanResponse& plan, std::vector<Row>& rows) {
   rows.push_back({"in full", "wheelfarm build " + plan.flags()});
 }
 
+std::string Parts(const v1::PlanResponse& plan) {
+  std::vector<Row> rows;
+  for (const v1::PlannedPart& part : plan.parts()) {
+    rows.push_back(
+        {"", part.part(), part.version(), (part.must_be_supplied() ? "to be supplied: " : "") + part.origin()});
+  }
+  return "\ntoolchain, unless a worker has one installed that fits\n" + Table(rows);
+}
+
 std::string Commands(const v1::PlanResponse& plan) {
   std::vector<Row> variables;
   for (const auto& [name, value] : plan.environment()) variables.push_back({"", absl::StrCat(name, "=", value)});
@@ -87,7 +96,7 @@ std::string PlanText(const v1::PlanResponse& plan) {
   for (const v1::Finding& warning : plan.warnings()) rows.push_back({"warning", warning.message()});
   for (const std::string& note : plan.notes()) rows.push_back({"note", note});
   AddSpec(plan, rows);
-  return Table(rows) + Commands(plan);
+  return Table(rows) + Parts(plan) + Commands(plan);
 }
 
 std::string BatchText(const v1::Batch& batch) {

@@ -49,6 +49,8 @@ absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, 
   if (!options.spec.empty())
     return absl::InvalidArgumentError(
         absl::StrCat("-f takes the whole request from its file; move --", options.spec.begin()->first, " there"));
+  if (options.preflight)
+    return absl::InvalidArgumentError("--preflight tries one request; give it the flags of one cell in place of -f");
   ASSIGN_OR_RETURN(const std::vector<MatrixCell> cells, ReadMatrix(options.file));
   RequestReader reader(fs::path(options.file).parent_path());
   Planner planner(settings, {}, stop);
@@ -83,6 +85,7 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const Options& options, cons
   RequestReader reader;
   v1::SubmitRequest request;
   request.set_force(options.force);
+  request.set_preflight(options.preflight);
   ASSIGN_OR_RETURN(*request.mutable_request(), reader.Read(options.spec));
   if (!reader.has_files()) return request;
   // Nothing is sent for a request that cannot work.

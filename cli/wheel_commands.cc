@@ -108,6 +108,11 @@ absl::Status Conclude(const Options& options, const FarmAccess& farm, const v1::
     return Deliver(options, farm, delivery, directory);
   }
   if (options.json) std::cout << Json(delivery);
+  if (job.state() == v1::Job::SUCCEEDED) {
+    if (!options.json)
+      std::cout << "the preflight passed: the toolchain, configure, the downloads and Bazel's analysis all work\n";
+    return absl::OkStatus();
+  }
   if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
   std::cerr << DiagnosisText(job.diagnosis());
   return absl::AbortedError(

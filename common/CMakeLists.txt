@@ -4,11 +4,13 @@ add_library(wheelfarm_common STATIC
   base/exit_status.cc
   base/file_lock.cc
   base/files.cc
+  base/json.cc
   base/network.cc
   base/process.cc
   base/settings.cc
   base/status.cc
   base/stop_flag.cc
+  base/table.cc
   base/text.cc
   base/token_file.cc
   diagnosis/diagnoser.cc
@@ -16,12 +18,15 @@ add_library(wheelfarm_common STATIC
   diagnosis/line_splitter.cc
   diagnosis/rules.cc
   http/server.cc
+  http/slow_lane.cc
   machine/probe.cc
   machine/profile.cc
   spec/assess.cc
   spec/capability.cc
   spec/catalog.cc
   spec/catalog_files.cc
+  spec/catalog_toolchains.cc
+  spec/catalog_values.cc
   spec/configure.cc
   spec/gpu_names.cc
   spec/identity.cc
@@ -34,6 +39,8 @@ add_library(wheelfarm_common STATIC
   spec/solver/judge.cc
   spec/solver/make_spec.cc
   spec/solver/nearest.cc
+  spec/solver/supply.cc
+  spec/toolchain_parts.cc
   spec/tree_archive.cc
   spec/typed/caps.cc
   spec/typed/isa.cc

@@ -1,11 +1,12 @@
 add_library(wheelfarm_coordinator STATIC
   batches.cc
-  cache/bazel_cache.cc
+  cache_tokens.cc
   config.cc
   git_refs.cc
   intake.cc
   scheduler/dispatcher.cc
   scheduler/fit.cc
+  scheduler/outfit.cc
   scheduler/placement.cc
   scheduler/transitions.cc
   store/batch_records.cc
@@ -13,6 +14,7 @@ add_library(wheelfarm_coordinator STATIC
   store/compression.cc
   store/database.cc
   store/job_records.cc
+  store/layer_store.cc
   store/listing.cc
   store/log_store.cc
   store/publication.cc
@@ -25,6 +27,7 @@ add_library(wheelfarm_coordinator STATIC
   web/routes.cc)
 wheelfarm_sees(wheelfarm_coordinator coordinator)
 target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common PRIVATE PkgConfig::zstd SQLite::SQLite3)
+add_subdirectory(cache)
 
 add_executable(wheelfarm-coordinator main.cc rpc/farm_service.cc rpc/server.cc rpc/serving.cc rpc/workers_service.cc)
 target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_coordinator wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11)

@@ -1,5 +1,7 @@
 #include "coordinator/config.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
@@ -7,6 +9,25 @@
 #include "common/base/status.h"
 
 namespace wheelfarm {
+namespace {
+
+constexpr int64_t kMostMb = 1'000'000'000;
+
+ExternalCache ReadExternalCache(const Settings& file) {
+  static const RE2 kUrl(R"(https?://[^/@\s]+(/[^?#\s]*)?)");
+  ExternalCache cache{std::string(absl::StripSuffix(file.Text("external_cache"), "/")), ""};
+  if (!RE2::FullMatch(cache.url, kUrl)) {
+    file.Reject("external_cache", "must be an http or https URL; a password goes in external_cache_login");
+  }
+  if (file.Has("external_cache_login")) {
+    const std::string login = file.Text("external_cache_login");
+    if (!absl::StrContains(login, ':')) file.Reject("external_cache_login", "must be \"USER:PASSWORD\"");
+    cache.authorization = "Basic " + absl::Base64Escape(login);
+  }
+  return cache;
+}
+
+}  // namespace
 
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) {
   CoordinatorConfig config;
@@ -16,7 +37,15 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   if (!config.public_url.empty() && !RE2::FullMatch(config.public_url, R"(https?://[\w.:\[\]-]+(/[\w./~-]*)?)")) {
     file.Reject("public_url", "must look like \"http://HOST:PORT\"");
   }
-  config.lease = absl::Seconds(file.Integer("lease_seconds", absl::ToInt64Seconds(config.lease), 2, 86400));
+  const auto seconds = [&](const char* key, absl::Duration fallback) {
+    return absl::Seconds(file.Integer(key, absl::ToInt64Seconds(fallback), 2, 86400));
+  };
+  config.times = {seconds("lease_seconds", config.times.lease),
+                  seconds("toolchain_wait_seconds", config.times.toolchain_wait)};
+  config.cache_mb = file.Integer("cache_mb", config.cache_mb, 1, kMostMb);
+  if (file.Has("external_cache")) config.external_cache = ReadExternalCache(file);
+  config.layers_mb = file.Integer("layers_mb", config.layers_mb, 0, kMostMb);
+  config.layers_days = file.Integer("layers_days", config.layers_days, 1, 36500);
   config.catalogs = file.Paths("catalogs");
   RETURN_IF_ERROR(file.Finish());
   return config;

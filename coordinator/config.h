@@ -7,8 +7,16 @@
 #include <vector>
 
 #include "common/base/files.h"
+#include "coordinator/scheduler/dispatcher.h"
 
 namespace wheelfarm {
+
+struct ExternalCache {
+  // Without a password or a last slash.
+  std::string url;
+  // A header's value, or empty.
+  std::string authorization;
+};
 
 struct CoordinatorConfig {
   // An empty path gives the defaults.
@@ -16,7 +24,11 @@ struct CoordinatorConfig {
 
   // How users reach the HTTP port, without a last slash. Empty: worked out from --http.
   std::string public_url;
-  absl::Duration lease = absl::Minutes(2);
+  Dispatcher::Times times;
+  int64_t cache_mb = 100'000;
+  std::optional<ExternalCache> external_cache;
+  int64_t layers_mb = 200'000;
+  int64_t layers_days = 365;
   std::vector<fs::path> catalogs;
 };
 

@@ -4,9 +4,11 @@
 
 #include "common/spec/catalog.h"
 #include "coordinator/cache/bazel_cache.h"
+#include "coordinator/config.h"
 #include "coordinator/scheduler/dispatcher.h"
 #include "coordinator/store/blob_store.h"
 #include "coordinator/store/database.h"
+#include "coordinator/store/layer_store.h"
 #include "coordinator/store/log_store.h"
 #include "coordinator/tokens.h"
 
@@ -14,12 +16,15 @@ namespace wheelfarm {
 
 // The parts that the gRPC and HTTP sides serve from. All are thread-safe and outlive both servers.
 struct Farm {
+  const CoordinatorConfig& config;
   const Catalog& catalog;
   const Tokens& tokens;
   Database& database;
   const BlobStore& blobs;
   LogStore& logs;
-  const BazelCache& cache;
+  LayerStore& layers;
+  BazelCache& cache;
+  CacheGrants& cache_grants;
   Dispatcher& dispatcher;
   std::string public_url;
   int http_port;

@@ -6,6 +6,7 @@
 #include "common/base/daemon.h"
 #include "common/base/network.h"
 #include "common/base/status.h"
+#include "coordinator/cache_tokens.h"
 #include "coordinator/config.h"
 #include "coordinator/farm.h"
 #include "coordinator/rpc/server.h"
@@ -39,9 +40,11 @@ void RaiseOpenFileLimit() {
 
 void KeepHouse(const Farm& farm, const StopFlag& stop) {
   absl::Status last;
-  while (!stop.Wait(absl::Seconds(1))) {
+  for (int64_t seconds = 0; !stop.Wait(absl::Seconds(1)); ++seconds) {
     absl::Status status = farm.dispatcher.Tick();
     status.Update(farm.logs.ArchiveEnded());
+    status.Update(farm.cache.Maintain());
+    if (seconds % 60 == 0) status.Update(farm.layers.Evict());
     if (!status.ok() && status != last) spdlog::error("{}", std::string(status.message()));
     last = status;
   }
@@ -58,22 +61,34 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(state / "farm.db"));
   ASSIGN_OR_RETURN(const Tokens tokens, Tokens::LoadOrCreate(state));
   ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / "blobs", BlobStore::Durability::kSynced));
-  ASSIGN_OR_RETURN(const BazelCache cache, BazelCache::Open(state / "cache"));
+  CacheGrants grants;
+  RETURN_IF_ERROR(AdmitCacheTokens(*database, grants));
   RETURN_IF_ERROR(MakeDirectories(state / "logs"));
   RETURN_IF_ERROR(SyncDirectory(state));
   LogStore logs(state / "logs", *database, blobs);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher, Dispatcher::Start(*database, absl::Now, config.lease));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher,
+                   Dispatcher::Start(*database, grants, absl::Now, config.times));
+  ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
+                   BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<LayerStore> layers,
+      LayerStore::Open(state / "layers", *database, absl::Now,
+                       {config.layers_mb << 20, absl::Hours(24 * config.layers_days)},
+                       [&](LayerStore::Layers stored) { dispatcher->SetStoredLayers(std::move(stored)); }));
 
   absl::StatusOr<Fd> http_listener = Listen(http_address);
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
   http_address.port = BoundPort(*http_listener);
   const HostPort reachable{http_address.IsWildcard() ? HostName() : http_address.host, http_address.port};
-  const Farm farm{catalog,
+  const Farm farm{config,
+                  catalog,
                   tokens,
                   *database,
                   blobs,
                   logs,
-                  cache,
+                  *layers,
+                  *cache,
+                  grants,
                   *dispatcher,
                   config.public_url.empty() ? "http://" + reachable.ToString() : config.public_url,
                   http_address.port};

@@ -5,12 +5,15 @@
 BUILD_PACKAGES=(
   ccache cmake g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libgrpc-dev libmicrohttpd-dev libprotobuf-dev libre2-dev
-  libspdlog-dev libsqlite3-dev libssl-dev libtomlplusplus-dev libzip-dev libzstd-dev
+  libspdlog-dev libsqlite3-dev libssl-dev libtomlplusplus-dev libzip-dev libzstd-dev zlib1g-dev
 )
 
-# What a worker needs to build the sample.
+# What a worker needs to prepare toolchains, and then to build the sample without one.
 # shellcheck disable=SC2034
-WORKER_PACKAGES=(bazel-bootstrap bubblewrap ca-certificates git patch python3-dev python3-venv)
+WORKER_PACKAGES=(
+  bubblewrap ca-certificates git perl skopeo umoci unzip xz-utils zstd
+  bazel-bootstrap patch python3-dev python3-venv
+)
 
 # Installs those of its arguments that are missing, with sudo unless this is root.
 install_packages() {

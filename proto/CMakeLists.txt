@@ -21,9 +21,9 @@ function(wheelfarm_generate out)
 endfunction()
 
 set(services wheelfarm/v1/farm wheelfarm/v1/workers)
-wheelfarm_generate(message_sources FILES wheelfarm/v1/spec wheelfarm/v1/machine wheelfarm/v1/request
+wheelfarm_generate(message_sources FILES wheelfarm/v1/toolchain wheelfarm/v1/spec wheelfarm/v1/machine wheelfarm/v1/request
                    wheelfarm/v1/plan wheelfarm/v1/job ${services} wheelfarm/v1/command
-                   bazel/action_result grpc/health/v1/health)
+                   bazel/action_result bazel/workspace_log wheelfarm/worker/failed_step grpc/health/v1/health)
 wheelfarm_generate(service_sources GRPC FILES ${services})
 
 add_library(wheelfarm_messages STATIC ${message_sources})

@@ -6,11 +6,13 @@ set_target_properties(wheelfarm-static-step PROPERTIES RUNTIME_OUTPUT_DIRECTORY 
 
 add_executable(wheelfarm-unit-tests
   unit/base_test.cc
+  unit/cache_relay_test.cc
   unit/cache_test.cc
   unit/catalog_test.cc
   unit/configure_test.cc
   unit/diagnosis_test.cc
   unit/dispatcher_test.cc
+  unit/layers_test.cc
   unit/output_reader_test.cc
   unit/placement_test.cc
   unit/plan_test.cc
@@ -18,6 +20,7 @@ add_executable(wheelfarm-unit-tests
   unit/sandbox_test.cc
   unit/spec_test.cc
   unit/store_test.cc
+  unit/supply_test.cc
   unit/typed_test.cc
   unit/verdict_test.cc
   unit/verify_test.cc)

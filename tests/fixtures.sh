@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
-# Fetches from conda-forge what some end-to-end tests need, once. Those tests skip if it is missing.
+# Fetches what some end-to-end tests need, once. Those tests skip if it is missing.
 #
 # usage: tests/fixtures.sh DIRECTORY [--all]
 set -euo pipefail
 directory=$1
 
-if ! command -v micromamba >/dev/null; then
-  echo "micromamba is not installed, so the tests that need conda-forge will skip" >&2
-  exit 0
-fi
 
 # environment NAME PACKAGE...
 environment() {
@@ -37,7 +33,37 @@ repack_tensorflow() {
   rm -rf "$stage"
 }
 
+# Bazel's makers publish their old releases' binaries on npm too. The catalog's checksums prove that they are the same.
+official_bazel() {
+  local prefix=$directory/official-bazel-$1
+  [[ -f $prefix/.complete ]] && return
+  echo "Fetching Bazel $1 from npm" >&2
+  mkdir -p "$prefix"
+  (cd "$prefix" && tar -xzf "$(npm pack --silent "@bazel/bazel-linux_x64@$1")" --strip-components=1 && rm ./*.tgz)
+  touch "$prefix/.complete"
+}
+
+# A Debian whose only compiler is gcc 11, which the host's is not.
+other_root() {
+  local prefix=$directory/gcc11-root
+  [[ -f $prefix/.complete ]] && return
+  echo "Making a Debian root with gcc 11" >&2
+  mkdir -p "$prefix"
+  mmdebstrap --quiet --variant=apt --include=g++-11,git,patch,python3-dev,python3-venv --skip=output/dev \
+    bookworm "$prefix/root.tar"
+  touch "$prefix/.complete"
+}
+
 mkdir -p "$directory"
+if command -v npm >/dev/null; then
+  official_bazel 2.0.0
+  if [[ ${2:-} == --all ]]; then official_bazel 0.26.1; fi
+fi
+if [[ ${2:-} == --all ]]; then other_root; fi
+if ! command -v micromamba >/dev/null; then
+  echo "micromamba is not installed, so the tests that need conda-forge will skip" >&2
+  exit 0
+fi
 environment grpcurl grpcurl
 environment tf281 python=3.9 'tensorflow=2.8.1=cpu*' 'numpy<1.24' pip wheel
 environment python39 python=3.9

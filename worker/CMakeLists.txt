@@ -2,17 +2,37 @@ add_library(wheelfarm_worker STATIC
   attempt.cc
   build/attempt_log.cc
   build/build.cc
+  build/fetch_log.cc
+  build/kept_downloads.cc
   build/logged_sandbox.cc
   build/output_reader.cc
+  check.cc
   config.cc
   relay/cache_client.cc
+  relay/cache_connection.cc
+  relay/cache_health.cc
   relay/cache_relay.cc
   relay/destination_policy.cc
   relay/download_proxy.cc
+  relay/spooled_body.cc
+  sandbox/control_groups.cc
+  sandbox/disk_watch.cc
   sandbox/layout.cc
   sandbox/sandbox.cc
+  sandbox/start_advice.cc
+  setup.cc
+  shell.cc
+  store/failed_attempts.cc
+  store/housekeeper.cc
+  store/layer_exchange.cc
+  store/shelf.cc
+  toolchain/assemble.cc
   toolchain/definition.cc
+  toolchain/download.cc
+  toolchain/parts_folder.cc
+  toolchain/prepare.cc
   toolchain/probe.cc
+  verify/install.cc
   verify/smoke_test.cc
   verify/verify.cc
   worker_loop.cc)

@@ -1,6 +1,5 @@
 #include "worker/attempt.h"
 
-#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
@@ -14,6 +13,9 @@
 #include "common/spec/identity.h"
 #include "common/spec/sandbox_paths.h"
 #include "worker/build/build.h"
+#include "worker/store/failed_attempts.h"
+#include "worker/store/layer_exchange.h"
+#include "worker/toolchain/assemble.h"
 #include "worker/verify/verify.h"
 
 namespace wheelfarm {
@@ -25,12 +27,12 @@ constexpr const char* kDiskFull = "disk-full";
 
 class AttemptRun {
  public:
-  AttemptRun(const v1::Assignment& assignment, const WorkerSetup& setup, const HostPort& cache_address,
+  AttemptRun(const v1::Assignment& assignment, const WorkerSetup& setup, Housekeeper& housekeeper,
              CoordinatorLink& link, const StopFlag& stop)
       : assignment_(assignment),
         setup_(setup),
-        cache_url_(absl::StrCat("http://", cache_address.ToString(), "/cache/", assignment.cache_namespace())),
-        directory_(setup.work_directory / absl::StrCat("job-", assignment.job_id())),
+        housekeeper_(housekeeper),
+        directory_(AttemptDirectory(setup.work_directory, assignment.job_id(), assignment.attempt_number())),
         link_(link),
         stop_(stop) {
     result_.set_attempt_id(assignment.attempt_id());
@@ -38,11 +40,15 @@ class AttemptRun {
 
   v1::Attempt::State Run() {
     Conclude(WorkWithLog());
+    // Before the report, so that the shell can be opened as soon as the failure is known.
+    const bool kept = IsWorthKeeping() && FailedAttempt::Keep(directory_, last_step_).ok();
     if (const absl::Status status = Report(); absl::IsInvalidArgument(status)) {
       Conclude(BuildFailure(absl::StrCat("the coordinator did not take the wheel: ", status.message())));
       Report().IgnoreError();
     }
-    if (const absl::Status removed = RemoveTree(directory_); !removed.ok()) spdlog::warn("{}", removed.ToString());
+    if (const absl::Status removed = kept ? absl::OkStatus() : RemoveTree(directory_); !removed.ok())
+      spdlog::warn("{}", removed.ToString());
+    housekeeper_.MakeRound();
     return result_.state();
   }
 
@@ -51,31 +57,34 @@ class AttemptRun {
     RETURN_IF_ERROR(RemoveTree(directory_));
     RETURN_IF_ERROR(MakeDirectories(directory_ / "input"));
     ASSIGN_OR_RETURN(Fd file, OpenFile(directory_ / "log", O_RDWR | O_CREAT | O_EXCL));
-    AttemptLog log(std::move(file), assignment_.attempt_id(), link_, stop_);
+    AttemptLog log(std::move(file), setup_.config.log_limit_mb, assignment_.attempt_id(), link_, stop_);
     absl::Status status = Work(log);
     if (!status.ok()) log.Note(status.message());
+    if (IsBuildFailure(status) && CanKeep()) {
+      log.Note(absl::StrCat("for ", absl::FormatDuration(setup_.config.keep_failed),
+                            ", this opens a shell in the sandbox, on this worker: ",
+                            ShellCommand({"wheelfarm-worker", "--state", setup_.work_directory.parent_path(), "--shell",
+                                          std::to_string(assignment_.job_id())})));
+    }
     *result_.mutable_progress() = log.progress();
     return status;
   }
 
   absl::Status Work(AttemptLog& log) {
-    const absl::Time deadline = absl::Now() + setup_.config.wall_time;
-    log.StartStep("toolchain", absl::StrCat("'", assignment_.toolchain(), "', ", assignment_.toolchain_fingerprint()));
-    ASSIGN_OR_RETURN(const ProbedToolchain toolchain, ProbeAssignedToolchain());
-    const AttemptContext context{assignment_, setup_.config, toolchain, directory_, deadline, log, stop_};
+    const AttemptContext context{assignment_, setup_, link_,     directory_, absl::Now() + setup_.config.wall_time,
+                                 log,         stop_,  last_step_};
+    log.StartStep("toolchain", absl::StrCat("'", assignment_.supply().root().name(), "'"));
+    // The shelf may have this job's layers, so it gives up room only once they are held.
+    housekeeper_.MakeRoom(assignment_.needs().disk_mb(), /*from_shelf=*/false);
+    ASSIGN_OR_RETURN(const AssembledToolchain toolchain, AssembleToolchain(context));
+    for (const Shelf::Item& layer : toolchain.layers) last_step_.add_layers(layer.digest);
+    housekeeper_.MakeRoom(assignment_.needs().disk_mb(), /*from_shelf=*/true);
 
-    const v1::Spec& spec = assignment_.spec();
     const fs::path wheel = directory_ / "unlabelled.whl";
-    for (const std::string& sha256 : StoredInputs(spec)) {
-      const fs::path path = IsImport(spec) ? wheel : context.input() / sha256;
-      RETURN_IF_ERROR(
-          Persevere(stop_, [&] { return link_.DownloadSource(assignment_.attempt_id(), sha256, path, stop_); }));
-    }
-    RETURN_IF_ERROR(
-        WriteFileAtomically(context.input() / kConstraintsName, absl::StrJoin(spec.pip_constraints(), "\n") + "\n"));
-    if (!IsImport(spec))
-      RETURN_IF_ERROR(BuildWheel(context, cache_url_, ParallelJobs(setup_.machine, assignment_), wheel));
-    ASSIGN_OR_RETURN(const fs::path proven, LabelAndVerify(context, wheel, *result_.mutable_report()));
+    RETURN_IF_ERROR(TakeInputs(context, wheel));
+    if (!IsImport(assignment_.spec())) RETURN_IF_ERROR(BuildWheel(context, toolchain, wheel));
+    if (assignment_.preflight()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const fs::path proven, LabelAndVerify(context, toolchain, wheel, *result_.mutable_report()));
 
     log.StartStep("upload", proven.filename().string());
     return Persevere(stop_, [&] {
@@ -84,18 +93,24 @@ class AttemptRun {
     });
   }
 
-  // Again for each attempt: after an upgrade of the compiler, its results must not go to the old namespace.
-  absl::StatusOr<ProbedToolchain> ProbeAssignedToolchain() {
-    const auto& known = setup_.config.toolchains;
-    const auto definition =
-        absl::c_find_if(known, [&](const auto& other) { return other.name == assignment_.toolchain(); });
-    if (definition == known.end()) return absl::InternalError("this worker has no such toolchain");
-    ASSIGN_OR_RETURN(ProbedToolchain toolchain,
-                     ProbeToolchain(*definition, setup_.secrets, directory_ / "probe", stop_));
-    toolchain_changed_ = toolchain.description.fingerprint() != assignment_.toolchain_fingerprint();
-    if (toolchain_changed_) return absl::InternalError("the toolchain has changed since the worker reported it");
-    return toolchain;
+  absl::Status TakeInputs(const AttemptContext& context, const fs::path& wheel) {
+    const v1::Spec& spec = assignment_.spec();
+    RETURN_IF_ERROR(WriteFile(context.input() / kConstraintsName, absl::StrJoin(spec.pip_constraints(), "\n") + "\n"));
+    if (IsImport(spec)) {
+      return Persevere(stop_, [&] {
+        return link_.DownloadSource(assignment_.attempt_id(), spec.source().wheel_sha256(), wheel, stop_);
+      });
+    }
+    for (const std::string& sha256 : StoredInputs(spec)) RETURN_IF_ERROR(TakeSourceAsInput(context, sha256));
+    return absl::OkStatus();
   }
+
+  bool CanKeep() const {
+    return setup_.config.keep_failed > absl::ZeroDuration() && !last_step_.name().empty() &&
+           FreeDiskMb(setup_.work_directory) >= kFullDiskMb;
+  }
+
+  bool IsWorthKeeping() const { return result_.state() == v1::Attempt::FAILED && CanKeep(); }
 
   void Conclude(const absl::Status& status) {
     result_.set_failure(PrintableLine(status.message()));
@@ -103,8 +118,6 @@ class AttemptRun {
       result_.set_state(v1::Attempt::SUCCEEDED);
     } else if (absl::IsCancelled(status) || absl::IsAborted(status)) {
       result_.set_state(v1::Attempt::CANCELLED);
-    } else if (toolchain_changed_) {
-      result_.set_state(v1::Attempt::HANDED_BACK);
     } else if (FreeDiskMb(setup_.work_directory) < kFullDiskMb) {
       result_.set_state(v1::Attempt::FAILED);
       result_.set_failure("the worker's disk is full; " + result_.failure());
@@ -145,19 +158,19 @@ class AttemptRun {
 
   const v1::Assignment& assignment_;
   const WorkerSetup& setup_;
-  const std::string cache_url_;
+  Housekeeper& housekeeper_;
   const fs::path directory_;
   CoordinatorLink& link_;
   const StopFlag& stop_;
   v1::FinishAttemptRequest result_;
-  bool toolchain_changed_ = false;
+  worker::FailedStep last_step_;
 };
 
 }  // namespace
 
-v1::Attempt::State RunAttempt(const v1::Assignment& assignment, const WorkerSetup& setup, const HostPort& cache_address,
+v1::Attempt::State RunAttempt(const v1::Assignment& assignment, const WorkerSetup& setup, Housekeeper& housekeeper,
                               CoordinatorLink& link, const StopFlag& stop) {
-  return AttemptRun(assignment, setup, cache_address, link, stop).Run();
+  return AttemptRun(assignment, setup, housekeeper, link, stop).Run();
 }
 
 }  // namespace wheelfarm

@@ -1,28 +1,16 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "common/diagnosis/rules.h"
-#include "worker/config.h"
+#include "common/base/stop_flag.h"
+#include "wheelfarm/v1/workers.pb.h"
 #include "worker/coordinator_link.h"
+#include "worker/setup.h"
+#include "worker/store/housekeeper.h"
 
 namespace wheelfarm {
 
-// What stays the same while a worker runs.
-struct WorkerSetup {
-  WorkerConfig config;
-  v1::Machine machine;
-  std::shared_ptr<const DiagnosisRules> diagnosis_rules;
-  // Attempts and probes each get a directory in it.
-  fs::path work_directory;
-  // What no sandbox may see.
-  std::vector<fs::path> secrets;
-};
-
-// Builds or imports, verifies, uploads and reports, and then removes all that it made. Returns the state that it
-// reported, or would have if `stop` had not been raised.
-v1::Attempt::State RunAttempt(const v1::Assignment& assignment, const WorkerSetup& setup, const HostPort& cache_address,
+// Builds or imports, verifies, uploads and reports. It then removes its directory, unless a step failed and that is to
+// be kept. Returns the state that it reported, or would have if `stop` had not been raised.
+v1::Attempt::State RunAttempt(const v1::Assignment& assignment, const WorkerSetup& setup, Housekeeper& housekeeper,
                               CoordinatorLink& link, const StopFlag& stop);
 
 }  // namespace wheelfarm

@@ -1,16 +1,23 @@
 #include "worker/config.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include "common/base/process.h"
 #include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kLongestSeconds = int64_t{30} * 24 * 3600;
+constexpr absl::Duration kLongestTime = absl::Hours(10 * 365 * 24);
+constexpr int64_t kMostCount = 1'000'000;
+constexpr int64_t kMostMb = 100'000'000;
 
 bool HasToolchain(const WorkerConfig& config, const std::string& name) {
   return absl::c_any_of(config.toolchains, [&](const ToolchainDefinition& other) { return other.name == name; });
@@ -40,23 +47,85 @@ ToolchainDefinition ReadToolchain(const Settings& table) {
   return definition;
 }
 
-absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
-  config.cores = file.Integer("cores", 0, 1, 100'000);
-  config.memory_mb = file.Integer("memory_mb", 0, 1, 100'000'000);
-  config.wall_time =
-      absl::Seconds(file.Integer("wall_seconds", absl::ToInt64Seconds(config.wall_time), 1, kLongestSeconds));
-  config.silence =
-      absl::Seconds(file.Integer("silence_seconds", absl::ToInt64Seconds(config.silence), 1, kLongestSeconds));
+void ReadLimits(const Settings& file, WorkerConfig& config) {
+  const auto duration = [&](const char* key, absl::Duration fallback, absl::Duration unit, int64_t least) {
+    return unit * file.Integer(key, fallback / unit, least, kLongestTime / unit);
+  };
+  config.cores = file.Integer("cores", 0, 1, kMostCount);
+  config.memory_mb = file.Integer("memory_mb", 0, 1, kMostMb);
+  config.cores_per_job = file.Integer("cores_per_job", 0, 1, kMostCount);
+  config.wall_time = duration("wall_seconds", config.wall_time, absl::Seconds(1), 1);
+  config.silence = duration("silence_seconds", config.silence, absl::Seconds(1), 1);
+  config.process_limit = file.Integer("process_limit", config.process_limit, 16, kMostCount);
+  config.disk_limit_mb = file.Integer("disk_limit_mb", 0, 1, kMostMb);
+  config.log_limit_mb = file.Integer("log_limit_mb", config.log_limit_mb, 1, kMostMb);
+  config.keep_failed = duration("keep_failed_hours", config.keep_failed, absl::Hours(1), 0);
+  config.store_mb = file.Integer("store_mb", config.store_mb, 0, kMostMb);
+  config.store_time = duration("store_days", config.store_time, absl::Hours(24), 1);
+}
+
+void ReadMirror(const Settings& table, WorkerConfig& config) {
+  static const RE2 kUrl(R"((https?)://([^/@\s]+)(/\S*)?)");
+  Mirror mirror{table.RequiredText("original"), table.RequiredText("url")};
+  std::string scheme;
+  std::string authority;
+  const bool matched = RE2::FullMatch(mirror.url, kUrl, &scheme, &authority);
+  const absl::StatusOr<HostPort> host = HostPort::Parse(authority, scheme == "https" ? 443 : 80);
+  if (!matched || !host.ok()) return table.Reject("url", "must be an http or https URL with no password");
+  for (std::string* text : {&mirror.original, &mirror.url}) *text = std::string(absl::StripSuffix(*text, "/"));
+  // A public one is reached like the rest of the web, which may mean through the proxy.
+  if (!IsWebPort(host->port) || IsPlainlyPrivate(host->host)) config.downloads.private_hosts.push_back(*host);
+  config.mirrors.push_back(std::move(mirror));
+}
+
+void ReadDownloads(const Settings& file, WorkerConfig& config) {
   for (const std::string& text : file.Texts("private_hosts")) {
     const absl::StatusOr<HostPort> host = HostPort::Parse(text, /*default_port=*/0);
     if (!host.ok()) file.Reject("private_hosts", "has " + Quoted(text) + "; write HOST or HOST:PORT");
-    config.private_hosts.push_back(host.value_or(HostPort()));
+    config.downloads.private_hosts.push_back(host.value_or(HostPort()));
   }
+  for (const std::string& text : file.Texts("allowed_hosts")) {
+    if (!IsHostPattern(Folded(text)))
+      file.Reject("allowed_hosts", "has " + Quoted(text) + "; write HOST, *.DOMAIN or *, with no scheme or port");
+    config.downloads.allowed_hosts.push_back(Folded(text));
+  }
+  if (const std::string url = file.Text("proxy"); !url.empty()) {
+    const absl::StatusOr<LabProxy> proxy = LabProxy::Parse(url);
+    if (!proxy.ok()) file.Reject("proxy", proxy.status().message());
+    config.downloads.proxy = proxy.value_or(LabProxy());
+  }
+  for (const Settings& table : file.Tables("mirror")) ReadMirror(table, config);
   config.pip_index_url = file.Text("pip_index_url");
   if (!config.pip_index_url.empty() && !RE2::FullMatch(config.pip_index_url, R"(https?://[^/@\s]+(/\S*)?)")) {
     file.Reject("pip_index_url", "must be an http or https URL, and hold no password, since builds can read it");
   }
+  config.download_toolchains = file.Boolean("download_toolchains", true);
+  config.ca_file = file.Path("ca_file");
+  config.parts = file.Path("parts");
+  for (const auto& [key, path] : {std::pair{"ca_file", config.ca_file}, {"parts", config.parts}}) {
+    if (!path.empty() && !PathExists(path)) file.Reject(key, "names " + path.string() + ", which does not exist");
+  }
+}
+
+absl::Status TakeProxyFromEnvironment(WorkerConfig& config) {
+  for (const char* name : {"https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"}) {
+    if (GetEnv(name).empty()) continue;
+    const absl::StatusOr<LabProxy> proxy = LabProxy::Parse(GetEnv(name));
+    if (!proxy.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("the variable ", name, " ", proxy.status().message(),
+                                                     "; correct it, or set proxy in the worker's config"));
+    }
+    config.downloads.proxy = *proxy;
+    break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
+  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
+  ReadLimits(file, config);
+  ReadDownloads(file, config);
+  if (!file.Has("proxy")) RETURN_IF_ERROR(TakeProxyFromEnvironment(config));
   config.diagnosis_rules = file.Paths("diagnosis_rules");
   for (const Settings& table : file.Tables("toolchain")) {
     ToolchainDefinition definition = ReadToolchain(table);
@@ -70,11 +139,25 @@ absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
 
 absl::StatusOr<WorkerConfig> WorkerConfig::Load(const fs::path& path) {
   WorkerConfig config;
-  if (!path.empty()) RETURN_IF_ERROR(ReadInto(config, path));
+  RETURN_IF_ERROR(path.empty() ? TakeProxyFromEnvironment(config) : ReadInto(config, path));
+  for (const char* usual :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (config.ca_file.empty() && PathExists(usual)) config.ca_file = usual;
+  }
   if (!HasToolchain(config, kHostToolchain))
     config.toolchains.insert(config.toolchains.begin(), {.name = kHostToolchain});
   for (ToolchainDefinition& definition : config.toolchains) definition = WithCudaFromPath(definition);
   return config;
+}
+
+std::vector<std::string> WorkerConfig::WithMirrors(const std::string& original) const {
+  std::vector<std::string> copies;
+  for (const Mirror& mirror : mirrors) {
+    if (absl::StartsWith(original, mirror.original))
+      copies.push_back(mirror.url + original.substr(mirror.original.size()));
+  }
+  copies.push_back(original);
+  return copies;
 }
 
 }  // namespace wheelfarm

@@ -13,6 +13,8 @@ class GrpcLink : public CoordinatorLink {
   GrpcLink(const HostPort& address, const std::string& token)
       : connection_(address, token), stub_(connection_.channel) {}
 
+  const HostPort& address() const override { return connection_.address; }
+
   absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
                                         const StopFlag& stop) override {
     return Call(connection_, stop, timeout).Unary(stub_, &Stub::Sync, request);
@@ -24,20 +26,33 @@ class GrpcLink : public CoordinatorLink {
 
   absl::Status DownloadSource(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
                               const StopFlag& stop) override {
-    v1::DownloadSourceRequest request;
-    request.set_attempt_id(attempt_id);
-    request.set_sha256(sha256);
-    Call call(connection_, stop, absl::InfiniteDuration());
-    const absl::Status status = call.ReceiveFile(*stub_.DownloadSource(call.context(), request), path, sha256);
-    // This worker's own disk is full, so another worker should have the job.
-    return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
+    return Download(&Stub::DownloadSource, attempt_id, sha256, path, stop);
+  }
+
+  absl::StatusOr<v1::FindLayersResponse> FindLayers(const v1::FindLayersRequest& request,
+                                                    const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::FindLayers, request);
+  }
+
+  absl::Status DownloadLayer(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
+                             const StopFlag& stop) override {
+    return Download(&Stub::DownloadLayer, attempt_id, sha256, path, stop);
+  }
+
+  absl::Status KeepLayers(const v1::KeepLayersRequest& request, const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::KeepLayers, request).status();
+  }
+
+  absl::StatusOr<v1::OpenCacheResponse> OpenCache(const v1::OpenCacheRequest& request, const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::OpenCache, request);
+  }
+
+  absl::StatusOr<std::string> UploadLayer(const fs::path& path, const StopFlag& stop) override {
+    return Upload(&Stub::UploadLayer, path, stop);
   }
 
   absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) override {
-    v1::Blob stored;
-    Call call(connection_, stop, absl::InfiniteDuration());
-    RETURN_IF_ERROR(call.SendFile(path, *stub_.UploadWheel(call.context(), &stored), stored));
-    return stored.sha256();
+    return Upload(&Stub::UploadWheel, path, stop);
   }
 
   absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) override {
@@ -45,6 +60,24 @@ class GrpcLink : public CoordinatorLink {
   }
 
  private:
+  absl::Status Download(decltype(&Stub::DownloadSource) method, const std::string& attempt_id,
+                        const std::string& sha256, const fs::path& path, const StopFlag& stop) {
+    v1::DownloadSourceRequest request;
+    request.set_attempt_id(attempt_id);
+    request.set_sha256(sha256);
+    Call call(connection_, stop, absl::InfiniteDuration());
+    const absl::Status status = call.ReceiveFile(*(stub_.*method)(call.context(), request), path, sha256);
+    // This worker's own disk is full, so another worker should have the job.
+    return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
+  }
+
+  absl::StatusOr<std::string> Upload(decltype(&Stub::UploadWheel) method, const fs::path& path, const StopFlag& stop) {
+    v1::Blob stored;
+    Call call(connection_, stop, absl::InfiniteDuration());
+    RETURN_IF_ERROR(call.SendFile(path, *(stub_.*method)(call.context(), &stored), stored));
+    return stored.sha256();
+  }
+
   Connection connection_;
   Stub stub_;
 };

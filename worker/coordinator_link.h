@@ -19,13 +19,23 @@ class CoordinatorLink {
   static std::unique_ptr<CoordinatorLink> OverGrpc(const HostPort& address, const std::string& token);
   virtual ~CoordinatorLink() = default;
 
+  virtual const HostPort& address() const = 0;
+
   virtual absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
                                                 const StopFlag& stop) = 0;
   virtual absl::StatusOr<v1::AppendLogResponse> AppendLog(const v1::AppendLogRequest& request,
                                                           const StopFlag& stop) = 0;
   virtual absl::Status DownloadSource(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
                                       const StopFlag& stop) = 0;
-  // Returns the SHA-256.
+  virtual absl::StatusOr<v1::FindLayersResponse> FindLayers(const v1::FindLayersRequest& request,
+                                                            const StopFlag& stop) = 0;
+  virtual absl::Status DownloadLayer(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
+                                     const StopFlag& stop) = 0;
+  virtual absl::Status KeepLayers(const v1::KeepLayersRequest& request, const StopFlag& stop) = 0;
+  virtual absl::StatusOr<v1::OpenCacheResponse> OpenCache(const v1::OpenCacheRequest& request,
+                                                          const StopFlag& stop) = 0;
+  // These return the SHA-256.
+  virtual absl::StatusOr<std::string> UploadLayer(const fs::path& path, const StopFlag& stop) = 0;
   virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) = 0;
   virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) = 0;
 };

@@ -2,14 +2,20 @@
 #include <curl/curl.h>
 #include <spdlog/spdlog.h>
 
+#include <iostream>
+
 #include "common/base/command_line.h"
 #include "common/base/daemon.h"
 #include "common/base/digest.h"
+#include "common/base/json.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/base/token_file.h"
-#include "common/machine/probe.h"
+#include "worker/check.h"
+#include "worker/shell.h"
+#include "worker/store/failed_attempts.h"
 #include "worker/worker_loop.h"
 
 namespace wheelfarm {
@@ -22,6 +28,10 @@ struct Flags {
   std::string name = HostName();
   std::string config;
   std::string while_locked;
+  bool check = false;
+  bool json = false;
+  int64_t shell = 0;
+  std::vector<std::string> command;
 };
 
 absl::StatusOr<std::string> LoadOrCreateId(const fs::path& path) {
@@ -32,44 +42,67 @@ absl::StatusOr<std::string> LoadOrCreateId(const fs::path& path) {
   return id;
 }
 
-absl::StatusOr<v1::Machine> OfferedMachine(const WorkerConfig& config) {
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
-  v1::Machine machine = ProbeCpuAndMemory(catalog);
-  if (config.cores > 0) machine.set_cores(std::min(machine.cores(), static_cast<int>(config.cores)));
-  if (config.memory_mb > 0) machine.set_memory_mb(std::min(machine.memory_mb(), config.memory_mb));
-  if (const absl::Status gpus = ProbeGpus(catalog, machine); !gpus.ok()) {
-    spdlog::warn("{}; going on without GPUs", std::string(gpus.message()));
+absl::StatusOr<WorkerSetup> LoadSetup(const Flags& flags) {
+  return WorkerSetup::Load(flags.config, fs::absolute(flags.state.empty() ? "." : flags.state).lexically_normal(),
+                           flags.token_file);
+}
+
+absl::StatusOr<std::unique_ptr<CoordinatorLink>> Connect(const Flags& flags) {
+  if (flags.coordinator.empty() || flags.token_file.empty()) {
+    return absl::InvalidArgumentError(
+        "--coordinator and --token-file are both required; see 'wheelfarm-worker --help'");
   }
-  return machine;
+  ASSIGN_OR_RETURN(const HostPort coordinator, HostPort::Parse(flags.coordinator));
+  ASSIGN_OR_RETURN(const std::string token, ReadTokenFile(flags.token_file));
+  return CoordinatorLink::OverGrpc(coordinator, token);
 }
 
 absl::Status Work(const Flags& flags, StopFlag& stop) {
-  ASSIGN_OR_RETURN(const HostPort coordinator, HostPort::Parse(flags.coordinator));
+  if (flags.state.empty()) return absl::InvalidArgumentError("--state is required; see 'wheelfarm-worker --help'");
   if (!IsPlainName(flags.name)) {
     return absl::InvalidArgumentError(Quoted(flags.name) +
                                       " cannot name a worker; give --name 1 to 64 letters, digits, dots or dashes");
   }
-  ASSIGN_OR_RETURN(const std::string token, ReadTokenFile(flags.token_file));
-  WorkerSetup setup;
-  ASSIGN_OR_RETURN(setup.config, WorkerConfig::Load(flags.config));
-  ASSIGN_OR_RETURN(DiagnosisRules rules, DiagnosisRules::Load(setup.config.diagnosis_rules));
-  setup.diagnosis_rules = std::make_shared<const DiagnosisRules>(std::move(rules));
+  ASSIGN_OR_RETURN(const std::unique_ptr<CoordinatorLink> link, Connect(flags));
+  ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(flags.state));
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
-  const fs::path state = fs::absolute(flags.state);
-  ASSIGN_OR_RETURN(const std::string id, LoadOrCreateId(state / "id"));
-  ASSIGN_OR_RETURN(setup.machine, OfferedMachine(setup.config));
+  RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
+  RETURN_IF_ERROR(setup.shelf.Sweep());
 
-  // The token's directory may be the coordinator's state, which has the administrator's token too.
-  const fs::path token_directory = fs::absolute(flags.token_file).parent_path();
-  setup.secrets = {state, PathExists(token_directory / "admin.token") ? token_directory : fs::path(flags.token_file),
-                   GetEnv("HOME")};
-  setup.work_directory = state / "attempts";
-  RETURN_IF_ERROR(RemoveTree(setup.work_directory));  // What a killed worker left.
-  RETURN_IF_ERROR(MakeDirectories(setup.work_directory, 0700));
+  ASSIGN_OR_RETURN(v1::Worker worker, DescribeWorker(setup));
+  ASSIGN_OR_RETURN(*worker.mutable_id(), LoadOrCreateId(fs::path(flags.state) / "id"));
+  worker.set_name(flags.name);
+  for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
+  return RunWorker(std::move(worker), setup, *link, stop,
+                   [&] { AnnounceReady("ready: " + flags.name + " has joined " + link->address().ToString()); });
+}
 
-  return RunWorker({id, flags.name}, setup, coordinator, *CoordinatorLink::OverGrpc(coordinator, token), stop,
-                   [&] { AnnounceReady("ready: " + flags.name + " has joined " + coordinator.ToString()); });
+absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<CoordinatorLink> link, Connect(flags));
+  // Only a caller with a good token hears that there is no such attempt.
+  const absl::Status status = link->FindLayers({}, stop).status();
+  return absl::IsAborted(status) ? absl::OkStatus() : status;
+}
+
+absl::Status Check(const Flags& flags, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
+  const absl::Status reached = TryCoordinator(flags, stop);
+  ASSIGN_OR_RETURN(const v1::WorkerCheck check,
+                   CheckWorker(setup, flags.coordinator.empty() ? nullptr : &reached, stop));
+  std::vector<Row> rows;
+  for (const v1::WorkerCheck::Item& item : check.items())
+    rows.push_back({item.verdict(), item.subject(), item.detail()});
+  std::cout << (flags.json ? Json(check) : Table(rows));
+  return check.can_work() ? absl::OkStatus()
+                          : absl::AbortedError("this machine cannot be a worker until what is missing is fixed");
+}
+
+int Shell(const Flags& flags, const StopFlag& stop) {
+  const absl::StatusOr<WorkerSetup> setup = LoadSetup(flags);
+  const absl::StatusOr<int> exit_status =
+      setup.ok() ? OpenShell(*setup, flags.shell, flags.command, stop) : setup.status();
+  return exit_status.ok() ? *exit_status : ReportOutcome("wheelfarm-worker", exit_status.status());
 }
 
 }  // namespace
@@ -80,20 +113,26 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   StopFlag& stop = StopOnSignals();
   Flags flags;
   CLI::App app("Builds and checks wheels for a coordinator, in a sandbox.", "wheelfarm-worker");
-  app.add_option("--state", flags.state, "Directory for builds; TensorFlow needs 60 GB")->type_name("DIR")->required();
-  app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")
-      ->type_name("HOST:PORT")
-      ->required();
-  app.add_option("--token-file", flags.token_file, "A copy of the coordinator's worker.token")
-      ->type_name("FILE")
-      ->required();
+  CLI::Option* state =
+      app.add_option("--state", flags.state, "Directory for builds; TensorFlow needs 60 GB")->type_name("DIR");
+  app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")->type_name("HOST:PORT");
+  app.add_option("--token-file", flags.token_file, "A copy of the coordinator's worker.token")->type_name("FILE");
   app.add_option("--name", flags.name, "What the farm calls this worker (default: the host name)")->type_name("NAME");
   app.add_option("--config", flags.config, "Toolchains and limits, in TOML")->type_name("FILE");
   app.add_option("--while-locked", flags.while_locked, "Stop once no process holds a lock on this file")
       ->type_name("FILE");
+  CLI::Option* check = app.add_flag("--check", flags.check, "Say what this machine lacks and how to fix it, and stop");
+  app.add_flag("--json", flags.json, "Print that as JSON")->needs(check);
+  CLI::Option* shell = app.add_option("--shell", flags.shell, "Open a shell in the sandbox of a job that failed here")
+                           ->type_name("JOB")
+                           ->needs(state)
+                           ->excludes(check);
+  app.add_option("COMMAND", flags.command, "After --, what to run there instead")->type_name("")->needs(shell);
   app.footer("Example: wheelfarm-worker --state /scratch/wheelfarm --coordinator head:7070 --token-file worker.token");
   if (const std::optional<int> exit_status = ParseCommandLine(app, argc, argv)) return *exit_status;
+
   LogToStandardError();
   curl_global_init(CURL_GLOBAL_DEFAULT);
-  return ReportOutcome(app.get_name(), Work(flags, stop));
+  if (shell->count() > 0) return Shell(flags, stop);
+  return ReportOutcome(app.get_name(), flags.check ? Check(flags, stop) : Work(flags, stop));
 }

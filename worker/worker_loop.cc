@@ -1,14 +1,15 @@
 #include "worker/worker_loop.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
 #include <future>
+#include <list>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/machine/probe.h"
 #include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
@@ -17,6 +18,7 @@ namespace {
 // Lets a script start the coordinator and its workers together.
 constexpr absl::Duration kPatienceAtStart = absl::Seconds(10);
 constexpr absl::Duration kSyncTimeout = absl::Seconds(30);
+constexpr absl::Duration kWaitForStopping = absl::Milliseconds(250);
 constexpr absl::Duration kGoodbyeTimeout = absl::Seconds(2);
 
 struct RunningAttempt {
@@ -27,26 +29,22 @@ struct RunningAttempt {
 
 class WorkerLoop {
  public:
-  WorkerLoop(const WorkerIdentity& identity, const WorkerSetup& setup, HostPort coordinator, CoordinatorLink& link,
-             const StopFlag& stop)
-      : setup_(setup), coordinator_(std::move(coordinator)), link_(link), stop_(stop) {
+  WorkerLoop(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link, const StopFlag& stop)
+      : setup_(setup), link_(link), stop_(stop), housekeeper_(setup.config, setup.shelf, setup.work_directory) {
     request_.set_run_id(RandomHex(8));
-    worker().set_id(identity.id);
-    worker().set_name(identity.name);
-    *worker().mutable_machine() = setup.machine;
+    *request_.mutable_worker() = std::move(worker);
   }
 
   absl::Status Run(const std::function<void()>& on_joined) {
     RETURN_IF_ERROR(ProbeToolchains());
     RETURN_IF_ERROR(Join());
     on_joined();
-    request_.set_wait(true);
     absl::Status status = Serve();
-    if (running_ != nullptr) running_->stop.Raise();
+    for (RunningAttempt& attempt : running_) attempt.stop.Raise();
     request_.set_wait(false);
     request_.set_leaving(true);
     link_.Sync(request_, kGoodbyeTimeout, StopFlag()).status().IgnoreError();  // Otherwise the lease runs out.
-    running_.reset();
+    running_.clear();
     return status;
   }
 
@@ -59,7 +57,7 @@ class WorkerLoop {
     worker().clear_toolchains();
     for (const ToolchainDefinition& definition : setup_.config.toolchains) {
       const absl::StatusOr<ProbedToolchain> probed =
-          ProbeToolchain(definition, setup_.secrets, setup_.work_directory / "probe", stop_);
+          ProbeToolchain(definition, {}, setup_.layout, setup_.work_directory / "probe", stop_);
       status.Update(probed.status());
       if (!probed.ok()) continue;
       if (!probed->warning.empty()) spdlog::warn("toolchain '{}': {}", definition.name, probed->warning);
@@ -69,7 +67,13 @@ class WorkerLoop {
   }
 
   absl::StatusOr<v1::SyncResponse> Sync(absl::Duration timeout) {
-    worker().mutable_machine()->set_free_disk_mb(FreeDiskMb(setup_.work_directory));
+    housekeeper_.Describe(worker());
+    worker().clear_shares();
+    request_.clear_attempt_ids();
+    for (const RunningAttempt& attempt : running_) {
+      *worker().add_shares() = attempt.assignment.share();
+      if (!attempt.stop.raised()) request_.add_attempt_ids(attempt.assignment.attempt_id());
+    }
     return link_.Sync(request_, timeout, stop_);
   }
 
@@ -90,6 +94,9 @@ class WorkerLoop {
   absl::Status Serve() {
     absl::Status last;
     while (!stop_.raised()) {
+      // One that is ending may take minutes to clear up. The others' leases need renewing meanwhile, and its share
+      // is to be offered as soon as it is free.
+      request_.set_wait(!CollectStopped(kWaitForStopping));
       const absl::StatusOr<v1::SyncResponse> response = Sync(kSyncTimeout);
       const absl::Status& status = response.status();
       if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) return status;
@@ -107,50 +114,60 @@ class WorkerLoop {
   }
 
   void Obey(const v1::SyncResponse& response) {
-    if (response.assignment().attempt_id() == request_.attempt_id()) return;
-    if (running_ != nullptr) {
-      EndAttempt();
-    } else {
-      StartAttempt(response);
+    for (RunningAttempt& attempt : running_) {
+      const auto is_it = [&](const v1::Assignment& assigned) {
+        return assigned.attempt_id() == attempt.assignment.attempt_id();
+      };
+      if (absl::c_none_of(response.assignments(), is_it)) attempt.stop.Raise();
+    }
+    for (const v1::Assignment& assignment : response.assignments()) {
+      const auto is_it = [&](const RunningAttempt& attempt) {
+        return attempt.assignment.attempt_id() == assignment.attempt_id();
+      };
+      if (absl::c_none_of(running_, is_it)) Start(assignment);
     }
   }
 
-  void StartAttempt(const v1::SyncResponse& response) {
-    running_ = std::make_unique<RunningAttempt>();
-    const v1::Assignment& assignment = running_->assignment = response.assignment();
+  void Start(const v1::Assignment& assignment) {
     spdlog::info("job {}: {} {}+{}", assignment.job_id(), assignment.spec().package(), assignment.spec().version(),
                  assignment.variant());
-    request_.set_attempt_id(assignment.attempt_id());
-    worker().set_job_id(assignment.job_id());
-    running_->end =
-        std::async(std::launch::async, RunAttempt, std::cref(assignment), std::cref(setup_),
-                   HostPort{coordinator_.host, response.http_port()}, std::ref(link_), std::cref(running_->stop));
+    RunningAttempt& attempt = running_.emplace_back();
+    attempt.assignment = assignment;
+    attempt.end = std::async(std::launch::async, [this, &attempt] {
+      return RunAttempt(attempt.assignment, setup_, housekeeper_, link_, attempt.stop);
+    });
   }
 
-  void EndAttempt() {
-    running_->stop.Raise();
-    const v1::Attempt::State state = running_->end.get();
-    spdlog::info("job {}: {}", worker().job_id(), EnumWord(v1::Attempt::State_Name(state)));
-    running_.reset();
-    request_.clear_attempt_id();
-    worker().clear_job_id();
-    if (state != v1::Attempt::HANDED_BACK && state != v1::Attempt::WORKER_FAULT) return;
-    if (const absl::Status status = ProbeToolchains(); !status.ok()) spdlog::warn("{}", std::string(status.message()));
+  // Returns whether any is still stopping after `patience`.
+  bool CollectStopped(absl::Duration patience) {
+    const auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(patience);
+    bool had_fault = false;
+    running_.remove_if([&](RunningAttempt& attempt) {
+      if (!attempt.stop.raised() || attempt.end.wait_until(deadline) != std::future_status::ready) return false;
+      const v1::Attempt::State state = attempt.end.get();
+      spdlog::info("job {}: {}", attempt.assignment.job_id(), EnumWord(v1::Attempt::State_Name(state)));
+      had_fault = had_fault || state == v1::Attempt::WORKER_FAULT;
+      return true;
+    });
+    // A toolchain may have changed.
+    if (const absl::Status status = had_fault ? ProbeToolchains() : absl::OkStatus(); !status.ok())
+      spdlog::warn("{}", std::string(status.message()));
+    return absl::c_any_of(running_, [](const RunningAttempt& attempt) { return attempt.stop.raised(); });
   }
 
   const WorkerSetup& setup_;
-  const HostPort coordinator_;
   CoordinatorLink& link_;
   const StopFlag& stop_;
+  Housekeeper housekeeper_;
   v1::SyncRequest request_;
-  std::unique_ptr<RunningAttempt> running_;
+  std::list<RunningAttempt> running_;
 };
 
 }  // namespace
 
-absl::Status RunWorker(const WorkerIdentity& identity, const WorkerSetup& setup, const HostPort& coordinator,
-                       CoordinatorLink& link, const StopFlag& stop, const std::function<void()>& on_joined) {
-  const absl::Status status = WorkerLoop(identity, setup, coordinator, link, stop).Run(on_joined);
+absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link, const StopFlag& stop,
+                       const std::function<void()>& on_joined) {
+  const absl::Status status = WorkerLoop(std::move(worker), setup, link, stop).Run(on_joined);
   return stop.raised() ? absl::OkStatus() : status;
 }
 

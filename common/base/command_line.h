@@ -20,7 +20,10 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     std::string command = app.get_name();
-    for (const CLI::App* chosen : app.get_subcommands()) command += " " + chosen->get_name();
+    for (const CLI::App* chosen = &app; !chosen->get_subcommands().empty();) {
+      chosen = chosen->get_subcommands().front();
+      command += " " + chosen->get_name();
+    }
     return ReportOutcome(app.get_name(),
                          absl::InvalidArgumentError(std::string(error.what()) + "; see '" + command + " --help'"));
   }

@@ -20,7 +20,9 @@ unsigned char* Bytes(std::string& text) { return reinterpret_cast<unsigned char*
 }  // namespace
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  Require(EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr));
+  // EVP_sha256() would have OpenSSL look the algorithm up each time, which takes longer than hashing a token.
+  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  Require(EVP_DigestInit_ex(context_.get(), kAlgorithm, nullptr));
 }
 
 void Sha256::Add(absl::string_view bytes) {

@@ -2,11 +2,14 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
+#include <set>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
@@ -88,6 +91,11 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
   return bytes;
 }
 
+absl::Status WriteFile(const fs::path& path, absl::string_view bytes, mode_t mode) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC, mode));
+  return WithContext(WriteAll(file, bytes), path.string());
+}
+
 absl::Status WriteFileAtomically(const fs::path& path, absl::string_view bytes, mode_t mode) {
   ASSIGN_OR_RETURN(TempFile file, TempFile::Create(DirectoryOf(path), mode));
   RETURN_IF_ERROR(WithContext(WriteAll(file.fd(), bytes), path.string()));
@@ -116,6 +124,38 @@ absl::Status RemoveTree(const fs::path& path) {
   std::error_code error;
   fs::remove_all(path, error);
   return error ? SystemError(error.value(), "cannot remove " + path.string()) : absl::OkStatus();
+}
+
+absl::Status Rename(const fs::path& from, const fs::path& to) {
+  return rename(from.c_str(), to.c_str()) == 0 ? absl::OkStatus() : SystemError(errno, "cannot make " + to.string());
+}
+
+int64_t DiskUse(const fs::path& path) {
+  constexpr int64_t kBlockBytes = 512;
+  std::string root = path;
+  const std::array<char*, 2> roots = {root.data(), nullptr};
+  const std::unique_ptr<FTS, int (*)(FTS*)> walk(fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
+                                                 fts_close);
+  std::set<ino_t> linked;
+  int64_t bytes = 0;
+  while (const FTSENT* entry = walk == nullptr ? nullptr : fts_read(walk.get())) {
+    if (entry->fts_info != FTS_D && entry->fts_info != FTS_F && entry->fts_info != FTS_SL) continue;
+    const struct stat& file = *entry->fts_statp;
+    if (entry->fts_info != FTS_F || file.st_nlink == 1 || linked.insert(file.st_ino).second)
+      bytes += file.st_blocks * kBlockBytes;
+  }
+  return bytes;
+}
+
+std::vector<fs::path> EntriesOf(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
 }
 
 bool PathExists(const fs::path& path) {

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace wheelfarm {
 
@@ -53,6 +54,9 @@ absl::Status ReadInPieces(const Fd& file, ByteSink sink);
 // For small files. INVALID_ARGUMENT past `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
 
+// For what can be made again.
+absl::Status WriteFile(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
+
 // After OK the contents survive a power cut; readers see the old file or the new one.
 absl::Status WriteFileAtomically(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
 
@@ -63,6 +67,14 @@ absl::Status MakeDirectories(const fs::path& path, mode_t mode = 0755);
 
 // Follows no link, and gets through the read-only directories that Bazel leaves. A missing tree is OK.
 absl::Status RemoveTree(const fs::path& path);
+
+absl::Status Rename(const fs::path& from, const fs::path& to);
+
+// The disk space that a tree takes. It follows no link, and counts a file with several names once.
+int64_t DiskUse(const fs::path& path);
+
+// Sorted. Empty if the directory cannot be read.
+std::vector<fs::path> EntriesOf(const fs::path& directory);
 
 // Follows links. False on any error.
 bool PathExists(const fs::path& path);

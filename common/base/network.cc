@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <netinet/in.h>
 #include <re2/re2.h>
 #include <sys/socket.h>
@@ -34,6 +35,17 @@ std::string HostPort::ToString() const {
 bool HostPort::IsLoopback() const { return host == "localhost" || host == "::1" || absl::StartsWith(host, "127."); }
 
 bool HostPort::IsWildcard() const { return host == "0.0.0.0" || host == "::"; }
+
+bool IsHostPattern(absl::string_view text) {
+  if (text == "*") return true;
+  absl::ConsumePrefix(&text, "*.");
+  return !text.empty() && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_") == absl::string_view::npos;
+}
+
+bool MatchesHostPattern(absl::string_view host, absl::string_view pattern) {
+  return absl::ConsumePrefix(&pattern, "*") ? absl::EndsWithIgnoreCase(host, pattern)
+                                            : absl::EqualsIgnoreCase(host, pattern);
+}
 
 absl::StatusOr<AddressList> Resolve(const HostPort& address) {
   addrinfo hints{};

@@ -25,6 +25,10 @@ struct HostPort {
   bool IsWildcard() const;
 };
 
+// A host name in lower case, "*.DOMAIN" for the names under it, or "*" for all.
+bool IsHostPattern(absl::string_view text);
+bool MatchesHostPattern(absl::string_view host, absl::string_view pattern);
+
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
 // At least one TCP address, or NOT_FOUND.

@@ -1,10 +1,12 @@
 #include "common/base/process.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,6 +68,7 @@ Process::~Process() {
 
 std::optional<int> Process::Wait(absl::Duration timeout) {
   const absl::Time deadline = absl::Now() + timeout;
+  const Fd ended(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));  // Linux has it from 5.3.
   for (absl::Duration pause = absl::Milliseconds(1); !exit_status_;
        pause = std::min(pause * 2, absl::Milliseconds(50))) {
     int status = 0;
@@ -74,7 +77,7 @@ std::optional<int> Process::Wait(absl::Duration timeout) {
     } else if (absl::Now() >= deadline) {
       break;
     } else {
-      absl::SleepFor(pause);
+      ended.valid() ? static_cast<void>(WaitReadable(ended, deadline - absl::Now() + pause)) : absl::SleepFor(pause);
     }
   }
   return exit_status_;
@@ -112,6 +115,14 @@ absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl:
   }
   if (const std::optional<int> status = process.Wait(deadline - absl::Now())) return Output{*status, text};
   return absl::DeadlineExceededError(argv.front() + " gave no answer in " + absl::FormatDuration(timeout));
+}
+
+fs::path FindProgram(const std::string& name) {
+  const std::vector<std::string> directories = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
+  for (const std::string& directory : directories) {
+    if (const fs::path path = fs::path(directory) / name; access(path.c_str(), X_OK) == 0) return fs::absolute(path);
+  }
+  return {};
 }
 
 std::string GetEnv(const char* name) {

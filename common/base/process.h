@@ -65,6 +65,9 @@ struct Output {
 // Runs a program that prints little. DEADLINE_EXCEEDED after `timeout`.
 absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout);
 
+// Where PATH has the program; empty if it does not.
+fs::path FindProgram(const std::string& name);
+
 // The value of an environment variable; empty if it is unset.
 std::string GetEnv(const char* name);
 

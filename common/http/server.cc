@@ -1,10 +1,13 @@
 #include "common/http/server.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <microhttpd.h>
 
 #include <algorithm>
 #include <thread>
+
+#include "common/http/slow_lane.h"
 
 namespace wheelfarm {
 namespace {
@@ -13,6 +16,8 @@ constexpr unsigned kMostPooledConnections = 20000;
 // Bazel opens up to 100.
 constexpr unsigned kMostThreadedConnections = 256;
 constexpr unsigned kIdleSeconds = 300;
+// The library clears all of it after each request and receives into half, so more slows small requests and less slows
+// large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
 
 MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
@@ -22,40 +27,30 @@ MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
     if (size.ok()) reply = MHD_create_response_from_fd64(*size, response.file.get());
     if (reply != nullptr) response.file.Release();
   } else {
-    reply = MHD_create_response_from_buffer(response.body.size(), response.body.data(), MHD_RESPMEM_MUST_COPY);
+    auto* body = new std::string(std::move(response.body));
+    const auto release = [](void* text) { delete static_cast<std::string*>(text); };
+    reply = MHD_create_response_from_buffer_with_free_callback_cls(body->size(), body->data(), release, body);
+    if (reply == nullptr) release(body);
   }
   if (reply == nullptr) return MHD_NO;
-  response.headers["X-Content-Type-Options"] = "nosniff";
+  MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
   for (const auto& [name, value] : response.headers) MHD_add_response_header(reply, name.c_str(), value.c_str());
   const MHD_Result result = MHD_queue_response(connection, response.status, reply);
   MHD_destroy_response(reply);
   return result;
 }
 
-// Called once for the headers, once for each piece of the body, and once at its end. Answering only at the end keeps
-// the connection usable.
-MHD_Result OnRequest(void* handler, MHD_Connection* connection, const char* path, const char* method,
-                     const char* /*version*/, const char* body, std::size_t* body_size, void** state) {
-  if (*state == nullptr) {
-    const char* authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
-    const HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
-                              .path = path,
-                              .authorization = authorization == nullptr ? "" : authorization};
-    *state = new HttpReply((*static_cast<HttpServer::Handler*>(handler))(request));
-    return MHD_YES;
+HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char* path) {
+  const auto header = [connection](const char* name) {
+    return absl::NullSafeStringView(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name));
+  };
+  HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
+                      .path = path,
+                      .authorization = std::string(header("Authorization"))};
+  if (!absl::SimpleAtoi(header("Content-Length"), &request.content_length) || request.content_length < 0) {
+    request.content_length = 0;
   }
-  HttpReply& reply = *static_cast<HttpReply*>(*state);
-  const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
-  if (*body_size == 0) {
-    return Send(connection, upload != nullptr ? (*upload)->Finish() : std::move(std::get<HttpResponse>(reply)));
-  }
-  if (upload != nullptr) {
-    if (const absl::Status status = (*upload)->Write({body, *body_size}); !status.ok()) {
-      reply = HttpResponse::FromStatus(status);
-    }
-  }
-  *body_size = 0;
-  return MHD_YES;
+  return request;
 }
 
 void OnRequestEnd(void* /*unused*/, MHD_Connection* /*connection*/, void** state, MHD_RequestTerminationCode /*why*/) {
@@ -85,12 +80,61 @@ int HttpStatusFor(absl::StatusCode code) {
 
 }  // namespace
 
+// Takes each request from its headers to its response.
+class HttpServer::Exchanges {
+ public:
+  Exchanges(Handler handler, Threads threads) : handler_(std::move(handler)), threads_(threads) {}
+
+  // Called once for the headers, once for each piece of the body, and at its end. Answering only at the end keeps the
+  // connection usable.
+  static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path, const char* method,
+                              const char* /*version*/, const char* body, std::size_t* body_size, void** state) {
+    Exchanges& exchanges = *static_cast<Exchanges*>(self);
+    if (*state == nullptr) {
+      *state = new HttpReply(exchanges.handler_(RequestOn(connection, method, path)));
+      return MHD_YES;
+    }
+    HttpReply& reply = *static_cast<HttpReply*>(*state);
+    if (*body_size == 0) return exchanges.Answer(connection, reply);
+    if (const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) {
+      const absl::Status status = (*upload)->Write({body, *body_size});
+      if (!status.ok()) reply = HttpResponse::FromStatus(status);
+    }
+    *body_size = 0;
+    return MHD_YES;
+  }
+
+  // The library must not be stopped while a connection is suspended.
+  void FinishSlowWork() { slow_lane_.Close(); }
+
+ private:
+  MHD_Result Answer(MHD_Connection* connection, HttpReply& reply) {
+    if (auto* response = std::get_if<HttpResponse>(&reply)) return Send(connection, std::move(*response));
+    if (auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) return Send(connection, (*upload)->Finish());
+    if (threads_ == Threads::kOnePerConnection) return Send(connection, std::get<HttpSlowWork>(reply)());
+    const bool is_taken = slow_lane_.Add([connection] { MHD_suspend_connection(connection); },
+                                         [connection, &reply] {
+                                           reply = std::get<HttpSlowWork>(reply)();
+                                           MHD_resume_connection(connection);
+                                         });
+    return is_taken ? MHD_YES : MHD_NO;
+  }
+
+  const Handler handler_;
+  const Threads threads_;
+  SlowLane slow_lane_;
+};
+
 HttpResponse HttpResponse::Text(int status, absl::string_view text) {
   return {status, {{"Content-Type", "text/plain; charset=utf-8"}}, absl::StrCat(text, "\n"), Fd()};
 }
 
 HttpResponse HttpResponse::Html(std::string html) {
   return {MHD_HTTP_OK, {{"Content-Type", "text/html; charset=utf-8"}}, std::move(html), Fd()};
+}
+
+HttpResponse HttpResponse::Bytes(std::string bytes) {
+  return {MHD_HTTP_OK, {{"Content-Type", "application/octet-stream"}}, std::move(bytes), Fd()};
 }
 
 HttpResponse HttpResponse::File(Fd file) {
@@ -104,13 +148,14 @@ HttpResponse HttpResponse::FromStatus(const absl::Status& status) {
 }
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler) {
-  std::unique_ptr<HttpServer> server(new HttpServer(std::move(handler)));
+  std::unique_ptr<HttpServer> server(new HttpServer(std::make_unique<Exchanges>(std::move(handler), threads)));
   const bool pool = threads == Threads::kPool;
-  const unsigned flags = MHD_USE_ITC | (pool ? MHD_USE_EPOLL_INTERNAL_THREAD
+  const unsigned flags = MHD_USE_ITC | (pool ? MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME
                                              : MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION);
-  const unsigned pool_size = pool ? std::clamp(std::thread::hardware_concurrency(), 4U, 16U) : 0;
+  // More threads than cores cost a tenth of the rate of small requests.
+  const unsigned pool_size = pool ? std::clamp(std::thread::hardware_concurrency(), 2U, 16U) : 0;
   server->daemon_ =
-      MHD_start_daemon(flags, 0, nullptr, nullptr, OnRequest, &server->handler_,                               //
+      MHD_start_daemon(flags, 0, nullptr, nullptr, Exchanges::OnRequest, server->exchanges_.get(),             //
                        MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                           //
                        MHD_OPTION_NOTIFY_COMPLETED, OnRequestEnd, nullptr,                                     //
                        MHD_OPTION_CONNECTION_LIMIT, pool ? kMostPooledConnections : kMostThreadedConnections,  //
@@ -122,7 +167,10 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
   return server;
 }
 
+HttpServer::HttpServer(std::unique_ptr<Exchanges> exchanges) : exchanges_(std::move(exchanges)) {}
+
 HttpServer::~HttpServer() {
+  exchanges_->FinishSlowWork();
   if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
 }
 

@@ -21,11 +21,14 @@ struct HttpRequest {
   // Decoded, without the query.
   std::string path;
   std::string authorization;
+  // What the client announced; 0 if it did not.
+  int64_t content_length = 0;
 };
 
 struct HttpResponse {
   static HttpResponse Text(int status, absl::string_view text);
   static HttpResponse Html(std::string html);
+  static HttpResponse Bytes(std::string bytes);
   static HttpResponse File(Fd file);
   // The nearest HTTP status, with the message as text.
   static HttpResponse FromStatus(const absl::Status& status);
@@ -46,7 +49,10 @@ class HttpUpload {
   virtual HttpResponse Finish() = 0;
 };
 
-using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>>;
+// Work that would hold up the other connections of a pool's thread, and so runs on another.
+using HttpSlowWork = std::function<HttpResponse()>;
+
+using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>, HttpSlowWork>;
 
 class HttpServer {
  public:
@@ -67,9 +73,11 @@ class HttpServer {
   ~HttpServer();
 
  private:
-  explicit HttpServer(Handler handler) : handler_(std::move(handler)) {}
+  class Exchanges;
 
-  Handler handler_;
+  explicit HttpServer(std::unique_ptr<Exchanges> exchanges);
+
+  std::unique_ptr<Exchanges> exchanges_;
   MHD_Daemon* daemon_ = nullptr;
 };
 

@@ -13,6 +13,8 @@
 #include "common/spec/solver/judge.h"
 #include "common/spec/solver/make_spec.h"
 #include "common/spec/solver/nearest.h"
+#include "common/spec/solver/supply.h"
+#include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
 namespace {
@@ -133,6 +135,20 @@ void AddNotes(const Basis& basis, const ParsedRequest& request, const Choices& c
   if (!IsPinned(spec)) plan.add_notes("each branch or tag is pinned to its commit when the request is submitted");
 }
 
+// False, with a conflict added, if the toolchain that was named cannot build the spec.
+bool AddSupply(const Basis& basis, const Choices& choices, v1::PlanResponse& plan) {
+  absl::StatusOr<v1::Supply> supply = MakeSupply(basis, choices, plan.spec(), plan.needs());
+  if (!supply.ok()) {
+    v1::Finding& finding = *plan.add_conflicts();
+    finding.set_flag("toolchain");
+    finding.set_message(std::string(supply.status().message()));
+    return false;
+  }
+  *plan.mutable_needs()->mutable_supply() = *std::move(supply);
+  for (v1::PlannedPart& part : PlannedParts(plan.spec(), plan.needs())) *plan.add_parts() = std::move(part);
+  return true;
+}
+
 void AddCommands(v1::PlanResponse& plan) {
   const Plan commands = MakePlan(plan.spec(), BuildSite::Unknown(plan.spec()));
   plan.mutable_environment()->insert(commands.environment.begin(), commands.environment.end());
@@ -159,6 +175,14 @@ absl::StatusOr<std::string> VersionAskedFor(const ParsedRequest& request, const 
   const Release* release = project.FindRelease(asked);
   return release != nullptr && VersionMatches(release->latest, asked) ? release->latest
                                                                       : VersionPrefix(asked + ".0", 3);
+}
+
+// The solver knows nothing of toolchains, so it has no nearest request to offer.
+v1::PlanResponse RefusedForToolchain(const v1::PlanResponse& plan) {
+  v1::PlanResponse refusal;
+  refusal.set_verdict(kRefuse);
+  *refusal.mutable_conflicts() = plan.conflicts();
+  return refusal;
 }
 
 std::string Reasons(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
@@ -199,6 +223,7 @@ absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalo
       *plan.mutable_needs() = MakeNeeds(basis, parsed, choices);
       plan.set_flags(RequestFlags(RequestFor(plan.spec(), basis, request)));
       AddNotes(basis, parsed, choices, plan);
+      if (!AddSupply(basis, choices, plan)) return RefusedForToolchain(plan);
     }
   }
   if (!plan.conflicts().empty()) {

@@ -28,6 +28,11 @@ const Project* Catalog::ProjectOfPackage(absl::string_view package) const {
   return found == projects.end() ? nullptr : &*found;
 }
 
+const RootDefinition* Catalog::FindRoot(absl::string_view name) const {
+  const auto found = absl::c_find_if(roots, [&](const RootDefinition& root) { return root.name == name; });
+  return found == roots.end() ? nullptr : &*found;
+}
+
 std::vector<std::string> Catalog::WithImpliedFeatures(std::vector<std::string> features) const {
   std::set<std::string> all;
   while (!features.empty()) {

@@ -162,6 +162,33 @@ struct CpuFeature {
   std::string clang;
 };
 
+// A root file system that the farm can prepare.
+struct RootDefinition {
+  // Where it is a default, if it is one. It can be asked for by name anywhere.
+  Scope scope;
+  bool is_default = false;
+  std::string name;
+  // One of these is set.
+  std::string image;
+  std::string folder;
+  // The versions that it has or can install, ascending, by part: "gcc", "python", "cuda" and so on.
+  std::map<std::string, std::vector<std::string>> offers;
+  std::vector<std::string> setup;
+  // Run after those, for the parts that are taken from it.
+  std::map<std::string, std::vector<std::string>> setup_by_part;
+};
+
+// Where some versions of a part can be had.
+struct LayerSource {
+  std::string part;
+  // One of these says which. With a range, the origin has {version} in it.
+  std::string version;
+  VersionRange versions;
+  // The toolkits that it is for.
+  VersionRange cuda;
+  v1::Origin origin;
+};
+
 struct Catalog {
   // Reads the .toml files that ship with the programs, then `extra_files`. INVALID_ARGUMENT names the file and line.
   static absl::StatusOr<Catalog> Load(const std::vector<fs::path>& extra_files = {});
@@ -169,6 +196,7 @@ struct Catalog {
   // Null if there is none.
   const Project* FindProject(absl::string_view name) const;
   const Project* ProjectOfPackage(absl::string_view package) const;
+  const RootDefinition* FindRoot(absl::string_view name) const;
 
   // Sorted, with everything that they imply.
   std::vector<std::string> WithImpliedFeatures(std::vector<std::string> features) const;
@@ -182,8 +210,13 @@ struct Catalog {
   std::vector<Feature> features;
   std::multimap<std::string, Config> configs;
   std::map<std::string, Toolkit> toolkits;
-  // The versions worth trying or naming, ascending, of "cuda", "cudnn", "python", "gcc" and "clang".
+  // The versions worth trying or naming, ascending, of "cuda", "cudnn", "python", "gcc", "clang" and "bazel".
   std::map<std::string, std::vector<std::string>> versions;
+  // Both in order of preference: a later file's come first.
+  std::vector<RootDefinition> roots;
+  std::vector<LayerSource> layer_sources;
+  // The archives of NVIDIA's manifests that make a toolkit.
+  std::vector<std::string> cuda_components;
   std::vector<GpuKind> gpus;
   std::map<std::string, CpuFeature> cpu_features;
   // The features of each -march name.

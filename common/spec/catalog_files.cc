@@ -2,16 +2,18 @@
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <re2/re2.h>
 
 #include <set>
 
+#include "common/base/network.h"
 #include "common/base/process.h"
 #include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/capability.h"
 #include "common/spec/catalog.h"
+#include "common/spec/catalog_toolchains.h"
+#include "common/spec/catalog_values.h"
 
 namespace wheelfarm {
 namespace {
@@ -19,34 +21,6 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr int64_t kMostMb = 100'000'000;
-
-void CheckVersion(const Settings& table, absl::string_view key, const std::string& text) {
-  static const RE2 kVersion(R"(\d{1,5}(\.\d{1,5}){0,3})");
-  if (!text.empty() && !RE2::FullMatch(text, kVersion)) table.Reject(key, "must be a version, such as \"12.5\"");
-}
-
-std::string ReadVersion(const Settings& table, absl::string_view key, absl::string_view fallback = "") {
-  std::string text = table.Text(key, fallback);
-  CheckVersion(table, key, text);
-  return text;
-}
-
-std::string RequiredVersion(const Settings& table, absl::string_view key, absl::string_view fallback = "") {
-  return fallback.empty() && table.RequiredText(key).empty() ? "" : ReadVersion(table, key, fallback);
-}
-
-Texts ReadVersions(const Settings& table, absl::string_view key, const Texts& fallback = {}) {
-  Texts versions = table.Has(key) ? table.Texts(key) : fallback;
-  for (const std::string& version : versions) CheckVersion(table, key, version);
-  SortVersions(versions);
-  return versions;
-}
-
-VersionRange ReadRange(const Settings& table, absl::string_view key) {
-  const std::optional<VersionRange> range = VersionRange::Parse(table.Text(key));
-  if (!range) table.Reject(key, "must be a range, such as \">=2.3,<2.10\"");
-  return range.value_or(VersionRange());
-}
 
 std::string OneOf(const Settings& table, absl::string_view key, const std::string& fallback, const Texts& choices) {
   std::string text = table.Text(key, fallback);
@@ -92,6 +66,7 @@ class FileReader {
     for (const Settings& table : file_.Tables("gpu")) ReadGpu(table);
     for (const Settings& table : file_.Tables("cpu_feature")) ReadCpuFeature(table);
     for (const Settings& table : file_.Tables("cpu")) ReadCpu(table);
+    ReadToolchainTables(file_, applies_to_, catalog_);
     for (const char* part : {"cudnn", "python", "gcc", "clang"}) {
       AddVersions(part, ReadVersions(file_, absl::StrCat(part, "_versions")));
     }
@@ -137,6 +112,12 @@ class FileReader {
     needs.set_disk_mb(table.Integer("disk_mb", model == nullptr ? 60000 : needs.disk_mb(), 1, kMostMb));
     needs.set_memory_per_compile_mb(
         table.Integer("memory_per_compile_mb", model == nullptr ? 2000 : needs.memory_per_compile_mb(), 1, kMostMb));
+    needs.set_most_cores(
+        static_cast<int>(table.Integer("most_cores", model == nullptr ? 64 : needs.most_cores(), 1, 100'000)));
+    for (const std::string& host : table.Texts("hosts")) {
+      if (!IsHostPattern(host)) table.Reject("hosts", "has " + Quoted(host) + "; write HOST or *.DOMAIN");
+      needs.add_hosts(host);
+    }
     std::erase_if(catalog_.projects, [&](const Project& earlier) { return earlier.name == project.name; });
     catalog_.projects.push_back(std::move(project));
     project_tables_.push_back(table);
@@ -174,6 +155,7 @@ class FileReader {
     Release release = ReleaseFrom(table, model == nullptr ? Release() : *model);
     if (!known) return;
     AddVersions("python", release.pythons);
+    if (absl::c_count(release.bazel, '.') == 2) AddVersions("bazel", {release.bazel});
     const std::string series = VersionPrefix(release.latest, 2);
     std::erase_if(project->releases, [&](const Release& earlier) { return VersionMatches(earlier.latest, series); });
     const auto later =

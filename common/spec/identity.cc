@@ -54,6 +54,29 @@ std::string CanonicalText(const pb::Message& message) {
   return text;
 }
 
+std::string ShortKey(const std::string& prefix, const pb::Message& message) {
+  return Sha256Hex(prefix + CanonicalText(message)).substr(0, 32);
+}
+
+bool RunsOwnCode(const v1::Spec& spec) {
+  return spec.source().custom() || !spec.patches().empty() || !spec.bazel_flags().empty();
+}
+
+v1::Spec ReleaseOf(const v1::Spec& spec) {
+  v1::Spec release;
+  release.set_package(spec.package());
+  release.set_version(spec.version());
+  return release;
+}
+
+// Neither GPUs nor CPU features change what is downloaded.
+KeptKeys KeysFor(const std::string& kind, v1::Spec spec, const v1::Spec& related) {
+  spec.clear_caps();
+  spec.clear_isa();
+  return {ShortKey(kind, spec), ShortKey(kind, related),
+          !RunsOwnCode(spec) && !IsImport(spec) && spec.pip().empty() && spec.toolchain_patches().empty()};
+}
+
 std::string MachineCodeName(absl::string_view capability) {
   return absl::StrCat("sm", capability.substr(capability.find('_') + 1));
 }
@@ -109,12 +132,40 @@ bool IsPinned(const v1::Spec& spec) {
          });
 }
 
-std::string CacheNamespace(const v1::Spec& spec, const std::string& toolchain_fingerprint) {
-  if (spec.toolchain_patches().empty() && spec.pip().empty()) return toolchain_fingerprint;
+std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string& toolchain_fingerprint) {
   v1::Spec changes;
-  *changes.mutable_toolchain_patches() = spec.toolchain_patches();
   *changes.mutable_pip() = spec.pip();
-  return Sha256Hex(toolchain_fingerprint + CanonicalText(changes)).substr(0, 32);
+  const std::string shared = spec.pip().empty() ? toolchain_fingerprint : ShortKey(toolchain_fingerprint, changes);
+  if (!RunsOwnCode(spec)) return {shared};
+  *changes.mutable_source() = spec.source();
+  *changes.mutable_patches() = spec.patches();
+  *changes.mutable_bazel_flags() = spec.bazel_flags();
+  return {ShortKey(toolchain_fingerprint, changes), shared};
+}
+
+v1::Layer Keyed(v1::Layer layer) {
+  layer.clear_key();
+  layer.set_key(ShortKey("layer", layer));
+  return layer;
+}
+
+v1::Layer SourceLayer(const v1::Source::Git& git) {
+  v1::Layer layer;
+  layer.set_part("source");
+  v1::Origin::Git& origin = *layer.add_origins()->mutable_git();
+  origin.set_url(git.url());
+  origin.set_ref(git.tag().empty() ? git.commit() : "refs/tags/" + git.tag());
+  return Keyed(std::move(layer));
+}
+
+KeptKeys FetchedKeys(const v1::Spec& spec) { return KeysFor("fetched", spec, ReleaseOf(spec)); }
+
+KeptKeys DependencyKeys(const v1::Spec& spec) {
+  v1::Spec related = ReleaseOf(spec);
+  related.set_python(spec.python());
+  *related.mutable_pip() = spec.pip();
+  *related.mutable_pip_constraints() = spec.pip_constraints();
+  return KeysFor("dependencies", spec, related);
 }
 
 std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog) {

@@ -30,7 +30,28 @@ bool IsCommitId(absl::string_view ref);
 // Whether the source and every requirement from git name a commit or a release, and not a ref that may move.
 bool IsPinned(const v1::Spec& spec);
 
-// Where a build's results are cached. Bazel's keys cover neither the toolchain's files nor pip's packages.
-std::string CacheNamespace(const v1::Spec& spec, const std::string& toolchain_fingerprint);
+// Where a build's results are cached: it writes to the first, and reads from all. Only what the catalog builds writes
+// to a toolchain's shared namespace. Bazel's keys do not cover pip's packages, so a build with its own reads none of
+// it.
+std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string& toolchain_fingerprint);
+
+// Sets the layer's key from its other fields.
+v1::Layer Keyed(v1::Layer layer);
+
+// The checkout of a pinned git source.
+v1::Layer SourceLayer(const v1::Source::Git& git);
+
+// Where the farm keeps what a build downloads.
+struct KeptKeys {
+  // Shared only by builds that run the same code, since that code decides what is kept.
+  std::string own;
+  // A start for builds that have nothing under their own key.
+  std::string related;
+  bool may_write_related = false;
+};
+
+// For what the python and fetch steps download, and for the wheel's dependencies.
+KeptKeys FetchedKeys(const v1::Spec& spec);
+KeptKeys DependencyKeys(const v1::Spec& spec);
 
 }  // namespace wheelfarm

@@ -2,9 +2,11 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
 #include "common/spec/solver/make_spec.h"
+#include "common/spec/solver/supply.h"
 
 namespace wheelfarm {
 namespace {
@@ -39,6 +41,8 @@ absl::StatusOr<Order> Order::ForImport(const WheelInfo& wheel, absl::string_view
   spec.mutable_source()->set_wheel_sha256(std::string(sha256));
   spec.set_python(wheel.Python());
   spec.set_toolchain(request.toolchain);
+  if (const RootDefinition* root = catalog.FindRoot(request.toolchain))
+    spec.set_toolchain_definition(DefinitionDigest(*root));
   for (const std::string& feature : request.AllIsa(catalog)) spec.add_isa(feature);
   if (const Release* release = project->FindRelease(spec.version())) {
     const Basis basis(catalog, *project, *release, spec.version());
@@ -48,6 +52,9 @@ absl::StatusOr<Order> Order::ForImport(const WheelInfo& wheel, absl::string_view
   v1::Needs needs;
   needs.set_memory_mb(std::min(project->needs.memory_mb(), kImportMemoryMb));
   needs.set_disk_mb(std::min(project->needs.disk_mb(), kImportDiskMb));
+  needs.set_most_cores(2);
+  *needs.mutable_hosts() = project->needs.hosts();
+  ASSIGN_OR_RETURN(*needs.mutable_supply(), MakeImportSupply(catalog, spec));
   return For(std::move(spec), std::move(needs), catalog);
 }
 

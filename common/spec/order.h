@@ -25,6 +25,7 @@ struct Order {
   std::string variant;
   v1::Needs needs;
   std::optional<v1::Request> request;
+  bool preflight = false;
 };
 
 }  // namespace wheelfarm

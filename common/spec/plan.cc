@@ -21,21 +21,10 @@ void Append(Words& words, const More& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
-
-Words Script(absl::string_view name, const Words& arguments = {}) {
-  Words argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
-  Append(argv, arguments);
-  return argv;
-}
-
 void AddSourceSteps(const v1::Spec& spec, std::vector<Step>& steps) {
-  if (const v1::Source::Git& git = spec.source().git(); spec.source().has_git()) {
-    const std::string wanted =
-        git.tag().empty() ? git.commit() + git.ref() : absl::StrCat("refs/tags/", git.tag(), ":refs/tags/", git.tag());
-    steps.push_back({"source", {"git", "init", "--quiet"}});
-    steps.push_back({"source", {"git", "fetch", "--depth=1", "--", git.url(), wanted}, /*downloads=*/true});
-    steps.push_back({"source", {"git", "checkout", "--quiet", "FETCH_HEAD"}});
+  if (spec.source().has_git()) {
+    steps.push_back({"source", {"cp", "-R", absl::StrCat(kPartDirectory, "/source"), ".git"}});
+    steps.push_back({"source", {"git", "checkout", "--quiet", "--force"}});
   } else {
     steps.push_back(
         {"source", {"tar", "--extract", "--no-same-owner", "--touch", "--file", Input(spec.source().tree_sha256())}});
@@ -43,25 +32,15 @@ void AddSourceSteps(const v1::Spec& spec, std::vector<Step>& steps) {
   for (int i = 0; i < spec.patches_size(); ++i) {
     steps.push_back({"patch", Script("apply_patch.sh", {absl::StrCat("patch ", i + 1), Input(spec.patches(i))})});
   }
-  steps.push_back({"source", Script("ask_checkout.sh"), /*downloads=*/false, Step::Output::kCheckout});
+  steps.push_back({"source", Script("ask_checkout.sh"), Reach::kNowhere, Step::Output::kCheckout});
 }
 
-// What the toolchain has already is not downloaded, and the toolchain itself is left as it is.
+// The toolchain itself is left as it is.
 void AddPythonSteps(const v1::Spec& spec, const BuildSite& site, std::vector<Step>& steps) {
   if (!HasOwnPython(spec)) return;
-  const Words install = {absl::StrCat(kPythonDirectory, "/bin/python"),
-                         "-m",
-                         "pip",
-                         "install",
-                         "--disable-pip-version-check",
-                         "--no-cache-dir"};
   steps.push_back({"python", {site.python, "-m", site.venv_module, "--system-site-packages", kPythonDirectory}});
-  if (!VersionAtLeast(spec.python(), "3.9") && (VersionAtLeast(spec.python(), "3.5") || spec.python() == "2.7")) {
-    steps.push_back({"python", install, /*downloads=*/true});
-    steps.back().argv.emplace_back("pip>=20.3");  // An older one cannot read today's wheel tags.
-  }
-  steps.push_back({"python", install, /*downloads=*/true});
-  Append(steps.back().argv, {"--constraint", Input(kConstraintsName)});
+  steps.push_back(
+      {"python", Script("install_packages.sh", {kPythonDirectory, Input(kConstraintsName)}), Reach::kPublicWeb});
   Append(steps.back().argv, spec.recipe().pip_requirements());
   Append(steps.back().argv, spec.pip());
 }
@@ -85,6 +64,10 @@ Words BazelArguments(const v1::Spec& spec, const BuildSite& site) {
   Words words = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
                  "--jobs=" + site.jobs};
   Append(words, CacheFlags(site));
+  if (VersionAtLeast(site.bazel_version, "0.8")) {
+    words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.13") ? "--" : "--experimental_",
+                                 "repository_cache=", kDownloadDirectory));
+  }
   for (const std::string& feature : spec.isa()) words.push_back("--copt=-m" + feature);
   for (const std::string& name : recipe.configs_if_defined()) {
     if (!site.checkout || site.checkout->configs.contains(name)) words.push_back("--config=" + name);
@@ -149,6 +132,14 @@ BuildSite BuildSite::Unknown(const v1::Spec& spec) {
           .checkout = std::nullopt};
 }
 
+std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
+
+Words Script(absl::string_view name, const Words& arguments) {
+  Words argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
+  Append(argv, arguments);
+  return argv;
+}
+
 Step LibcudaStubStep(const std::string& name, const BuildSite& site) {
   return {name,
           {"install", "-D", site.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
@@ -173,11 +164,14 @@ Plan MakePlan(const v1::Spec& asked, const BuildSite& site) {
   AddPythonSteps(spec, site, plan.steps);
   if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", site));
   plan.steps.push_back({"configure", {"./configure"}});
-  plan.steps.push_back(
-      {"configure", {"cat", ".tf_configure.bazelrc"}, /*downloads=*/false, Step::Output::kConfiguration});
+  plan.steps.push_back({"configure", {"cat", ".tf_configure.bazelrc"}, Reach::kNowhere, Step::Output::kConfiguration});
   const Words arguments = BazelArguments(spec, site);
   // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
-  plan.steps.push_back({"fetch", {"bazel", "build", "--nobuild"}, /*downloads=*/true});
+  plan.steps.push_back({"fetch", {"bazel", "build", "--nobuild"}, Reach::kAllowedHosts, Step::Output::kFetched});
+  if (VersionAtLeast(site.bazel_version, kFirstBazelWithFetchLog)) {
+    plan.steps.back().argv.push_back(
+        absl::StrCat("--experimental_workspace_rules_log_file=", kOutputDirectory, "/", kFetchLogName));
+  }
   Append(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
   Append(plan.steps.back().argv, arguments);

@@ -13,6 +13,9 @@
 
 namespace wheelfarm {
 
+// From this one on, the fetch step logs what its rules download, and the repository cache may be read-only.
+inline constexpr const char* kFirstBazelWithFetchLog = "0.24";
+
 // What a checkout says of itself. The boundaries between eras are soft, so this beats the catalog.
 struct Checkout {
   // From the output of the step that asks.
@@ -47,6 +50,9 @@ struct BuildSite {
   std::optional<Checkout> checkout;
 };
 
+// Where the download proxy lets a step go. The lab's private hosts count as allowed.
+enum class Reach { kNowhere, kAllowedHosts, kPublicWeb };
+
 struct Step {
   enum class Output {
     kOnlyLogged,
@@ -54,12 +60,13 @@ struct Step {
     kCheckout,
     // For CompareConfiguration.
     kConfiguration,
+    // All that the build downloads is there after this step. A preflight ends with it.
+    kFetched,
   };
 
   std::string name;
   std::vector<std::string> argv;
-  // The download proxy is open while it runs.
-  bool downloads = false;
+  Reach reach = Reach::kNowhere;
   Output output = Output::kOnlyLogged;
 };
 
@@ -74,6 +81,12 @@ struct Plan {
 };
 
 Plan MakePlan(const v1::Spec& asked, const BuildSite& site);
+
+// Runs one of the worker's scripts.
+std::vector<std::string> Script(absl::string_view name, const std::vector<std::string>& arguments = {});
+
+// Where a sandbox sees one of its input files.
+std::string Input(absl::string_view name);
 
 // Makes the toolkit's stub loadable as the driver, on StubLibraryPath.
 Step LibcudaStubStep(const std::string& name, const BuildSite& site);

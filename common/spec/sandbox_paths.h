@@ -7,15 +7,25 @@ namespace wheelfarm {
 inline constexpr const char* kWorkDirectory = "/build/src";
 inline constexpr const char* kHomeDirectory = "/build/home";
 inline constexpr const char* kPythonDirectory = "/build/python";
+// Bazel's repository cache.
+inline constexpr const char* kDownloadDirectory = "/build/downloads";
 inline constexpr const char* kOutputDirectory = "/out";
 
 // Read-only.
 inline constexpr const char* kProgramDirectory = "/wheelfarm/bin";
 inline constexpr const char* kScriptDirectory = "/wheelfarm/scripts";
+// A toolchain's layers, each under the name of its part.
+inline constexpr const char* kPartDirectory = "/wheelfarm/parts";
+// The worker's own certificates, since a root's may be old.
+inline constexpr const char* kCertificates = "/wheelfarm/certificates.pem";
+inline constexpr const char* kJavaTrustStore = "/wheelfarm/certificates.jks";
 inline constexpr const char* kRunnerPath = "/wheelfarm/runner";
 // It holds the spec's tree and patches, each named by its digest, and pip's constraints.
 inline constexpr const char* kInputDirectory = "/wheelfarm/input";
 inline constexpr const char* kConstraintsName = "constraints.txt";
+
+// In the output directory after the fetch step: Bazel's log of its repository rules.
+inline constexpr const char* kFetchLogName = "fetch.log";
 
 inline constexpr const char* kSearchPath = "/wheelfarm/bin:/usr/local/bin:/usr/bin:/bin";
 

@@ -1,7 +1,6 @@
 #include "coordinator/cache/bazel_cache.h"
 
-#include <absl/algorithm/container.h>
-#include <fcntl.h>
+#include <absl/strings/escaping.h>
 
 #include "bazel/action_result.pb.h"
 #include "common/base/status.h"
@@ -9,66 +8,93 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMostResultBytes = 16 << 20;
 constexpr int64_t kMostTreeBytes = 64 << 20;
-constexpr int64_t kMostFileBytes = int64_t{16} << 30;
+constexpr char kEmptySha256[] = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
-bool Has(const BlobStore& files, const bazel::Digest& digest) {
-  if (digest.size_bytes() == 0) return true;  // Bazel never asks for the empty file.
-  const absl::StatusOr<fs::path> path = files.Find(digest.hash());
-  std::error_code error;
-  return path.ok() && std::cmp_equal(fs::file_size(*path, error), digest.size_bytes());
+absl::Status Incomplete() { return absl::NotFoundError("no complete result has that key"); }
+
+EntryKey FileKey(const std::string& hash) { return EntryKey::OfFile(absl::HexStringToBytes(hash)); }
+
+bool Parse(const CachedBytes& contents, google::protobuf::Message& message) {
+  return contents.file.valid() ? message.ParseFromFileDescriptor(contents.file.get())
+                               : message.ParseFromString(contents.bytes);
 }
 
-bool HasTree(const BlobStore& files, const bazel::Digest& digest) {
-  if (!Has(files, digest)) return false;
-  if (digest.size_bytes() == 0) return true;
-  const absl::StatusOr<std::string> bytes = ReadFile(files.Find(digest.hash()).value_or(""), kMostTreeBytes);
-  bazel::Tree tree;
-  if (!bytes.ok() || !tree.ParseFromString(*bytes)) return false;
-  const auto is_whole = [&](const bazel::Directory& directory) {
-    return absl::c_all_of(directory.files(), [&](const bazel::File& file) { return Has(files, file.digest()); });
-  };
-  return is_whole(tree.root()) && absl::c_all_of(tree.children(), is_whole);
-}
+// Finds, and so renews, all that a result names.
+class CompletenessCheck {
+ public:
+  CompletenessCheck(EntryStore& store, Haste haste) : store_(store), haste_(haste) {}
 
-bool IsComplete(const BlobStore& files, const std::string& bytes) {
+  absl::Status OfResult(const bazel::ActionResult& result) {
+    RETURN_IF_ERROR(OfFile(result.stdout_digest()));
+    RETURN_IF_ERROR(OfFile(result.stderr_digest()));
+    for (const bazel::OutputFile& file : result.output_files()) {
+      if (file.contents().empty() && file.legacy_contents().empty()) RETURN_IF_ERROR(OfFile(file.digest()));
+    }
+    for (const bazel::OutputDirectory& directory : result.output_directories()) {
+      RETURN_IF_ERROR(OfTree(directory.tree_digest()));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status OfFile(const bazel::Digest& digest) {
+    if (digest.size_bytes() == 0) return absl::OkStatus();
+    if (!IsSha256Hex(digest.hash())) return Incomplete();
+    return store_.Require(FileKey(digest.hash()), digest.size_bytes(), haste_);
+  }
+
+  absl::Status OfDirectory(const bazel::Directory& directory) {
+    for (const bazel::File& file : directory.files()) RETURN_IF_ERROR(OfFile(file.digest()));
+    return absl::OkStatus();
+  }
+
+  absl::Status OfTree(const bazel::Digest& digest) {
+    if (digest.size_bytes() == 0) return absl::OkStatus();
+    if (digest.size_bytes() > kMostTreeBytes) return Incomplete();
+    RETURN_IF_ERROR(OfFile(digest));
+    ASSIGN_OR_RETURN(const CachedBytes contents, store_.Read(FileKey(digest.hash()), haste_));
+    bazel::Tree tree;
+    if (!Parse(contents, tree)) return Incomplete();
+    for (const bazel::Directory& child : tree.children()) RETURN_IF_ERROR(OfDirectory(child));
+    return OfDirectory(tree.root());
+  }
+
+  EntryStore& store_;
+  const Haste haste_;
+};
+
+absl::StatusOr<CachedBytes> GetResult(EntryStore& store, const EntryKey& key, Haste haste) {
+  ASSIGN_OR_RETURN(CachedBytes contents, store.Read(key, haste));
   bazel::ActionResult result;
-  // A power cut can leave an empty file, which would parse as a result with no outputs.
-  if (bytes.empty() || !result.ParseFromString(bytes)) return false;
-  const auto has_file = [&](const bazel::OutputFile& file) {
-    return !file.contents().empty() || !file.legacy_contents().empty() || Has(files, file.digest());
-  };
-  const auto has_directory = [&](const bazel::OutputDirectory& directory) {
-    return HasTree(files, directory.tree_digest());
-  };
-  return Has(files, result.stdout_digest()) && Has(files, result.stderr_digest()) &&
-         absl::c_all_of(result.output_files(), has_file) && absl::c_all_of(result.output_directories(), has_directory);
+  // No bytes at all would parse as a result with no outputs.
+  if ((!contents.file.valid() && contents.bytes.empty()) || !Parse(contents, result)) return Incomplete();
+  RETURN_IF_ERROR(CompletenessCheck(store, haste).OfResult(result));
+  return contents;
 }
 
 }  // namespace
 
-absl::StatusOr<BazelCache> BazelCache::Open(const fs::path& directory) {
-  ASSIGN_OR_RETURN(BlobStore files, BlobStore::Open(directory / "cas", BlobStore::Durability::kUnsynced));
-  return BazelCache(directory / "ac", std::move(files));
+absl::StatusOr<std::unique_ptr<BazelCache>> BazelCache::Open(const fs::path& directory, int64_t most_bytes,
+                                                             const CacheGrants& grants) {
+  std::error_code error;
+  if (fs::is_regular_file(directory, error)) fs::remove(directory, error);
+  // A full disk may pass.
+  if (absl::Status made = MakeDirectories(directory); !made.ok() && !absl::IsResourceExhausted(made)) return made;
+  return std::unique_ptr<BazelCache>(new BazelCache(directory, most_bytes, grants));
 }
 
-absl::StatusOr<Fd> BazelCache::Get(const std::string& name_space, const CacheKey& key) const {
-  if (!key.is_result) return files_.OpenBlob(key.hash);
-  if (absl::StatusOr<Fd> file = OpenFile(ShardedPath(results_ / name_space, key.hash), O_RDONLY); file.ok()) {
-    if (IsComplete(files_, ReadAt(*file, 0, kMostResultBytes).value_or(""))) return file;
-  }
-  return absl::NotFoundError("no complete result has that key");
+absl::StatusOr<CachedBytes> BazelCache::Get(const CacheGrant& grant, const CacheKey& key, Haste haste) {
+  if (!key.is_result) return key.hash == kEmptySha256 ? CachedBytes{} : store_.Read(FileKey(key.hash), haste);
+  absl::StatusOr<CachedBytes> own = GetResult(store_, EntryKey::OfResult(grant.name_space, key.hash), haste);
+  if (!absl::IsNotFound(own.status()) || grant.also_reads.empty()) return own;
+  return GetResult(store_, EntryKey::OfResult(grant.also_reads, key.hash), haste);
 }
 
-absl::StatusOr<BlobStore::Writer> BazelCache::StartPut(const CacheKey& key) const {
-  return files_.StartWriting(key.is_result ? kMostResultBytes : kMostFileBytes);
-}
-
-absl::Status BazelCache::FinishPut(const std::string& name_space, const CacheKey& key,
-                                   BlobStore::Writer& writer) const {
-  return key.is_result ? writer.CommitAs(ShardedPath(results_ / name_space, key.hash))
-                       : writer.Commit(key.hash).status();
+std::unique_ptr<CacheUpload> BazelCache::StartPut(const CacheGrant& grant, const CacheKey& key,
+                                                  int64_t expected_bytes) {
+  const EntryKey entry_key = key.is_result ? EntryKey::OfResult(grant.name_space, key.hash) : FileKey(key.hash);
+  return std::make_unique<CacheUpload>(store_, entry_key, grant.job_id, expected_bytes, key.most_bytes());
 }
 
 }  // namespace wheelfarm

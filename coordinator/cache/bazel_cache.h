@@ -2,33 +2,45 @@
 
 #include <absl/status/statusor.h>
 
-#include <string>
+#include <memory>
 
 #include "common/http/cache_path.h"
-#include "coordinator/store/blob_store.h"
+#include "coordinator/cache/entry_store.h"
+#include "coordinator/cache/grants.h"
+#include "coordinator/cache/upload.h"
 
 namespace wheelfarm {
 
 // Bazel's remote cache. Action results are kept apart by namespace, because their keys do not cover the compiler;
-// files are named by their contents, so all namespaces share them. Any part may be deleted at any time. Thread-safe.
-//
-// A namespace must be a plain name.
+// files are named by their contents, so all namespaces share them. See EntryStore for the limit and for what a crash or
+// a deleted file costs. Thread-safe.
 class BazelCache {
  public:
-  static absl::StatusOr<BazelCache> Open(const fs::path& directory);
+  // Shrinks what it finds to `most_bytes`, and discards what it cannot read. `grants` must outlive it.
+  static absl::StatusOr<std::unique_ptr<BazelCache>> Open(const fs::path& directory, int64_t most_bytes,
+                                                          const CacheGrants& grants);
 
-  // NOT_FOUND for a miss. A result is a miss unless every file that it names is present.
-  absl::StatusOr<Fd> Get(const std::string& name_space, const CacheKey& key) const;
+  // NOT_FOUND for a miss. A result is a miss unless every file that it names is present and sound; a hit renews them.
+  absl::StatusOr<CachedBytes> Get(const CacheGrant& grant, const CacheKey& key, Haste haste = Haste::kCanWait);
 
-  absl::StatusOr<BlobStore::Writer> StartPut(const CacheKey& key) const;
-  // INVALID_ARGUMENT if a file's bytes do not match its key.
-  absl::Status FinishPut(const std::string& name_space, const CacheKey& key, BlobStore::Writer& writer) const;
+  // `expected_bytes` is 0 if the size is not known. The upload must not outlive the cache.
+  std::unique_ptr<CacheUpload> StartPut(const CacheGrant& grant, const CacheKey& key, int64_t expected_bytes);
+
+  // Removes the results that this job was the last to write and the files that it was the first to upload, and returns
+  // the number of results. After OK not even a power cut brings them back.
+  absl::StatusOr<int64_t> Purge(int64_t job_id) { return store_.Purge(job_id); }
+
+  // Call it about once a second. Builds that outlive a restart keep their hold on what they used before it, if they are
+  // admitted again before the first call.
+  absl::Status Maintain() { return store_.Maintain(); }
+
+  EntryStore::Usage usage() const { return store_.usage(); }
 
  private:
-  BazelCache(fs::path results, BlobStore files) : results_(std::move(results)), files_(std::move(files)) {}
+  BazelCache(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants)
+      : store_(directory, most_bytes, grants) {}
 
-  fs::path results_;
-  BlobStore files_;
+  EntryStore store_;
 };
 
 }  // namespace wheelfarm

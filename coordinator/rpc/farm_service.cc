@@ -5,8 +5,10 @@
 
 #include "common/base/status.h"
 #include "common/spec/assess.h"
+#include "common/spec/toolchain_parts.h"
 #include "common/spec/tree_archive.h"
 #include "coordinator/batches.h"
+#include "coordinator/cache_tokens.h"
 #include "coordinator/intake.h"
 #include "coordinator/rpc/serving.h"
 #include "coordinator/store/batch_records.h"
@@ -18,6 +20,17 @@ namespace wheelfarm {
 namespace {
 
 using Context = grpc::ServerContext;
+
+// With no worker to ask, it is not known whether one will have them.
+void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& response) {
+  for (const v1::PlannedPart& part : plan.parts()) {
+    if (!part.must_be_supplied() || FindLayer(plan.needs().supply(), part.part()) == nullptr) continue;
+    v1::Finding& warning = *response.add_warnings();
+    warning.set_flag("toolchain");
+    warning.set_message(absl::StrCat("unless a worker has ", PartTitle(part.part(), part.version()),
+                                     ", an administrator must supply it: ", part.origin()));
+  }
+}
 
 class FarmService final : public v1::Farm::Service {
  public:
@@ -34,9 +47,11 @@ class FarmService final : public v1::Farm::Service {
     return ServeAs(Role::kAdmin, farm_, *context, [&] {
       Intake intake(farm_.catalog, farm_.blobs);
       ASSIGN_OR_RETURN(const v1::PlanResponse plan, intake.Assess(request->request()));
-      ASSIGN_OR_RETURN(const Order order, intake.OrderFor(request->request(), plan));
+      ASSIGN_OR_RETURN(Order order, intake.OrderFor(request->request(), plan));
+      order.preflight = request->preflight();
       ASSIGN_OR_RETURN(*response, Enqueue(order, request->force()));
       *response->mutable_warnings() = plan.warnings();
+      if (!response->job().has_end_time() && farm_.dispatcher.Workers().empty()) WarnOfPartsToSupply(plan, *response);
       return absl::OkStatus();
     });
   }
@@ -58,7 +73,7 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status Upload(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
     return ServeAs(Role::kAdmin, farm_, *context,
-                   [&] { return Reply(ReceiveWheel(farm_.blobs, *context, *reader), response); });
+                   [&] { return Reply(ReceiveBlob(farm_.blobs, kMostWheelBytes, *context, *reader), response); });
   }
 
   grpc::Status Import(Context* context, const v1::ImportRequest* request, v1::SubmitResponse* response) override {
@@ -140,6 +155,34 @@ class FarmService final : public v1::Farm::Service {
       ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm_.database, request->wheel()));
       return SendBlob(farm_.blobs, wheel.file().sha256(), *writer);
     });
+  }
+
+  grpc::Status ListLayers(Context* context, const v1::ListLayersRequest* /*request*/,
+                          v1::ListLayersResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      for (v1::StoredLayer& layer : farm_.layers.List()) *response->add_layers() = std::move(layer);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status PurgeJob(Context* context, const v1::JobRequest* request, v1::PurgeJobResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.GetJob(request->job_id()));
+      if (!job.has_end_time())
+        return absl::FailedPreconditionError(absl::StrCat("job ", job.id(), " may still write more; cancel it first"));
+      ASSIGN_OR_RETURN(const int64_t results, farm_.cache.Purge(job.id()));
+      ASSIGN_OR_RETURN(const int64_t layers, farm_.layers.Purge(job.id()));
+      response->set_cached_results(results);
+      response->set_layers(layers);
+      response->set_cache_is_external(farm_.config.external_cache.has_value());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status CreateCacheToken(Context* context, const v1::CreateCacheTokenRequest* request,
+                                v1::CreateCacheTokenResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(wheelfarm::CreateCacheToken(farm_, request->name()), response); });
   }
 
  private:

@@ -37,8 +37,9 @@ absl::Status Send(grpc::ServerWriter<Message>& writer, const Message& message) {
   return writer.Write(message) ? absl::OkStatus() : absl::CancelledError("the caller has gone");
 }
 
-absl::StatusOr<v1::Blob> ReceiveWheel(const BlobStore& blobs, const grpc::ServerContext& context,
-                                      grpc::ServerReader<v1::Chunk>& reader);
+absl::StatusOr<v1::Blob> ReceiveBlob(const BlobStore& blobs, int64_t most_bytes, const grpc::ServerContext& context,
+                                     grpc::ServerReader<v1::Chunk>& reader);
+absl::Status SendChunk(grpc::ServerWriter<v1::Chunk>& writer, absl::string_view bytes);
 absl::Status SendBlob(const BlobStore& blobs, const std::string& sha256, grpc::ServerWriter<v1::Chunk>& writer);
 
 }  // namespace wheelfarm

@@ -4,6 +4,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
+#include "common/wheel/wheel_file.h"
 #include "coordinator/rpc/serving.h"
 #include "coordinator/store/publication.h"
 #include "wheelfarm/v1/workers.grpc.pb.h"
@@ -13,15 +14,16 @@ namespace {
 
 using Context = grpc::ServerContext;
 
+constexpr int64_t kMostLayerBytes = int64_t{64} << 30;
+
 absl::Status CheckWellFormed(const v1::SyncRequest& request) {
   bool plain =
       IsPlainName(request.worker().id()) && IsPlainName(request.worker().name()) && IsPlainName(request.run_id());
   for (const v1::Toolchain& toolchain : request.worker().toolchains()) {
-    plain = plain && IsPlainName(toolchain.name()) && IsPlainName(toolchain.fingerprint());
+    plain = plain && IsPlainName(toolchain.name());
   }
   if (plain) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "a worker's ids, names and fingerprints must be 1 to 64 letters, digits, dots or dashes");
+  return absl::InvalidArgumentError("a worker's ids and names must be 1 to 64 letters, digits, dots or dashes");
 }
 
 class WorkersService final : public v1::Workers::Service {
@@ -32,8 +34,7 @@ class WorkersService final : public v1::Workers::Service {
     return ServeAs(Role::kWorker, farm_, *context, [&] {
       RETURN_IF_ERROR(CheckWellFormed(*request));
       RETURN_IF_ERROR(farm_.dispatcher.Sync(*request));
-      response->set_http_port(farm_.http_port);
-      if (const auto assignment = AwaitNews(*context, *request)) *response->mutable_assignment() = *assignment;
+      *response = AwaitNews(*context, *request);
       if (context->IsCancelled()) farm_.dispatcher.Disconnect(*request);
       return absl::OkStatus();
     });
@@ -61,9 +62,55 @@ class WorkersService final : public v1::Workers::Service {
     });
   }
 
+  grpc::Status FindLayers(Context* context, const v1::FindLayersRequest* request,
+                          v1::FindLayersResponse* response) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      RETURN_IF_ERROR(farm_.dispatcher.JobOfAttempt(request->attempt_id()).status());
+      ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> found,
+                       farm_.layers.Find({request->keys().begin(), request->keys().end()}));
+      response->mutable_layers()->Assign(found.begin(), found.end());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status DownloadLayer(Context* context, const v1::DownloadSourceRequest* request,
+                             grpc::ServerWriter<v1::Chunk>* writer) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      RETURN_IF_ERROR(farm_.dispatcher.JobOfAttempt(request->attempt_id()).status());
+      return farm_.layers.Send(request->sha256(), [&](absl::string_view piece) { return SendChunk(*writer, piece); });
+    });
+  }
+
+  grpc::Status UploadLayer(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      return Reply(ReceiveBlob(farm_.layers.files(), kMostLayerBytes, *context, *reader), response);
+    });
+  }
+
+  grpc::Status KeepLayers(Context* context, const v1::KeepLayersRequest* request,
+                          v1::KeepLayersResponse* /*response*/) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.JobOfAttempt(request->attempt_id()));
+      return farm_.layers.Keep({request->layers().begin(), request->layers().end()}, job.id());
+    });
+  }
+
+  grpc::Status OpenCache(Context* context, const v1::OpenCacheRequest* request,
+                         v1::OpenCacheResponse* response) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(*response, farm_.dispatcher.OpenCache(request->attempt_id(), request->toolchain_fingerprint()));
+      response->set_http_port(farm_.http_port);
+      if (const auto& external = farm_.config.external_cache) {
+        response->set_external_url(external->url);
+        response->set_authorization(external->authorization);
+      }
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status UploadWheel(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
     return ServeAs(Role::kWorker, farm_, *context,
-                   [&] { return Reply(ReceiveWheel(farm_.blobs, *context, *reader), response); });
+                   [&] { return Reply(ReceiveBlob(farm_.blobs, kMostWheelBytes, *context, *reader), response); });
   }
 
   grpc::Status FinishAttempt(Context* context, const v1::FinishAttemptRequest* request,
@@ -72,13 +119,12 @@ class WorkersService final : public v1::Workers::Service {
   }
 
  private:
-  std::optional<v1::Assignment> AwaitNews(const Context& context, const v1::SyncRequest& request) const {
+  v1::SyncResponse AwaitNews(const Context& context, const v1::SyncRequest& request) const {
     const absl::Time deadline =
         absl::Now() + (request.wait() ? farm_.dispatcher.sync_interval() : absl::ZeroDuration());
     while (true) {
-      auto assignment = farm_.dispatcher.AwaitAssignment(request, std::min(kWaitSlice, deadline - absl::Now()));
-      const bool news = (assignment ? assignment->attempt_id() : "") != request.attempt_id();
-      if (news || context.IsCancelled() || absl::Now() >= deadline) return assignment;
+      Dispatcher::Orders orders = farm_.dispatcher.AwaitOrders(request, std::min(kWaitSlice, deadline - absl::Now()));
+      if (orders.is_news || context.IsCancelled() || absl::Now() >= deadline) return std::move(orders.response);
     }
   }
 
@@ -87,7 +133,8 @@ class WorkersService final : public v1::Workers::Service {
     end.diagnosis = request.diagnosis();
     switch (request.state()) {
       case v1::Attempt::SUCCEEDED:
-        if (const absl::StatusOr<v1::Job> job = farm_.dispatcher.JobOfAttempt(request.attempt_id()); job.ok()) {
+        if (const absl::StatusOr<v1::Job> job = farm_.dispatcher.JobOfAttempt(request.attempt_id());
+            job.ok() && !job->preflight()) {
           ASSIGN_OR_RETURN(end.wheel,
                            ExamineForPublication(*job, request.wheel_sha256(), request.report(), farm_.blobs));
         }

@@ -21,6 +21,14 @@ std::string StateWord(const v1::Job& job) { return EnumWord(v1::Job::State_Name(
 
 absl::Status Superseded() { return absl::AbortedError("the attempt no longer owns its job"); }
 
+// A build and its preflight are different jobs.
+std::string WorkKey(const std::string& spec_id, bool preflight) { return preflight ? spec_id + " preflight" : spec_id; }
+
+void AddShare(const v1::Share& share, v1::Worker& worker) {
+  if (absl::c_none_of(worker.shares(), [&](const v1::Share& other) { return other.job_id() == share.job_id(); }))
+    *worker.add_shares() = share;
+}
+
 v1::SubmitResponse Submitted(v1::Job job, v1::SubmitResponse::Outcome outcome) {
   v1::SubmitResponse response;
   *response.mutable_job() = std::move(job);
@@ -36,6 +44,7 @@ v1::Job NewJob(const Order& order, int build_number, absl::Time now) {
   job.set_variant(order.variant);
   *job.mutable_needs() = order.needs;
   if (order.request) *job.mutable_request() = *order.request;
+  job.set_preflight(order.preflight);
   job.set_build_number(build_number);
   *job.mutable_create_time() = ToTimestamp(now);
   return job;
@@ -49,18 +58,19 @@ v1::Assignment AssignmentOf(const v1::Job& job, const v1::Attempt& attempt, cons
   *assignment.mutable_needs() = job.needs();
   assignment.set_variant(job.variant());
   assignment.set_build_number(job.build_number());
-  assignment.set_toolchain(attempt.toolchain());
-  assignment.set_toolchain_fingerprint(attempt.toolchain_fingerprint());
-  assignment.set_cache_token(lease.cache_token);
-  assignment.set_cache_namespace(CacheNamespace(job.spec(), attempt.toolchain_fingerprint()));
+  *assignment.mutable_supply() = lease.supply;
+  *assignment.mutable_share() = lease.share;
+  assignment.set_preflight(job.preflight());
+  assignment.set_attempt_number(attempt.number());
   assignment.set_most_parallel_jobs(MostParallelJobs(job));
   return assignment;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database, Clock clock, absl::Duration lease) {
-  std::unique_ptr<Dispatcher> dispatcher(new Dispatcher(database, std::move(clock), lease));
+absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database, CacheGrants& grants, Clock clock,
+                                                              Times times) {
+  std::unique_ptr<Dispatcher> dispatcher(new Dispatcher(database, grants, std::move(clock), times));
   ASSIGN_OR_RETURN(std::vector<JobRecord> records, ReadActiveJobs(database));
   for (JobRecord& record : records) dispatcher->Remember(std::move(record), dispatcher->clock_());
   return dispatcher;
@@ -74,12 +84,15 @@ absl::StatusOr<v1::SubmitResponse> Dispatcher::Submit(const Order& order, bool f
     ASSIGN_OR_RETURN(v1::Job built, ReadJob(database_, wheels.front().job_id()));
     return Submitted(std::move(built), v1::SubmitResponse::ALREADY_BUILT);
   }
-  if (const ActiveJob* active = Find(job_by_spec_, order.spec_id)) {
+  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(order.spec_id, order.preflight))) {
     return Submitted(Describe(active->job), v1::SubmitResponse::JOINED);
   }
   v1::Job job = NewJob(order, static_cast<int>(wheels.size()) + 1, now);
+  if (const std::optional<std::string> why = WhyNoToolchain(job, WorkerList(/*with_those_that_left=*/true), stock_)) {
+    return absl::FailedPreconditionError(*why);
+  }
   if (IsImport(order.spec)) {  // Its owner is waiting for the verdict, and loses nothing by trying again later.
-    if (const Wait wait = ExplainWait(job, WorkerList()); wait.blocked)
+    if (const Wait wait = ExplainWait(job, WorkerList(), stock_); wait.blocked)
       return absl::FailedPreconditionError(wait.reason);
   }
   ASSIGN_OR_RETURN(const int64_t id, InsertJob(database_, job));
@@ -136,36 +149,43 @@ absl::Status Dispatcher::Sync(const v1::SyncRequest& request) {
     return absl::AlreadyExistsError(
         "a worker with this state directory's id is connected; if the directory is a copy, delete its file 'id'");
   }
-  if (ActiveJob* held = Find(job_by_worker_, id)) {
-    held->lease_end = now + lease_;
-    if (held->lease->run_id != request.run_id()) {
-      RETURN_IF_ERROR(Commit(WithAttemptEnded(held->job, {v1::Attempt::LOST, "the worker restarted"}, now), now));
+  for (const int64_t job_id : JobsOn(id)) {
+    ActiveJob& held = jobs_.at(job_id);
+    held.lease_end = now + times_.lease;
+    if (held.lease->run_id != request.run_id()) {
+      RETURN_IF_ERROR(Commit(WithAttemptEnded(held.job, {v1::Attempt::LOST, "the worker restarted"}, now), now));
     } else if (request.leaving()) {
       RETURN_IF_ERROR(
-          Commit(WithAttemptEnded(held->job, {v1::Attempt::HANDED_BACK, "the worker was shut down"}, now), now));
+          Commit(WithAttemptEnded(held.job, {v1::Attempt::HANDED_BACK, "the worker was shut down"}, now), now));
     }
   }
   if (!same_run) spdlog::info("worker {} has joined", request.worker().name());
-  // A worker whose attempt is over stays busy until it says that it has stopped, and how much disk that left it.
-  const int64_t job_id = job_by_worker_.contains(id) ? job_by_worker_.at(id) : request.worker().job_id();
+
+  // An attempt that is over keeps its share until the worker says that it has stopped, and how much disk that left it.
   known = {.worker = request.worker(), .run_id = request.run_id(), .has_left = request.leaving()};
   known.worker.set_online(!request.leaving());
-  known.worker.set_job_id(job_id);
+  for (const int64_t job_id : JobsOn(id)) AddShare(jobs_.at(job_id).lease->share, known.worker);
   *known.worker.mutable_last_contact_time() = ToTimestamp(now);
-  if (known.worker.job_id() == 0) PlaceOrWarn(now);
+  PlaceOrWarn(now);
   return absl::OkStatus();
 }
 
-std::optional<v1::Assignment> Dispatcher::AwaitAssignment(const v1::SyncRequest& request, absl::Duration timeout) {
+Dispatcher::Orders Dispatcher::AwaitOrders(const v1::SyncRequest& request, absl::Duration timeout) {
+  const std::set<std::string> running(request.attempt_ids().begin(), request.attempt_ids().end());
   std::unique_lock lock(mutex_);
-  const ActiveJob* held = nullptr;
-  lease_changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] {
-    held = Find(job_by_worker_, request.worker().id());
-    if (held != nullptr && held->lease->run_id != request.run_id()) held = nullptr;
-    return held == nullptr ? !request.attempt_id().empty() : held->attempt().id() != request.attempt_id();
+  std::vector<int64_t> held;
+  Orders orders;
+  orders.is_news = lease_changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] {
+    held = JobsOn(request.worker().id());
+    std::erase_if(held, [&](int64_t id) { return jobs_.at(id).lease->run_id != request.run_id(); });
+    return held.size() != running.size() ||
+           absl::c_any_of(held, [&](int64_t id) { return !running.contains(jobs_.at(id).attempt().id()); });
   });
-  if (held == nullptr) return std::nullopt;
-  return AssignmentOf(held->job, held->attempt(), *held->lease);
+  for (const int64_t id : held) {
+    const ActiveJob& active = jobs_.at(id);
+    *orders.response.add_assignments() = AssignmentOf(active.job, active.attempt(), *active.lease);
+  }
+  return orders;
 }
 
 void Dispatcher::Disconnect(const v1::SyncRequest& request) {
@@ -198,7 +218,7 @@ absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd en
   }
   end.could_go_elsewhere = absl::c_any_of(WorkerList(), [&](const v1::Worker* worker) {
     return worker->online() && worker->name() != active->attempt().worker_name() &&
-           FitOf(active->job, *worker).toolchain != nullptr;
+           FitOf(active->job, *worker, stock_).supply;
   });
   const absl::Time now = clock_();
   RETURN_IF_ERROR(Commit(WithAttemptEnded(active->job, std::move(end), now), now));
@@ -206,11 +226,31 @@ absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd en
   return absl::OkStatus();
 }
 
-std::optional<std::string> Dispatcher::CacheNamespace(const std::string& cache_token) {
+absl::StatusOr<v1::OpenCacheResponse> Dispatcher::OpenCache(const std::string& attempt_id,
+                                                            const std::string& fingerprint) {
   const std::lock_guard lock(mutex_);
-  if (const ActiveJob* active = Find(job_by_cache_token_, cache_token))
-    return wheelfarm::CacheNamespace(active->job.spec(), active->attempt().toolchain_fingerprint());
-  return std::nullopt;
+  const ActiveJob* active = Find(job_by_attempt_, attempt_id);
+  if (active == nullptr) return Superseded();
+  const std::string recorded = active->attempt().toolchain_fingerprint();
+  if (!IsPlainName(fingerprint) || (!recorded.empty() && recorded != fingerprint)) {
+    return absl::InvalidArgumentError("an attempt has one fingerprint, of 1 to 64 letters and digits");
+  }
+  v1::OpenCacheResponse response;
+  for (const std::string& name : CacheNamespaces(active->job.spec(), fingerprint)) response.add_namespaces(name);
+  response.set_authorization("Bearer " + active->lease->cache_token);
+  if (!recorded.empty()) return response;
+  JobRecord record{active->job, active->lease};
+  record.job.mutable_attempts()->rbegin()->set_toolchain_fingerprint(fingerprint);
+  const absl::Time now = clock_();
+  RETURN_IF_ERROR(Commit(std::move(record), now));
+  PlaceOrWarn(now);  // It prepares no more, whether or not its layers could be stored.
+  return response;
+}
+
+void Dispatcher::SetStoredLayers(std::map<std::string, v1::StoredLayer> layers) {
+  const std::lock_guard lock(mutex_);
+  stock_.stored = std::move(layers);
+  PlaceOrWarn(clock_());
 }
 
 absl::Status Dispatcher::Tick() {
@@ -222,11 +262,18 @@ absl::Status Dispatcher::Tick() {
     if (silence(known) > 3 * sync_interval()) known.worker.set_online(false);
   }
   std::vector<JobRecord> expired;
-  for (const auto& [worker_id, job_id] : job_by_worker_) {
-    if (const ActiveJob& active = jobs_.at(job_id); active.lease_end < now) {
-      const std::string failure = "nothing was heard from the worker for " + absl::FormatDuration(lease_);
+  const std::vector<const v1::Worker*> all_workers = WorkerList(/*with_those_that_left=*/true);
+  for (auto& [id, active] : jobs_) {
+    if (active.lease && active.lease_end < now) {
+      const std::string failure = "nothing was heard from the worker for " + absl::FormatDuration(times_.lease);
       expired.push_back(WithAttemptEnded(active.job, {v1::Attempt::LOST, failure}, now));
     }
+    // It is asked several times in each wait, rather than every second.
+    if (active.lease || now - active.last_hope < times_.toolchain_wait / 10) continue;
+    const std::optional<std::string> why = WhyNoToolchain(active.job, all_workers, stock_);
+    if (!why) active.last_hope = now;
+    if (why && now - active.last_hope >= times_.toolchain_wait)
+      expired.push_back(WithoutToolchain(active.job, *why, now));
   }
   for (JobRecord& record : expired) RETURN_IF_ERROR(Commit(std::move(record), now));
   return Place(now);
@@ -235,8 +282,10 @@ absl::Status Dispatcher::Tick() {
 absl::Status Dispatcher::Commit(JobRecord record, absl::Time now) {
   RETURN_IF_ERROR(UpdateJob(database_, record));
   const v1::Job& job = record.job;
-  spdlog::info("job {}: {}{}", job.id(), StateWord(job),
-               record.lease ? " on " + job.attempts().rbegin()->worker_name() : "");
+  if (job.state() != jobs_.at(job.id()).job.state()) {
+    spdlog::info("job {}: {}{}", job.id(), StateWord(job),
+                 record.lease ? " on " + job.attempts().rbegin()->worker_name() : "");
+  }
   Forget(job.id());
   if (!job.has_end_time()) Remember(std::move(record), now);
   job_changed_.notify_all();
@@ -246,23 +295,29 @@ absl::Status Dispatcher::Commit(JobRecord record, absl::Time now) {
 
 void Dispatcher::Remember(JobRecord record, absl::Time now) {
   const int64_t id = record.job.id();
-  const ActiveJob& active = jobs_[id] = {std::move(record), now + lease_, ++last_revision_};
-  job_by_spec_[active.job.spec_id()] = id;
+  const ActiveJob& active = jobs_[id] = {std::move(record), now + times_.lease, ++last_revision_, now};
+  job_by_spec_[WorkKey(active.job.spec_id(), active.job.preflight())] = id;
   if (!active.lease) return;
   job_by_attempt_[active.attempt().id()] = id;
-  job_by_worker_[active.lease->worker_id] = id;
-  job_by_cache_token_[active.lease->cache_token] = id;
+  workers_and_jobs_.emplace(active.lease->worker_id, id);
   if (const auto found = workers_.find(active.lease->worker_id); found != workers_.end())
-    found->second.worker.set_job_id(id);
+    AddShare(active.lease->share, found->second.worker);
+  if (const std::string& fingerprint = active.attempt().toolchain_fingerprint(); fingerprint.empty()) {
+    for (const v1::Layer& layer : active.lease->supply.layers()) stock_.preparing.emplace(layer.key(), id);
+  } else {
+    const std::vector<std::string> names = CacheNamespaces(active.job.spec(), fingerprint);
+    grants_.Admit(Sha256Hex(active.lease->cache_token), {names.front(), names.size() > 1 ? names.back() : "", id});
+  }
 }
 
 void Dispatcher::Forget(int64_t job_id) {
   const ActiveJob active = std::move(jobs_.extract(job_id).mapped());
-  job_by_spec_.erase(active.job.spec_id());
+  job_by_spec_.erase(WorkKey(active.job.spec_id(), active.job.preflight()));
   if (!active.lease) return;
   job_by_attempt_.erase(active.attempt().id());
-  job_by_worker_.erase(active.lease->worker_id);
-  job_by_cache_token_.erase(active.lease->cache_token);
+  workers_and_jobs_.erase({active.lease->worker_id, job_id});
+  std::erase_if(stock_.preparing, [&](const auto& entry) { return entry.second == job_id; });
+  grants_.Dismiss(Sha256Hex(active.lease->cache_token));
 }
 
 absl::Status Dispatcher::Place(absl::Time now) {
@@ -270,12 +325,15 @@ absl::Status Dispatcher::Place(absl::Time now) {
   for (const auto& [id, active] : jobs_) {
     if (!active.lease) waiting.push_back(&active.job);
   }
-  for (const Placement& placement : PlaceJobs(waiting, WorkerList())) {
+  for (const Placement& placement : PlaceJobs(waiting, WorkerList(), stock_)) {
     const v1::Worker& worker = *placement.worker;
-    Lease lease{.worker_id = worker.id(), .run_id = workers_.at(worker.id()).run_id, .cache_token = RandomHex(32)};
-    RETURN_IF_ERROR(Commit(
-        WithAttemptStarted(*placement.job, RandomHex(12), std::move(lease), worker.name(), *placement.toolchain, now),
-        now));
+    Lease lease{.worker_id = worker.id(),
+                .run_id = workers_.at(worker.id()).run_id,
+                .cache_token = RandomHex(32),
+                .supply = placement.supply,
+                .share = placement.share};
+    RETURN_IF_ERROR(
+        Commit(WithAttemptStarted(*placement.job, RandomHex(12), std::move(lease), worker.name(), now), now));
   }
   return absl::OkStatus();
 }
@@ -290,10 +348,19 @@ Dispatcher::ActiveJob* Dispatcher::Find(const std::map<std::string, int64_t>& in
   return found == index.end() ? nullptr : &jobs_.at(found->second);
 }
 
-std::vector<const v1::Worker*> Dispatcher::WorkerList() const {
+std::vector<int64_t> Dispatcher::JobsOn(const std::string& worker_id) const {
+  std::vector<int64_t> ids;
+  for (auto entry = workers_and_jobs_.lower_bound({worker_id, 0});
+       entry != workers_and_jobs_.end() && entry->first == worker_id; ++entry) {
+    ids.push_back(entry->second);
+  }
+  return ids;
+}
+
+std::vector<const v1::Worker*> Dispatcher::WorkerList(bool with_those_that_left) const {
   std::vector<const v1::Worker*> workers;
   for (const auto& [id, known] : workers_) {
-    if (!known.has_left) workers.push_back(&known.worker);
+    if (with_those_that_left || !known.has_left) workers.push_back(&known.worker);
   }
   return workers;
 }
@@ -301,7 +368,7 @@ std::vector<const v1::Worker*> Dispatcher::WorkerList() const {
 v1::Job Dispatcher::Describe(const v1::Job& job) const {
   v1::Job described = job;
   if (job.state() != v1::Job::WAITING) return described;
-  const Wait wait = ExplainWait(job, WorkerList());
+  const Wait wait = ExplainWait(job, WorkerList(), stock_);
   described.set_waiting_reason(wait.reason);
   described.set_blocked(wait.blocked);
   return described;

@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "common/diagnosis/explain.h"
-#include "common/spec/identity.h"
-#include "common/spec/version.h"
+#include "common/machine/share.h"
 
 namespace wheelfarm {
 namespace {
@@ -27,7 +26,7 @@ Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
         absl::StrCat("memory is ", machine.memory_mb(), " MB of the ", job.needs().memory_mb(), " needed"));
   }
   // A busy worker's disk holds a build that will be gone by the time it takes another.
-  if (worker.job_id() == 0 && machine.free_disk_mb() < job.needs().disk_mb()) {
+  if (worker.shares().empty() && machine.free_disk_mb() < job.needs().disk_mb()) {
     obstacles.push_back(
         absl::StrCat("free disk is ", machine.free_disk_mb(), " MB of the ", job.needs().disk_mb(), " needed"));
   }
@@ -40,70 +39,50 @@ Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
   return obstacles;
 }
 
-class GapFinder {
- public:
-  // `wanted` is a prefix, or empty for any version.
-  void Require(absl::string_view part, const std::string& has, const std::string& wanted) {
-    if (VersionMatches(has, wanted)) return;
-    gaps.push_back(has.empty() ? absl::StrCat("no ", part, wanted.empty() ? "" : " ", wanted)
-                               : absl::StrCat(part, " ", has, " instead of ", wanted));
-  }
-
-  void Limit(absl::string_view part, const std::string& has, const std::string& range) {
-    if (range.empty() || VersionRange::Parse(range).value_or(VersionRange()).Contains(has)) return;
-    gaps.push_back(
-        absl::StrCat(part, " ", has.empty() ? "of an unknown version" : has, " where this build needs ", range));
-  }
-
-  Phrases gaps;
-};
-
-Phrases ToolchainGaps(const v1::Job& job, const v1::Toolchain& toolchain) {
-  const v1::Spec& spec = job.spec();
-  const v1::Recipe& recipe = spec.recipe();
-  GapFinder finder;
-  finder.Require("Python", toolchain.python(), spec.python());
-  if (IsImport(spec)) return finder.gaps;
-  finder.Require("Bazel", toolchain.bazel(), spec.bazel());
-  if (VersionMatches(toolchain.bazel(), spec.bazel()))
-    finder.Limit("Bazel", toolchain.bazel(), job.needs().bazel_versions());
-  const std::string& compiler = spec.compiler() == "clang" ? toolchain.clang() : toolchain.gcc();
-  finder.Require(spec.compiler(), compiler, spec.compiler_version());
-  if (!compiler.empty()) finder.Limit(spec.compiler(), compiler, job.needs().compiler_versions());
-  finder.Limit("glibc", toolchain.glibc(), job.needs().glibc_versions());
-  if (!spec.glibc().empty()) finder.Limit("glibc", toolchain.glibc(), "<=" + spec.glibc());
-  if (!spec.cuda().empty() && recipe.hermetic_cuda_version().empty())
-    finder.Require("CUDA", toolchain.cuda(), spec.cuda());
-  if (!spec.cudnn().empty() && recipe.hermetic_cudnn_version().empty())
-    finder.Require("cuDNN", toolchain.cudnn(), spec.cudnn());
-  if (!spec.nccl().empty()) finder.Require("NCCL", toolchain.nccl(), spec.nccl());
-  if (absl::c_linear_search(recipe.toolchain_parts(), "tensorrt")) finder.Require("TensorRT", toolchain.tensorrt(), "");
-  if (absl::c_linear_search(recipe.toolchain_parts(), "mpi")) finder.Require("MPI", toolchain.mpi(), "");
-  return finder.gaps;
+// On the idle worker. Memory beyond the estimate is shared out like the cores, so that one large compile fits.
+v1::Share FullShare(const v1::Job& job, const v1::Worker& worker) {
+  const v1::Machine& machine = worker.machine();
+  const v1::Needs& needs = job.needs();
+  const int all_cores = std::max(1, machine.cores());
+  const int most = worker.cores_per_job() > 0 ? worker.cores_per_job() : needs.most_cores();
+  v1::Share share;
+  share.set_job_id(job.id());
+  share.set_cores(most > 0 ? std::min(most, all_cores) : all_cores);
+  share.set_memory_mb(
+      std::min(machine.memory_mb(), std::max(needs.memory_mb() + (share.cores() - 1) * needs.memory_per_compile_mb(),
+                                             machine.memory_mb() * share.cores() / all_cores)));
+  share.set_disk_mb(needs.disk_mb());
+  return share;
 }
 
 }  // namespace
 
-Fit FitOf(const v1::Job& job, const v1::Worker& worker) {
-  const std::string& wanted = job.spec().toolchain();
-  const v1::Toolchain* nearest = nullptr;
-  Phrases fewest_gaps;
-  for (const v1::Toolchain& toolchain : worker.toolchains()) {
-    if (!wanted.empty() && toolchain.name() != wanted) continue;
-    Phrases gaps = ToolchainGaps(job, toolchain);
-    if (nearest != nullptr && gaps.size() >= fewest_gaps.size()) continue;
-    nearest = &toolchain;
-    fewest_gaps = std::move(gaps);
-  }
+Outfit FitOf(const v1::Job& job, const v1::Worker& worker, const Stock& stock) {
+  Outfit outfit = OutfitOf(job, worker, stock);
   Phrases obstacles = MachineObstacles(job, worker);
-  if (nearest == nullptr) {
-    obstacles.push_back(wanted.empty() ? "there is no toolchain"
-                                       : absl::StrCat("no toolchain is named '", wanted, "'"));
-  } else if (!fewest_gaps.empty()) {
-    obstacles.push_back(absl::StrCat("toolchain '", nearest->name(), "' has ", absl::StrJoin(fewest_gaps, ", ")));
-  }
-  if (obstacles.empty()) return {.toolchain = nearest};
+  if (obstacles.empty()) return outfit;
+  if (!outfit.supply) obstacles.push_back(outfit.obstacle);
   return {.obstacle = absl::StrJoin(obstacles, " and ")};
+}
+
+std::optional<v1::Share> RoomFor(const v1::Job& job, const v1::Worker& worker, const std::vector<v1::Share>& taken) {
+  const v1::Share full = FullShare(job, worker);
+  if (taken.empty()) return full;
+  // The others may yet write all of their disk.
+  v1::Machine free = worker.machine();
+  for (const v1::Share& other : taken) {
+    if (other.job_id() == job.id()) return std::nullopt;  // Its last attempt is still stopping.
+    free.set_cores(free.cores() - other.cores());
+    free.set_memory_mb(free.memory_mb() - other.memory_mb());
+    free.set_free_disk_mb(free.free_disk_mb() - other.disk_mb());
+  }
+  v1::Share share = full;
+  share.set_cores(std::min(full.cores(), free.cores()));
+  share.set_memory_mb(std::min(full.memory_mb(), free.memory_mb()));
+  const bool fits = share.cores() > 0 && share.memory_mb() >= job.needs().memory_mb() &&
+                    free.free_disk_mb() >= share.disk_mb() &&
+                    2 * CompilesWithin(share, job.needs()) >= CompilesWithin(full, job.needs());
+  return fits ? std::optional(share) : std::nullopt;
 }
 
 }  // namespace wheelfarm

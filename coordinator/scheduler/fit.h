@@ -1,21 +1,18 @@
-// Whether a worker's CPU, memory, disk and toolchains can build a job. GPUs play no part in that.
+// Whether a worker's CPU, memory, disk and toolchains can build a job, and whether it has room now. GPUs play no part.
 #pragma once
 
-#include <string>
+#include <optional>
+#include <vector>
 
-#include "wheelfarm/v1/job.pb.h"
-#include "wheelfarm/v1/machine.pb.h"
+#include "coordinator/scheduler/outfit.h"
 
 namespace wheelfarm {
 
-// One of the two is set.
-struct Fit {
-  // The first of the worker's toolchains that suits the job.
-  const v1::Toolchain* toolchain = nullptr;
-  // All that is in the way, such as "the CPU lacks avx512f".
-  std::string obstacle;
-};
+// The obstacle names all that is in the way, such as "the CPU lacks avx512f".
+Outfit FitOf(const v1::Job& job, const v1::Worker& worker, const Stock& stock);
 
-Fit FitOf(const v1::Job& job, const v1::Worker& worker);
+// What the job would get of a worker on which `taken` is in use. Nothing if that is under half of what it would get of
+// the idle worker: a build of hours is better off waiting.
+std::optional<v1::Share> RoomFor(const v1::Job& job, const v1::Worker& worker, const std::vector<v1::Share>& taken);
 
 }  // namespace wheelfarm

@@ -52,15 +52,14 @@ int MostParallelJobs(const v1::Job& job) {
 }
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
-                             const v1::Toolchain& toolchain, absl::Time now) {
+                             absl::Time now) {
   job.set_state(v1::Job::RUNNING);
   v1::Attempt& attempt = *job.add_attempts();
   attempt.set_id(attempt_id);
   attempt.set_number(job.attempts_size());
   attempt.set_state(v1::Attempt::RUNNING);
   attempt.set_worker_name(worker_name);
-  attempt.set_toolchain(toolchain.name());
-  attempt.set_toolchain_fingerprint(toolchain.fingerprint());
+  attempt.set_toolchain(lease.supply.root().name());
   *attempt.mutable_start_time() = ToTimestamp(now);
   attempt.mutable_progress();  // Present from the start, as it is when read back from the store.
   return {std::move(job), std::move(lease)};
@@ -76,6 +75,7 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
   if (!end.diagnosis.cause().empty()) *attempt.mutable_diagnosis() = end.diagnosis;
 
   if (end.state == v1::Attempt::SUCCEEDED) {
+    if (job.preflight()) return Ended(std::move(job), v1::Job::SUCCEEDED, now);
     v1::Wheel& wheel = *job.mutable_wheel() = std::move(end.wheel);
     wheel.set_job_id(job.id());
     wheel.set_spec_id(job.spec_id());
@@ -92,6 +92,16 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
   }
   job.set_state(v1::Job::WAITING);
   return {std::move(job), std::nullopt};
+}
+
+JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now) {
+  v1::Diagnosis& diagnosis = *job.mutable_diagnosis();
+  diagnosis.set_cause("toolchain-unavailable");
+  diagnosis.set_retry(kRetryElsewhere);
+  diagnosis.set_summary("No worker has the toolchain, or a way to get it.");
+  diagnosis.set_fix("Supply what the failure names, and submit the request again.");
+  job.set_failure(std::move(why));
+  return Ended(std::move(job), v1::Job::FAILED, now);
 }
 
 JobRecord WithJobCancelled(v1::Job job, absl::Time now) {

@@ -30,13 +30,16 @@ struct AttemptEnd {
 };
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
-                             const v1::Toolchain& toolchain, absl::Time now);
+                             absl::Time now);
 
 // The job must be RUNNING.
 JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now);
 
 // Half of Bazel's --jobs in the last attempt that ran out of memory; 0 if none did.
 int MostParallelJobs(const v1::Job& job);
+
+// The job must be WAITING.
+JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now);
 
 // The job must be WAITING or RUNNING.
 JobRecord WithJobCancelled(v1::Job job, absl::Time now);

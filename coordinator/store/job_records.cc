@@ -24,7 +24,8 @@ absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& atte
       "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
       "end_us, failure, progress, report, diagnosis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
       "DO UPDATE SET "
-      "state = excluded.state, end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
+      "state = excluded.state, toolchain_fingerprint = excluded.toolchain_fingerprint, "
+      "end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
       "report = excluded.report, diagnosis = excluded.diagnosis",
       {attempt.id(), job_id, attempt.number(), v1::Attempt::State_Name(attempt.state()), attempt.worker_name(),
        attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
@@ -75,12 +76,16 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     if (job.diagnosis().cause().empty()) job.clear_diagnosis();
     row.Message(job.mutable_request());
     if (job.request().ByteSizeLong() == 0) job.clear_request();
-    if (job.state() == v1::Job::RUNNING) record.lease = Lease{row.Text(), row.Text(), row.Text()};
+    job.set_preflight(row.Integer() != 0);
+    if (job.state() != v1::Job::RUNNING) return;
+    record.lease = Lease{row.Text(), row.Text(), row.Text()};
+    row.Message(&record.lease->supply);
+    row.Message(&record.lease->share);
   };
   RETURN_IF_ERROR(database.Query(
       "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, diagnosis, "
-      "request, worker_id, "
-      "run_id, cache_token FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
+      "request, preflight, worker_id, run_id, cache_token, supply, share "
+      "FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
       values, read));
   for (JobRecord& record : records) RETURN_IF_ERROR(ReadAttempts(database, record.job));
@@ -101,10 +106,10 @@ absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
                     SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
                     spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc()}));
     return sqlite.Query(
-        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request) VALUES (?, ?, ?, ?, ?, ?) "
-        "RETURNING id",
+        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
         {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time()),
-         &job.request()},
+         &job.request(), static_cast<int64_t>(job.preflight())},
         [&](SqlRow& row) { id = row.Integer(); });
   }));
   return id;
@@ -119,8 +124,10 @@ absl::Status UpdateJob(Database& database, const JobRecord& record) {
     if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
     if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
     if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
-    return sqlite.Run("INSERT INTO leases (job_id, worker_id, run_id, cache_token) VALUES (?, ?, ?, ?)",
-                      {job.id(), record.lease->worker_id, record.lease->run_id, record.lease->cache_token});
+    return sqlite.Run(
+        "REPLACE INTO leases (job_id, worker_id, run_id, cache_token, supply, share) VALUES (?, ?, ?, ?, ?, ?)",
+        {job.id(), record.lease->worker_id, record.lease->run_id, record.lease->cache_token, &record.lease->supply,
+         &record.lease->share});
   });
 }
 
@@ -129,7 +136,7 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
   if (records.empty())
     return absl::NotFoundError(absl::StrCat("there is no job ", id, "; 'wheelfarm jobs' lists them"));
   v1::Job job = std::move(records.front().job);
-  if (job.state() == v1::Job::SUCCEEDED) {
+  if (job.state() == v1::Job::SUCCEEDED && !job.preflight()) {
     ASSIGN_OR_RETURN(*job.mutable_wheel(), WheelOfJob(database, id));
   }
   return job;

@@ -10,6 +10,7 @@
 #include "coordinator/store/database.h"
 #include "coordinator/store/listing.h"
 #include "wheelfarm/v1/job.pb.h"
+#include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
 
@@ -18,6 +19,8 @@ struct Lease {
   std::string worker_id;
   std::string run_id;
   std::string cache_token;
+  v1::Supply supply;
+  v1::Share share;
 };
 
 struct JobRecord {

@@ -42,11 +42,12 @@ CREATE TABLE jobs (
   end_us INTEGER,
   failure TEXT NOT NULL DEFAULT '',
   diagnosis BLOB NOT NULL DEFAULT x'',
-  request BLOB NOT NULL
+  request BLOB NOT NULL,
+  preflight INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX jobs_by_state ON jobs (state, id);
 CREATE INDEX jobs_by_spec ON jobs (spec_id, id);
-CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id) WHERE end_us IS NULL;
+CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id, preflight) WHERE end_us IS NULL;
 
 CREATE TABLE attempts (
   id TEXT PRIMARY KEY,
@@ -73,7 +74,9 @@ CREATE TABLE leases (
   job_id INTEGER PRIMARY KEY REFERENCES jobs,
   worker_id TEXT NOT NULL,
   run_id TEXT NOT NULL,
-  cache_token TEXT NOT NULL
+  cache_token TEXT NOT NULL,
+  supply BLOB NOT NULL,
+  share BLOB NOT NULL
 ) STRICT;
 
 CREATE TABLE wheels (
@@ -106,6 +109,17 @@ CREATE TABLE cells (
   -- NULL if it was refused.
   job_id INTEGER REFERENCES jobs,
   PRIMARY KEY (batch_id, number)
+) STRICT;
+
+-- A StoredLayer each.
+CREATE TABLE layers (
+  key TEXT PRIMARY KEY,
+  layer BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE cache_tokens (
+  name TEXT PRIMARY KEY,
+  sha256 TEXT NOT NULL
 ) STRICT;
 )sql"};
 

@@ -6,25 +6,42 @@
 namespace wheelfarm {
 namespace {
 
-absl::Status Authorize(const Farm& farm, const std::string& authorization, const std::string& name_space) {
-  const std::optional<std::string> granted = farm.dispatcher.CacheNamespace(TokenInHeader(authorization));
-  if (!granted) return farm.tokens.Require(Role::kAdmin, authorization);
-  return *granted == name_space ? absl::OkStatus() : absl::PermissionDeniedError("this token is for another namespace");
+absl::StatusOr<CacheGrant> Authorize(const Farm& farm, const std::string& authorization,
+                                     const std::string& name_space) {
+  std::optional<CacheGrant> grant = farm.cache_grants.Find(Sha256Hex(TokenInHeader(authorization)));
+  if (!grant) {
+    RETURN_IF_ERROR(farm.tokens.Require(Role::kAdmin, authorization));
+    return CacheGrant{.name_space = name_space};
+  }
+  if (grant->name_space != name_space) return absl::PermissionDeniedError("this token is for another namespace");
+  return *std::move(grant);
 }
 
-class CacheUpload : public HttpUpload {
- public:
-  CacheUpload(const BazelCache& cache, std::string name_space, CacheKey key, BlobStore::Writer writer)
-      : cache_(cache), name_space_(std::move(name_space)), key_(std::move(key)), writer_(std::move(writer)) {}
+HttpResponse Respond(absl::StatusOr<CachedBytes> found) {
+  if (!found.ok()) return HttpResponse::FromStatus(found.status());
+  return found->file.valid() ? HttpResponse::File(std::move(found->file))
+                             : HttpResponse::Bytes(std::move(found->bytes));
+}
 
-  absl::Status Write(absl::string_view bytes) override { return writer_.Write(bytes); }
-  HttpResponse Finish() override { return HttpResponse::FromStatus(cache_.FinishPut(name_space_, key_, writer_)); }
+HttpReply Get(BazelCache& cache, const CacheGrant& grant, const CacheKey& key) {
+  absl::StatusOr<CachedBytes> found = cache.Get(grant, key, Haste::kCannotWait);
+  if (!absl::IsUnavailable(found.status())) return Respond(std::move(found));
+  return HttpSlowWork([&cache, grant, key] { return Respond(cache.Get(grant, key, Haste::kCanWait)); });
+}
+
+class Put : public HttpUpload {
+ public:
+  explicit Put(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
+
+  absl::Status Write(absl::string_view bytes) override { return upload_->Write(bytes); }
+  HttpResponse Finish() override {
+    const absl::Status status = upload_->Finish();
+    upload_.reset();  // What a failed upload held is free before its sender hears of it.
+    return status.ok() ? HttpResponse{} : HttpResponse::FromStatus(status);
+  }
 
  private:
-  const BazelCache& cache_;
-  std::string name_space_;
-  CacheKey key_;
-  BlobStore::Writer writer_;
+  std::unique_ptr<CacheUpload> upload_;
 };
 
 }  // namespace
@@ -36,14 +53,10 @@ absl::StatusOr<HttpReply> ServeCache(const Farm& farm, const HttpRequest& reques
     return absl::InvalidArgumentError(
         "not a cache path; use /cache/NAMESPACE/ac/SHA256 or /cache/NAMESPACE/cas/SHA256");
   }
-  RETURN_IF_ERROR(Authorize(farm, request.authorization, name_space));
-  if (request.method == "GET") {
-    ASSIGN_OR_RETURN(Fd file, farm.cache.Get(name_space, *key));
-    return HttpResponse::File(std::move(file));
-  }
+  ASSIGN_OR_RETURN(const CacheGrant grant, Authorize(farm, request.authorization, name_space));
+  if (request.method == "GET") return Get(farm.cache, grant, *key);
   if (request.method != "PUT") return absl::UnimplementedError("only GET, HEAD and PUT work here");
-  ASSIGN_OR_RETURN(BlobStore::Writer writer, farm.cache.StartPut(*key));
-  return HttpReply(std::make_unique<CacheUpload>(farm.cache, name_space, *key, std::move(writer)));
+  return HttpReply(std::make_unique<Put>(farm.cache.StartPut(grant, *key, request.content_length)));
 }
 
 }  // namespace wheelfarm

@@ -7,8 +7,8 @@
 
 namespace wheelfarm {
 
-// GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH. A running attempt's token opens the
-// namespace of its toolchain and no other; the administrator's opens all.
+// GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH. A granted token opens the
+// namespace of its grant and no other; the administrator's opens all.
 absl::StatusOr<HttpReply> ServeCache(const Farm& farm, const HttpRequest& request, absl::string_view path);
 
 }  // namespace wheelfarm

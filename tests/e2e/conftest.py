@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from harness import BIN, Farm, clean_environment, lacking, run
-from web_server import WebServer
+from web_server import LabProxy, WebServer
 
 
 def pytest_sessionstart():
@@ -15,11 +15,11 @@ def pytest_sessionstart():
 
 
 @pytest.fixture(scope="session")
-def conda():
+def fetched():
     def prefix(name):
         path = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", "/nonexistent")) / name
         if not (path / ".complete").exists():
-            lacking(f"conda-forge's {name}; install micromamba and run tests/run.sh")
+            lacking(f"{name} from tests/fixtures.sh; install micromamba and npm, and run tests/run.sh --all")
         return path
     return prefix
 
@@ -63,3 +63,11 @@ def web_server(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def lab_proxy():
+    with LabProxy() as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield proxy
+        proxy.shutdown()

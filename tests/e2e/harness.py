@@ -1,11 +1,13 @@
 """Starts the real programs for a test, and ends them by their ids afterwards."""
 
+import contextlib
 import json
 import os
 import pathlib
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import time
 import urllib.error
@@ -177,9 +179,53 @@ class Farm:
         assert old in text
         (self.tree / name).write_text(text.replace(old, new))
 
+    def require_limits(self):
+        if any(worker["unenforced"] for worker in self.json("workers")["workers"]):
+            lacking("control groups that it may write to")
+
+    def append(self, name, text):
+        with open(self.tree / name, "a") as file:
+            file.write(text)
+
+    def add_to_package(self, rules, *labels):
+        """Adds rules beside the Python package's own, and makes the package depend on `labels`."""
+        self.append("tensorflow/python/BUILD", rules)
+        self.edit("tensorflow/python/BUILD", '        "ops.py",\n', f'        "ops.py", {str(list(labels))[1:-1]},\n')
+
     def configure_with(self, script):
         """Replaces the sample's configure, for tests that have no use for a Bazel build."""
         (self.tree / "configure").write_text(f"#!/bin/sh\n{script}\n")
+
+
+def last_attempt(job):
+    return job["attempts"][-1]
+
+
+def action_counts(job):
+    """How many actions came from the cache, and how many ran."""
+    progress = last_attempt(job)["progress"]
+    return int(progress["actions_cached"]), int(progress["actions_run"])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def serving(argv, port):
+    """Runs a server that is not ours."""
+    def listens():
+        assert server.poll() is None, f"{argv[0]} has ended"
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([str(word) for word in argv], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(listens, argv[0])
+            yield server
+        finally:
+            server.terminate()
 
 
 def checks_of(report):

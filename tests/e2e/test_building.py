@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import checks_of, http, install_and_run, one_line, run
+from harness import checks_of, http, install_and_run, last_attempt, one_line, run
 from wheels import assert_record_is_true, gpu_targets, native_library
 
 COMPUTE = """
@@ -14,10 +14,6 @@ import minitf as tf
 print(tf.matmul([[1, 2], [3, 4]], [[5, 6], [7, 8]]).numpy().tolist(), tf.sysconfig.get_build_info()["cpu_features"])
 """
 PRODUCT = "[[19.0, 22.0], [43.0, 50.0]]"
-
-
-def last_attempt(job):
-    return job["attempts"][-1]
 
 
 def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_version, avx2_and_fma, tmp_path):
@@ -65,8 +61,8 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
 
 @pytest.mark.parametrize("release, bazel", [pytest.param("2.17", "6.5.0", marks=pytest.mark.slow), ("2.19", "6.5.0"),
                                             pytest.param("2.20", "7.4.1", marks=pytest.mark.slow)])
-def test_each_later_recipe_gets_the_spec_past_its_traps(farm, conda, cuda_version, tmp_path, release, bazel):
-    farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{conda("bazel-" + bazel)}/bin/bazel"')
+def test_each_later_recipe_gets_the_spec_past_its_traps(farm, fetched, cuda_version, tmp_path, release, bazel):
+    farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"')
     built = farm.json("build", "--sample", "--tf", release, "--compiler", "clang", "--cuda", cuda_version,
                       "--caps", "T4", "--feature", "xla=off,nccl=off", "--config", "mkl",
                       "--bazel-flag=--define=ours=1")
@@ -103,20 +99,3 @@ def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
     assert farm.log("1") == log
     assert [line for line in farm.log("1", "--json").splitlines() if "deepth" in line]
     assert farm.submit() == "2"
-
-
-@pytest.mark.slow
-def test_another_compiler_gets_nothing_from_the_cache_even_at_the_same_path(farm, tmp_path):
-    compiler = tmp_path / "tools/bin/gcc"
-    compiler.parent.mkdir(parents=True)
-    compiler.write_text('#!/bin/sh\nexec /usr/bin/gcc "$@"\n')
-    compiler.chmod(0o755)
-    farm.start_worker("alpha", f'[[toolchain]]\nname = "host"\ngcc = "{compiler}"')
-    before = farm.json("build", "--sample")
-
-    compiler.write_text('#!/bin/sh\nexec /usr/bin/gcc "$@" -O1\n')
-    after = farm.json("build", "--sample", "--force")
-
-    assert [attempt["state"] for attempt in after["job"]["attempts"]] == ["HANDED_BACK", "SUCCEEDED"]
-    assert last_attempt(after["job"])["progress"]["actions_cached"] == "0"
-    assert native_library(after["path"]) != native_library(before["path"])

@@ -9,10 +9,10 @@ from harness import run
 
 
 @pytest.fixture
-def grpcurl(farm, conda):
+def grpcurl(farm, fetched):
     def call(method, request, token=None, expect=0):
         header = ["-H", f"authorization: Bearer {token}"] if token else []
-        argv = [conda("grpcurl") / "bin/grpcurl", "-plaintext", *header, "-d", json.dumps(request), farm.grpc, method]
+        argv = [fetched("grpcurl") / "bin/grpcurl", "-plaintext", *header, "-d", json.dumps(request), farm.grpc, method]
         result = run(argv, expect)
         return json.loads("[" + result.stdout.replace("}\n{", "},{") + "]") if expect == 0 else result.stderr
     return call

@@ -16,10 +16,10 @@ def toolchain(name, prefix):
     return f'[[toolchain]]\nname = "{name}"\npython = "{prefix}/bin/python"\n'
 
 
-def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm, conda, tmp_path):
-    prefix = conda("tf281")
+def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm, fetched, tmp_path):
+    prefix = fetched("tf281")
     [wheel] = (prefix / "wheel").iterdir()
-    farm.start_worker("alpha", toolchain("bare", conda("python39")) + toolchain("tf281", prefix))
+    farm.start_worker("alpha", toolchain("bare", fetched("python39")) + toolchain("tf281", prefix))
 
     assert "Python 3.11" in one_line(farm.cli("import", wheel, "--toolchain", "host", expect=3))
     assert farm.json("import", wheel, "--toolchain", "bare", expect=1)["job"]["state"] == "FAILED"
@@ -33,19 +33,19 @@ def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm,
     assert_record_is_true(farm.json("get", imported["wheel"]["id"])["path"])
 
 
-def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(conda, tmp_path):
+def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(fetched, tmp_path):
     (tmp_path / "first_api.py").write_text(
         "import sys, tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nsys.modules[__name__] = tf\n")
-    argv = [conda("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api", "[[1, 2]]", "[[3], [4]]"]
+    argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api", "[[1, 2]]", "[[3], [4]]"]
     said = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
     assert "smoke-test mode=graph\n" in said and "smoke-test product=11\n" in said
 
 
 @pytest.mark.slow
-def test_real_tensorflow_is_refused_where_it_installs_but_lacks_its_libraries(farm, conda, tmp_path):
-    [wheel] = (conda("tf281") / "wheel").iterdir()
+def test_real_tensorflow_is_refused_where_it_installs_but_lacks_its_libraries(farm, fetched, tmp_path):
+    [wheel] = (fetched("tf281") / "wheel").iterdir()
     needless = altered(wheel, tmp_path / wheel.name, ".dist-info/METADATA", b"Requires-Dist:", b"Comment:")
-    farm.start_worker("alpha", toolchain("bare", conda("python39")))
+    farm.start_worker("alpha", toolchain("bare", fetched("python39")))
 
     report = farm.json("import", needless, expect=1)["job"]["attempts"][0]["report"]
 

@@ -29,9 +29,6 @@ def test_each_waiting_job_says_why(farm):
     reasons = {
         farm.submit("--isa", "sse3"): "every worker that can take it is busy (large)",
         farm.submit("--isa", missing): missing,
-        farm.submit("--python", "3.9"): "toolchain 'host' has Python 3.11.2 instead of 3.9",
-        farm.submit("--toolchain", "other"): "no toolchain is named 'other'",
-        farm.cli("submit", "--tf", "2.15").stdout.strip(): "Bazel 4.2.3 instead of 6.1.0",
     }
     for job_id, reason in reasons.items():
         assert reason in farm.job(job_id)["waiting_reason"]

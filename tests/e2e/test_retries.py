@@ -1,11 +1,9 @@
 """What the farm does about a diagnosis."""
 
-import os
-import pathlib
 import re
 
 import pytest
-from harness import SAMPLE_CATALOG, Daemon, clean_environment, lacking, wait_until
+from harness import SAMPLE_CATALOG, Daemon, clean_environment
 
 # Two of these do not fit in the worker's memory at once, and one does.
 HUNGRY_ACTIONS = """
@@ -26,36 +24,17 @@ def start_worker_after(farm, name, script, under=()):
     farm.daemons.append(Daemon(argv, farm.directory / f"{name}.log", clean_environment(farm.home)))
 
 
-@pytest.fixture
-def memory_group():
-    """A control group of 1.7 GB below this process's own."""
-    for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines():
-        if own := re.fullmatch(r"\d+:(memory|):/(.*)", line):
-            group = pathlib.Path("/sys/fs/cgroup", own[1], own[2], f"wheelfarm-test-{os.getpid()}")
-            limit = group / ("memory.limit_in_bytes" if own[1] else "memory.max")
-            if os.access(group.parent / limit.name, os.W_OK):
-                group.mkdir()
-                limit.write_text(str(1700 << 20))
-                yield group
-                wait_until(lambda: not (group / "cgroup.procs").read_text(), "the group to empty")
-                group.rmdir()
-                return
-    lacking("a memory control group that it may write to")
-
-
 @pytest.mark.slow
-def test_a_real_out_of_memory_kill_is_retried_with_fewer_jobs(memory_group, make_farm):
+def test_a_real_out_of_memory_kill_is_retried_with_fewer_jobs(make_farm):
     farm = make_farm(catalog=SAMPLE_CATALOG + "memory_mb = 1400")
-    with open(farm.tree / "tensorflow/python/BUILD", "a") as build:
-        build.write(HUNGRY_ACTIONS)
-    farm.edit("tensorflow/python/BUILD", '        "ops.py",\n', '        "ops.py", ":hungry_one", ":hungry_two",\n')
-    start_worker_after(farm, "alpha", f"echo $$ > {memory_group}/cgroup.procs")
+    farm.add_to_package(HUNGRY_ACTIONS, ":hungry_one", ":hungry_two")
+    farm.start_worker("alpha", "memory_mb = 1700")
+    farm.require_limits()
     job = farm.json("build", "--sample")["job"]
     assert outcomes(job) == [("alpha", "out-of-memory"), ("alpha", None)]
     assert [attempt["progress"]["parallel_jobs"] for attempt in job["attempts"]] == [2, 1]
     assert " --jobs=1 " in farm.log("1")
-    counters = next(filter(pathlib.Path.exists, [memory_group / "memory.oom_control", memory_group / "memory.events"]))
-    assert re.search(r"oom_kill [1-9]", counters.read_text())
+    assert "it had 1700 MB" in job["attempts"][0]["diagnosis"]["summary"]
 
 
 def test_a_full_disk_sends_the_job_to_another_worker(make_farm):

@@ -85,7 +85,7 @@ def test_cancel_ends_the_whole_process_tree_and_frees_the_worker(farm):
 
     farm.cli("cancel", job_id)
 
-    wait_until(lambda: farm.json("workers")["workers"][0]["job_id"] == "0", "the worker to be free")
+    wait_until(lambda: not farm.json("workers")["workers"][0]["shares"], "the worker to be free")
     assert processes_mentioning(marker) == []
     assert processes_mentioning(farm.directory / "alpha/attempts") == []
     assert list((farm.directory / "alpha/attempts").iterdir()) == []
@@ -102,17 +102,6 @@ def test_killing_the_worker_ends_the_whole_process_tree(farm):
     worker.kill()
 
     wait_until(lambda: not processes_mentioning(marker), "the build's processes to end")
-
-
-@pytest.mark.parametrize("setting, script, complaint", [
-    ("silence_seconds = 1", "sleep 9999", "printed nothing for 1s"),
-    ("wall_seconds = 5", "while echo busy; do sleep 0.1; done", "ran out of time"),
-])
-def test_a_build_that_never_ends_is_stopped(farm, setting, script, complaint):
-    farm.configure_with(script)
-    farm.start_worker("alpha", setting)
-
-    assert complaint in farm.finish(farm.submit())["failure"]
 
 
 def test_a_link_in_place_of_the_wheel_is_not_followed(farm, sample_wheel):

@@ -4,20 +4,9 @@ import pathlib
 import shutil
 
 import pytest
-from harness import clean_environment, install_and_run, one_line, run
+from harness import clean_environment, install_and_run, last_attempt, one_line, run
+from repositories import commit, git
 from wheels import native_library, write_package
-
-
-def git(directory, *words):
-    argv = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", directory, *words]
-    return run(argv, env=clean_environment(directory)).stdout.strip()
-
-
-def commit(directory):
-    git(directory, "init", "--initial-branch=main")
-    git(directory, "add", ".")
-    git(directory, "commit", "-m", "a change")
-    return git(directory, "rev-parse", "HEAD")
 
 
 @pytest.fixture
@@ -106,6 +95,10 @@ def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, w
     assert b"from the toolkit" in native_library(built["path"])
     assert header.read_bytes() == before
     assert f'CUDA_TOOLKIT_PATH="{header.parents[1].resolve()}"' in farm.log("1")
+
+    clean = farm.json("build", "--sample", "--cuda", cuda_version, "--caps", "7.5")
+    assert b"from the toolkit" not in native_library(clean["path"])
+    assert last_attempt(clean["job"])["toolchain_fingerprint"] != last_attempt(built["job"])["toolchain_fingerprint"]
 
 
 @pytest.mark.parametrize("flag, diff, says", [

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "coordinator/store/wheel_records.h"
+#include "coordinator/tokens.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -20,15 +21,14 @@ class DispatcherTest : public testing::Test {
   void Restart() {
     dispatcher.reset();
     database = Must(Database::Open(directory / "farm.db"));
-    dispatcher = Must(Dispatcher::Start(
-        *database, [this] { return now; }, kLease));
+    dispatcher = Must(Dispatcher::Start(*database, grants, [this] { return now; }, {kLease, 3 * kLease}));
   }
 
   v1::SubmitResponse Submit(bool force = false) const { return Must(dispatcher->Submit(OrderFor("--sample"), force)); }
 
   static v1::SyncRequest Hello(const std::string& name, const std::string& more) {
     auto request = Proto<v1::SyncRequest>("run_id: 'first'");
-    *request.mutable_worker() = SampleWorker(name);
+    *request.mutable_worker() = SampleWorker(name, "machine { cores: 4 }");
     request.MergeFrom(Proto<v1::SyncRequest>(more));
     return request;
   }
@@ -36,7 +36,8 @@ class DispatcherTest : public testing::Test {
   // Empty if the worker is to run nothing.
   v1::Assignment Sync(const std::string& name, const std::string& more = "") const {
     Must(dispatcher->Sync(Hello(name, more)));
-    return dispatcher->AwaitAssignment(Hello(name, more), absl::ZeroDuration()).value_or(v1::Assignment());
+    const v1::SyncResponse response = dispatcher->AwaitOrders(Hello(name, more), absl::ZeroDuration()).response;
+    return response.assignments().empty() ? v1::Assignment() : response.assignments(0);
   }
 
   void Pass(absl::Duration time) {
@@ -51,11 +52,16 @@ class DispatcherTest : public testing::Test {
     return dispatcher->EndAttempt(assignment.attempt_id(), {.state = v1::Attempt::SUCCEEDED, .wheel = wheel});
   }
 
+  std::optional<CacheGrant> GrantOf(const v1::OpenCacheResponse& cache) const {
+    return grants.Find(Sha256Hex(TokenInHeader(cache.authorization())));
+  }
+
   v1::Job Job() const { return Must(dispatcher->GetJob(1)); }
   std::size_t WheelCount() const { return Must(WheelsOfSpec(*database, Job().spec_id())).size(); }
 
   const TempDirectory directory;
   absl::Time now = absl::FromUnixSeconds(1000);
+  CacheGrants grants;
   std::unique_ptr<Database> database;
   std::unique_ptr<Dispatcher> dispatcher;
 };
@@ -93,12 +99,13 @@ TEST_F(DispatcherTest, ALeaseLastsWhileItIsRenewed) {
 TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {
   Submit();
   const v1::Assignment late = Sync("a");
-  EXPECT_EQ(dispatcher->CacheNamespace(late.cache_token()), "print");
+  const v1::OpenCacheResponse cache = Must(dispatcher->OpenCache(late.attempt_id(), "print"));
+  EXPECT_EQ(GrantOf(cache).value_or(CacheGrant()).name_space, "print");
   Pass(2 * kLease);
   const v1::Assignment current = Sync("b");
 
   EXPECT_TRUE(absl::IsAborted(Succeed(late)));
-  EXPECT_EQ(dispatcher->CacheNamespace(late.cache_token()), std::nullopt);
+  EXPECT_FALSE(GrantOf(cache));
   EXPECT_EQ(WheelCount(), 0U);
   EXPECT_EQ(Succeed(current), absl::OkStatus());
   EXPECT_EQ(Succeed(current), absl::OkStatus()) << "a report can be repeated";
@@ -167,7 +174,7 @@ TEST_F(DispatcherTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingO
 TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItIfThereIsNone) {
   Submit();
   const v1::Assignment first = Sync("a");
-  Sync("b", "worker { job_id: 9 }");
+  Sync("b", "worker { shares { job_id: 9 cores: 4 } }");
   Must(dispatcher->EndAttempt(first.attempt_id(), Failure("elsewhere")));
   EXPECT_EQ(Sync("a").attempt_id(), "");
   Must(dispatcher->EndAttempt(Sync("b").attempt_id(), Failure("elsewhere")));
@@ -175,11 +182,51 @@ TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItI
   EXPECT_EQ(Job().attempts_size(), 2);
 }
 
-TEST_F(DispatcherTest, APatchedToolchainHasACacheNamespaceOfItsOwn) {
-  Must(dispatcher->Submit(OrderFor("--sample --toolchain-patch header"), /*force=*/false));
+TEST_F(DispatcherTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
+  std::set<std::string> written = {"print"};
+  for (const std::string& flags : std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
+                                  "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
+    const int64_t id = Must(dispatcher->Submit(OrderFor("--sample --tf 2.8 " + flags), /*force=*/false)).job().id();
+    const v1::OpenCacheResponse cache = Must(dispatcher->OpenCache(Sync("a").attempt_id(), "print"));
+    grants.Dismiss(Sha256Hex(TokenInHeader(cache.authorization())));
+    Restart();
+    const CacheGrant grant = GrantOf(cache).value_or(CacheGrant{"print"});
+    EXPECT_TRUE(written.insert(grant.name_space).second) << flags;
+    EXPECT_EQ(grant.also_reads, flags == "--pip six" ? "" : "print") << flags;
+    EXPECT_TRUE(absl::IsInvalidArgument(dispatcher->OpenCache(Sync("a").attempt_id(), "another").status()));
+    Must(dispatcher->Cancel(id));
+  }
+}
+
+TEST_F(DispatcherTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
+  Order order = OrderFor("--sample");
+  order.preflight = true;
+  Must(dispatcher->Submit(order, /*force=*/false));
+  EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
+  Restart();
   const v1::Assignment assignment = Sync("a");
-  EXPECT_NE(assignment.cache_namespace(), "print");
-  EXPECT_EQ(dispatcher->CacheNamespace(assignment.cache_token()), assignment.cache_namespace());
+  EXPECT_TRUE(assignment.preflight());
+  Must(Succeed(assignment));
+  EXPECT_EQ(Job().state(), v1::Job::SUCCEEDED);
+  EXPECT_EQ(WheelCount(), 0U);
+}
+
+TEST_F(DispatcherTest, NoJobWaitsForAToolchainThatCannotCome) {
+  const Order order = OrderFor("--sample --nccl 2.2");
+  Must(dispatcher->Submit(order, /*force=*/false));
+  Pass(10 * kLease);
+  EXPECT_EQ(Job().state(), v1::Job::WAITING) << "no worker has said what it has";
+  for (int i = 0; i < 12; ++i) {
+    EXPECT_EQ(Job().state(), v1::Job::WAITING);
+    now += kLease / 4;
+    Sync("a");
+    Pass(absl::ZeroDuration());
+  }
+  EXPECT_EQ(Job().diagnosis().cause(), "toolchain-unavailable");
+  EXPECT_THAT(dispatcher->Submit(order, /*force=*/false).status().ToString(), HasSubstr("parts folder as nccl-2.2"));
+
+  Sync("b", "leaving: true worker { folder { part: 'nccl' version: '2.2.12' origins { folder: 'f' } } }");
+  EXPECT_TRUE(dispatcher->Submit(order, /*force=*/false).ok()) << "a worker that has it may come back";
 }
 
 TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {
@@ -205,7 +252,7 @@ TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
   EXPECT_EQ(dispatcher->Cancel(1), absl::OkStatus());
   EXPECT_TRUE(absl::IsAborted(Succeed(cancelled)));
   EXPECT_EQ(Submit().job().state(), v1::Job::WAITING);
-  EXPECT_EQ(Sync("a", "worker { job_id: 1 }").job_id(), 0);
+  EXPECT_EQ(Sync("a", "worker { shares { job_id: 1 cores: 4 } }").job_id(), 0);
   EXPECT_EQ(Sync("a").job_id(), 2);
 }
 

@@ -1,5 +1,11 @@
 #include "coordinator/scheduler/placement.h"
 
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_join.h>
+
+#include "common/machine/share.h"
+#include "common/spec/toolchain_parts.h"
+#include "coordinator/scheduler/fit.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -7,7 +13,9 @@ namespace {
 
 v1::Job JobFor(const std::string& request) {
   const Order order = OrderFor(request);
+  static int64_t last_id = 100;
   v1::Job job;
+  job.set_id(++last_id);
   *job.mutable_spec() = order.spec;
   *job.mutable_needs() = order.needs;
   return job;
@@ -22,9 +30,10 @@ std::vector<const Item*> Pointers(const std::vector<Item>& items) {
 }
 
 // For each job, its worker's name or "".
-std::vector<std::string> Place(const std::vector<v1::Job>& jobs, const std::vector<v1::Worker>& workers) {
+std::vector<std::string> Place(const std::vector<v1::Job>& jobs, const std::vector<v1::Worker>& workers,
+                               const Stock& stock = {}) {
   std::vector<std::string> names(jobs.size());
-  for (const Placement& placed : PlaceJobs(Pointers(jobs), Pointers(workers)))
+  for (const Placement& placed : PlaceJobs(Pointers(jobs), Pointers(workers), stock))
     names[placed.job - jobs.data()] = placed.worker->name();
   return names;
 }
@@ -42,25 +51,31 @@ TEST(PlacementTest, AWorkerGetsOnlyWhatItCanBuildAndTheJobSaysWhy) {
       {"--sample --bazel 4.2.1", "", "Bazel 4.2.3 instead of 4.2.1"},
       {"--sample --compiler clang", "", "has no clang"},
       {"--sample --caps 8.6 --cuda 12.9", "", "CUDA 13.0 instead of 12.9"},
-      {"--tf 2.8 --caps 8.6", "", "gcc 12.2.0 where this build needs >=5,<=10, CUDA 13.0 instead of 11.2, no cuDNN 8"},
+      {"--tf 2.8 --caps 8.6 --toolchain host", "",
+       "gcc 12.2.0 where this build needs >=5,<=10, CUDA 13.0 instead of 11.2 ("},
+      {"--tf 2.8", "origins: 'download'",
+       "'ubuntu-18.04' has no root (install skopeo and umoci, or ask for --toolchain host)"},
+      {"--sample --python 3.6", "origins: 'download'",
+       "instead of 3.6 (install micromamba, or put it in a worker's parts folder as python-3.6)"},
       {"--sample --glibc 2.31", "", "glibc 2.36 where this build needs <=2.31"},
-      {"--tf 1.15", "", "glibc 2.36 where this build needs <2.30"},
-      {"--sample --nccl 2.2 --feature tensorrt", "", "no NCCL 2.2, no TensorRT"},
+      {"--tf 1.15 --toolchain host", "", "glibc 2.36 where this build needs <2.30"},
+      {"--sample --nccl 2.2 --feature tensorrt", "",
+       "no NCCL 2.2 (put it in a worker's parts folder as nccl-2.2), no TensorRT"},
       {"--sample --toolchain old", "", "no toolchain is named 'old'"},
   };
   for (const auto& c : cases) {
     const v1::Worker worker = SampleWorker("a", c.worker);
     EXPECT_THAT(Place({JobFor(c.request)}, {worker}), ElementsAre("")) << c.reason;
-    const Wait wait = ExplainWait(JobFor(c.request), {&worker});
+    const Wait wait = ExplainWait(JobFor(c.request), {&worker}, {});
     EXPECT_THAT(wait.reason, HasSubstr(c.reason));
     EXPECT_TRUE(wait.blocked);
   }
 }
 
 TEST(PlacementTest, AJobThatCannotRunHoldsUpNoOther) {
-  EXPECT_THAT(
-      Place({JobFor("--sample --isa avx"), JobFor("--sample"), JobFor("--sample --isa sse3")}, {SampleWorker("a")}),
-      ElementsAre("", "a", ""));
+  EXPECT_THAT(Place({JobFor("--sample --isa avx"), JobFor("--sample"), JobFor("--sample --isa sse3")},
+                    {SampleWorker("a", "machine { cores: 4 }")}),
+              ElementsAre("", "a", ""));
 }
 
 TEST(PlacementTest, ACudaJobPrefersAGpuThatRunsItAndNeverWaitsForOne) {
@@ -70,7 +85,7 @@ TEST(PlacementTest, ACudaJobPrefersAGpuThatRunsItAndNeverWaitsForOne) {
   v1::Worker ada = SampleWorker("ada", "machine { gpus { capability: '8.9' } }");
   const v1::Job job = JobFor("--sample --caps 8.6");
   EXPECT_THAT(Place({job}, {large, older, hopper, ada}), ElementsAre("ada"));
-  ada.set_job_id(7);
+  ada.add_shares()->set_cores(8);
   EXPECT_THAT(Place({job}, {older, hopper, ada, large}), ElementsAre("large"));
 }
 
@@ -92,9 +107,83 @@ TEST(PlacementTest, ABuildThatDownloadsCudaNeedsNoToolkit) {
   EXPECT_THAT(Place({JobFor("--tf 2.19 --caps 8.6")}, {worker}), ElementsAre("a"));
 }
 
+TEST(PlacementTest, AWorkerTakesJobsUntilItsCoresMemoryOrDiskAreSpokenFor) {
+  const std::vector<v1::Job> jobs = {JobFor("--sample"), JobFor("--sample"), JobFor("--sample"), JobFor("--sample")};
+  const auto placed = [&](const std::string& worker) {
+    return absl::c_count(Place(jobs, {SampleWorker("a", worker)}), "a");
+  };
+  EXPECT_EQ(placed("machine { cores: 8 }"), 2);
+  EXPECT_EQ(placed("machine { cores: 9 }"), 2) << "one core is under half of the four that it could use";
+  EXPECT_EQ(placed("machine { cores: 10 }"), 3);
+  EXPECT_EQ(placed("cores_per_job: 2"), 4);
+  EXPECT_EQ(placed("cores_per_job: 1 machine { memory_mb: 4499 }"), 2);
+  EXPECT_EQ(placed("cores_per_job: 1 machine { free_disk_mb: 3999 }"), 3);
+}
+
+TEST(PlacementTest, BazelsJobsAreSizedByMemoryAsWellAsCores) {
+  const v1::Job job = JobFor("--tf 2.19");
+  const auto compiles = [&](const std::string& machine) {
+    return CompilesWithin(*RoomFor(job, SampleWorker("a", machine), {}), job.needs());
+  };
+  EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 16000 }"), 5);
+  EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 256000 }"), 32);
+  EXPECT_EQ(compiles("machine { cores: 256 memory_mb: 1000000 }"), 64);
+}
+
+constexpr const char* kBare = "origins: ['download', 'image']";
+
+Stock StockFor(const v1::Job& job) {
+  Stock stock;
+  const Outfit outfit = OutfitOf(job, SampleWorker("a", kBare), {});
+  for (const v1::Layer& layer : outfit.supply->layers()) stock.stored[layer.key()].set_sha256(Sha256Hex(layer.part()));
+  return stock;
+}
+
+TEST(PlacementTest, OneJobPreparesALayerWhileTheOthersThatNeedItWait) {
+  const std::vector<v1::Job> jobs = {JobFor("--tf 2.19"), JobFor("--tf 2.19 --isa sse3"), JobFor("--sample")};
+  const std::vector<v1::Worker> workers = {SampleWorker("a", kBare), SampleWorker("b", kBare)};
+  EXPECT_THAT(Place(jobs, workers), ElementsAre("a", "", "b"));
+  EXPECT_THAT(Place(jobs, workers, StockFor(jobs[0])), ElementsAre("a", "b", ""));
+  const Stock stock{.preparing = {{FindLayer(jobs[0].needs().supply(), "bazel")->key(), 7}}};
+  EXPECT_EQ(ExplainWait(jobs[1], Pointers(workers), stock).reason, "job 7 is preparing Bazel 6.5.0");
+}
+
+TEST(PlacementTest, AWorkerThatCanPrepareNothingUsesWhatTheFarmHas) {
+  const v1::Job job = JobFor("--tf 2.19");
+  const v1::Worker worker = SampleWorker("a");
+  EXPECT_THAT(WhyNoToolchain(job, {&worker}, {}).value_or(""), HasSubstr("turn on download_toolchains"));
+  EXPECT_THAT(Place({job}, {worker}, StockFor(job)), ElementsAre("a"));
+}
+
+TEST(PlacementTest, AWarmWorkerIsPreferredUnlessAnotherIsTwiceAsLarge) {
+  const v1::Job job = JobFor("--tf 2.19");
+  const auto warm_with = [](const std::vector<std::string>& parts) {
+    v1::Worker worker = SampleWorker(absl::StrJoin(parts, "+"), kBare);
+    for (const std::string& part : parts) worker.add_warm(Sha256Hex(part).substr(0, 12));
+    return worker;
+  };
+  std::vector<v1::Worker> workers = {SampleWorker("cold", "machine { cores: 12 }"), warm_with({"root"}),
+                                     warm_with({"root", "source"})};
+  EXPECT_THAT(Place({job}, workers, StockFor(job)), ElementsAre("root+source"));
+  workers.push_back(SampleWorker("large", "machine { cores: 16 memory_mb: 64000 }"));
+  EXPECT_THAT(Place({job}, workers, StockFor(job)), ElementsAre("large"));
+}
+
+TEST(PlacementTest, AnAdministratorsFolderBeatsADownloadAndServesOnlyItsOwnCuda) {
+  const v1::Job job = JobFor("--tf 1.8 --cuda 9.2 --cudnn 7.1.4 --caps 5.0 --python 3.5");
+  const auto with = [](const std::string& cuda) {
+    return SampleWorker(
+        cuda, kBare + absl::StrCat(" folder { key: 'k' part: 'cudnn' version: '7.1' origins { folder: 'f' } cuda: '",
+                                   cuda, "' }"));
+  };
+  EXPECT_THAT(Place({job}, {with("9.0"), with("9.2")}), ElementsAre("9.2"));
+  EXPECT_EQ(FindLayer(*OutfitOf(job, with("9.2"), {}).supply, "cudnn")->key(), "k");
+  EXPECT_TRUE(FindLayer(*OutfitOf(job, with("9.0"), {}).supply, "cudnn")->origins(0).has_download());
+}
+
 TEST(PlacementTest, TheReasonStaysShortOnALargeFarm) {
-  const std::vector<v1::Worker> workers(1000, SampleWorker("w", "job_id: 1"));
-  const Wait wait = ExplainWait(JobFor("--sample"), Pointers(workers));
+  const std::vector<v1::Worker> workers(1000, SampleWorker("w", "shares { cores: 8 }"));
+  const Wait wait = ExplainWait(JobFor("--sample"), Pointers(workers), {});
   EXPECT_EQ(wait.reason, "every worker that can take it is busy (w, w, w, and 997 more)");
   EXPECT_FALSE(wait.blocked);
 }

@@ -2,7 +2,6 @@
 
 #include "common/base/text.h"
 #include "tests/unit/support.h"
-#include "worker/build/build.h"
 
 namespace wheelfarm {
 namespace {
@@ -38,12 +37,12 @@ TEST(PlanTest, PassesCpuFlagsAsCoptInEveryEra) {
   }
 }
 
-TEST(PlanTest, OnlyTheSourcePipAndTheFetchMayDownload) {
+TEST(PlanTest, OnlyPipAndTheFetchMayDownload) {
   std::vector<std::string> downloading;
   for (const Step& step : PlanFor("--tf 2.8 --patch a").steps) {
-    if (step.downloads) downloading.push_back(step.name);
+    if (step.reach != Reach::kNowhere) downloading.push_back(step.name);
   }
-  EXPECT_THAT(downloading, ElementsAre("source", "python", "fetch"));
+  EXPECT_THAT(downloading, ElementsAre("python", "fetch"));
 }
 
 TEST(PlanTest, OldReleasesGetDottedCapabilitiesTheDriversStubAndTheFlagsThatTheirBazelKnows) {
@@ -112,16 +111,6 @@ TEST(PlanTest, TheCheckoutBeatsTheCatalog) {
   EXPECT_THAT(CommandOf(PlanFor("--tf 2.20", "configs: clang_local cuda\n"), "build"),
               HasSubstr("--config=clang_local"));
   EXPECT_THAT(CommandOf(PlanFor("--tf 2.20", "configs: cuda\n"), "build"), Not(HasSubstr("clang_local")));
-}
-
-TEST(ParallelJobsTest, IsLimitedByCoresByMemoryAndByAnEarlierKill) {
-  v1::Assignment assignment;
-  *assignment.mutable_needs() = OrderFor("--tf 2.8").needs;
-  EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 64 memory_mb: 16000"), assignment), 5);
-  EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 4 memory_mb: 64000"), assignment), 4);
-  EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 4 memory_mb: 1000"), assignment), 1);
-  assignment.set_most_parallel_jobs(2);
-  EXPECT_EQ(ParallelJobs(Proto<v1::Machine>("cores: 4 memory_mb: 64000"), assignment), 2);
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "common/base/process.h"
+#include "common/http/server.h"
 #include "tests/unit/support.h"
-#include "worker/relay/cache_relay.h"
 #include "worker/relay/destination_policy.h"
 #include "worker/relay/download_proxy.h"
 
@@ -44,11 +44,11 @@ std::string Exchange(const HostPort& address, const std::string& bytes) {
 // Answers with the path and the credential that it was given.
 class EchoServer {
  public:
-  explicit EchoServer(int status = 200)
+  EchoServer()
       : server_(Must(HttpServer::Start(std::move(port_.listener), HttpServer::Threads::kPool,
-                                       [this, status](const HttpRequest& request) {
+                                       [this](const HttpRequest& request) {
                                          ++requests_;
-                                         return HttpResponse::Text(status, request.path + " " + request.authorization);
+                                         return HttpResponse::Text(200, request.path + " " + request.authorization);
                                        }))) {}
 
   const HostPort& address() const { return port_.address; }
@@ -60,55 +60,18 @@ class EchoServer {
   std::unique_ptr<HttpServer> server_;
 };
 
-class Relay {
- public:
-  explicit Relay(const HostPort& upstream)
-      : cache_("http://" + upstream.ToString() + "/cache/mine", "secret", absl::Milliseconds(100), stop_),
-        server_(Must(StartCacheRelay(std::move(port_.listener), cache_, spool_.path()))) {}
-
-  std::string Ask(const std::string& first_words) const { return Exchange(port_.address, Request(first_words)); }
-
- private:
-  const TempDirectory spool_;
-  const StopFlag stop_;
-  LoopbackPort port_;
-  CacheClient cache_;
-  std::unique_ptr<HttpServer> server_;
-};
-
-TEST(CacheRelayTest, AddsTheNamespaceAndTheCredentialAndPassesOnNothingElse) {
-  const EchoServer upstream;
-  const Relay relay(upstream.address());
-  const std::string path = "/ac/" + Sha256Hex("");
-  EXPECT_THAT(relay.Ask("GET " + path), EndsWith("/cache/mine" + path + " Bearer secret\n"));
-  for (const std::string& other : {"GET /../other" + path, "DELETE " + path, "GET " + path + "/.."}) {
-    EXPECT_THAT(relay.Ask(other), StartsWith("HTTP/1.1 400"));
-  }
-  EXPECT_EQ(upstream.requests(), 1);
-}
-
-TEST(CacheRelayTest, HidesACacheThatFailsIsSilentOrIsGone) {
-  const EchoServer failing(503);
-  const LoopbackPort silent;
-  for (const HostPort& upstream : {failing.address(), silent.address, LoopbackPort().address}) {
-    const Relay relay(upstream);
-    EXPECT_THAT(relay.Ask("GET /cas/" + Sha256Hex("")), StartsWith("HTTP/1.1 404"));
-    EXPECT_THAT(relay.Ask("PUT /cas/" + Sha256Hex("")), StartsWith("HTTP/1.1 200"));
-  }
-}
-
 class DownloadProxyTest : public testing::Test {
  protected:
   const EchoServer allowed;
   const EchoServer other;
   LoopbackPort port;
-  DownloadProxy proxy{std::move(port.listener), {allowed.address()}, [](const std::string&) {}};
+  DownloadProxy proxy{std::move(port.listener), {.private_hosts = {allowed.address()}}, [](const std::string&) {}};
   const std::string tunnel = "CONNECT " + allowed.address().ToString() + " HTTP/1.1\r\n\r\n";
 };
 
 TEST_F(DownloadProxyTest, CarriesPlainHttpAndTunnelsWhileOpen) {
   EXPECT_THAT(Exchange(port.address, tunnel), StartsWith("HTTP/1.1 403"));
-  proxy.SetOpen(true);
+  proxy.SetReach(Reach::kPublicWeb);
   EXPECT_THAT(Exchange(port.address, Request("GET http://" + allowed.address().ToString() + "/a")),
               EndsWith("/a Bearer own\n"));
   EXPECT_THAT(Exchange(port.address, tunnel + Request("GET /b")), EndsWith("/b Bearer own\n"));
@@ -116,7 +79,7 @@ TEST_F(DownloadProxyTest, CarriesPlainHttpAndTunnelsWhileOpen) {
 }
 
 TEST_F(DownloadProxyTest, RefusesThisMachineUnlessItIsNamed) {
-  proxy.SetOpen(true);
+  proxy.SetReach(Reach::kPublicWeb);
   for (const std::string& target :
        {other.address().ToString(), std::string("localhost:80"), std::string("127.1:443")}) {
     EXPECT_THAT(Exchange(port.address, Request("CONNECT " + target)), StartsWith("HTTP/1.1 403")) << target;
@@ -124,15 +87,40 @@ TEST_F(DownloadProxyTest, RefusesThisMachineUnlessItIsNamed) {
 }
 
 TEST_F(DownloadProxyTest, ShuttingItCutsAnOpenTunnel) {
-  proxy.SetOpen(true);
+  proxy.SetReach(Reach::kPublicWeb);
   const Fd client = ConnectAndSend(port.address, tunnel);
   EXPECT_THAT(ReadSome(client), StartsWith("HTTP/1.1 200"));
-  proxy.SetOpen(false);
+  proxy.SetReach(Reach::kNowhere);
   ASSERT_TRUE(WaitReadable(client, absl::Minutes(1)));
   EXPECT_EQ(ReadSome(client), "");
 }
 
 // These addresses are only parsed.
+TEST(LabProxyTest, GetsWhatIsAllowedAndItsPasswordAndNothingElse) {
+  LoopbackPort port;
+  const LoopbackPort lab;
+  std::vector<std::string> reports;
+  DownloadProxy proxy(std::move(port.listener),
+                      {.allowed_hosts = {"*.example.test"},
+                       .proxy = Must(LabProxy::Parse("http://me:p%40ss@" + lab.address.ToString()))},
+                      [&](const std::string& line) { reports.push_back(line); });
+  proxy.SetReach(Reach::kAllowedHosts);
+  for (const char* target :
+       {"example.test.evil.test:443", "notexample.test:443", "a.example.test:22", "10.0.0.1:443"}) {
+    EXPECT_THAT(Exchange(port.address, Request(std::string("CONNECT ") + target)), StartsWith("HTTP/1.1 403"))
+        << target;
+  }
+  EXPECT_THAT(reports, Contains(HasSubstr("add \"notexample.test\" to allowed_hosts")));
+  EXPECT_FALSE(WaitReadable(lab.listener, absl::ZeroDuration()));
+  EXPECT_FALSE(proxy.was_used());
+
+  const Fd client = ConnectAndSend(port.address, Request("CONNECT A.Example.test:443"));
+  ASSERT_TRUE(WaitReadable(lab.listener, absl::Minutes(1)));
+  const Fd relayed(accept(lab.listener.get(), nullptr, nullptr));
+  EXPECT_THAT(ReadSome(relayed),
+              testing::AllOf(StartsWith("CONNECT "), HasSubstr("Proxy-Authorization: Basic bWU6cEBzcw==\r\n")));
+}
+
 TEST(DestinationPolicyTest, TellsTheInternetFromALab) {
   const auto is_public = [](const char* host) { return IsPublicAddress(*Must(Resolve({host, 443}))->ai_addr); };
   for (const char* host : {"203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1"})

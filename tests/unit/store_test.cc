@@ -46,7 +46,7 @@ class StoreTest : public testing::Test {
     auto job = Proto<v1::Job>("spec_id: 's' create_time { seconds: 1 }");
     job.set_id(Must(InsertJob(*database, job)));
     Must(UpdateJob(*database,
-                   WithJobCancelled(WithAttemptStarted(job, "attempt", {}, "w", {}, absl::Now()).job, absl::Now())));
+                   WithJobCancelled(WithAttemptStarted(job, "attempt", {}, "w", absl::Now()).job, absl::Now())));
   }
 
   const TempDirectory directory;

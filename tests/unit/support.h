@@ -106,7 +106,7 @@ inline v1::Worker SampleWorker(const std::string& name, const std::string& more 
   auto worker = Proto<v1::Worker>(R"(
       online: true
       machine { cores: 8 memory_mb: 16000 free_disk_mb: 100000 cpu_features: "sse3" }
-      toolchains { name: "host" fingerprint: "print" python: "3.11.2" bazel: "4.2.3" gcc: "12.2.0" cuda: "13.0"
+      toolchains { name: "host" python: "3.11.2" bazel: "4.2.3" gcc: "12.2.0" cuda: "13.0"
                    glibc: "2.36" })");
   worker.set_id(name);
   worker.set_name(name);

@@ -8,16 +8,20 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMostLogBytes = 1 << 30;
+// Past the limit, the worker can still say why the attempt ended.
+constexpr int64_t kRoomForNotes = 64 << 10;
 constexpr int64_t kMostBytesPerCall = 1 << 20;
 constexpr absl::Duration kShippingInterval = absl::Milliseconds(200);
 
 }  // namespace
 
-AttemptLog::AttemptLog(Fd file, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop)
-    : file_(std::move(file)), attempt_id_(std::move(attempt_id)), link_(link), stop_(stop), shipper_([this] {
-        Ship();
-      }) {}
+AttemptLog::AttemptLog(Fd file, int64_t most_mb, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop)
+    : file_(std::move(file)),
+      most_mb_(most_mb),
+      attempt_id_(std::move(attempt_id)),
+      link_(link),
+      stop_(stop),
+      shipper_([this] { Ship(); }) {}
 
 AttemptLog::~AttemptLog() {
   closing_.Raise();
@@ -26,18 +30,22 @@ AttemptLog::~AttemptLog() {
 
 absl::Status AttemptLog::Write(absl::string_view bytes) {
   const std::lock_guard lock(mutex_);
+  if (size_ + std::ssize(bytes) > most_mb_ << 20) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the log is over the limit of ", most_mb_,
+                     " MB; make the build print less, or raise log_limit_mb in the worker's config"));
+  }
   return WriteLocked(bytes);
 }
 
 void AttemptLog::Note(absl::string_view line) {
   const std::lock_guard lock(mutex_);
+  if (size_ > (most_mb_ << 20) + kRoomForNotes) return;
   // A log that cannot be written fails the next Write, and with it the attempt.
   WriteLocked(absl::StrCat(in_mid_line_ ? "\n" : "", "wheelfarm: ", line, "\n")).IgnoreError();
 }
 
 absl::Status AttemptLog::WriteLocked(absl::string_view bytes) {
-  if (size_ > kMostLogBytes)
-    return absl::OutOfRangeError("the log is over the limit of 1 GiB; make the build print less");
   RETURN_IF_ERROR(WithContext(WriteAll(file_, bytes), "the worker's log file"));
   size_ += std::ssize(bytes);
   if (!bytes.empty()) in_mid_line_ = bytes.back() != '\n';

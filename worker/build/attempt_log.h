@@ -15,7 +15,7 @@ namespace wheelfarm {
 class AttemptLog {
  public:
   // `file` is empty, and open for reading and writing.
-  AttemptLog(Fd file, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop);
+  AttemptLog(Fd file, int64_t most_mb, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop);
   // Waits until the coordinator has all of it, the attempt is over, or `stop` is raised.
   ~AttemptLog();
 
@@ -35,6 +35,7 @@ class AttemptLog {
   void Ship();
 
   const Fd file_;
+  const int64_t most_mb_;
   const std::string attempt_id_;
   CoordinatorLink& link_;
   const StopFlag& stop_;

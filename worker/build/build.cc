@@ -1,14 +1,18 @@
 #include "worker/build/build.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/machine/share.h"
 #include "common/spec/configure.h"
+#include "worker/build/kept_downloads.h"
 #include "worker/relay/cache_relay.h"
 #include "worker/sandbox/runner_protocol.h"
+#include "worker/toolchain/assemble.h"
 
 namespace wheelfarm {
 namespace {
@@ -17,22 +21,52 @@ constexpr const char* kScratchName = "build";
 // Long enough for the coordinator to restart.
 constexpr absl::Duration kCachePatience = absl::Seconds(10);
 
-using Replacements = std::map<fs::path, fs::path>;
-
-// Returns the patched copies, by the paths of their originals.
-absl::StatusOr<Replacements> PatchToolchain(const AttemptContext& context, const std::vector<Step>& steps) {
-  Replacements copies;
-  if (steps.empty()) return copies;
-  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, "toolchain"));
+// Returns the toolchain's layout with the patched copies over their originals.
+absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, SandboxLayout layout,
+                                             const std::vector<Step>& steps) {
+  if (steps.empty()) return layout;
+  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, "toolchain"));
   for (const Step& step : steps) RETURN_IF_ERROR(sandbox->Run(step));
-  const fs::path output = sandbox->output();
+  const fs::path output = sandbox->layout().output();
   sandbox.reset();
   std::error_code error;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(output, error)) {
     if (fs::is_regular_file(entry.symlink_status(error)))
-      copies["/" / entry.path().lexically_relative(output)] = entry.path();
+      layout.read_only["/" / entry.path().lexically_relative(output)] = entry.path();
   }
-  return copies;
+  return layout;
+}
+
+absl::StatusOr<CacheEndpoint> OpenCache(const AttemptContext& context, const std::string& fingerprint) {
+  v1::OpenCacheRequest request;
+  request.set_attempt_id(context.assignment.attempt_id());
+  request.set_toolchain_fingerprint(fingerprint);
+  v1::OpenCacheResponse cache;
+  RETURN_IF_ERROR(Persevere(context.stop, [&] {
+    ASSIGN_OR_RETURN(cache, context.link.OpenCache(request, context.stop));
+    return absl::OkStatus();
+  }));
+  if (cache.namespaces().empty()) return absl::InternalError("the coordinator named no cache namespace");
+  context.log.Note(
+      absl::StrCat("fingerprint ", fingerprint, "; the build writes to the cache namespace ", cache.namespaces(0)));
+  if (cache.has_external_url())
+    return CacheEndpoint{
+        cache.external_url(), cache.authorization(), {cache.namespaces().begin(), cache.namespaces().end()}};
+  const HostPort address{context.link.address().host, cache.http_port()};
+  return CacheEndpoint{
+      absl::StrCat("http://", address.ToString(), "/cache/", cache.namespaces(0)), cache.authorization(), {}};
+}
+
+absl::Status AllowPipsIndex(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox) {
+  const absl::StatusOr<std::string> hosts = sandbox.Ask({site.python, absl::StrCat(kScriptDirectory, "/pip_hosts.py")});
+  if (!absl::IsInternal(hosts.status())) RETURN_IF_ERROR(hosts.status());
+  if (!hosts.ok())
+    context.log.Note("the toolchain's pip did not name its index, so that may have to be added to allowed_hosts");
+  const std::vector<std::string> lines = absl::StrSplit(hosts.value_or(""), '\n');
+  for (const std::string& host : lines) {
+    if (IsHostPattern(host)) sandbox.Allow(host);
+  }
+  return absl::OkStatus();
 }
 
 void NoteEnvironment(const Plan& plan, AttemptLog& log) {
@@ -41,30 +75,29 @@ void NoteEnvironment(const Plan& plan, AttemptLog& log) {
   log.Note("environment: " + ShellCommand(variables));
 }
 
-// Returns the host's path of the output directory.
-absl::StatusOr<fs::path> RunPlan(const AttemptContext& context, BuildSite site, const std::string& cache_url) {
+absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandbox& sandbox) {
   const v1::Spec& spec = context.assignment.spec();
+  KeptDownloads downloads(context, sandbox, site.bazel_version);
+  RETURN_IF_ERROR(downloads.Restore());
   Plan plan = MakePlan(spec, site);
-  ASSIGN_OR_RETURN(const Replacements patched, PatchToolchain(context, plan.toolchain_steps));
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, kScratchName, patched));
-  CacheClient cache(cache_url, context.assignment.cache_token(), kCachePatience, context.stop);
-  ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> relay,
-                   StartCacheRelay(sandbox->TakeCacheListener(), cache, context.directory));
   if (!plan.cached)
     context.log.Note("Bazel " + site.bazel_version + " is too old for the shared cache, so nothing is cached");
   for (std::size_t next = 0; next < plan.steps.size(); ++next) {
     const Step step = plan.steps[next];
     std::string output;
-    RETURN_IF_ERROR(sandbox->Run(step, plan.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output));
+    absl::Status status =
+        sandbox.Run(step, plan.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output);
+    if (step.output == Step::Output::kFetched && (status.ok() || IsBuildFailure(status)))
+      status.Update(downloads.Keep(status.ok()));
+    RETURN_IF_ERROR(status);
+    if (step.output == Step::Output::kFetched && context.assignment.preflight()) break;
     if (step.output == Step::Output::kConfiguration) RETURN_IF_ERROR(CompareConfiguration(output, spec, site));
     if (step.output != Step::Output::kCheckout) continue;
     site.checkout = Checkout::Parse(output);
     plan = MakePlan(spec, site);
     NoteEnvironment(plan, context.log);
   }
-  if (cache.was_ever_away())
-    context.log.Note("the shared cache at " + cache_url + " did not always answer, which cost time");
-  return sandbox->output();
+  return absl::OkStatus();
 }
 
 // The build chose what is in the directory, so a link there could point at the worker's own files.
@@ -84,27 +117,37 @@ absl::Status TakeOnlyWheel(const fs::path& directory, const fs::path& destinatio
 
 }  // namespace
 
-int ParallelJobs(const v1::Machine& machine, const v1::Assignment& assignment) {
-  const v1::Needs& needs = assignment.needs();
-  const int most = assignment.most_parallel_jobs() > 0 ? std::min(assignment.most_parallel_jobs(), machine.cores())
-                                                       : machine.cores();
-  // The least memory covers Bazel itself and one compile.
-  const int64_t by_memory =
-      1 + (machine.memory_mb() - needs.memory_mb()) / std::max<int64_t>(1, needs.memory_per_compile_mb());
-  return static_cast<int>(std::clamp<int64_t>(by_memory, 1, std::max(1, most)));
-}
-
-absl::Status BuildWheel(const AttemptContext& context, const std::string& cache_url, int jobs,
-                        const fs::path& destination) {
-  BuildSite site = context.toolchain.site;
-  site.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
-  site.jobs = std::to_string(jobs);
+absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, const fs::path& destination) {
+  const v1::Assignment& assignment = context.assignment;
   v1::Progress progress = context.log.progress();
-  progress.set_parallel_jobs(jobs);
+  progress.set_parallel_jobs(CompilesWithin(assignment.share(), assignment.needs()));
+  if (assignment.most_parallel_jobs() > 0)
+    progress.set_parallel_jobs(std::min(progress.parallel_jobs(), assignment.most_parallel_jobs()));
   context.log.SetProgress(progress);
-  ASSIGN_OR_RETURN(const fs::path output, RunPlan(context, site, cache_url));
-  RETURN_IF_ERROR(TakeOnlyWheel(output, destination));
-  return RemoveTree(context.directory / kScratchName);
+  BuildSite site = toolchain.site;
+  site.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
+  site.jobs = std::to_string(progress.parallel_jobs());
+
+  ASSIGN_OR_RETURN(const SandboxLayout layout,
+                   PatchToolchain(context, toolchain.layout, MakePlan(assignment.spec(), site).toolchain_steps));
+  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, kScratchName));
+  if (assignment.spec().recipe().hermetic_python()) RETURN_IF_ERROR(AllowPipsIndex(context, site, *sandbox));
+  ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(context, toolchain, *sandbox));
+  ASSIGN_OR_RETURN(const CacheEndpoint endpoint, OpenCache(context, fingerprint));
+  CacheClient cache(endpoint, kCachePatience, context.stop);
+  ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> relay,
+                   StartCacheRelay(sandbox->TakeCacheListener(), cache, context.directory));
+
+  const absl::Status status = RunSteps(context, site, *sandbox);
+  const fs::path output = sandbox->layout().output();
+  sandbox.reset();
+  relay.reset();
+  if (cache.was_ever_away())
+    context.log.Note("the shared cache at " + endpoint.url + " did not always answer, which cost time");
+  if (cache.was_ever_full())
+    context.log.Note(
+        "the shared cache is full, so some results were not stored; its limit is cache_mb in the coordinator's config");
+  return status.ok() && !assignment.preflight() ? TakeOnlyWheel(output, destination) : status;
 }
 
 }  // namespace wheelfarm

@@ -5,15 +5,12 @@
 #include <string>
 
 #include "wheelfarm/v1/machine.pb.h"
-#include "worker/build/logged_sandbox.h"
+#include "worker/attempt_context.h"
+#include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
 
-// As many compiles as there are cores and memory for, within the assignment's own limit.
-int ParallelJobs(const v1::Machine& machine, const v1::Assignment& assignment);
-
-// Runs the spec's plan in one sandbox, moves the wheel to `destination`, and removes the rest.
-absl::Status BuildWheel(const AttemptContext& context, const std::string& cache_url, int jobs,
-                        const fs::path& destination);
+// Runs the spec's plan in one sandbox, and moves the wheel to `destination`. A preflight stops after the fetch step.
+absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, const fs::path& destination);
 
 }  // namespace wheelfarm

@@ -29,31 +29,71 @@ std::string DescribeExit(int exit_status) {
 
 }  // namespace
 
-LoggedSandbox::LoggedSandbox(const AttemptContext& context, std::unique_ptr<Sandbox> sandbox, fs::path output)
+LoggedSandbox::LoggedSandbox(const AttemptContext& context, SandboxLayout layout, std::unique_ptr<Sandbox> sandbox)
     : context_(context),
+      layout_(std::move(layout)),
       sandbox_(std::move(sandbox)),
-      output_(std::move(output)),
-      proxy_(sandbox_->TakeProxyListener(), context.config.private_hosts,
+      proxy_(sandbox_->TakeProxyListener(), context.setup.config.downloads,
              [&log = context.log](const std::string& line) { log.Note(line); }) {}
 
-absl::StatusOr<std::unique_ptr<LoggedSandbox>> LoggedSandbox::Start(const AttemptContext& context,
-                                                                    const std::string& name,
-                                                                    const std::map<fs::path, fs::path>& replacements) {
-  SandboxLayout layout = context.toolchain.layout;
-  layout.scratch = context.directory / name;
-  layout.replacements = replacements;
-  layout.input = context.input();
-  ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, Sandbox::Start(layout));
-  return std::unique_ptr<LoggedSandbox>(new LoggedSandbox(context, std::move(sandbox), layout.output()));
+absl::StatusOr<std::unique_ptr<LoggedSandbox>> LoggedSandbox::ForPreparing(const AttemptContext& context,
+                                                                           const SandboxLayout& layout) {
+  const SandboxLimits limits{&context.setup.control_groups, context.assignment.share().memory_mb(),
+                             context.setup.config.process_limit};
+  ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, Sandbox::Start(layout, limits));
+  return std::unique_ptr<LoggedSandbox>(new LoggedSandbox(context, layout, std::move(sandbox)));
 }
 
-absl::Status LoggedSandbox::Run(const Step& step, std::map<std::string, std::string> environment,
-                                std::string* captured) {
+absl::StatusOr<std::unique_ptr<LoggedSandbox>> LoggedSandbox::ForJob(const AttemptContext& context,
+                                                                     SandboxLayout layout, const std::string& name) {
+  static const RE2 kHost(R"(https?://([^/:]+).*)");
+  layout.scratch = context.directory / name;
+  layout.input = context.input();
+  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, ForPreparing(context, layout));
+  sandbox->disk_watch_.emplace(layout.scratch, context.disk_limit_mb());
+  for (const std::string& host : context.assignment.needs().hosts()) sandbox->Allow(host);
+  if (std::string host; RE2::FullMatch(context.setup.config.pip_index_url, kHost, &host)) sandbox->Allow(host);
+  return sandbox;
+}
+
+absl::Status LoggedSandbox::CheckDisk() const {
+  if (!disk_watch_ || !disk_watch_->is_over()) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat("the sandbox wrote more than its limit of ", context_.disk_limit_mb(),
+                                            " MB; if that is normal, raise disk_limit_mb in the worker's config"));
+}
+
+void LoggedSandbox::Remember(const Step& step, const Environment& environment) const {
+  worker::FailedStep& last = context_.last_step;
+  last.set_name(step.name);
+  last.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
+  *last.mutable_environment() = {environment.begin(), environment.end()};
+  last.mutable_environment()->insert(layout_.environment.begin(), layout_.environment.end());
+  last.mutable_file_system()->Assign(sandbox_->file_system().begin(), sandbox_->file_system().end());
+  const std::vector<std::string> hosts = proxy_.allowed_hosts();
+  last.mutable_allowed_hosts()->Assign(hosts.begin(), hosts.end());
+}
+
+absl::StatusOr<std::string> LoggedSandbox::Ask(const std::vector<std::string>& argv, Environment environment) {
+  std::string answer;
+  const auto collect = [&](absl::string_view piece) {
+    if (answer.size() < kMostCapturedBytes) absl::StrAppend(&answer, piece);
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(const int exit_status,
+                   sandbox_->Run({argv, std::move(environment), context_.deadline}, collect, context_.stop));
+  if (exit_status == 0) return answer;
+  return absl::InternalError(absl::StrCat(ShellCommand(argv), " ", DescribeExit(exit_status), ": ", LastLine(answer)));
+}
+
+absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::string* captured) {
   AttemptLog& log = context_.log;
+  const WorkerConfig& config = context_.setup.config;
   log.StartStep(step.name, ShellCommand(step.argv));
-  AddPipIndex(context_.config.pip_index_url, environment);
+  AddPipIndex(config.pip_index_url, environment);
   // To git and pip, localhost is the worker's. To Bazel it is also the cache relay, inside the sandbox.
-  if (step.downloads && step.argv.front() != "bazel") environment["no_proxy"] = "";
+  if (step.reach == Reach::kPublicWeb) environment["no_proxy"] = "";
+  if (disk_watch_) Remember(step, environment);
+
   v1::Progress progress = log.progress();
   OutputReader reader;
   const auto take_output = [&](absl::string_view piece) {
@@ -62,10 +102,12 @@ absl::Status LoggedSandbox::Run(const Step& step, std::map<std::string, std::str
     log.SetProgress(progress);
     return log.Write(piece);
   };
-  proxy_.SetOpen(step.downloads);
+  proxy_.SetReach(step.reach);
   const absl::StatusOr<int> exit_status = sandbox_->Run(
-      {step.argv, std::move(environment), context_.deadline, context_.config.silence}, take_output, context_.stop);
-  proxy_.SetOpen(false);
+      {step.argv, std::move(environment), context_.deadline, config.silence, [this] { return CheckDisk(); }},
+      take_output, context_.stop);
+  proxy_.SetReach(Reach::kNowhere);
+  for (const std::string& breach : sandbox_->TakeBreaches()) log.Note(breach);
 
   const std::string subject = absl::StrCat("the ", step.name, " step ");
   if (absl::IsDeadlineExceeded(exit_status.status()) || absl::IsOutOfRange(exit_status.status())) {

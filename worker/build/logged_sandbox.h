@@ -4,56 +4,53 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "common/spec/configure.h"
 #include "common/spec/plan.h"
-#include "worker/build/attempt_log.h"
-#include "worker/config.h"
+#include "worker/attempt_context.h"
 #include "worker/relay/download_proxy.h"
+#include "worker/sandbox/disk_watch.h"
 #include "worker/sandbox/sandbox.h"
-#include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
 
-// What every part of an attempt works with.
-struct AttemptContext {
-  const v1::Assignment& assignment;
-  const WorkerConfig& config;
-  const ProbedToolchain& toolchain;
-  // The attempt's own. Its input/ is shown to the sandboxes.
-  fs::path directory;
-  absl::Time deadline;
-  AttemptLog& log;
-  const StopFlag& stop;
-
-  fs::path input() const { return directory / "input"; }
-};
-
-// An error that is the build's or the wheel's own, so another try would end the same. Any other is the worker's.
-inline absl::Status BuildFailure(absl::string_view message) { return absl::FailedPreconditionError(message); }
-inline bool IsBuildFailure(const absl::Status& status) { return absl::IsFailedPrecondition(status); }
-
-// A sandbox with its download proxy, running steps into the attempt's log.
+// A sandbox with the attempt's limits and a download proxy, running steps into the attempt's log.
 class LoggedSandbox {
  public:
-  // `name` is that of its scratch directory. `replacements` are as in SandboxLayout.
-  static absl::StatusOr<std::unique_ptr<LoggedSandbox>> Start(const AttemptContext& context, const std::string& name,
-                                                              const std::map<fs::path, fs::path>& replacements = {});
+  // For the job's own code, with its toolchain's `layout`. `name` is that of its scratch directory.
+  static absl::StatusOr<std::unique_ptr<LoggedSandbox>> ForJob(const AttemptContext& context, SandboxLayout layout,
+                                                               const std::string& name);
+
+  // For the worker's scripts and the administrator's commands, which have no disk limit.
+  static absl::StatusOr<std::unique_ptr<LoggedSandbox>> ForPreparing(const AttemptContext& context,
+                                                                     const SandboxLayout& layout);
 
   // A build failure unless the step exits with 0. The start of its output goes to `captured`, if that is given.
-  absl::Status Run(const Step& step, std::map<std::string, std::string> environment = {},
-                   std::string* captured = nullptr);
+  absl::Status Run(const Step& step, Environment environment = {}, std::string* captured = nullptr);
 
+  // Runs a command of the worker's own, unlogged, and returns its output. INTERNAL unless it exits with 0.
+  absl::StatusOr<std::string> Ask(const std::vector<std::string>& argv, Environment environment = {});
+
+  // Adds to those that steps with Reach::kAllowedHosts may reach. Call it between steps.
+  void Allow(const std::string& host) { proxy_.Allow(host); }
+
+  bool has_downloaded() const { return proxy_.was_used(); }
   Fd TakeCacheListener() { return sandbox_->TakeCacheListener(); }
-  const fs::path& output() const { return output_; }
+  const SandboxLayout& layout() const { return layout_; }
 
  private:
-  LoggedSandbox(const AttemptContext& context, std::unique_ptr<Sandbox> sandbox, fs::path output);
+  LoggedSandbox(const AttemptContext& context, SandboxLayout layout, std::unique_ptr<Sandbox> sandbox);
+  absl::Status CheckDisk() const;
+  void Remember(const Step& step, const Environment& environment) const;
 
   const AttemptContext& context_;
+  const SandboxLayout layout_;
   std::unique_ptr<Sandbox> sandbox_;
-  fs::path output_;
   DownloadProxy proxy_;
+  // Only in a sandbox for the job.
+  std::optional<DiskWatch> disk_watch_;
 };
 
 }  // namespace wheelfarm

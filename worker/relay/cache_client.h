@@ -2,48 +2,75 @@
 
 #include <absl/time/time.h>
 
+#include <atomic>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
-#include "common/base/files.h"
 #include "common/base/stop_flag.h"
-#include "common/http/cache_path.h"
+#include "worker/relay/cache_connection.h"
+#include "worker/relay/cache_health.h"
+#include "worker/relay/spooled_body.h"
 
 namespace wheelfarm {
 
-// Talks to one namespace of the shared cache. A cache that is away holds calls up once, for `patience`; after that
-// they fail at once, with a fresh try now and then. Thread-safe.
+struct CacheEndpoint {
+  // /ac/HASH and /cas/HASH go after it.
+  std::string url;
+  // The header's whole value, or empty.
+  std::string authorization;
+  // For a cache that knows no namespaces. A result is written under sha256(salts[0] + "/" + key), and looked for under
+  // each salt in turn. With none, keys go as they are.
+  std::vector<std::string> salts;
+};
+
+// Talks to the shared cache, and trusts it with nothing: every file is checked against its digest. However the cache
+// fails, the calls together wait about `patience` for it (see CacheHealth), and it is used again once it answers.
+// Thread-safe.
 class CacheClient {
  public:
-  CacheClient(std::string base_url, std::string token, absl::Duration patience, const StopFlag& stop);
+  CacheClient(CacheEndpoint endpoint, absl::Duration patience, const StopFlag& stop);
+  ~CacheClient();
 
-  // Whether `file`, which is overwritten, now holds the whole entry.
-  bool Get(const CacheKey& key, const Fd& file);
-  // Whether the cache took it.
-  bool Put(const CacheKey& key, const Fd& file);
+  // The whole entry, or nothing. A large one is kept in `spool`.
+  std::optional<SpooledBody> Get(const CacheKey& key, const fs::path& spool);
+  // Drops a body that does not fit its key. Returns once the cache has it or will not get it, so order is kept.
+  void Put(SpooledBody body);
 
-  bool was_ever_away();
+  // Whether a call got no answer, or an error other than a lack of room.
+  bool was_ever_away() const { return was_ever_away_; }
+  bool was_ever_full() const { return was_ever_full_; }
 
  private:
-  using Handle = std::unique_ptr<void, void (*)(void*)>;
+  std::string UrlOf(const CacheKey& key, std::size_t salt) const;
+  // These give the HTTP status, or 0 if there was no answer.
+  int Call(const CacheConnection::Call& call);
+  int TryOnce(const CacheConnection::Call& call);
+  bool AwaitCache();
+  void ProbeWhileAway();
+  void Stop();
 
-  bool Transfer(const CacheKey& key, const Fd& file, bool upload);
-  // The HTTP status, or 0 if there was no whole answer.
-  int TryOnce(const CacheKey& key, const Fd& file, bool upload);
-  Handle TakeHandle();
-
-  const std::string base_url_;
-  const std::string token_;
+  const CacheEndpoint endpoint_;
   const absl::Duration patience_;
-  const StopFlag& stop_;
+  std::atomic<int64_t> moved_bytes_ = 0;
+  std::atomic<bool> was_ever_away_ = false;
+  std::atomic<bool> was_ever_full_ = false;
 
-  std::mutex mutex_;  // Guards all below.
-  std::vector<Handle> idle_handles_;
-  // InfinitePast while the cache is answering.
-  absl::Time next_try_ = absl::InfinitePast();
-  bool was_ever_away_ = false;
+  std::mutex mutex_;  // Guards the next six.
+  CacheHealth health_;
+  std::vector<std::unique_ptr<CacheConnection>> idle_connections_;
+  // Large bodies of this size and more are not offered to a full cache until then.
+  int64_t refused_bytes_ = 0;
+  absl::Time full_until_ = absl::InfinitePast();
+  bool is_stopped_ = false;
+  std::condition_variable changed_;
+
+  StopFlag::Listener on_stop_;
+  std::thread prober_;
 };
 
 }  // namespace wheelfarm

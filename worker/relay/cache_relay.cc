@@ -5,23 +5,21 @@ namespace {
 
 class RelayedUpload : public HttpUpload {
  public:
-  RelayedUpload(CacheClient& cache, CacheKey key, Fd spooled)
-      : cache_(cache), key_(std::move(key)), spooled_(std::move(spooled)) {}
+  RelayedUpload(CacheClient& cache, SpooledBody body) : cache_(cache), body_(std::move(body)) {}
 
   absl::Status Write(absl::string_view bytes) override {
-    if (spooled_.valid() && !WriteAll(spooled_, bytes).ok()) spooled_.Close();
+    body_.Append(bytes);
     return absl::OkStatus();
   }
 
   HttpResponse Finish() override {
-    if (spooled_.valid()) cache_.Put(key_, spooled_);
-    return HttpResponse::Text(200, "ok");
+    cache_.Put(std::move(body_));
+    return {};
   }
 
  private:
   CacheClient& cache_;
-  CacheKey key_;
-  Fd spooled_;
+  SpooledBody body_;
 };
 
 HttpReply Relay(CacheClient& cache, const fs::path& spool, const HttpRequest& request) {
@@ -29,11 +27,9 @@ HttpReply Relay(CacheClient& cache, const fs::path& spool, const HttpRequest& re
   if (!key || (request.method != "GET" && request.method != "PUT")) {
     return HttpResponse::Text(400, "this port serves only GET and PUT of /ac/HASH and /cas/HASH");
   }
-  absl::StatusOr<TempFile> file = TempFile::Create(spool);
-  Fd spooled = file.ok() ? std::move(*file).Detach() : Fd();
-  if (request.method == "PUT") return std::make_unique<RelayedUpload>(cache, *key, std::move(spooled));
-  if (spooled.valid() && cache.Get(*key, spooled)) return HttpResponse::File(std::move(spooled));
-  return HttpResponse::Text(404, "miss");
+  if (request.method == "PUT") return std::make_unique<RelayedUpload>(cache, SpooledBody(*key, spool));
+  std::optional<SpooledBody> body = cache.Get(*key, spool);
+  return body ? std::move(*body).ToResponse() : HttpResponse::Text(404, "miss");
 }
 
 }  // namespace

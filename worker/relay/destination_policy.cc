@@ -2,8 +2,10 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/types/span.h>
+#include <curl/curl.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
+#include <re2/re2.h>
 
 #include <array>
 
@@ -41,6 +43,28 @@ constexpr Range kGlobalIpv6 = {{0x20}, 3};
 constexpr std::array<Range, 2> kTunnelledIpv6 = {{{{0x20, 0x01, 0, 0}, 32}, {{0x20, 0x02}, 16}}};
 
 }  // namespace
+
+absl::StatusOr<LabProxy> LabProxy::Parse(absl::string_view url) {
+  static const RE2 kUrl(R"((?i)\s*(?:http://)?(?:([^/\s]*)@)?([^/@\s]+)/?\s*)");
+  std::string credentials;
+  std::string authority;
+  const absl::StatusOr<HostPort> address = RE2::FullMatch(std::string(url), kUrl, &credentials, &authority)
+                                               ? HostPort::Parse(authority, 80)
+                                               : absl::UnknownError("");
+  if (!address.ok())
+    return absl::InvalidArgumentError("must look like http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+  const std::unique_ptr<char, void (*)(void*)> decoded(curl_easy_unescape(nullptr, credentials.c_str(), 0, nullptr),
+                                                       curl_free);
+  return LabProxy{*address, decoded.get()};
+}
+
+bool IsPlainlyPrivate(const std::string& host) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return HostPort{host, 0}.IsLoopback();
+  const AddressList addresses(found, freeaddrinfo);
+  return !IsPublicAddress(*found->ai_addr) || IsOnLocalNetwork(*found->ai_addr);
+}
 
 bool IsNamedHost(const HostPort& destination, const std::vector<HostPort>& allowed) {
   return absl::c_any_of(allowed, [&](const HostPort& named) {

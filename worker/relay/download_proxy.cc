@@ -1,5 +1,7 @@
 #include "worker/relay/download_proxy.h"
 
+#include <absl/algorithm/container.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -14,7 +16,6 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "worker/relay/destination_policy.h"
 
 namespace wheelfarm {
 namespace {
@@ -27,38 +28,48 @@ constexpr int kSliceMs = 50;
 constexpr absl::string_view kEndOfHead = "\r\n\r\n";
 
 struct ProxyRequest {
-  HostPort destination;
-  bool tunnel = false;
-  // What to send on once connected.
-  std::string bytes;
-};
-
-absl::StatusOr<ProxyRequest> ParseProxyRequest(const std::string& received) {
-  static const RE2 kConnect(R"(CONNECT (\S+) HTTP/1\.[01])");
-  static const RE2 kPlain(R"(([A-Z]+) http://([^/\s]+)/?(\S* HTTP/1\.[01]))");
-  const std::pair<std::string, std::string> parts = absl::StrSplit(received, absl::MaxSplits(kEndOfHead, 1));
-  const std::vector<std::string> lines = absl::StrSplit(parts.first, "\r\n");
-  std::string method;
-  std::string authority;
-  std::string rest;
-  ProxyRequest request;
-  request.tunnel = RE2::FullMatch(lines.front(), kConnect, &authority);
-  if (!request.tunnel) {
-    if (!RE2::FullMatch(lines.front(), kPlain, &method, &authority, &rest))
+  static absl::StatusOr<ProxyRequest> Parse(const std::string& received) {
+    static const RE2 kConnect(R"(CONNECT (\S+) HTTP/1\.[01])");
+    static const RE2 kPlain(R"(([A-Z]+) http://([^/@\s]+)/?(\S* HTTP/1\.[01]))");
+    const std::pair<std::string, std::string> parts = absl::StrSplit(received, absl::MaxSplits(kEndOfHead, 1));
+    const std::vector<std::string> lines = absl::StrSplit(parts.first, "\r\n");
+    ProxyRequest request;
+    request.tunnel = RE2::FullMatch(lines.front(), kConnect, &request.authority);
+    if (!request.tunnel && !RE2::FullMatch(lines.front(), kPlain, &request.method, &request.authority, &request.rest)) {
       return absl::InvalidArgumentError("that is not a proxy request");
-    // One request a connection, since the client's next may be for another host.
-    request.bytes = absl::StrCat(method, " /", rest, "\r\nConnection: close");
+    }
     for (auto line = lines.begin() + 1; line != lines.end(); ++line) {
       const bool for_proxy =
           absl::StartsWithIgnoreCase(*line, "Proxy-") || absl::StartsWithIgnoreCase(*line, "Connection:");
-      if (!for_proxy) absl::StrAppend(&request.bytes, "\r\n", *line);
+      if (!for_proxy) absl::StrAppend(&request.headers, "\r\n", *line);
     }
-    absl::StrAppend(&request.bytes, kEndOfHead);
+    request.body = parts.second;
+    ASSIGN_OR_RETURN(request.destination, HostPort::Parse(request.authority, 80));
+    return request;
   }
-  request.bytes += parts.second;
-  ASSIGN_OR_RETURN(request.destination, HostPort::Parse(authority, 80));
-  return request;
-}
+
+  // One request a connection, since the client's next may be for another host.
+  std::string ForServer() const {
+    return tunnel ? body : absl::StrCat(method, " /", rest, "\r\nConnection: close", headers, kEndOfHead, body);
+  }
+
+  std::string ForProxy(const LabProxy& proxy) const {
+    return absl::StrCat(
+        tunnel ? absl::StrCat("CONNECT ", destination.ToString(), " HTTP/1.1\r\nHost: ", destination.ToString())
+               : absl::StrCat(method, " http://", authority, "/", rest, "\r\nConnection: close", headers),
+        proxy.credentials.empty() ? "" : "\r\nProxy-Authorization: Basic " + absl::Base64Escape(proxy.credentials),
+        kEndOfHead, body);
+  }
+
+  HostPort destination;
+  bool tunnel = false;
+  std::string method;
+  std::string authority;
+  // Of the first line, after the path's first slash.
+  std::string rest;
+  std::string headers;
+  std::string body;
+};
 
 bool WaitWritable(const Fd& socket) {
   pollfd event{socket.get(), POLLOUT, 0};
@@ -73,16 +84,27 @@ absl::Status NotAllowed(const HostPort& destination) {
 
 }  // namespace
 
-DownloadProxy::DownloadProxy(Fd listener, std::vector<HostPort> private_hosts, Reporter report)
+DownloadProxy::DownloadProxy(Fd listener, DownloadPolicy policy, Reporter report)
     : listener_(std::move(listener)),
-      private_hosts_(std::move(private_hosts)),
+      policy_(std::move(policy)),
       report_(std::move(report)),
       acceptor_([this] { Accept(); }) {}
 
 DownloadProxy::~DownloadProxy() {
-  open_ = false;
+  reach_ = Reach::kNowhere;
   ending_ = true;
+  shutdown(listener_.get(), SHUT_RDWR);  // Wakes the acceptor.
   acceptor_.join();
+}
+
+void DownloadProxy::Allow(const std::string& pattern) {
+  const std::lock_guard lock(mutex_);
+  allowed_hosts_.push_back(pattern);
+}
+
+std::vector<std::string> DownloadProxy::allowed_hosts() const {
+  const std::lock_guard lock(mutex_);
+  return allowed_hosts_;
 }
 
 void DownloadProxy::Accept() {
@@ -106,8 +128,13 @@ void DownloadProxy::Accept() {
 void DownloadProxy::Serve(const Fd& client) {
   const std::string head = ReadHead(client);
   if (head.empty()) return;
-  const absl::StatusOr<ProxyRequest> request = ParseProxyRequest(head);
-  const absl::StatusOr<Fd> server = request.ok() ? Connect(request->destination) : request.status();
+  const absl::StatusOr<ProxyRequest> request = ProxyRequest::Parse(head);
+  const absl::Status permitted = request.ok() ? Permit(request->destination) : request.status();
+  const bool named = permitted.ok() && IsNamedHost(request->destination, policy_.private_hosts);
+  const bool relayed = !named && policy_.proxy;
+  const absl::StatusOr<Fd> server = permitted.ok() ? Connect(relayed ? policy_.proxy->address : request->destination,
+                                                             /*public_only=*/!named && !relayed)
+                                                   : permitted;
   if (!server.ok()) {
     const std::string reason = PrintableLine(server.status().message());
     report_("download refused: " + reason);
@@ -117,8 +144,10 @@ void DownloadProxy::Serve(const Fd& client) {
     send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
     return;
   }
-  if (request->tunnel && !Send(client, absl::StrCat("HTTP/1.1 200 Connection established", kEndOfHead))) return;
-  if (Send(*server, request->bytes)) Splice(client, *server);
+  was_used_ = true;
+  if (request->tunnel && !relayed && !Send(client, absl::StrCat("HTTP/1.1 200 Connection established", kEndOfHead)))
+    return;
+  if (Send(*server, relayed ? request->ForProxy(*policy_.proxy) : request->ForServer())) Splice(client, *server);
 }
 
 std::string DownloadProxy::ReadHead(const Fd& client) const {
@@ -133,24 +162,35 @@ std::string DownloadProxy::ReadHead(const Fd& client) const {
   return received;
 }
 
-absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination) const {
-  // Before the name is looked up, because a look-up is itself a way out.
-  if (!open_)
+// This comes before the name is looked up, because a look-up is itself a way out.
+absl::Status DownloadProxy::Permit(const HostPort& destination) const {
+  const Reach reach = reach_;
+  if (reach == Reach::kNowhere) {
     return absl::PermissionDeniedError(
         absl::StrCat(destination.ToString(), " was asked for in a step that may not download"));
-  const bool named = IsNamedHost(destination, private_hosts_);
-  if (!named && !IsWebPort(destination.port)) return NotAllowed(destination);
+  }
+  if (IsNamedHost(destination, policy_.private_hosts)) return absl::OkStatus();
+  if (!IsWebPort(destination.port) || IsPlainlyPrivate(destination.host)) return NotAllowed(destination);
+  const auto allows = [&](const std::string& pattern) { return MatchesHostPattern(destination.host, pattern); };
+  if (reach == Reach::kPublicWeb ||
+      (IsHostPattern(Folded(destination.host)) && absl::c_any_of(allowed_hosts(), allows)))
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(destination.host, " is not an allowed host; to allow it, add \"",
+                                                  destination.host, "\" to allowed_hosts in the worker's config"));
+}
+
+absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination, bool public_only) const {
   ASSIGN_OR_RETURN(const AddressList addresses, Resolve(destination));
   absl::Status failure = NotAllowed(destination);
-  for (const addrinfo* address = addresses.get(); address != nullptr && open_; address = address->ai_next) {
-    if (!named && (!IsPublicAddress(*address->ai_addr) || IsOnLocalNetwork(*address->ai_addr))) continue;
+  for (const addrinfo* address = addresses.get(); address != nullptr && is_open(); address = address->ai_next) {
+    if (public_only && (!IsPublicAddress(*address->ai_addr) || IsOnLocalNetwork(*address->ai_addr))) continue;
     Fd server(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     int error = connect(server.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
     for (const absl::Time deadline = absl::Now() + kConnectTimeout; error == EINPROGRESS;) {
       socklen_t size = sizeof error;
       if (WaitWritable(server)) {
         getsockopt(server.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-      } else if (!open_ || absl::Now() > deadline) {
+      } else if (!is_open() || absl::Now() > deadline) {
         error = ETIMEDOUT;
       }
     }
@@ -161,7 +201,7 @@ absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination) const {
 }
 
 bool DownloadProxy::Send(const Fd& socket, absl::string_view bytes) const {
-  while (!bytes.empty() && open_) {
+  while (!bytes.empty() && is_open()) {
     const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
       bytes.remove_prefix(count);
@@ -176,7 +216,7 @@ bool DownloadProxy::Send(const Fd& socket, absl::string_view bytes) const {
 
 void DownloadProxy::Splice(const Fd& client, const Fd& server) const {
   std::array<pollfd, 2> events = {{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
-  while (open_) {
+  while (is_open()) {
     if (poll(events.data(), events.size(), kSliceMs) <= 0) continue;
     if (events[0].revents != 0) {
       const std::string piece = ReadSome(client);

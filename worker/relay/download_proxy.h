@@ -4,11 +4,13 @@
 
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "common/base/network.h"
+#include "common/spec/plan.h"
+#include "worker/relay/destination_policy.h"
 
 namespace wheelfarm {
 
@@ -19,24 +21,36 @@ class DownloadProxy {
   // Called, from any thread, with one line on each connection that is refused or fails.
   using Reporter = std::function<void(const std::string&)>;
 
-  DownloadProxy(Fd listener, std::vector<HostPort> private_hosts, Reporter report);
+  DownloadProxy(Fd listener, DownloadPolicy policy, Reporter report);
   ~DownloadProxy();
 
   // Shutting it also cuts the connections that are open.
-  void SetOpen(bool open) { open_ = open; }
+  void SetReach(Reach reach) { reach_ = reach; }
+
+  // Adds to the policy's allowed hosts.
+  void Allow(const std::string& pattern);
+  std::vector<std::string> allowed_hosts() const;
+
+  // Whether it has let anything through.
+  bool was_used() const { return was_used_; }
 
  private:
   void Accept();
   void Serve(const Fd& client);
   std::string ReadHead(const Fd& client) const;
-  absl::StatusOr<Fd> Connect(const HostPort& destination) const;
+  bool is_open() const { return reach_ != Reach::kNowhere; }
+  absl::Status Permit(const HostPort& destination) const;
+  absl::StatusOr<Fd> Connect(const HostPort& destination, bool public_only) const;
   bool Send(const Fd& socket, absl::string_view bytes) const;
   void Splice(const Fd& client, const Fd& server) const;
 
   const Fd listener_;
-  const std::vector<HostPort> private_hosts_;
+  const DownloadPolicy policy_;
+  mutable std::mutex mutex_;
+  std::vector<std::string> allowed_hosts_ = policy_.allowed_hosts;  // Guarded by `mutex_`.
   const Reporter report_;
-  std::atomic<bool> open_ = false;
+  std::atomic<Reach> reach_ = Reach::kNowhere;
+  std::atomic<bool> was_used_ = false;
   std::atomic<bool> ending_ = false;
   std::thread acceptor_;
 };

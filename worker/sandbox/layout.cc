@@ -32,13 +32,14 @@ void ShowRoot(const fs::path& root, Mounts& mounts) {
   static const RE2 kSystem("usr|s?bin|lib(32|64|x32)?");
   static const RE2 kNotFromAnImage("build|dev|etc|home|out|proc|root|run|sys|tmp|var|wheelfarm");
   // The rest of /etc may hold credentials, or settings that would make the wheel depend on the worker.
-  static const RE2 kSettings(R"(alternatives|bazel|crypto-policies|java.*|ld\.so\..*|os-release|python[\d.]*)");
-  static const RE2 kCertificates(R"(certs|ca-trust|openssl\.cnf|cert\.pem)");
+  static const RE2 kSettings(
+      R"(alternatives|bazel|crypto-policies|java.*|ld\.so\..*|os-release|lsb-release|debian_version|python[\d.]*)");
+  static const RE2 kTrust(R"(certs|ca-trust|openssl\.cnf|cert\.pem)");
   const bool host = root == "/";
   ShowMatching(root, "/", host ? kSystem : kNotFromAnImage, /*wanted=*/host, mounts);
   ShowMatching(root, "/etc", kSettings, /*wanted=*/true, mounts);
   for (const char* directory : {"/etc/ssl", "/etc/pki", "/etc/pki/tls"}) {
-    ShowMatching(root, directory, kCertificates, /*wanted=*/true, mounts);
+    ShowMatching(root, directory, kTrust, /*wanted=*/true, mounts);
   }
 }
 
@@ -62,12 +63,11 @@ absl::Status MakeScratch(const SandboxLayout& layout) {
     RETURN_IF_ERROR(MakeDirectories(layout.scratch / directory));
   }
   const fs::path etc = layout.scratch / "etc";
-  RETURN_IF_ERROR(
-      WriteFileAtomically(etc / "passwd", std::string("builder:x:1000:1000::") + kHomeDirectory + ":/bin/sh\n"));
-  RETURN_IF_ERROR(WriteFileAtomically(etc / "group", "builder:x:1000:\n"));
-  RETURN_IF_ERROR(WriteFileAtomically(etc / "hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"));
+  RETURN_IF_ERROR(WriteFile(etc / "passwd", std::string("builder:x:1000:1000::") + kHomeDirectory + ":/bin/sh\n"));
+  RETURN_IF_ERROR(WriteFile(etc / "group", "builder:x:1000:\n"));
+  RETURN_IF_ERROR(WriteFile(etc / "hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"));
   for (const auto& [name, script] : layout.launchers) {
-    RETURN_IF_ERROR(WriteFileAtomically(layout.scratch / "bin" / name, "#!/bin/sh\n" + script + "\n", 0755));
+    RETURN_IF_ERROR(WriteFile(layout.scratch / "bin" / name, "#!/bin/sh\n" + script + "\n", 0755));
   }
   return absl::OkStatus();
 }
@@ -77,7 +77,7 @@ absl::Status MakeScratch(const SandboxLayout& layout) {
 absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
   RETURN_IF_ERROR(MakeScratch(layout));
   Mounts mounts;
-  ShowRoot(layout.root, mounts);
+  if (!layout.as_root) ShowRoot(layout.root, mounts);
   std::vector<fs::path> extra = layout.mounts;
   absl::c_sort(extra);
   for (const fs::path& path : extra) {
@@ -85,7 +85,8 @@ absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
     if (!shown || layout.root != "/") mounts[path] = {"--ro-bind", path, path};
   }
   for (const fs::path& secret : layout.secrets) Hide(secret, mounts);
-  for (const auto& [target, source] : layout.replacements) mounts[target] = {"--ro-bind", source, target};
+  for (const auto& [target, source] : layout.read_only) mounts[target] = {"--ro-bind", source, target};
+  for (const auto& [target, source] : layout.writable) mounts[target] = {"--bind", source, target};
 
   const auto add = [&](const char* option, const fs::path& source, const fs::path& target) {
     mounts[target] = {option, source, target};
@@ -97,12 +98,14 @@ absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
   add("--ro-bind", DataDirectory() / "scripts", kScriptDirectory);
   add("--ro-bind", ProgramDirectory() / "wheelfarm-step-runner", kRunnerPath);
   if (!layout.input.empty()) add("--ro-bind", layout.input, kInputDirectory);
-  for (const char* file : {"passwd", "group", "hosts"})
-    add("--ro-bind", layout.scratch / "etc" / file, fs::path("/etc") / file);
+  for (const char* file : {"passwd", "group", "hosts"}) {
+    if (!layout.as_root) add("--ro-bind", layout.scratch / "etc" / file, fs::path("/etc") / file);
+  }
 
-  Arguments arguments = {"--proc", "/proc", "--dev", "/dev"};
+  Arguments arguments = layout.as_root ? Arguments{"--bind", layout.root, "/"} : Arguments();
+  arguments.insert(arguments.end(), {"--proc", "/proc", "--dev", "/dev"});
   for (const auto& [target, words] : mounts) arguments.insert(arguments.end(), words.begin(), words.end());
-  arguments.insert(arguments.end(), {"--remount-ro", "/"});
+  if (!layout.as_root) arguments.insert(arguments.end(), {"--remount-ro", "/"});
   return arguments;
 }
 

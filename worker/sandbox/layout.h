@@ -19,8 +19,13 @@ struct SandboxLayout {
   std::vector<fs::path> mounts;
   // Kept out of sight even where they lie under something that is shown.
   std::vector<fs::path> secrets;
-  // Files on the host that are shown in place of the root's or a mount's own, by the path that they take.
-  std::map<fs::path, fs::path> replacements;
+  // Files and directories of the host, by the path that they take. They cover what the root or a mount has there.
+  std::map<fs::path, fs::path> read_only;
+  std::map<fs::path, fs::path> writable;
+  // For set-up commands: all of the root is shown, writable, to its root user. Never with the host's root.
+  bool as_root = false;
+  // Set for every command.
+  std::map<std::string, std::string> environment;
   // Shell scripts for kProgramDirectory, by name.
   std::map<std::string, std::string> launchers;
   // A new directory on the host for all that the sandbox writes. The caller removes it.
@@ -30,6 +35,8 @@ struct SandboxLayout {
 
   // Where kOutputDirectory is on the host. The sandbox cannot replace the directory itself.
   fs::path output() const { return scratch / "out"; }
+  // Where a path under /build is on the host. Once a command has run, links may lead from there to anywhere.
+  fs::path OnHost(const fs::path& path) const { return scratch / path.relative_path(); }
 };
 
 // Makes the scratch directory, and returns bubblewrap's arguments for the file system.

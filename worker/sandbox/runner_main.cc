@@ -2,16 +2,23 @@
 // It is static because the sandbox's root may have any libc, or none.
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstddef>
+#include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 
 #include "worker/sandbox/runner_protocol.h"
 
@@ -51,6 +58,8 @@ bool HandOverPorts() {
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   dup2(request.fds.front(), STDOUT_FILENO);
   dup2(request.fds.front(), STDERR_FILENO);
+  if (request.fds.size() > 1) dup2(request.fds.back(), STDIN_FILENO);
+  if (isatty(STDIN_FILENO) == 1 && setsid() > 0) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
   environ = environment.data();
   if (argv.front() != nullptr && chdir(directory) == 0) execvp(argv.front(), argv.data());
   std::perror(argv.front());
@@ -60,7 +69,7 @@ bool HandOverPorts() {
 pid_t StartStep(Packet& request) {
   const pid_t step = fork();
   if (step == 0) BecomeStep(request);
-  close(request.fds.front());
+  for (const int fd : request.fds) close(fd);
   return step;
 }
 
@@ -75,6 +84,25 @@ void ReapChildren(int child_signals, pid_t step) {
   }
 }
 
+// The sandbox has one user, so files cannot change hands. Package managers take that failure for a fatal one.
+bool PretendToChangeOwners() {
+  constexpr std::array<unsigned, 4> kCalls = {SYS_chown, SYS_fchown, SYS_lchown, SYS_fchownat};
+  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (const unsigned call : kCalls) {
+    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
+    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO));  // With an error number of 0.
+  }
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
+  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+// A lower limit that the worker inherited stays.
+void LimitProcesses(rlim_t most) {
+  const rlimit limit{most, most};
+  if (most > 0) setrlimit(RLIMIT_NPROC, &limit);
+}
+
 int Serve() {
   sigset_t children;
   sigemptyset(&children);
@@ -85,7 +113,7 @@ int Serve() {
   umask(022);
   // Not being dumpable keeps the steps from tracing this process or taking its socket.
   if (child_signals < 0 || fcntl(kControlFd, F_SETFD, FD_CLOEXEC) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-      setrlimit(RLIMIT_CORE, &no_core_files) != 0 || !HandOverPorts()) {
+      setrlimit(RLIMIT_CORE, &no_core_files) != 0 || (getuid() == 0 && !PretendToChangeOwners()) || !HandOverPorts()) {
     std::perror("wheelfarm-step-runner is started by wheelfarm-worker, inside a sandbox");
     return 1;
   }
@@ -104,4 +132,8 @@ int Serve() {
 }  // namespace
 }  // namespace wheelfarm
 
-int main() { return wheelfarm::Serve(); }
+// The argument is the most processes, or 0 for no limit.
+int main(int argc, char** argv) {
+  if (argc > 1) wheelfarm::LimitProcesses(std::strtoul(argv[1], nullptr, 10));
+  return wheelfarm::Serve();
+}

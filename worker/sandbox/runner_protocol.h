@@ -3,7 +3,7 @@
 //
 //   runner -> worker, once:   one byte, with the two listening sockets attached
 //   worker -> runner:         the directory, NAME=VALUE for each variable, "", then the arguments, each ended by a NUL,
-//                             with the descriptor for the step's output attached
+//                             with the descriptor for the step's output attached, and perhaps one for its input
 //   runner -> worker:         one byte: the step's exit status, or 128 plus its signal
 //
 // The runner ends when the socket closes, and the kernel then ends every other process in the sandbox.

@@ -1,6 +1,5 @@
 #include "worker/sandbox/sandbox.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <poll.h>
@@ -9,22 +8,28 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "worker/sandbox/runner_protocol.h"
+#include "worker/sandbox/start_advice.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::Status ExplainFailedStart(const std::string& bubblewrap_says) {
-  const bool mount =
-      absl::StrContains(bubblewrap_says, "source path") || absl::StrContains(bubblewrap_says, "Can't mkdir");
-  return absl::InternalError(absl::StrCat(
-      "the sandbox does not start (", bubblewrap_says.empty() ? "bwrap gave no reason" : bubblewrap_says, "); ",
-      mount ? "check the toolchain's paths, and that wheelfarm-step-runner is beside wheelfarm-worker"
-            : "allow this user to make user namespaces, as docs/running-a-farm.md describes"));
+absl::Status Died() {
+  return absl::InternalError("the sandbox ended by itself; look in the worker's kernel log for a kill");
 }
 
-std::string Encode(const SandboxCommand& command) {
+// The shell joins the groups and then becomes bubblewrap, so nothing starts outside them.
+std::vector<std::string> Joining(const ControlGroup* group) {
+  if (group == nullptr) return {};
+  std::string script;
+  for (const fs::path& file : group->MemberFiles())
+    absl::StrAppend(&script, "echo $$ >", ShellWord(file.string()), " && ");
+  return {"/bin/sh", "-c", script + R"(exec "$@")", "sh"};
+}
+
+std::string Encode(const SandboxCommand& command, const std::map<std::string, std::string>& common) {
   const std::string proxy = absl::StrCat("http://127.0.0.1:", kProxyPort);
   std::map<std::string, std::string> environment = command.environment;
+  environment.insert(common.begin(), common.end());
   environment.insert({{"PATH", kSearchPath},
                       {"HOME", kHomeDirectory},
                       {"USER", "builder"},
@@ -57,54 +62,86 @@ absl::Status Drain(const Fd& pipe, ByteSink output) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Start(const SandboxLayout& layout) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> file_system, PrepareFileSystem(layout));
-  std::vector<std::string> argv = {"bwrap",   "--unshare-all", "--unshare-user",    "--uid",         "1000",
-                                   "--gid",   "1000",          "--cap-drop",        "ALL",           "--hostname",
-                                   "sandbox", "--as-pid-1",    "--die-with-parent", "--new-session", "--chdir",
-                                   "/"};
-  argv.insert(argv.end(), file_system.begin(), file_system.end());
-  argv.emplace_back(kRunnerPath);
+absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Start(const SandboxLayout& layout, const SandboxLimits& limits) {
+  std::unique_ptr<Sandbox> sandbox(new Sandbox());
+  ASSIGN_OR_RETURN(sandbox->file_system_, PrepareFileSystem(layout));
+  sandbox->environment_ = layout.environment;
+  RETURN_IF_ERROR(sandbox->Launch(limits, layout.as_root));
+  return sandbox;
+}
+
+absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Restart(std::vector<std::string> file_system,
+                                                          const SandboxLimits& limits) {
+  std::unique_ptr<Sandbox> sandbox(new Sandbox());
+  sandbox->file_system_ = std::move(file_system);
+  RETURN_IF_ERROR(sandbox->Launch(limits, /*as_root=*/false));
+  return sandbox;
+}
+
+absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
+  const fs::path program = FindProgram("bwrap");
+  if (program.empty()) {
+    return absl::InternalError(
+        "builds need a sandbox, and bwrap is not on PATH; install it with 'apt install bubblewrap'");
+  }
+  if (limits.groups != nullptr) {
+    ASSIGN_OR_RETURN(group_, limits.groups->Create(limits.memory_mb, limits.processes));
+  }
+  const char* id = as_root ? "0" : "1000";
+  std::vector<std::string> argv = Joining(group_.get());
+  argv.insert(argv.end(),
+              {program, "--unshare-all", "--unshare-user", "--uid", id, "--gid", id, "--cap-drop", "ALL", "--hostname",
+               "sandbox", "--as-pid-1", "--die-with-parent", "--new-session", "--chdir", "/"});
+  if (as_root) argv.insert(argv.end(), {"--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"});
+  argv.insert(argv.end(), file_system_.begin(), file_system_.end());
+  const bool counted = limits.groups != nullptr && limits.groups->limits_processes();
+  argv.insert(argv.end(), {kRunnerPath, std::to_string(counted ? 0 : limits.processes)});
 
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return SystemError(errno, "cannot start a sandbox");
-  Fd control(ends[0]);
+  control_ = Fd(ends[0]);
   Fd runner_end(ends[1]);
   ASSIGN_OR_RETURN(Pipe errors, MakePipe());
-  absl::StatusOr<Process> bubblewrap =
-      Process::Start({.argv = argv,
-                      .descriptors = {{2, errors.write_end.get()}, {kControlFd, runner_end.get()}},
-                      .inherit_environment = false});
-  if (absl::IsNotFound(bubblewrap.status())) {
-    return absl::InternalError(
-        "builds need a sandbox, and bwrap is not on PATH; install it with 'apt install bubblewrap'");
-  }
-  RETURN_IF_ERROR(bubblewrap.status());
+  ASSIGN_OR_RETURN(Process bubblewrap,
+                   Process::Start({.argv = argv,
+                                   .descriptors = {{2, errors.write_end.get()}, {kControlFd, runner_end.get()}},
+                                   .inherit_environment = false}));
+  bubblewrap_.emplace(std::move(bubblewrap));
   runner_end.Close();
   errors.write_end.Close();
 
-  auto sandbox = std::make_unique<Sandbox>(*std::move(bubblewrap), std::move(control));
-  const Packet hello =
-      WaitReadable(sandbox->control_, absl::Minutes(2)) ? ReceivePacket(sandbox->control_.get()) : Packet();
+  const Packet hello = WaitReadable(control_, absl::Minutes(2)) ? ReceivePacket(control_.get()) : Packet();
   if (hello.fds.size() != 2) {
-    return ExplainFailedStart(WaitReadable(errors.read_end, absl::Seconds(1)) ? LastLine(ReadSome(errors.read_end))
-                                                                              : "");
+    const std::string said = WaitReadable(errors.read_end, absl::Seconds(1)) ? LastLine(ReadSome(errors.read_end)) : "";
+    return absl::InternalError(absl::StrCat("the sandbox does not start (",
+                                            said.empty() ? "bwrap gave no reason" : said, "); ", AdviseOnStart(said)));
   }
-  sandbox->cache_listener_ = Fd(hello.fds[0]);
-  sandbox->proxy_listener_ = Fd(hello.fds[1]);
-  return sandbox;
+  cache_listener_ = Fd(hello.fds[0]);
+  proxy_listener_ = Fd(hello.fds[1]);
+  return absl::OkStatus();
 }
 
 Sandbox::~Sandbox() {
   control_.Close();
-  bubblewrap_.Wait(absl::Seconds(30));  // It ends after its process 1, which ends after all the others.
+  if (bubblewrap_)
+    bubblewrap_->Wait(absl::Seconds(30));  // It ends after its process 1, which ends after all the others.
+}
+
+absl::Status Sandbox::Attach(const SandboxCommand& command, int input, int output) {
+  return SendPacket(control_.get(), {Encode(command, environment_), {output, input}}) ? absl::OkStatus() : Died();
+}
+
+absl::StatusOr<std::optional<int>> Sandbox::AwaitExit(absl::Duration timeout) {
+  if (!WaitReadable(control_, timeout)) return std::nullopt;
+  const Packet reply = ReceivePacket(control_.get());
+  if (reply.bytes.empty()) return Died();
+  return static_cast<unsigned char>(reply.bytes.front());
 }
 
 absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output, const StopFlag& stop) {
-  absl::Status died = absl::InternalError("the sandbox ended by itself; look in the worker's kernel log for a kill");
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
-  if (!SendPacket(control_.get(), {Encode(command), {pipe.write_end.get()}})) return died;
+  if (!SendPacket(control_.get(), {Encode(command, environment_), {pipe.write_end.get()}})) return Died();
   pipe.write_end.Close();
 
   for (absl::Time last_output = absl::Now(); !stop.raised();) {
@@ -112,9 +149,8 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
     poll(events.data(), events.size(), /*timeout=*/100);
     if (events[1].revents != 0) {
       RETURN_IF_ERROR(Drain(pipe.read_end, output));
-      const Packet reply = ReceivePacket(control_.get());
-      if (reply.bytes.empty()) return died;
-      return static_cast<unsigned char>(reply.bytes.front());
+      ASSIGN_OR_RETURN(const std::optional<int> exit_status, AwaitExit(absl::ZeroDuration()));
+      if (exit_status) return *exit_status;
     }
     const absl::Time now = absl::Now();
     if (events[0].revents != 0) {
@@ -123,6 +159,7 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
       RETURN_IF_ERROR(output(piece));
       last_output = now;
     }
+    if (command.watch) RETURN_IF_ERROR(command.watch());
     if (now > command.deadline) {
       return absl::DeadlineExceededError("the attempt ran out of time; raise wall_seconds in the worker's config");
     }

@@ -1,7 +1,5 @@
 #include "worker/toolchain/definition.h"
 
-#include <absl/strings/str_split.h>
-
 #include "common/base/process.h"
 
 namespace wheelfarm {
@@ -25,13 +23,8 @@ fs::path InstallationOf(const fs::path& program) {
 
 ToolchainDefinition WithCudaFromPath(ToolchainDefinition definition) {
   if (definition.root != "/" || !definition.cuda.empty() || PathExists("/usr/local/cuda/bin/nvcc")) return definition;
-  const std::vector<std::string> directories = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
-  for (const std::string& directory : directories) {
-    if (const fs::path nvcc = fs::path(directory) / "nvcc"; PathExists(nvcc)) {
-      if (const fs::path real = RealPath(nvcc); InstallationOf(real) != real) definition.cuda = InstallationOf(real);
-      break;
-    }
-  }
+  const fs::path nvcc = RealPath(FindProgram("nvcc"));
+  if (!nvcc.empty() && InstallationOf(nvcc) != nvcc) definition.cuda = InstallationOf(nvcc);
   return definition;
 }
 
@@ -50,12 +43,6 @@ std::vector<fs::path> MountsOf(const ToolchainDefinition& definition) {
     add(directory, [](const fs::path& whole) { return whole; });
   }
   return mounts;
-}
-
-fs::path CondaPrefixOf(const fs::path& program) {
-  fs::path prefix = program.parent_path().parent_path();
-  if (!program.empty() && PathExists(prefix / "conda-meta")) return prefix;
-  return {};
 }
 
 }  // namespace wheelfarm

@@ -1,15 +1,13 @@
 // A toolchain as the worker's config names it.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "common/base/files.h"
 
 namespace wheelfarm {
-
-// The toolchain that every worker has: what is installed on the machine.
-inline constexpr const char* kHostToolchain = "host";
 
 struct ToolchainDefinition {
   std::string name;
@@ -25,6 +23,10 @@ struct ToolchainDefinition {
   fs::path tensorrt;
   fs::path mpi;
   std::vector<fs::path> mounts;
+  // Directories of the host, by part, to show under kPartDirectory. Each takes the place of that part's path above.
+  std::map<std::string, fs::path> layers;
+  // For a root that has several: the versions to look for first, by part.
+  std::map<std::string, std::string> versions;
 };
 
 // Looks for a CUDA toolkit through nvcc on PATH, if the definition is on the host and there is no /usr/local/cuda.
@@ -32,8 +34,5 @@ ToolchainDefinition WithCudaFromPath(ToolchainDefinition definition);
 
 // The mounts, and for a toolchain on the host the installations that its programs belong to.
 std::vector<fs::path> MountsOf(const ToolchainDefinition& definition);
-
-// The conda environment whose bin/ holds the program, or empty.
-fs::path CondaPrefixOf(const fs::path& program);
 
 }  // namespace wheelfarm

@@ -1,13 +1,15 @@
 #include "worker/toolchain/probe.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 
-#include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/toolchain_parts.h"
 #include "worker/sandbox/sandbox.h"
 
 namespace wheelfarm {
@@ -15,24 +17,32 @@ namespace {
 
 using Findings = std::map<std::string, std::string>;
 
-absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, SandboxLayout layout, const fs::path& scratch,
-                                  const StopFlag& stop) {
+std::map<std::string, std::string> ProbeVariables(const ToolchainDefinition& definition,
+                                                  const std::vector<std::string>& parts) {
+  std::map<std::string, std::string> variables = {{"PYTHON", definition.python}, {"BAZEL", definition.bazel},
+                                                  {"GCC", definition.gcc},       {"CLANG", definition.clang},
+                                                  {"CUDA", definition.cuda},     {"CUDNN", definition.cudnn},
+                                                  {"NCCL", definition.nccl},     {"TENSORRT", definition.tensorrt},
+                                                  {"MPI", definition.mpi},       {"PARTS", absl::StrJoin(parts, " ")}};
+  for (const auto& [part, directory] : definition.layers) {
+    const bool is_program = part == "python" || part == "bazel";
+    variables[absl::AsciiStrToUpper(part)] = absl::StrCat(kPartDirectory, "/", part, is_program ? "/bin/" + part : "");
+  }
+  for (const auto& [part, version] : definition.versions) variables[absl::AsciiStrToUpper(part) + "_VERSION"] = version;
+  return variables;
+}
+
+absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, const std::vector<std::string>& parts,
+                                  SandboxLayout layout, const fs::path& scratch, const StopFlag& stop) {
   const absl::Cleanup remove_scratch = [&] { RemoveTree(scratch).IgnoreError(); };
   layout.scratch = scratch;
   // Debian's Bazel has no version but its package's.
-  if (definition.root == "/" && PathExists("/var/lib/dpkg")) layout.mounts.emplace_back("/var/lib/dpkg");
+  if (const fs::path packages = definition.root / "var/lib/dpkg"; PathExists(packages))
+    layout.read_only["/var/lib/dpkg"] = packages;
   ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start(layout));
   sandbox->TakeProxyListener();
-  const SandboxCommand command{.argv = {"/bin/sh", absl::StrCat(kScriptDirectory, "/probe_toolchain.sh")},
-                               .environment = {{"PYTHON", definition.python},
-                                               {"BAZEL", definition.bazel},
-                                               {"GCC", definition.gcc},
-                                               {"CLANG", definition.clang},
-                                               {"CUDA", definition.cuda},
-                                               {"CUDNN", definition.cudnn},
-                                               {"NCCL", definition.nccl},
-                                               {"TENSORRT", definition.tensorrt},
-                                               {"MPI", definition.mpi}},
+  const SandboxCommand command{.argv = Script("probe_toolchain.sh"),
+                               .environment = ProbeVariables(definition, parts),
                                .deadline = absl::Now() + absl::Minutes(10)};
   std::string text;
   const auto collect = [&](absl::string_view piece) {
@@ -47,7 +57,7 @@ absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, Sandbox
   }
   if (!findings["problem"].empty())
     return absl::InvalidArgumentError(absl::StrCat("toolchain '", definition.name, "': ", findings["problem"]));
-  if (!IsSha256Hex(findings["fingerprint"])) {
+  if (!findings.contains("glibc")) {
     return absl::InvalidArgumentError(absl::StrCat("toolchain '", definition.name, "' cannot be examined (",
                                                    LastLine(text), "); its root needs sh and coreutils"));
   }
@@ -56,22 +66,34 @@ absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, Sandbox
 
 std::string Exec(const std::string& program) { return absl::StrCat("exec ", ShellWord(program), " \"$@\""); }
 
-std::string BazelLauncher(const std::string& bazel) {
-  const fs::path prefix = CondaPrefixOf(bazel);
-  if (prefix.empty()) return Exec(bazel);
-  // conda-forge's Bazel has no JDK inside, and the helpers that it unpacks cannot find their libraries.
-  return absl::StrCat("export JAVA_HOME=", ShellWord((prefix / "lib/jvm").string()),
-                      " LD_LIBRARY_PATH=", ShellWord((prefix / "lib").string()), "\n", Exec(bazel));
+std::string BazelLauncher(const std::string& bazel, const fs::path& conda_prefix, bool with_trust_store) {
+  std::string script;
+  if (!conda_prefix.empty()) {
+    // conda-forge's Bazel has no JDK inside, and the helpers that it unpacks cannot find their libraries.
+    absl::StrAppend(&script, "export JAVA_HOME=", ShellWord((conda_prefix / "lib/jvm").string()),
+                    " LD_LIBRARY_PATH=", ShellWord((conda_prefix / "lib").string()), "\n");
+  }
+  if (with_trust_store) {
+    // The JDK in an old Bazel has the certificates of its own time.
+    absl::StrAppend(&script, R"([ "$1" = --version ] || set -- --host_jvm_args=-Djavax.net.ssl.trustStore=)",
+                    kJavaTrustStore, " \"$@\"\n");
+  }
+  return script + Exec(bazel);
 }
 
 }  // namespace
 
 absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
-                                               const std::vector<fs::path>& secrets, const fs::path& scratch,
-                                               const StopFlag& stop) {
+                                               const std::vector<std::string>& parts, const SandboxLayout& base,
+                                               const fs::path& scratch, const StopFlag& stop) {
   ProbedToolchain probed;
-  probed.layout = {.root = definition.root, .mounts = MountsOf(definition), .secrets = secrets};
-  ASSIGN_OR_RETURN(Findings found, RunProbe(definition, probed.layout, scratch, stop));
+  probed.layout = base;
+  probed.layout.root = definition.root;
+  probed.layout.mounts = MountsOf(definition);
+  for (const auto& [part, directory] : definition.layers)
+    probed.layout.read_only[fs::path(kPartDirectory) / part] = directory;
+  ASSIGN_OR_RETURN(Findings found, RunProbe(definition, parts, probed.layout, scratch, stop));
+
   probed.site.venv_module = found["venv_module"];
   if (!found["python"].empty() && probed.site.venv_module.empty()) {
     // Better unused than found wanting after hours of compiling.
@@ -80,19 +102,9 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
     found["python"].clear();
   }
 
-  v1::Toolchain& description = probed.description;
-  description.set_name(definition.name);
-  description.set_fingerprint(found["fingerprint"].substr(0, 32));
-  description.set_python(found["python"]);
-  description.set_bazel(found["bazel"]);
-  description.set_gcc(found["gcc"]);
-  description.set_clang(found["clang"]);
-  description.set_cuda(found["cuda"]);
-  description.set_cudnn(found["cudnn"]);
-  description.set_nccl(found["nccl"]);
-  description.set_tensorrt(found["tensorrt"]);
-  description.set_mpi(found["mpi"]);
-  description.set_glibc(found["glibc"]);
+  probed.description.set_name(definition.name);
+  for (const Part& part : kParts) SetVersion(probed.description, part.name, found[part.name]);
+  probed.bazel = found["bazel_path"];
 
   probed.site.python = found["python_path"];
   probed.site.gcc = found["gcc_path"];
@@ -105,9 +117,10 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   probed.site.mpi = found["mpi_path"];
   probed.site.bazel_version = found["bazel"];
   // TensorFlow's scripts call these by name.
-  probed.layout.launchers = {{"bazel", BazelLauncher(found["bazel_path"])},
-                             {"python", Exec(probed.site.python)},
-                             {"python3", Exec(probed.site.python)}};
+  probed.layout.launchers = {
+      {"bazel", BazelLauncher(probed.bazel, found["bazel_conda"], base.read_only.contains(kJavaTrustStore))},
+      {"python", Exec(probed.site.python)},
+      {"python3", Exec(probed.site.python)}};
   return probed;
 }
 

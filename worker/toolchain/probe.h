@@ -18,15 +18,18 @@ struct ProbedToolchain {
   v1::Toolchain description;
   // With the programs' paths and Bazel's version filled in.
   BuildSite site;
+  // Steps call it by name, through a launcher.
+  std::string bazel;
   // With all but the scratch and input directories filled in.
   SandboxLayout layout;
   // What the administrator should know, if anything.
   std::string warning;
 };
 
-// `scratch` is made and removed. INVALID_ARGUMENT if a part that the definition names does not work.
+// Looks for `parts`, or for all if there are none, in a sandbox that adds the toolchain to `base`. `scratch` is made
+// and removed. INVALID_ARGUMENT if a part that the definition names does not work.
 absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
-                                               const std::vector<fs::path>& secrets, const fs::path& scratch,
-                                               const StopFlag& stop);
+                                               const std::vector<std::string>& parts, const SandboxLayout& base,
+                                               const fs::path& scratch, const StopFlag& stop);
 
 }  // namespace wheelfarm

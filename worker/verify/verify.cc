@@ -9,16 +9,11 @@
 #include "common/spec/configure.h"
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
+#include "worker/verify/install.h"
 #include "worker/verify/smoke_test.h"
 
 namespace wheelfarm {
 namespace {
-
-using Words = std::vector<std::string>;
-
-constexpr const char* kStep = "verify";
-constexpr const char* kEnvironment = "/build/env";
-constexpr const char* kEnvironmentPython = "/build/env/bin/python";
 
 // A fault of the worker's proves nothing about the wheel, so it leaves the check unrecorded.
 absl::Status Record(const char* name, const absl::StatusOr<std::string>& outcome, const AttemptContext& context,
@@ -51,66 +46,26 @@ absl::StatusOr<std::string> Label(const AttemptContext& context, const fs::path&
                       " are the spec's; its machine code was not inspected");
 }
 
-absl::Status MakeEnvironment(const AttemptContext& context, LoggedSandbox& sandbox, bool with_toolchain_packages) {
-  Words argv = {context.toolchain.site.python, "-m", context.toolchain.site.venv_module, "--clear", kEnvironment};
-  if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
-  const absl::Status status = sandbox.Run({kStep, argv});
-  return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
-}
-
-absl::Status PipInstall(LoggedSandbox& sandbox, const Words& arguments, bool downloads = false) {
-  Words argv = {kEnvironmentPython, "-m",          "pip", "install", "--disable-pip-version-check",
-                "--no-cache-dir",   "--no-compile"};
-  if (!downloads) argv.emplace_back("--no-index");
-  argv.insert(argv.end(), arguments.begin(), arguments.end());
-  return sandbox.Run({kStep, argv, downloads});
-}
-
-absl::StatusOr<std::string> Install(const AttemptContext& context, LoggedSandbox& sandbox, const WheelInfo& info) {
-  const std::string wheel = fs::path(kInputDirectory) / info.Filename();
-  RETURN_IF_ERROR(MakeEnvironment(context, sandbox, info.has_dependencies));
-  // Without --ignore-installed, pip would take a copy in the toolchain for the wheel and install nothing.
-  RETURN_IF_ERROR(PipInstall(sandbox, {"--no-deps", "--ignore-installed", wheel}));
-  if (!info.has_dependencies) return "pip installed it in a new, empty environment";
-
-  const auto with_asked = [&asked = context.assignment.spec().pip()](Words words) {
-    words.insert(words.end(), asked.begin(), asked.end());
-    return words;
-  };
-  const absl::Status satisfied = PipInstall(sandbox, with_asked({absl::StrCat(info.package, "==", info.version)}));
-  if (satisfied.ok()) {
-    return absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
-                        context.assignment.toolchain(), "'");
-  }
-  if (!IsBuildFailure(satisfied)) return satisfied;
-
-  context.log.Note("the toolchain lacks some of the wheel's dependencies, so all of them are downloaded instead");
-  RETURN_IF_ERROR(MakeEnvironment(context, sandbox, /*with_toolchain_packages=*/false));
-  // The pip that comes with an old Python cannot read newer wheels' tags, and would compile grpcio instead.
-  RETURN_IF_ERROR(PipInstall(sandbox, {"pip>=20.3"}, /*downloads=*/true));
-  RETURN_IF_ERROR(PipInstall(sandbox, with_asked({"--constraint", fs::path(kInputDirectory) / kConstraintsName, wheel}),
-                             /*downloads=*/true));
-  return "pip installed it in a new, empty environment, with its dependencies from the package index";
-}
-
-absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const fs::path& wheel, v1::Report& report) {
+absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const ProbedToolchain& toolchain,
+                                   const fs::path& wheel, v1::Report& report) {
   const v1::Spec& spec = context.assignment.spec();
-  context.log.StartStep(kStep, "labelling the wheel " + context.assignment.variant());
+  context.log.StartStep(kVerifyStep, "labelling the wheel " + context.assignment.variant());
   WheelInfo info;
   RETURN_IF_ERROR(Record(kContentsCheck, Label(context, wheel, info), context, report));
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::Start(context, kStep));
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox,
+                   LoggedSandbox::ForJob(context, toolchain.layout, kVerifyStep));
   sandbox->TakeCacheListener();
-  RETURN_IF_ERROR(Record(kInstallCheck, Install(context, *sandbox, info), context, report));
+  RETURN_IF_ERROR(Record(kInstallCheck, InstallWheel(context, toolchain.site, *sandbox, info), context, report));
 
   Environment environment;
   if (spec.recipe().libcuda_stub()) {
-    RETURN_IF_ERROR(sandbox->Run(LibcudaStubStep(kStep, context.toolchain.site)));
-    environment["LD_LIBRARY_PATH"] = StubLibraryPath(context.toolchain.site);
+    RETURN_IF_ERROR(sandbox->Run(LibcudaStubStep(kVerifyStep, toolchain.site)));
+    environment["LD_LIBRARY_PATH"] = StubLibraryPath(toolchain.site);
   }
   const MatmulProblem problem = MatmulProblem::FromSeed(std::random_device()());
   std::string output;
-  const absl::Status ran = sandbox->Run({kStep,
+  const absl::Status ran = sandbox->Run({kVerifyStep,
                                          {kEnvironmentPython, "-E", "-s", fs::path(kScriptDirectory) / "smoke_test.py",
                                           spec.module(), problem.left_json, problem.right_json}},
                                         environment, &output);
@@ -126,8 +81,9 @@ absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const fs::path
 
 }  // namespace
 
-absl::StatusOr<fs::path> LabelAndVerify(const AttemptContext& context, const fs::path& wheel, v1::Report& report) {
-  absl::StatusOr<fs::path> proven = RunChecks(context, wheel, report);
+absl::StatusOr<fs::path> LabelAndVerify(const AttemptContext& context, const ProbedToolchain& toolchain,
+                                        const fs::path& wheel, v1::Report& report) {
+  absl::StatusOr<fs::path> proven = RunChecks(context, toolchain, wheel, report);
   const char* reason = IsBuildFailure(proven.status()) ? "an earlier check failed" : "the worker could not go on";
   for (std::size_t i = report.checks_size(); i < kRequiredChecks.size(); ++i)
     RecordNotRun(kRequiredChecks.at(i), reason, report);

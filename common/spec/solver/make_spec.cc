@@ -8,6 +8,7 @@
 #include "common/spec/identity.h"
 #include "common/spec/requirement.h"
 #include "common/spec/solver/complete.h"
+#include "common/spec/solver/supply.h"
 
 namespace wheelfarm {
 namespace {
@@ -124,6 +125,8 @@ v1::Spec MakeSpec(const Basis& basis, const ParsedRequest& request, const Choice
   spec.set_compiler(choices.compiler);
   spec.set_compiler_version(request.compiler_version);
   spec.set_toolchain(request.toolchain);
+  if (const RootDefinition* root = basis.catalog.FindRoot(request.toolchain))
+    spec.set_toolchain_definition(DefinitionDigest(*root));
   const std::string& target = request.targets.oldest_glibc;
   spec.set_glibc(request.glibc.empty() || !VersionAtLeast(target, request.glibc) ? target : request.glibc);
   Assign(spec.mutable_configs(), request.configs);

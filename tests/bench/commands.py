@@ -1,6 +1,6 @@
 """Times plan and explain, each beside the nearest way of doing without it. It needs the build in build/.
 
-usage: bwrap --dev-bind / / --unshare-net python3 tests/bench/run.py
+usage: bwrap --dev-bind / / --unshare-net python3 tests/bench/commands.py
 """
 
 import pathlib

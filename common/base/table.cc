@@ -1,4 +1,4 @@
-#include "cli/table.h"
+#include "common/base/table.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <string>
+
+namespace wheelfarm {
+
+// With the protos' field names and every field. One line unless `indented`.
+std::string Json(const google::protobuf::Message& message, bool indented = true);
+
+}  // namespace wheelfarm

@@ -1,0 +1,149 @@
+#include "common/spec/toolchain_parts.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/spec/identity.h"
+#include "common/spec/version.h"
+
+namespace wheelfarm {
+namespace {
+
+const google::protobuf::FieldDescriptor* FieldOf(const std::string& part) {
+  return v1::Toolchain::descriptor()->FindFieldByName(part);
+}
+
+std::string GapInWords(const WantedPart& wanted, const std::string& has) {
+  if (has.empty() && wanted.part != "glibc") return "no " + PartTitle(wanted.part, wanted.version);
+  const std::string title = PartTitle(wanted.part, has.empty() ? "of an unknown version" : has);
+  if (!wanted.version.empty() && !VersionMatches(has, wanted.version)) return title + " instead of " + wanted.version;
+  return title + " where this build needs " + wanted.limits;
+}
+
+std::string OriginInWords(const v1::Origin& origin) {
+  if (origin.has_image()) return "the image " + origin.image();
+  if (origin.has_folder()) return origin.folder() + " in a worker's parts folder";
+  if (origin.has_conda()) return "conda-forge (with micromamba)";
+  return origin.download().urls(0);
+}
+
+v1::PlannedPart Planned(const std::string& part, const std::string& version, const std::string& origin,
+                        bool must_be_supplied) {
+  v1::PlannedPart planned;
+  planned.set_part(part);
+  planned.set_version(version);
+  planned.set_origin(origin);
+  planned.set_must_be_supplied(must_be_supplied);
+  return planned;
+}
+
+v1::PlannedPart PlannedLayer(const v1::Layer& layer, const std::string& version) {
+  if (layer.origins().empty()) return Planned(layer.part(), version, HowToSupply(layer), true);
+  const auto words = [](std::string* out, const v1::Origin& origin) { *out += OriginInWords(origin); };
+  return Planned(layer.part(), version, absl::StrJoin(layer.origins(), ", or ", words), layer.origins(0).has_folder());
+}
+
+}  // namespace
+
+const Part* FindPart(absl::string_view name) {
+  const auto* found = absl::c_find_if(kParts, [&](const Part& part) { return part.name == name; });
+  return found == kParts.end() ? nullptr : found;
+}
+
+std::string PartTitle(absl::string_view part, absl::string_view version) {
+  const Part* known = FindPart(part);
+  if (known == nullptr) return absl::StrCat("the ", part);
+  return absl::StrCat(known->title, version.empty() ? "" : " ", version);
+}
+
+const std::string& VersionOf(const v1::Toolchain& toolchain, const std::string& part) {
+  return v1::Toolchain::GetReflection()->GetStringReference(toolchain, FieldOf(part), nullptr);
+}
+
+void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::string& version) {
+  v1::Toolchain::GetReflection()->SetString(&toolchain, FieldOf(part), version);
+}
+
+std::string ToolchainInWords(const v1::Toolchain& toolchain) {
+  std::vector<std::string> parts;
+  for (const Part& part : kParts) {
+    if (const std::string& version = VersionOf(toolchain, part.name); !version.empty())
+      parts.push_back(PartTitle(part.name, version));
+  }
+  return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
+}
+
+bool WantedPart::IsMetBy(const std::string& has) const {
+  return VersionMatches(has, version) &&
+         (limits.empty() || VersionRange::Parse(limits).value_or(VersionRange()).Contains(has));
+}
+
+std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs) {
+  std::vector<WantedPart> parts = {{"python", spec.python(), ""}};
+  if (IsImport(spec)) return parts;
+  parts.push_back({"bazel", spec.bazel(), needs.bazel_versions()});
+  parts.push_back({spec.compiler(), spec.compiler_version(), needs.compiler_versions()});
+  if (!needs.glibc_versions().empty()) parts.push_back({"glibc", "", needs.glibc_versions()});
+  if (!spec.glibc().empty()) parts.push_back({"glibc", "", "<=" + spec.glibc()});
+  const v1::Recipe& recipe = spec.recipe();
+  if (!spec.cuda().empty() && recipe.hermetic_cuda_version().empty()) parts.push_back({"cuda", spec.cuda(), ""});
+  if (!spec.cudnn().empty() && recipe.hermetic_cudnn_version().empty()) parts.push_back({"cudnn", spec.cudnn(), ""});
+  if (!spec.nccl().empty()) parts.push_back({"nccl", spec.nccl(), ""});
+  for (const std::string& part : recipe.toolchain_parts()) parts.push_back({part, "", ""});
+  return parts;
+}
+
+std::vector<Gap> ToolchainGaps(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain) {
+  std::vector<Gap> gaps;
+  for (const WantedPart& wanted : WantedParts(spec, needs)) {
+    const std::string& has = VersionOf(toolchain, wanted.part);
+    if (!wanted.IsMetBy(has)) gaps.push_back({wanted.part, GapInWords(wanted, has)});
+  }
+  return gaps;
+}
+
+std::string GapsInWords(const std::vector<Gap>& gaps) {
+  return absl::StrJoin(gaps, ", ", [](std::string* out, const Gap& gap) { *out += gap.words; });
+}
+
+const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
+  const auto found = absl::c_find_if(supply.layers(), [&](const v1::Layer& layer) { return layer.part() == part; });
+  return found == supply.layers().end() ? nullptr : &*found;
+}
+
+std::string HowToSupply(const v1::Layer& layer) {
+  const bool named = !layer.origins().empty() && layer.origins(0).has_folder();
+  return absl::StrCat("put it in a worker's parts folder as ",
+                      named ? layer.origins(0).folder()
+                            : absl::StrCat(layer.part(), "-", layer.version().empty() ? "VERSION" : layer.version()));
+}
+
+std::vector<v1::PlannedPart> PlannedParts(const v1::Spec& spec, const v1::Needs& needs) {
+  const v1::Supply& supply = needs.supply();
+  const std::string& name = supply.root().name();
+  const v1::Layer* root = FindLayer(supply, "root");
+  std::vector<v1::PlannedPart> parts = {
+      root != nullptr ? PlannedLayer(*root, name)
+                      : Planned("root", name,
+                                name == kHostToolchain ? "the worker's own system" : "a worker's config must define it",
+                                name != kHostToolchain)};
+  for (const WantedPart& wanted : WantedParts(spec, needs)) {
+    if (const v1::Layer* layer = FindLayer(supply, wanted.part)) {
+      parts.push_back(PlannedLayer(*layer, layer->version()));
+    } else if (root == nullptr) {
+      parts.push_back(Planned(wanted.part, wanted.version + wanted.limits,
+                              "a worker must have it, or the catalog a [[toolchain]] with it", true));
+    } else if (wanted.part != "glibc" || parts.back().part() != "glibc") {
+      parts.push_back(Planned(wanted.part, VersionOf(supply.root(), wanted.part), "the root", false));
+    }
+  }
+  const v1::Recipe& recipe = spec.recipe();
+  for (const auto& [part, version] :
+       {std::pair{"cuda", recipe.hermetic_cuda_version()}, {"cudnn", recipe.hermetic_cudnn_version()}}) {
+    if (!version.empty()) parts.push_back(Planned(part, version, "Bazel downloads it from NVIDIA", false));
+  }
+  return parts;
+}
+
+}  // namespace wheelfarm

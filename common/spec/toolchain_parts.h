@@ -1,0 +1,83 @@
+// The parts of a toolchain: which a build needs, which one lacks, and where they come from.
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "wheelfarm/v1/plan.pb.h"
+
+namespace wheelfarm {
+
+// The toolchain that every worker has: what is installed on the machine.
+inline constexpr const char* kHostToolchain = "host";
+
+struct Part {
+  // As in v1::Toolchain.
+  const char* name;
+  const char* title;
+  // It can be a layer over a root that lacks it.
+  bool is_layer;
+};
+
+inline constexpr std::array<Part, 10> kParts = {{{"python", "Python", true},
+                                                 {"bazel", "Bazel", true},
+                                                 {"gcc", "gcc", false},
+                                                 {"clang", "clang", false},
+                                                 {"cuda", "CUDA", true},
+                                                 {"cudnn", "cuDNN", true},
+                                                 {"nccl", "NCCL", true},
+                                                 {"tensorrt", "TensorRT", true},
+                                                 {"mpi", "MPI", true},
+                                                 {"glibc", "glibc", false}}};
+
+// Null if there is none.
+const Part* FindPart(absl::string_view name);
+
+// A root's own copy of such a library is of no use with another CUDA than the root's.
+inline bool GoesWithCuda(absl::string_view part) { return part == "cudnn" || part == "nccl" || part == "tensorrt"; }
+
+// "CUDA 9.2", "the root".
+std::string PartTitle(absl::string_view part, absl::string_view version = "");
+
+// `part` is one of kParts.
+const std::string& VersionOf(const v1::Toolchain& toolchain, const std::string& part);
+void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::string& version);
+
+// "host: Python 3.11.2, gcc 12.2.0".
+std::string ToolchainInWords(const v1::Toolchain& toolchain);
+
+struct WantedPart {
+  std::string part;
+  // A prefix, or empty for any version.
+  std::string version;
+  // A range that it must also be in, or empty.
+  std::string limits;
+
+  bool IsMetBy(const std::string& has) const;
+};
+
+// What Bazel downloads for itself is not among them.
+std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs);
+
+struct Gap {
+  std::string part;
+  // "no CUDA 9.2", "Bazel 4.2.3 instead of 6.5.0".
+  std::string words;
+};
+
+std::vector<Gap> ToolchainGaps(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain);
+std::string GapsInWords(const std::vector<Gap>& gaps);
+
+// Null if there is none.
+const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part);
+
+// "put it in a worker's parts folder as nccl-2.2.12".
+std::string HowToSupply(const v1::Layer& layer);
+
+// Where each part of `needs.supply` comes from.
+std::vector<v1::PlannedPart> PlannedParts(const v1::Spec& spec, const v1::Needs& needs);
+
+}  // namespace wheelfarm

@@ -1,0 +1,321 @@
+"""Toolchains that the farm prepares: from images, downloads and an administrator's folder."""
+
+import hashlib
+import io
+import json
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+from harness import (SAMPLE_CATALOG, action_counts, free_port, install_and_run, last_attempt, one_line, run, serving,
+                     wait_until)
+from wheels import native_library
+
+BAZEL_RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
+SHOW_PARTS = "grep -r . /wheelfarm/parts/*/include | sort; exit 1"
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def tar_of(files, mode="w:gz"):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=mode) as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(text), 0o755
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return data.getvalue()
+
+
+def publish(web_server, path, data):
+    (web_server.directory / path).parent.mkdir(parents=True, exist_ok=True)
+    (web_server.directory / path).write_bytes(data)
+    return f"http://{web_server.address}/{path}"
+
+
+def mirror(original, url):
+    return f'[[mirror]]\noriginal = "{original}"\nurl = "{url}"\n'
+
+
+def nvcc(version):
+    """A stand-in that only knows its version, for the tests that stop at configure."""
+    return f"#!/bin/sh\necho 'Cuda compilation tools, release {version}'\n"
+
+
+def nccl_header(minor, patch):
+    return f"#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH {patch}\n"
+
+
+def layers_of(farm):
+    return {layer["part"]: layer for layer in farm.json("layers")["layers"]}
+
+
+def serve_official_bazel(web_server, fetched, version):
+    name = f"bazel-{version}-linux-x86_64"
+    publish(web_server, f"bazel/{version}/{name}", (fetched(f"official-bazel-{version}") / name).read_bytes())
+    return mirror(BAZEL_RELEASES, f"http://{web_server.address}/bazel")
+
+
+def farm_for_old_bazel(make_farm, version, catalog=""):
+    farm = make_farm(catalog='applies_to = "sample"\n' + SAMPLE_CATALOG + catalog +
+                     f'[[release]]\nlatest = "2.8.0"\nlike = "2.8"\nbazel = "{version}"\n')
+    farm.edit("third_party/toolchain/generate.bzl", '"exec"', '"host"')
+    return farm
+
+
+@pytest.mark.parametrize("version", ["2.0.0", pytest.param("0.26.1", marks=pytest.mark.slow)])
+def test_bazels_official_release_is_prepared_once_for_the_whole_farm(make_farm, web_server, fetched, version):
+    farm = farm_for_old_bazel(make_farm, version)
+    config = serve_official_bazel(web_server, fetched, version)
+    workers = [farm.start_worker(name, config) for name in ("alpha", "beta")]
+    jobs = [farm.finish(job_id) for job_id in [farm.submit(), farm.submit("--isa", "sse3")]]
+
+    assert [job["state"] for job in jobs] == ["SUCCEEDED"] * 2
+    assert {last_attempt(job)["worker_name"] for job in jobs} == {"alpha", "beta"}
+    assert len({last_attempt(job)["toolchain_fingerprint"] for job in jobs}) == 1
+    assert web_server.requested == [f"/bazel/{version}/bazel-{version}-linux-x86_64"]
+    assert f"Bazel {version} was prepared by job 1" in farm.log("2")
+
+    for worker in workers:
+        worker.stop()
+    farm.start_worker("offline", "download_toolchains = false")
+    cached, ran = action_counts(farm.json("build", "--sample", "--force")["job"])
+    assert cached > 30 and ran == 0
+
+
+@pytest.fixture
+def registry(tmp_path):
+    port = free_port()
+    (tmp_path / "registry.yml").write_text(json.dumps({
+        "version": "0.1", "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}},
+        "http": {"addr": f"127.0.0.1:{port}"}}))
+    with serving(["docker-registry", "serve", tmp_path / "registry.yml"], port) as server:
+        server.port = port
+        yield server
+
+
+def push_image(root_archive, registry, directory):
+    image = f"{directory}/image:latest"
+    run(["umoci", "init", "--layout", directory / "image"])
+    run(["umoci", "new", "--image", image])
+    run(["umoci", "raw", "add-layer", "--image", image, root_archive])
+    run(["skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--digestfile", directory / "digest",
+         f"oci:{image}", f"docker://127.0.0.1:{registry.port}/lab/debian:12"])
+    return (directory / "digest").read_text()
+
+
+def publish_debian_package(web_server, directory):
+    """One whose installation gives a file to another group, which a sandbox with one user cannot really do."""
+    control = "Package: marker\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: a header\n"
+    files = {"DEBIAN/control": control, "DEBIAN/postinst": "#!/bin/sh\nchown root:adm /usr/include/marker.h\n",
+             "usr/include/marker.h": '__attribute__((used)) static const char kMark[] = "from apt";\n'}
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+        (directory / name).chmod(0o755)
+    run(["dpkg-deb", "--root-owner-group", "--build", directory, directory / "marker.deb"])
+    data = (directory / "marker.deb").read_bytes()
+    publish(web_server, "apt/marker.deb", data)
+    publish(web_server, "apt/Packages",
+            f"{control}Filename: ./marker.deb\nSize: {len(data)}\nSHA256: {sha256(data)}\n".encode())
+
+
+IMAGE_TOOLCHAIN = """
+hosts = ["files.lab.test"]
+[[toolchain]]
+name = "lab"
+default = true
+image = "http://images.lab.test/lab/debian:12"
+gcc = "11"
+python = "3.11"
+setup = [
+  "echo 'deb [trusted=yes] http://files.lab.test/apt ./' > /etc/apt/sources.list",
+  "apt-get update",
+  "apt-get install marker",
+]
+"""
+
+
+@pytest.mark.slow
+def test_the_sample_builds_in_an_image_and_again_with_every_server_gone(make_farm, web_server, lab_proxy, registry,
+                                                                        fetched, tmp_path):
+    digest = push_image(fetched("gcc11-root") / "root.tar", registry, tmp_path)
+    publish_debian_package(web_server, tmp_path / "package")
+    archive = tar_of({"BUILD": 'exports_files(["extra.py"])', "extra.py": "origin = 'an archive'"})
+    publish(web_server, "extra.tar.gz", archive)
+    lab_proxy.ports = {"images.lab.test": registry.port, "files.lab.test": web_server.server_port}
+    farm = farm_for_old_bazel(make_farm, "2.0.0", IMAGE_TOOLCHAIN)
+    farm.append("WORKSPACE", 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
+                f'http_archive(name = "extra", url = "http://files.lab.test/extra.tar.gz", sha256 = "{sha256(archive)}")')
+    farm.add_to_package('generate(name = "extra", srcs = ["@extra//:extra.py"], out = "extra.py", cmd = "cp $2 $1")',
+                        ":extra")
+    farm.append("tensorflow/python/pywrap_tensorflow.cc", "#include <marker.h>\n")
+    first = farm.start_worker("alpha", f'proxy = "{lab_proxy.url}"\n' + serve_official_bazel(web_server, fetched, "2.0.0"))
+
+    built = farm.json("build", "--sample")
+    library = native_library(built["path"])
+    assert b"GCC: (Debian 11." in library and b"GCC: (Debian 12." not in library and b"from apt" in library
+    assert install_and_run(tmp_path, built["pip_command"], "import minitf.extra as e; print(e.origin)") == "an archive"
+    assert layers_of(farm)["root"]["origin"] == f"http://images.lab.test/lab/debian:12@{digest}"
+
+    first.stop()
+    registry.terminate()
+    for server in (web_server, lab_proxy):
+        server.shutdown()
+        server.server_close()
+    farm.start_worker("beta")
+    again = farm.json("build", "--sample", "--force")
+    assert native_library(again["path"]) == library
+    assert action_counts(again["job"])[1] == 0
+
+
+def test_a_download_that_fails_its_checksum_is_never_used(farm, web_server):
+    farm.configure_with("echo configure ran; exit 1")
+    for path in ("4.2.1/bazel-4.2.1-linux-x86_64", "4.1.0/bazel-4.1.0-linux-x86_64"):
+        publish(web_server, path, b"\x7fELF, but not Bazel")
+    publish(web_server, path + ".sha256", f"{sha256(b'Bazel')}  bazel\n".encode())
+    farm.start_worker("alpha", mirror(BAZEL_RELEASES, f"http://{web_server.address}"), PATH="/usr/bin:/bin")
+
+    for version, cause in (("4.2.1", "checksum-mismatch"), ("4.1", "checksum-mismatch"), ("4.0", "toolchain-unavailable")):
+        job = farm.finish(farm.submit("--bazel", version))
+        assert (job["diagnosis"]["cause"], len(job["attempts"])) == (cause, 1)
+        assert f"Bazel {version}" in job["diagnosis"]["summary"] and "configure ran" not in farm.log(job["id"])
+    assert layers_of(farm) == {}
+
+
+def test_cuda_is_put_together_from_a_manifest_or_by_an_installer(make_farm, web_server):
+    manifest = {}
+    for component, files in {"cuda_nvcc": {"bin/nvcc": nvcc("12.6"), "include/nvcc.h": "compiler"},
+                             "cuda_cudart": {"include/cuda.h": "runtime", "lib/stubs/libcuda.so": ""},
+                             "nsight_systems": {"include/unwanted.h": "a profiler"}}.items():
+        data = tar_of({f"{component}-archive/{name}": text for name, text in files.items()}, "w:xz")
+        publish(web_server, f"redist/{component}/it.tar.xz", data)
+        manifest[component] = {"linux-x86_64": {"relative_path": f"{component}/it.tar.xz", "sha256": sha256(data)}}
+    installer = ('#!/bin/sh\nfor word; do case $word in --toolkitpath=*) to=${word#*=};; esac; done\n'
+                 '[ -n "$to" ] && mkdir -p $to/bin $to/include $to/lib64 && echo "$*" > $to/include/cuda.h &&\n'
+                 f'cat > $to/bin/nvcc <<"END" && chmod +x $to/bin/nvcc\n{nvcc("12.4")}END\n').encode()
+    farm = make_farm(catalog=SAMPLE_CATALOG + f"""
+        [[layer]]
+        part = "cuda"
+        version = "12.6.3"
+        url = "{publish(web_server, 'redist/redistrib.json', json.dumps(manifest).encode())}"
+        [[layer]]
+        part = "cuda"
+        version = "12.4.1"
+        url = "{publish(web_server, 'cuda.run', installer)}"
+        sha256 = "{sha256(installer)}"
+        """)
+    farm.configure_with('ls "$CUDA_TOOLKIT_PATH"/lib64/*; ' + SHOW_PARTS)
+    farm.start_worker("alpha")
+
+    log = farm.log(farm.submit("--cuda", "12.6", "--caps", "7.5"), "--follow")
+    assert "libcuda.so\n/wheelfarm/parts/cuda/include/cuda.h:runtime\n/wheelfarm/parts/cuda/include/nvcc.h:comp" in log
+    assert "nsight" not in log
+    assert "cuda.h:--silent --override --toolkit " in farm.log(farm.submit("--cuda", "12.4", "--caps", "7.5"), "--follow")
+
+
+def test_what_has_no_origin_is_refused_until_an_administrator_supplies_it(farm, cuda_version, tmp_path):
+    request = ["--sample", "--cuda", cuda_version, "--caps", "7.5", "--nccl", "2.2"]
+    assert "to be supplied: put it in a worker's parts folder as nccl-2.2" in farm.cli("plan", *request).stdout
+    farm.configure_with(SHOW_PARTS)
+    parts = tmp_path / "the lab's parts"
+    parts.mkdir()
+    supplier = farm.start_worker("alpha", f'parts = "{parts}"')
+    assert "parts folder as nccl-2.2" in one_line(farm.cli("submit", *request, expect=3))
+
+    def supply(patch):
+        def keys():
+            return [entry["key"] for entry in farm.json("workers")["workers"][0]["folder"]]
+
+        before = keys()
+        for old in parts.iterdir():
+            old.unlink()
+        (tmp_path / "download").write_bytes(tar_of({"nccl/include/nccl.h": nccl_header(2, patch)}, "w:xz"))
+        (tmp_path / "download").rename(parts / f"nccl_2.2.{patch}-1+cuda{cuda_version}_x86_64.txz")
+        wait_until(lambda: keys() not in ([], before), "the worker to notice")
+        return farm.finish(farm.submit(*request[1:]))
+
+    first, second = supply(12), supply(13)
+    assert "NCCL_PATCH 12" in first["failure"] and "NCCL_PATCH 13" in second["failure"]
+    assert last_attempt(first)["toolchain_fingerprint"] != last_attempt(second)["toolchain_fingerprint"]
+
+    supplier.stop()
+    farm.start_worker("bare")
+    assert "NCCL_PATCH 13" in farm.finish(farm.submit(*request[1:]))["failure"]
+
+
+def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, fetched, tmp_path):
+    parts = tmp_path / "parts"
+    (parts / "python-3.9").mkdir(parents=True)
+    installer = io.BytesIO(b"#!/bin/bash\nexit 1\n")
+    with zipfile.ZipFile(installer, "a") as archive:
+        archive.write(fetched("official-bazel-2.0.0") / "bazel-2.0.0-linux-x86_64", "bazel-real")
+    (parts / "bazel-5.3.0-installer-linux-x86_64.sh").write_bytes(installer.getvalue())
+    farm.start_worker("alpha", f'parts = "{parts}"')
+    assert "Bazel 2.0.0 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
+    assert "python-3.9: the toolchain step exited with 1: ERROR: there is no bin/python in it" in farm.finish(
+        farm.submit("--python", "3.9"))["failure"]
+
+
+@pytest.mark.slow
+def test_python_comes_from_a_conda_channel_where_micromamba_is_present(farm, web_server, fetched, tmp_path):
+    channel = web_server.directory / "channel"
+    for subdirectory in ("noarch", "linux-64"):
+        (channel / subdirectory).mkdir(parents=True)
+        index = {"packages": {}, "packages.conda": {}}
+        for path in (fetched("python39") / "conda-meta").glob("*.json"):
+            record = json.loads(path.read_text())
+            if record["subdir"] == subdirectory:
+                shutil.copy(record["package_tarball_full_path"], channel / subdirectory)
+                index["packages.conda" if record["fn"].endswith(".conda") else "packages"][record["fn"]] = {
+                    key: record[key] for key in ("name", "version", "build", "build_number", "depends", "sha256", "size",
+                                                 "subdir", "noarch") if record.get(key) is not None}
+        (channel / subdirectory / "repodata.json").write_text(json.dumps(index))
+    farm.start_worker("alpha", mirror("conda-forge", f"http://{web_server.address}/channel"))
+
+    built = farm.json("build", "--sample", "--python", "3.9")
+    assert "-cp39-cp39-" in built["wheel"]["filename"]
+    assert layers_of(farm)["python"]["origin"] == "conda-forge's python=3.9 pip"
+
+
+@pytest.mark.slow
+def test_a_root_from_a_folder_is_set_up_in_a_copy(make_farm, fetched, tmp_path):
+    (tmp_path / "parts/bookworm").mkdir(parents=True)
+    run(["tar", "-xf", fetched("gcc11-root") / "root.tar", "-C", tmp_path / "parts/bookworm"])
+    shutil.copy(fetched("official-bazel-2.0.0") / "bazel-2.0.0-linux-x86_64", tmp_path / "parts")
+    toolchain = '[[toolchain]]\nname = "{}"\nfolder = "bookworm"\ngcc = "{}"\npython = "3.11"\nsetup = "{}"\n'
+    farm = farm_for_old_bazel(make_farm, "2.0.0", toolchain.format("good", 11, "echo gcc {gcc} > /opt/note") +
+                              toolchain.format("broken", 11, "no-such-command") + toolchain.format("wrong", 9, "true"))
+    farm.configure_with("cat /opt/note; exit 1")
+    farm.start_worker("alpha", f'parts = "{tmp_path}/parts"\ndownload_toolchains = false')
+
+    for name, says in (("good", "exited with 1: gcc 11"), ("broken", "no-such-command: not found"), ("wrong", "no gcc")):
+        assert says in farm.finish(farm.submit("--toolchain", name))["failure"]
+    assert not (tmp_path / "parts/bookworm/opt/note").exists()
+
+
+def test_the_fingerprint_follows_the_contents_of_what_a_build_uses_and_nothing_else(farm, tmp_path):
+    tools = tmp_path / "tools"
+    (tools / "bin").mkdir(parents=True)
+    (tools / "include").mkdir()
+    files = {"bin/gcc": f'#!/bin/sh\nexec /usr/bin/gcc -isystem {tools}/include "$@"\n', "include/lab.h": "int a;\n",
+             "bin/clang": '#!/bin/sh\nexec /usr/bin/clang "$@"\n', "readme": "a\n"}
+
+    def fingerprint_after(name, text):
+        (tools / name).write_text(text)
+        (tools / name).chmod(0o755)
+        return last_attempt(farm.finish(farm.submit()))["toolchain_fingerprint"]
+
+    for name, text in files.items():
+        (tools / name).write_text(text)
+        (tools / name).chmod(0o755)
+    farm.configure_with("exit 1")
+    farm.start_worker("alpha", f'[[toolchain]]\nname = "host"\ngcc = "{tools}/bin/gcc"\nclang = "{tools}/bin/clang"')
+    first = fingerprint_after("readme", "b\n")
+    assert fingerprint_after("bin/clang", files["bin/clang"] + "# unused by this build\n") == first
+    assert fingerprint_after("include/lab.h", "int b;\n") != first
+    assert fingerprint_after("include/lab.h", files["include/lab.h"]) == first
+    assert fingerprint_after("bin/gcc", files["bin/gcc"].replace('"$@"', '"$@" -O1')) != first

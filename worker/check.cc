@@ -1,0 +1,161 @@
+#include "worker/check.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <unistd.h>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+#include "common/machine/probe.h"
+#include "common/spec/toolchain_parts.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/toolchain/parts_folder.h"
+#include "worker/toolchain/probe.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr const char* kOk = "ok";
+constexpr const char* kLimited = "limited";
+constexpr const char* kMissing = "missing";
+
+struct Program {
+  const char* name;
+  const char* package;
+  const char* use;
+  bool essential;
+};
+
+constexpr std::array<Program, 9> kPrograms = {{{"tar", "tar", "layers", true},
+                                               {"zstd", "zstd", "layers", true},
+                                               {"git", "git", "TensorFlow's source", true},
+                                               {"skopeo", "skopeo", "roots from images", false},
+                                               {"umoci", "umoci", "roots from images", false},
+                                               {"xz", "xz-utils", "NVIDIA's archives", false},
+                                               {"perl", "perl", "the installers of CUDA 10.0 and older", false},
+                                               {"unzip", "unzip", "the installers of Bazel 0.15 and older", false},
+                                               {"micromamba", "", "parts from conda-forge", false}}};
+
+class Checker {
+ public:
+  Checker(const WorkerSetup& setup, const v1::Worker& worker, const StopFlag& stop)
+      : setup_(setup), worker_(worker), stop_(stop) {}
+
+  void Add(absl::string_view subject, const char* verdict, absl::string_view detail) {
+    v1::WorkerCheck::Item& item = *check.add_items();
+    item.set_subject(std::string(subject));
+    item.set_verdict(verdict);
+    item.set_detail(std::string(detail));
+  }
+
+  void CheckSandbox() {
+    const fs::path scratch = fs::temp_directory_path() / ("wheelfarm-check-" + RandomHex(8));
+    const absl::Cleanup remove = [&] { RemoveTree(scratch).IgnoreError(); };
+    SandboxLayout layout = setup_.layout;
+    layout.scratch = scratch;
+    const absl::Status started =
+        Sandbox::Start(layout, {&setup_.control_groups, worker_.machine().memory_mb(), setup_.config.process_limit})
+            .status();
+    Add("sandbox", started.ok() ? kOk : kMissing,
+        started.ok() ? "bubblewrap starts with its own user, processes and network" : started.message());
+    for (const std::string& limit : worker_.unenforced()) Add("limits", kLimited, "not on " + limit);
+    if (worker_.unenforced().empty()) Add("limits", kOk, "on memory, processes, disk, time, silence and log size");
+    if (!started.ok()) return;
+    for (const ToolchainDefinition& definition : setup_.config.toolchains) {
+      const absl::StatusOr<ProbedToolchain> probed = ProbeToolchain(definition, {}, setup_.layout, scratch, stop_);
+      if (!probed.ok()) {
+        Add("toolchain", kMissing, probed.status().message());
+        continue;
+      }
+      Add("toolchain", kOk, ToolchainInWords(probed->description));
+      if (!probed->warning.empty()) Add("toolchain", kLimited, probed->warning);
+    }
+  }
+
+  void CheckPrograms() {
+    std::vector<std::string> found;
+    for (const Program& program : kPrograms) {
+      if (!FindProgram(program.name).empty()) {
+        found.emplace_back(program.name);
+        continue;
+      }
+      Add("programs", program.essential ? kMissing : kLimited,
+          absl::StrCat(program.name, " is needed for ", program.use, "; ",
+                       *program.package == '\0' ? "put it on the worker's PATH"
+                                                : absl::StrCat("run 'apt install ", program.package, "'")));
+    }
+    if (!found.empty()) Add("programs", kOk, absl::StrJoin(found, ", "));
+  }
+
+  void CheckDownloads() {
+    const WorkerConfig& config = setup_.config;
+    if (config.ca_file.empty())
+      Add("downloads", kLimited,
+          "there are no certificates for https; run 'apt install ca-certificates', or set ca_file");
+    if (!config.download_toolchains)
+      Add("downloads", kLimited,
+          "download_toolchains is off, so toolchains come only from the farm and the parts folder");
+    Add("downloads", kOk,
+        config.downloads.proxy ? "through the proxy at " + config.downloads.proxy->address.ToString()
+                               : "directly, with no proxy");
+    for (const fs::path& entry : EntriesOf(config.parts)) {
+      const std::optional<v1::Layer> layer = FolderLayer(entry);
+      if (!layer) continue;
+      const std::string name = entry.filename();
+      if (access(entry.c_str(), R_OK) != 0) {
+        Add("parts", kMissing, name + " cannot be read; let the worker's user read it");
+      } else if (layer->part() == "root") {
+        Add("parts", kLimited,
+            name + " can only be a catalog toolchain's folder; if it is a part, name it PART-VERSION");
+      } else {
+        Add("parts", kOk,
+            absl::StrCat(name, " is ", PartTitle(layer->part(), layer->version()),
+                         layer->cuda().empty() ? "" : " for CUDA ", layer->cuda()));
+      }
+    }
+  }
+
+  void CheckRoom(const v1::Needs& needs) {
+    fs::path place = setup_.work_directory;
+    while (!PathExists(place)) place = place.parent_path();
+    if (access(place.c_str(), W_OK) != 0)
+      Add("state", kMissing, place.string() + " cannot be written; give --state a directory of this user's");
+    const auto compare = [&](const char* subject, int64_t has_mb, int64_t needs_mb, const char* fix) {
+      Add(subject, has_mb >= needs_mb ? kOk : kLimited,
+          absl::StrCat(has_mb, " MB, and TensorFlow needs ", needs_mb, has_mb >= needs_mb ? "" : fix));
+    };
+    compare("free disk", FreeDiskMb(place), needs.disk_mb(), "; give --state a larger volume");
+    compare("memory", worker_.machine().memory_mb(), needs.memory_mb(), "; use a larger machine, or raise memory_mb");
+  }
+
+  v1::WorkerCheck check;
+
+ private:
+  const WorkerSetup& setup_;
+  const v1::Worker& worker_;
+  const StopFlag& stop_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::WorkerCheck> CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator,
+                                            const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
+  ASSIGN_OR_RETURN(const v1::Worker worker, DescribeWorker(setup));
+  Checker checker(setup, worker, stop);
+  checker.CheckSandbox();
+  checker.CheckPrograms();
+  checker.CheckDownloads();
+  if (const Project* project = catalog.FindProject(kDefaultProject)) checker.CheckRoom(project->needs);
+  if (coordinator != nullptr) {
+    checker.Add("coordinator", coordinator->ok() ? kOk : kMissing,
+                coordinator->ok() ? "it answers, and takes the token" : coordinator->message());
+  }
+  checker.check.set_can_work(
+      absl::c_none_of(checker.check.items(), [](const auto& item) { return item.verdict() == kMissing; }));
+  return checker.check;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <string>
+
+#include "common/base/digest.h"
+#include "common/base/files.h"
+#include "common/http/cache_path.h"
+#include "common/http/server.h"
+
+namespace wheelfarm {
+
+// A cache entry passing through the relay: in memory while it is small, and beyond that in a nameless file in `spool`.
+class SpooledBody {
+ public:
+  SpooledBody(CacheKey key, fs::path spool) : key_(std::move(key)), spool_(std::move(spool)) {}
+
+  // False from the moment that it is too large or the disk is full.
+  bool Append(absl::string_view bytes);
+  // Call it once, after the last Append. Whether all was kept, and a file has its key's digest, or a result parses.
+  bool Finish();
+  void Clear();
+
+  const CacheKey& key() const { return key_; }
+  int64_t size_bytes() const { return hash_.size_bytes(); }
+  bool is_lost() const { return is_lost_; }
+
+  // After Finish. Like pread(2).
+  ssize_t ReadAt(int64_t offset, char* bytes, std::size_t most) const;
+  HttpResponse ToResponse() &&;
+
+ private:
+  bool Spill();
+
+  CacheKey key_;
+  fs::path spool_;
+  Sha256 hash_;
+  // All of the body, or what `file_` does not have yet.
+  std::string tail_;
+  Fd file_;
+  bool is_lost_ = false;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,123 @@
+#include "worker/sandbox/control_groups.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr const char* kMount = "/sys/fs/cgroup";
+
+absl::Status Set(const fs::path& file, const std::string& value) {
+  ASSIGN_OR_RETURN(const Fd opened, OpenFile(file, O_WRONLY));
+  return WithContext(WriteAll(opened, value), file.string());
+}
+
+std::vector<std::string> WordsIn(const fs::path& file) {
+  return absl::StrSplit(ReadFile(file).value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+}
+
+// The controller of cgroup v1, or "" for v2. Empty if this process may not make groups there.
+fs::path OwnGroup(const std::string& controller) {
+  std::string name;
+  if (!RE2::PartialMatch(ReadFile("/proc/self/cgroup").value_or(""), "(?m)^\\d+:" + controller + ":/(.*)$", &name))
+    return {};
+  fs::path group = fs::path(kMount) / controller / name;
+  if (!PathExists(group)) group = fs::path(kMount) / controller;  // A container sees its own group as the top one.
+  return access((group / "cgroup.procs").c_str(), W_OK) == 0 && access(group.c_str(), W_OK) == 0 ? group : fs::path();
+}
+
+// In cgroup v2, only a group that has no process of its own can pass controllers on.
+bool PassOn(const fs::path& group, const std::string& controller) {
+  const fs::path control = group / "cgroup.subtree_control";
+  if (group.empty() || !absl::c_linear_search(WordsIn(group / "cgroup.controllers"), controller)) return false;
+  if (WordsIn(group / "cgroup.procs") == std::vector{std::to_string(getpid())}) {
+    mkdir((group / "worker").c_str(), 0755);
+    Set(group / "worker/cgroup.procs", "0").IgnoreError();
+  }
+  return Set(control, "+" + controller).ok();
+}
+
+// Those of a worker that was killed.
+void RemoveOrphans(const fs::path& parent) {
+  static const RE2 kName(R"(wheelfarm-(\d+)-\w+)");
+  for (const fs::path& group : EntriesOf(parent)) {
+    if (pid_t owner = 0;
+        RE2::FullMatch(group.filename().string(), kName, &owner) && kill(owner, 0) != 0 && errno == ESRCH) {
+      rmdir(group.c_str());
+    }
+  }
+}
+
+}  // namespace
+
+ControlGroup::~ControlGroup() {
+  for (const fs::path& directory : directories_) rmdir(directory.c_str());
+}
+
+std::vector<fs::path> ControlGroup::MemberFiles() const {
+  std::vector<fs::path> files = directories_;
+  for (fs::path& file : files) file /= "cgroup.procs";
+  return files;
+}
+
+std::vector<std::string> ControlGroup::TakeBreaches() {
+  std::vector<std::string> breaches;
+  for (Counter& counter : counters_) {
+    int64_t count = 0;
+    RE2::PartialMatch(ReadFile(counter.file).value_or(""), "(?m)^" + counter.name + " (\\d+)", &count);
+    if (count > std::exchange(counter.seen, count)) breaches.push_back(counter.meaning);
+  }
+  return breaches;
+}
+
+ControlGroups ControlGroups::Claim() {
+  const fs::path unified = OwnGroup("");
+  const auto claim = [&](const std::string& controller) {
+    fs::path group = PassOn(unified, controller) ? unified : OwnGroup(controller);
+    RemoveOrphans(group);
+    return group;
+  };
+  ControlGroups groups;
+  groups.memory_ = claim("memory");
+  groups.processes_ = claim("pids");
+  return groups;
+}
+
+absl::StatusOr<std::unique_ptr<ControlGroup>> ControlGroups::Create(int64_t memory_mb, int64_t processes) const {
+  std::unique_ptr<ControlGroup> group(new ControlGroup());
+  const std::string name = absl::StrCat("wheelfarm-", getpid(), "-", RandomHex(4));
+  for (const fs::path& parent : {memory_, processes_}) {
+    if (parent.empty() || absl::c_linear_search(group->directories_, parent / name)) continue;
+    if (mkdir((parent / name).c_str(), 0755) != 0)
+      return SystemError(errno, "cannot make a control group in " + parent.string());
+    group->directories_.push_back(parent / name);
+  }
+  if (const fs::path own = memory_ / name; limits_memory() && memory_mb > 0) {
+    const bool unified = PathExists(own / "memory.max");
+    RETURN_IF_ERROR(Set(own / (unified ? "memory.max" : "memory.limit_in_bytes"), std::to_string(memory_mb << 20)));
+    group->counters_.push_back(
+        {own / (unified ? "memory.events" : "memory.oom_control"), "oom_kill",
+         absl::StrCat("the kernel killed a process for lack of memory; the job's limit is ", memory_mb, " MB")});
+  }
+  if (const fs::path own = processes_ / name; limits_processes() && processes > 0) {
+    RETURN_IF_ERROR(Set(own / "pids.max", std::to_string(processes)));
+    group->counters_.push_back(
+        {own / "pids.events", "max",
+         absl::StrCat("the sandbox reached its limit of ", processes, " processes and threads")});
+  }
+  return group;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,125 @@
+#include "worker/shell.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <poll.h>
+#include <pty.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <array>
+#include <iostream>
+#include <set>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "worker/relay/download_proxy.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/store/failed_attempts.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int kSliceMs = 50;
+
+absl::StatusOr<FailedAttempt> FindFailed(const WorkerSetup& setup, int64_t job_id) {
+  std::vector<FailedAttempt> attempts = FailedAttempt::List(setup.work_directory);
+  std::set<int64_t> others;
+  for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
+    if (attempt->job_id == job_id) return std::move(*attempt);
+    others.insert(attempt->job_id);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(setup.work_directory.parent_path().string(),
+                                                 " has no failed attempt of job ", job_id,
+                                                 others.empty() ? "" : ", only of " + absl::StrJoin(others, ", "),
+                                                 "; 'wheelfarm status ", job_id, "' names its worker"));
+}
+
+absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const StopFlag& stop, absl::FunctionRef<absl::Duration()> meanwhile) {
+  while (!stop.raised()) {
+    ASSIGN_OR_RETURN(const std::optional<int> exit_status, sandbox.AwaitExit(meanwhile()));
+    if (exit_status) return *exit_status;
+  }
+  return absl::CancelledError("interrupted");
+}
+
+// The sandbox gets a terminal of its own: with the user's, its code could type into the user's shell.
+absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& command, const StopFlag& stop) {
+  termios usual{};
+  std::array<int, 2> ends{};
+  if (tcgetattr(STDIN_FILENO, &usual) != 0 || openpty(ends.data(), &ends[1], nullptr, &usual, nullptr) != 0) {
+    return SystemError(errno, "cannot open a terminal");
+  }
+  const Fd outer(ends[0]);
+  const Fd inner(ends[1]);
+  const Fd keys(dup(STDIN_FILENO));
+  const Fd screen(dup(STDOUT_FILENO));
+  termios raw = usual;
+  cfmakeraw(&raw);
+  tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+  const absl::Cleanup restore = [&] { tcsetattr(STDIN_FILENO, TCSADRAIN, &usual); };
+  const auto pass_on = [&] {
+    if (winsize size{}; ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0) ioctl(outer.get(), TIOCSWINSZ, &size);
+    std::array<pollfd, 2> events = {{{keys.get(), POLLIN, 0}, {outer.get(), POLLIN, 0}}};
+    poll(events.data(), events.size(), kSliceMs);
+    if (events[0].revents != 0) WriteAll(outer, ReadSome(keys)).IgnoreError();
+    if (events[1].revents != 0) WriteAll(screen, ReadSome(outer)).IgnoreError();
+    return absl::ZeroDuration();
+  };
+  RETURN_IF_ERROR(sandbox.Attach(command, inner.get(), inner.get()));
+  absl::StatusOr<int> exit_status = AwaitEnd(sandbox, stop, pass_on);
+  for (int i = 0; i < 64 && WaitReadable(outer, absl::Milliseconds(kSliceMs)); ++i)
+    WriteAll(screen, ReadSome(outer)).IgnoreError();
+  return exit_status;
+}
+
+}  // namespace
+
+absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vector<std::string> argv,
+                              const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const FailedAttempt attempt, FindFailed(setup, job_id));
+  ASSIGN_OR_RETURN(const Fd hold, attempt.Hold());
+  const worker::FailedStep& step = attempt.step;
+  std::vector<std::optional<Shelf::Item>> layers;
+  for (const std::string& digest : step.layers()) {
+    if (!layers.emplace_back(setup.shelf.Take(digest))) {
+      return absl::InternalError(
+          "the worker has evicted that job's toolchain; build it again, and raise store_mb if this recurs");
+    }
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox,
+                   Sandbox::Restart({step.file_system().begin(), step.file_system().end()},
+                                    {.processes = setup.config.process_limit}));
+  sandbox->TakeCacheListener();
+  DownloadPolicy policy = setup.config.downloads;
+  policy.allowed_hosts.insert(policy.allowed_hosts.end(), step.allowed_hosts().begin(), step.allowed_hosts().end());
+  DownloadProxy proxy(sandbox->TakeProxyListener(), policy,
+                      [](const std::string& line) { std::cerr << line + "\r\n"; });
+  proxy.SetReach(Reach::kAllowedHosts);
+
+  SandboxCommand command{.argv = std::move(argv),
+                         .environment = {step.environment().begin(), step.environment().end()}};
+  if (command.argv.empty()) {
+    std::cerr << "The sandbox of job " << job_id << ", which ended in its " << step.name()
+              << " step. To run that again: eval \"$FAILED_STEP\"\n";
+    command.argv = {"/bin/sh", "-c", "exec \"$(command -v bash || echo sh)\""};
+    command.environment["PROMPT_COMMAND"] = absl::StrCat("PS1='job ", job_id, R"( \w$ ')");
+  }
+  command.environment["FAILED_STEP"] = ShellCommand({step.argv().begin(), step.argv().end()});
+  command.environment["TERM"] = GetEnv("TERM");
+  if (isatty(STDIN_FILENO) == 1) return RunOnTerminal(*sandbox, command, stop);
+  ASSIGN_OR_RETURN(Pipe output, MakePipe());
+  RETURN_IF_ERROR(sandbox->Attach(command, STDIN_FILENO, output.write_end.get()));
+  const auto pass_on = [&] {
+    for (int i = 0; i < 64 && WaitReadable(output.read_end, absl::ZeroDuration()); ++i)
+      std::cout << ReadSome(output.read_end) << std::flush;
+    return absl::Milliseconds(kSliceMs / 5);
+  };
+  absl::StatusOr<int> exit_status = AwaitEnd(*sandbox, stop, pass_on);
+  pass_on();
+  return exit_status;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,90 @@
+#include "worker/toolchain/assemble.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+#include "common/spec/toolchain_parts.h"
+#include "worker/toolchain/prepare.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::StatusOr<ToolchainDefinition> RootDefinitionOf(const AttemptContext& context) {
+  const v1::Supply& supply = context.assignment.supply();
+  if (FindLayer(supply, "root") != nullptr) {
+    ToolchainDefinition definition{.name = supply.root().name()};
+    for (const char* part : {"python", "gcc", "clang"}) definition.versions[part] = VersionOf(supply.root(), part);
+    return definition;
+  }
+  for (const ToolchainDefinition& definition : context.setup.config.toolchains) {
+    if (definition.name == supply.root().name()) return definition;
+  }
+  return absl::InternalError("this worker has no such toolchain");
+}
+
+Environment FingerprintVariables(const ProbedToolchain& toolchain) {
+  const BuildSite& site = toolchain.site;
+  return {
+      {"PYTHON", site.python}, {"BAZEL", toolchain.bazel},
+      {"GCC", site.gcc},       {"CLANG", site.clang},
+      {"CUDA", site.cuda},     {"LIBRARIES", absl::StrJoin({site.cudnn, site.nccl, site.tensorrt, site.mpi}, "\n")}};
+}
+
+}  // namespace
+
+absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& context) {
+  const v1::Assignment& assignment = context.assignment;
+  AssembledToolchain toolchain;
+  ASSIGN_OR_RETURN(ToolchainDefinition definition, RootDefinitionOf(context));
+  for (const v1::Layer& layer : assignment.supply().layers()) {
+    ASSIGN_OR_RETURN(toolchain.layers.emplace_back(), ObtainLayer(context, layer));
+    (layer.part() == "root" ? definition.root : definition.layers[layer.part()]) = toolchain.layers.back().path;
+  }
+  std::vector<std::string> parts;
+  for (const WantedPart& wanted : WantedParts(assignment.spec(), assignment.needs())) {
+    if (!absl::c_linear_search(parts, wanted.part)) parts.push_back(wanted.part);
+  }
+  absl::StatusOr<ProbedToolchain> probed =
+      ProbeToolchain(definition, parts, context.setup.layout, context.directory / "probe", context.stop);
+  std::string problem(probed.status().message());
+  if (probed.ok()) {
+    if (!probed->warning.empty()) context.log.Note(probed->warning);
+    const std::vector<Gap> gaps = ToolchainGaps(assignment.spec(), assignment.needs(), probed->description);
+    if (!gaps.empty()) problem = absl::StrCat("toolchain '", definition.name, "' has ", GapsInWords(gaps));
+  } else if (!absl::IsInvalidArgument(probed.status())) {
+    return probed.status();
+  }
+  if (!problem.empty()) {
+    // An installed toolchain has changed since the worker reported it. A layer is not what it was said to be.
+    const bool installed = definition.root == "/" && definition.layers.size() == definition.layers.count("source");
+    return installed ? absl::InternalError(problem) : BuildFailure("cannot prepare the toolchain: " + problem);
+  }
+  static_cast<ProbedToolchain&>(toolchain) = *std::move(probed);
+  context.log.Note("using " + ToolchainInWords(toolchain.description));
+  return toolchain;
+}
+
+absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const ProbedToolchain& toolchain,
+                                        LoggedSandbox& sandbox) {
+  const Shelf& shelf = context.setup.shelf;
+  const Environment variables = FingerprintVariables(toolchain);
+  ASSIGN_OR_RETURN(const std::string stamp, sandbox.Ask(Script("fingerprint.sh", {"stamp"}), variables));
+  // Reading every header takes seconds, so the result is remembered.
+  const std::string memo = Sha256Hex("fingerprint of " + stamp);
+  const std::optional<Shelf::Item> known = shelf.Take(memo);
+  std::string contents = known ? ReadFile(known->path).value_or("") : "";
+  if (contents.empty()) {
+    ASSIGN_OR_RETURN(contents, sandbox.Ask(Script("fingerprint.sh", {"contents"}), variables));
+    ASSIGN_OR_RETURN(const Shelf::Bench bench, shelf.NewBench());
+    RETURN_IF_ERROR(WriteFile(bench.path() / "memo", contents));
+    RETURN_IF_ERROR(shelf.Put(memo, bench.path() / "memo").status());
+  }
+  return Sha256Hex(absl::StrCat(contents, toolchain.description.bazel(), " ",
+                                absl::StrJoin(context.assignment.spec().toolchain_patches(), " ")))
+      .substr(0, 32);
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,130 @@
+#include "worker/verify/install.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/spec/sandbox_paths.h"
+#include "worker/store/layer_exchange.h"
+
+namespace wheelfarm {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr const char* kEnvironment = "/build/env";
+constexpr const char* kArchiveName = "dependencies.tar.gz";
+
+class Installer {
+ public:
+  Installer(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox, const WheelInfo& info)
+      : context_(context),
+        site_(site),
+        sandbox_(sandbox),
+        info_(info),
+        wheel_(Input(info.Filename())),
+        packages_(absl::StrCat(kEnvironment, "/lib/python", context.assignment.spec().python(), "/site-packages")) {}
+
+  absl::Status Alone() {
+    RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/info_.has_dependencies));
+    return InstallOnlyWheel();
+  }
+
+  absl::Status CheckToolchainHasRest() { return PipInstall(WithAsked({Pin()})); }
+
+  absl::Status OverKept(const std::string& sha256) {
+    RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/false));
+    RETURN_IF_ERROR(Run({"rm", "-r", packages_}));
+    RETURN_IF_ERROR(
+        Run({"tar", "--extract", "--gzip", "--file", Input(sha256), "-C", fs::path(packages_).parent_path()}));
+    RETURN_IF_ERROR(InstallOnlyWheel());
+    return PipInstall({Pin()});
+  }
+
+  absl::Status WithDownloads(const KeptKeys& keys) {
+    RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/false));
+    // The pip that comes with an old Python cannot read newer wheels' tags, and would compile grpcio instead.
+    RETURN_IF_ERROR(PipInstall({"pip>=20.3"}, Reach::kPublicWeb));
+    RETURN_IF_ERROR(PipInstall(WithAsked({"--constraint", Input(kConstraintsName), wheel_}), Reach::kPublicWeb));
+    // No file of this wheel may stand in for one that a later wheel lacks.
+    RETURN_IF_ERROR(Run({kEnvironmentPython, "-m", "pip", "uninstall", "--disable-pip-version-check", "--quiet",
+                         "--yes", info_.package}));
+    RETURN_IF_ERROR(
+        Run({"tar", "--create", "--use-compress-program=gzip -1", "--file", fs::path(kOutputDirectory) / kArchiveName,
+             "-C", fs::path(packages_).parent_path(), "site-packages"}));
+    v1::StoredLayer layer;
+    layer.set_part("dependencies");
+    KeepArchive(context_, keys, std::move(layer), sandbox_.layout().output() / kArchiveName);
+    return InstallOnlyWheel();
+  }
+
+ private:
+  std::string Pin() const { return absl::StrCat(info_.package, "==", info_.version); }
+
+  Words WithAsked(Words words) const {
+    const auto& asked = context_.assignment.spec().pip();
+    words.insert(words.end(), asked.begin(), asked.end());
+    return words;
+  }
+
+  absl::Status Run(const Words& argv, Reach reach = Reach::kNowhere) {
+    return sandbox_.Run({kVerifyStep, argv, reach});
+  }
+
+  absl::Status MakeEnvironment(bool with_toolchain_packages) {
+    Words argv = {site_.python, "-m", site_.venv_module, "--clear", kEnvironment};
+    if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
+    const absl::Status status = Run(argv);
+    return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
+  }
+
+  absl::Status PipInstall(const Words& arguments, Reach reach = Reach::kNowhere) {
+    Words argv = {kEnvironmentPython, "-m",          "pip", "install", "--disable-pip-version-check",
+                  "--no-cache-dir",   "--no-compile"};
+    if (reach == Reach::kNowhere) argv.emplace_back("--no-index");
+    argv.insert(argv.end(), arguments.begin(), arguments.end());
+    return Run(argv, reach);
+  }
+
+  // Without --ignore-installed, pip would take a copy in the toolchain for the wheel and install nothing.
+  absl::Status InstallOnlyWheel() { return PipInstall({"--no-deps", "--ignore-installed", wheel_}); }
+
+  const AttemptContext& context_;
+  const BuildSite& site_;
+  LoggedSandbox& sandbox_;
+  const WheelInfo& info_;
+  const std::string wheel_;
+  const std::string packages_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
+                                         const WheelInfo& info) {
+  Installer installer(context, site, sandbox, info);
+  RETURN_IF_ERROR(installer.Alone());
+  if (!info.has_dependencies) return "pip installed it in a new, empty environment";
+
+  absl::Status status = installer.CheckToolchainHasRest();
+  if (status.ok()) {
+    return absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
+                        context.assignment.supply().root().name(), "'");
+  }
+  if (!IsBuildFailure(status)) return status;
+  context.log.Note("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
+
+  const KeptKeys keys = DependencyKeys(context.assignment.spec());
+  ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> kept, TakeKept(context, keys));
+  if (kept) {
+    status = installer.OverKept(kept->sha256());
+    if (status.ok()) {
+      KeepAsOwn(context, keys, *kept);
+      return absl::StrCat("pip installed it in a new environment, with the dependencies that job ", kept->job_id(),
+                          " took from the package index");
+    }
+    if (!IsBuildFailure(status)) return status;
+  }
+  RETURN_IF_ERROR(installer.WithDownloads(keys));
+  return "pip installed it in a new, empty environment, with its dependencies from the package index";
+}
+
+}  // namespace wheelfarm
