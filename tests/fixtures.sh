@@ -55,11 +55,13 @@ other_root() {
 }
 
 mkdir -p "$directory"
-if command -v npm >/dev/null; then
-  official_bazel 2.0.0
-  if [[ ${2:-} == --all ]]; then official_bazel 0.26.1; fi
+if [[ ${2:-} == --all ]]; then
+  other_root
+  if command -v npm >/dev/null; then
+    official_bazel 0.26.1
+    official_bazel 2.0.0
+  fi
 fi
-if [[ ${2:-} == --all ]]; then other_root; fi
 if ! command -v micromamba >/dev/null; then
   echo "micromamba is not installed, so the tests that need conda-forge will skip" >&2
   exit 0

@@ -16,8 +16,8 @@ if [[ ${1:-} == --all ]]; then
 fi
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 
-install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev python3-pytest \
-  docker-registry mmdebstrap nginx-light
+install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev python3-pytest
+[[ -z $scope ]] || install_packages docker-registry mmdebstrap nginx-light
 tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
 [[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja
 cmake -B build -DWHEELFARM_TESTS=ON -DWHEELFARM_WERROR=ON --log-level=WARNING

@@ -2,6 +2,7 @@ add_library(wheelfarm_worker STATIC
   attempt.cc
   build/attempt_log.cc
   build/build.cc
+  build/cache_access.cc
   build/fetch_log.cc
   build/kept_downloads.cc
   build/logged_sandbox.cc

@@ -37,9 +37,10 @@ absl::StatusOr<FailedAttempt> FindFailed(const WorkerSetup& setup, int64_t job_i
                                                  "; 'wheelfarm status ", job_id, "' names its worker"));
 }
 
-absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const StopFlag& stop, absl::FunctionRef<absl::Duration()> meanwhile) {
+absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const StopFlag& stop, absl::FunctionRef<absl::Status()> pass_on) {
   while (!stop.raised()) {
-    ASSIGN_OR_RETURN(const std::optional<int> exit_status, sandbox.AwaitExit(meanwhile()));
+    RETURN_IF_ERROR(pass_on());
+    ASSIGN_OR_RETURN(const std::optional<int> exit_status, sandbox.AwaitExit(absl::ZeroDuration()));
     if (exit_status) return *exit_status;
   }
   return absl::CancelledError("interrupted");
@@ -64,9 +65,10 @@ absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& comman
     if (winsize size{}; ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0) ioctl(outer.get(), TIOCSWINSZ, &size);
     std::array<pollfd, 2> events = {{{keys.get(), POLLIN, 0}, {outer.get(), POLLIN, 0}}};
     poll(events.data(), events.size(), kSliceMs);
+    if ((events[0].revents & (POLLHUP | POLLERR)) != 0) return absl::CancelledError("the terminal has gone");
     if (events[0].revents != 0) WriteAll(outer, ReadSome(keys)).IgnoreError();
     if (events[1].revents != 0) WriteAll(screen, ReadSome(outer)).IgnoreError();
-    return absl::ZeroDuration();
+    return absl::OkStatus();
   };
   RETURN_IF_ERROR(sandbox.Attach(command, inner.get(), inner.get()));
   absl::StatusOr<int> exit_status = AwaitEnd(sandbox, stop, pass_on);
@@ -113,12 +115,12 @@ absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vec
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
   RETURN_IF_ERROR(sandbox->Attach(command, STDIN_FILENO, output.write_end.get()));
   const auto pass_on = [&] {
-    for (int i = 0; i < 64 && WaitReadable(output.read_end, absl::ZeroDuration()); ++i)
+    if (WaitReadable(output.read_end, absl::Milliseconds(kSliceMs)))
       std::cout << ReadSome(output.read_end) << std::flush;
-    return absl::Milliseconds(kSliceMs / 5);
+    return std::cout ? absl::OkStatus() : absl::CancelledError("the output has no reader");
   };
   absl::StatusOr<int> exit_status = AwaitEnd(*sandbox, stop, pass_on);
-  pass_on();
+  pass_on().IgnoreError();  // One read takes all that a pipe holds.
   return exit_status;
 }
 

@@ -24,6 +24,8 @@ constexpr absl::Duration kGoodbyeTimeout = absl::Seconds(2);
 struct RunningAttempt {
   v1::Assignment assignment;
   StopFlag stop;
+  // The worker's toolchains, if the attempt gave reason to look at them again.
+  std::optional<v1::Worker> probed;
   std::future<v1::Attempt::State> end;
 };
 
@@ -36,7 +38,7 @@ class WorkerLoop {
   }
 
   absl::Status Run(const std::function<void()>& on_joined) {
-    RETURN_IF_ERROR(ProbeToolchains());
+    RETURN_IF_ERROR(ProbeToolchains(worker()));
     RETURN_IF_ERROR(Join());
     on_joined();
     absl::Status status = Serve();
@@ -52,16 +54,15 @@ class WorkerLoop {
   v1::Worker& worker() { return *request_.mutable_worker(); }
 
   // Keeps those that work, and returns the first error.
-  absl::Status ProbeToolchains() {
+  absl::Status ProbeToolchains(v1::Worker& worker) const {
     absl::Status status;
-    worker().clear_toolchains();
     for (const ToolchainDefinition& definition : setup_.config.toolchains) {
       const absl::StatusOr<ProbedToolchain> probed =
-          ProbeToolchain(definition, {}, setup_.layout, setup_.work_directory / "probe", stop_);
+          ProbeToolchain(definition, {}, setup_.layout, setup_.work_directory / ("probe-" + RandomHex(4)), stop_);
       status.Update(probed.status());
       if (!probed.ok()) continue;
       if (!probed->warning.empty()) spdlog::warn("toolchain '{}': {}", definition.name, probed->warning);
-      *worker().add_toolchains() = probed->description;
+      *worker.add_toolchains() = probed->description;
     }
     return status;
   }
@@ -134,24 +135,25 @@ class WorkerLoop {
     RunningAttempt& attempt = running_.emplace_back();
     attempt.assignment = assignment;
     attempt.end = std::async(std::launch::async, [this, &attempt] {
-      return RunAttempt(attempt.assignment, setup_, housekeeper_, link_, attempt.stop);
+      const v1::Attempt::State state = RunAttempt(attempt.assignment, setup_, housekeeper_, link_, attempt.stop);
+      // On this thread, since the other jobs' leases cannot wait for it.
+      const absl::Status probed =
+          state == v1::Attempt::WORKER_FAULT ? ProbeToolchains(attempt.probed.emplace()) : absl::OkStatus();
+      if (!probed.ok()) spdlog::warn("{}", std::string(probed.message()));
+      return state;
     });
   }
 
   // Returns whether any is still stopping after `patience`.
   bool CollectStopped(absl::Duration patience) {
     const auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(patience);
-    bool had_fault = false;
     running_.remove_if([&](RunningAttempt& attempt) {
       if (!attempt.stop.raised() || attempt.end.wait_until(deadline) != std::future_status::ready) return false;
       const v1::Attempt::State state = attempt.end.get();
       spdlog::info("job {}: {}", attempt.assignment.job_id(), EnumWord(v1::Attempt::State_Name(state)));
-      had_fault = had_fault || state == v1::Attempt::WORKER_FAULT;
+      if (attempt.probed) *worker().mutable_toolchains() = attempt.probed->toolchains();
       return true;
     });
-    // A toolchain may have changed.
-    if (const absl::Status status = had_fault ? ProbeToolchains() : absl::OkStatus(); !status.ok())
-      spdlog::warn("{}", std::string(status.message()));
     return absl::c_any_of(running_, [](const RunningAttempt& attempt) { return attempt.stop.raised(); });
   }
 

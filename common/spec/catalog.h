@@ -173,6 +173,8 @@ struct RootDefinition {
   std::string folder;
   // The versions that it has or can install, ascending, by part: "gcc", "python", "cuda" and so on.
   std::map<std::string, std::vector<std::string>> offers;
+  // Those of its clangs that can compile CUDA code.
+  VersionRange cuda_clang;
   std::vector<std::string> setup;
   // Run after those, for the parts that are taken from it.
   std::map<std::string, std::vector<std::string>> setup_by_part;

@@ -40,6 +40,7 @@ RootDefinition ReadRoot(const Settings& table, const std::string& applies_to, co
   if (!root.folder.empty() && !IsPlainName(root.folder)) {
     table.Reject("folder", "must be the name of an entry in a worker's parts folder, not a path");
   }
+  if (table.Has("cuda_clang")) root.cuda_clang = ReadRange(table, "cuda_clang");
   if (table.Has("setup")) root.setup = table.Texts("setup");
   for (const Part& part : kParts) {
     root.offers[part.name] = ReadVersions(table, part.name, root.offers[part.name]);

@@ -158,14 +158,16 @@ v1::Layer SourceLayer(const v1::Source::Git& git) {
   return Keyed(std::move(layer));
 }
 
-KeptKeys FetchedKeys(const v1::Spec& spec) { return KeysFor("fetched", spec, ReleaseOf(spec)); }
+KeptKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc) {
+  return KeysFor("fetched " + glibc, spec, ReleaseOf(spec));
+}
 
-KeptKeys DependencyKeys(const v1::Spec& spec) {
+KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
   v1::Spec related = ReleaseOf(spec);
   related.set_python(spec.python());
   *related.mutable_pip() = spec.pip();
   *related.mutable_pip_constraints() = spec.pip_constraints();
-  return KeysFor("dependencies", spec, related);
+  return KeysFor("dependencies " + glibc, spec, related);
 }
 
 std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog) {

@@ -50,8 +50,8 @@ struct KeptKeys {
   bool may_write_related = false;
 };
 
-// For what the python and fetch steps download, and for the wheel's dependencies.
-KeptKeys FetchedKeys(const v1::Spec& spec);
-KeptKeys DependencyKeys(const v1::Spec& spec);
+// For what the python and fetch steps download, and for the wheel's dependencies. pip chooses by the toolchain's glibc.
+KeptKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc);
+KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc);
 
 }  // namespace wheelfarm

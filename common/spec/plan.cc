@@ -38,9 +38,11 @@ void AddSourceSteps(const v1::Spec& spec, std::vector<Step>& steps) {
 // The toolchain itself is left as it is.
 void AddPythonSteps(const v1::Spec& spec, const BuildSite& site, std::vector<Step>& steps) {
   if (!HasOwnPython(spec)) return;
-  steps.push_back({"python", {site.python, "-m", site.venv_module, "--system-site-packages", kPythonDirectory}});
-  steps.push_back(
-      {"python", Script("install_packages.sh", {kPythonDirectory, Input(kConstraintsName)}), Reach::kPublicWeb});
+  steps.push_back({"python", NewEnvironment(site)});
+  Append(steps.back().argv, {"--system-site-packages", kPythonDirectory});
+  steps.push_back({"python",
+                   Script("install_packages.sh", {kPythonDirectory, NewerPip(spec.python()), Input(kConstraintsName)}),
+                   Reach::kPublicWeb});
   Append(steps.back().argv, spec.recipe().pip_requirements());
   Append(steps.back().argv, spec.pip());
 }
@@ -63,7 +65,6 @@ Words BazelArguments(const v1::Spec& spec, const BuildSite& site) {
   const v1::Recipe& recipe = spec.recipe();
   Words words = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
                  "--jobs=" + site.jobs};
-  Append(words, CacheFlags(site));
   if (VersionAtLeast(site.bazel_version, "0.8")) {
     words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.13") ? "--" : "--experimental_",
                                  "repository_cache=", kDownloadDirectory));
@@ -140,6 +141,18 @@ Words Script(absl::string_view name, const Words& arguments) {
   return argv;
 }
 
+Words NewEnvironment(const BuildSite& site) {
+  Words argv = {site.python, "-m", site.venv_module};
+  if (site.venv_module == "virtualenv") argv.emplace_back("--no-download");
+  return argv;
+}
+
+// The oldest pips do not look whether a release still supports their Python.
+std::string NewerPip(const std::string& python) {
+  if (python == "3.3" || python == "3.4") return "pip";
+  return VersionAtLeast(python, "3.6") ? "pip>=20.3" : "pip>=20.3,<21";
+}
+
 Step LibcudaStubStep(const std::string& name, const BuildSite& site) {
   return {name,
           {"install", "-D", site.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
@@ -174,6 +187,7 @@ Plan MakePlan(const v1::Spec& asked, const BuildSite& site) {
   }
   Append(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
+  Append(plan.steps.back().argv, CacheFlags(site));
   Append(plan.steps.back().argv, arguments);
   plan.steps.push_back(PackageStep(spec));
   return plan;

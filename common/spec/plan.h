@@ -43,6 +43,7 @@ struct BuildSite {
   std::string tensorrt;
   std::string mpi;
   std::string bazel_version;
+  std::string glibc;
   std::string cache_url;
   // How many compiles may run at once.
   std::string jobs;
@@ -81,6 +82,12 @@ struct Plan {
 };
 
 Plan MakePlan(const v1::Spec& asked, const BuildSite& site);
+
+// The command that makes a virtual environment, less its options and its directory.
+std::vector<std::string> NewEnvironment(const BuildSite& site);
+
+// What pip must be upgraded to, to read today's wheel tags; "pip" for a Python that has no such one.
+std::string NewerPip(const std::string& python);
 
 // Runs one of the worker's scripts.
 std::vector<std::string> Script(absl::string_view name, const std::vector<std::string>& arguments = {});

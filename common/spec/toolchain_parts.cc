@@ -21,13 +21,6 @@ std::string GapInWords(const WantedPart& wanted, const std::string& has) {
   return title + " where this build needs " + wanted.limits;
 }
 
-std::string OriginInWords(const v1::Origin& origin) {
-  if (origin.has_image()) return "the image " + origin.image();
-  if (origin.has_folder()) return origin.folder() + " in a worker's parts folder";
-  if (origin.has_conda()) return "conda-forge (with micromamba)";
-  return origin.download().urls(0);
-}
-
 v1::PlannedPart Planned(const std::string& part, const std::string& version, const std::string& origin,
                         bool must_be_supplied) {
   v1::PlannedPart planned;
@@ -110,6 +103,13 @@ std::string GapsInWords(const std::vector<Gap>& gaps) {
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
   const auto found = absl::c_find_if(supply.layers(), [&](const v1::Layer& layer) { return layer.part() == part; });
   return found == supply.layers().end() ? nullptr : &*found;
+}
+
+std::string OriginInWords(const v1::Origin& origin) {
+  if (origin.has_image()) return "the image " + origin.image();
+  if (origin.has_folder()) return origin.folder() + " in a worker's parts folder";
+  if (origin.has_conda()) return "conda-forge (with micromamba)";
+  return origin.download().urls(0);
 }
 
 std::string HowToSupply(const v1::Layer& layer) {

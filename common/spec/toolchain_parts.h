@@ -74,6 +74,8 @@ std::string GapsInWords(const std::vector<Gap>& gaps);
 // Null if there is none.
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part);
 
+std::string OriginInWords(const v1::Origin& origin);
+
 // "put it in a worker's parts folder as nccl-2.2.12".
 std::string HowToSupply(const v1::Layer& layer);
 

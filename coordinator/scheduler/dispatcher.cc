@@ -29,6 +29,14 @@ void AddShare(const v1::Share& share, v1::Worker& worker) {
     *worker.add_shares() = share;
 }
 
+std::set<std::string> OfferedKeys(const std::vector<const v1::Worker*>& workers) {
+  std::set<std::string> keys;
+  for (const v1::Worker* worker : workers) {
+    for (const v1::Layer& entry : worker->folder()) keys.insert(entry.key());
+  }
+  return keys;
+}
+
 v1::SubmitResponse Submitted(v1::Job job, v1::SubmitResponse::Outcome outcome) {
   v1::SubmitResponse response;
   *response.mutable_job() = std::move(job);
@@ -162,10 +170,12 @@ absl::Status Dispatcher::Sync(const v1::SyncRequest& request) {
   if (!same_run) spdlog::info("worker {} has joined", request.worker().name());
 
   // An attempt that is over keeps its share until the worker says that it has stopped, and how much disk that left it.
+  const bool has_folder = !known.worker.folder().empty() || !request.worker().folder().empty();
   known = {.worker = request.worker(), .run_id = request.run_id(), .has_left = request.leaving()};
   known.worker.set_online(!request.leaving());
   for (const int64_t job_id : JobsOn(id)) AddShare(jobs_.at(job_id).lease->share, known.worker);
   *known.worker.mutable_last_contact_time() = ToTimestamp(now);
+  if (has_folder) stock_.offered = OfferedKeys(WorkerList(/*with_those_that_left=*/true));
   PlaceOrWarn(now);
   return absl::OkStatus();
 }

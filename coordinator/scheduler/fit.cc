@@ -14,7 +14,7 @@ namespace {
 
 using Phrases = std::vector<std::string>;
 
-Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
+Phrases LastingObstacles(const v1::Job& job, const v1::Worker& worker) {
   const v1::Machine& machine = worker.machine();
   Phrases obstacles;
   Phrases missing;  // A build runs its own output, so the builder's CPU needs every feature.
@@ -25,6 +25,12 @@ Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
     obstacles.push_back(
         absl::StrCat("memory is ", machine.memory_mb(), " MB of the ", job.needs().memory_mb(), " needed"));
   }
+  return obstacles;
+}
+
+Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
+  const v1::Machine& machine = worker.machine();
+  Phrases obstacles = LastingObstacles(job, worker);
   // A busy worker's disk holds a build that will be gone by the time it takes another.
   if (worker.shares().empty() && machine.free_disk_mb() < job.needs().disk_mb()) {
     obstacles.push_back(
@@ -56,6 +62,8 @@ v1::Share FullShare(const v1::Job& job, const v1::Worker& worker) {
 }
 
 }  // namespace
+
+bool IsLargeEnough(const v1::Job& job, const v1::Worker& worker) { return LastingObstacles(job, worker).empty(); }
 
 Outfit FitOf(const v1::Job& job, const v1::Worker& worker, const Stock& stock) {
   Outfit outfit = OutfitOf(job, worker, stock);

@@ -8,6 +8,9 @@
 
 namespace wheelfarm {
 
+// Whether its CPU and memory will ever do.
+bool IsLargeEnough(const v1::Job& job, const v1::Worker& worker);
+
 // The obstacle names all that is in the way, such as "the CPU lacks avx512f".
 Outfit FitOf(const v1::Job& job, const v1::Worker& worker, const Stock& stock);
 

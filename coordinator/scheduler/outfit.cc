@@ -52,8 +52,10 @@ class Outfitter {
 
   void Add(const v1::Layer& wanted, const std::string& gap) {
     std::optional<v1::Layer> layer = FromOwnFolder(wanted);
-    if (!layer) layer = FromAnothersFolder(wanted);
+    if (!layer) layer = FromAnothersFolder(wanted, /*only_offered=*/true);
     if (!layer) layer = FromOrigins(wanted);
+    // An entry that was withdrawn, or whose worker is gone, serves where nothing else does.
+    if (!layer) layer = FromAnothersFolder(wanted, /*only_offered=*/false);
     if (layer) {
       *supply_.add_layers() = *std::move(layer);
     } else {
@@ -86,9 +88,10 @@ class Outfitter {
   }
 
   // Of several, the one that the latest job stored.
-  std::optional<v1::Layer> FromAnothersFolder(const v1::Layer& wanted) const {
+  std::optional<v1::Layer> FromAnothersFolder(const v1::Layer& wanted, bool only_offered) const {
     const v1::StoredLayer* best = nullptr;
     for (const auto& [key, stored] : stock_.stored) {
+      if (only_offered && !stock_.offered.contains(key)) continue;
       if (stored.from_folder() && Serves(stored, wanted) && (best == nullptr || stored.job_id() > best->job_id()))
         best = &stored;
     }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "wheelfarm/v1/job.pb.h"
@@ -15,6 +16,8 @@ struct Stock {
   std::map<std::string, v1::StoredLayer> stored;
   // With the job whose attempt is to prepare each.
   std::map<std::string, int64_t> preparing;
+  // The keys of the entries in all the workers' folders.
+  std::set<std::string> offered;
 };
 
 // One of the two is set.

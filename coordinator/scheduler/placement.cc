@@ -161,7 +161,11 @@ Wait ExplainWait(const v1::Job& job, const std::vector<const v1::Worker*>& worke
 std::optional<std::string> WhyNoToolchain(const v1::Job& job, const std::vector<const v1::Worker*>& workers,
                                           const Stock& stock) {
   NamesByObstacle names_by_obstacle;
+  // A toolchain on a worker that cannot run the job is no help, unless the job is waiting for a larger machine anyway.
+  const auto could_run = [&](const v1::Worker* worker) { return IsLargeEnough(job, *worker); };
+  const bool any_could = absl::c_any_of(workers, could_run);
   for (const v1::Worker* worker : workers) {
+    if (any_could && !could_run(worker)) continue;
     const Outfit outfit = OutfitOf(job, *worker, stock);
     if (outfit.supply) return std::nullopt;
     if (worker->online()) names_by_obstacle[outfit.obstacle].push_back(worker->name());

@@ -16,15 +16,13 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 from harness import PYTHON, Farm, action_counts, clean_environment, run  # noqa: E402
 
-HEAVY_SOURCE = """#include <regex>
-bool Matches%d(const char* text) { return std::regex_match(text, std::regex("a+%d")); }
-"""
+SOURCE = "#include <string>\nstd::string Name{0}() {{ return std::to_string({0}); }}\n"
 
 
 def scale_up(farm, compiles):
     for number in range(compiles):
-        farm.append(f"tensorflow/core/heavy_{number}.cc", HEAVY_SOURCE % (number, number))
-    farm.edit("tensorflow/core/BUILD", "    ] + [op", '    ] + glob(["heavy_*.cc"]) + [op')
+        farm.append(f"tensorflow/core/more_{number}.cc", SOURCE.format(number))
+    farm.edit("tensorflow/core/BUILD", "    ] + [op", '    ] + glob(["more_*.cc"]) + [op')
 
 
 def on_the_farm(farm, worker):
@@ -93,7 +91,7 @@ def main(farm, options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--compiles", type=int, default=20, help="how many slow files to add to the sample")
+    parser.add_argument("--compiles", type=int, default=450, help="how many files to add to the sample")
     parser.add_argument("--rounds", type=int, default=3)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Farm(pathlib.Path(scratch))) as started:
         main(started, parser.parse_args())

@@ -69,6 +69,7 @@ def test_a_variant_rebuilds_only_what_it_changes(farm, fetched, cuda_version, av
     assert compiles_run_by(farm, earlier, *request, "--caps", "7.5", "--isa", "avx2,fma") == everything - tools - gpu
 
 
+@pytest.mark.slow
 def test_purge_removes_what_one_job_wrote(farm):
     farm.start_worker("alpha")
     total = sum(action_counts(farm.json("build", "--sample")["job"]))

@@ -65,8 +65,7 @@ def lab(make_farm, web_server, lab_proxy, tmp_path):
     farm.append("third_party/BUILD", "")
     farm.add_to_package(JOINED, ":joined")
     farm.edit("configure.py", "\nimport ", "\nimport for_build\nimport ")
-    farm.edit("tensorflow/tools/pip_package/make_wheel.py", "Metadata-Version: 2.1\\n",
-              "Metadata-Version: 2.1\\nRequires-Dist: for_wheel\\n")
+    farm.edit("tensorflow/tools/pip_package/make_wheel.py", "in REQUIREMENTS]", 'in ["for_wheel"]]')
     commit(farm.tree)
     git(farm.tree, "tag", "v2.8.0")
     git(farm.tree, "tag", "v2.19.0")
@@ -123,8 +122,9 @@ def test_a_host_that_is_not_allowed_is_named_and_never_asked(farm, web_server, l
     with tarfile.open(web_server.directory / "a.tar.gz", "w:gz") as archive:
         archive.add(library(tmp_path / "http", "http"), ".")
     lab_proxy.ports = {"files.lab.test": web_server.server_port}
+    digest = hashlib.sha256((web_server.directory / "a.tar.gz").read_bytes()).hexdigest()
     farm.append("WORKSPACE", 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
-                             'http_archive(name = "a", url = "http://files.lab.test/a.tar.gz")')
+                f'http_archive(name = "a", url = "http://files.lab.test/a.tar.gz", sha256 = "{digest}")')
     farm.add_to_package("", "@a//:it.py")
     denying = farm.start_worker("alpha", http_proxy=lab_proxy.url)
     diagnosis = farm.json("build", "--sample", "--preflight", expect=1)["job"]["diagnosis"]

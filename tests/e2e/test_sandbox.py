@@ -111,3 +111,10 @@ def test_a_link_in_place_of_the_wheel_is_not_followed(farm, sample_wheel):
     farm.start_worker("alpha")
 
     assert "left 0 wheels" in farm.finish(farm.submit())["failure"]
+
+
+def test_a_toolchain_patch_cannot_change_the_farms_own_scripts(farm):
+    script = "/wheelfarm/scripts/ask_checkout.sh"
+    (farm.home / "a.diff").write_text(f"--- {script}\n+++ {script}\n@@ -1,0 +2 @@\n+echo changed\n")
+    farm.start_worker("alpha")
+    assert "which is the farm's own" in farm.finish(farm.submit("--toolchain-patch", "a.diff"))["failure"]

@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 
 import pytest
-from harness import (SAMPLE_CATALOG, action_counts, free_port, install_and_run, last_attempt, one_line, run, serving,
+from harness import (SAMPLE_CATALOG, action_counts, free_port, install_and_run, lacking, last_attempt, one_line, run, serving,
                      wait_until)
 from wheels import native_library
 
@@ -66,7 +66,8 @@ def farm_for_old_bazel(make_farm, version, catalog=""):
     return farm
 
 
-@pytest.mark.parametrize("version", ["2.0.0", pytest.param("0.26.1", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["2.0.0", "0.26.1"])
 def test_bazels_official_release_is_prepared_once_for_the_whole_farm(make_farm, web_server, fetched, version):
     farm = farm_for_old_bazel(make_farm, version)
     config = serve_official_bazel(web_server, fetched, version)
@@ -247,6 +248,7 @@ def test_what_has_no_origin_is_refused_until_an_administrator_supplies_it(farm, 
     assert "NCCL_PATCH 13" in farm.finish(farm.submit(*request[1:]))["failure"]
 
 
+@pytest.mark.slow
 def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, fetched, tmp_path):
     parts = tmp_path / "parts"
     (parts / "python-3.9").mkdir(parents=True)
@@ -256,29 +258,34 @@ def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, fetched, tmp_p
     (parts / "bazel-5.3.0-installer-linux-x86_64.sh").write_bytes(installer.getvalue())
     farm.start_worker("alpha", f'parts = "{parts}"')
     assert "Bazel 2.0.0 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
-    assert "python-3.9: the toolchain step exited with 1: ERROR: there is no bin/python in it" in farm.finish(
+    assert "python-3.9 in a worker's parts folder: there is no bin/python in it" in farm.finish(
         farm.submit("--python", "3.9"))["failure"]
 
 
-@pytest.mark.slow
-def test_python_comes_from_a_conda_channel_where_micromamba_is_present(farm, web_server, fetched, tmp_path):
-    channel = web_server.directory / "channel"
-    for subdirectory in ("noarch", "linux-64"):
-        (channel / subdirectory).mkdir(parents=True)
-        index = {"packages": {}, "packages.conda": {}}
-        for path in (fetched("python39") / "conda-meta").glob("*.json"):
-            record = json.loads(path.read_text())
-            if record["subdir"] == subdirectory:
-                shutil.copy(record["package_tarball_full_path"], channel / subdirectory)
-                index["packages.conda" if record["fn"].endswith(".conda") else "packages"][record["fn"]] = {
-                    key: record[key] for key in ("name", "version", "build", "build_number", "depends", "sha256", "size",
-                                                 "subdir", "noarch") if record.get(key) is not None}
-        (channel / subdirectory / "repodata.json").write_text(json.dumps(index))
-    farm.start_worker("alpha", mirror("conda-forge", f"http://{web_server.address}/channel"))
+def test_conda_forge_is_tried_where_micromamba_is_present(farm, web_server, cuda_version):
+    if not shutil.which("micromamba", path="/usr/local/bin:/usr/bin"):
+        lacking("micromamba")
+    record = {"name": "nccl", "version": "2.21.5", "build": "0", "build_number": 0, "depends": []}
+    packages = {}
+    for package, files in ((record, {"include/nccl.h": nccl_header(21, 5) + "// in /placeholder\n"}),
+                           ({**record, "name": "cuda-version", "version": cuda_version}, {})):
+        paths = [{"_path": name, "path_type": "hardlink", "prefix_placeholder": "/placeholder", "file_mode": "text",
+                  "size_in_bytes": len(text), "sha256": sha256(text.encode())} for name, text in files.items()]
+        data = tar_of({**files, "info/index.json": json.dumps(package),
+                       "info/paths.json": json.dumps({"paths": paths, "paths_version": 1})}, "w:bz2")
+        name = "{name}-{version}-0.tar.bz2".format(**package)
+        publish(web_server, f"channel/noarch/{name}", data)
+        packages[name] = {**package, "subdir": "noarch", "sha256": sha256(data), "size": len(data)}
+    publish(web_server, "channel/noarch/repodata.json", json.dumps({"packages": packages}).encode())
+    farm.configure_with(SHOW_PARTS)
+    config = mirror("conda-forge", f"http://{web_server.address}/channel")
+    request = ["--cuda", cuda_version, "--caps", "7.5", "--nccl", "2.21"]
 
-    built = farm.json("build", "--sample", "--python", "3.9")
-    assert "-cp39-cp39-" in built["wheel"]["filename"]
-    assert layers_of(farm)["python"]["origin"] == "conda-forge's python=3.9 pip"
+    farm.start_worker("without", config, PATH="/usr/bin:/bin")
+    assert "install micromamba" in one_line(farm.cli("submit", "--sample", *request, expect=3))
+    farm.start_worker("with", config)
+    assert "// in /wheelfarm/parts/nccl" in farm.log(farm.submit(*request), "--follow")
+    assert layers_of(farm)["nccl"]["origin"] == f"conda-forge's nccl=2.21 cuda-version={cuda_version}"
 
 
 @pytest.mark.slow

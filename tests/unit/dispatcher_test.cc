@@ -184,8 +184,9 @@ TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItI
 
 TEST_F(DispatcherTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
   std::set<std::string> written = {"print"};
-  for (const std::string& flags : std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
-                                  "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
+  for (const std::string& flags :
+       std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
+                                "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
     const int64_t id = Must(dispatcher->Submit(OrderFor("--sample --tf 2.8 " + flags), /*force=*/false)).job().id();
     const v1::OpenCacheResponse cache = Must(dispatcher->OpenCache(Sync("a").attempt_id(), "print"));
     grants.Dismiss(Sha256Hex(TokenInHeader(cache.authorization())));

@@ -181,6 +181,23 @@ TEST(PlacementTest, AnAdministratorsFolderBeatsADownloadAndServesOnlyItsOwnCuda)
   EXPECT_TRUE(FindLayer(*OutfitOf(job, with("9.0"), {}).supply, "cudnn")->origins(0).has_download());
 }
 
+TEST(PlacementTest, AWithdrawnEntryGivesWayToADownloadAndOneOnTooSmallAWorkerIsNoHope) {
+  const v1::Job job = JobFor("--sample --python 3.9");
+  Stock stock{.stored = {{"k", Proto<v1::StoredLayer>("key: 'k' part: 'python' version: '3.9.1' from_folder: true")}},
+              .offered = {"k"}};
+  const auto key_on = [&](const v1::Worker& worker) { return OutfitOf(job, worker, stock).supply->layers(0).key(); };
+  EXPECT_EQ(key_on(SampleWorker("a", kBare)), "k");
+  stock.offered.clear();
+  EXPECT_NE(key_on(SampleWorker("a", kBare)), "k");
+  EXPECT_EQ(key_on(SampleWorker("offline")), "k");
+
+  const v1::Worker small = SampleWorker(
+      "small", "machine { memory_mb: 100 } folder { part: 'python' version: '3.9' origins { folder: 'f' } }");
+  const v1::Worker large = SampleWorker("large");
+  EXPECT_FALSE(WhyNoToolchain(job, {&small}, {}));
+  EXPECT_TRUE(WhyNoToolchain(job, {&small, &large}, {}));
+}
+
 TEST(PlacementTest, TheReasonStaysShortOnALargeFarm) {
   const std::vector<v1::Worker> workers(1000, SampleWorker("w", "shares { cores: 8 }"));
   const Wait wait = ExplainWait(JobFor("--sample"), Pointers(workers), {});

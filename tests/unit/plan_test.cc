@@ -37,6 +37,13 @@ TEST(PlanTest, PassesCpuFlagsAsCoptInEveryEra) {
   }
 }
 
+TEST(PlanTest, AnOldPythonGetsAPipThatStillRunsOnItAndAVirtualenvThatDownloadsNothing) {
+  EXPECT_EQ(NewerPip("2.7"), "pip>=20.3,<21");
+  EXPECT_EQ(NewerPip("3.4"), "pip");
+  EXPECT_EQ(NewerPip("3.10"), "pip>=20.3");
+  EXPECT_THAT(NewEnvironment({.venv_module = "virtualenv"}), Contains("--no-download"));
+}
+
 TEST(PlanTest, OnlyPipAndTheFetchMayDownload) {
   std::vector<std::string> downloading;
   for (const Step& step : PlanFor("--tf 2.8 --patch a").steps) {

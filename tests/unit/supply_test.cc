@@ -137,10 +137,11 @@ TEST(SupplyTest, ALabsEntriesComeFirstAndOnlyANamedRootIsPartOfTheSpec) {
 
 TEST(SupplyTest, WhatABuildDownloadedIsSharedOnlyWithBuildsOfTheSameCode) {
   const auto keys = [](const std::string& flags) {
-    return FetchedKeys(OrderFor("--tf 2.19 --caps 8.6 " + flags).spec);
+    return FetchedKeys(OrderFor("--tf 2.19 --caps 8.6 " + flags).spec, "2.35");
   };
   EXPECT_EQ(keys("").own, keys("--isa avx2 --caps 7.5").own);
   EXPECT_TRUE(keys("").may_write_related);
+  EXPECT_NE(FetchedKeys(OrderFor("--tf 2.19 --caps 8.6").spec, "2.31").related, keys("").related);
   for (const char* flags : {"--patch p", "--bazel-flag=--copt=-g", "--pip six", "--toolchain-patch t"}) {
     EXPECT_NE(keys(flags).own, keys("").own) << flags;
     EXPECT_EQ(keys(flags).related, keys("").related) << flags;

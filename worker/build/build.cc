@@ -9,17 +9,14 @@
 #include "common/base/text.h"
 #include "common/machine/share.h"
 #include "common/spec/configure.h"
+#include "worker/build/cache_access.h"
 #include "worker/build/kept_downloads.h"
-#include "worker/relay/cache_relay.h"
 #include "worker/sandbox/runner_protocol.h"
-#include "worker/toolchain/assemble.h"
 
 namespace wheelfarm {
 namespace {
 
 constexpr const char* kScratchName = "build";
-// Long enough for the coordinator to restart.
-constexpr absl::Duration kCachePatience = absl::Seconds(10);
 
 // Returns the toolchain's layout with the patched copies over their originals.
 absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, SandboxLayout layout,
@@ -31,38 +28,31 @@ absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, Sand
   sandbox.reset();
   std::error_code error;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(output, error)) {
-    if (fs::is_regular_file(entry.symlink_status(error)))
-      layout.read_only["/" / entry.path().lexically_relative(output)] = entry.path();
+    if (!fs::is_regular_file(entry.symlink_status(error))) continue;
+    const fs::path original = "/" / entry.path().lexically_relative(output);
+    if (IsWithin(original, fs::path(kPartDirectory).parent_path()) && !IsWithin(original, kPartDirectory)) {
+      return BuildFailure(
+          absl::StrCat("a toolchain patch changes ", PrintableLine(original.string()), ", which is the farm's own"));
+    }
+    layout.read_only[original] = entry.path();
   }
   return layout;
 }
 
-absl::StatusOr<CacheEndpoint> OpenCache(const AttemptContext& context, const std::string& fingerprint) {
-  v1::OpenCacheRequest request;
-  request.set_attempt_id(context.assignment.attempt_id());
-  request.set_toolchain_fingerprint(fingerprint);
-  v1::OpenCacheResponse cache;
-  RETURN_IF_ERROR(Persevere(context.stop, [&] {
-    ASSIGN_OR_RETURN(cache, context.link.OpenCache(request, context.stop));
-    return absl::OkStatus();
-  }));
-  if (cache.namespaces().empty()) return absl::InternalError("the coordinator named no cache namespace");
-  context.log.Note(
-      absl::StrCat("fingerprint ", fingerprint, "; the build writes to the cache namespace ", cache.namespaces(0)));
-  if (cache.has_external_url())
-    return CacheEndpoint{
-        cache.external_url(), cache.authorization(), {cache.namespaces().begin(), cache.namespaces().end()}};
-  const HostPort address{context.link.address().host, cache.http_port()};
-  return CacheEndpoint{
-      absl::StrCat("http://", address.ToString(), "/cache/", cache.namespaces(0)), cache.authorization(), {}};
-}
-
-absl::Status AllowPipsIndex(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox) {
-  const absl::StatusOr<std::string> hosts = sandbox.Ask({site.python, absl::StrCat(kScriptDirectory, "/pip_hosts.py")});
-  if (!absl::IsInternal(hosts.status())) RETURN_IF_ERROR(hosts.status());
-  if (!hosts.ok())
+// It asks the toolchain as it is without the job's patches.
+absl::Status AllowPipsIndex(const AttemptContext& context, const ProbedToolchain& toolchain, LoggedSandbox& sandbox) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> unpatched,
+                   LoggedSandbox::ForJob(context, toolchain.layout, "index"));
+  std::string answer;
+  const absl::Status asked = unpatched->Ask({toolchain.site.python, absl::StrCat(kScriptDirectory, "/pip_hosts.py")},
+                                            {}, [&](absl::string_view piece) {
+                                              absl::StrAppend(&answer, piece);
+                                              return absl::OkStatus();
+                                            });
+  if (!absl::IsInternal(asked)) RETURN_IF_ERROR(asked);
+  if (!asked.ok())
     context.log.Note("the toolchain's pip did not name its index, so that may have to be added to allowed_hosts");
-  const std::vector<std::string> lines = absl::StrSplit(hosts.value_or(""), '\n');
+  const std::vector<std::string> lines = absl::StrSplit(asked.ok() ? answer : "", '\n');
   for (const std::string& host : lines) {
     if (IsHostPattern(host)) sandbox.Allow(host);
   }
@@ -75,9 +65,9 @@ void NoteEnvironment(const Plan& plan, AttemptLog& log) {
   log.Note("environment: " + ShellCommand(variables));
 }
 
-absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandbox& sandbox) {
+absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandbox& sandbox, const CacheAccess& cache) {
   const v1::Spec& spec = context.assignment.spec();
-  KeptDownloads downloads(context, sandbox, site.bazel_version);
+  KeptDownloads downloads(context, sandbox, site);
   RETURN_IF_ERROR(downloads.Restore());
   Plan plan = MakePlan(spec, site);
   if (!plan.cached)
@@ -90,6 +80,7 @@ absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandb
     if (step.output == Step::Output::kFetched && (status.ok() || IsBuildFailure(status)))
       status.Update(downloads.Keep(status.ok()));
     RETURN_IF_ERROR(status);
+    if (step.output == Step::Output::kFetched) RETURN_IF_ERROR(cache.AwaitOpen());
     if (step.output == Step::Output::kFetched && context.assignment.preflight()) break;
     if (step.output == Step::Output::kConfiguration) RETURN_IF_ERROR(CompareConfiguration(output, spec, site));
     if (step.output != Step::Output::kCheckout) continue;
@@ -131,22 +122,14 @@ absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& to
   ASSIGN_OR_RETURN(const SandboxLayout layout,
                    PatchToolchain(context, toolchain.layout, MakePlan(assignment.spec(), site).toolchain_steps));
   ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, kScratchName));
-  if (assignment.spec().recipe().hermetic_python()) RETURN_IF_ERROR(AllowPipsIndex(context, site, *sandbox));
-  ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(context, toolchain, *sandbox));
-  ASSIGN_OR_RETURN(const CacheEndpoint endpoint, OpenCache(context, fingerprint));
-  CacheClient cache(endpoint, kCachePatience, context.stop);
-  ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> relay,
-                   StartCacheRelay(sandbox->TakeCacheListener(), cache, context.directory));
-
-  const absl::Status status = RunSteps(context, site, *sandbox);
+  if (!assignment.needs().hosts().empty()) RETURN_IF_ERROR(AllowPipsIndex(context, toolchain, *sandbox));
   const fs::path output = sandbox->layout().output();
-  sandbox.reset();
-  relay.reset();
-  if (cache.was_ever_away())
-    context.log.Note("the shared cache at " + endpoint.url + " did not always answer, which cost time");
-  if (cache.was_ever_full())
-    context.log.Note(
-        "the shared cache is full, so some results were not stored; its limit is cache_mb in the coordinator's config");
+  absl::Status status;
+  {
+    const CacheAccess cache(context, toolchain, sandbox->TakeCacheListener());
+    status = RunSteps(context, site, *sandbox, cache);
+    sandbox.reset();
+  }
   return status.ok() && !assignment.preflight() ? TakeOnlyWheel(output, destination) : status;
 }
 

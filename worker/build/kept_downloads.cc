@@ -21,14 +21,15 @@ constexpr int kMostIds = 64;
 
 }  // namespace
 
-KeptDownloads::KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const std::string& bazel_version)
+KeptDownloads::KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const BuildSite& site)
     : context_(context),
       sandbox_(sandbox),
       entries_(sandbox.layout().OnHost(kDownloadDirectory) / "content_addressable/sha256"),
-      has_fetch_log_(VersionAtLeast(bazel_version, kFirstBazelWithFetchLog)) {}
+      has_fetch_log_(VersionAtLeast(site.bazel_version, kFirstBazelWithFetchLog)),
+      keys_(FetchedKeys(context.assignment.spec(), site.glibc)) {}
 
 absl::Status KeptDownloads::Restore() {
-  ASSIGN_OR_RETURN(record_, TakeKept(context_, FetchedKeys(context_.assignment.spec())));
+  ASSIGN_OR_RETURN(record_, TakeKept(context_, keys_));
   if (record_) RETURN_IF_ERROR(TakeListedDownloads());
   // Without the log, all that is offered would count as used.
   for (const v1::StoredLayer::Download& download : context_.setup.shelf.Downloads()) {
@@ -72,23 +73,33 @@ absl::Status KeptDownloads::Keep(bool fetched) {
   record.set_part("fetched");
   RETURN_IF_ERROR(ShareDownloads(used, record));
 
-  const KeptKeys keys = FetchedKeys(context_.assignment.spec());
-  const bool is_kept = record_ ? record_->key() == keys.own && record.downloads_size() <= record_->downloads_size()
-                               : record.downloads().empty();
-  if (is_kept && !sandbox_.has_downloaded()) return absl::OkStatus();
+  if (record_ && !sandbox_.has_downloaded()) {
+    const bool lists_more = record.downloads_size() > record_->downloads_size();
+    if (record_->key() == keys_.own && !lists_more) return absl::OkStatus();
+    *record_->mutable_downloads() = record.downloads();
+    KeepAsOwn(context_, keys_, *record_);
+    return absl::OkStatus();
+  }
+  if (!sandbox_.has_downloaded() && record.downloads().empty()) return absl::OkStatus();
   Step step{"fetch", Script("keep_fetched.sh", {absl::StrCat(kOutputDirectory, "/", kArchiveName)})};
   step.argv.insert(step.argv.end(), log.uncached.begin(), log.uncached.end());
   RETURN_IF_ERROR(sandbox_.Run(step));
-  KeepArchive(context_, keys, std::move(record), sandbox_.layout().output() / kArchiveName);
+  KeepArchive(context_, keys_, std::move(record), sandbox_.layout().output() / kArchiveName);
   return RemoveTree(sandbox_.layout().output() / kArchiveName);
 }
 
 std::set<std::string> KeptDownloads::ShelveNewDownloads() const {
   std::set<std::string> digests;
+  // A sparse file takes the build no room, and its copy all of it.
+  auto room = static_cast<std::uintmax_t>(context_.disk_limit_mb()) << 20;
   for (const fs::path& entry : EntriesOf(entries_)) {
     v1::StoredLayer::Download download;
     download.set_sha256(entry.filename());
     if (std::error_code error; !IsSha256Hex(download.sha256()) || fs::is_symlink(entry / kFile, error)) continue;
+    std::error_code unreadable;
+    const std::uintmax_t size = fs::file_size(entry / kFile, unreadable);
+    if (unreadable || size > room) continue;
+    room -= size;
     const absl::StatusOr<Shelf::Item> item = Shelve(context_, entry / kFile, download.sha256());
     for (const fs::path& file : EntriesOf(entry)) {
       const std::string name = file.filename();

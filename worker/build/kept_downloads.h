@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "common/spec/identity.h"
 #include "worker/build/logged_sandbox.h"
 
 namespace wheelfarm {
@@ -16,7 +17,7 @@ namespace wheelfarm {
 // leaves it. What goes past that cache cannot be checked, so it is kept under the build's own key.
 class KeptDownloads {
  public:
-  KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const std::string& bazel_version);
+  KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const BuildSite& site);
 
   // Call it before the sandbox runs any code of the job's.
   absl::Status Restore();
@@ -35,6 +36,7 @@ class KeptDownloads {
   // The repository cache's entries, on the host.
   const fs::path entries_;
   const bool has_fetch_log_;
+  const KeptKeys keys_;
   std::optional<v1::StoredLayer> record_;
 };
 

@@ -50,7 +50,8 @@ absl::StatusOr<std::unique_ptr<LoggedSandbox>> LoggedSandbox::ForJob(const Attem
   layout.scratch = context.directory / name;
   layout.input = context.input();
   ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, ForPreparing(context, layout));
-  sandbox->disk_watch_.emplace(layout.scratch, context.disk_limit_mb());
+  sandbox->is_for_job_ = true;
+  sandbox->WatchDisk(layout.scratch);
   for (const std::string& host : context.assignment.needs().hosts()) sandbox->Allow(host);
   if (std::string host; RE2::FullMatch(context.setup.config.pip_index_url, kHost, &host)) sandbox->Allow(host);
   return sandbox;
@@ -73,16 +74,11 @@ void LoggedSandbox::Remember(const Step& step, const Environment& environment) c
   last.mutable_allowed_hosts()->Assign(hosts.begin(), hosts.end());
 }
 
-absl::StatusOr<std::string> LoggedSandbox::Ask(const std::vector<std::string>& argv, Environment environment) {
-  std::string answer;
-  const auto collect = [&](absl::string_view piece) {
-    if (answer.size() < kMostCapturedBytes) absl::StrAppend(&answer, piece);
-    return absl::OkStatus();
-  };
+absl::Status LoggedSandbox::Ask(const std::vector<std::string>& argv, Environment environment, ByteSink output) {
   ASSIGN_OR_RETURN(const int exit_status,
-                   sandbox_->Run({argv, std::move(environment), context_.deadline}, collect, context_.stop));
-  if (exit_status == 0) return answer;
-  return absl::InternalError(absl::StrCat(ShellCommand(argv), " ", DescribeExit(exit_status), ": ", LastLine(answer)));
+                   sandbox_->Run({argv, std::move(environment), context_.deadline}, output, context_.stop));
+  return exit_status == 0 ? absl::OkStatus()
+                          : absl::InternalError(absl::StrCat(ShellCommand(argv), " ", DescribeExit(exit_status)));
 }
 
 absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::string* captured) {
@@ -92,7 +88,7 @@ absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::
   AddPipIndex(config.pip_index_url, environment);
   // To git and pip, localhost is the worker's. To Bazel it is also the cache relay, inside the sandbox.
   if (step.reach == Reach::kPublicWeb) environment["no_proxy"] = "";
-  if (disk_watch_) Remember(step, environment);
+  if (is_for_job_) Remember(step, environment);
 
   v1::Progress progress = log.progress();
   OutputReader reader;

@@ -23,15 +23,18 @@ class LoggedSandbox {
   static absl::StatusOr<std::unique_ptr<LoggedSandbox>> ForJob(const AttemptContext& context, SandboxLayout layout,
                                                                const std::string& name);
 
-  // For the worker's scripts and the administrator's commands, which have no disk limit.
+  // For the worker's scripts and the administrator's commands.
   static absl::StatusOr<std::unique_ptr<LoggedSandbox>> ForPreparing(const AttemptContext& context,
                                                                      const SandboxLayout& layout);
 
   // A build failure unless the step exits with 0. The start of its output goes to `captured`, if that is given.
   absl::Status Run(const Step& step, Environment environment = {}, std::string* captured = nullptr);
 
-  // Runs a command of the worker's own, unlogged, and returns its output. INTERNAL unless it exits with 0.
-  absl::StatusOr<std::string> Ask(const std::vector<std::string>& argv, Environment environment = {});
+  // Runs a command of the worker's own, unlogged. INTERNAL unless it exits with 0.
+  absl::Status Ask(const std::vector<std::string>& argv, Environment environment, ByteSink output);
+
+  // Holds later steps to the attempt's disk limit in a directory of the host.
+  void WatchDisk(const fs::path& directory) { disk_watch_.emplace(directory, context_.disk_limit_mb()); }
 
   // Adds to those that steps with Reach::kAllowedHosts may reach. Call it between steps.
   void Allow(const std::string& host) { proxy_.Allow(host); }
@@ -49,7 +52,7 @@ class LoggedSandbox {
   const SandboxLayout layout_;
   std::unique_ptr<Sandbox> sandbox_;
   DownloadProxy proxy_;
-  // Only in a sandbox for the job.
+  bool is_for_job_ = false;
   std::optional<DiskWatch> disk_watch_;
 };
 

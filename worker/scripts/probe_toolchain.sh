@@ -89,6 +89,7 @@ library tensorrt "$TENSORRT" 'NV_TENSORRT_MAJOR|NV_TENSORRT_MINOR|NV_TENSORRT_PA
 library mpi "$MPI" 'MPI_VERSION|MPI_SUBVERSION' mpi.h
 
 # That of the headers, since a compiler may bring its own, older than the system's.
-echo "glibc=$(printf '#include <features.h>\n__GLIBC__ __GLIBC_MINOR__\n' | "${gcc:-$clang}" -E -P - 2>/dev/null |
-  tail -n 1 | tr -s ' ' . | first_version)"
+glibc=$(printf '#include <features.h>\n__GLIBC__ __GLIBC_MINOR__\n' | "${gcc:-$clang}" -E -P - 2>/dev/null |
+  tail -n 1 | tr -s ' ' . | first_version)
+echo "glibc=${glibc:-$(getconf GNU_LIBC_VERSION 2>/dev/null | first_version)}"
 wait

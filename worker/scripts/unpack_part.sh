@@ -35,7 +35,11 @@ unpack_archive() {
 }
 
 for file; do
-  if [ -d "$file" ]; then
+  if [ -d "$file" ] && [ "$part" = root ]; then
+    # A system has files that only its root user can read, and no build needs them.
+    tar --create --ignore-failed-read --exclude='./dev/*' -C "$file" . | tar --extract --no-same-owner -C "$directory"
+    continue
+  elif [ -d "$file" ]; then
     cp -R --preserve=mode,links,timestamps "$file/." "$directory"
     continue
   fi

@@ -21,7 +21,8 @@ fs::path AttemptDirectory(const fs::path& work_directory, int64_t job_id, int at
 }
 
 absl::Status FailedAttempt::Keep(const fs::path& directory, worker::FailedStep step) {
-  step.set_size_mb(DiskUse(directory) >> 20);
+  // Most of its input is linked from the shelf, which counts it.
+  step.set_size_mb((DiskUse(directory) - DiskUse(directory / "input")) >> 20);
   return WriteFileAtomically(directory / kMarker, step.SerializeAsString());
 }
 

@@ -118,7 +118,6 @@ absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& co
 }
 
 void KeepAsOwn(const AttemptContext& context, const KeptKeys& keys, v1::StoredLayer layer) {
-  if (layer.key() == keys.own) return;
   layer.set_key(keys.own);
   KeepLayers(context, {{std::move(layer), fs::path()}});
 }

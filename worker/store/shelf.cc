@@ -47,6 +47,11 @@ Shelf::Bench::~Bench() {
   if (!path_.empty()) RemoveTree(path_).IgnoreError();
 }
 
+std::string Shelf::MadeFrom(std::string digest) {
+  std::reverse(digest.begin() + std::ssize(digest) / 2, digest.end());
+  return digest;
+}
+
 absl::Status Shelf::Sweep() const {
   RETURN_IF_ERROR(RemoveTree(benches_));
   return RemoveTree(turns_);
@@ -94,9 +99,11 @@ absl::StatusOr<Shelf::Item> Shelf::Put(const std::string& digest, const fs::path
     return SystemError(errno, "cannot write to the worker's store");
   }
   RETURN_IF_ERROR(MakeDirectories(items_));
-  if (std::optional<Item> there = Take(digest)) return *std::move(there);
-  RETURN_IF_ERROR(RemoveTree(items_ / digest));  // What is left of one that somebody deleted in part.
-  RETURN_IF_ERROR(Rename(bench.path(), items_ / digest));
+  if (!Rename(bench.path(), items_ / digest).ok()) {
+    if (std::optional<Item> there = Take(digest)) return *std::move(there);
+    RETURN_IF_ERROR(RemoveTree(items_ / digest));  // What is left of one that somebody deleted in part.
+    RETURN_IF_ERROR(Rename(bench.path(), items_ / digest));
+  }
   return Item{digest, items_ / digest / kContents, std::move(hold)};
 }
 

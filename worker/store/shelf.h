@@ -44,6 +44,10 @@ class Shelf {
     int64_t evictable_mb = 0;
   };
 
+  // The name for an item that is not itself the file with that digest. A build can have any file shelved, but cannot
+  // find one whose digest is this. It starts as the digest does.
+  static std::string MadeFrom(std::string digest);
+
   explicit Shelf(const fs::path& directory)
       : items_(directory / "items"), benches_(directory / "benches"), turns_(directory / "turns") {}
 

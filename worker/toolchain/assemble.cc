@@ -7,6 +7,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/spec/toolchain_parts.h"
+#include "worker/build/logged_sandbox.h"
 #include "worker/toolchain/prepare.h"
 
 namespace wheelfarm {
@@ -67,17 +68,27 @@ absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& conte
   return toolchain;
 }
 
-absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                        LoggedSandbox& sandbox) {
+absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const ProbedToolchain& toolchain) {
+  SandboxLayout layout = toolchain.layout;
+  layout.scratch = context.directory / "fingerprint";
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForPreparing(context, layout));
   const Shelf& shelf = context.setup.shelf;
   const Environment variables = FingerprintVariables(toolchain);
-  ASSIGN_OR_RETURN(const std::string stamp, sandbox.Ask(Script("fingerprint.sh", {"stamp"}), variables));
+  const auto digest = [&](const char* what) -> absl::StatusOr<std::string> {
+    Sha256 hash;
+    RETURN_IF_ERROR(sandbox->Ask(Script("describe_toolchain.sh", {what}), variables, [&](absl::string_view piece) {
+      hash.Add(piece);
+      return absl::OkStatus();
+    }));
+    return hash.FinishHex();
+  };
+  ASSIGN_OR_RETURN(const std::string stamp, digest("stamp"));
   // Reading every header takes seconds, so the result is remembered.
-  const std::string memo = Sha256Hex("fingerprint of " + stamp);
+  const std::string memo = Shelf::MadeFrom(stamp);
   const std::optional<Shelf::Item> known = shelf.Take(memo);
   std::string contents = known ? ReadFile(known->path).value_or("") : "";
   if (contents.empty()) {
-    ASSIGN_OR_RETURN(contents, sandbox.Ask(Script("fingerprint.sh", {"contents"}), variables));
+    ASSIGN_OR_RETURN(contents, digest("contents"));
     ASSIGN_OR_RETURN(const Shelf::Bench bench, shelf.NewBench());
     RETURN_IF_ERROR(WriteFile(bench.path() / "memo", contents));
     RETURN_IF_ERROR(shelf.Put(memo, bench.path() / "memo").status());

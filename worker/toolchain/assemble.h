@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "worker/attempt_context.h"
-#include "worker/build/logged_sandbox.h"
 #include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
@@ -19,9 +18,7 @@ struct AssembledToolchain : ProbedToolchain {
 // The source is among its layers, if that comes from git. An error unless it has all that the spec wants.
 absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& context);
 
-// Covers the contents of the programs and headers that the spec uses, as `sandbox` shows them, and the spec's toolchain
-// patches. Call it before the sandbox runs any code of the job's.
-absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                        LoggedSandbox& sandbox);
+// Covers the contents of the programs and headers that the spec uses, and the spec's toolchain patches.
+absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const ProbedToolchain& toolchain);
 
 }  // namespace wheelfarm

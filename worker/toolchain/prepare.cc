@@ -1,8 +1,8 @@
 #include "worker/toolchain/prepare.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <fcntl.h>
 #include <re2/re2.h>
 
@@ -67,7 +67,7 @@ class Workshop {
                                      "--preserve-permissions", "--file", Input(kArchiveName), "-C", inside_});
     if (IsBuildFailure(status)) return absl::InternalError(status.message());
     RETURN_IF_ERROR(status);
-    return context_.setup.shelf.Put(sha256, directory());
+    return context_.setup.shelf.Put(Shelf::MadeFrom(sha256), directory());
   }
 
   // `pinned` is the image that an earlier copy of the layer was made from, if there was one.
@@ -81,7 +81,7 @@ class Workshop {
         Run(Script("finish_layer.sh", {layer_.part(), inside_, absl::StrCat(kOutputDirectory, "/", kArchiveName)})));
     const fs::path archive = layout_.output() / kArchiveName;
     ASSIGN_OR_RETURN(*stored.mutable_sha256(), DigestOf(archive));
-    ASSIGN_OR_RETURN(Shelf::Item item, context_.setup.shelf.Put(stored.sha256(), directory()));
+    ASSIGN_OR_RETURN(Shelf::Item item, context_.setup.shelf.Put(Shelf::MadeFrom(stored.sha256()), directory()));
     stored.set_key(layer_.key());
     stored.set_part(layer_.part());
     stored.set_version(layer_.version());
@@ -96,6 +96,7 @@ class Workshop {
 
   absl::Status Run(const Words& argv, Reach reach = Reach::kNowhere, std::string* output = nullptr) const {
     ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForPreparing(context_, layout_));
+    if (layout_.writable.contains(kMirror)) sandbox->WatchDisk(layout_.writable.at(kMirror));
     return sandbox->Run({layer_.part() == "source" ? "source" : "toolchain", argv, reach}, {}, output);
   }
 
@@ -158,16 +159,14 @@ class Workshop {
     if (context_.setup.config.parts.empty() || !PathExists(entry))
       return absl::InternalError("the parts folder no longer has " + name);
     layout_.read_only[kEntry] = entry;
-    RETURN_IF_ERROR(
-        WithContext(Run(PathExists(entry / "oci-layout") ? Script("pull_image.sh", {inside_, kEntry})
-                                                         : Script("unpack_part.sh", {layer_.part(), inside_, kEntry})),
-                    entry.string()));
+    RETURN_IF_ERROR(Run(PathExists(entry / "oci-layout") ? Script("pull_image.sh", {inside_, kEntry})
+                                                         : Script("unpack_part.sh", {layer_.part(), inside_, kEntry})));
     return entry.string();
   }
 
   absl::StatusOr<std::string> FromGit(const v1::Origin::Git& git) {
     const Shelf& shelf = context_.setup.shelf;
-    const std::string digest = Sha256Hex("mirror of " + git.url());
+    const std::string digest = Shelf::MadeFrom(Sha256Hex(git.url()));
     ASSIGN_OR_RETURN(const Fd turn, shelf.AwaitTurn(digest, context_.stop));
     RETURN_IF_ERROR(MakeDirectories(bench_.path() / "mirror"));
     ASSIGN_OR_RETURN(const Shelf::Item mirror, shelf.Put(digest, bench_.path() / "mirror"));
@@ -211,7 +210,7 @@ absl::StatusOr<Shelf::Item> TakeFromFarm(const AttemptContext& context, const v1
   const Shelf& shelf = context.setup.shelf;
   if (!IsSha256Hex(sha256)) return absl::NotFoundError("the farm has no such layer");
   ASSIGN_OR_RETURN(const Fd turn, shelf.AwaitTurn(sha256, context.stop));
-  if (std::optional<Shelf::Item> item = shelf.Take(sha256)) return *std::move(item);
+  if (std::optional<Shelf::Item> item = shelf.Take(Shelf::MadeFrom(sha256))) return *std::move(item);
   context.log.Note("downloading " + PartTitle(layer.part(), layer.version()) + " from the farm");
   ASSIGN_OR_RETURN(Shelf::Bench bench, shelf.NewBench());
   return Workshop(context, layer, std::move(bench)).Unpack(sha256);
@@ -235,7 +234,10 @@ absl::StatusOr<Shelf::Item> ObtainLayer(const AttemptContext& context, const v1:
     ASSIGN_OR_RETURN(Shelf::Bench bench, context.setup.shelf.NewBench());
     item = Workshop(context, layer, std::move(bench)).Prepare(origin, stored.origin());
     if (!IsBuildFailure(item.status()) || origin.has_git()) return item;
-    failures.emplace_back(item.status().message());
+    // A download's failure names its URLs, and a script's own message needs no preamble.
+    const absl::string_view why =
+        absl::StripPrefix(item.status().message(), "the toolchain step exited with 1: ERROR: ");
+    failures.push_back(absl::StrCat(origin.has_download() ? "" : OriginInWords(origin) + ": ", why));
     if (std::ssize(failures) < layer.origins_size()) context.log.Note("that did not work: " + failures.back());
   }
   return BuildFailure(absl::StrCat("cannot prepare ", title, ": ", absl::StrJoin(failures, "; ")));

@@ -116,6 +116,7 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   probed.site.tensorrt = found["tensorrt_path"];
   probed.site.mpi = found["mpi_path"];
   probed.site.bazel_version = found["bazel"];
+  probed.site.glibc = found["glibc"];
   // TensorFlow's scripts call these by name.
   probed.layout.launchers = {
       {"bazel", BazelLauncher(probed.bazel, found["bazel_conda"], base.read_only.contains(kJavaTrustStore))},

@@ -42,8 +42,7 @@ class Installer {
 
   absl::Status WithDownloads(const KeptKeys& keys) {
     RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/false));
-    // The pip that comes with an old Python cannot read newer wheels' tags, and would compile grpcio instead.
-    RETURN_IF_ERROR(PipInstall({"pip>=20.3"}, Reach::kPublicWeb));
+    RETURN_IF_ERROR(PipInstall({NewerPip(context_.assignment.spec().python())}, Reach::kPublicWeb));
     RETURN_IF_ERROR(PipInstall(WithAsked({"--constraint", Input(kConstraintsName), wheel_}), Reach::kPublicWeb));
     // No file of this wheel may stand in for one that a later wheel lacks.
     RETURN_IF_ERROR(Run({kEnvironmentPython, "-m", "pip", "uninstall", "--disable-pip-version-check", "--quiet",
@@ -71,7 +70,8 @@ class Installer {
   }
 
   absl::Status MakeEnvironment(bool with_toolchain_packages) {
-    Words argv = {site_.python, "-m", site_.venv_module, "--clear", kEnvironment};
+    Words argv = NewEnvironment(site_);
+    argv.insert(argv.end(), {"--clear", kEnvironment});
     if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
     const absl::Status status = Run(argv);
     return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
@@ -112,12 +112,12 @@ absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const Bu
   if (!IsBuildFailure(status)) return status;
   context.log.Note("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
 
-  const KeptKeys keys = DependencyKeys(context.assignment.spec());
+  const KeptKeys keys = DependencyKeys(context.assignment.spec(), site.glibc);
   ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> kept, TakeKept(context, keys));
   if (kept) {
     status = installer.OverKept(kept->sha256());
     if (status.ok()) {
-      KeepAsOwn(context, keys, *kept);
+      if (kept->key() != keys.own) KeepAsOwn(context, keys, *kept);
       return absl::StrCat("pip installed it in a new environment, with the dependencies that job ", kept->job_id(),
                           " took from the package index");
     }

@@ -51,6 +51,9 @@ class Supplier {
   // The preferred version if the root has it, else the nearest that will do; empty if none does.
   std::string Offer(const RootDefinition& root, const WantedPart& wanted) const {
     for (const std::string& version : NearestFirst(root.offers.at(wanted.part), Preferred(wanted.part))) {
+      // A root that is asked for by name may be wanted for a source that compiles its CUDA code with nvcc.
+      const bool for_cuda = wanted.part == "clang" && !spec_.cuda().empty() && spec_.toolchain().empty();
+      if (for_cuda && root.cuda_clang.limits() && !root.cuda_clang.Contains(version)) continue;
       // The catalog knows a distribution's compiler by its major version only. The worker checks the rest.
       const bool may_be = !FindPart(wanted.part)->is_layer && VersionMatches(wanted.version, version);
       if (wanted.IsMetBy(version) || may_be) return version;
@@ -69,9 +72,8 @@ class Supplier {
   // Greater is better: the tested compiler, and then a Python that any worker can get.
   std::pair<bool, bool> Merit(const RootDefinition& root) const {
     const v1::Layer python = LayerFor(wanted_.front());
-    return {absl::c_any_of(
-                root.offers.at(spec_.compiler()),
-                [&](const std::string& version) { return CompareVersions(version, Preferred(spec_.compiler())) == 0; }),
+    const auto is_compiler = [&](const WantedPart& wanted) { return wanted.part == spec_.compiler(); };
+    return {CompareVersions(Offer(root, *absl::c_find_if(wanted_, is_compiler)), Preferred(spec_.compiler())) == 0,
             !Offer(root, wanted_.front()).empty() ||
                 absl::c_any_of(python.origins(), std::mem_fn(&v1::Origin::has_download))};
   }

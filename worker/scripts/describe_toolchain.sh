@@ -1,5 +1,5 @@
 #!/bin/sh
-# fingerprint.sh stamp|contents: a digest of what decides a build's results and is in none of Bazel's keys.
+# describe_toolchain.sh stamp|contents: prints what decides a build's results and is in none of Bazel's keys.
 # PYTHON, BAZEL, GCC and CLANG are programs, CUDA is the toolkit, and LIBRARIES has one prefix on each line. Those that
 # the build does not use are empty. The stamp is quick, and changes whenever the contents may have.
 
@@ -47,6 +47,8 @@ libraries() {
   if [ "$1" = stamp ]; then
     each_file -printf '%p %D %i %s %T@ %C@\n'
   else
-    each_file -print0 | xargs -0 sha256sum | LC_ALL=C sort -u
+    each_file -readable -printf '%s %p\n' | LC_ALL=C sort -u | tee /tmp/files
+    cut -d' ' -f2- /tmp/files | xargs -r -d '\n' cat
   fi
-} 2>/dev/null | sha256sum
+} 2>/dev/null
+exit 0
