@@ -45,7 +45,8 @@ def by_hand(farm, flags):
         home = pathlib.Path(name)
         words = {"<python>": PYTHON, "<gcc>": "/usr/bin/gcc", "--jobs=<jobs>": f"--jobs={len(os.sched_getaffinity(0))}",
                  "/out": str(home / "out")}
-        environment = clean_environment(home, **{key: words.get(value, value) for key, value in plan["environment"].items()})
+        variables = {key: words.get(value, value) for key, value in plan["environment"].items()}
+        environment = clean_environment(home, **variables)
         steps = {step["name"]: step["argv"] for step in reversed(plan["steps"])}
         build = [word for word in steps["build"] if not word.startswith(("--remote", "--repository_cache"))]
         start = time.perf_counter()

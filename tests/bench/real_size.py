@@ -30,7 +30,8 @@ MOST_GROWTH_MB = 50
 
 
 def memory_mb(daemon, field):
-    return int(re.search(rf"{field}:\s*(\d+)", pathlib.Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1024
+    status = pathlib.Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
 
 def build(farm, name):

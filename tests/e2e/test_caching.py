@@ -193,7 +193,8 @@ def test_a_cache_that_is_emptied_in_mid_build_costs_no_wheel(farm):
     farm.append("tensorflow/python/BUILD", 'generate(name = "gate", srcs = ["//tensorflow/core"], out = "gate.h", '
                 'cmd = "touch /out/waiting; until [ -e /out/go ]; do sleep 0.1; done; touch $1")')
     farm.edit("tensorflow/python/BUILD", '        ":bindings",\n', '        ":bindings", ":gated",\n')
-    farm.append("tensorflow/python/BUILD", '\ngenerate(name = "gated", srcs = [":gate"], out = "gated.c", cmd = ":>$1")')
+    farm.append("tensorflow/python/BUILD",
+                '\ngenerate(name = "gated", srcs = [":gate"], out = "gated.c", cmd = ":>$1")')
     job_id = farm.submit()
     output = farm.directory / f"alpha/attempts/job-{job_id}.1/build/out"
     wait_until((output / "waiting").exists, "the build to be half done")

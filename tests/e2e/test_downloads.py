@@ -14,7 +14,8 @@ load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
 load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
 load("//third_party:pip.bzl", "pip_package")
 
-http_archive(name = "by_http", urls = ["http://dead.lab.test/a.tar.gz", "http://files.lab.test/a.tar.gz"], sha256 = "{}")
+http_archive(name = "by_http", urls = ["http://dead.lab.test/a.tar.gz", "http://files.lab.test/a.tar.gz"],
+             sha256 = "{}")
 git_repository(name = "by_git", remote = "http://files.lab.test/library.git", commit = "{}")
 pip_package(name = "by_pip")
 """
@@ -78,7 +79,9 @@ def lab(make_farm, web_server, lab_proxy, tmp_path):
                                    pytest.param("7.4.1", marks=pytest.mark.slow)])
 def test_a_spec_that_built_once_builds_on_another_worker_with_no_upstream(lab, lab_proxy, fetched, tmp_path, bazel):
     request = ["--sample", "--tf", "2.19", "--bazel", bazel] if bazel else ["--sample"]
-    config = lab.config + (f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"' if bazel else "")
+    config = lab.config
+    if bazel:
+        config += f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"'
     first = lab.start_worker("alpha", config)
     assert "the preflight passed" in lab.cli("build", *request, "--preflight").stdout
     assert "wheelfarm: build:" not in lab.log("1") and lab.json("wheels")["wheels"] == []

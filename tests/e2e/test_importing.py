@@ -36,7 +36,8 @@ def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm,
 def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(fetched, tmp_path):
     (tmp_path / "first_api.py").write_text(
         "import sys, tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nsys.modules[__name__] = tf\n")
-    argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api", "[[1, 2]]", "[[3], [4]]"]
+    argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api",
+            "[[1, 2]]", "[[3], [4]]"]
     said = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
     assert "smoke-test mode=graph\n" in said and "smoke-test product=11\n" in said
 

@@ -4,7 +4,7 @@ import pathlib
 import shutil
 
 import pytest
-from harness import clean_environment, install_and_run, last_attempt, one_line, run
+from harness import install_and_run, last_attempt, one_line
 from repositories import commit, git
 from wheels import native_library, write_package
 

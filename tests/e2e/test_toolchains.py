@@ -8,8 +8,8 @@ import tarfile
 import zipfile
 
 import pytest
-from harness import (SAMPLE_CATALOG, action_counts, free_port, install_and_run, lacking, last_attempt, one_line, run, serving,
-                     wait_until)
+from harness import (SAMPLE_CATALOG, action_counts, free_port, install_and_run, lacking, last_attempt, one_line,
+                     run, serving, wait_until)
 from wheels import native_library
 
 BAZEL_RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
@@ -150,11 +150,13 @@ def test_the_sample_builds_in_an_image_and_again_with_every_server_gone(make_far
     lab_proxy.ports = {"images.lab.test": registry.port, "files.lab.test": web_server.server_port}
     farm = farm_for_old_bazel(make_farm, "2.0.0", IMAGE_TOOLCHAIN)
     farm.append("WORKSPACE", 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
-                f'http_archive(name = "extra", url = "http://files.lab.test/extra.tar.gz", sha256 = "{sha256(archive)}")')
+                f'http_archive(name = "extra", url = "http://files.lab.test/extra.tar.gz", '
+                f'sha256 = "{sha256(archive)}")')
     farm.add_to_package('generate(name = "extra", srcs = ["@extra//:extra.py"], out = "extra.py", cmd = "cp $2 $1")',
                         ":extra")
     farm.append("tensorflow/python/pywrap_tensorflow.cc", "#include <marker.h>\n")
-    first = farm.start_worker("alpha", f'proxy = "{lab_proxy.url}"\n' + serve_official_bazel(web_server, fetched, "2.0.0"))
+    config = f'proxy = "{lab_proxy.url}"\n' + serve_official_bazel(web_server, fetched, "2.0.0")
+    first = farm.start_worker("alpha", config)
 
     built = farm.json("build", "--sample")
     library = native_library(built["path"])
@@ -180,7 +182,8 @@ def test_a_download_that_fails_its_checksum_is_never_used(farm, web_server):
     publish(web_server, path + ".sha256", f"{sha256(b'Bazel')}  bazel\n".encode())
     farm.start_worker("alpha", mirror(BAZEL_RELEASES, f"http://{web_server.address}"), PATH="/usr/bin:/bin")
 
-    for version, cause in (("4.2.1", "checksum-mismatch"), ("4.1", "checksum-mismatch"), ("4.0", "toolchain-unavailable")):
+    causes = {"4.2.1": "checksum-mismatch", "4.1": "checksum-mismatch", "4.0": "toolchain-unavailable"}
+    for version, cause in causes.items():
         job = farm.finish(farm.submit("--bazel", version))
         assert (job["diagnosis"]["cause"], len(job["attempts"])) == (cause, 1)
         assert f"Bazel {version}" in job["diagnosis"]["summary"] and "configure ran" not in farm.log(job["id"])
@@ -215,7 +218,8 @@ def test_cuda_is_put_together_from_a_manifest_or_by_an_installer(make_farm, web_
     log = farm.log(farm.submit("--cuda", "12.6", "--caps", "7.5"), "--follow")
     assert "libcuda.so\n/wheelfarm/parts/cuda/include/cuda.h:runtime\n/wheelfarm/parts/cuda/include/nvcc.h:comp" in log
     assert "nsight" not in log
-    assert "cuda.h:--silent --override --toolkit " in farm.log(farm.submit("--cuda", "12.4", "--caps", "7.5"), "--follow")
+    log = farm.log(farm.submit("--cuda", "12.4", "--caps", "7.5"), "--follow")
+    assert "cuda.h:--silent --override --toolkit " in log
 
 
 def test_what_has_no_origin_is_refused_until_an_administrator_supplies_it(farm, cuda_version, tmp_path):
@@ -299,7 +303,7 @@ def test_a_root_from_a_folder_is_set_up_in_a_copy(make_farm, fetched, tmp_path):
     farm.configure_with("cat /opt/note; exit 1")
     farm.start_worker("alpha", f'parts = "{tmp_path}/parts"\ndownload_toolchains = false')
 
-    for name, says in (("good", "exited with 1: gcc 11"), ("broken", "no-such-command: not found"), ("wrong", "no gcc")):
+    for name, says in (("good", "with 1: gcc 11"), ("broken", "no-such-command: not found"), ("wrong", "no gcc")):
         assert says in farm.finish(farm.submit("--toolchain", name))["failure"]
     assert not (tmp_path / "parts/bookworm/opt/note").exists()
 

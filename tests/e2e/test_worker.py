@@ -100,7 +100,8 @@ def missing(items):
 
 def test_check_says_what_is_missing_and_how_to_fix_it(farm, tmp_path):
     joining = ["--state", tmp_path / "new", "--coordinator", farm.grpc, "--token-file"]
-    assert ("ok", "coordinator", "it answers, and takes the token") in check(farm, *joining, farm.state / "worker.token")
+    items = check(farm, *joining, farm.state / "worker.token")
+    assert ("ok", "coordinator", "it answers, and takes the token") in items
     assert not (tmp_path / "new").exists() and farm.json("workers")["workers"] == []
     assert "worker.token" in missing(check(farm, *joining, farm.state / "admin.token", expect=1))
 

@@ -65,7 +65,7 @@ void NoteEnvironment(const Plan& plan, AttemptLog& log) {
   log.Note("environment: " + ShellCommand(variables));
 }
 
-absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandbox& sandbox, const CacheAccess& cache) {
+absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandbox& sandbox, CacheAccess& cache) {
   const v1::Spec& spec = context.assignment.spec();
   KeptDownloads downloads(context, sandbox, site);
   RETURN_IF_ERROR(downloads.Restore());
@@ -126,7 +126,7 @@ absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& to
   const fs::path output = sandbox->layout().output();
   absl::Status status;
   {
-    const CacheAccess cache(context, toolchain, sandbox->TakeCacheListener());
+    CacheAccess cache(context, toolchain, sandbox->TakeCacheListener());
     status = RunSteps(context, site, *sandbox, cache);
     sandbox.reset();
   }

@@ -22,8 +22,6 @@ absl::StatusOr<CacheEndpoint> AskForEndpoint(const AttemptContext& context, cons
     return absl::OkStatus();
   }));
   if (cache.namespaces().empty()) return absl::InternalError("the coordinator named no cache namespace");
-  context.log.Note(
-      absl::StrCat("fingerprint ", fingerprint, "; the build writes to the cache namespace ", cache.namespaces(0)));
   if (cache.has_external_url())
     return CacheEndpoint{
         cache.external_url(), cache.authorization(), {cache.namespaces().begin(), cache.namespaces().end()}};
@@ -52,10 +50,17 @@ CacheAccess::~CacheAccess() {
   }
 }
 
+absl::Status CacheAccess::AwaitOpen() {
+  opened_.wait();
+  if (!note_.empty()) context_.log.Note(std::exchange(note_, ""));
+  return opened_.get();
+}
+
 absl::Status CacheAccess::Open(const ProbedToolchain& toolchain) {
   ASSIGN_OR_RETURN(const std::string fingerprint, Fingerprint(context_, toolchain));
   ASSIGN_OR_RETURN(const CacheEndpoint endpoint, AskForEndpoint(context_, fingerprint));
   url_ = endpoint.url;
+  note_ = "the toolchain's fingerprint is " + fingerprint;
   client_ = std::make_unique<CacheClient>(endpoint, kCachePatience, context_.stop);
   ASSIGN_OR_RETURN(relay_, StartCacheRelay(std::move(listener_), *client_, context_.directory));
   return absl::OkStatus();

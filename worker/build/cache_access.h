@@ -21,7 +21,8 @@ class CacheAccess {
   // Notes in the log what trouble the cache gave.
   ~CacheAccess();
 
-  absl::Status AwaitOpen() const { return opened_.get(); }
+  // Call it between steps: it writes to the log.
+  absl::Status AwaitOpen();
 
  private:
   absl::Status Open(const ProbedToolchain& toolchain);
@@ -29,6 +30,7 @@ class CacheAccess {
   const AttemptContext& context_;
   Fd listener_;
   std::string url_;
+  std::string note_;
   std::unique_ptr<CacheClient> client_;
   std::unique_ptr<HttpServer> relay_;
   std::shared_future<absl::Status> opened_;

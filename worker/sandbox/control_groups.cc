@@ -46,7 +46,9 @@ bool PassOn(const fs::path& group, const std::string& controller) {
     mkdir((group / "worker").c_str(), 0755);
     Set(group / "worker/cgroup.procs", "0").IgnoreError();
   }
-  return Set(control, "+" + controller).ok();
+  // The kernel would pass "pids" on all the same, to groups that no process could join. The top group has no type.
+  const bool is_shared = PathExists(group / "cgroup.type") && !WordsIn(group / "cgroup.procs").empty();
+  return !is_shared && Set(control, "+" + controller).ok();
 }
 
 // Those of a worker that was killed.

@@ -3,6 +3,7 @@
 # PYTHON, BAZEL, GCC, CLANG, CUDA, CUDNN, NCCL, TENSORRT and MPI hold the configured paths; empty ones are looked for,
 # under PYTHON_VERSION, GCC_VERSION or CLANG_VERSION first. PARTS, unless it is empty, names the only ones wanted.
 # A line "problem=..." means that a configured part does not work.
+# shellcheck disable=SC2153 # Those names are not misspelt.
 
 # found KEY CONFIGURED PATH VERSION
 found() {
