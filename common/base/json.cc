@@ -1,16 +1,33 @@
 #include "common/base/json.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/util/json_util.h>
+#include <google/protobuf/util/type_resolver_util.h>
+
+#include <memory>
 
 namespace wheelfarm {
 
+namespace pb = google::protobuf;
+
 std::string Json(const google::protobuf::Message& message, bool indented) {
-  google::protobuf::util::JsonPrintOptions options;
+  pb::util::JsonPrintOptions options;
   options.add_whitespace = indented;
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
+  // Otherwise a map's keys would come in another order at each run.
+  std::string bytes;
+  {
+    pb::io::StringOutputStream stream(&bytes);
+    pb::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    message.SerializeToCodedStream(&coded);
+  }
+  static const std::unique_ptr<pb::util::TypeResolver> kTypes(
+      pb::util::NewTypeResolverForDescriptorPool("type.googleapis.com", pb::DescriptorPool::generated_pool()));
   std::string json;
-  google::protobuf::util::MessageToJsonString(message, &json, options);  // Only a field of type Any can make it fail.
+  // Only a field of type Any can make it fail.
+  pb::util::BinaryToJsonString(kTypes.get(), "type.googleapis.com/" + message.GetTypeName(), bytes, &json, options);
   return indented ? json : json + "\n";
 }
 

@@ -86,7 +86,9 @@ def test_a_state_in_use_or_from_the_future(farm, tmp_path):
 
 
 @pytest.mark.parametrize("config, says", [
-    ("core = 2", "line 1: unknown key 'core'; the keys here are cores,"),
+    ("core = 2", "line 1: unknown key 'core'; the keys here are allowed_hosts, ca_file, cores,"),
+    ("proxy = 'socks5://me:secret@gate'", "proxy must look like http://HOST:PORT"),
+    ("allowed_hosts = 'https://a.test/'", "with no scheme or port"),
     ("cores = 2\nmemory_mb = 'lots'", "line 2: memory_mb must be a whole number"),
     ("[toolchain]\nname = 'a'", "[[toolchain]]"),
     ("[[toolchain]]\nname = 'a'\npython = '/nowhere/bin/python'", '"/nowhere/bin/python" does not work'),
