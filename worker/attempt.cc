@@ -59,13 +59,14 @@ class AttemptRun {
     ASSIGN_OR_RETURN(Fd file, OpenFile(directory_ / "log", O_RDWR | O_CREAT | O_EXCL));
     AttemptLog log(std::move(file), setup_.config.log_limit_mb, assignment_.attempt_id(), link_, stop_);
     absl::Status status = Work(log);
-    if (!status.ok()) log.Note(status.message());
     if (IsBuildFailure(status) && CanKeep()) {
       log.Note(absl::StrCat("for ", absl::FormatDuration(setup_.config.keep_failed),
                             ", this opens a shell in the sandbox, on this worker: ",
                             ShellCommand({"wheelfarm-worker", "--state", setup_.work_directory.parent_path(), "--shell",
                                           std::to_string(assignment_.job_id())})));
     }
+    // Last, since a diagnosis falls back on the last line.
+    if (!status.ok()) log.Note(status.message());
     *result_.mutable_progress() = log.progress();
     return status;
   }

@@ -62,10 +62,10 @@ def test_every_change_needs_the_right_token(farm, grpcurl):
 def test_a_worker_cannot_publish_without_proof_and_a_wheel(farm, grpcurl):
     token = (farm.state / "worker.token").read_text().strip()
     job_id = farm.submit()
-    toolchain = {"name": "host", "fingerprint": "f", "python": "3.11.2", "bazel": "4.2.3", "gcc": "12.2.0"}
+    toolchain = {"name": "host", "python": "3.11.2", "bazel": "4.2.3", "gcc": "12.2.0"}
     worker = {"id": "w", "name": "w", "machine": {"memory_mb": 9999, "free_disk_mb": 9999}, "toolchains": [toolchain]}
     [reply] = grpcurl("wheelfarm.v1.Workers/Sync", {"worker": worker, "run_id": "r"}, token)
-    claim = {"attempt_id": reply["assignment"]["attempt_id"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
+    claim = {"attempt_id": reply["assignments"][0]["attempt_id"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
     checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul")]
 
     def finish(checks):

@@ -96,6 +96,7 @@ def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, w
     assert header.read_bytes() == before
     assert f'CUDA_TOOLKIT_PATH="{header.parents[1].resolve()}"' in farm.log("1")
 
+    farm.edit("third_party/toolchain/configure.bzl", '"rc1"', '""')
     clean = farm.json("build", "--sample", "--cuda", cuda_version, "--caps", "7.5")
     assert b"from the toolkit" not in native_library(clean["path"])
     assert last_attempt(clean["job"])["toolchain_fingerprint"] != last_attempt(built["job"])["toolchain_fingerprint"]

@@ -56,7 +56,9 @@ def test_jobs_run_side_by_side_each_within_its_share(make_farm):
 def test_a_failed_attempts_sandbox_can_be_entered_until_it_expires(farm):
     farm.configure_with("echo evidence > left-behind; echo it broke; exit 7")
     worker = farm.start_worker("alpha")
-    job_id = farm.finish(farm.submit())["id"]
+    job = farm.finish(farm.submit())
+    assert "it broke" in job["diagnosis"]["lines"][-1]["text"]
+    job_id = job["id"]
     shell = [WORKER, "--state", farm.directory / "alpha", "--shell", job_id]
     assert " ".join(map(str, ["wheelfarm-worker", *shell[1:]])) in farm.log(job_id)
     worker.stop()
