@@ -75,8 +75,8 @@ def lab(make_farm, web_server, lab_proxy, tmp_path):
     return farm
 
 
-@pytest.mark.parametrize("bazel", [None, pytest.param("6.5.0", marks=pytest.mark.slow),
-                                   pytest.param("7.4.1", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("bazel", [None, "6.5.0", "7.4.1"])
 def test_a_spec_that_built_once_builds_on_another_worker_with_no_upstream(lab, lab_proxy, fetched, tmp_path, bazel):
     request = ["--sample", "--tf", "2.19", "--bazel", bazel] if bazel else ["--sample"]
     config = lab.config

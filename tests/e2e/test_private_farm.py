@@ -48,6 +48,7 @@ def read_until(command, text):
     assert any(text in line for line in iter(command.stderr.readline, ""))
 
 
+@pytest.mark.slow
 def test_two_commands_at_once_both_get_their_wheels(private, tmp_path):
     terminal, its_end = pty.openpty()
     commands = [private.start_build(stderr=its_end), private.start_build("--isa", "sse4.2")]

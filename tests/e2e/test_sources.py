@@ -74,6 +74,7 @@ def test_a_local_tree_says_its_own_release_and_bazel(farm):
     assert "has no ./configure" in one_line(farm.cli("submit", "--tf", "2.8", "--source", ".", expect=2))
 
 
+@pytest.mark.slow
 def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, web_server, cuda_version, tmp_path):
     write_package(web_server.directory, "helper", "1.0", b"GREETING = 'from pip'")
     address = web_server.address
@@ -144,7 +145,7 @@ def test_a_toolchain_patch_finds_its_file_among_namesakes_or_says_that_it_cannot
 
     def outcome(old_name, hunk):
         (farm.home / "fix.diff").write_text(f"--- {old_name}\n+++ host_config.h\n{hunk}\n+// MENDED\n")
-        return farm.finish(farm.submit("--toolchain-patch", "fix.diff"))["failure"]
+        return farm.finish(farm.submit("--cuda", cuda_version, "--toolchain-patch", "fix.diff"))["failure"]
 
     assert outcome(include / "crt/host_config.h", "@@ -0,0 +1 @@").endswith(": crt/host_config.h")
     telling = f"@@ -{place + 1} +{place + 1} @@\n-{lines[place]}"

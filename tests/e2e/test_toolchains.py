@@ -222,6 +222,7 @@ def test_cuda_is_put_together_from_a_manifest_or_by_an_installer(make_farm, web_
     assert "cuda.h:--silent --override --toolkit " in log
 
 
+@pytest.mark.slow
 def test_what_has_no_origin_is_refused_until_an_administrator_supplies_it(farm, cuda_version, tmp_path):
     request = ["--sample", "--cuda", cuda_version, "--caps", "7.5", "--nccl", "2.2"]
     assert "to be supplied: put it in a worker's parts folder as nccl-2.2" in farm.cli("plan", *request).stdout
