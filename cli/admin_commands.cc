@@ -6,8 +6,75 @@
 #include "cli/commands.h"
 #include "cli/render.h"
 #include "common/base/status.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 namespace wheelfarm {
+
+namespace {
+
+v1::MarkWheelRequest MarkFrom(const Options& options) {
+  v1::MarkWheelRequest request;
+  request.set_wheel(PrintableLine(options.subject));
+  request.set_undo(options.undo);
+  request.set_reason(PrintableLine(options.reason));
+  return request;
+}
+
+absl::Status PrintMarked(const Options& options, const FarmAccess& farm, absl::StatusOr<v1::Wheel> wheel,
+                         const char* what) {
+  RETURN_IF_ERROR(wheel.status());
+  farm.DropPassingLinks(*wheel);
+  std::cout << (options.json
+                    ? Json(*wheel)
+                    : PrintableLine(absl::StrCat(wheel->filename(), options.undo ? " is not " : " is ", what)) + "\n");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunPin(const Options& options, const FarmAccess& farm) {
+  return PrintMarked(options, farm, farm.client().PinWheel(MarkFrom(options)), "pinned");
+}
+
+absl::Status RunYank(const Options& options, const FarmAccess& farm) {
+  return PrintMarked(options, farm, farm.client().YankWheel(MarkFrom(options)), "yanked");
+}
+
+absl::Status RunGc(const Options& options, const FarmAccess& farm) {
+  v1::CollectGarbageRequest request;
+  request.set_dry_run(options.dry_run);
+  ASSIGN_OR_RETURN(const v1::CollectGarbageResponse response, farm.client().CollectGarbage(request));
+  std::vector<Row> rows;
+  for (const auto& item : response.items())
+    rows.push_back({item.kind(), Megabytes(item.size_bytes()), item.name(), item.reason()});
+  std::cout << (options.json
+                    ? Json(response)
+                    : absl::StrCat(Table(rows), options.dry_run ? "would remove " : "removed ", rows.size(),
+                                   rows.size() == 1 ? " file, " : " files, ", Megabytes(response.size_bytes()), "\n"));
+  return absl::OkStatus();
+}
+
+absl::Status RunFsck(const Options& options, const FarmAccess& farm) {
+  v1::CheckStoreRequest request;
+  request.set_repair(options.repair);
+  ASSIGN_OR_RETURN(const v1::CheckStoreResponse response, farm.client().CheckStore(request));
+  std::vector<Row> rows;
+  int faults = 0;
+  int orphans = 0;
+  for (const auto& problem : response.problems()) {
+    rows.push_back({problem.kind(), problem.path(), problem.subject() + (problem.repaired() ? " (given up)" : "")});
+    if (!problem.repaired()) ++(problem.kind() == "orphaned" ? orphans : faults);
+  }
+  std::cout << (options.json ? Json(response)
+                             : absl::StrCat(Table(rows), "read the database and ", response.files(), " files, ",
+                                            Megabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
+  if (orphans > 0) std::cerr << "an orphan does no harm, and gc removes it once it is an hour old\n";
+  if (faults == 0) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat(faults, " missing or damaged; get the files back with 'wheelfarm admin restore'",
+                   options.repair ? ", or submit them again" : ", or give them up with --repair"));
+}
 
 absl::Status RunPurge(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));

@@ -26,6 +26,14 @@ struct Options {
   std::vector<fs::path> data_files;
   // A job id, a batch, a wheel or a file.
   std::string subject;
+  // The other wheel of compare, or the state directory of restore.
+  std::string second_subject;
+  std::string python;
+  std::string reason;
+  bool undo = false;
+  bool repair = false;
+  bool all = false;
+  bool provenance = false;
   std::string output_directory = ".";
   std::vector<std::string> states;
   int limit = 50;
@@ -37,6 +45,8 @@ struct Options {
 using CommandFunction = absl::Status (*)(const Options&, const FarmAccess&);
 
 absl::Status RunBuild(const Options& options, const FarmAccess& farm);
+absl::Status RunRebuild(const Options& options, const FarmAccess& farm);
+absl::Status RunRetry(const Options& options, const FarmAccess& farm);
 absl::Status RunImport(const Options& options, const FarmAccess& farm);
 absl::Status RunGet(const Options& options, const FarmAccess& farm);
 
@@ -48,13 +58,22 @@ absl::Status RunJobs(const Options& options, const FarmAccess& farm);
 absl::Status RunWheels(const Options& options, const FarmAccess& farm);
 absl::Status RunWorkers(const Options& options, const FarmAccess& farm);
 absl::Status RunLayers(const Options& options, const FarmAccess& farm);
+
 absl::Status RunPurge(const Options& options, const FarmAccess& farm);
+absl::Status RunPin(const Options& options, const FarmAccess& farm);
+absl::Status RunYank(const Options& options, const FarmAccess& farm);
+absl::Status RunGc(const Options& options, const FarmAccess& farm);
+absl::Status RunFsck(const Options& options, const FarmAccess& farm);
+absl::Status RunBackup(const Options& options, const FarmAccess& farm);
 absl::Status RunToken(const Options& options, const FarmAccess& farm);
 
 // These start no private farm.
 absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunProbe(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunInspect(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunCompare(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunRestore(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop);
 
 // The subject, as a job's id.

@@ -55,14 +55,14 @@ class GrpcClient : public FarmClient {
   }
 
   absl::StatusOr<std::string> Upload(const fs::path& path) override {
-    v1::Blob stored;
+    ASSIGN_OR_RETURN(const v1::Blob sent, AskWhatWasSent(connection_, stop_, stub_, path));
     Call call = Long();
-    RETURN_IF_ERROR(call.SendFile(path, *stub_.Upload(call.context(), &stored), stored));
-    return stored.sha256();
+    return call.SendFile(
+        path, [&](v1::Blob* stored) { return stub_.Upload(call.context(), stored); }, sent);
   }
 
   absl::StatusOr<v1::SubmitResponse> Import(const v1::ImportRequest& request) override {
-    return Short().Unary(stub_, &Stub::Import, request);
+    return Long().Unary(stub_, &Stub::Import, request);
   }
 
   absl::StatusOr<v1::Job> GetJob(int64_t id) override { return Short().Unary(stub_, &Stub::GetJob, JobNumbered(id)); }
@@ -115,11 +115,55 @@ class GrpcClient : public FarmClient {
   }
 
   absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) override {
+    return Download(&Stub::DownloadWheel, wheel, wheel.file().sha256(), path);
+  }
+
+  absl::Status DownloadProvenance(const v1::Wheel& wheel, const fs::path& path) override {
+    return Download(&Stub::DownloadProvenance, wheel, wheel.provenance_sha256(), path);
+  }
+
+  absl::StatusOr<v1::SubmitResponse> RetryJob(const v1::RetryJobRequest& request) override {
+    return Short().Unary(stub_, &Stub::RetryJob, request);
+  }
+
+  absl::StatusOr<v1::RankWheelsResponse> RankWheels(const v1::RankWheelsRequest& request) override {
+    return Short().Unary(stub_, &Stub::RankWheels, request);
+  }
+
+  absl::StatusOr<v1::Wheel> PinWheel(const v1::MarkWheelRequest& request) override {
+    return Short().Unary(stub_, &Stub::PinWheel, request);
+  }
+
+  absl::StatusOr<v1::Wheel> YankWheel(const v1::MarkWheelRequest& request) override {
+    return Short().Unary(stub_, &Stub::YankWheel, request);
+  }
+
+  absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(const v1::CollectGarbageRequest& request) override {
+    return Long().Unary(stub_, &Stub::CollectGarbage, request);
+  }
+
+  absl::StatusOr<v1::CheckStoreResponse> CheckStore(const v1::CheckStoreRequest& request) override {
+    return Long().Unary(stub_, &Stub::CheckStore, request);
+  }
+
+  absl::Status Backup(const v1::BackupRequest& request,
+                      absl::FunctionRef<absl::Status(const v1::BackupPiece&)> visit) override {
     Call call = Long();
-    return call.ReceiveFile(*stub_.DownloadWheel(call.context(), WheelNamed(wheel.id())), path, wheel.file().sha256());
+    return call.ReadAll(*stub_.Backup(call.context(), request), visit);
   }
 
  private:
+  absl::Status Download(decltype(&Stub::DownloadWheel) method, const v1::Wheel& wheel, const std::string& sha256,
+                        const fs::path& path) {
+    v1::WheelRequest request = WheelNamed(wheel.id());
+    Call call = Long();
+    const auto start = [&](int64_t offset) {
+      request.set_offset(offset);
+      return (stub_.*method)(call.context(), request);
+    };
+    return call.ReceiveFile(start, path, sha256);
+  }
+
   Call Short() const { return {connection_, stop_}; }
   Call Long() const { return {connection_, stop_, absl::InfiniteDuration()}; }
 

@@ -13,7 +13,8 @@
 
 namespace wheelfarm {
 
-// The calls of farm.proto, each tried once. Raising `stop` cancels them.
+// The calls of farm.proto, each tried once; a transfer goes on where the last broke off.
+// Raising `stop` cancels them.
 class FarmClient {
  public:
   static std::unique_ptr<FarmClient> OverGrpc(const HostPort& address, const std::string& token, const StopFlag& stop);
@@ -40,6 +41,15 @@ class FarmClient {
   virtual absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) = 0;
   virtual absl::StatusOr<v1::Wheel> GetWheel(const std::string& name) = 0;
   virtual absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) = 0;
+  virtual absl::Status DownloadProvenance(const v1::Wheel& wheel, const fs::path& path) = 0;
+  virtual absl::StatusOr<v1::SubmitResponse> RetryJob(const v1::RetryJobRequest& request) = 0;
+  virtual absl::StatusOr<v1::RankWheelsResponse> RankWheels(const v1::RankWheelsRequest& request) = 0;
+  virtual absl::StatusOr<v1::Wheel> PinWheel(const v1::MarkWheelRequest& request) = 0;
+  virtual absl::StatusOr<v1::Wheel> YankWheel(const v1::MarkWheelRequest& request) = 0;
+  virtual absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(const v1::CollectGarbageRequest& request) = 0;
+  virtual absl::StatusOr<v1::CheckStoreResponse> CheckStore(const v1::CheckStoreRequest& request) = 0;
+  virtual absl::Status Backup(const v1::BackupRequest& request,
+                              absl::FunctionRef<absl::Status(const v1::BackupPiece&)> visit) = 0;
 };
 
 }  // namespace wheelfarm

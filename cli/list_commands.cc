@@ -34,6 +34,20 @@ void PrintList(const Options& options, const google::protobuf::Message& response
   }
 }
 
+absl::Status RankWheels(const Options& options, const FarmAccess& farm, const v1::Request& filter) {
+  if (options.all || !options.page_token.empty())
+    return absl::InvalidArgumentError("--for ranks the published wheels on one page; leave out --all and --page");
+  v1::RankWheelsRequest request;
+  *request.mutable_filter() = filter;
+  request.set_limit(options.limit);
+  ASSIGN_OR_RETURN(v1::RankWheelsResponse response, farm.client().RankWheels(request));
+  for (auto& entry : *response.mutable_entries()) farm.DropPassingLinks(*entry.mutable_wheel());
+  PrintList(options, response, RankingText(response), response.entries().empty(), "no wheels");
+  if (response.entries_size() == options.limit)
+    std::cerr << "there may be more; raise --limit, or add a filter such as --tf\n";
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
@@ -53,7 +67,9 @@ absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
 }
 
 absl::Status RunWheels(const Options& options, const FarmAccess& farm) {
-  ASSIGN_OR_RETURN(const auto request, PagedRequest<v1::ListWheelsRequest>(options));
+  ASSIGN_OR_RETURN(auto request, PagedRequest<v1::ListWheelsRequest>(options));
+  if (!request.filter().machines().empty()) return RankWheels(options, farm, request.filter());
+  request.set_all(options.all);
   ASSIGN_OR_RETURN(v1::ListWheelsResponse response, farm.client().ListWheels(request));
   for (v1::Wheel& wheel : *response.mutable_wheels()) farm.DropPassingLinks(wheel);
   PrintList(options, response, WheelsTable(response), response.wheels().empty(), "no wheels",

@@ -20,7 +20,8 @@ void AddSpecFlag(CLI::App& command, const SpecFlag& flag, SpecFlags& spec) {
                             : command.add_option_function<std::vector<std::string>>("--" + name, keep_all, flag.help);
   // So that `--isa AVX2 FMA` and `--for lab/*.toml` work without quotes, where no other word could be meant.
   option->type_name(flag.value_name)
-      ->allow_extra_args(flag.kind != SpecFlag::kSingle && command.get_name() != "import");
+      ->allow_extra_args(flag.kind != SpecFlag::kSingle && command.get_name() != "import" &&
+                         command.get_name() != "inspect");
 }
 
 void AddSpec(CLI::App& command, SpecFlags& spec, bool as_filter = false) {
@@ -84,6 +85,11 @@ class CommandLine {
   void AddOutput(CLI::App& command) {
     command.add_option("-o,--output", options_.output_directory, "Where to put the wheel (default: here)")
         ->type_name("DIR");
+    command.add_flag("--provenance", options_.provenance, "Put its SLSA provenance beside it");
+  }
+
+  void AddMachines(CLI::App& command, const char* help) {
+    AddSpecFlag(command, {"for", SpecFlag::kRepeated, false, "this-machine|PROFILE", help}, options_.spec);
   }
 
   void AddFilterAndPaging(CLI::App& command) {
@@ -128,6 +134,16 @@ class CommandLine {
     CLI::App& explain = Add("explain", RunExplain, "Say why a build failed, from its log", "explain build.log");
     AddSubject(explain, "LOG", "A file, or - for standard input");
     add_data_files(explain, "--rules", "More diagnosis rules");
+    CLI::App& inspect = Add("inspect", RunInspect, "Say what a wheel or a library holds and needs, without running it",
+                            "inspect tensorflow.whl --for this-machine");
+    AddSubject(inspect, "FILE", "A .whl or .so file");
+    AddMachines(inspect, "Say whether it will run there, and exit with 1 if not");
+    CLI::App& compare = Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
+                            "compare generic.whl tuned.whl");
+    AddSubject(compare, "A", "A .whl file");
+    compare.add_option("B", options_.second_subject, "The one that may be faster")->type_name("")->required();
+    compare.add_option("--python", options_.python, "The interpreter (default: that of each wheel's version on PATH)")
+        ->type_name("PROGRAM");
   }
 
   void AddAboutJobs() {
@@ -143,18 +159,31 @@ class CommandLine {
     logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
     logs.add_option("--attempt", options_.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
     AddSubject(Add("cancel", RunCancel, "Stop a job", "cancel 12"), "JOB", "A job id, or a batch such as batch-3");
+    CLI::App& retry =
+        Add("retry", RunRetry, "Submit a job again; if it left a wheel, that is only checked", "retry 12");
+    AddSubject(retry, "JOB", "A job id");
+    retry.add_flag("--force", options_.force, "Build the wheel again");
   }
 
   void AddAboutWheels() {
-    AddFilterAndPaging(Add("wheels", RunWheels, "List published wheels, newest first", "wheels --tf 2.15 --caps 8.6"));
+    CLI::App& wheels = Add("wheels", RunWheels, "List published wheels, or rank them for a machine",
+                           "wheels --tf 2.15 --for this-machine");
+    AddFilterAndPaging(wheels);
+    AddMachines(wheels, "Rank those that run there, and say why the others do not");
+    wheels.add_flag("--all", options_.all, "Those that are withheld, unproven or removed too");
+    CLI::App& rebuild =
+        Add("rebuild", RunRebuild, "Build a wheel again, as its provenance says", "rebuild 3f9c1a7b20de");
+    AddSubject(rebuild, "WHEEL", "A wheel's id or file name, or a .provenance.json file from any farm");
+    AddOutput(rebuild);
     CLI::App& get = Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
-    AddSubject(get, "WHEEL", "A wheel's id or file name");
+    AddSubject(get, "WHEEL", "A wheel's id or file name, or job-N for the wheel of a job that failed");
     AddOutput(get);
     CLI::App& import = Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
                            "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
     AddSubject(import, "FILE", "A .whl file");
     AddSpecFlag(import, {"toolchain", SpecFlag::kSingle, false, "NAME", "The toolchain to check it in"}, options_.spec);
-    AddSpecFlag(import, {"isa", SpecFlag::kList, false, "LIST", "CPU instruction sets that it needs: avx2,fma"},
+    AddSpecFlag(import,
+                {"isa", SpecFlag::kList, false, "LIST", "CPU instruction sets that it needs (default: as inspected)"},
                 options_.spec);
   }
 
@@ -168,7 +197,34 @@ class CommandLine {
         .add_option("--cache", options_.subject, "The name of their namespace. Its earlier token stops working")
         ->type_name("NAME")
         ->required();
+    AddKeeping();
     parent_ = &app_;
+  }
+
+  void AddKeeping() {
+    CLI::App& pin = Add("pin", RunPin, "Keep a wheel whatever the retention", "admin pin 3f9c1a7b20de");
+    CLI::App& yank = Add("yank", RunYank, "Warn pip off a wheel, and answer no more requests with it",
+                         "admin yank 3f9c1a7b20de --reason \"wrong gradients\"");
+    for (CLI::App* command : {&pin, &yank}) {
+      AddSubject(*command, "WHEEL", "A wheel's id or file name");
+      command->add_flag("--undo", options_.undo, "Take that back");
+    }
+    yank.add_option("--reason", options_.reason, "What pip shows")->type_name("TEXT");
+    Add("gc", RunGc, "Remove what the retention no longer keeps", "admin gc --dry-run")
+        .add_flag("--dry-run", options_.dry_run, "Say what would go, and remove nothing");
+    Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck")
+        .add_flag("--repair", options_.repair,
+                  "Give up the wheels, logs and layers that are not whole, so that they are made again");
+    AddSubject(Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
+                   "admin backup /backup/farm"),
+               "DIR", "A new directory, or an earlier backup to bring up to date");
+    CLI::App& restore =
+        Add("restore", RunRestore, "Make a coordinator's state from a backup, or give one back its lost files",
+            "admin restore /backup/farm --state /srv/farm");
+    AddSubject(restore, "DIR", "A backup");
+    restore.add_option("--state", options_.second_subject, "The state directory, whose coordinator must be stopped")
+        ->type_name("DIR")
+        ->required();
   }
 
   // CLI11 would only say that a subcommand is required.

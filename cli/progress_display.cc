@@ -33,8 +33,8 @@ int Percent(const v1::Progress& progress) {
                                       {"fetch", 3},
                                       {"build", 5},
                                       {"package", 90},
-                                      {"verify", 93},
-                                      {"upload", 98}}) {
+                                      {"upload", 92},
+                                      {"verify", 95}}) {
     if (step == name) return percent;
   }
   return 0;

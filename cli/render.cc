@@ -14,6 +14,7 @@
 #include "common/base/text.h"
 #include "common/spec/request_flags.h"
 #include "common/spec/toolchain_parts.h"
+#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
@@ -24,18 +25,19 @@ std::string LocalTime(const google::protobuf::Timestamp& stamp) {
 
 std::string Gigabytes(int64_t megabytes) { return absl::StrFormat("%.1f GB", static_cast<double>(megabytes) / 1024); }
 
-std::string Megabytes(int64_t bytes) { return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / (1 << 20)); }
-
 std::string JobNote(const v1::Job& job) {
   if (job.state() == v1::Job::WAITING) return job.waiting_reason();
   if (job.state() == v1::Job::RUNNING && !job.attempts().empty()) return Activity(*job.attempts().rbegin());
   if (job.preflight() && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
-  return job.has_wheel() ? "wheel " + job.wheel().id() : job.failure();
+  if (!job.has_wheel()) return job.failure();
+  return absl::StrCat("wheel ", job.wheel().id(),
+                      job.wheel().caveats().empty() ? "" : " (" + Caveats(job.wheel()) + ")");
 }
 
 std::string AttemptLine(const v1::Attempt& attempt) {
   const absl::Time end = attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now();
   Row parts = {absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
+               attempt.kind() == v1::Attempt::VERIFY ? "checking the kept wheel" : "",
                absl::StrCat("toolchain '", attempt.toolchain(), "'"),
                ShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
                CacheSummary(attempt.progress())};
@@ -53,7 +55,15 @@ void AddDiagnosis(const v1::Diagnosis& diagnosis, std::vector<Row>& rows) {
 }
 
 std::string CheckVerdict(const v1::Check& check) {
-  return absl::StrCat(EnumWord(v1::Check::Result_Name(check.result())), ": ", check.detail());
+  const bool awaits_gpu = check.name() == kGpuCheck && check.result() == v1::Check::NOT_RUN;
+  return absl::StrCat(awaits_gpu ? kNotRunOnGpu : EnumWord(v1::Check::Result_Name(check.result())), ": ",
+                      check.detail());
+}
+
+void AddChecks(const v1::Report& report, std::vector<Row>& rows) {
+  for (const v1::Check& check : report.checks()) {
+    if (FindCheck(report, check.name()) == &check) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+  }
 }
 
 std::string GpuSummary(const v1::Machine& machine) {
@@ -84,16 +94,32 @@ std::string JobsTable(const v1::ListJobsResponse& response) {
 }
 
 std::string WheelsTable(const v1::ListWheelsResponse& response) {
-  std::vector<Row> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "CHECKS NOT RUN"}};
+  std::vector<Row> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "NOTE"}};
   for (const v1::Wheel& wheel : response.wheels()) {
-    Row not_run;
-    for (const v1::Check& check : wheel.report().checks()) {
-      if (check.result() == v1::Check::NOT_RUN) not_run.push_back(check.name());
-    }
     rows.push_back({wheel.id(), LocalTime(wheel.create_time()), Megabytes(wheel.file().size_bytes()), wheel.filename(),
-                    absl::StrJoin(not_run, ", ")});
+                    absl::StrCat(wheel.pinned() ? "pinned" : "", wheel.pinned() && !wheel.caveats().empty() ? "; " : "",
+                                 Caveats(wheel))});
   }
   return Table(rows);
+}
+
+std::string RankingText(const v1::RankWheelsResponse& response) {
+  std::vector<Row> rows;
+  int rank = 0;
+  for (const auto& entry : response.entries()) {
+    const v1::Fitness& fitness = entry.fitness();
+    rows.push_back(
+        {fitness.runs() ? std::to_string(++rank) + "." : "no", entry.wheel().id(), entry.wheel().filename()});
+    for (const std::string& line : fitness.runs() ? fitness.notes() : fitness.reasons())
+      rows.push_back({"", "", "  " + line});
+    if (fitness.runs() && !entry.wheel().caveats().empty()) rows.push_back({"", "", "  " + Caveats(entry.wheel())});
+  }
+  if (rank == 0)
+    return Table(rows) + "\nnone runs there; 'wheelfarm build --tf VERSION --for' that machine makes one\n";
+  const v1::Wheel& best = response.entries(0).wheel();
+  return absl::StrCat(Table(rows), "\n",
+                      PrintableLine(best.pip_command().empty() ? "wheelfarm get " + best.id() : best.pip_command()),
+                      "\n");
 }
 
 std::string WorkersTable(const v1::ListWorkersResponse& response) {
@@ -144,7 +170,9 @@ std::string JobDetails(const v1::Job& job) {
         {"tools", absl::StrCat("Bazel ", spec.bazel(), ", ", spec.compiler(), " ", spec.compiler_version())});
   for (const v1::Attempt& attempt : job.attempts()) {
     rows.push_back({absl::StrCat("attempt ", attempt.number()), AttemptLine(attempt)});
-    for (const v1::Check& check : attempt.report().checks()) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+    // The wheel's report has the later checks too.
+    AddChecks(attempt.state() == v1::Attempt::SUCCEEDED && job.has_wheel() ? job.wheel().report() : attempt.report(),
+              rows);
   }
   if (job.has_diagnosis()) AddDiagnosis(job.diagnosis(), rows);
   if (job.has_wheel()) {
@@ -153,6 +181,8 @@ std::string JobDetails(const v1::Job& job) {
     rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
                                                : Row{"install", wheel.pip_command()});
   }
+  if (job.has_kept_wheel() && job.has_end_time())
+    rows.push_back({"unproven wheel", absl::StrCat("wheelfarm get job-", job.id())});
   return Table(rows);
 }
 
@@ -163,8 +193,10 @@ std::string DiagnosisText(const v1::Diagnosis& diagnosis) {
 }
 
 std::string JobTitle(const v1::Job& job) {
-  return PrintableLine(absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
-                                    job.spec().python(), job.preflight() ? " (preflight)" : ""));
+  return PrintableLine(
+      absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
+                   job.spec().python(), job.preflight() ? " (preflight)" : "",
+                   job.gpu_check_of().empty() ? "" : " (GPU check of wheel " + job.gpu_check_of() + ")"));
 }
 
 std::string Activity(const v1::Attempt& attempt) {
@@ -177,9 +209,13 @@ std::string Activity(const v1::Attempt& attempt) {
 
 std::string ReportLines(const v1::Report& report) {
   std::vector<Row> rows;
-  for (const v1::Check& check : report.checks()) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+  AddChecks(report, rows);
   return Table(rows);
 }
+
+std::string Caveats(const v1::Wheel& wheel) { return PrintableLine(absl::StrJoin(wheel.caveats(), "; ")); }
+
+std::string Megabytes(int64_t bytes) { return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / (1 << 20)); }
 
 std::string CacheSummary(const v1::Progress& progress) {
   const int64_t cacheable = progress.actions_cached() + progress.actions_run();

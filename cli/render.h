@@ -12,6 +12,7 @@ namespace wheelfarm {
 
 std::string JobsTable(const v1::ListJobsResponse& response);
 std::string WheelsTable(const v1::ListWheelsResponse& response);
+std::string RankingText(const v1::RankWheelsResponse& response);
 std::string LayersTable(const v1::ListLayersResponse& response);
 std::string WorkersTable(const v1::ListWorkersResponse& response);
 std::string JobDetails(const v1::Job& job);
@@ -23,7 +24,13 @@ std::string JobTitle(const v1::Job& job);
 // "build 12/40 on alpha".
 std::string Activity(const v1::Attempt& attempt);
 
-// One line for each check.
+// On one line.
+std::string Caveats(const v1::Wheel& wheel);
+
+// "12.5 MB".
+std::string Megabytes(int64_t bytes);
+
+// One line for each check, as it last went.
 std::string ReportLines(const v1::Report& report);
 
 // "34 of 36 actions came from the cache"; empty if Bazel did not finish.

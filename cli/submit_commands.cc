@@ -102,7 +102,19 @@ void AnnounceSubmission(const v1::SubmitResponse& response) {
     std::cerr << " (already in the store, so nothing is built)\n";
     return;
   }
+  if (response.outcome() == v1::SubmitResponse::COVERED) {
+    std::cerr << " (in the store, with those capabilities and more; --force builds one with just those)\n";
+    return;
+  }
+  if (response.job().has_kept_wheel()) std::cerr << " (its wheel is made, and has only to be checked)";
   std::cerr << '\n';
+  if (const v1::Wheel& slower = response.meanwhile(); response.has_meanwhile()) {
+    std::cerr << PrintableLine(
+                     absl::StrCat("meanwhile, this slower wheel runs there too",
+                                  slower.caveats().empty() ? "" : " (" + Caveats(slower) + ")", ": ",
+                                  slower.pip_command().empty() ? "wheelfarm get " + slower.id() : slower.pip_command()))
+              << '\n';
+  }
   for (const v1::Finding& warning : response.warnings())
     std::cerr << "warning: " << PrintableLine(warning.message()) << '\n';
 }

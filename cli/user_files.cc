@@ -11,6 +11,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/requirement.h"
+#include "common/wheel/wheel_file.h"
 
 namespace wheelfarm {
 namespace {
@@ -71,6 +72,20 @@ absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path) 
     requirements.push_back(*requirement);
   }
   return requirements;
+}
+
+absl::Status CheckWheelFile(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (error)
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read ", path.string(), ": ", error.message(), "; name a .whl file"));
+  if (size > kMostWheelBytes)
+    return absl::InvalidArgumentError(path.string() + " is over the limit of 4 GiB for a wheel");
+  const absl::Status status = WheelFile::Open(path).status();
+  return status.ok() ? status
+                     : absl::InvalidArgumentError(
+                           absl::StrCat(path.string(), " is ", status.message(), "; name a whole .whl file"));
 }
 
 TreeFacts ReadTreeFacts(const fs::path& directory, const std::string& ref) {

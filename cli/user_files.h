@@ -15,6 +15,9 @@ absl::StatusOr<std::string> ReadPatch(const fs::path& path);
 
 absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path);
 
+// OK if it is a well-formed wheel, as far as its metadata shows, and within the limit on size.
+absl::Status CheckWheelFile(const fs::path& path);
+
 // What a source tree says of itself; empty where it is silent.
 struct TreeFacts {
   std::string version;

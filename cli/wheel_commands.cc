@@ -1,4 +1,4 @@
-// The commands that end with a wheel: build, import and get.
+// The commands that end with a wheel: build, rebuild, retry, import and get.
 
 #include <absl/strings/str_cat.h>
 
@@ -6,12 +6,13 @@
 
 #include "cli/commands.h"
 #include "cli/progress_display.h"
+#include "cli/rebuild.h"
 #include "cli/render.h"
 #include "cli/request_reader.h"
+#include "cli/user_files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/wheel/report.h"
-#include "common/wheel/wheel_file.h"
 #include "wheelfarm/v1/command.pb.h"
 
 namespace wheelfarm {
@@ -24,20 +25,6 @@ absl::StatusOr<fs::path> WritableDirectory(const std::string& name) {
   status.Update(TempFile::Create(directory).status());
   if (!status.ok()) return absl::InvalidArgumentError(absl::StrCat(status.message(), "; give -o a writable directory"));
   return directory;
-}
-
-absl::Status CheckImportable(const fs::path& path) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (error)
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot read ", path.string(), ": ", error.message(), "; name a .whl file"));
-  if (size > kMostWheelBytes)
-    return absl::InvalidArgumentError(path.string() + " is over the limit of 4 GiB for a wheel");
-  const absl::Status status = ReadWheelInfo(path).status();
-  return status.ok() ? status
-                     : absl::InvalidArgumentError(
-                           absl::StrCat(path.string(), " is ", status.message(), "; name a whole .whl file"));
 }
 
 absl::StatusOr<v1::Job> FollowToEnd(const FarmAccess& farm, v1::Job job) {
@@ -61,8 +48,9 @@ absl::StatusOr<v1::Job> FollowToEnd(const FarmAccess& farm, v1::Job job) {
 
 absl::StatusOr<v1::Job> SubmitAndFollow(const FarmAccess& farm,
                                         absl::FunctionRef<absl::StatusOr<v1::SubmitResponse>()> submit) {
-  ASSIGN_OR_RETURN(const v1::SubmitResponse response,
+  ASSIGN_OR_RETURN(v1::SubmitResponse response,
                    farm.private_farm() != nullptr ? farm.private_farm()->SubmitAndStaff(submit) : submit());
+  if (response.has_meanwhile()) farm.DropPassingLinks(*response.mutable_meanwhile());
   if (response.job().has_end_time()) {
     AnnounceSubmission(response);
     return response.job();
@@ -73,27 +61,48 @@ absl::StatusOr<v1::Job> SubmitAndFollow(const FarmAccess& farm,
   return FollowToEnd(farm, job);
 }
 
+absl::Status Download(const Options& options, const FarmAccess& farm, const fs::path& directory,
+                      v1::Delivery& delivery) {
+  const v1::Wheel& wheel = delivery.wheel();
+  const fs::path path = directory / fs::path(wheel.filename()).filename();
+  RETURN_IF_ERROR(farm.FollowThroughOutages([&] { return farm.client().DownloadWheel(wheel, path); }));
+  delivery.set_path(path);
+  if (options.provenance) {
+    delivery.set_provenance_path(path.string() + ".provenance.json");
+    RETURN_IF_ERROR(farm.client().DownloadProvenance(wheel, delivery.provenance_path()));
+  }
+  std::vector<std::string> words = RequirementsBeside(wheel);
+  words.insert(words.begin(), {"pip", "install", WithExtra(path, wheel.extra())});
+  if (wheel.pip_command().empty() && wheel.state() != v1::Wheel::UNPROVEN)
+    delivery.set_pip_command(ShellCommand(words));
+  return absl::OkStatus();
+}
+
 // Downloads the wheel if there is a directory for it, and prints the result, which ends with the pip line.
 absl::Status Deliver(const Options& options, const FarmAccess& farm, v1::Delivery delivery, const fs::path& directory) {
   v1::Wheel& wheel = *delivery.mutable_wheel();
   farm.DropPassingLinks(wheel);
   delivery.set_pip_command(wheel.pip_command());
-  if (!directory.empty()) {
-    const fs::path path = directory / fs::path(wheel.filename()).filename();
-    RETURN_IF_ERROR(farm.client().DownloadWheel(wheel, path));
-    delivery.set_path(path);
-    std::vector<std::string> words = RequirementsBeside(wheel);
-    words.insert(words.begin(), {"pip", "install", path});
-    if (wheel.pip_command().empty()) delivery.set_pip_command(ShellCommand(words));
-  }
+  // Only by its own name is a wheel handed out that is on no index.
+  const bool is_held_back =
+      delivery.has_job() && wheel.state() != v1::Wheel::PUBLISHED && wheel.state() != v1::Wheel::YANKED;
+  if (!directory.empty() && !is_held_back) RETURN_IF_ERROR(Download(options, farm, directory, delivery));
   std::cerr << ReportLines(wheel.report());
-  if (options.json) {
-    std::cout << Json(delivery);
-    return absl::OkStatus();
+  if (!wheel.caveats().empty()) std::cerr << "note: " << Caveats(wheel) << '\n';
+  if (options.json) std::cout << Json(delivery);
+  if (is_held_back) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "wheel ", wheel.id(),
+        wheel.state() == v1::Wheel::WITHHELD ? " is withheld until a worker with a GPU for it has checked it"
+                                             : " is on no index",
+        "; 'wheelfarm get ", wheel.id(), "' downloads it all the same"));
   }
-  std::cout << PrintableLine(directory.empty() ? wheel.filename() : delivery.path()) << '\n'
-            << PrintableLine(delivery.pip_command().empty() ? "wheelfarm get " + wheel.id() : delivery.pip_command())
-            << '\n';
+  if (options.json) return absl::OkStatus();
+  std::cout << PrintableLine(directory.empty() ? wheel.filename() : delivery.path()) << '\n';
+  if (options.provenance && !directory.empty()) std::cout << PrintableLine(delivery.provenance_path()) << '\n';
+  if (wheel.state() != v1::Wheel::UNPROVEN)
+    std::cout << PrintableLine(delivery.pip_command().empty() ? "wheelfarm get " + wheel.id() : delivery.pip_command())
+              << '\n';
   return absl::OkStatus();
 }
 
@@ -110,11 +119,16 @@ absl::Status Conclude(const Options& options, const FarmAccess& farm, const v1::
   if (options.json) std::cout << Json(delivery);
   if (job.state() == v1::Job::SUCCEEDED) {
     if (!options.json)
-      std::cout << "the preflight passed: the toolchain, configure, the downloads and Bazel's analysis all work\n";
+      std::cout
+          << (job.preflight()
+                  ? "the preflight passed: the toolchain, configure, the downloads and Bazel's analysis all work\n"
+                  : "the GPU check passed\n");
     return absl::OkStatus();
   }
   if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  if (!job.attempts().empty()) std::cerr << ReportLines(job.attempts().rbegin()->report());
   std::cerr << DiagnosisText(job.diagnosis());
+  if (job.has_kept_wheel()) std::cerr << "its wheel is kept, and 'wheelfarm get job-" << job.id() << "' downloads it\n";
   return absl::AbortedError(
       absl::StrCat("job ", job.id(), " failed: ", job.failure(), "; 'wheelfarm logs ", job.id(), "' shows the log"));
 }
@@ -128,14 +142,41 @@ absl::Status RunBuild(const Options& options, const FarmAccess& farm) {
   return Conclude(options, farm, job, directory);
 }
 
+absl::Status RunRebuild(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(const fs::path directory, WritableDirectory(options.output_directory));
+  ASSIGN_OR_RETURN(const auto submit, PrepareRebuild(options.subject, farm));
+  ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, submit));
+  return Conclude(options, farm, job, directory);
+}
+
+absl::Status RunRetry(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(const int64_t id, JobId(options));
+  v1::RetryJobRequest request;
+  request.set_job_id(id);
+  request.set_force(options.force);
+  if (farm.private_farm() != nullptr) {  // Its jobs end with the command.
+    RETURN_IF_ERROR(farm.private_farm()->UseWorker());
+    ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().RetryJob(request); }));
+    return Conclude(options, farm, job, /*directory=*/{});
+  }
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response, farm.client().RetryJob(request));
+  AnnounceSubmission(response);
+  std::cout << (options.json ? Json(response) : std::to_string(response.job().id()) + "\n");
+  return absl::OkStatus();
+}
+
 absl::Status RunImport(const Options& options, const FarmAccess& farm) {
-  RETURN_IF_ERROR(CheckImportable(options.subject));
+  RETURN_IF_ERROR(CheckWheelFile(options.subject));
   ASSIGN_OR_RETURN(const v1::Request choices, RequestReader().Read(options.spec));
   v1::ImportRequest request;
   request.set_toolchain(choices.toolchain());
   request.set_isa(choices.isa());
   *request.mutable_native_isa() = choices.native_isa();
-  ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(options.subject));
+  RETURN_IF_ERROR(farm.client().ListWorkers().status());  // A coordinator that was never there is not waited for.
+  RETURN_IF_ERROR(farm.FollowThroughOutages([&] {
+    ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(options.subject));
+    return absl::OkStatus();
+  }));
   ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Import(request); }));
   return Conclude(options, farm, job, /*directory=*/{});
 }

@@ -5,7 +5,10 @@ add_library(wheelfarm_common STATIC
   base/file_lock.cc
   base/files.cc
   base/json.cc
+  base/mapped_file.cc
   base/network.cc
+  base/parallel.cc
+  base/partial_file.cc
   base/process.cc
   base/settings.cc
   base/status.cc
@@ -17,8 +20,16 @@ add_library(wheelfarm_common STATIC
   diagnosis/explain.cc
   diagnosis/line_splitter.cc
   diagnosis/rules.cc
+  http/ranges.cc
   http/server.cc
   http/slow_lane.cc
+  inspect/elf_file.cc
+  inspect/fatbin.cc
+  inspect/fitness.cc
+  inspect/gpu_coverage.cc
+  inspect/inspect.cc
+  inspect/instructions.cc
+  inspect/requirements.cc
   machine/probe.cc
   machine/profile.cc
   spec/assess.cc
@@ -50,9 +61,12 @@ add_library(wheelfarm_common STATIC
   spec/typed/switches.cc
   spec/typed/versions.cc
   spec/version.cc
+  wheel/record.cc
   wheel/report.cc
+  wheel/speedup.cc
   wheel/wheel_file.cc
-  wheel/zip_archive.cc)
+  wheel/zip_archive.cc
+  wheel/zip_layout.cc)
 # The search for the nearest request is the one hot loop outside a library.
 set_source_files_properties(spec/solver/choices.cc spec/solver/complete.cc spec/solver/judge.cc spec/version.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O2>)
@@ -60,7 +74,7 @@ wheelfarm_sees(wheelfarm_common common)
 target_link_libraries(wheelfarm_common
   PUBLIC wheelfarm_messages absl::cleanup absl::statusor absl::str_format absl::strings absl::time OpenSSL::Crypto
          PkgConfig::re2 spdlog::spdlog Threads::Threads
-  PRIVATE PkgConfig::microhttpd PkgConfig::zip tomlplusplus::tomlplusplus)
+  PRIVATE ${ZYDIS} PkgConfig::elf PkgConfig::microhttpd PkgConfig::zip tomlplusplus::tomlplusplus)
 
 add_library(wheelfarm_rpc STATIC rpc/client.cc)
 target_link_libraries(wheelfarm_rpc PUBLIC wheelfarm_common wheelfarm_services)

@@ -4,10 +4,17 @@ add_library(wheelfarm_coordinator STATIC
   config.cc
   git_refs.cc
   intake.cc
+  keeping/backup.cc
+  keeping/fsck.cc
+  keeping/garbage.cc
+  keeping/inventory.cc
+  keeping/retention.cc
   scheduler/dispatcher.cc
   scheduler/fit.cc
+  scheduler/gpu_checks.cc
   scheduler/outfit.cc
   scheduler/placement.cc
+  scheduler/stand_ins.cc
   scheduler/transitions.cc
   store/batch_records.cc
   store/blob_store.cc
@@ -17,14 +24,18 @@ add_library(wheelfarm_coordinator STATIC
   store/layer_store.cc
   store/listing.cc
   store/log_store.cc
-  store/publication.cc
   store/schema.cc
   store/sqlite.cc
   store/wheel_records.cc
+  submission.cc
   tokens.cc
   web/cache_routes.cc
   web/pip_index.cc
-  web/routes.cc)
+  web/routes.cc
+  wheelhouse/provenance.cc
+  wheelhouse/publication.cc
+  wheelhouse/ranking.cc
+  wheelhouse/wheels.cc)
 wheelfarm_sees(wheelfarm_coordinator coordinator)
 target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common PRIVATE PkgConfig::zstd SQLite::SQLite3)
 add_subdirectory(cache)

@@ -6,6 +6,7 @@
 #include "common/spec/assess.h"
 #include "coordinator/intake.h"
 #include "coordinator/store/batch_records.h"
+#include "coordinator/submission.h"
 
 namespace wheelfarm {
 
@@ -31,7 +32,7 @@ absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const v1::SubmitBatchReq
   std::map<std::string, int64_t> job_by_spec;
   for (const auto& [cell, order] : orders) {
     if (!job_by_spec.contains(order.spec_id)) {
-      ASSIGN_OR_RETURN(const v1::SubmitResponse response, farm.dispatcher.Submit(order, request.force()));
+      ASSIGN_OR_RETURN(const v1::SubmitResponse response, SubmitOrder(farm, order, request.force()));
       job_by_spec[order.spec_id] = response.job().id();
     }
     cell->set_job_id(job_by_spec[order.spec_id]);

@@ -27,6 +27,17 @@ ExternalCache ReadExternalCache(const Settings& file) {
   return cache;
 }
 
+Retention ReadRetention(const Settings& file) {
+  const auto days = [&](const char* key, absl::Duration fallback) {
+    return file.Has(key) ? absl::Hours(24 * file.Integer(key, 1, 1, 36500)) : fallback;
+  };
+  const Retention usual;
+  return {.wheels = days("wheels_days", usual.wheels),
+          .wheels_bytes = file.Integer("wheels_mb", 0, 1, kMostMb) << 20,
+          .unproven = days("unproven_days", usual.unproven),
+          .logs = days("logs_days", usual.logs)};
+}
+
 }  // namespace
 
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) {
@@ -46,6 +57,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   if (file.Has("external_cache")) config.external_cache = ReadExternalCache(file);
   config.layers_mb = file.Integer("layers_mb", config.layers_mb, 0, kMostMb);
   config.layers_days = file.Integer("layers_days", config.layers_days, 1, 36500);
+  config.retention = ReadRetention(file);
+  config.require_gpu_check = file.Boolean("require_gpu_check", false);
   config.catalogs = file.Paths("catalogs");
   RETURN_IF_ERROR(file.Finish());
   return config;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/files.h"
+#include "coordinator/keeping/retention.h"
 #include "coordinator/scheduler/dispatcher.h"
 
 namespace wheelfarm {
@@ -29,6 +30,9 @@ struct CoordinatorConfig {
   std::optional<ExternalCache> external_cache;
   int64_t layers_mb = 200'000;
   int64_t layers_days = 365;
+  Retention retention;
+  // Withhold a wheel with GPU code until a GPU has run it.
+  bool require_gpu_check = false;
   std::vector<fs::path> catalogs;
 };
 

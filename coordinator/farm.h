@@ -2,9 +2,11 @@
 
 #include <string>
 
+#include "common/base/stop_flag.h"
 #include "common/spec/catalog.h"
 #include "coordinator/cache/bazel_cache.h"
 #include "coordinator/config.h"
+#include "coordinator/keeping/keeper.h"
 #include "coordinator/scheduler/dispatcher.h"
 #include "coordinator/store/blob_store.h"
 #include "coordinator/store/database.h"
@@ -26,6 +28,9 @@ struct Farm {
   BazelCache& cache;
   CacheGrants& cache_grants;
   Dispatcher& dispatcher;
+  Keeper& keeper;
+  // Raised when the coordinator is to stop.
+  const StopFlag& stop;
   std::string public_url;
   int http_port;
 };

@@ -20,7 +20,7 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
   RETURN_IF_ERROR(CheckNotRefused(plan));
   v1::Spec spec = plan.spec();
   for (const std::string& sha256 : StoredInputs(spec)) {
-    if (!blobs_.Find(sha256).ok())
+    if (!blobs_.Renew(sha256).ok())
       return absl::NotFoundError(absl::StrCat("no file has the digest ", sha256, "; send it with Upload first"));
   }
   if (!spec.source().git().ref().empty()) {
@@ -37,6 +37,10 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
   absl::c_sort(*spec.mutable_pip());
   Order order = Order::For(std::move(spec), plan.needs(), catalog_);
   order.request = request;
+  ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog_));
+  for (const Capability& capability : parsed.caps) {
+    if (capability.ptx) order.ptx_asked.push_back(capability.number);
+  }
   return order;
 }
 

@@ -2,6 +2,8 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
+#include <thread>
+
 #include "common/base/command_line.h"
 #include "common/base/daemon.h"
 #include "common/base/network.h"
@@ -9,7 +11,9 @@
 #include "coordinator/cache_tokens.h"
 #include "coordinator/config.h"
 #include "coordinator/farm.h"
+#include "coordinator/keeping/inventory.h"
 #include "coordinator/rpc/server.h"
+#include "coordinator/scheduler/gpu_checks.h"
 #include "coordinator/web/routes.h"
 
 namespace wheelfarm {
@@ -40,13 +44,27 @@ void RaiseOpenFileLimit() {
 
 void KeepHouse(const Farm& farm, const StopFlag& stop) {
   absl::Status last;
+  GpuChecks gpu_checks(farm.database, farm.dispatcher, absl::Now);
   for (int64_t seconds = 0; !stop.Wait(absl::Seconds(1)); ++seconds) {
     absl::Status status = farm.dispatcher.Tick();
+    status.Update(gpu_checks.Tick());
     status.Update(farm.logs.ArchiveEnded());
     status.Update(farm.cache.Maintain());
     if (seconds % 60 == 0) status.Update(farm.layers.Evict());
     if (!status.ok() && status != last) spdlog::error("{}", std::string(status.message()));
     last = status;
+  }
+}
+
+// Not at once, so that an administrator who has changed the retention can try a dry run first.
+void CollectGarbageHourly(const Farm& farm) {
+  while (!farm.stop.Wait(absl::Hours(1))) {
+    const absl::StatusOr<v1::CollectGarbageResponse> collected = farm.keeper.CollectGarbage(/*dry_run=*/false);
+    if (!collected.ok()) {
+      spdlog::warn("no garbage was collected: {}", std::string(collected.status().message()));
+      continue;
+    }
+    for (const auto& item : collected->items()) spdlog::info("removed {}: {}", item.name(), item.reason());
   }
 }
 
@@ -58,23 +76,25 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
 
   const fs::path state = flags.state;
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(state));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(state / "farm.db"));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(state / kDatabaseName));
   ASSIGN_OR_RETURN(const Tokens tokens, Tokens::LoadOrCreate(state));
-  ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / "blobs", BlobStore::Durability::kSynced));
+  ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName, BlobStore::Durability::kSynced));
   CacheGrants grants;
   RETURN_IF_ERROR(AdmitCacheTokens(*database, grants));
-  RETURN_IF_ERROR(MakeDirectories(state / "logs"));
+  RETURN_IF_ERROR(MakeDirectories(state / kLogsName));
   RETURN_IF_ERROR(SyncDirectory(state));
-  LogStore logs(state / "logs", *database, blobs);
+  LogStore logs(state / kLogsName, *database, blobs);
   ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher,
                    Dispatcher::Start(*database, grants, absl::Now, config.times));
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
   ASSIGN_OR_RETURN(
       const std::unique_ptr<LayerStore> layers,
-      LayerStore::Open(state / "layers", *database, absl::Now,
+      LayerStore::Open(state / kLayersName, *database, absl::Now,
                        {config.layers_mb << 20, absl::Hours(24 * config.layers_days)},
                        [&](LayerStore::Layers stored) { dispatcher->SetStoredLayers(std::move(stored)); }));
+
+  Keeper keeper({state, *database, blobs, logs, *layers}, config.retention, absl::Now);
 
   absl::StatusOr<Fd> http_listener = Listen(http_address);
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
@@ -90,6 +110,8 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
                   *cache,
                   grants,
                   *dispatcher,
+                  keeper,
+                  stop,
                   config.public_url.empty() ? "http://" + reachable.ToString() : config.public_url,
                   http_address.port};
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
@@ -104,6 +126,7 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   }
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
   AnnounceReady(absl::StrCat("ready: grpc ", grpc_address.ToString(), " http ", http_address.ToString()));
+  const std::jthread collector([&] { CollectGarbageHourly(farm); });
   KeepHouse(farm, stop);
   return logs.ArchiveEnded();
 }

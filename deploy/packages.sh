@@ -4,14 +4,14 @@
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
   ccache cmake g++ ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libgrpc-dev libmicrohttpd-dev libprotobuf-dev libre2-dev
-  libspdlog-dev libsqlite3-dev libssl-dev libtomlplusplus-dev libzip-dev libzstd-dev zlib1g-dev
+  libabsl-dev libcli11-dev libcurl4-openssl-dev libelf-dev libgrpc++-dev libgrpc-dev libmicrohttpd-dev libprotobuf-dev
+  libre2-dev libspdlog-dev libsqlite3-dev libssl-dev libtomlplusplus-dev libzip-dev libzstd-dev libzydis-dev zlib1g-dev
 )
 
-# What a worker needs to prepare toolchains, and then to build the sample without one.
+# What a worker needs to prepare toolchains and check wheels, and then to build the sample without one.
 # shellcheck disable=SC2034
 WORKER_PACKAGES=(
-  bubblewrap ca-certificates git perl skopeo umoci unzip xz-utils zstd
+  bubblewrap ca-certificates git perl qemu-user-static skopeo umoci unzip xz-utils zstd
   bazel-bootstrap patch python3-dev python3-venv
 )
 

@@ -12,6 +12,8 @@ add_executable(wheelfarm-unit-tests
   unit/configure_test.cc
   unit/diagnosis_test.cc
   unit/dispatcher_test.cc
+  unit/inspect_test.cc
+  unit/keeping_test.cc
   unit/layers_test.cc
   unit/output_reader_test.cc
   unit/placement_test.cc
@@ -23,7 +25,9 @@ add_executable(wheelfarm-unit-tests
   unit/supply_test.cc
   unit/typed_test.cc
   unit/verdict_test.cc
-  unit/verify_test.cc)
+  unit/verify_test.cc
+  unit/wheelhouse_test.cc
+  fuzz/parsers.cc)
 wheelfarm_sees(wheelfarm-unit-tests tests)
 target_compile_definitions(wheelfarm-unit-tests PRIVATE WHEELFARM_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/unit")
 target_compile_options(wheelfarm-unit-tests PRIVATE -O0)

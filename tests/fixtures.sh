@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
 # Fetches what some end-to-end tests need, once. Those tests skip if it is missing.
 #
-# usage: tests/fixtures.sh DIRECTORY [--all]
+# usage: tests/fixtures.sh DIRECTORY [--all|--large]      --large adds a CUDA build of TensorFlow, for a benchmark
 set -euo pipefail
 directory=$1
-
 
 # environment NAME PACKAGE...
 environment() {
@@ -17,18 +16,19 @@ environment() {
   echo "$*" >"$prefix/.complete"
 }
 
-# conda-forge's TensorFlow as a wheel. It still needs that environment's libraries.
+# repack_tensorflow NAME: conda-forge's TensorFlow as a wheel. It still needs that environment's libraries.
 repack_tensorflow() {
-  local prefix=$directory/tf281
-  local site=$prefix/lib/python3.9/site-packages stage=$prefix/stage
+  local prefix=$directory/$1
+  local stage=$prefix/stage site
   [[ -d $prefix/wheel ]] && return
-  echo "Repacking TensorFlow 2.8.1 as a wheel" >&2
+  echo "Repacking $1 as a wheel" >&2
+  site=$(find "$prefix/lib" -maxdepth 2 -name site-packages)
   rm -rf "$stage"
   mkdir -p "$stage/tree" "$stage/wheel"
-  cp -aL "$site/tensorflow" "$site/tensorflow-2.8.1.dist-info" "$stage/tree"
-  find "$stage/tree" -name __pycache__ -prune -exec rm -rf {} +
+  cp -aL "$site/tensorflow" "$site"/tensorflow-*.dist-info "$stage/tree"
+  find "$stage/tree" \( -name __pycache__ -o -name '*.pyc' \) -prune -exec rm -rf {} +
   rm -f "$stage"/tree/*.dist-info/{INSTALLER,REQUESTED,direct_url.json,RECORD}
-  "$prefix/bin/python" -m wheel pack "$stage/tree" --dest-dir "$stage/wheel" >/dev/null
+  "$directory/tf281/bin/python" -m wheel pack "$stage/tree" --dest-dir "$stage/wheel" >/dev/null
   mv "$stage/wheel" "$prefix/wheel"
   rm -rf "$stage"
 }
@@ -70,5 +70,17 @@ environment grpcurl grpcurl
 environment tf281 python=3.9 'tensorflow=2.8.1=cpu*' 'numpy<1.24' pip wheel
 environment python39 python=3.9
 environment bazel-6.5.0 bazel=6.5.0
-if [[ ${2:-} == --all ]]; then environment bazel-7.4.1 bazel=7.4.1; fi
-repack_tensorflow
+environment uv uv
+environment cuobjdump cuda-cuobjdump=12
+repack_tensorflow tf281
+if [[ ${2:-} == --all ]]; then
+  environment bazel-7.4.1 bazel=7.4.1
+  environment tf114 python=3.7 tensorflow=1.14.0 pip wheel
+  environment tf1-python27 python=2.7 'tensorflow=1.*' virtualenv pip wheel
+  repack_tensorflow tf114
+  repack_tensorflow tf1-python27
+fi
+if [[ ${2:-} == --large ]]; then
+  CONDA_OVERRIDE_CUDA=11.8 environment tf214-cuda --no-deps 'tensorflow-base=2.14.0=cuda118*'
+  repack_tensorflow tf214-cuda
+fi

@@ -33,7 +33,13 @@ add_library(wheelfarm_worker STATIC
   toolchain/parts_folder.cc
   toolchain/prepare.cc
   toolchain/probe.cc
+  verify/contents.cc
+  verify/custody.cc
+  verify/emulation.cc
+  verify/gpu_access.cc
+  verify/gpu_check.cc
   verify/install.cc
+  verify/smoke_runner.cc
   verify/smoke_test.cc
   verify/verify.cc
   worker_loop.cc)

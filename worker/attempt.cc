@@ -36,6 +36,7 @@ class AttemptRun {
         link_(link),
         stop_(stop) {
     result_.set_attempt_id(assignment.attempt_id());
+    record_.set_worker_version(WHEELFARM_VERSION);
   }
 
   v1::Attempt::State Run() {
@@ -72,8 +73,8 @@ class AttemptRun {
   }
 
   absl::Status Work(AttemptLog& log) {
-    const AttemptContext context{assignment_, setup_, link_,     directory_, absl::Now() + setup_.config.wall_time,
-                                 log,         stop_,  last_step_};
+    const AttemptContext context{assignment_, setup_, link_,      directory_, absl::Now() + setup_.config.wall_time,
+                                 log,         stop_,  last_step_, record_};
     log.StartStep("toolchain", absl::StrCat("'", assignment_.supply().root().name(), "'"));
     // The shelf may have this job's layers, so it gives up room only once they are held.
     housekeeper_.MakeRoom(assignment_.needs().disk_mb(), /*from_shelf=*/false);
@@ -81,22 +82,26 @@ class AttemptRun {
     for (const Shelf::Item& layer : toolchain.layers) last_step_.add_layers(layer.digest);
     housekeeper_.MakeRoom(assignment_.needs().disk_mb(), /*from_shelf=*/true);
 
+    const v1::Spec& spec = assignment_.spec();
+    RETURN_IF_ERROR(WriteFile(context.input() / kConstraintsName, absl::StrJoin(spec.pip_constraints(), "\n") + "\n"));
+    if (assignment_.has_kept_wheel()) return Check(context, toolchain, TakeKeptWheel(context));
+    *record_.mutable_toolchain() = toolchain.description;
     const fs::path wheel = directory_ / "unlabelled.whl";
     RETURN_IF_ERROR(TakeInputs(context, wheel));
-    if (!IsImport(assignment_.spec())) RETURN_IF_ERROR(BuildWheel(context, toolchain, wheel));
-    if (assignment_.preflight()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const fs::path proven, LabelAndVerify(context, toolchain, wheel, *result_.mutable_report()));
+    if (!IsImport(spec)) RETURN_IF_ERROR(BuildWheel(context, toolchain, wheel));
+    return assignment_.preflight() ? absl::OkStatus()
+                                   : Check(context, toolchain, LabelAndKeep(context, toolchain, wheel));
+  }
 
-    log.StartStep("upload", proven.filename().string());
-    return Persevere(stop_, [&] {
-      ASSIGN_OR_RETURN(*result_.mutable_wheel_sha256(), link_.UploadWheel(proven, stop_));
-      return absl::OkStatus();
-    });
+  absl::Status Check(const AttemptContext& context, const ProbedToolchain& toolchain,
+                     const absl::StatusOr<Candidate>& wheel) {
+    RETURN_IF_ERROR(wheel.status());
+    if (wheel->inspection.ok()) *result_.mutable_requirements() = wheel->inspection->requirements();
+    return (assignment_.only_gpu_check() ? VerifyOnGpu : Verify)(context, toolchain, *wheel, *result_.mutable_report());
   }
 
   absl::Status TakeInputs(const AttemptContext& context, const fs::path& wheel) {
     const v1::Spec& spec = assignment_.spec();
-    RETURN_IF_ERROR(WriteFile(context.input() / kConstraintsName, absl::StrJoin(spec.pip_constraints(), "\n") + "\n"));
     if (IsImport(spec)) {
       return Persevere(stop_, [&] {
         return link_.DownloadSource(assignment_.attempt_id(), spec.source().wheel_sha256(), wheel, stop_);
@@ -165,6 +170,7 @@ class AttemptRun {
   const StopFlag& stop_;
   v1::FinishAttemptRequest result_;
   worker::FailedStep last_step_;
+  v1::BuildRecord record_;
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ struct AttemptContext {
   const StopFlag& stop;
   // The last that a sandbox with the job's toolchain ran.
   worker::FailedStep& last_step;
+  // What is known so far of how its wheel is made.
+  v1::BuildRecord& record;
 
   fs::path input() const { return directory / "input"; }
 

@@ -13,6 +13,7 @@
 #include "worker/sandbox/sandbox.h"
 #include "worker/toolchain/parts_folder.h"
 #include "worker/toolchain/probe.h"
+#include "worker/verify/gpu_access.h"
 
 namespace wheelfarm {
 namespace {
@@ -89,6 +90,19 @@ class Checker {
     if (!found.empty()) Add("programs", kOk, absl::StrJoin(found, ", "));
   }
 
+  void CheckProving() {
+    Add("qemu", worker_.lacks_qemu() ? kMissing : kOk,
+        worker_.lacks_qemu()
+            ? "every wheel is run under it; run 'apt install qemu-user-static', or set qemu to a static qemu-x86_64"
+            : setup_.config.qemu.string());
+    if (worker_.machine().gpus().empty()) return;
+    SandboxLayout layout;
+    absl::Status driver = ShowDriver(layout);
+    if (layout.devices.empty()) driver.Update(absl::NotFoundError("/dev has no NVIDIA device"));
+    Add("GPUs", driver.ok() ? kOk : kLimited,
+        driver.ok() ? "the driver's libraries and devices were found" : driver.message());
+  }
+
   void CheckDownloads() {
     const WorkerConfig& config = setup_.config;
     if (config.ca_file.empty())
@@ -140,15 +154,14 @@ class Checker {
 
 }  // namespace
 
-absl::StatusOr<v1::WorkerCheck> CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator,
-                                            const StopFlag& stop) {
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
-  ASSIGN_OR_RETURN(const v1::Worker worker, DescribeWorker(setup));
+v1::WorkerCheck CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator, const StopFlag& stop) {
+  const v1::Worker worker = DescribeWorker(setup);
   Checker checker(setup, worker, stop);
   checker.CheckSandbox();
   checker.CheckPrograms();
+  checker.CheckProving();
   checker.CheckDownloads();
-  if (const Project* project = catalog.FindProject(kDefaultProject)) checker.CheckRoom(project->needs);
+  if (const Project* project = setup.catalog->FindProject(kDefaultProject)) checker.CheckRoom(project->needs);
   if (coordinator != nullptr) {
     checker.Add("coordinator", coordinator->ok() ? kOk : kMissing,
                 coordinator->ok() ? "it answers, and takes the token" : coordinator->message());

@@ -10,7 +10,6 @@ namespace wheelfarm {
 
 // Examines the machine as a worker would use it, and changes nothing. `coordinator` is the outcome of reaching it, or
 // null if none was named.
-absl::StatusOr<v1::WorkerCheck> CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator,
-                                            const StopFlag& stop);
+v1::WorkerCheck CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator, const StopFlag& stop);
 
 }  // namespace wheelfarm

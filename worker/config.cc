@@ -102,7 +102,9 @@ void ReadDownloads(const Settings& file, WorkerConfig& config) {
   config.download_toolchains = file.Boolean("download_toolchains", true);
   config.ca_file = file.Path("ca_file");
   config.parts = file.Path("parts");
-  for (const auto& [key, path] : {std::pair{"ca_file", config.ca_file}, {"parts", config.parts}}) {
+  config.qemu = file.Path("qemu");
+  for (const auto& [key, path] :
+       {std::pair{"ca_file", config.ca_file}, {"parts", config.parts}, {"qemu", config.qemu}}) {
     if (!path.empty() && !PathExists(path)) file.Reject(key, "names " + path.string() + ", which does not exist");
   }
 }
@@ -144,6 +146,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(const fs::path& path) {
        {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
     if (config.ca_file.empty() && PathExists(usual)) config.ca_file = usual;
   }
+  if (config.qemu.empty()) config.qemu = FindProgram("qemu-x86_64-static");
   if (!HasToolchain(config, kHostToolchain))
     config.toolchains.insert(config.toolchains.begin(), {.name = kHostToolchain});
   for (ToolchainDefinition& definition : config.toolchains) definition = WithCudaFromPath(definition);

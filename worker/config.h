@@ -51,6 +51,9 @@ struct WorkerConfig {
   // Empty if there is none.
   fs::path parts;
 
+  // A static qemu-x86_64; empty if the machine has none.
+  fs::path qemu;
+
   std::vector<fs::path> diagnosis_rules;
   // In order of preference. One is named "host".
   std::vector<ToolchainDefinition> toolchains;

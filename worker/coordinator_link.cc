@@ -48,11 +48,16 @@ class GrpcLink : public CoordinatorLink {
   }
 
   absl::StatusOr<std::string> UploadLayer(const fs::path& path, const StopFlag& stop) override {
-    return Upload(&Stub::UploadLayer, path, stop);
+    return Upload(&Stub::UploadLayer, path, {}, stop);
   }
 
   absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) override {
-    return Upload(&Stub::UploadWheel, path, stop);
+    ASSIGN_OR_RETURN(const v1::Blob sent, AskWhatWasSent(connection_, stop, stub_, path));
+    return Upload(&Stub::UploadWheel, path, sent, stop);
+  }
+
+  absl::Status KeepWheel(const v1::KeepWheelRequest& request, const StopFlag& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::KeepWheel, request).status();
   }
 
   absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) override {
@@ -66,16 +71,20 @@ class GrpcLink : public CoordinatorLink {
     request.set_attempt_id(attempt_id);
     request.set_sha256(sha256);
     Call call(connection_, stop, absl::InfiniteDuration());
-    const absl::Status status = call.ReceiveFile(*(stub_.*method)(call.context(), request), path, sha256);
+    const auto start = [&](int64_t offset) {
+      request.set_offset(offset);
+      return (stub_.*method)(call.context(), request);
+    };
+    const absl::Status status = call.ReceiveFile(start, path, sha256);
     // This worker's own disk is full, so another worker should have the job.
     return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
   }
 
-  absl::StatusOr<std::string> Upload(decltype(&Stub::UploadWheel) method, const fs::path& path, const StopFlag& stop) {
-    v1::Blob stored;
+  absl::StatusOr<std::string> Upload(decltype(&Stub::UploadWheel) method, const fs::path& path, const v1::Blob& sent,
+                                     const StopFlag& stop) {
     Call call(connection_, stop, absl::InfiniteDuration());
-    RETURN_IF_ERROR(call.SendFile(path, *(stub_.*method)(call.context(), &stored), stored));
-    return stored.sha256();
+    return call.SendFile(
+        path, [&](v1::Blob* stored) { return (stub_.*method)(call.context(), stored); }, sent);
   }
 
   Connection connection_;

@@ -13,7 +13,8 @@
 
 namespace wheelfarm {
 
-// The calls of workers.proto, each tried once. Raising `stop` cancels one. Thread-safe.
+// The calls of workers.proto, each tried once; a download or a wheel's upload goes on where it broke off.
+// Raising `stop` cancels one. Thread-safe.
 class CoordinatorLink {
  public:
   static std::unique_ptr<CoordinatorLink> OverGrpc(const HostPort& address, const std::string& token);
@@ -37,6 +38,7 @@ class CoordinatorLink {
   // These return the SHA-256.
   virtual absl::StatusOr<std::string> UploadLayer(const fs::path& path, const StopFlag& stop) = 0;
   virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) = 0;
+  virtual absl::Status KeepWheel(const v1::KeepWheelRequest& request, const StopFlag& stop) = 0;
   virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) = 0;
 };
 

@@ -70,7 +70,8 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
   RETURN_IF_ERROR(setup.shelf.Sweep());
 
-  ASSIGN_OR_RETURN(v1::Worker worker, DescribeWorker(setup));
+  v1::Worker worker = DescribeWorker(setup);
+  if (worker.lacks_qemu()) spdlog::warn("no wheel can be proven here without qemu; run 'apt install qemu-user-static'");
   ASSIGN_OR_RETURN(*worker.mutable_id(), LoadOrCreateId(fs::path(flags.state) / "id"));
   worker.set_name(flags.name);
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
@@ -88,8 +89,7 @@ absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {
 absl::Status Check(const Flags& flags, const StopFlag& stop) {
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   const absl::Status reached = TryCoordinator(flags, stop);
-  ASSIGN_OR_RETURN(const v1::WorkerCheck check,
-                   CheckWorker(setup, flags.coordinator.empty() ? nullptr : &reached, stop));
+  const v1::WorkerCheck check = CheckWorker(setup, flags.coordinator.empty() ? nullptr : &reached, stop);
   std::vector<Row> rows;
   for (const v1::WorkerCheck::Item& item : check.items())
     rows.push_back({item.verdict(), item.subject(), item.detail()});

@@ -7,6 +7,7 @@
 #include "common/base/status.h"
 #include "common/machine/probe.h"
 #include "common/spec/sandbox_paths.h"
+#include "worker/verify/gpu_access.h"
 
 namespace wheelfarm {
 namespace {
@@ -27,6 +28,7 @@ void ShowCertificates(const fs::path& ca_file, SandboxLayout& layout) {
 absl::StatusOr<WorkerSetup> WorkerSetup::Load(const fs::path& config_file, const fs::path& state,
                                               const fs::path& token_file) {
   ASSIGN_OR_RETURN(WorkerConfig config, WorkerConfig::Load(config_file));
+  ASSIGN_OR_RETURN(Catalog catalog, Catalog::Load());
   ASSIGN_OR_RETURN(DiagnosisRules rules, DiagnosisRules::Load(config.diagnosis_rules));
   SandboxLayout layout{.secrets = {state, GetEnv("HOME")}};
   if (!token_file.empty()) {
@@ -36,6 +38,7 @@ absl::StatusOr<WorkerSetup> WorkerSetup::Load(const fs::path& config_file, const
   }
   ShowCertificates(config.ca_file, layout);
   return WorkerSetup{.config = std::move(config),
+                     .catalog = std::make_shared<const Catalog>(std::move(catalog)),
                      .diagnosis_rules = std::make_shared<const DiagnosisRules>(std::move(rules)),
                      .work_directory = state / "attempts",
                      .shelf = Shelf(state / "store"),
@@ -43,16 +46,17 @@ absl::StatusOr<WorkerSetup> WorkerSetup::Load(const fs::path& config_file, const
                      .layout = std::move(layout)};
 }
 
-absl::StatusOr<v1::Worker> DescribeWorker(const WorkerSetup& setup) {
+v1::Worker DescribeWorker(const WorkerSetup& setup) {
   const WorkerConfig& config = setup.config;
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
+  const Catalog& catalog = *setup.catalog;
   v1::Worker worker;
   v1::Machine& machine = *worker.mutable_machine() = ProbeCpuAndMemory(catalog);
   if (config.cores > 0) machine.set_cores(std::min(machine.cores(), static_cast<int>(config.cores)));
   if (config.memory_mb > 0) machine.set_memory_mb(std::min(machine.memory_mb(), config.memory_mb));
-  if (const absl::Status gpus = ProbeGpus(catalog, machine); !gpus.ok()) {
+  if (const absl::Status gpus = ProbeVisibleGpus(catalog, machine); !gpus.ok()) {
     spdlog::warn("{}; going on without GPUs", std::string(gpus.message()));
   }
+  worker.set_lacks_qemu(config.qemu.empty());
   worker.set_cores_per_job(static_cast<int>(config.cores_per_job));
 
   const auto has = [](const char* program) { return !FindProgram(program).empty(); };

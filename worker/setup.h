@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "common/diagnosis/rules.h"
+#include "common/spec/catalog.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/config.h"
 #include "worker/sandbox/control_groups.h"
@@ -20,6 +21,7 @@ struct WorkerSetup {
                                           const fs::path& token_file);
 
   WorkerConfig config;
+  std::shared_ptr<const Catalog> catalog;
   std::shared_ptr<const DiagnosisRules> diagnosis_rules;
   // Attempts and probes each get a directory in it.
   fs::path work_directory;
@@ -30,6 +32,6 @@ struct WorkerSetup {
 };
 
 // What the worker tells the farm of its machine, its limits and the layers that it can prepare.
-absl::StatusOr<v1::Worker> DescribeWorker(const WorkerSetup& setup);
+v1::Worker DescribeWorker(const WorkerSetup& setup);
 
 }  // namespace wheelfarm

@@ -91,6 +91,16 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
   return bytes;
 }
 
+absl::StatusOr<std::string> DigestOfFile(const fs::path& path) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW));
+  Sha256 hash;
+  RETURN_IF_ERROR(ReadInPieces(file, [&](absl::string_view piece) {
+    hash.Add(piece);
+    return absl::OkStatus();
+  }));
+  return hash.FinishHex();
+}
+
 absl::Status WriteFile(const fs::path& path, absl::string_view bytes, mode_t mode) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC, mode));
   return WithContext(WriteAll(file, bytes), path.string());
@@ -166,6 +176,22 @@ bool PathExists(const fs::path& path) {
 bool IsWithin(const fs::path& path, const fs::path& directory) {
   const fs::path relative = path.lexically_normal().lexically_relative(directory.lexically_normal());
   return !relative.empty() && *relative.begin() != "..";
+}
+
+absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const fs::path& parent) {
+  const fs::path path = parent / ("wheelfarm-" + RandomHex(8));
+  RETURN_IF_ERROR(MakeDirectories(path, 0700));
+  return ScratchDirectory(path);
+}
+
+ScratchDirectory::~ScratchDirectory() {
+  if (!path_.empty()) RemoveTree(path_).IgnoreError();
+}
+
+fs::path SystemTempDirectory() {
+  std::error_code error;
+  const fs::path path = fs::temp_directory_path(error);
+  return error ? "/tmp" : path;
 }
 
 absl::StatusOr<TempFile> TempFile::Create(const fs::path& directory, mode_t mode) {

@@ -54,6 +54,9 @@ absl::Status ReadInPieces(const Fd& file, ByteSink sink);
 // For small files. INVALID_ARGUMENT past `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
 
+// The SHA-256, in hex, of a file that is no link.
+absl::StatusOr<std::string> DigestOfFile(const fs::path& path);
+
 // For what can be made again.
 absl::Status WriteFile(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
 
@@ -81,6 +84,24 @@ bool PathExists(const fs::path& path);
 
 // Whether `path` is `directory` or lies under it, judged by the names alone.
 bool IsWithin(const fs::path& path, const fs::path& directory);
+
+// A new directory, which goes with this object.
+class ScratchDirectory {
+ public:
+  static absl::StatusOr<ScratchDirectory> Create(const fs::path& parent);
+  ScratchDirectory(ScratchDirectory&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  ~ScratchDirectory();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  explicit ScratchDirectory(fs::path path) : path_(std::move(path)) {}
+
+  fs::path path_;
+};
+
+// TMPDIR, or else /tmp.
+fs::path SystemTempDirectory();
 
 // A file being written under a temporary name, which is removed unless it is committed.
 class TempFile {

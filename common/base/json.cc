@@ -10,11 +10,9 @@ namespace wheelfarm {
 
 namespace pb = google::protobuf;
 
-std::string Json(const google::protobuf::Message& message, bool indented) {
-  pb::util::JsonPrintOptions options;
-  options.add_whitespace = indented;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
+namespace {
+
+std::string Print(const pb::Message& message, const pb::util::JsonPrintOptions& options) {
   // Otherwise a map's keys would come in another order at each run.
   std::string bytes;
   {
@@ -28,7 +26,23 @@ std::string Json(const google::protobuf::Message& message, bool indented) {
   std::string json;
   // Only a field of type Any can make it fail.
   pb::util::BinaryToJsonString(kTypes.get(), "type.googleapis.com/" + message.GetTypeName(), bytes, &json, options);
-  return indented ? json : json + "\n";
+  return options.add_whitespace ? json : json + "\n";
+}
+
+}  // namespace
+
+std::string Json(const google::protobuf::Message& message, bool indented) {
+  pb::util::JsonPrintOptions options;
+  options.add_whitespace = indented;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  return Print(message, options);
+}
+
+std::string StandardJson(const google::protobuf::Message& message) {
+  pb::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  return Print(message, options);
 }
 
 }  // namespace wheelfarm

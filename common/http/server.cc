@@ -23,8 +23,9 @@ constexpr std::size_t kConnectionBytes = 32 << 10;
 MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
   MHD_Response* reply = nullptr;
   if (response.file.valid()) {
-    const absl::StatusOr<int64_t> size = FileSize(response.file);
-    if (size.ok()) reply = MHD_create_response_from_fd64(*size, response.file.get());
+    const absl::StatusOr<int64_t> size = response.range ? response.range->size : FileSize(response.file);
+    const int64_t offset = response.range ? response.range->offset : 0;
+    if (size.ok()) reply = MHD_create_response_from_fd_at_offset64(*size, response.file.get(), offset);
     if (reply != nullptr) response.file.Release();
   } else {
     auto* body = new std::string(std::move(response.body));
@@ -46,7 +47,10 @@ HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char
   };
   HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
                       .path = path,
-                      .authorization = std::string(header("Authorization"))};
+                      .authorization = std::string(header("Authorization")),
+                      .accept = std::string(header("Accept")),
+                      .range = std::string(header("Range")),
+                      .if_range = std::string(header("If-Range"))};
   if (!absl::SimpleAtoi(header("Content-Length"), &request.content_length) || request.content_length < 0) {
     request.content_length = 0;
   }
@@ -139,6 +143,25 @@ HttpResponse HttpResponse::Bytes(std::string bytes) {
 
 HttpResponse HttpResponse::File(Fd file) {
   return {MHD_HTTP_OK, {{"Content-Type", "application/octet-stream"}}, "", std::move(file)};
+}
+
+HttpResponse HttpResponse::FileOrRange(Fd file, const std::string& sha256, const HttpRequest& request) {
+  const absl::StatusOr<int64_t> size = FileSize(file);
+  if (!size.ok()) return FromStatus(size.status());
+  const std::string tag = "\"" + sha256 + "\"";
+  HttpResponse response = File(std::move(file));
+  if (request.if_range.empty() || request.if_range == tag) response.range = ParseRange(request.range, *size);
+  if (const std::optional<ByteRange> range = response.range; range && range->size == 0) {
+    response = Text(MHD_HTTP_RANGE_NOT_SATISFIABLE, "the range is past the file's end");
+    response.headers["Content-Range"] = absl::StrCat("bytes */", *size);
+  } else if (range) {
+    response.status = MHD_HTTP_PARTIAL_CONTENT;
+    response.headers["Content-Range"] =
+        absl::StrCat("bytes ", range->offset, "-", range->offset + range->size - 1, "/", *size);
+  }
+  response.headers["Accept-Ranges"] = "bytes";
+  response.headers["ETag"] = tag;
+  return response;
 }
 
 HttpResponse HttpResponse::FromStatus(const absl::Status& status) {

@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "common/base/files.h"
+#include "common/http/ranges.h"
 
 struct MHD_Daemon;
 
@@ -21,6 +22,9 @@ struct HttpRequest {
   // Decoded, without the query.
   std::string path;
   std::string authorization;
+  std::string accept;
+  std::string range;
+  std::string if_range;
   // What the client announced; 0 if it did not.
   int64_t content_length = 0;
 };
@@ -30,14 +34,17 @@ struct HttpResponse {
   static HttpResponse Html(std::string html);
   static HttpResponse Bytes(std::string bytes);
   static HttpResponse File(Fd file);
+  // Of a file that never changes: the range that the request asks for, or else all of it.
+  static HttpResponse FileOrRange(Fd file, const std::string& sha256, const HttpRequest& request);
   // The nearest HTTP status, with the message as text.
   static HttpResponse FromStatus(const absl::Status& status);
 
   int status = 200;
   std::map<std::string, std::string> headers;
   std::string body;
-  // Sent whole instead of `body` if it is valid.
+  // Sent instead of `body` if it is valid: whole, or else that range.
   Fd file;
+  std::optional<ByteRange> range;
 };
 
 // Takes a request's body. If the client goes away it is destroyed without Finish.

@@ -2,13 +2,14 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
-#include <sched.h>
 #include <unistd.h>
 
+#include "common/base/parallel.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -17,12 +18,6 @@
 
 namespace wheelfarm {
 namespace {
-
-int UsableCores() {
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
-  return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-}
 
 // A container or a Slurm job sees all of the machine's memory but may use only its control group's.
 int64_t UsableMemoryBytes() {
@@ -44,7 +39,8 @@ int64_t UsableMemoryBytes() {
 }
 
 absl::StatusOr<Output> QueryGpus(const std::string& fields) {
-  return RunAndCapture({"nvidia-smi", "--query-gpu=" + fields, "--format=csv,noheader,nounits"}, absl::Seconds(30));
+  return RunAndCapture({"nvidia-smi", "--query-gpu=" + fields + ",uuid", "--format=csv,noheader,nounits"},
+                       absl::Seconds(30));
 }
 
 }  // namespace
@@ -63,14 +59,20 @@ std::vector<std::string> ParseCpuFeatures(absl::string_view cpuinfo, const Catal
 
 void ParseGpus(absl::string_view rows, const Catalog& catalog, v1::Machine& machine) {
   for (const absl::string_view row : absl::StrSplit(rows, '\n')) {
-    const std::vector<std::string> fields = absl::StrSplit(PrintableLine(absl::StripAsciiWhitespace(row)), ", ");
-    if (fields.size() != 3 && fields.size() != 4) continue;
+    std::vector<std::string> fields = absl::StrSplit(PrintableLine(absl::StripAsciiWhitespace(row)), ", ");
+    std::string id = std::to_string(machine.gpus_size());
+    if (absl::StartsWith(fields.back(), "GPU-")) {
+      id = fields.back();
+      fields.pop_back();
+    }
+    if (fields.size() < 3 || fields.size() > 5) continue;
     v1::Gpu& gpu = *machine.add_gpus();
+    gpu.set_id(id);
     gpu.set_name(fields[0]);
     if (int64_t memory_mb = 0; absl::SimpleAtoi(fields[1], &memory_mb)) gpu.set_memory_mb(memory_mb);
     machine.set_gpu_driver(fields[2]);
     const std::map<int, std::string> known = GpusNamed(fields[0], catalog);
-    if (fields.size() == 4 && Capability::Parse(fields[3])) {
+    if (fields.size() > 3 && Capability::Parse(fields[3])) {
       gpu.set_capability(fields[3]);
     } else if (known.size() == 1) {
       gpu.set_capability(Capability{known.begin()->first}.Dotted());

@@ -24,7 +24,7 @@ int64_t FreeDiskMb(const fs::path& directory);
 // The catalog's features that the text of /proc/cpuinfo shows.
 std::vector<std::string> ParseCpuFeatures(absl::string_view cpuinfo, const Catalog& catalog);
 
-// Takes nvidia-smi's rows of name, memory, driver and, if the driver knows it, capability.
+// Takes nvidia-smi's rows of name, memory, driver, capability if the driver knows it, and UUID.
 void ParseGpus(absl::string_view rows, const Catalog& catalog, v1::Machine& machine);
 
 }  // namespace wheelfarm

@@ -31,12 +31,21 @@ std::string PythonOnPath() {
   return version;
 }
 
+// The system's libstdc++.so.6.0.N, which this program has loaded, has the symbol versions up to 3.4.N.
+std::string OwnGlibcxx() {
+  std::string last;
+  const bool found =
+      RE2::PartialMatch(ReadFile("/proc/self/maps").value_or(""), R"(libstdc\+\+\.so\.6\.0\.(\d+))", &last);
+  return found ? "3.4." + last : "";
+}
+
 absl::StatusOr<v1::Machine> ReadToml(const fs::path& path) {
   ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
   v1::Machine machine;
   machine.set_platform(file.Text("platform"));
   machine.set_python(file.Text("python"));
   machine.set_glibc(file.Text("glibc"));
+  machine.set_glibcxx(file.Text("glibcxx"));
   machine.set_gpu_driver(file.Text("gpu_driver"));
   for (const std::string& text : file.Texts("cpu_features")) machine.add_cpu_features(text);
   for (const Settings& table : file.Tables("gpu")) {
@@ -62,6 +71,7 @@ absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog) {
   machine.set_platform(absl::StrCat(Folded(system.sysname), "-", system.machine));
   machine.set_python(PythonOnPath());
   machine.set_glibc(gnu_get_libc_version());
+  machine.set_glibcxx(OwnGlibcxx());
   return machine;
 }
 
@@ -71,6 +81,7 @@ std::string ProfileText(const v1::Machine& machine) {
   for (const auto& [key, value] : {std::pair{"platform", machine.platform()},
                                    {"python", machine.python()},
                                    {"glibc", machine.glibc()},
+                                   {"glibcxx", machine.glibcxx()},
                                    {"cpu_features", absl::StrJoin(machine.cpu_features(), " ")},
                                    {"gpu_driver", machine.gpu_driver()}}) {
     if (!value.empty()) absl::StrAppend(&text, key, " = ", TomlText(value), "\n");

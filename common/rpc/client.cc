@@ -6,19 +6,13 @@
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
+#include <unistd.h>
 
 #include "common/base/digest.h"
+#include "common/base/partial_file.h"
 #include "common/rpc/status.h"
 
 namespace wheelfarm {
-namespace {
-
-absl::Status DamagedInTransit() {
-  return absl::DataLossError(
-      "a file's bytes do not match its digest; try again, and if it recurs check the coordinator's disk");
-}
-
-}  // namespace
 
 Connection::Connection(HostPort address, std::string token) : address(std::move(address)), token(std::move(token)) {
   gpr_set_log_function([](gpr_log_func_args*) {});  // Failures reach the caller as statuses.
@@ -60,37 +54,49 @@ absl::Status Call::Outcome(const grpc::Status& status) const {
   }
 }
 
-absl::Status Call::SendFile(const fs::path& path, grpc::ClientWriter<v1::Chunk>& writer, const v1::Blob& stored) {
-  Sha256 hash;
+absl::StatusOr<std::string> Call::SendFile(const fs::path& path, StartUpload start, const v1::Blob& sent) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
+  if (lseek(file.get(), sent.size_bytes(), SEEK_SET) < 0) return SystemError(errno, "cannot read " + path.string());
+  v1::Blob stored;
+  const std::unique_ptr<grpc::ClientWriter<v1::Chunk>> writer = start(&stored);
   v1::Chunk chunk;
-  bool stream_ended = false;
-  const auto send = [&](absl::string_view piece) {
-    hash.Add(piece);
+  chunk.set_sha256(sent.sha256());
+  chunk.set_offset(sent.size_bytes());
+  bool stream_ended = !writer->Write(chunk);
+  chunk.Clear();
+  Sha256 hash;
+  const absl::Status read = ReadInPieces(file, [&](absl::string_view piece) {
+    if (sent.sha256().empty()) hash.Add(piece);
     chunk.set_data(piece.data(), piece.size());
-    stream_ended = !writer.Write(chunk);
+    stream_ended = stream_ended || !writer->Write(chunk);
     return stream_ended ? absl::DataLossError("the coordinator ended the upload early") : absl::OkStatus();
-  };
-  const absl::StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-  absl::Status sent = file.ok() ? ReadInPieces(*file, send) : file.status();
-  if (!sent.ok() && !stream_ended) {
+  });
+  if (!read.ok() && !stream_ended) {
     context_.TryCancel();
-    writer.Finish();
-    return sent;
+    writer->Finish();
+    return read;
   }
-  writer.WritesDone();
-  RETURN_IF_ERROR(Outcome(writer.Finish()));
-  RETURN_IF_ERROR(sent);
-  return stored.sha256() == hash.FinishHex() ? absl::OkStatus() : DamagedInTransit();
+  writer->WritesDone();
+  RETURN_IF_ERROR(Outcome(writer->Finish()));
+  RETURN_IF_ERROR(read);
+  if (stored.sha256() == (sent.sha256().empty() ? hash.FinishHex() : sent.sha256())) return stored.sha256();
+  return absl::DataLossError("a file was damaged on its way to the coordinator; try again");
 }
 
-absl::Status Call::ReceiveFile(grpc::ClientReader<v1::Chunk>& reader, const fs::path& path, absl::string_view sha256) {
-  ASSIGN_OR_RETURN(TempFile file, TempFile::Create(path.parent_path()));
-  Sha256 hash;
-  RETURN_IF_ERROR(ReadAll(reader, [&](const v1::Chunk& chunk) {
-    hash.Add(chunk.data());
-    return WriteAll(file.fd(), chunk.data());
-  }));
-  return hash.FinishHex() == sha256 ? file.CommitAs(path, /*durable=*/false) : DamagedInTransit();
+absl::Status Call::ReceiveFile(StartDownload start, const fs::path& path, const std::string& sha256) {
+  if (!IsSha256Hex(sha256)) return absl::NotFoundError("the farm has no such file");
+  ASSIGN_OR_RETURN(PartialFile file, PartialFile::Open(path.parent_path() / ("." + sha256 + ".part"), sha256,
+                                                       [&] { return !stop_.raised(); }));
+  const int64_t offset = file.size_bytes();
+  absl::Status status = ReadAll(*start(offset), [&](const v1::Chunk& chunk) { return file.Append(chunk.data()); });
+  if (!status.ok()) {
+    if (file.size_bytes() == 0 || !(absl::IsUnavailable(status) || absl::IsCancelled(status)))
+      std::move(file).Discard();
+    return status;
+  }
+  status = std::move(file).CommitAs(path, /*durable=*/false);
+  // What was left from before may be at fault, so it is worth starting again.
+  return absl::IsDataLoss(status) && offset > 0 ? absl::UnavailableError(status.message()) : status;
 }
 
 }  // namespace wheelfarm

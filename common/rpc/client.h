@@ -15,7 +15,7 @@
 #include "common/base/network.h"
 #include "common/base/status.h"
 #include "common/base/stop_flag.h"
-#include "wheelfarm/v1/job.pb.h"
+#include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
 
@@ -60,11 +60,15 @@ class Call {
     return status;
   }
 
-  // Sends a whole file. `stored` is the writer's response, which is checked against what was sent.
-  absl::Status SendFile(const fs::path& path, grpc::ClientWriter<v1::Chunk>& writer, const v1::Blob& stored);
+  using StartUpload = absl::FunctionRef<std::unique_ptr<grpc::ClientWriter<v1::Chunk>>(v1::Blob* stored)>;
+  // Sends a file and returns its SHA-256. With `sent`, which is GetUpload's answer, it sends only the rest, and what
+  // arrives outlasts a break.
+  absl::StatusOr<std::string> SendFile(const fs::path& path, StartUpload start, const v1::Blob& sent = {});
 
-  // The file appears whole and with that digest, or not at all.
-  absl::Status ReceiveFile(grpc::ClientReader<v1::Chunk>& reader, const fs::path& path, absl::string_view sha256);
+  using StartDownload = absl::FunctionRef<std::unique_ptr<grpc::ClientReader<v1::Chunk>>(int64_t offset)>;
+  // The file appears whole and with that digest, or not at all. After a break, a hidden file beside it holds what has
+  // come, and the next call goes on from there.
+  absl::Status ReceiveFile(StartDownload start, const fs::path& path, const std::string& sha256);
 
  private:
   const Connection& connection_;
@@ -72,5 +76,17 @@ class Call {
   grpc::ClientContext context_;
   StopFlag::Listener cancel_on_stop_;
 };
+
+// For SendFile: what the coordinator has of a file, by either service's GetUpload. A small file is not worth asking
+// for.
+template <typename Stub>
+absl::StatusOr<v1::Blob> AskWhatWasSent(const Connection& connection, const StopFlag& stop, Stub& stub,
+                                        const fs::path& path) {
+  std::error_code error;
+  if (fs::file_size(path, error) < (uintmax_t{4} << 20) || error) return v1::Blob();
+  v1::UploadRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_sha256(), DigestOfFile(fs::canonical(path, error)));
+  return Call(connection, stop).Unary(stub, &Stub::GetUpload, request);
+}
 
 }  // namespace wheelfarm

@@ -90,6 +90,7 @@ struct Era {
   Condition condition;
   v1::Recipe recipe;
   std::vector<std::string> pip_constraints;
+  std::string pip_extra;
   // A limit of the unpatched source on the toolchain's glibc.
   std::string glibc_versions;
 };

@@ -168,6 +168,7 @@ class FileReader {
             .condition = ReadCondition(table, catalog_),
             .recipe = {},
             .pip_constraints = table.Texts("pip_constraints"),
+            .pip_extra = table.Text("pip_extra"),
             .glibc_versions = ReadRange(table, "glibc").limits() ? table.Text("glibc") : ""};
     era.recipe.set_wheel_target(table.Boolean("wheel_target", false));
     era.recipe.set_project_name_flag(table.Boolean("project_name_flag", false));

@@ -166,9 +166,17 @@ Environment ConfigureVariables(const v1::Spec& spec, const BuildSite& site) {
   return environment;
 }
 
-std::string StubLibraryPath(const BuildSite& site) {
-  return absl::StrCat(kStubDirectory, ":", site.cuda, "/lib64:", site.cudnn, "/lib64:", site.cudnn, "/lib");
+std::string CudaLibraryPath(const BuildSite& site) {
+  std::string path;
+  for (const std::string& prefix : {site.cuda, site.cudnn, site.nccl, site.tensorrt}) {
+    // The loader knows the system's own.
+    if (prefix.empty() || prefix == "/usr" || absl::StrContains(path, ":" + prefix + "/lib64")) continue;
+    absl::StrAppend(&path, ":", prefix, "/lib64:", prefix, "/lib");
+  }
+  return path;
 }
+
+std::string StubLibraryPath(const BuildSite& site) { return kStubDirectory + CudaLibraryPath(site); }
 
 absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const BuildSite& site) {
   const WrittenOptions written(bazelrc);

@@ -23,6 +23,9 @@ std::string WheelName(const v1::Spec& spec);
 // Every question gets an answer, because configure's defaults depend on the machine.
 Environment ConfigureVariables(const v1::Spec& spec, const BuildSite& site);
 
+// The directories of the toolchain's CUDA libraries, each after a colon.
+std::string CudaLibraryPath(const BuildSite& site);
+
 // Where a release that links to the driver finds the stub, CUDA and cuDNN.
 std::string StubLibraryPath(const BuildSite& site);
 

@@ -82,7 +82,7 @@ std::string MachineCodeName(absl::string_view capability) {
 }
 
 void AddCudaParts(const v1::Spec& spec, std::vector<std::string>& parts) {
-  parts.push_back("cu" + absl::StrReplaceAll(spec.cuda(), {{".", ""}}));
+  if (!spec.cuda().empty()) parts.push_back("cu" + absl::StrReplaceAll(spec.cuda(), {{".", ""}}));
   if (spec.caps_size() > kMostCapsInLabel) {
     parts.push_back(MachineCodeName(spec.caps(0)) + "to" + MachineCodeName(*spec.caps().rbegin()).substr(2));
     return;
@@ -165,6 +165,7 @@ KeptKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc) {
 KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
   v1::Spec related = ReleaseOf(spec);
   related.set_python(spec.python());
+  related.set_pip_extra(spec.pip_extra());
   *related.mutable_pip() = spec.pip();
   *related.mutable_pip_constraints() = spec.pip_constraints();
   return KeysFor("dependencies " + glibc, spec, related);
@@ -172,19 +173,23 @@ KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
 
 std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog) {
   std::vector<std::string> parts;
-  if (IsImport(spec)) {
-    parts.emplace_back("imported");
-  } else if (spec.cuda().empty()) {
-    parts.emplace_back("cpu");
-  } else {
-    AddCudaParts(spec, parts);
-  }
+  if (IsImport(spec) || spec.cuda().empty()) parts.emplace_back(IsImport(spec) ? "imported" : "cpu");
+  AddCudaParts(spec, parts);
   AddIsaParts(spec, catalog, parts);
-  v1::Spec any_python = spec;
-  any_python.clear_python();
   // The letter keeps pip from reading the hash as a number and dropping its leading zeros.
-  parts.push_back("h" + SpecId(any_python).substr(0, 8));
+  parts.push_back("h" + VariantId(spec).substr(0, 8));
   return absl::StrJoin(parts, ".");
+}
+
+std::string VariantId(v1::Spec spec) {
+  spec.clear_python();
+  return SpecId(spec);
+}
+
+std::string FamilyId(v1::Spec spec) {
+  spec.clear_caps();
+  spec.clear_isa();
+  return SpecId(spec);
 }
 
 }  // namespace wheelfarm

@@ -11,10 +11,15 @@ namespace wheelfarm {
 // A SHA-256 over the fields that are set, by name. Protobuf's own encodings do not promise to stay the same.
 std::string SpecId(const v1::Spec& spec);
 
-// The wheel's local version label, such as "cu112.sm75.sm86.avx2.fma.h1a2b3c4d". The last part is a hash of all but
-// the Python version, which the file name has anyway. So two specs never share a file name, and one pip line serves
-// every Python of a variant.
+// The wheel's local version label, such as "cu112.sm75.sm86.avx2.fma.h1a2b3c4d". The last part is the start of
+// VariantId.
 std::string VariantLabel(const v1::Spec& spec, const Catalog& catalog);
+
+// A hash of all but the Python version, which a file name has anyway. So one pip line serves every Python of a variant.
+std::string VariantId(v1::Spec spec);
+
+// A hash of all but the capabilities and CPU features. Wheels of one family can stand in for each other.
+std::string FamilyId(v1::Spec spec);
 
 inline bool IsImport(const v1::Spec& spec) { return spec.source().has_wheel_sha256(); }
 

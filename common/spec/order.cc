@@ -1,9 +1,11 @@
 #include "common/spec/order.h"
 
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/inspect/gpu_coverage.h"
 #include "common/spec/identity.h"
 #include "common/spec/solver/make_spec.h"
 #include "common/spec/solver/supply.h"
@@ -11,9 +13,20 @@
 namespace wheelfarm {
 namespace {
 
-// Installing and importing real TensorFlow needs this much.
-constexpr int64_t kImportMemoryMb = 1500;
-constexpr int64_t kImportDiskMb = 10000;
+// Installing real TensorFlow with its CUDA packages, and importing it under qemu or on a GPU, is taken to need this.
+constexpr int64_t kCheckMemoryMb = 3000;
+constexpr int64_t kCheckDiskMb = 15000;
+
+void AddGpuSupport(const v1::Requirements& found, v1::Spec& spec) {
+  if (found.gpu_code().empty()) return;
+  spec.set_cuda(found.cuda());
+  for (const std::string& capability : CapabilitiesOf(found.gpu_code())) spec.add_caps(capability);
+  if (spec.cuda().empty() || (!found.links_driver() && found.cuda_libraries().empty())) return;
+  // It does not even load without the toolkit.
+  spec.mutable_recipe()->set_libcuda_stub(true);
+  for (const std::string& name : found.cuda_libraries())
+    RE2::FullMatch(name, R"(libcudnn\.so\.(\d+))", spec.mutable_cudnn());
+}
 
 }  // namespace
 
@@ -23,20 +36,25 @@ Order Order::For(v1::Spec spec, v1::Needs needs, const Catalog& catalog) {
   return {std::move(spec), std::move(id), std::move(variant), std::move(needs), std::nullopt};
 }
 
-absl::StatusOr<Order> Order::ForImport(const WheelInfo& wheel, absl::string_view sha256, const ParsedRequest& request,
-                                       const Catalog& catalog) {
-  const Project* project = catalog.ProjectOfPackage(wheel.package);
-  if (project == nullptr) {
+absl::Status CheckImportable(const WheelInfo& wheel, const Catalog& catalog) {
+  if (catalog.ProjectOfPackage(wheel.package) == nullptr) {
     return absl::FailedPreconditionError(absl::StrCat("this is a wheel of ", Quoted(wheel.package),
-                                                      ", which the catalog does not list; import a TensorFlow wheel"));
+                                                      ", which the catalog does not list; name a TensorFlow wheel"));
   }
   if (wheel.Python().empty() || !wheel.IsForLinuxX86()) {
     return absl::FailedPreconditionError(
-        absl::StrCat("this wheel is for ", wheel.Tag(), "; import one for a single CPython version on Linux x86-64"));
+        absl::StrCat("this wheel is for ", wheel.Tag(), "; name one for a single CPython version on Linux x86-64"));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Order> Order::ForImport(const WheelInfo& wheel, const v1::Requirements& found, absl::string_view sha256,
+                                       const ParsedRequest& request, const Catalog& catalog) {
+  RETURN_IF_ERROR(CheckImportable(wheel, catalog));
+  const Project& project = *catalog.ProjectOfPackage(wheel.package);
   v1::Spec spec;
   spec.set_package(wheel.package);
-  spec.set_module(project->module);
+  spec.set_module(project.module);
   spec.set_version(wheel.PublicVersion());
   spec.mutable_source()->set_wheel_sha256(std::string(sha256));
   spec.set_python(wheel.Python());
@@ -44,18 +62,30 @@ absl::StatusOr<Order> Order::ForImport(const WheelInfo& wheel, absl::string_view
   if (const RootDefinition* root = catalog.FindRoot(request.toolchain))
     spec.set_toolchain_definition(DefinitionDigest(*root));
   for (const std::string& feature : request.AllIsa(catalog)) spec.add_isa(feature);
-  if (const Release* release = project->FindRelease(spec.version())) {
-    const Basis basis(catalog, *project, *release, spec.version());
-    for (const std::string& limit : PipConstraints(basis, request, {.python = spec.python()}))
-      spec.add_pip_constraints(limit);
+  if (!request.isa) *spec.mutable_isa() = found.isa();
+  AddGpuSupport(found, spec);
+  if (const Release* release = project.FindRelease(spec.version())) {
+    const Basis basis(catalog, project, *release, spec.version());
+    const Choices choices{.cuda = spec.cuda(), .python = spec.python()};
+    for (const std::string& limit : PipConstraints(basis, request, choices)) spec.add_pip_constraints(limit);
+    spec.set_pip_extra(PipExtra(basis, choices));
   }
-  v1::Needs needs;
-  needs.set_memory_mb(std::min(project->needs.memory_mb(), kImportMemoryMb));
-  needs.set_disk_mb(std::min(project->needs.disk_mb(), kImportDiskMb));
-  needs.set_most_cores(2);
-  *needs.mutable_hosts() = project->needs.hosts();
+  v1::Needs needs = NeedsForChecks(project.needs, {});
   ASSIGN_OR_RETURN(*needs.mutable_supply(), MakeImportSupply(catalog, spec));
   return For(std::move(spec), std::move(needs), catalog);
+}
+
+v1::Needs NeedsForChecks(v1::Needs needs, const v1::KeptWheel& wheel) {
+  needs.set_only_checks(true);
+  needs.set_memory_mb(std::min(needs.memory_mb(), kCheckMemoryMb));
+  needs.set_disk_mb(std::min(needs.disk_mb(), kCheckDiskMb));
+  needs.set_most_cores(2);
+  needs.set_glibc_versions(wheel.glibc().empty() ? "" : ">=" + VersionPrefix(wheel.glibc(), 2));
+  auto& layers = *needs.mutable_supply()->mutable_layers();
+  layers.erase(
+      std::remove_if(layers.begin(), layers.end(), [](const v1::Layer& layer) { return layer.part() == "bazel"; }),
+      layers.end());
+  return needs;
 }
 
 }  // namespace wheelfarm

@@ -8,6 +8,7 @@
 #include "common/spec/catalog.h"
 #include "common/spec/typed/request.h"
 #include "common/wheel/wheel_file.h"
+#include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
 
@@ -16,8 +17,9 @@ struct Order {
   // The spec's refs must be pinned.
   static Order For(v1::Spec spec, v1::Needs needs, const Catalog& catalog);
 
-  // Uses the request's toolchain and ISA. FAILED_PRECONDITION: the farm does not keep such wheels.
-  static absl::StatusOr<Order> ForImport(const WheelInfo& wheel, absl::string_view sha256, const ParsedRequest& request,
+  // Uses the request's toolchain, and its ISA if it has one. The rest is what inspection `found`.
+  static absl::StatusOr<Order> ForImport(const WheelInfo& wheel, const v1::Requirements& found,
+                                         absl::string_view sha256, const ParsedRequest& request,
                                          const Catalog& catalog);
 
   v1::Spec spec;
@@ -26,6 +28,14 @@ struct Order {
   v1::Needs needs;
   std::optional<v1::Request> request;
   bool preflight = false;
+  // The capabilities whose PTX was asked for, rather than added by the farm.
+  std::vector<int> ptx_asked;
 };
+
+// FAILED_PRECONDITION if the farm does not keep such wheels.
+absl::Status CheckImportable(const WheelInfo& wheel, const Catalog& catalog);
+
+// What is left of a build's needs once there is a wheel to check.
+v1::Needs NeedsForChecks(v1::Needs needs, const v1::KeptWheel& wheel);
 
 }  // namespace wheelfarm

@@ -74,11 +74,13 @@ bool WantedPart::IsMetBy(const std::string& has) const {
 
 std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs) {
   std::vector<WantedPart> parts = {{"python", spec.python(), ""}};
-  if (IsImport(spec)) return parts;
-  parts.push_back({"bazel", spec.bazel(), needs.bazel_versions()});
-  parts.push_back({spec.compiler(), spec.compiler_version(), needs.compiler_versions()});
+  if (IsImport(spec) && !spec.recipe().libcuda_stub()) return parts;
+  if (!IsImport(spec) && !needs.only_checks()) {
+    parts.push_back({"bazel", spec.bazel(), needs.bazel_versions()});
+    parts.push_back({spec.compiler(), spec.compiler_version(), needs.compiler_versions()});
+  }
   if (!needs.glibc_versions().empty()) parts.push_back({"glibc", "", needs.glibc_versions()});
-  if (!spec.glibc().empty()) parts.push_back({"glibc", "", "<=" + spec.glibc()});
+  if (!spec.glibc().empty() && !needs.only_checks()) parts.push_back({"glibc", "", "<=" + spec.glibc()});
   const v1::Recipe& recipe = spec.recipe();
   if (!spec.cuda().empty() && recipe.hermetic_cuda_version().empty()) parts.push_back({"cuda", spec.cuda(), ""});
   if (!spec.cudnn().empty() && recipe.hermetic_cudnn_version().empty()) parts.push_back({"cudnn", spec.cudnn(), ""});

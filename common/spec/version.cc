@@ -43,6 +43,11 @@ bool VersionMatches(absl::string_view version, absl::string_view prefix) {
          (prefix.empty() || version == prefix || absl::StartsWith(version, absl::StrCat(prefix, ".")));
 }
 
+std::string NewerVersion(const std::string& left, const std::string& right) {
+  const int order = left.empty() || right.empty() ? 0 : CompareVersions(left, right);
+  return order > 0 || (order == 0 && left.size() >= right.size()) ? left : right;
+}
+
 std::string VersionPrefix(absl::string_view version, int parts) {
   std::vector<absl::string_view> all = absl::StrSplit(version, '.');
   all.resize(std::min<std::size_t>(all.size(), parts));

@@ -19,6 +19,9 @@ inline bool VersionAtLeast(absl::string_view version, absl::string_view least) {
 // Whether `version` is `prefix` or goes on from it with more parts. An empty version matches nothing.
 bool VersionMatches(absl::string_view version, absl::string_view prefix);
 
+// Of two whole versions, so "2.3.4" is newer than "2.3". An empty one is the oldest.
+std::string NewerVersion(const std::string& left, const std::string& right);
+
 // The first `parts` parts: ("2.8.1", 2) gives "2.8".
 std::string VersionPrefix(absl::string_view version, int parts);
 

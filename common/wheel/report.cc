@@ -5,21 +5,31 @@
 
 namespace wheelfarm {
 
+const v1::Check* FindCheck(const v1::Report& report, absl::string_view name) {
+  const auto found = std::find_if(report.checks().rbegin(), report.checks().rend(),
+                                  [&](const v1::Check& check) { return check.name() == name; });
+  return found == report.checks().rend() ? nullptr : &*found;
+}
+
+const v1::Check* FailedCheck(const v1::Report& report) {
+  const auto found =
+      absl::c_find_if(report.checks(), [](const v1::Check& check) { return check.result() == v1::Check::FAILED; });
+  return found == report.checks().end() ? nullptr : &*found;
+}
+
 absl::Status CheckProven(const v1::Report& report) {
-  for (const v1::Check& check : report.checks()) {
-    if (check.result() == v1::Check::FAILED) {
-      return absl::InvalidArgumentError(absl::StrCat("the ", check.name(), " check failed: ", check.detail()));
-    }
-  }
+  if (const v1::Check* check = FailedCheck(report))
+    return absl::InvalidArgumentError(absl::StrCat("the ", check->name(), " check failed: ", check->detail()));
   for (const char* name : kRequiredChecks) {
-    const auto passes = [&](const v1::Check& check) {
-      return check.name() == name && check.result() == v1::Check::PASSED;
-    };
-    if (absl::c_none_of(report.checks(), passes)) {
+    if (const v1::Check* check = FindCheck(report, name); check == nullptr || check->result() != v1::Check::PASSED)
       return absl::InvalidArgumentError(absl::StrCat("the ", name, " check was not run"));
-    }
   }
   return absl::OkStatus();
+}
+
+bool AwaitsGpuCheck(const v1::Wheel& wheel) {
+  const v1::Check* check = FindCheck(wheel.report(), kGpuCheck);
+  return check != nullptr && check->result() == v1::Check::NOT_RUN;
 }
 
 absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec) {
@@ -31,6 +41,14 @@ absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec) {
   return absl::InvalidArgumentError(absl::StrCat("the wheel is ", wheel.package, " ", wheel.PublicVersion(), " for ",
                                                  wheel.Tag(), ", but ", spec.package(), " ", spec.version(),
                                                  " for Python ", spec.python(), " on Linux x86-64 was asked for"));
+}
+
+std::string ExtraToInstall(const WheelInfo& wheel, const v1::Spec& spec) {
+  return wheel.extras.contains(spec.pip_extra()) ? spec.pip_extra() : "";
+}
+
+std::string WithExtra(const std::string& name, const std::string& extra) {
+  return extra.empty() ? name : absl::StrCat(name, "[", extra, "]");
 }
 
 std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel) {

@@ -12,15 +12,15 @@
 #include <re2/re2.h>
 
 #include <array>
-#include <set>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/wheel/zip_archive.h"
 
 namespace wheelfarm {
 namespace {
+
+using Lines = std::vector<std::string>;
 
 constexpr int64_t kMostMetadataBytes = 32 << 20;
 
@@ -36,10 +36,6 @@ struct DistInfo {
   Member wheel;
   Member record;
 };
-
-absl::Status NotAWheel(const absl::Status& cause) {
-  return absl::IsInvalidArgument(cause) ? WithContext(cause, "not a well-formed wheel") : cause;
-}
 
 absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
   static const RE2 kDistInfo(R"(([^/]+)\.dist-info/.*)");
@@ -80,14 +76,14 @@ std::string Header(absl::string_view text, absl::string_view name) {
   return values.empty() ? "" : values.front();
 }
 
-// Sets the header where it stands, or after the others. An empty value removes it.
-std::string WithHeader(absl::string_view text, absl::string_view name, absl::string_view value) {
-  std::vector<absl::string_view> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
-  const std::string header = absl::StrCat(name, ": ", value);
-  auto place =
-      absl::c_find_if(lines, [&](absl::string_view line) { return EndsHeaders(line) || IsHeader(line, name); });
-  if (place != lines.end() && IsHeader(*place, name)) place = lines.erase(place);
-  if (!value.empty()) lines.insert(place, header);
+// Puts the values in place of the header's own, or after the other headers.
+std::string WithHeaders(absl::string_view text, absl::string_view name, const std::vector<std::string>& values) {
+  std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
+  const auto is_it = [&](absl::string_view line) { return IsHeader(line, name); };
+  const auto end = absl::c_find_if(lines, EndsHeaders);
+  auto place = std::find_if(lines.begin(), end, is_it) - lines.begin();
+  lines.erase(std::remove_if(lines.begin(), end, is_it), end);
+  for (const std::string& value : values) lines.insert(lines.begin() + place++, absl::StrCat(name, ": ", value));
   return absl::StrJoin(lines, "\n") + "\n";
 }
 
@@ -112,7 +108,7 @@ absl::StatusOr<WheelInfo> ParseInfo(const DistInfo& files) {
   static const RE2 kVersion(
       R"(\d{1,4}(\.\d{1,8}){0,3}((a|b|rc)\d{1,4})?(\.post\d{1,8})?(\.dev\d{1,14})?(\+[a-z0-9.]+)?)");
   static const RE2 kBuildTag(R"((\d[a-zA-Z0-9_.]{0,15})?)");
-  static const RE2 kExtra(R"(;.*\bextra\s*==)");
+  static const RE2 kExtra(R"(;.*\bextra\s*==\s*["']?([\w.-]{0,60}))");
   WheelInfo info;
   const std::string name = Header(files.metadata.text, "Name");
   info.package = NormalPackageName(name);
@@ -124,8 +120,13 @@ absl::StatusOr<WheelInfo> ParseInfo(const DistInfo& files) {
   }
   RETURN_IF_ERROR(ReadTags(files.wheel.text, info));
   info.requires_python = PrintableLine(Header(files.metadata.text, "Requires-Python"), 200);
-  info.has_dependencies = absl::c_any_of(Headers(files.metadata.text, "Requires-Dist"),
-                                         [](const std::string& line) { return !RE2::PartialMatch(line, kExtra); });
+  for (const std::string& requirement : Headers(files.metadata.text, "Requires-Dist")) {
+    if (std::string extra; RE2::PartialMatch(requirement, kExtra, &extra)) {
+      info.extras.insert(NormalPackageName(extra));
+    } else {
+      info.has_dependencies = true;
+    }
+  }
   return info;
 }
 
@@ -161,22 +162,34 @@ std::string Stem(const WheelInfo& info) {
   return absl::StrCat(absl::StrReplaceAll(info.package, {{"-", "_"}}), "-", info.version);
 }
 
-absl::StatusOr<WheelInfo> Read(const fs::path& path) {
-  ASSIGN_OR_RETURN(const ZipArchive archive, ZipArchive::Open(path));
-  ASSIGN_OR_RETURN(const DistInfo files, ReadDistInfo(archive));
-  return ParseInfo(files);
+absl::StatusOr<WheelFile> Read(const fs::path& path) {
+  ASSIGN_OR_RETURN(ZipArchive archive, ZipArchive::Open(path));
+  ASSIGN_OR_RETURN(DistInfo files, ReadDistInfo(archive));
+  ASSIGN_OR_RETURN(WheelInfo info, ParseInfo(files));
+  return WheelFile{std::move(archive), std::move(info), files.stem + ".dist-info/", std::move(files.metadata.text),
+                   std::move(files.record.text)};
 }
 
-absl::StatusOr<WheelInfo> Relabel(const fs::path& path, absl::string_view label, absl::string_view build_tag) {
+std::string NewWheelFile(const std::string& text, const WheelLabel& label) {
+  std::string changed = WithHeaders(text, "Build", label.build_tag.empty() ? Lines() : Lines{label.build_tag});
+  if (label.platform_tag.empty()) return changed;
+  std::set<std::string> tags;
+  for (const std::string& tag : Headers(text, "Tag"))
+    tags.insert(tag.substr(0, tag.rfind('-') + 1) + label.platform_tag);
+  return WithHeaders(changed, "Tag", {tags.begin(), tags.end()});
+}
+
+absl::StatusOr<WheelInfo> Relabel(const fs::path& path, const WheelLabel& label) {
   ASSIGN_OR_RETURN(ZipArchive archive, ZipArchive::Open(path));
   ASSIGN_OR_RETURN(const DistInfo files, ReadDistInfo(archive));
   ASSIGN_OR_RETURN(WheelInfo info, ParseInfo(files));
-  info.version = absl::StrCat(info.PublicVersion(), "+", label);
-  info.build_tag = std::string(build_tag);
+  info.version = absl::StrCat(info.PublicVersion(), "+", label.variant);
+  info.build_tag = label.build_tag;
+  if (!label.platform_tag.empty()) info.platform_tag = label.platform_tag;
 
   const std::string stem = Stem(info);
-  const std::string metadata = WithHeader(files.metadata.text, "Version", info.version);
-  const std::string wheel = WithHeader(files.wheel.text, "Build", build_tag);
+  const std::string metadata = WithHeaders(files.metadata.text, "Version", {info.version});
+  const std::string wheel = NewWheelFile(files.wheel.text, label);
   RETURN_IF_ERROR(archive.Replace(files.record.place, NewRecord(files, stem, metadata, wheel)));
   RETURN_IF_ERROR(archive.Replace(files.metadata.place, metadata));
   RETURN_IF_ERROR(archive.Replace(files.wheel.place, wheel));
@@ -221,13 +234,17 @@ std::string NormalPackageName(absl::string_view name) {
 
 std::string BuildTag(int build_number) { return build_number > 1 ? std::to_string(build_number) : ""; }
 
-absl::StatusOr<WheelInfo> ReadWheelInfo(const fs::path& path) {
-  absl::StatusOr<WheelInfo> info = Read(path);
-  return info.ok() ? std::move(info) : NotAWheel(info.status());
+absl::Status NotAWheel(const absl::Status& cause) {
+  return absl::IsInvalidArgument(cause) ? WithContext(cause, "not a well-formed wheel") : cause;
 }
 
-absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, absl::string_view label, absl::string_view build_tag) {
-  absl::StatusOr<WheelInfo> info = Relabel(path, label, build_tag);
+absl::StatusOr<WheelFile> WheelFile::Open(const fs::path& path) {
+  absl::StatusOr<WheelFile> wheel = Read(path);
+  return wheel.ok() ? std::move(wheel) : NotAWheel(wheel.status());
+}
+
+absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, const WheelLabel& label) {
+  absl::StatusOr<WheelInfo> info = Relabel(path, label);
   return info.ok() ? std::move(info) : NotAWheel(info.status());
 }
 

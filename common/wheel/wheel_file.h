@@ -3,9 +3,10 @@
 
 #include <absl/status/statusor.h>
 
+#include <set>
 #include <string>
 
-#include "common/base/files.h"
+#include "common/wheel/zip_archive.h"
 
 namespace wheelfarm {
 
@@ -25,6 +26,8 @@ struct WheelInfo {
   std::string requires_python;
   // Whether it requires any package outside its extras.
   bool has_dependencies = false;
+  // Those that require a package.
+  std::set<std::string> extras;
 
   std::string PublicVersion() const { return version.substr(0, version.find('+')); }
   // "3.9", or empty if it is not for one CPython version.
@@ -40,10 +43,31 @@ std::string NormalPackageName(absl::string_view name);
 // The build tag of a spec's nth wheel: none for the first.
 std::string BuildTag(int build_number);
 
-// INVALID_ARGUMENT if the file is not a well-formed wheel.
-absl::StatusOr<WheelInfo> ReadWheelInfo(const fs::path& path);
+// A wheel that is open for reading.
+struct WheelFile {
+  // INVALID_ARGUMENT if the file is not a well-formed wheel. Only its metadata is read.
+  static absl::StatusOr<WheelFile> Open(const fs::path& path);
 
-// Gives the wheel a local version label and a build tag, in place, and keeps its RECORD true. The caller renames it.
-absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, absl::string_view label, absl::string_view build_tag);
+  ZipArchive archive;
+  WheelInfo info;
+  // "NAME-VERSION.dist-info/", and two of its files.
+  std::string dist_info;
+  std::string metadata;
+  std::string record;
+};
+
+// Says of an INVALID_ARGUMENT that the file is not a well-formed wheel.
+absl::Status NotAWheel(const absl::Status& cause);
+
+struct WheelLabel {
+  // The local version label.
+  std::string variant;
+  std::string build_tag;
+  // Empty: it keeps its own.
+  std::string platform_tag;
+};
+
+// Changes the wheel in place, and keeps its RECORD true. The caller renames it.
+absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, const WheelLabel& label);
 
 }  // namespace wheelfarm

@@ -3,15 +3,23 @@
 #include <absl/strings/str_cat.h>
 #include <zip.h>
 
+#include "common/base/mapped_file.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/wheel/zip_layout.h"
 
 namespace wheelfarm {
 
-ZipArchive::ZipArchive(zip* archive) : archive_(archive, zip_discard) {}
-
 absl::StatusOr<ZipArchive> ZipArchive::Open(const fs::path& path) {
+  ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  RETURN_IF_ERROR(CheckZipLayout(file.bytes()));
+  ASSIGN_OR_RETURN(Handle archive, OpenHandle(path));
+  return ZipArchive(path, std::move(archive));
+}
+
+absl::StatusOr<ZipArchive::Handle> ZipArchive::OpenHandle(const fs::path& path) {
   int code = 0;
-  if (zip* archive = zip_open(path.c_str(), 0, &code)) return ZipArchive(archive);
+  if (zip* archive = zip_open(path.c_str(), 0, &code)) return Handle(archive, zip_discard);
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::string message = zip_error_strerror(&error);
@@ -35,18 +43,53 @@ std::vector<std::string> ZipArchive::Names() const {
   return names;
 }
 
-absl::StatusOr<std::string> ZipArchive::Read(std::size_t member, int64_t max_bytes) const {
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), member, 0), zip_fclose);
-  RETURN_IF_ERROR(Check(file != nullptr));
-  std::string contents;
-  std::string piece(64 << 10, '\0');
-  while (std::ssize(contents) <= max_bytes) {
+int64_t ZipArchive::SizeOf(std::size_t member) const {
+  zip_stat_t stat;
+  return zip_stat_index(archive_.get(), member, 0, &stat) == 0 ? static_cast<int64_t>(stat.size) : 0;
+}
+
+absl::StatusOr<ZipArchive::Handle> ZipArchive::TakeReader() const {
+  const std::lock_guard lock(readers_->mutex);
+  if (readers_->idle.empty()) return OpenHandle(path_);
+  Handle reader = std::move(readers_->idle.back());
+  readers_->idle.pop_back();
+  return reader;
+}
+
+absl::Status ZipArchive::Stream(std::size_t member, ByteSink sink) const {
+  ASSIGN_OR_RETURN(Handle reader, TakeReader());
+  const auto damaged = [&](absl::string_view how) {
+    const std::string name = PrintableLine(absl::NullSafeStringView(zip_get_name(reader.get(), member, 0)), 200);
+    return absl::InvalidArgumentError(absl::StrCat("its member '", name, "' is damaged: ", how));
+  };
+  zip_stat_t stat;
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(reader.get(), member, 0), zip_fclose);
+  if (file == nullptr || zip_stat_index(reader.get(), member, 0, &stat) != 0)
+    return damaged(zip_strerror(reader.get()));
+  std::string piece(std::min<uint64_t>(stat.size + 1, 256 << 10), '\0');
+  for (uint64_t left = stat.size;;) {
     const zip_int64_t count = zip_fread(file.get(), piece.data(), piece.size());
-    if (count < 0) return absl::InvalidArgumentError(zip_file_strerror(file.get()));
-    if (count == 0) return contents;
-    contents.append(piece, 0, count);
+    if (count < 0) return damaged(zip_file_strerror(file.get()));
+    if (static_cast<uint64_t>(count) > left || (count == 0 && left > 0)) return damaged("it is not of its stated size");
+    if (count == 0) break;
+    left -= count;
+    RETURN_IF_ERROR(sink({piece.data(), static_cast<std::size_t>(count)}));
   }
-  return absl::InvalidArgumentError(absl::StrCat("a metadata file is larger than ", max_bytes, " bytes"));
+  file.reset();
+  const std::lock_guard lock(readers_->mutex);
+  readers_->idle.push_back(std::move(reader));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ZipArchive::Read(std::size_t member, int64_t max_bytes) const {
+  if (SizeOf(member) > max_bytes)
+    return absl::InvalidArgumentError(absl::StrCat("a metadata file is larger than ", max_bytes, " bytes"));
+  std::string contents;
+  RETURN_IF_ERROR(Stream(member, [&](absl::string_view piece) {
+    absl::StrAppend(&contents, piece);
+    return absl::OkStatus();
+  }));
+  return contents;
 }
 
 absl::Status ZipArchive::Rename(std::size_t member, const std::string& name) {

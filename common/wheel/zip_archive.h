@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,13 @@ namespace wheelfarm {
 // A zip file, with changes that take effect together at Save. Members are known by their place in Names().
 class ZipArchive {
  public:
+  // INVALID_ARGUMENT unless it passes CheckZipLayout.
   static absl::StatusOr<ZipArchive> Open(const fs::path& path);
 
   std::vector<std::string> Names() const;
+  int64_t SizeOf(std::size_t member) const;
+  // Several threads may do this at once. INVALID_ARGUMENT if the member is damaged, or is not of its stated size.
+  absl::Status Stream(std::size_t member, ByteSink sink) const;
   absl::StatusOr<std::string> Read(std::size_t member, int64_t max_bytes) const;
 
   absl::Status Rename(std::size_t member, const std::string& name);
@@ -29,11 +34,23 @@ class ZipArchive {
   absl::Status Save() &&;
 
  private:
-  explicit ZipArchive(zip* archive);
+  using Handle = std::unique_ptr<zip, void (*)(zip*)>;
+
+  // A handle serves one thread, so Stream keeps one for each that has used it.
+  struct Readers {
+    std::mutex mutex;
+    std::vector<Handle> idle;
+  };
+
+  ZipArchive(fs::path path, Handle archive) : path_(std::move(path)), archive_(std::move(archive)) {}
+  static absl::StatusOr<Handle> OpenHandle(const fs::path& path);
+  absl::StatusOr<Handle> TakeReader() const;
   absl::Status Check(bool succeeded) const;
 
+  fs::path path_;
   std::deque<std::string> new_contents_;  // libzip reads them at Save.
-  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  Handle archive_;
+  std::unique_ptr<Readers> readers_ = std::make_unique<Readers>();
 };
 
 }  // namespace wheelfarm

@@ -5,32 +5,20 @@
 
 #include "common/base/status.h"
 #include "common/spec/assess.h"
-#include "common/spec/toolchain_parts.h"
 #include "common/spec/tree_archive.h"
 #include "coordinator/batches.h"
 #include "coordinator/cache_tokens.h"
-#include "coordinator/intake.h"
 #include "coordinator/rpc/serving.h"
 #include "coordinator/store/batch_records.h"
-#include "coordinator/store/wheel_records.h"
-#include "coordinator/web/pip_index.h"
+#include "coordinator/submission.h"
+#include "coordinator/wheelhouse/ranking.h"
+#include "coordinator/wheelhouse/wheels.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"
 
 namespace wheelfarm {
 namespace {
 
 using Context = grpc::ServerContext;
-
-// With no worker to ask, it is not known whether one will have them.
-void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& response) {
-  for (const v1::PlannedPart& part : plan.parts()) {
-    if (!part.must_be_supplied() || FindLayer(plan.needs().supply(), part.part()) == nullptr) continue;
-    v1::Finding& warning = *response.add_warnings();
-    warning.set_flag("toolchain");
-    warning.set_message(absl::StrCat("unless a worker has ", PartTitle(part.part(), part.version()),
-                                     ", an administrator must supply it: ", part.origin()));
-  }
-}
 
 class FarmService final : public v1::Farm::Service {
  public:
@@ -44,16 +32,11 @@ class FarmService final : public v1::Farm::Service {
   }
 
   grpc::Status Submit(Context* context, const v1::SubmitRequest* request, v1::SubmitResponse* response) override {
-    return ServeAs(Role::kAdmin, farm_, *context, [&] {
-      Intake intake(farm_.catalog, farm_.blobs);
-      ASSIGN_OR_RETURN(const v1::PlanResponse plan, intake.Assess(request->request()));
-      ASSIGN_OR_RETURN(Order order, intake.OrderFor(request->request(), plan));
-      order.preflight = request->preflight();
-      ASSIGN_OR_RETURN(*response, Enqueue(order, request->force()));
-      *response->mutable_warnings() = plan.warnings();
-      if (!response->job().has_end_time() && farm_.dispatcher.Workers().empty()) WarnOfPartsToSupply(plan, *response);
-      return absl::OkStatus();
-    });
+    return ServeAs(Role::kAdmin, farm_, *context, [&] { return Reply(SubmitRequest(farm_, *request), response); });
+  }
+
+  grpc::Status RetryJob(Context* context, const v1::RetryJobRequest* request, v1::SubmitResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] { return Reply(SubmitAgain(farm_, *request), response); });
   }
 
   grpc::Status SubmitBatch(Context* context, const v1::SubmitBatchRequest* request, v1::Batch* response) override {
@@ -76,18 +59,13 @@ class FarmService final : public v1::Farm::Service {
                    [&] { return Reply(ReceiveBlob(farm_.blobs, kMostWheelBytes, *context, *reader), response); });
   }
 
+  grpc::Status GetUpload(Context* context, const v1::UploadRequest* request, v1::Blob* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply<v1::Blob>(PartialUpload(farm_.blobs, *request), response); });
+  }
+
   grpc::Status Import(Context* context, const v1::ImportRequest* request, v1::SubmitResponse* response) override {
-    return ServeAs(Role::kAdmin, farm_, *context, [&] {
-      v1::Request choices;
-      choices.set_toolchain(request->toolchain());
-      choices.set_isa(request->isa());
-      *choices.mutable_native_isa() = request->native_isa();
-      ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(choices, farm_.catalog));
-      ASSIGN_OR_RETURN(const fs::path path, farm_.blobs.Find(request->sha256()));
-      ASSIGN_OR_RETURN(const WheelInfo wheel, ReadWheelInfo(path));
-      ASSIGN_OR_RETURN(const Order order, Order::ForImport(wheel, request->sha256(), parsed, farm_.catalog));
-      return Reply(Enqueue(order, /*force=*/false), response);
-    });
+    return ServeAs(Role::kAdmin, farm_, *context, [&] { return Reply(SubmitImport(farm_, *request), response); });
   }
 
   grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
@@ -132,28 +110,73 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status ListWheels(Context* context, const v1::ListWheelsRequest* request,
                           v1::ListWheelsResponse* response) override {
-    return ServeAs(Role::kAnyone, farm_, *context, [&] {
-      ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request->page_size(), request->page_token()));
-      ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request->filter(), farm_.catalog));
-      ASSIGN_OR_RETURN(*response, wheelfarm::ListWheels(farm_.database, filter, page));
-      for (v1::Wheel& wheel : *response->mutable_wheels()) AddPipLinks(farm_.public_url, wheel);
-      return absl::OkStatus();
-    });
+    return ServeAs(Role::kAnyone, farm_, *context,
+                   [&] { return Reply(wheelfarm::ListWheels(farm_, *request), response); });
+  }
+
+  grpc::Status RankWheels(Context* context, const v1::RankWheelsRequest* request,
+                          v1::RankWheelsResponse* response) override {
+    return ServeAs(Role::kAnyone, farm_, *context,
+                   [&] { return Reply(wheelfarm::RankWheels(farm_, *request), response); });
   }
 
   grpc::Status GetWheel(Context* context, const v1::WheelRequest* request, v1::Wheel* response) override {
-    return ServeAs(Role::kAnyone, farm_, *context, [&] {
-      ASSIGN_OR_RETURN(*response, FindWheel(farm_.database, request->wheel()));
-      AddPipLinks(farm_.public_url, *response);
-      return absl::OkStatus();
-    });
+    return ServeAs(Role::kAnyone, farm_, *context,
+                   [&] { return Reply(wheelfarm::GetWheel(farm_, request->wheel()), response); });
   }
 
   grpc::Status DownloadWheel(Context* context, const v1::WheelRequest* request,
                              grpc::ServerWriter<v1::Chunk>* writer) override {
     return ServeAs(Role::kAnyone, farm_, *context, [&] {
-      ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm_.database, request->wheel()));
-      return SendBlob(farm_.blobs, wheel.file().sha256(), *writer);
+      ASSIGN_OR_RETURN(const v1::Wheel wheel, wheelfarm::GetWheel(farm_, request->wheel()));
+      ASSIGN_OR_RETURN(const Fd file, OpenFileOf(farm_, wheel, wheel.file().sha256()));
+      if (!IsOnIndex(wheel))
+        RETURN_IF_ERROR(WithContext(RequireRole(Role::kAdmin, farm_, *context), "that wheel is on no index"));
+      NoteDownload(farm_, wheel);
+      return SendFile(file, request->offset(), *writer);
+    });
+  }
+
+  grpc::Status DownloadProvenance(Context* context, const v1::WheelRequest* request,
+                                  grpc::ServerWriter<v1::Chunk>* writer) override {
+    return ServeAs(Role::kAnyone, farm_, *context, [&] {
+      ASSIGN_OR_RETURN(const v1::Wheel wheel, wheelfarm::GetWheel(farm_, request->wheel()));
+      ASSIGN_OR_RETURN(const Fd file, OpenFileOf(farm_, wheel, wheel.provenance_sha256()));
+      return SendFile(file, request->offset(), *writer);
+    });
+  }
+
+  grpc::Status PinWheel(Context* context, const v1::MarkWheelRequest* request, v1::Wheel* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(wheelfarm::PinWheel(farm_, *request), response); });
+  }
+
+  grpc::Status YankWheel(Context* context, const v1::MarkWheelRequest* request, v1::Wheel* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(wheelfarm::YankWheel(farm_, *request), response); });
+  }
+
+  grpc::Status CollectGarbage(Context* context, const v1::CollectGarbageRequest* request,
+                              v1::CollectGarbageResponse* response) override {
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(farm_.keeper.CollectGarbage(request->dry_run()), response); });
+  }
+
+  grpc::Status CheckStore(Context* context, const v1::CheckStoreRequest* request,
+                          v1::CheckStoreResponse* response) override {
+    std::mutex mutex;
+    const auto go_on = [&] {
+      const std::lock_guard lock(mutex);
+      return context->IsCancelled() ? absl::CancelledError("the caller has gone") : absl::OkStatus();
+    };
+    return ServeAs(Role::kAdmin, farm_, *context,
+                   [&] { return Reply(farm_.keeper.Check(request->repair(), go_on), response); });
+  }
+
+  grpc::Status Backup(Context* context, const v1::BackupRequest* request,
+                      grpc::ServerWriter<v1::BackupPiece>* writer) override {
+    return ServeAs(Role::kAdmin, farm_, *context, [&] {
+      return farm_.keeper.Backup(*request, [&](const v1::BackupPiece& piece) { return Send(*writer, piece); });
     });
   }
 
@@ -186,19 +209,9 @@ class FarmService final : public v1::Farm::Service {
   }
 
  private:
-  void AddLinks(v1::Job& job) const {
-    if (job.has_wheel()) AddPipLinks(farm_.public_url, *job.mutable_wheel());
-  }
-
-  absl::StatusOr<v1::SubmitResponse> Enqueue(const Order& order, bool force) const {
-    ASSIGN_OR_RETURN(v1::SubmitResponse response, farm_.dispatcher.Submit(order, force));
-    AddLinks(*response.mutable_job());
-    return response;
-  }
-
   absl::StatusOr<v1::Job> JobWithLinks(int64_t id) const {
     ASSIGN_OR_RETURN(v1::Job job, farm_.dispatcher.GetJob(id));
-    AddLinks(job);
+    Present(farm_, job);
     return job;
   }
 

@@ -19,6 +19,8 @@ inline constexpr absl::Duration kWaitSlice = absl::Milliseconds(500);
 std::unique_ptr<grpc::Service> MakeFarmService(const Farm& farm);
 std::unique_ptr<grpc::Service> MakeWorkersService(const Farm& farm);
 
+absl::Status RequireRole(Role role, const Farm& farm, const grpc::ServerContext& context);
+
 // Runs `handler` if the caller has the role.
 grpc::Status ServeAs(Role role, const Farm& farm, const grpc::ServerContext& context,
                      absl::FunctionRef<absl::Status()> handler);
@@ -40,6 +42,9 @@ absl::Status Send(grpc::ServerWriter<Message>& writer, const Message& message) {
 absl::StatusOr<v1::Blob> ReceiveBlob(const BlobStore& blobs, int64_t most_bytes, const grpc::ServerContext& context,
                                      grpc::ServerReader<v1::Chunk>& reader);
 absl::Status SendChunk(grpc::ServerWriter<v1::Chunk>& writer, absl::string_view bytes);
-absl::Status SendBlob(const BlobStore& blobs, const std::string& sha256, grpc::ServerWriter<v1::Chunk>& writer);
+absl::Status SendFile(const Fd& file, int64_t offset, grpc::ServerWriter<v1::Chunk>& writer);
+
+// GetUpload's answer.
+v1::Blob PartialUpload(const BlobStore& blobs, const v1::UploadRequest& request);
 
 }  // namespace wheelfarm

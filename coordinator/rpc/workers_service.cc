@@ -4,9 +4,9 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
-#include "common/wheel/wheel_file.h"
+#include "common/wheel/report.h"
 #include "coordinator/rpc/serving.h"
-#include "coordinator/store/publication.h"
+#include "coordinator/wheelhouse/publication.h"
 #include "wheelfarm/v1/workers.grpc.pb.h"
 
 namespace wheelfarm {
@@ -56,9 +56,11 @@ class WorkersService final : public v1::Workers::Service {
                               grpc::ServerWriter<v1::Chunk>* writer) override {
     return ServeAs(Role::kWorker, farm_, *context, [&] {
       ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.JobOfAttempt(request->attempt_id()));
-      if (!absl::c_linear_search(StoredInputs(job.spec()), request->sha256()))
+      if (!absl::c_linear_search(StoredInputs(job.spec()), request->sha256()) &&
+          request->sha256() != job.kept_wheel().file().sha256())
         return absl::NotFoundError("the job's spec names no such file");
-      return SendBlob(farm_.blobs, request->sha256(), *writer);
+      ASSIGN_OR_RETURN(const Fd file, farm_.blobs.OpenBlob(request->sha256()));
+      return SendFile(file, request->offset(), *writer);
     });
   }
 
@@ -77,7 +79,12 @@ class WorkersService final : public v1::Workers::Service {
                              grpc::ServerWriter<v1::Chunk>* writer) override {
     return ServeAs(Role::kWorker, farm_, *context, [&] {
       RETURN_IF_ERROR(farm_.dispatcher.JobOfAttempt(request->attempt_id()).status());
-      return farm_.layers.Send(request->sha256(), [&](absl::string_view piece) { return SendChunk(*writer, piece); });
+      int64_t to_skip = std::max<int64_t>(0, request->offset());  // All of it is read, to see that it is whole.
+      return farm_.layers.Send(request->sha256(), [&](absl::string_view piece) {
+        const int64_t skipped = std::min(to_skip, std::ssize(piece));
+        to_skip -= skipped;
+        return skipped == std::ssize(piece) ? absl::OkStatus() : SendChunk(*writer, piece.substr(skipped));
+      });
     });
   }
 
@@ -113,6 +120,16 @@ class WorkersService final : public v1::Workers::Service {
                    [&] { return Reply(ReceiveBlob(farm_.blobs, kMostWheelBytes, *context, *reader), response); });
   }
 
+  grpc::Status GetUpload(Context* context, const v1::UploadRequest* request, v1::Blob* response) override {
+    return ServeAs(Role::kWorker, farm_, *context,
+                   [&] { return Reply<v1::Blob>(PartialUpload(farm_.blobs, *request), response); });
+  }
+
+  grpc::Status KeepWheel(Context* context, const v1::KeepWheelRequest* request,
+                         v1::KeepWheelResponse* /*response*/) override {
+    return ServeAs(Role::kWorker, farm_, *context, [&] { return wheelfarm::KeepWheel(farm_, *request); });
+  }
+
   grpc::Status FinishAttempt(Context* context, const v1::FinishAttemptRequest* request,
                              v1::FinishAttemptResponse* /*response*/) override {
     return ServeAs(Role::kWorker, farm_, *context, [&] { return Finish(*request); });
@@ -134,9 +151,8 @@ class WorkersService final : public v1::Workers::Service {
     switch (request.state()) {
       case v1::Attempt::SUCCEEDED:
         if (const absl::StatusOr<v1::Job> job = farm_.dispatcher.JobOfAttempt(request.attempt_id());
-            job.ok() && !job->preflight()) {
-          ASSIGN_OR_RETURN(end.wheel,
-                           ExamineForPublication(*job, request.wheel_sha256(), request.report(), farm_.blobs));
+            job.ok() && !job->preflight() && job->gpu_check_of().empty()) {
+          ASSIGN_OR_RETURN(end.wheel, ExamineForPublication(*job, request, farm_.blobs));
         }
         [[fallthrough]];
       case v1::Attempt::FAILED:

@@ -10,6 +10,7 @@
 #include "common/spec/identity.h"
 #include "coordinator/scheduler/fit.h"
 #include "coordinator/scheduler/placement.h"
+#include "coordinator/scheduler/stand_ins.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -21,8 +22,17 @@ std::string StateWord(const v1::Job& job) { return EnumWord(v1::Job::State_Name(
 
 absl::Status Superseded() { return absl::AbortedError("the attempt no longer owns its job"); }
 
-// A build and its preflight are different jobs.
-std::string WorkKey(const std::string& spec_id, bool preflight) { return preflight ? spec_id + " preflight" : spec_id; }
+// A build, its preflight and the GPU check of each of its wheels are different jobs.
+std::string WorkKey(const v1::Job& job) {
+  return absl::StrCat(job.spec_id(), job.preflight() ? " preflight " : " ", job.gpu_check_of());
+}
+
+// The database keeps the needs of the build, for a job that repeats it.
+v1::Job AsItIsPlaced(v1::Job job) {
+  const bool is_building = job.state() == v1::Job::RUNNING && job.attempts().rbegin()->kind() == v1::Attempt::BUILD;
+  if (job.has_kept_wheel() && !is_building) *job.mutable_needs() = NeedsForChecks(job.needs(), job.kept_wheel());
+  return job;
+}
 
 void AddShare(const v1::Share& share, v1::Worker& worker) {
   if (absl::c_none_of(worker.shares(), [&](const v1::Share& other) { return other.job_id() == share.job_id(); }))
@@ -71,6 +81,8 @@ v1::Assignment AssignmentOf(const v1::Job& job, const v1::Attempt& attempt, cons
   assignment.set_preflight(job.preflight());
   assignment.set_attempt_number(attempt.number());
   assignment.set_most_parallel_jobs(MostParallelJobs(job));
+  if (attempt.kind() == v1::Attempt::VERIFY) *assignment.mutable_kept_wheel() = job.kept_wheel();
+  assignment.set_only_gpu_check(!job.gpu_check_of().empty());
   return assignment;
 }
 
@@ -84,31 +96,79 @@ absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database
   return dispatcher;
 }
 
-absl::StatusOr<v1::SubmitResponse> Dispatcher::Submit(const Order& order, bool force) {
+absl::StatusOr<v1::SubmitResponse> Dispatcher::Submit(const Order& order, bool force,
+                                                      const std::optional<Leftover>& leftover) {
+  const std::string family_id = FamilyId(order.spec);
   const std::lock_guard lock(mutex_);
   const absl::Time now = clock_();
-  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> wheels, WheelsOfSpec(database_, order.spec_id));
-  if (!wheels.empty() && !force) {
-    ASSIGN_OR_RETURN(v1::Job built, ReadJob(database_, wheels.front().job_id()));
-    return Submitted(std::move(built), v1::SubmitResponse::ALREADY_BUILT);
+  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database_, family_id));
+  if (const v1::Wheel* answer = force ? nullptr : FindAnswer(order, family)) {
+    ASSIGN_OR_RETURN(v1::Job built, ReadJob(database_, answer->job_id()));
+    return Submitted(std::move(built), answer->spec_id() == order.spec_id ? v1::SubmitResponse::ALREADY_BUILT
+                                                                          : v1::SubmitResponse::COVERED);
   }
-  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(order.spec_id, order.preflight))) {
+  ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(database_, order.spec_id));
+  v1::Job job = NewJob(order, build_number, now);
+  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(job)))
     return Submitted(Describe(active->job), v1::SubmitResponse::JOINED);
-  }
-  v1::Job job = NewJob(order, static_cast<int>(wheels.size()) + 1, now);
-  if (const std::optional<std::string> why = WhyNoToolchain(job, WorkerList(/*with_those_that_left=*/true), stock_)) {
+  if (leftover && leftover->build_number == build_number) *job.mutable_kept_wheel() = leftover->wheel;
+  if (const std::optional<std::string> why =
+          WhyNoToolchain(AsItIsPlaced(job), WorkerList(/*with_those_that_left=*/true), stock_)) {
     return absl::FailedPreconditionError(*why);
   }
   if (IsImport(order.spec)) {  // Its owner is waiting for the verdict, and loses nothing by trying again later.
     if (const Wait wait = ExplainWait(job, WorkerList(), stock_); wait.blocked)
       return absl::FailedPreconditionError(wait.reason);
   }
+  return Create(std::move(job), now);
+}
+
+absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& built) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const v1::Wheel& wheel = built.wheel();
+  if (wheel.state() == v1::Wheel::UNPROVEN || wheel.state() == v1::Wheel::REMOVED) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "wheel ", wheel.id(), " is on no index any more; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
+  }
+  v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()}, built.build_number(), now);
+  job.set_gpu_check_of(wheel.id());
+  v1::KeptWheel& kept = *job.mutable_kept_wheel();
+  *kept.mutable_file() = wheel.file();
+  kept.set_filename(wheel.filename());
+  kept.set_glibc(wheel.requirements().glibc());
+  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(job)))
+    return Submitted(Describe(active->job), v1::SubmitResponse::JOINED);
+  if (const v1::Job placed = AsItIsPlaced(job); !SomeWorkerFits(placed))
+    return absl::FailedPreconditionError(ExplainWait(placed, WorkerList(), stock_).reason);
+  return Create(std::move(job), now);
+}
+
+absl::Status Dispatcher::DropHopelessGpuChecks() {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  std::vector<JobRecord> dropped;
+  for (const auto& [id, active] : jobs_) {
+    if (!active.job.gpu_check_of().empty() && !active.lease && !SomeWorkerFits(active.job))
+      dropped.push_back(WithJobCancelled(active.job, now));
+  }
+  for (JobRecord& record : dropped) RETURN_IF_ERROR(Commit(std::move(record), now));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::SubmitResponse> Dispatcher::Create(v1::Job job, absl::Time now) {
   ASSIGN_OR_RETURN(const int64_t id, InsertJob(database_, job));
   job.set_id(id);
-  spdlog::info("job {} is {} {}+{}", id, job.spec().package(), job.spec().version(), job.variant());
+  spdlog::info("job {} is {}{} {}+{}", id, job.gpu_check_of().empty() ? "" : "the GPU check of ", job.spec().package(),
+               job.spec().version(), job.variant());
   Remember({std::move(job), std::nullopt}, now);
   PlaceOrWarn(now);
   return Submitted(Describe(jobs_.at(id).job), v1::SubmitResponse::CREATED);
+}
+
+bool Dispatcher::SomeWorkerFits(const v1::Job& job) const {
+  return absl::c_any_of(
+      WorkerList(), [&](const v1::Worker* worker) { return worker->online() && FitOf(job, *worker, stock_).supply; });
 }
 
 absl::StatusOr<v1::Job> Dispatcher::GetJob(int64_t id) {
@@ -135,6 +195,17 @@ std::vector<v1::Worker> Dispatcher::Workers() {
   const std::lock_guard lock(mutex_);
   std::vector<v1::Worker> workers;
   for (const v1::Worker* worker : WorkerList()) workers.push_back(*worker);
+  return workers;
+}
+
+std::vector<v1::Worker> Dispatcher::OnlineWorkersWithGpus() {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Worker> workers;
+  for (const v1::Worker* worker : WorkerList()) {
+    if (!worker->online() || worker->machine().gpus().empty()) continue;
+    workers.emplace_back().set_id(worker->id());
+    *workers.back().mutable_machine() = worker->machine();
+  }
   return workers;
 }
 
@@ -217,6 +288,16 @@ void Dispatcher::NoteProgress(const std::string& attempt_id, const v1::Progress&
     active->revision = ++last_revision_;
     job_changed_.notify_all();
   }
+}
+
+absl::Status Dispatcher::KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel) {
+  const std::lock_guard lock(mutex_);
+  const ActiveJob* active = Find(job_by_attempt_, attempt_id);
+  if (active == nullptr) return Superseded();
+  if (active->job.has_kept_wheel()) return absl::OkStatus();  // A repeat of the call overtook it.
+  JobRecord record{active->job, active->lease};
+  *record.job.mutable_kept_wheel() = wheel;
+  return Commit(std::move(record), clock_());
 }
 
 absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd end) {
@@ -305,8 +386,9 @@ absl::Status Dispatcher::Commit(JobRecord record, absl::Time now) {
 
 void Dispatcher::Remember(JobRecord record, absl::Time now) {
   const int64_t id = record.job.id();
+  record.job = AsItIsPlaced(std::move(record.job));
   const ActiveJob& active = jobs_[id] = {std::move(record), now + times_.lease, ++last_revision_, now};
-  job_by_spec_[WorkKey(active.job.spec_id(), active.job.preflight())] = id;
+  job_by_spec_[WorkKey(active.job)] = id;
   if (!active.lease) return;
   job_by_attempt_[active.attempt().id()] = id;
   workers_and_jobs_.emplace(active.lease->worker_id, id);
@@ -322,7 +404,7 @@ void Dispatcher::Remember(JobRecord record, absl::Time now) {
 
 void Dispatcher::Forget(int64_t job_id) {
   const ActiveJob active = std::move(jobs_.extract(job_id).mapped());
-  job_by_spec_.erase(WorkKey(active.job.spec_id(), active.job.preflight()));
+  job_by_spec_.erase(WorkKey(active.job));
   if (!active.lease) return;
   job_by_attempt_.erase(active.attempt().id());
   workers_and_jobs_.erase({active.lease->worker_id, job_id});

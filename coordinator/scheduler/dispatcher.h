@@ -35,15 +35,28 @@ class Dispatcher {
     absl::Duration toolchain_wait = absl::Minutes(10);
   };
 
+  // A wheel that an earlier job made and did not prove.
+  struct Leftover {
+    v1::KeptWheel wheel;
+    int build_number = 0;
+  };
+
   // Takes up the jobs that the database holds. Running ones get a fresh lease. It keeps `grants` to their attempts.
   static absl::StatusOr<std::unique_ptr<Dispatcher>> Start(Database& database, CacheGrants& grants, Clock clock,
                                                            Times times);
 
   // FAILED_PRECONDITION if workers are connected and the toolchain cannot come.
-  absl::StatusOr<v1::SubmitResponse> Submit(const Order& order, bool force);
+  absl::StatusOr<v1::SubmitResponse> Submit(const Order& order, bool force,
+                                            const std::optional<Leftover>& leftover = {});
+  // Of the wheel of a job that has succeeded. FAILED_PRECONDITION if no worker that is online can run it.
+  absl::StatusOr<v1::SubmitResponse> StartGpuCheck(const v1::Job& built);
+  // Cancels the waiting ones that no worker that is online can run.
+  absl::Status DropHopelessGpuChecks();
   absl::StatusOr<v1::Job> GetJob(int64_t id);
   absl::Status Cancel(int64_t id);
   std::vector<v1::Worker> Workers();
+  // Of each, only the id and the machine.
+  std::vector<v1::Worker> OnlineWorkersWithGpus();
 
   // Waits up to `timeout` for the job to differ from revision `seen`, and returns its revision. Pass 0 at first.
   int64_t AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout);
@@ -64,6 +77,7 @@ class Dispatcher {
   absl::StatusOr<v1::Job> JobOfAttempt(const std::string& attempt_id);
   // Also tells watchers that the log has grown.
   void NoteProgress(const std::string& attempt_id, const v1::Progress& progress);
+  absl::Status KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel);
   absl::Status EndAttempt(const std::string& attempt_id, AttemptEnd end);
 
   // Records the fingerprint, and returns the attempt's namespaces with the authorization for the farm's own cache.
@@ -95,6 +109,8 @@ class Dispatcher {
       : database_(database), grants_(grants), clock_(std::move(clock)), times_(times) {}
 
   // All of these need `mutex_`.
+  absl::StatusOr<v1::SubmitResponse> Create(v1::Job job, absl::Time now);
+  bool SomeWorkerFits(const v1::Job& job) const;
   absl::Status Commit(JobRecord record, absl::Time now);
   void Remember(JobRecord record, absl::Time now);
   void Forget(int64_t job_id);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/diagnosis/explain.h"
+#include "common/machine/matching_gpus.h"
 #include "common/machine/share.h"
 
 namespace wheelfarm {
@@ -21,6 +22,11 @@ Phrases LastingObstacles(const v1::Job& job, const v1::Worker& worker) {
   absl::c_copy_if(job.spec().isa(), std::back_inserter(missing),
                   [&](const std::string& feature) { return !absl::c_linear_search(machine.cpu_features(), feature); });
   if (!missing.empty()) obstacles.push_back("the CPU lacks " + absl::StrJoin(missing, ", "));
+  if (!job.gpu_check_of().empty()) {
+    if (MatchingGpus(job.spec(), machine).empty()) obstacles.emplace_back("no GPU runs the wheel's machine code");
+  } else if (worker.lacks_qemu() && !job.preflight()) {
+    obstacles.emplace_back("qemu is missing, which checks wheels (run 'apt install qemu-user-static')");
+  }
   if (machine.memory_mb() < job.needs().memory_mb()) {
     obstacles.push_back(
         absl::StrCat("memory is ", machine.memory_mb(), " MB of the ", job.needs().memory_mb(), " needed"));

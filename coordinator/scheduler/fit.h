@@ -1,4 +1,5 @@
-// Whether a worker's CPU, memory, disk and toolchains can build a job, and whether it has room now. GPUs play no part.
+// Whether a worker's CPU, memory, disk and toolchains can build a job, and whether it has room now.
+// GPUs count only for a GPU check.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace wheelfarm {
 
-// Whether its CPU and memory will ever do.
+// Whether its machine will ever do.
 bool IsLargeEnough(const v1::Job& job, const v1::Worker& worker);
 
 // The obstacle names all that is in the way, such as "the CPU lacks avx512f".

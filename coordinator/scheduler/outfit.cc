@@ -132,7 +132,8 @@ class Outfitter {
     if (!lacking_.empty())
       return {.obstacle = absl::StrCat("toolchain '", root.name(), "' has ", absl::StrJoin(lacking_, ", "))};
     *supply_.mutable_root() = root;
-    if (job_.spec().source().has_git()) *supply_.add_layers() = SourceLayer(job_.spec().source().git());
+    if (job_.spec().source().has_git() && !job_.needs().only_checks())
+      *supply_.add_layers() = SourceLayer(job_.spec().source().git());
     return {.supply = std::move(supply_)};
   }
 

@@ -9,8 +9,8 @@
 #include <map>
 #include <tuple>
 
+#include "common/machine/matching_gpus.h"
 #include "common/machine/share.h"
-#include "common/spec/capability.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/scheduler/fit.h"
@@ -23,11 +23,7 @@ constexpr std::size_t kMostNamed = 3;
 // How many of the spec's capabilities have a GPU on the machine that runs them.
 int64_t MatchingCaps(const v1::Spec& spec, const v1::Machine& machine) {
   return absl::c_count_if(spec.caps(), [&](const std::string& name) {
-    const std::optional<Capability> code = Capability::Parse(name);
-    return absl::c_any_of(machine.gpus(), [&](const v1::Gpu& gpu) {
-      const std::optional<Capability> capability = Capability::Parse(gpu.capability());
-      return code && capability && code->RunsOn(*capability);
-    });
+    return absl::c_any_of(machine.gpus(), [&](const v1::Gpu& gpu) { return RunsMachineCode(gpu, name); });
   });
 }
 

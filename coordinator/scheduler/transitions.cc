@@ -4,12 +4,14 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/diagnosis/explain.h"
+#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
 
 JobRecord Ended(v1::Job job, v1::Job::State state, absl::Time now) {
   job.set_state(state);
+  if (!job.gpu_check_of().empty()) job.clear_kept_wheel();  // It is another job's.
   *job.mutable_end_time() = ToTimestamp(now);
   return {std::move(job), std::nullopt};
 }
@@ -19,6 +21,7 @@ bool IsFault(const v1::Attempt& attempt) {
 }
 
 bool IsWorthRetrying(const v1::Job& job, const AttemptEnd& end) {
+  if (FailedCheck(end.report) != nullptr) return false;  // The wheel is kept, and would fail again.
   const std::string& retry = end.diagnosis.retry();
   // Halving ends by itself.
   if (retry == kRetryFewerJobs) return job.attempts().rbegin()->progress().parallel_jobs() > 1;
@@ -58,6 +61,7 @@ JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease l
   attempt.set_id(attempt_id);
   attempt.set_number(job.attempts_size());
   attempt.set_state(v1::Attempt::RUNNING);
+  attempt.set_kind(job.has_kept_wheel() ? v1::Attempt::VERIFY : v1::Attempt::BUILD);
   attempt.set_worker_name(worker_name);
   attempt.set_toolchain(lease.supply.root().name());
   *attempt.mutable_start_time() = ToTimestamp(now);
@@ -75,12 +79,14 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
   if (!end.diagnosis.cause().empty()) *attempt.mutable_diagnosis() = end.diagnosis;
 
   if (end.state == v1::Attempt::SUCCEEDED) {
-    if (job.preflight()) return Ended(std::move(job), v1::Job::SUCCEEDED, now);
+    job.clear_kept_wheel();
+    if (job.preflight() || !job.gpu_check_of().empty()) return Ended(std::move(job), v1::Job::SUCCEEDED, now);
     v1::Wheel& wheel = *job.mutable_wheel() = std::move(end.wheel);
     wheel.set_job_id(job.id());
     wheel.set_spec_id(job.spec_id());
     *wheel.mutable_report() = end.report;
-    *wheel.mutable_create_time() = ToTimestamp(now);
+    wheel.set_state(v1::Wheel::PUBLISHED);
+    *wheel.mutable_use_time() = *wheel.mutable_create_time() = ToTimestamp(now);
     return Ended(std::move(job), v1::Job::SUCCEEDED, now);
   }
   if (end.state == v1::Attempt::CANCELLED) return Ended(std::move(job), v1::Job::CANCELLED, now);

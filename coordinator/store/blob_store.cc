@@ -2,16 +2,13 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace wheelfarm {
-namespace {
-
-constexpr const char* kIncoming = "incoming";
-
-}  // namespace
 
 fs::path ShardedPath(const fs::path& directory, absl::string_view hash) {
   return directory / std::string(hash.substr(0, 2)) / std::string(hash);
@@ -37,10 +34,14 @@ absl::StatusOr<v1::Blob> BlobStore::Writer::Commit(absl::string_view expected_sh
 }
 
 absl::Status BlobStore::Writer::CommitAs(const fs::path& path) {
-  const bool durable = store_.durability_ == Durability::kSynced;
+  RETURN_IF_ERROR(store_.MakeWayFor(path));
+  return file_.CommitAs(path, store_.durability_ == Durability::kSynced);
+}
+
+absl::Status BlobStore::MakeWayFor(const fs::path& path) const {
+  Renew(path.filename().string()).IgnoreError();
   RETURN_IF_ERROR(MakeDirectories(path.parent_path()));
-  if (durable) RETURN_IF_ERROR(SyncDirectory(path.parent_path().parent_path()));
-  return file_.CommitAs(path, durable);
+  return durability_ == Durability::kSynced ? SyncDirectory(path.parent_path().parent_path()) : absl::OkStatus();
 }
 
 absl::StatusOr<BlobStore> BlobStore::Open(const fs::path& directory, Durability durability) {
@@ -53,6 +54,47 @@ absl::StatusOr<BlobStore::Writer> BlobStore::StartWriting(int64_t most_bytes) co
   RETURN_IF_ERROR(MakeDirectories(directory_ / kIncoming));  // The cache may be deleted while the farm runs.
   ASSIGN_OR_RETURN(TempFile file, TempFile::Create(directory_ / kIncoming));
   return Writer(*this, std::move(file), most_bytes);
+}
+
+absl::StatusOr<std::string> BlobStore::Put(absl::string_view bytes) const {
+  ASSIGN_OR_RETURN(Writer writer, StartWriting(std::ssize(bytes)));
+  RETURN_IF_ERROR(writer.Write(bytes));
+  ASSIGN_OR_RETURN(const v1::Blob blob, writer.Commit());
+  return blob.sha256();
+}
+
+absl::StatusOr<PartialFile> BlobStore::OpenPartial(const std::string& sha256,
+                                                   absl::FunctionRef<bool()> is_wanted) const {
+  if (!IsSha256Hex(sha256)) return absl::InvalidArgumentError("sha256 must be 64 hex digits, in lower case");
+  RETURN_IF_ERROR(MakeDirectories(directory_ / kPartial));
+  return PartialFile::Open(directory_ / kPartial / sha256, sha256, is_wanted);
+}
+
+absl::Status BlobStore::CommitPartial(PartialFile file, const std::string& sha256) const {
+  const fs::path path = ShardedPath(directory_, sha256);
+  RETURN_IF_ERROR(MakeWayFor(path));
+  RETURN_IF_ERROR(std::move(file).CommitAs(path, durability_ == Durability::kSynced));
+  return Renew(sha256).status();
+}
+
+int64_t BlobStore::PartialSize(const std::string& sha256) const {
+  struct stat file {};
+  return IsSha256Hex(sha256) && stat((directory_ / kPartial / sha256).c_str(), &file) == 0 ? file.st_size : 0;
+}
+
+absl::StatusOr<fs::path> BlobStore::Renew(absl::string_view sha256) const {
+  const std::lock_guard lock(*removal_mutex_);
+  ASSIGN_OR_RETURN(const fs::path path, Find(sha256));
+  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  return path;
+}
+
+bool BlobStore::RemoveUnlessRenewed(const fs::path& path, absl::Time time) const {
+  // Freeing gigabytes takes a while, and happens when this is closed, after the lock.
+  const absl::StatusOr<Fd> held = OpenFile(path, O_PATH | O_NOFOLLOW);
+  const std::lock_guard lock(*removal_mutex_);
+  struct stat file {};
+  return lstat(path.c_str(), &file) == 0 && absl::TimeFromTimespec(file.st_mtim) <= time && unlink(path.c_str()) == 0;
 }
 
 absl::StatusOr<fs::path> BlobStore::Find(absl::string_view sha256) const {

@@ -1,18 +1,26 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
+#include <memory>
+#include <mutex>
 #include <string>
 
 #include "common/base/digest.h"
 #include "common/base/files.h"
-#include "wheelfarm/v1/job.pb.h"
+#include "common/base/partial_file.h"
+#include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
 
 // Files on local disk, named by their SHA-256. Readers never see part of one. Thread-safe.
 class BlobStore {
  public:
+  // Two directories beside the blobs': what is being written, and uploads that can be taken up again.
+  static constexpr const char* kIncoming = "incoming";
+  static constexpr const char* kPartial = "partial";
+
   enum class Durability {
     // A committed blob survives a power cut.
     kSynced,
@@ -48,15 +56,36 @@ class BlobStore {
 
   absl::StatusOr<Writer> StartWriting(int64_t most_bytes) const;
 
+  // Returns the SHA-256.
+  absl::StatusOr<std::string> Put(absl::string_view bytes) const;
+
+  // A blob that may arrive in several goes, also across a restart. PartialSize is 0 if none is under way.
+  absl::StatusOr<PartialFile> OpenPartial(const std::string& sha256, absl::FunctionRef<bool()> is_wanted) const;
+  absl::Status CommitPartial(PartialFile file, const std::string& sha256) const;
+  int64_t PartialSize(const std::string& sha256) const;
+
   // NOT_FOUND if it is not stored, or `sha256` is no digest.
   absl::StatusOr<fs::path> Find(absl::string_view sha256) const;
   absl::StatusOr<Fd> OpenBlob(absl::string_view sha256) const;
 
+  // Finds a blob that a row is about to name, and makes it new, so that it is not removed as an orphan meanwhile.
+  absl::StatusOr<fs::path> Renew(absl::string_view sha256) const;
+
+  // Removes a file of the store unless it was renewed or stored again after `time`, and returns whether it did.
+  bool RemoveUnlessRenewed(const fs::path& path, absl::Time time) const;
+
+  // For temporary files, on the store's disk. It is emptied at each start.
+  fs::path scratch() const { return directory_ / kIncoming; }
+
  private:
+  // Makes the directory for a blob that is to replace any at `path`, and renews that one.
+  absl::Status MakeWayFor(const fs::path& path) const;
+
   BlobStore(fs::path directory, Durability durability) : directory_(std::move(directory)), durability_(durability) {}
 
   fs::path directory_;
   Durability durability_;
+  std::unique_ptr<std::mutex> removal_mutex_ = std::make_unique<std::mutex>();
 };
 
 // `directory`/ab/abcd...: the first two digits keep directories small.

@@ -9,9 +9,14 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path) {
   ASSIGN_OR_RETURN(Sqlite writer, Sqlite::Open(path));
   RETURN_IF_ERROR(Migrate(writer, Migrations()));
   RETURN_IF_ERROR(writer.RunScript("PRAGMA journal_mode = WAL"));
+  ASSIGN_OR_RETURN(Sqlite reader, OpenReader(path));
+  return std::unique_ptr<Database>(new Database(path, std::move(writer), std::move(reader)));
+}
+
+absl::StatusOr<Sqlite> Database::OpenReader(const fs::path& path) {
   ASSIGN_OR_RETURN(Sqlite reader, Sqlite::Open(path));
   RETURN_IF_ERROR(reader.RunScript("PRAGMA query_only = ON"));
-  return std::unique_ptr<Database>(new Database(std::move(writer), std::move(reader)));
+  return reader;
 }
 
 absl::Status Database::Write(absl::FunctionRef<absl::Status(Sqlite&)> body) {

@@ -22,9 +22,15 @@ class Database {
 
   absl::Status Query(const std::string& sql, const SqlValues& values, absl::FunctionRef<void(SqlRow&)> visit);
 
- private:
-  Database(Sqlite writer, Sqlite reader) : writer_(std::move(writer)), reader_(std::move(reader)) {}
+  // A connection of the caller's own, for long reads.
+  absl::StatusOr<Sqlite> OpenReader() const { return OpenReader(path_); }
 
+ private:
+  static absl::StatusOr<Sqlite> OpenReader(const fs::path& path);
+  Database(fs::path path, Sqlite writer, Sqlite reader)
+      : path_(std::move(path)), writer_(std::move(writer)), reader_(std::move(reader)) {}
+
+  const fs::path path_;
   std::mutex writer_mutex_;
   Sqlite writer_;
   std::mutex reader_mutex_;

@@ -4,6 +4,8 @@
 #include <absl/strings/str_join.h>
 
 #include "common/base/status.h"
+#include "common/spec/identity.h"
+#include "common/wheel/report.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -22,14 +24,36 @@ v1::Attempt::State AttemptStateNamed(const std::string& name) {
 absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& attempt) {
   return sqlite.Run(
       "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
-      "end_us, failure, progress, report, diagnosis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
+      "end_us, failure, progress, report, diagnosis, kind) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON "
+      "CONFLICT (id) "
       "DO UPDATE SET "
       "state = excluded.state, toolchain_fingerprint = excluded.toolchain_fingerprint, "
       "end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
       "report = excluded.report, diagnosis = excluded.diagnosis",
       {attempt.id(), job_id, attempt.number(), v1::Attempt::State_Name(attempt.state()), attempt.worker_name(),
        attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
-       attempt.failure(), &attempt.progress(), &attempt.report(), &attempt.diagnosis()});
+       attempt.failure(), &attempt.progress(), &attempt.report(), &attempt.diagnosis(),
+       v1::Attempt::Kind_Name(attempt.kind())});
+}
+
+// A verdict is added to the report. A reason for having none replaces the last such, and never a verdict.
+absl::Status AppendGpuCheck(Sqlite& sqlite, const v1::Job& job) {
+  if (job.gpu_check_of().empty() || job.attempts().empty()) return absl::OkStatus();
+  const v1::Check* check = FindCheck(job.attempts().rbegin()->report(), kGpuCheck);
+  if (check == nullptr) return absl::OkStatus();
+  return ChangeWheel(sqlite, job.gpu_check_of(), [&](v1::Wheel& wheel) {
+    auto& checks = *wheel.mutable_report()->mutable_checks();
+    if (check->result() != v1::Check::NOT_RUN) {
+      *checks.Add() = *check;
+    } else if (AwaitsGpuCheck(wheel)) {
+      *checks.rbegin() = *check;
+    }
+    if (check->result() == v1::Check::FAILED && wheel.state() != v1::Wheel::REMOVED) {
+      wheel.set_state(v1::Wheel::UNPROVEN);
+      *wheel.mutable_use_time() = job.attempts().rbegin()->end_time();
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::Status ReadAttempts(Database& database, v1::Job& job) {
@@ -49,10 +73,11 @@ absl::Status ReadAttempts(Database& database, v1::Job& job) {
     if (attempt.report().checks().empty()) attempt.clear_report();
     row.Message(attempt.mutable_diagnosis());
     if (attempt.diagnosis().cause().empty()) attempt.clear_diagnosis();
+    if (v1::Attempt::Kind kind{}; v1::Attempt::Kind_Parse(row.Text(), &kind)) attempt.set_kind(kind);
   };
   return database.Query(
       "SELECT id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, end_us, failure, progress, "
-      "report, diagnosis FROM attempts WHERE job_id = ? ORDER BY number",
+      "report, diagnosis, kind FROM attempts WHERE job_id = ? ORDER BY number",
       {job.id()}, read);
 }
 
@@ -77,6 +102,9 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     row.Message(job.mutable_request());
     if (job.request().ByteSizeLong() == 0) job.clear_request();
     job.set_preflight(row.Integer() != 0);
+    row.Message(job.mutable_kept_wheel());
+    if (!job.kept_wheel().has_file()) job.clear_kept_wheel();
+    job.set_gpu_check_of(row.Text());
     if (job.state() != v1::Job::RUNNING) return;
     record.lease = Lease{row.Text(), row.Text(), row.Text()};
     row.Message(&record.lease->supply);
@@ -84,7 +112,7 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
   };
   RETURN_IF_ERROR(database.Query(
       "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, diagnosis, "
-      "request, preflight, worker_id, run_id, cache_token, supply, share "
+      "request, preflight, kept_wheel, gpu_check_of, worker_id, run_id, cache_token, supply, share "
       "FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
       values, read));
@@ -98,18 +126,19 @@ absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
   const v1::Spec& spec = job.spec();
   int64_t id = 0;
   RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(
-        sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
-                   "compiler_version, toolchain, cudnn, nccl, glibc) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-                   "?, ?) ON CONFLICT DO NOTHING",
-                   {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(),
-                    SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
-                    spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc()}));
+    RETURN_IF_ERROR(sqlite.Run(
+        "INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
+        "compiler_version, toolchain, cudnn, nccl, glibc, family_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        "?, "
+        "?, ?) ON CONFLICT DO NOTHING",
+        {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(), SpacedList(spec.caps()),
+         SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(), spec.compiler_version(),
+         spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc(), FamilyId(spec)}));
     return sqlite.Query(
-        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight, kept_wheel, "
+        "gpu_check_of) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time()),
-         &job.request(), static_cast<int64_t>(job.preflight())},
+         &job.request(), static_cast<int64_t>(job.preflight()), &job.kept_wheel(), job.gpu_check_of()},
         [&](SqlRow& row) { id = row.Integer(); });
   }));
   return id;
@@ -118,11 +147,13 @@ absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
 absl::Status UpdateJob(Database& database, const JobRecord& record) {
   const v1::Job& job = record.job;
   return database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(sqlite.Run(
-        "UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ? WHERE id = ?",
-        {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(), job.id()}));
+    RETURN_IF_ERROR(
+        sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ?, kept_wheel = ? WHERE id = ?",
+                   {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(),
+                    &job.kept_wheel(), job.id()}));
     if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
     if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
+    RETURN_IF_ERROR(AppendGpuCheck(sqlite, job));
     if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
     return sqlite.Run(
         "REPLACE INTO leases (job_id, worker_id, run_id, cache_token, supply, share) VALUES (?, ?, ?, ?, ?, ?)",
@@ -136,10 +167,34 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
   if (records.empty())
     return absl::NotFoundError(absl::StrCat("there is no job ", id, "; 'wheelfarm jobs' lists them"));
   v1::Job job = std::move(records.front().job);
-  if (job.state() == v1::Job::SUCCEEDED && !job.preflight()) {
+  if (job.state() == v1::Job::SUCCEEDED && !job.preflight() && job.gpu_check_of().empty()) {
     ASSIGN_OR_RETURN(*job.mutable_wheel(), WheelOfJob(database, id));
   }
   return job;
+}
+
+absl::StatusOr<std::optional<v1::Job>> LastEndedBuild(Database& database, const std::string& spec_id) {
+  ASSIGN_OR_RETURN(std::vector<JobRecord> records,
+                   Select(database,
+                          "spec_id = ? AND end_us IS NOT NULL AND NOT preflight AND gpu_check_of = '' "
+                          "ORDER BY jobs.id DESC LIMIT 1",
+                          {spec_id}));
+  return records.empty() ? std::nullopt : std::optional(std::move(records.front().job));
+}
+
+absl::StatusOr<std::string> UnusedLabel(Database& database, const v1::Spec& spec, const std::string& label) {
+  std::string own;
+  RETURN_IF_ERROR(
+      database.Query("SELECT variant FROM specs WHERE id = ?", {SpecId(spec)}, [&](SqlRow& row) { own = row.Text(); }));
+  if (!own.empty()) return own;
+  const std::string id = VariantId(spec);
+  bool is_taken = false;
+  RETURN_IF_ERROR(database.Query("SELECT spec FROM specs WHERE variant = ? LIMIT 1", {label}, [&](SqlRow& row) {
+    v1::Spec other;
+    row.Message(&other);
+    is_taken = VariantId(other) != id;
+  }));
+  return is_taken ? label + id.substr(8, 24) : label;
 }
 
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database) {

@@ -32,11 +32,17 @@ struct JobRecord {
 // Returns the new job's id.
 absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job);
 
-// Stores the job's state, its last attempt, its lease and its wheel, all or nothing.
+// Stores the job's state, its last attempt, its lease, and its wheel or its check of one, all or nothing.
 absl::Status UpdateJob(Database& database, const JobRecord& record);
 
 // NOT_FOUND if there is none.
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
+
+// The spec's last job that was to make a wheel and has ended, without its wheel.
+absl::StatusOr<std::optional<v1::Job>> LastEndedBuild(Database& database, const std::string& spec_id);
+
+// The label that the spec already has; or `label`, with more of its hash if another variant has it.
+absl::StatusOr<std::string> UnusedLabel(Database& database, const v1::Spec& spec, const std::string& label);
 
 // Those that are waiting or running.
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);

@@ -96,9 +96,13 @@ absl::Status LayerStore::Send(const std::string& sha256, ByteSink sink) {
     }));
     if (hash.FinishHex() == sha256) return absl::OkStatus();
   }
-  const std::lock_guard lock(mutex_);
-  RETURN_IF_ERROR(Drop([&](const v1::StoredLayer& layer) { return layer.sha256() == sha256; }, /*keep_pins=*/true));
+  RETURN_IF_ERROR(Forget(sha256));
   return absl::NotFoundError("the farm's copy is missing or damaged");
+}
+
+absl::Status LayerStore::Forget(const std::string& sha256) {
+  const std::lock_guard lock(mutex_);
+  return Drop([&](const v1::StoredLayer& layer) { return layer.sha256() == sha256; }, /*keep_pins=*/true);
 }
 
 std::vector<v1::StoredLayer> LayerStore::List() {
@@ -211,7 +215,7 @@ void LayerStore::RemoveUnnamedFiles() {
   for (const auto& [key, layer] : layers_) named.insert(layer.sha256());
   for (const fs::path& shard : EntriesOf(directory_)) {
     for (const fs::path& path : EntriesOf(shard)) {
-      if (!IsSha256Hex(path.filename().string()) || named.contains(path.filename())) continue;
+      if (shard.filename() == BlobStore::kIncoming || named.contains(path.filename())) continue;
       if (struct stat file{};
           stat(path.c_str(), &file) == 0 && clock_() - absl::TimeFromTimespec(file.st_mtim) > kInUse)
         unlink(path.c_str());

@@ -43,6 +43,9 @@ class LayerStore {
   // NOT_FOUND, perhaps after most of it, if the file is missing or damaged. Its layers are then evicted.
   absl::Status Send(const std::string& sha256, ByteSink sink);
 
+  // Evicts the layers that have this file.
+  absl::Status Forget(const std::string& sha256);
+
   // As ListLayers gives them.
   std::vector<v1::StoredLayer> List();
 

@@ -39,6 +39,7 @@ absl::Status LogStore::Read(const std::string& attempt_id, int64_t offset, ByteS
   RETURN_IF_ERROR(database_.Query("SELECT log_sha256 FROM attempts WHERE id = ?", {attempt_id},
                                   [&](SqlRow& row) { sha256 = row.Text(); }));
   if (sha256.empty()) return absl::OkStatus();
+  if (sha256 == kRemoved) return offset == 0 ? sink("wheelfarm: this log is no longer kept\n") : absl::OkStatus();
   ASSIGN_OR_RETURN(const Fd archive, blobs_.OpenBlob(sha256));
   return Decompress(archive, [&](absl::string_view piece) {
     const int64_t skipped = std::min(offset, std::ssize(piece));

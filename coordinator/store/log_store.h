@@ -15,6 +15,9 @@ namespace wheelfarm {
 // Attempts' logs: a plain file while the attempt runs, then a zstd blob. Thread-safe.
 class LogStore {
  public:
+  // In place of the digest of a log that is no longer kept.
+  static constexpr const char* kRemoved = "removed";
+
   // `directory` must exist.
   LogStore(fs::path directory, Database& database, const BlobStore& blobs)
       : directory_(std::move(directory)), database_(database), blobs_(blobs) {}

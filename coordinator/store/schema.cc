@@ -15,6 +15,7 @@ CREATE TABLE specs (
   id TEXT PRIMARY KEY,
   spec BLOB NOT NULL,
   variant TEXT NOT NULL,
+  family_id TEXT NOT NULL,
   -- The rest repeats the spec, for filters and dashboards. Lists have a space before and after each item.
   package TEXT NOT NULL,
   version TEXT NOT NULL,
@@ -31,6 +32,7 @@ CREATE TABLE specs (
   toolchain TEXT NOT NULL
 ) STRICT;
 CREATE INDEX specs_by_variant ON specs (variant);
+CREATE INDEX specs_by_family ON specs (family_id);
 
 CREATE TABLE jobs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -43,16 +45,19 @@ CREATE TABLE jobs (
   failure TEXT NOT NULL DEFAULT '',
   diagnosis BLOB NOT NULL DEFAULT x'',
   request BLOB NOT NULL,
-  preflight INTEGER NOT NULL DEFAULT 0
+  preflight INTEGER NOT NULL DEFAULT 0,
+  kept_wheel BLOB NOT NULL DEFAULT x'',
+  gpu_check_of TEXT NOT NULL DEFAULT ''
 ) STRICT;
 CREATE INDEX jobs_by_state ON jobs (state, id);
 CREATE INDEX jobs_by_spec ON jobs (spec_id, id);
-CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id, preflight) WHERE end_us IS NULL;
+CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id, preflight, gpu_check_of) WHERE end_us IS NULL;
 
 CREATE TABLE attempts (
   id TEXT PRIMARY KEY,
   job_id INTEGER NOT NULL REFERENCES jobs,
   number INTEGER NOT NULL,
+  kind TEXT NOT NULL,
   state TEXT NOT NULL,
   worker_name TEXT NOT NULL,
   toolchain TEXT NOT NULL,
@@ -63,7 +68,7 @@ CREATE TABLE attempts (
   progress BLOB NOT NULL,
   report BLOB NOT NULL,
   diagnosis BLOB NOT NULL,
-  -- The compressed log, once the attempt has ended and its log is archived.
+  -- The compressed log, once the attempt has ended and its log is archived; later perhaps 'removed'.
   log_sha256 TEXT,
   UNIQUE (job_id, number)
 ) STRICT;
@@ -85,15 +90,13 @@ CREATE TABLE wheels (
   job_id INTEGER NOT NULL UNIQUE REFERENCES jobs,
   spec_id TEXT NOT NULL REFERENCES specs,
   filename TEXT NOT NULL UNIQUE,
-  version TEXT NOT NULL,
-  sha256 TEXT NOT NULL,
-  size_bytes INTEGER NOT NULL,
-  requires_python TEXT NOT NULL,
-  has_dependencies INTEGER NOT NULL,
-  report BLOB NOT NULL,
-  create_us INTEGER NOT NULL
+  -- These two repeat the wheel.
+  state TEXT NOT NULL,
+  awaits_gpu INTEGER NOT NULL,
+  wheel BLOB NOT NULL
 ) STRICT;
 CREATE INDEX wheels_by_spec ON wheels (spec_id);
+CREATE INDEX wheels_awaiting_gpu ON wheels (number) WHERE awaits_gpu;
 
 CREATE TABLE batches (
   id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -2,39 +2,31 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<std::vector<v1::Wheel>> Select(Database& database, const std::string& condition, const SqlValue& value) {
+constexpr const char* kProven = "state IN ('PUBLISHED', 'YANKED')";
+
+absl::StatusOr<std::vector<v1::Wheel>> Select(Database& database, const std::string& condition,
+                                              const SqlValues& values) {
   std::vector<v1::Wheel> wheels;
   const auto read = [&](SqlRow& row) {
     v1::Wheel& wheel = wheels.emplace_back();
-    wheel.set_id(row.Text());
-    wheel.set_job_id(row.Integer());
-    wheel.set_spec_id(row.Text());
-    wheel.set_filename(row.Text());
-    wheel.set_version(row.Text());
-    wheel.mutable_file()->set_sha256(row.Text());
-    wheel.mutable_file()->set_size_bytes(row.Integer());
-    wheel.set_requires_python(row.Text());
-    wheel.set_has_dependencies(row.Integer() != 0);
-    row.Message(wheel.mutable_report());
-    *wheel.mutable_create_time() = TimeFromSql(row.Integer());
+    row.Message(&wheel);
     row.Message(wheel.mutable_spec());
     wheel.set_variant(row.Text());
   };
-  RETURN_IF_ERROR(database.Query(
-      "SELECT wheels.id, job_id, spec_id, filename, wheels.version, sha256, size_bytes, requires_python, "
-      "has_dependencies, report, create_us, spec, variant FROM wheels JOIN specs ON specs.id = spec_id WHERE " +
-          condition + " ORDER BY number DESC",
-      {value}, read));
+  RETURN_IF_ERROR(database.Query("SELECT wheel, spec, variant FROM wheels JOIN specs ON specs.id = spec_id WHERE " +
+                                     condition + " ORDER BY number DESC",
+                                 values, read));
   return wheels;
 }
 
 absl::StatusOr<v1::Wheel> SelectOne(Database& database, const std::string& condition, const SqlValue& value,
                                     const std::string& if_missing) {
-  ASSIGN_OR_RETURN(std::vector<v1::Wheel> wheels, Select(database, condition, value));
+  ASSIGN_OR_RETURN(std::vector<v1::Wheel> wheels, Select(database, condition, {value}));
   if (wheels.empty()) return absl::NotFoundError(if_missing + "; 'wheelfarm wheels' lists them");
   return std::move(wheels.front());
 }
@@ -43,11 +35,19 @@ absl::StatusOr<v1::Wheel> SelectOne(Database& database, const std::string& condi
 
 absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel) {
   return sqlite.Run(
-      "INSERT INTO wheels (id, job_id, spec_id, filename, version, sha256, size_bytes, requires_python, "
-      "has_dependencies, report, create_us) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {wheel.id(), wheel.job_id(), wheel.spec_id(), wheel.filename(), wheel.version(), wheel.file().sha256(),
-       wheel.file().size_bytes(), wheel.requires_python(), static_cast<int64_t>(wheel.has_dependencies()),
-       &wheel.report(), SqlTime(wheel.create_time())});
+      "INSERT INTO wheels (id, job_id, spec_id, filename, state, awaits_gpu, wheel) VALUES (?, ?, ?, ?, ?, ?, ?)",
+      {wheel.id(), wheel.job_id(), wheel.spec_id(), wheel.filename(), v1::Wheel::State_Name(wheel.state()),
+       static_cast<int64_t>(AwaitsGpuCheck(wheel)), &wheel});
+}
+
+absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change) {
+  v1::Wheel wheel;
+  RETURN_IF_ERROR(
+      sqlite.Query("SELECT wheel FROM wheels WHERE id = ?", {id}, [&](SqlRow& row) { row.Message(&wheel); }));
+  if (wheel.id().empty()) return absl::NotFoundError("no wheel has the id " + Quoted(id));
+  RETURN_IF_ERROR(change(wheel));
+  return sqlite.Run("UPDATE wheels SET state = ?, awaits_gpu = ?, wheel = ? WHERE id = ?",
+                    {v1::Wheel::State_Name(wheel.state()), static_cast<int64_t>(AwaitsGpuCheck(wheel)), &wheel, id});
 }
 
 absl::StatusOr<v1::Wheel> FindWheel(Database& database, const std::string& name) {
@@ -59,12 +59,16 @@ absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id) {
   return SelectOne(database, "job_id = ?", job_id, "that job has no wheel");
 }
 
-absl::StatusOr<std::vector<v1::Wheel>> WheelsOfSpec(Database& database, const std::string& spec_id) {
-  return Select(database, "spec_id = ?", spec_id);
+absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id) {
+  return Select(database, std::string("family_id = ? AND ") + kProven, {family_id});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant) {
-  return Select(database, "variant = ?", variant);
+  return Select(database, std::string("variant = ? AND ") + kProven, {variant});
+}
+
+absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database) {
+  return Select(database, "awaits_gpu AND state = 'PUBLISHED'", {});
 }
 
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page) {
@@ -77,6 +81,25 @@ absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlF
   }
   response.set_next_page_token(found.next_token);
   return response;
+}
+
+SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required) {
+  filter.terms += std::string(" AND ") + kProven + (gpu_check_required ? " AND NOT awaits_gpu" : "");
+  return filter;
+}
+
+absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_id) {
+  int number = 1;
+  RETURN_IF_ERROR(database.Query("SELECT 1 FROM wheels WHERE spec_id = ?", {spec_id}, [&](SqlRow&) { ++number; }));
+  return number;
+}
+
+absl::Status VisitStoredWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit) {
+  return sqlite.Query("SELECT wheel FROM wheels WHERE state != 'REMOVED' ORDER BY number", {}, [&](SqlRow& row) {
+    v1::Wheel wheel;
+    row.Message(&wheel);
+    visit(wheel);
+  });
 }
 
 }  // namespace wheelfarm

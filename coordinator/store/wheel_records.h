@@ -1,4 +1,4 @@
-// Published wheels in the database.
+// Wheels in the database. A row is never deleted, so that no file name is used twice.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,13 +14,26 @@ namespace wheelfarm {
 // Part of the transaction that ends the wheel's job.
 absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel);
 
+// Part of a transaction. Stores what `change` makes of the wheel, unless it returns an error.
+absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change);
+
 // By id or file name. NOT_FOUND if there is none.
 absl::StatusOr<v1::Wheel> FindWheel(Database& database, const std::string& name);
 absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id);
 
-// Newest first.
-absl::StatusOr<std::vector<v1::Wheel>> WheelsOfSpec(Database& database, const std::string& spec_id);
+// These give the newest first. The first two leave out what is unproven or removed.
+absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id);
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant);
+absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page);
+
+// Narrows a filter to the wheels that are on an index.
+SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
+
+// One more than the spec has had wheels.
+absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_id);
+
+// Every wheel that has its files, without its spec.
+absl::Status VisitStoredWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// One PEP 503 index per variant: among the labels on one page pip takes the last in text order, whatever the machine.
+// One index per variant: among the labels on one page pip takes the last in text order, whatever the machine.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,10 +8,8 @@
 
 namespace wheelfarm {
 
-// `path` is LABEL/simple/, LABEL/simple/PACKAGE/ or LABEL/files/FILENAME.
-absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, absl::string_view path);
-
-// Sets the wheel's index_url and pip_command.
-void AddPipLinks(const std::string& public_url, v1::Wheel& wheel);
+// `path` is LABEL/simple/, LABEL/simple/PACKAGE/, or LABEL/files/FILENAME with nothing, ".metadata" or
+// ".provenance.json" after it.
+absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const HttpRequest& request, absl::string_view path);
 
 }  // namespace wheelfarm

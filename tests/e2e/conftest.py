@@ -57,6 +57,14 @@ def sample_wheel(tmp_path_factory):
     return next((home / "dist").iterdir())
 
 
+@pytest.fixture(scope="session")
+def cuda_wheel(tmp_path_factory, cuda_version):
+    home = tmp_path_factory.mktemp("cuda")
+    run([BIN / "wheelfarm", "build", "--sample", "--cuda", cuda_version, "--caps", "7.5,8.6", "-o", home / "dist"],
+        env=clean_environment(home))
+    return next((home / "dist").iterdir())
+
+
 @pytest.fixture
 def web_server(tmp_path):
     with WebServer(tmp_path / "www") as server:

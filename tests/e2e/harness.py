@@ -35,6 +35,10 @@ def with_gpu(directory, name, answer):
     return f"{program.parent}:/usr/bin:/bin"
 
 
+def toolchain(name, prefix):
+    return f'[[toolchain]]\nname = "{name}"\npython = "{prefix}/bin/python"\n'
+
+
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
@@ -73,13 +77,17 @@ def processes_mentioning(text):
     return found
 
 
-def http(url, method="GET", body=None, token=None):
-    request = urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"} if token else {}, method=method)
+def exchange(url, headers, method="GET", body=None):
+    request = urllib.request.Request(url, body, headers, method=method)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return response.status, response.read()
+            return response.status, response.read(), response.headers
     except urllib.error.HTTPError as error:
-        return error.code, error.read()
+        return error.code, error.read(), error.headers
+
+
+def http(url, method="GET", body=None, token=None):
+    return exchange(url, {"Authorization": f"Bearer {token}"} if token else {}, method, body)[:2]
 
 
 class Daemon:

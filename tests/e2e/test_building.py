@@ -29,14 +29,14 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     first = farm.job("1")
     [wheel] = (tmp_path / "dist").iterdir()
     label = rf"cu{cuda_version.replace('.', '')}\.sm75\.sm86\.avx2\.fma\.h[0-9a-f]{{8}}"
-    assert re.fullmatch(rf"minitf-2\.8\.0\+{label}-cp311-cp311-linux_x86_64\.whl", wheel.name)
+    assert re.fullmatch(rf"minitf-2\.8\.0\+{label}-cp311-cp311-manylinux_2_\d\d_x86_64\.whl", wheel.name)
     assert hashlib.sha256(wheel.read_bytes()).hexdigest() == first["wheel"]["file"]["sha256"]
     assert_record_is_true(wheel)
     assert gpu_targets(native_library(wheel)) == {"sm_75", "sm_86", "compute_86"}
     (tmp_path / "library.so").write_bytes(native_library(wheel))
     assert re.search(r"vfmadd\w+ps .*%ymm", run(["objdump", "-d", tmp_path / "library.so"]).stdout)
     assert checks_of(first["wheel"]["report"]) == {
-        "contents": "PASSED", "install": "PASSED", "import": "PASSED", "matmul": "PASSED", "gpu": "NOT_RUN"}
+        **dict.fromkeys(["contents", "install", "import", "matmul", "emulation"], "PASSED"), "gpu": "NOT_RUN"}
     cold = last_attempt(first)["progress"]
     assert cold["actions_cached"] == "0" and int(cold["actions_run"]) > 30
 

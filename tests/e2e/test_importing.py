@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ROOT, SAMPLE_CATALOG, checks_of, clean_environment, http, install_and_run, one_line, run
+from harness import ROOT, SAMPLE_CATALOG, checks_of, clean_environment, http, install_and_run, one_line, run, toolchain
 from wheels import altered, assert_record_is_true, write_package
 
 TENSORFLOW_COMPUTES = """
@@ -10,10 +10,6 @@ import sys, tensorflow as tf
 assert tf.__file__.startswith(sys.prefix + "/")
 print(tf.__version__, tf.matmul([[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]).numpy().tolist())
 """
-
-
-def toolchain(name, prefix):
-    return f'[[toolchain]]\nname = "{name}"\npython = "{prefix}/bin/python"\n'
 
 
 def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm, fetched, tmp_path):
@@ -28,7 +24,7 @@ def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm,
 
     imported = farm.json("import", wheel, "--toolchain", "tf281")
     assert checks_of(imported["wheel"]["report"]) == {
-        "contents": "PASSED", "install": "PASSED", "import": "PASSED", "matmul": "PASSED", "gpu": "NOT_RUN"}
+        "contents": "PASSED", "install": "PASSED", "import": "PASSED", "matmul": "PASSED", "emulation": "PASSED"}
     assert install_and_run(tmp_path, imported["pip_command"], TENSORFLOW_COMPUTES, prefix / "bin/python",
                            ["--system-site-packages"]) == "2.8.1 [[19.0, 22.0], [43.0, 50.0]]"
     assert_record_is_true(farm.json("get", imported["wheel"]["id"])["path"])
@@ -37,7 +33,7 @@ def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm,
 def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(fetched, tmp_path):
     (tmp_path / "first_api.py").write_text(
         "import sys, tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nsys.modules[__name__] = tf\n")
-    argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "first_api",
+    argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "cpu", "first_api",
             "[[1, 2]]", "[[3], [4]]"]
     said = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
     assert "smoke-test mode=graph\n" in said and "smoke-test product=11\n" in said
@@ -89,13 +85,13 @@ def test_dependencies_come_from_the_labs_index_within_the_releases_limits(make_f
     assert farm.json("import", needy)["job"]["id"] == imported["job"]["id"]
 
     wrong = altered(needy, tmp_path / "c.whl", "ops.py", b"left.data, right.data", b"left.data, bytes(len(right.data))")
-    assert farm.json("import", wrong, expect=1)["job"]["diagnosis"]["cause"] == "unknown"
+    assert farm.json("import", wrong, expect=1)["job"]["diagnosis"]["cause"] == "check-failed"
 
 
 def test_what_is_no_tensorflow_wheel_is_turned_away(farm, sample_wheel, tmp_path):
     (tmp_path / "cut.whl").write_bytes(sample_wheel.read_bytes()[:5000])
     other = altered(sample_wheel, tmp_path / "other.whl", "METADATA", b"Name: minitf", b"Name: other")
-    mac = altered(sample_wheel, tmp_path / "mac.whl", "WHEEL", b"linux_x86_64", b"macosx_11_0_arm64")
+    mac = altered(sample_wheel, tmp_path / "mac.whl", "WHEEL", b"manylinux_2_", b"macosx_11_")
 
     assert "No such file" in one_line(farm.cli("import", "missing.whl", expect=2))
     assert "Is a directory" in one_line(farm.cli("import", tmp_path, expect=2))

@@ -1,11 +1,13 @@
 """Looks into wheels and makes altered ones, without the product's own code."""
 
 import base64
+import collections
 import csv
 import hashlib
 import io
 import re
 import struct
+import subprocess
 import zipfile
 
 
@@ -36,10 +38,11 @@ def write_wheel(path, members):
     return path
 
 
-def write_package(index, name, version, code):
+def write_package(index, name, version, code, more=()):
     info = f"{name}-{version}.dist-info"
     write_wheel(index / f"simple/{name}/{name}-{version}-py3-none-any.whl", {
         f"{name}.py": code,
+        **dict(more),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n".encode(),
         f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"})
 
@@ -66,3 +69,11 @@ def gpu_targets(library):
             targets.add({1: "compute_%d", 2: "sm_%d"}[kind] % struct.unpack_from("<I", library, place + 28))
             place += header + payload
     return targets
+
+
+def cuobjdump_targets(prefix, library):
+    """How many entries NVIDIA's own tool finds for each target."""
+    listing = subprocess.run([prefix / "bin/cuobjdump", "-lelf", "-lptx", "-all", library], check=True, text=True,
+                             capture_output=True).stdout
+    return collections.Counter(f"{'sm' if kind == 'cubin' else 'compute'}_{number}"
+                               for number, kind in re.findall(r"\.sm_(\w+)\.(cubin|ptx)$", listing, re.MULTILINE))

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/spec/identity.h"
+#include "coordinator/scheduler/gpu_checks.h"
 #include "coordinator/store/wheel_records.h"
 #include "coordinator/tokens.h"
 #include "tests/unit/support.h"
@@ -57,7 +59,7 @@ class DispatcherTest : public testing::Test {
   }
 
   v1::Job Job() const { return Must(dispatcher->GetJob(1)); }
-  std::size_t WheelCount() const { return Must(WheelsOfSpec(*database, Job().spec_id())).size(); }
+  std::size_t WheelCount() const { return Must(WheelsOfFamily(*database, FamilyId(Job().spec()))).size(); }
 
   const TempDirectory directory;
   absl::Time now = absl::FromUnixSeconds(1000);
@@ -74,6 +76,69 @@ TEST_F(DispatcherTest, EqualSpecsShareAJobAndThenItsWheel) {
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::ALREADY_BUILT);
   EXPECT_EQ(Submit(/*force=*/true).job().build_number(), 2);
   EXPECT_EQ(Submit().job().id(), 1) << "the wheel still answers while the forced build runs";
+}
+
+TEST_F(DispatcherTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler) {
+  Submit();
+  Must(dispatcher->KeepWheel(Sync("a").attempt_id(), Proto<v1::KeptWheel>("file { sha256: 'kept' } glibc: '2.34'")));
+  EXPECT_FALSE(Sync("a").has_kept_wheel()) << "the attempt that made it goes on as it began";
+  Pass(2 * kLease);
+  Restart();
+  for (const char* glibc : {"2.31", "2.36"}) {
+    v1::SyncRequest hello = Hello(glibc, "");
+    *hello.mutable_worker()->mutable_toolchains(0) =
+        Proto<v1::Toolchain>(absl::StrCat("name: 'host' python: '3.11.2' glibc: '", glibc, "'"));
+    Must(dispatcher->Sync(hello));
+  }
+  const v1::Attempt second = Job().attempts(1);
+  EXPECT_EQ(second.worker_name(), "2.36");
+  EXPECT_EQ(second.kind(), v1::Attempt::VERIFY);
+  EXPECT_EQ(Sync("2.36").kept_wheel().file().sha256(), "kept");
+  EXPECT_FALSE(Must(ReadJob(*database, 1)).needs().only_checks()) << "a rebuild starts from these";
+}
+
+TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedAtOnce) {
+  const auto gpu = [](const char* capability) {
+    return absl::StrCat("worker { machine { gpus { capability: '", capability, "' } } }");
+  };
+  const auto report = [](const char* result) {
+    return Proto<v1::Report>(absl::StrCat("checks { name: 'gpu' result: ", result, " }"));
+  };
+  GpuChecks checks(*database, *dispatcher, [this] { return now; });
+  const auto check_on = [&](const char* name, const char* capability) {
+    Sync(name, gpu(capability));
+    Must(checks.Tick());
+    return Sync(name, gpu(capability));
+  };
+  Must(dispatcher->Submit(OrderFor("--sample --caps 8.0"), /*force=*/false));
+  Must(dispatcher->EndAttempt(Sync("builder").attempt_id(),
+                              {.state = v1::Attempt::SUCCEEDED,
+                               .report = report("NOT_RUN"),
+                               .wheel = Proto<v1::Wheel>("id: 'w' file { sha256: 's' }")}));
+  EXPECT_EQ(check_on("ptx-only", "9.0").job_id(), 0);
+
+  const v1::Assignment first = check_on("a", "8.6");
+  EXPECT_TRUE(first.only_gpu_check());
+  Must(dispatcher->EndAttempt(first.attempt_id(), {.state = v1::Attempt::FAILED, .report = report("NOT_RUN")}));
+  now += absl::Minutes(1);
+  EXPECT_EQ(check_on("a", "8.6").job_id(), 0);
+  now += GpuChecks::kPause;
+  EXPECT_EQ(check_on("a", "8.6").job_id(), 3);
+  Sync("a", "leaving: true");
+  Must(checks.Tick());
+  EXPECT_EQ(Must(dispatcher->GetJob(3)).state(), v1::Job::CANCELLED);
+
+  Must(dispatcher->EndAttempt(check_on("b", "8.0").attempt_id(),
+                              {.state = v1::Attempt::FAILED, .report = report("FAILED")}));
+  EXPECT_EQ(Job().wheel().state(), v1::Wheel::UNPROVEN);
+  EXPECT_EQ(Job().wheel().report().checks_size(), 2);
+  EXPECT_EQ(Must(dispatcher->Submit(OrderFor("--sample --caps 8.0"), /*force=*/false)).job().build_number(), 2);
+}
+
+TEST_F(DispatcherTest, AWorkerWithoutQemuGetsNoBuildAndTheJobSaysWhy) {
+  Submit();
+  EXPECT_EQ(Sync("a", "worker { lacks_qemu: true }").job_id(), 0);
+  EXPECT_THAT(Job().waiting_reason(), HasSubstr("apt install qemu-user-static"));
 }
 
 TEST_F(DispatcherTest, ALostReplyIsRepairedByTheNextSync) {

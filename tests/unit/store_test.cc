@@ -8,7 +8,7 @@
 #include "coordinator/store/log_store.h"
 #include "coordinator/store/schema.h"
 #include "coordinator/tokens.h"
-#include "coordinator/web/pip_index.h"
+#include "coordinator/wheelhouse/wheels.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

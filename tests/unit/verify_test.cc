@@ -6,6 +6,8 @@
 #include "common/wheel/report.h"
 #include "common/wheel/zip_archive.h"
 #include "tests/unit/support.h"
+#include "worker/verify/contents.h"
+#include "worker/verify/gpu_access.h"
 #include "worker/verify/smoke_test.h"
 
 namespace wheelfarm {
@@ -45,10 +47,10 @@ Members ReadZip(const fs::path& path) {
 TEST(RelabelTest, ChangesEverythingThatHoldsTheVersionAndNothingElse) {
   const TempDirectory directory;
   const fs::path path = WriteZip(directory / "a.whl", OfficialLookingWheel());
-  const WheelInfo info = Must(RelabelWheel(path, "cpu.h1", "2"));
+  const WheelInfo info = Must(RelabelWheel(path, {"cpu.h1", "2"}));
 
   EXPECT_EQ(info.Filename(), "tensorflow_cpu-2.8.1+cpu.h1-2-cp39-cp39-manylinux2014_x86_64.manylinux_2_17_x86_64.whl");
-  EXPECT_EQ(Must(ReadWheelInfo(path)).Filename(), info.Filename());
+  EXPECT_EQ(Must(WheelFile::Open(path)).info.Filename(), info.Filename());
   EXPECT_FALSE(info.has_dependencies);
   Members members = ReadZip(path);
   EXPECT_EQ(members.size(), 5U);
@@ -70,7 +72,7 @@ TEST(WheelInfoTest, RefusesMetadataThatCouldEscapeAPathOrAPage) {
                              {{"second.dist-info/METADATA", "Name: x"}}};
   for (Members members : changes) {
     members.merge(OfficialLookingWheel());
-    EXPECT_TRUE(absl::IsInvalidArgument(ReadWheelInfo(WriteZip(directory / "a.whl", members)).status()));
+    EXPECT_TRUE(absl::IsInvalidArgument(WheelFile::Open(WriteZip(directory / "a.whl", members)).status()));
   }
 }
 
@@ -87,10 +89,12 @@ TEST(CheckMatchesSpecTest, CatchesTheWrongPythonAndASnapshotVersion) {
 
 TEST(SmokeTestTest, AcceptsOnlyThisProblemsProduct) {
   const MatmulProblem problem = MatmulProblem::FromSeed(1);
-  EXPECT_TRUE(JudgeProduct("noise \xff\nsmoke-test product=" + problem.product + "\n", problem).ok());
+  EXPECT_TRUE(
+      JudgeProduct("noise \xff\nsmoke-test device=/CPU:0\nsmoke-test product=" + problem.product + "\n", problem, "cpu")
+          .ok());
   EXPECT_TRUE(absl::IsInvalidArgument(
-      JudgeProduct("smoke-test product=" + MatmulProblem::FromSeed(2).product, problem).status()));
-  EXPECT_TRUE(absl::IsNotFound(JudgeProduct("", problem).status()));
+      JudgeProduct("smoke-test product=" + MatmulProblem::FromSeed(2).product, problem, "cpu").status()));
+  EXPECT_TRUE(absl::IsNotFound(JudgeProduct("", problem, "cpu").status()));
 }
 
 TEST(SmokeTestTest, CatchesAWheelWithoutTheCudaThatWasAskedFor) {
@@ -103,6 +107,92 @@ TEST(SmokeTestTest, CatchesAWheelWithoutTheCudaThatWasAskedFor) {
   EXPECT_EQ(judge("1", "compute_86,sm_75"), absl::OkStatus());
   EXPECT_THAT(judge("0", "").ToString(), HasSubstr("without CUDA"));
   EXPECT_THAT(judge("1", "sm_80,compute_90").ToString(), HasSubstr("built for 'sm_80,compute_90'"));
+}
+
+TEST(SmokeTestTest, CatchesEachWordingOfTheNoticeOfUnusedCpuFeatures) {
+  for (const char* notice : {"The TensorFlow library wasn't compiled to use AVX2 instructions, but these are available",
+                             "this TensorFlow binary was not compiled to use: AVX2 FMA",
+                             "CPU instructions in performance-critical operations:  SSE4.1 AVX2 FMA",
+                             "To enable the following instructions: AVX2 AVX512F FMA, in other operations"}) {
+    const std::string output = absl::StrCat("smoke-test cuda=0\nsmoke-test imported=1\n", notice);
+    EXPECT_THAT(JudgeImport(output, OrderFor("--sample --isa avx2").spec).status().ToString(),
+                HasSubstr("not compiled to use"))
+        << notice;
+    EXPECT_TRUE(JudgeImport(output, OrderFor("--sample --isa ssse3").spec).ok()) << notice;
+  }
+}
+
+TEST(SmokeTestTest, CatchesAProductThatFellBackOnTheCpu) {
+  const MatmulProblem problem = MatmulProblem::FromSeed(1);
+  EXPECT_THAT(JudgeProduct("smoke-test device=/job:localhost/device:CPU:0\nsmoke-test product=" + problem.product,
+                           problem, "gpu")
+                  .status()
+                  .ToString(),
+              HasSubstr("not on the gpu"));
+}
+
+TEST(ContentsTest, PassesGoodWheelsAndNamesWhatIsWrongWithOthers) {
+  const char* const code = "gpu_code { targets: ['sm_75', 'sm_86', 'compute_86'] containers: 30 }";
+  const struct {
+    const char* flags;
+    std::string needs;
+    const char* fault;
+  } cases[] = {
+      {"--caps 7.5,8.6",
+       code + std::string(
+                  "gpu_code { targets: 'sm_35' containers: 1 } links_driver: true cuda_libraries: 'libcudnn.so.8'"),
+       ""},
+      {"--caps 7.5,8.6", code + std::string("gpu_code { targets: 'sm_75' containers: 120 }"),
+       "120 of its 150 containers have no machine code for capability 8.6"},
+      {"--caps 7.5", code, "it has no PTX for capability 7.5"},
+      {"--caps 8.9", code, "it has no machine code for capability 8.9"},
+      {"--caps 8.6", code + std::string("cuda: '11.8'"), "it is for CUDA 11.8"},
+      {"", "cuda_libraries: 'libcudart.so.12'", "it needs libcudart.so.12"},
+      {"", "lacking_libraries: 'libgomp.so.1'", "it needs libgomp.so.1"},
+      {"--config mkl", "lacking_libraries: 'libgomp.so.1'", ""},
+      {"--toolchain ours", "lacking_libraries: 'libgomp.so.1'", ""},
+      {"--glibc 2.31", "glibc: '2.34'", "it needs glibc 2.34, but is to run on 2.31"},
+      {"--glibc 2.31", "glibc: '2.31'", ""},
+      {"--isa avx2", "", "0.8% of its vector instructions are AVX"},
+  };
+  for (const auto& c : cases) {
+    const v1::Spec spec = OrderFor(std::string("--tf 2.15 --python 3.10 ") + c.flags).spec;
+    const auto found = Proto<v1::Inspection>(
+        "binaries { instructions { sse: 4659920 avx: 28657 avx512: 7323 } } requirements { platform: 'linux-x86_64' " +
+        c.needs + "}");
+    const absl::Status status =
+        JudgeContents(
+            {.package = "tensorflow", .version = spec.version(), .python_tag = "cp310", .platform_tag = "linux_x86_64"},
+            found, spec)
+            .status();
+    EXPECT_EQ(status.ok(), *c.fault == '\0') << c.flags << ": " << status;
+    EXPECT_THAT(status.ToString(), HasSubstr(c.fault));
+  }
+}
+
+TEST(ContentsTest, ThePlatformTagStatesTheGlibcWherePipCanReadIt) {
+  const auto tag = [](const char* python, const char* platform, const char* needs) {
+    return TruePlatformTag({.python_tag = python, .platform_tag = platform}, Proto<v1::Requirements>(needs), "2.36");
+  };
+  EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.34'"), "manylinux_2_34_x86_64");
+  EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.3.4'"), "manylinux_2_17_x86_64");
+  EXPECT_EQ(tag("cp311", "manylinux2014_x86_64", "glibc: '2.28'"), "manylinux_2_28_x86_64");
+  EXPECT_EQ(tag("cp38", "manylinux2010_x86_64.manylinux_2_28_x86_64", "glibc: '2.28'"), "linux_x86_64");
+  EXPECT_EQ(tag("cp311", "manylinux_2_27_x86_64", "glibc: '2.27'"), "");
+  EXPECT_EQ(tag("cp38", "linux_x86_64", "glibc: '2.28'"), "");
+  EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.28' lacking_libraries: 'libgomp.so.1'"), "");
+}
+
+TEST(HoldGpuTest, GivesEachGpuToOneHolderAtATime) {
+  const std::vector gpus = {Proto<v1::Gpu>("id: '" + RandomHex(8) + "'"), Proto<v1::Gpu>("id: '" + RandomHex(8) + "'")};
+  StopFlag impatient;
+  impatient.Raise();
+  HeldGpu first = Must(HoldGpu(gpus, impatient));
+  const HeldGpu second = Must(HoldGpu(gpus, impatient));
+  EXPECT_NE(first.gpu.id(), second.gpu.id());
+  EXPECT_TRUE(absl::IsCancelled(HoldGpu(gpus, impatient).status()));
+  first.hold.Close();
+  EXPECT_EQ(Must(HoldGpu(gpus, impatient)).gpu.id(), first.gpu.id());
 }
 
 }  // namespace

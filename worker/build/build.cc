@@ -18,12 +18,23 @@ namespace {
 
 constexpr const char* kScratchName = "build";
 
+void Record(const Step& step, const Environment& environment, v1::BuildRecord& record) {
+  v1::PlannedStep& command = *record.add_commands();
+  command.set_name(step.name);
+  command.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
+  record.clear_environment();
+  for (const auto& [name, value] : environment) record.add_environment(absl::StrCat(name, "=", value));
+}
+
 // Returns the toolchain's layout with the patched copies over their originals.
 absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, SandboxLayout layout,
                                              const std::vector<Step>& steps) {
   if (steps.empty()) return layout;
   ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, "toolchain"));
-  for (const Step& step : steps) RETURN_IF_ERROR(sandbox->Run(step));
+  for (const Step& step : steps) {
+    Record(step, {}, context.record);
+    RETURN_IF_ERROR(sandbox->Run(step));
+  }
   const fs::path output = sandbox->layout().output();
   sandbox.reset();
   std::error_code error;
@@ -74,6 +85,7 @@ absl::Status RunSteps(const AttemptContext& context, BuildSite site, LoggedSandb
     context.log.Note("Bazel " + site.bazel_version + " is too old for the shared cache, so nothing is cached");
   for (std::size_t next = 0; next < plan.steps.size(); ++next) {
     const Step step = plan.steps[next];
+    Record(step, plan.environment, context.record);
     std::string output;
     absl::Status status =
         sandbox.Run(step, plan.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output);

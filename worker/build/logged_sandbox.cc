@@ -103,6 +103,7 @@ absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::
       {step.argv, std::move(environment), context_.deadline, config.silence, [this] { return CheckDisk(); }},
       take_output, context_.stop);
   proxy_.SetReach(Reach::kNowhere);
+  last_exit_status_ = exit_status.value_or(0);
   for (const std::string& breach : sandbox_->TakeBreaches()) log.Note(breach);
 
   const std::string subject = absl::StrCat("the ", step.name, " step ");

@@ -39,6 +39,8 @@ class LoggedSandbox {
   // Adds to those that steps with Reach::kAllowedHosts may reach. Call it between steps.
   void Allow(const std::string& host) { proxy_.Allow(host); }
 
+  // Of the last step that Run saw to its end.
+  int last_exit_status() const { return last_exit_status_; }
   bool has_downloaded() const { return proxy_.was_used(); }
   Fd TakeCacheListener() { return sandbox_->TakeCacheListener(); }
   const SandboxLayout& layout() const { return layout_; }
@@ -53,6 +55,7 @@ class LoggedSandbox {
   std::unique_ptr<Sandbox> sandbox_;
   DownloadProxy proxy_;
   bool is_for_job_ = false;
+  int last_exit_status_ = 0;
   std::optional<DiskWatch> disk_watch_;
 };
 

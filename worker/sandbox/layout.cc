@@ -91,6 +91,7 @@ absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
   const auto add = [&](const char* option, const fs::path& source, const fs::path& target) {
     mounts[target] = {option, source, target};
   };
+  for (const fs::path& device : layout.devices) add("--dev-bind", device, device);
   add("--bind", layout.scratch / "build", "/build");
   add("--bind", layout.scratch / "tmp", "/tmp");  // On disk: packaging copies gigabytes there.
   add("--bind", layout.output(), kOutputDirectory);

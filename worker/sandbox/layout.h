@@ -22,6 +22,8 @@ struct SandboxLayout {
   // Files and directories of the host, by the path that they take. They cover what the root or a mount has there.
   std::map<fs::path, fs::path> read_only;
   std::map<fs::path, fs::path> writable;
+  // Device files of the host, at the same paths.
+  std::vector<fs::path> devices;
   // For set-up commands: all of the root is shown, writable, to its root user. Never with the host's root.
   bool as_root = false;
   // Set for every command.

@@ -1,9 +1,13 @@
-"""Imports a wheel's package and multiplies two matrices: smoke_test.py MODULE LEFT RIGHT, the matrices in JSON.
+"""Imports a wheel's package and multiplies two matrices.
+
+    smoke_test.py cpu|gpu MODULE LEFT RIGHT     the matrices in JSON
+    smoke_test.py without MODULE PACKAGE...     imports just its dependencies, to tell their faults from its own
 
 It prints "smoke-test KEY=VALUE" lines, and the worker judges them. The wheel may be for Python 2.7, so the types
 are in comments.
 """
 
+import ctypes
 import importlib
 import json
 import os
@@ -11,7 +15,7 @@ import sys
 
 MYPY = False
 if MYPY:
-    from typing import Any, List
+    from typing import Any, List, Set
 
 
 def say(key, value):
@@ -20,30 +24,70 @@ def say(key, value):
     sys.stdout.flush()
 
 
+def mapped_files():
+    # type: () -> Set[str]
+    with open("/proc/self/maps") as maps:
+        return set(line.split(None, 5)[-1].strip() for line in maps)
+
+
 def borrowed_files(tf, name):
     # type: (Any, str) -> List[str]
     """The package's files that were loaded from another copy of it, such as the toolchain's own."""
-    with open("/proc/self/maps") as maps:
-        mapped = set(line.split(None, 5)[-1].strip() for line in maps)
-    own = [path for path in mapped if "-packages/%s/" % name in path or os.path.basename(path).startswith("lib" + name)]
+    own = [path for path in mapped_files()
+           if "-packages/%s/" % name in path or os.path.basename(path).startswith("lib" + name)]
     environment = os.path.realpath(sys.prefix) + "/"
     return sorted(path for path in own + [tf.__file__] if not os.path.realpath(path).startswith(environment))
 
 
-def multiply(tf, left, right):
-    # type: (Any, List[List[int]], List[List[int]]) -> List[List[float]]
-    with tf.device("/CPU:0"):
-        product = tf.matmul(tf.constant(left, dtype=tf.float32), tf.constant(right, dtype=tf.float32))
-    if hasattr(product, "numpy"):
+def compiled_dependencies(name):
+    # type: (str) -> List[str]
+    packages = [path.split("-packages/")[-1].split("/")[0].split(".")[0]
+                for path in mapped_files() if "-packages/" in path]
+    return sorted(set(package for package in packages if not package.startswith(name)))
+
+
+def try_driver():
+    # type: () -> None
+    """Asks the driver itself, so that a GPU that is out of reach is not held against the wheel."""
+    count = ctypes.c_int(0)
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+        error = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    except (OSError, AttributeError) as problem:
+        sys.exit("the driver does not load: %s" % problem)
+    if error or count.value == 0:
+        sys.exit("the driver shows no GPU (CUDA error %d)" % error)
+    say("driver", ",".join(sorted(path for path in mapped_files() if "/libcuda.so" in path)))
+
+
+def multiply(tf, device, left, right):
+    # type: (Any, str, List[List[int]], List[List[int]]) -> Any
+    def compute(first):
+        # type: (Any) -> Any
+        # On a GPU the product is cuBLAS's work, and only the other two are the wheel's own kernels.
+        with tf.device(device):
+            return tf.negative(tf.matmul(tf.negative(first), tf.constant(right, dtype=tf.float32)))
+
+    if getattr(tf, "executing_eagerly", lambda: False)():
         say("mode", "eager")
-        return list(product.numpy().tolist())
+        tf.config.set_soft_device_placement(False)
+        product = compute(tf.constant(left, dtype=tf.float32))
+        say("device", product.device)
+        return product.numpy().tolist()
     say("mode", "graph")
-    with tf.Session() as session:
-        return list(session.run(product).tolist())
+    fed = tf.placeholder(tf.float32)  # Constants would be folded, on the CPU.
+    config = tf.ConfigProto(allow_soft_placement=False)
+    config.gpu_options.allow_growth = True
+    with tf.Session(config=config) as session:
+        product = session.run(compute(fed), {fed: left})
+    say("device", device)
+    return product.tolist()
 
 
-def main(name, left, right):
-    # type: (str, str, str) -> None
+def use_wheel(kind, name, left, right):
+    # type: (str, str, str, str) -> None
+    if kind == "gpu":
+        try_driver()
     tf = importlib.import_module(name)
     borrowed = borrowed_files(tf, name)
     if borrowed:
@@ -51,10 +95,24 @@ def main(name, left, right):
     say("cuda", int(tf.test.is_built_with_cuda()))
     if hasattr(tf.sysconfig, "get_build_info"):
         say("caps", ",".join(tf.sysconfig.get_build_info().get("cuda_compute_capabilities", [])))
+    say("dependencies", ",".join(compiled_dependencies(name)))
     say("imported", tf.__version__)
-    say("product", ",".join("%.9g" % (cell + 0.0) for row in multiply(tf, json.loads(left), json.loads(right))
-                            for cell in row))
+    product = multiply(tf, "/device:%s:0" % kind.upper(), json.loads(left), json.loads(right))
+    say("product", ",".join("%.9g" % (cell + 0.0) for row in product for cell in row))
+
+
+def use_dependencies(name, *packages):
+    # type: (str, str) -> None
+    sys.modules[name] = None  # type: ignore[assignment]
+    for package in packages:
+        try:
+            importlib.import_module(package)
+        except ImportError:
+            pass  # It needs the wheel, or is only a folder of libraries.
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "without":
+        use_dependencies(*sys.argv[2:])
+    else:
+        use_wheel(*sys.argv[1:])

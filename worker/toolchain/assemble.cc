@@ -6,8 +6,10 @@
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/spec/toolchain_parts.h"
 #include "worker/build/logged_sandbox.h"
+#include "worker/store/layer_exchange.h"
 #include "worker/toolchain/prepare.h"
 
 namespace wheelfarm {
@@ -26,6 +28,23 @@ absl::StatusOr<ToolchainDefinition> RootDefinitionOf(const AttemptContext& conte
   return absl::InternalError("this worker has no such toolchain");
 }
 
+// A source's directory is the .git of a checkout with a detached HEAD.
+absl::Status RecordLayer(const AttemptContext& context, const v1::Layer& layer, const fs::path& directory) {
+  if (layer.part() != "source") {
+    ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> stored, FindLayers(context, {layer.key()}));
+    v1::StoredLayer& recorded = *context.record.add_layers() = stored.empty() ? v1::StoredLayer() : stored.front();
+    recorded.set_part(layer.part());
+    recorded.set_version(layer.version());
+    return absl::OkStatus();
+  }
+  const std::string commit = Folded(ReadFile(directory / "HEAD", 100).value_or(""));
+  if (IsCommitId(commit)) context.record.set_commit(commit);
+  const std::string& expected = context.assignment.needs().commit();
+  if (expected.empty() || expected == commit) return absl::OkStatus();
+  return BuildFailure(absl::StrCat("the release's tag has moved from ", expected, " to ", context.record.commit(),
+                                   "; to build the former, give it to --ref"));
+}
+
 Environment FingerprintVariables(const ProbedToolchain& toolchain) {
   const BuildSite& site = toolchain.site;
   return {
@@ -42,12 +61,15 @@ absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& conte
   ASSIGN_OR_RETURN(ToolchainDefinition definition, RootDefinitionOf(context));
   for (const v1::Layer& layer : assignment.supply().layers()) {
     ASSIGN_OR_RETURN(toolchain.layers.emplace_back(), ObtainLayer(context, layer));
+    RETURN_IF_ERROR(RecordLayer(context, layer, toolchain.layers.back().path));
     (layer.part() == "root" ? definition.root : definition.layers[layer.part()]) = toolchain.layers.back().path;
   }
   std::vector<std::string> parts;
   for (const WantedPart& wanted : WantedParts(assignment.spec(), assignment.needs())) {
     if (!absl::c_linear_search(parts, wanted.part)) parts.push_back(wanted.part);
   }
+  // An imported wheel may use them on a GPU, if they happen to be there.
+  if (IsImport(assignment.spec()) && !assignment.spec().caps().empty()) parts.insert(parts.end(), {"cuda", "cudnn"});
   absl::StatusOr<ProbedToolchain> probed =
       ProbeToolchain(definition, parts, context.setup.layout, context.directory / "probe", context.stop);
   std::string problem(probed.status().message());

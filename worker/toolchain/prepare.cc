@@ -29,16 +29,6 @@ APT::Install-Recommends "false"; APT::Keep-Downloaded-Packages "false"; Acquire:
 APT::Update::Error-Mode "any";
 )";
 
-absl::StatusOr<std::string> DigestOf(const fs::path& path) {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW));
-  Sha256 hash;
-  RETURN_IF_ERROR(ReadInPieces(file, [&](absl::string_view piece) {
-    hash.Add(piece);
-    return absl::OkStatus();
-  }));
-  return hash.FinishHex();
-}
-
 // One try at making a layer's directory. All the work is done in sandboxes over the worker's own system, where the
 // directory has the path that builds will see it at.
 class Workshop {
@@ -80,7 +70,7 @@ class Workshop {
     RETURN_IF_ERROR(
         Run(Script("finish_layer.sh", {layer_.part(), inside_, absl::StrCat(kOutputDirectory, "/", kArchiveName)})));
     const fs::path archive = layout_.output() / kArchiveName;
-    ASSIGN_OR_RETURN(*stored.mutable_sha256(), DigestOf(archive));
+    ASSIGN_OR_RETURN(*stored.mutable_sha256(), DigestOfFile(archive));
     ASSIGN_OR_RETURN(Shelf::Item item, context_.setup.shelf.Put(Shelf::MadeFrom(stored.sha256()), directory()));
     stored.set_key(layer_.key());
     stored.set_part(layer_.part());

@@ -1,9 +1,11 @@
 #include "worker/verify/install.h"
 
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include "common/base/status.h"
 #include "common/spec/sandbox_paths.h"
+#include "common/wheel/report.h"
 #include "worker/store/layer_exchange.h"
 
 namespace wheelfarm {
@@ -21,15 +23,20 @@ class Installer {
         site_(site),
         sandbox_(sandbox),
         info_(info),
+        extra_(ExtraToInstall(info, context.assignment.spec())),
         wheel_(Input(info.Filename())),
         packages_(absl::StrCat(kEnvironment, "/lib/python", context.assignment.spec().python(), "/site-packages")) {}
 
+  bool HasDependencies() const { return info_.has_dependencies || !extra_.empty(); }
+
   absl::Status Alone() {
-    RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/info_.has_dependencies));
+    RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/HasDependencies()));
     return InstallOnlyWheel();
   }
 
-  absl::Status CheckToolchainHasRest() { return PipInstall(WithAsked({Pin()})); }
+  absl::Status CheckToolchainHasRest() {
+    return PipInstall(WithAsked({"--constraint", Input(kConstraintsName), Pin()}));
+  }
 
   absl::Status OverKept(const std::string& sha256) {
     RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/false));
@@ -43,7 +50,8 @@ class Installer {
   absl::Status WithDownloads(const KeptKeys& keys) {
     RETURN_IF_ERROR(MakeEnvironment(/*with_toolchain_packages=*/false));
     RETURN_IF_ERROR(PipInstall({NewerPip(context_.assignment.spec().python())}, Reach::kPublicWeb));
-    RETURN_IF_ERROR(PipInstall(WithAsked({"--constraint", Input(kConstraintsName), wheel_}), Reach::kPublicWeb));
+    RETURN_IF_ERROR(
+        PipInstall(WithAsked({"--constraint", Input(kConstraintsName), WithExtra(wheel_, extra_)}), Reach::kPublicWeb));
     // No file of this wheel may stand in for one that a later wheel lacks.
     RETURN_IF_ERROR(Run({kEnvironmentPython, "-m", "pip", "uninstall", "--disable-pip-version-check", "--quiet",
                          "--yes", info_.package}));
@@ -57,7 +65,7 @@ class Installer {
   }
 
  private:
-  std::string Pin() const { return absl::StrCat(info_.package, "==", info_.version); }
+  std::string Pin() const { return absl::StrCat(WithExtra(info_.package, extra_), "==", info_.version); }
 
   Words WithAsked(Words words) const {
     const auto& asked = context_.assignment.spec().pip();
@@ -65,9 +73,7 @@ class Installer {
     return words;
   }
 
-  absl::Status Run(const Words& argv, Reach reach = Reach::kNowhere) {
-    return sandbox_.Run({kVerifyStep, argv, reach});
-  }
+  absl::Status Run(const Words& argv) { return sandbox_.Run({kVerifyStep, argv}); }
 
   absl::Status MakeEnvironment(bool with_toolchain_packages) {
     Words argv = NewEnvironment(site_);
@@ -82,7 +88,15 @@ class Installer {
                   "--no-cache-dir",   "--no-compile"};
     if (reach == Reach::kNowhere) argv.emplace_back("--no-index");
     argv.insert(argv.end(), arguments.begin(), arguments.end());
-    return Run(argv, reach);
+    std::string output;
+    const absl::Status status = sandbox_.Run({kVerifyStep, argv, reach}, {}, &output);
+    // An index that is down, or offers no version at all of a package, says nothing of the wheel.
+    static const RE2 kIndexsFault(
+        R"(\(from versions: (none)?\)|Max retries exceeded|ReadTimeout|HTTP error|Connection broken|DO NOT MATCH THE HASHES|No space left)",
+        RE2::Latin1);
+    const bool is_elsewhere =
+        reach != Reach::kNowhere && IsBuildFailure(status) && RE2::PartialMatch(output, kIndexsFault);
+    return is_elsewhere ? absl::InternalError(status.message()) : status;
   }
 
   // Without --ignore-installed, pip would take a copy in the toolchain for the wheel and install nothing.
@@ -92,6 +106,7 @@ class Installer {
   const BuildSite& site_;
   LoggedSandbox& sandbox_;
   const WheelInfo& info_;
+  const std::string extra_;
   const std::string wheel_;
   const std::string packages_;
 };
@@ -102,7 +117,7 @@ absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const Bu
                                          const WheelInfo& info) {
   Installer installer(context, site, sandbox, info);
   RETURN_IF_ERROR(installer.Alone());
-  if (!info.has_dependencies) return "pip installed it in a new, empty environment";
+  if (!installer.HasDependencies()) return "pip installed it in a new, empty environment";
 
   absl::Status status = installer.CheckToolchainHasRest();
   if (status.ok()) {

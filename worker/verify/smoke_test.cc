@@ -1,5 +1,7 @@
 #include "worker/verify/smoke_test.h"
 
+#include <absl/algorithm/container.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -38,13 +40,6 @@ std::string Json(const Matrix& matrix) {
   return absl::StrCat("[", absl::StrJoin(matrix, ",", row), "]");
 }
 
-absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key) {
-  std::string value;
-  if (RE2::PartialMatch(output, RE2(absl::StrCat("(?m)^smoke-test ", key, "=(.*)$"), RE2::Latin1), &value))
-    return value;
-  return absl::NotFoundError("the smoke test ended early");
-}
-
 template <typename Names>
 std::set<int> CapabilityNumbers(const Names& names) {
   std::set<int> numbers;
@@ -67,7 +62,32 @@ absl::Status JudgeCuda(const std::string& output, const v1::Spec& spec) {
                                                  absl::StrJoin(spec.caps(), ","), " was asked for"));
 }
 
+// In each of its wordings, TensorFlow's notice lists what the CPU has and the build lacks. For later features than
+// these it tests macros that not every compiler defines.
+absl::Status JudgeCpuNotice(const std::string& output, const v1::Spec& spec) {
+  static const RE2 kNotice(
+      R"((?:not compiled to use:|wasn't compiled to use|critical operations:|following instructions:)([ \w.]+))",
+      RE2::Latin1);
+  static const RE2 kJudged(R"(sse3|sse4\.[12]|avx2?|avx512f|fma)");
+  re2::StringPiece rest(output);
+  for (std::string listed; RE2::FindAndConsume(&rest, kNotice, &listed);) {
+    const std::vector<std::string> names = absl::StrSplit(Folded(listed), ' ');
+    for (const std::string& name : names) {
+      if (RE2::FullMatch(name, kJudged) && absl::c_linear_search(spec.isa(), name))
+        return absl::InvalidArgumentError("it says that it was not compiled to use " + name + ", which was asked for");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key) {
+  std::string value;
+  if (RE2::PartialMatch(output, RE2(absl::StrCat("(?m)^smoke-test ", key, "=(.*)$"), RE2::Latin1), &value))
+    return value;
+  return absl::NotFoundError("the smoke test ended early");
+}
 
 MatmulProblem MatmulProblem::FromSeed(uint32_t seed) {
   std::mt19937 random(seed);
@@ -85,18 +105,24 @@ MatmulProblem MatmulProblem::FromSeed(uint32_t seed) {
 
 absl::StatusOr<std::string> JudgeImport(const std::string& output, const v1::Spec& spec) {
   ASSIGN_OR_RETURN(const std::string version, Said(output, "imported"));
-  if (!IsImport(spec)) RETURN_IF_ERROR(JudgeCuda(output, spec));  // An imported wheel makes no claim about CUDA.
+  if (!IsImport(spec)) {  // Nothing was asked of an imported wheel.
+    RETURN_IF_ERROR(JudgeCuda(output, spec));
+    RETURN_IF_ERROR(JudgeCpuNotice(output, spec));
+  }
   return absl::StrCat(spec.module(), " ", PrintableLine(version, 40), " was imported from the wheel's own files");
 }
 
-absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem) {
+absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem,
+                                         const std::string& device) {
   ASSIGN_OR_RETURN(const std::string product, Said(output, "product"));
   if (product != problem.product) {
     return absl::InvalidArgumentError(absl::StrCat("the product is wrong: it starts ", PrintableLine(product, 40),
                                                    " and the right one ", PrintableLine(problem.product, 40)));
   }
-  return absl::StrFormat("a random %dx%d by %dx%d product was exactly right on the CPU, in %s mode", kRows, kDepth,
-                         kDepth, kColumns, PrintableLine(Said(output, "mode").value_or("an unknown"), 20));
+  if (const std::string used = Said(output, "device").value_or(""); !absl::StrContains(Folded(used), device + ":"))
+    return absl::InvalidArgumentError(absl::StrCat("the product was made on ", Quoted(used), ", not on the ", device));
+  return absl::StrFormat("a random %dx%d by %dx%d product was exactly right in %s mode", kRows, kDepth, kDepth,
+                         kColumns, PrintableLine(Said(output, "mode").value_or("an unknown"), 20));
 }
 
 }  // namespace wheelfarm

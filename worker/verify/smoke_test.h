@@ -21,8 +21,12 @@ struct MatmulProblem {
   std::string product;
 };
 
+// The value that the script printed under `key`. NOT_FOUND if it did not get that far.
+absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key);
+
 // Each returns what was shown, or an error saying what is wrong: NOT_FOUND if the script did not get that far.
 absl::StatusOr<std::string> JudgeImport(const std::string& output, const v1::Spec& spec);
-absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem);
+absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem,
+                                         const std::string& device);
 
 }  // namespace wheelfarm

@@ -2,94 +2,123 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <random>
-
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/configure.h"
-#include "common/spec/identity.h"
 #include "common/wheel/report.h"
+#include "worker/verify/contents.h"
+#include "worker/verify/emulation.h"
+#include "worker/verify/gpu_check.h"
 #include "worker/verify/install.h"
-#include "worker/verify/smoke_test.h"
 
 namespace wheelfarm {
 namespace {
 
-// A fault of the worker's proves nothing about the wheel, so it leaves the check unrecorded.
-absl::Status Record(const char* name, const absl::StatusOr<std::string>& outcome, const AttemptContext& context,
-                    v1::Report& report) {
-  if (!outcome.ok() && !IsBuildFailure(outcome.status()) && !absl::IsInvalidArgument(outcome.status()))
-    return outcome.status();
-  v1::Check& check = *report.add_checks();
-  check.set_name(name);
-  check.set_result(outcome.ok() ? v1::Check::PASSED : v1::Check::FAILED);
-  check.set_detail(PrintableLine(outcome.ok() ? *outcome : outcome.status().message()));
-  context.log.Note(absl::StrCat("check ", name, outcome.ok() ? " passed: " : " failed: ", check.detail()));
-  return outcome.ok() ? absl::OkStatus() : BuildFailure(CheckProven(report).message());
-}
+bool IsInterruption(const absl::Status& status) { return absl::IsCancelled(status) || absl::IsAborted(status); }
 
-void RecordNotRun(const char* name, const char* reason, v1::Report& report) {
-  v1::Check& check = *report.add_checks();
-  check.set_name(name);
-  check.set_result(v1::Check::NOT_RUN);
-  check.set_detail(reason);
-}
+class Checks {
+ public:
+  Checks(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel, v1::Report& report)
+      : context_(context), toolchain_(toolchain), wheel_(wheel), report_(report) {}
 
-absl::StatusOr<std::string> Label(const AttemptContext& context, const fs::path& wheel, WheelInfo& info) {
-  const v1::Assignment& assignment = context.assignment;
-  ASSIGN_OR_RETURN(info, RelabelWheel(wheel, assignment.variant(), BuildTag(assignment.build_number())));
-  RETURN_IF_ERROR(CheckMatchesSpec(info, assignment.spec()));
-  std::error_code error;
-  fs::rename(wheel, context.input() / info.Filename(), error);
-  if (error) return SystemError(error.value(), "cannot rename the wheel");
-  return absl::StrCat(assignment.spec().source().custom() ? "its name and tags" : "its name, version and tags",
-                      " are the spec's; its machine code was not inspected");
-}
+  absl::Status OnCpu() {
+    const v1::Spec& spec = context_.assignment.spec();
+    const absl::StatusOr<std::string> contents =
+        wheel_.inspection.ok() ? JudgeContents(wheel_.info, *wheel_.inspection, spec) : wheel_.inspection.status();
+    RETURN_IF_ERROR(Record(kContentsCheck, contents.ok() ? contents : BuildFailure(contents.status().message())));
+    RETURN_IF_ERROR(Record(kInstallCheck, Install()));
 
-absl::StatusOr<fs::path> RunChecks(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                   const fs::path& wheel, v1::Report& report) {
-  const v1::Spec& spec = context.assignment.spec();
-  context.log.StartStep(kVerifyStep, "labelling the wheel " + context.assignment.variant());
-  WheelInfo info;
-  RETURN_IF_ERROR(Record(kContentsCheck, Label(context, wheel, info), context, report));
-
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox,
-                   LoggedSandbox::ForJob(context, toolchain.layout, kVerifyStep));
-  sandbox->TakeCacheListener();
-  RETURN_IF_ERROR(Record(kInstallCheck, InstallWheel(context, toolchain.site, *sandbox, info), context, report));
-
-  Environment environment;
-  if (spec.recipe().libcuda_stub()) {
-    RETURN_IF_ERROR(sandbox->Run(LibcudaStubStep(kVerifyStep, toolchain.site)));
-    environment["LD_LIBRARY_PATH"] = StubLibraryPath(toolchain.site);
+    Environment environment;
+    if (spec.recipe().libcuda_stub()) {
+      const absl::Status stub = sandbox_->Run(LibcudaStubStep(kVerifyStep, toolchain_.site));
+      if (!stub.ok()) return Record(kImportCheck, IsBuildFailure(stub) ? absl::InternalError(stub.message()) : stub);
+      environment["LD_LIBRARY_PATH"] = StubLibraryPath(toolchain_.site);
+    } else if (const std::string cuda = CudaLibraryPath(toolchain_.site); !spec.cuda().empty() && !cuda.empty()) {
+      environment["LD_LIBRARY_PATH"] = cuda.substr(1);
+    }
+    const SmokeRun native(*sandbox_, spec, "cpu", environment);
+    RETURN_IF_ERROR(Record(kImportCheck, native.Import()));
+    RETURN_IF_ERROR(Record(kMatmulCheck, native.Product()));
+    const absl::Status emulated =
+        Record(kEmulationCheck, CheckUnderEmulation(context_, *sandbox_, environment, native));
+    return absl::IsUnimplemented(emulated) ? absl::OkStatus() : emulated;
   }
-  const MatmulProblem problem = MatmulProblem::FromSeed(std::random_device()());
-  std::string output;
-  const absl::Status ran = sandbox->Run({kVerifyStep,
-                                         {kEnvironmentPython, "-E", "-s", fs::path(kScriptDirectory) / "smoke_test.py",
-                                          spec.module(), problem.left_json, problem.right_json}},
-                                        environment, &output);
-  // Where the script fell silent, the way that it ended is the reason.
-  const auto explained = [&](absl::StatusOr<std::string> verdict) -> absl::StatusOr<std::string> {
-    if (!absl::IsNotFound(verdict.status())) return verdict;
-    return ran.ok() ? BuildFailure(verdict.status().message()) : ran;
-  };
-  RETURN_IF_ERROR(Record(kImportCheck, explained(JudgeImport(output, spec)), context, report));
-  RETURN_IF_ERROR(Record(kMatmulCheck, ran.ok() ? explained(JudgeProduct(output, problem)) : ran, context, report));
-  return context.input() / info.Filename();
-}
+
+  absl::StatusOr<std::string> Install() {
+    RETURN_IF_ERROR(wheel_.inspection.status());
+    SandboxLayout layout = toolchain_.layout;
+    if (!context_.setup.config.qemu.empty()) layout.read_only[kQemuPath] = context_.setup.config.qemu;
+    ASSIGN_OR_RETURN(sandbox_, LoggedSandbox::ForJob(context_, layout, kVerifyStep));
+    sandbox_->TakeCacheListener();
+    return InstallWheel(context_, toolchain_.site, *sandbox_, wheel_.info);
+  }
+
+  absl::Status OnGpu() {
+    sandbox_.reset();
+    return Record(kGpuCheck, CheckOnGpu(context_, toolchain_));
+  }
+
+  // Only a build failure is held against the wheel.
+  absl::Status Record(const char* name, const absl::StatusOr<std::string>& outcome) {
+    const absl::Status& status = outcome.status();
+    if (IsInterruption(status)) return status;
+    const v1::Check::Result result = status.ok()              ? v1::Check::PASSED
+                                     : IsBuildFailure(status) ? v1::Check::FAILED
+                                                              : v1::Check::NOT_RUN;
+    const std::string detail = PrintableLine(status.ok() ? *outcome : status.message());
+    Add(name, result, detail);
+    context_.log.Note(absl::StrCat("check ", name, " ", EnumWord(v1::Check::Result_Name(result)), ": ", detail));
+    if (status.ok()) return status;
+    return {status.code(),
+            absl::StrCat("the ", name, " check ", IsBuildFailure(status) ? "failed" : "could not run", ": ", detail)};
+  }
+
+  void AddTheRestAsNotRun() {
+    const char* reason = FailedCheck(report_) != nullptr ? "an earlier check failed" : "an earlier check could not run";
+    for (const char* name : {kContentsCheck, kInstallCheck, kImportCheck, kMatmulCheck, kEmulationCheck, kGpuCheck}) {
+      const bool applies = name != std::string(kGpuCheck) || !context_.assignment.spec().caps().empty();
+      if (applies && FindCheck(report_, name) == nullptr) Add(name, v1::Check::NOT_RUN, reason);
+    }
+  }
+
+ private:
+  void Add(const char* name, v1::Check::Result result, const std::string& detail) {
+    v1::Check& check = *report_.add_checks();
+    check.set_name(name);
+    check.set_result(result);
+    check.set_detail(detail);
+  }
+
+  const AttemptContext& context_;
+  const ProbedToolchain& toolchain_;
+  const Candidate& wheel_;
+  v1::Report& report_;
+  std::unique_ptr<LoggedSandbox> sandbox_;
+};
 
 }  // namespace
 
-absl::StatusOr<fs::path> LabelAndVerify(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                        const fs::path& wheel, v1::Report& report) {
-  absl::StatusOr<fs::path> proven = RunChecks(context, toolchain, wheel, report);
-  const char* reason = IsBuildFailure(proven.status()) ? "an earlier check failed" : "the worker could not go on";
-  for (std::size_t i = report.checks_size(); i < kRequiredChecks.size(); ++i)
-    RecordNotRun(kRequiredChecks.at(i), reason, report);
-  const v1::Spec& spec = context.assignment.spec();
-  if (!spec.cuda().empty() || IsImport(spec)) RecordNotRun(kGpuCheck, "the farm checks wheels on the CPU only", report);
-  return proven;
+absl::Status Verify(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel,
+                    v1::Report& report) {
+  context.log.StartStep(kVerifyStep, wheel.inspection.ok() ? wheel.info.Filename() : "a malformed wheel");
+  Checks checks(context, toolchain, wheel, report);
+  absl::Status status = checks.OnCpu();
+  if (status.ok() && !context.assignment.spec().caps().empty()) {
+    // If it cannot run here, the farm has it run later.
+    if (absl::Status gpu = checks.OnGpu(); IsBuildFailure(gpu) || IsInterruption(gpu)) status = std::move(gpu);
+  }
+  checks.AddTheRestAsNotRun();
+  return status;
+}
+
+absl::Status VerifyOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel,
+                         v1::Report& report) {
+  Checks checks(context, toolchain, wheel, report);
+  const absl::Status installed = checks.Install().status();
+  if (IsInterruption(installed)) return installed;
+  // It has been installed before, so a failure now is the worker's.
+  absl::Status status =
+      installed.ok() ? checks.OnGpu() : checks.Record(kGpuCheck, absl::InternalError(installed.message()));
+  return status.ok() || IsInterruption(status) ? status : BuildFailure(status.message());
 }
 
 }  // namespace wheelfarm

@@ -1,16 +1,18 @@
 #pragma once
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 
-#include "wheelfarm/v1/job.pb.h"
-#include "worker/attempt_context.h"
-#include "worker/toolchain/probe.h"
+#include "worker/verify/custody.h"
 
 namespace wheelfarm {
 
-// Gives the wheel its label and checks it, in a new sandbox that has nothing of the build. Returns the labelled wheel's
-// path if it is proven, and a build failure if it is not. `report` says what was done in either case.
-absl::StatusOr<fs::path> LabelAndVerify(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                        const fs::path& wheel, v1::Report& report);
+// Checks the wheel in a new sandbox that has nothing of the build. OK if it is proven, a build failure if a check
+// failed, and any other error if one that must pass could not run. `report` says what was done in each case.
+absl::Status Verify(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel,
+                    v1::Report& report);
+
+// Just the GPU check, of a wheel that has passed the others. A build failure too if it could not run.
+absl::Status VerifyOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel,
+                         v1::Report& report);
 
 }  // namespace wheelfarm

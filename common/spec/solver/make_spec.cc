@@ -111,6 +111,14 @@ Texts PipConstraints(const Basis& basis, const ParsedRequest& request, const Cho
   return limits;
 }
 
+std::string PipExtra(const Basis& basis, const Choices& choices) {
+  std::string extra;
+  for (const Era* era : ErasOf(basis, choices)) {
+    if (!era->pip_extra.empty()) extra = era->pip_extra;
+  }
+  return extra;
+}
+
 v1::Spec MakeSpec(const Basis& basis, const ParsedRequest& request, const Choices& choices) {
   v1::Spec spec;
   spec.set_package(basis.project.package);
@@ -138,6 +146,7 @@ v1::Spec MakeSpec(const Basis& basis, const ParsedRequest& request, const Choice
   Assign(spec.mutable_toolchain_patches(), request.toolchain_patches);
   Assign(spec.mutable_pip(), request.pip);
   Assign(spec.mutable_pip_constraints(), PipConstraints(basis, request, choices));
+  spec.set_pip_extra(PipExtra(basis, choices));
   return spec;
 }
 

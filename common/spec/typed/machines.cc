@@ -27,7 +27,7 @@ absl::StatusOr<int> CapabilityOf(const v1::Gpu& gpu, const std::string& name, co
 absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Targets& targets) {
   static const RE2 kVersion(R"(|\d{1,4}(\.\d{1,4}){1,2})");
   static const RE2 kLinuxX86("(linux)?[-_ /]?(x86[-_]64|amd64|x64)?([-_ ]linux.*)?");
-  for (const std::string* version : {&machine.python(), &machine.glibc(), &machine.gpu_driver()}) {
+  for (const std::string* version : {&machine.python(), &machine.glibc(), &machine.glibcxx(), &machine.gpu_driver()}) {
     if (!RE2::FullMatch(*version, kVersion))
       return Unusable(name, "has " + Quoted(*version) + " for a version; write its numbers, with a dot");
   }

@@ -1,0 +1,100 @@
+#include "cli/timed_wheel.h"
+
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+
+#include <csignal>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/spec/order.h"
+
+namespace wheelfarm {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr absl::Duration kSlice = absl::Milliseconds(100);
+
+fs::path PythonOf(const fs::path& directory) { return directory / "env/bin/python"; }
+
+// ABORTED with its last line unless it exits with 0.
+absl::Status RunQuietly(const Words& argv, const fs::path& directory, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const Fd log, OpenFile(directory / "log", O_WRONLY | O_CREAT | O_TRUNC));
+  ASSIGN_OR_RETURN(Process process, Process::Start({.argv = argv, .descriptors = {{1, log.get()}, {2, log.get()}}}));
+  std::optional<int> exit_status;
+  while (!(exit_status = process.Wait(kSlice))) {
+    if (stop.raised()) return absl::CancelledError("interrupted");
+  }
+  return *exit_status == 0 ? absl::OkStatus() : absl::AbortedError(LastLine(ReadFile(directory / "log").value_or("")));
+}
+
+absl::Status MakeEnvironment(const std::string& python, const WheelInfo& info, const fs::path& directory,
+                             const StopFlag& stop) {
+  const std::string advice =
+      absl::StrCat("; give --python a Python ", info.Python(), " that can make virtual environments");
+  Words argv = {python.empty() ? "python" + info.Python() : python, "-m", "venv", "--system-site-packages",
+                directory / "env"};
+  if (info.Python() == "2.7") argv = {argv[0], "-m", "virtualenv", "--no-download", argv[3], argv[4]};
+  const absl::Status made = RunQuietly(argv, directory, stop);
+  return made.ok() || stop.raised() ? made : absl::InvalidArgumentError(absl::StrCat(made.message(), advice));
+}
+
+}  // namespace
+
+absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, const std::string& python,
+                                                       const fs::path& directory, const Catalog& catalog,
+                                                       const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const WheelFile file, WheelFile::Open(wheel));
+  const WheelInfo& info = file.info;
+  ASSIGN_OR_RETURN(const Order order, Order::ForImport(info, {}, "", {}, catalog));
+  RETURN_IF_ERROR(MakeDirectories(directory));
+  RETURN_IF_ERROR(MakeEnvironment(python, info, directory, stop));
+  // pip goes by the file's name, which a download may have changed.
+  const fs::path link = directory / info.Filename();
+  std::error_code error;
+  fs::create_symlink(fs::absolute(wheel), link, error);
+  const auto pip = [&](const Words& arguments, bool with_limits) {
+    Words argv = {PythonOf(directory), "-m", "pip", "install", "--disable-pip-version-check", "--no-compile"};
+    argv.insert(argv.end(), arguments.begin(), arguments.end());
+    if (with_limits) argv.insert(argv.end(), order.spec.pip_constraints().begin(), order.spec.pip_constraints().end());
+    return WithContext(RunQuietly(argv, directory, stop), "pip cannot install " + PrintableLine(wheel.string()));
+  };
+  RETURN_IF_ERROR(pip({"--no-index", "--no-deps", "--ignore-installed", link}, /*with_limits=*/false));
+  // pip goes to its index only for what is missing.
+  if (info.has_dependencies)
+    RETURN_IF_ERROR(pip({absl::StrCat(info.package, "==", info.version)}, /*with_limits=*/true));
+  return InstalledWheel{PrintableLine(wheel.string()), order.spec.module(), directory};
+}
+
+absl::StatusOr<WheelTimer> WheelTimer::Start(const InstalledWheel& wheel, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(Pipe questions, MakePipe());
+  ASSIGN_OR_RETURN(Pipe answers, MakePipe());
+  const int output = answers.write_end.get();
+  ASSIGN_OR_RETURN(Process process,
+                   Process::Start({.argv = {PythonOf(wheel.directory), "-E", "-s",
+                                            DataDirectory() / "command-scripts/time_wheel.py", wheel.module},
+                                   .descriptors = {{0, questions.read_end.get()}, {1, output}, {2, output}}}));
+  return WheelTimer(wheel, std::move(process), std::move(questions.write_end), std::move(answers.read_end), stop);
+}
+
+absl::StatusOr<double> WheelTimer::Time(const std::string& work) {
+  static const RE2 kAnswer(R"(\ntimed ([\d.]+)\n)", RE2::Latin1);
+  WriteAll(questions_, work + "\n").IgnoreError();  // If it has ended, its output says why.
+  std::string output;
+  while (!stop_.raised()) {
+    if (!WaitReadable(answers_, kSlice)) continue;
+    const std::string piece = ReadSome(answers_);
+    output = output.substr(output.size() - std::min<std::size_t>(output.size(), 4096)) + piece;
+    if (double seconds = 0; RE2::PartialMatch(output, kAnswer, &seconds) && seconds > 0) return seconds;
+    if (!piece.empty()) continue;
+    const bool is_illegal = process_.Wait(absl::Seconds(10)) == 128 + SIGILL;
+    return absl::AbortedError(absl::StrCat(wheel_.name, " does not run here (",
+                                           is_illegal ? "illegal instruction" : LastLine(output),
+                                           "); 'wheelfarm inspect --for this-machine' may say why"));
+  }
+  return absl::CancelledError("interrupted");
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+namespace wheelfarm {
+
+// Whether `size` bytes from `offset` lie within `bytes`. No sum can overflow.
+inline bool Holds(absl::string_view bytes, uint64_t offset, uint64_t size) {
+  return offset <= bytes.size() && size <= bytes.size() - offset;
+}
+
+// The little-endian number at `offset`; 0 if it is not all there.
+template <typename Number>
+uint64_t NumberAt(absl::string_view bytes, uint64_t offset) {
+  static_assert(std::endian::native == std::endian::little);
+  Number number = 0;
+  if (Holds(bytes, offset, sizeof number)) std::memcpy(&number, bytes.data() + offset, sizeof number);
+  return number;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,95 @@
+#include "common/inspect/fatbin.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <tuple>
+
+#include "common/base/little_endian.h"
+
+namespace wheelfarm {
+namespace {
+
+// The magic number, version 1, and a header of 16 bytes. The size of the entries follows.
+constexpr absl::string_view kStart("\x50\xed\x55\xba\x01\x00\x10\x00", 8);
+constexpr uint64_t kContainerHeaderBytes = 16;
+constexpr uint64_t kLeastEntryHeaderBytes = 64;
+constexpr uint64_t kPtx = 1;
+constexpr uint64_t kMachineCode = 2;
+constexpr uint64_t kOnlyThisGpu = 0x100000;
+constexpr uint64_t kOnlyThisFamily = 0x200000;
+// A cubin with no kernel has 0.7 to 2 KB, and one with an empty kernel 2.3 KB or more.
+constexpr uint64_t kMostEmptyCubinBytes = 2200;
+constexpr std::size_t kMostTargets = 200;
+constexpr std::size_t kMostGroups = 1000;
+
+// Whether it is PTX, the capability, and a suffix. They sort as they are listed.
+using Target = std::tuple<bool, uint64_t, absl::string_view>;
+
+struct Container {
+  uint64_t size = 0;
+  std::set<Target> targets;
+  bool empty = true;
+};
+
+// Nothing unless its entries end exactly at its stated size.
+std::optional<Container> ReadContainer(absl::string_view bytes, int64_t& entries_left) {
+  const uint64_t size = NumberAt<uint64_t>(bytes, kStart.size());
+  if (!Holds(bytes, kContainerHeaderBytes, size)) return std::nullopt;
+  Container container{.size = kContainerHeaderBytes + size};
+  for (absl::string_view rest = bytes.substr(kContainerHeaderBytes, size); !rest.empty();) {
+    const uint64_t kind = NumberAt<uint16_t>(rest, 0);
+    const uint64_t header = NumberAt<uint32_t>(rest, 4);
+    const uint64_t payload = NumberAt<uint64_t>(rest, 8);
+    const uint64_t capability = NumberAt<uint32_t>(rest, 28);
+    const uint64_t flags = NumberAt<uint64_t>(rest, 40);
+    if (--entries_left < 0 || header < kLeastEntryHeaderBytes || !Holds(rest, header, payload)) return std::nullopt;
+    if (kind == kPtx || kind == kMachineCode) {
+      if (capability < 10 || capability > 999 || container.targets.size() == kMostTargets) return std::nullopt;
+      const char* suffix = (flags & kOnlyThisGpu) != 0 ? "a" : (flags & kOnlyThisFamily) != 0 ? "f" : "";
+      container.targets.emplace(kind == kPtx, capability, suffix);
+      const uint64_t unpacked = std::max(payload, NumberAt<uint64_t>(rest, 56));
+      if (kind == kPtx || unpacked > kMostEmptyCubinBytes) container.empty = false;
+    }
+    rest.remove_prefix(header + payload);
+  }
+  return container;
+}
+
+absl::Status Malformed(absl::string_view section, std::size_t offset) {
+  return absl::InvalidArgumentError(absl::StrCat("its GPU code is malformed at byte ", offset, " of ", section));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::GpuCode>> FindGpuCode(absl::string_view section, absl::string_view bytes) {
+  const bool holds_nothing_else = section == ".nv_fatbin";
+  // Otherwise many false starts, each with a long run of entries, would take quadratic time.
+  int64_t entries_left = std::ssize(bytes) / 16 + 1000;
+  std::map<std::pair<bool, std::set<Target>>, int64_t> counts;
+  for (std::size_t place = 0; place < bytes.size();) {
+    const void* found = memmem(bytes.data() + place, bytes.size() - place, kStart.data(), kStart.size());
+    const std::size_t start = found == nullptr ? bytes.size() : static_cast<const char*>(found) - bytes.data();
+    if (holds_nothing_else && bytes.find_first_not_of('\0', place) < start) return Malformed(section, place);
+    if (found == nullptr) break;
+    std::optional<Container> container = ReadContainer(bytes.substr(start), entries_left);
+    if (!container && (holds_nothing_else || entries_left < 0)) return Malformed(section, start);
+    place = start + (container ? container->size : kStart.size());
+    if (container && !container->targets.empty()) ++counts[{container->empty, std::move(container->targets)}];
+    if (counts.size() > kMostGroups) return Malformed(section, start);
+  }
+  std::vector<v1::GpuCode> groups;
+  for (const auto& [kind, count] : counts) {
+    v1::GpuCode& group = groups.emplace_back();
+    group.set_section(std::string(section));
+    group.set_empty(kind.first);
+    group.set_containers(count);
+    for (const auto& [is_ptx, capability, suffix] : kind.second)
+      group.add_targets(absl::StrCat(is_ptx ? "compute_" : "sm_", capability, suffix));
+  }
+  return groups;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,32 @@
+// Whether a wheel will run on a machine.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "common/spec/typed/request.h"
+#include "wheelfarm/v1/inspection.pb.h"
+
+namespace wheelfarm {
+
+// A machine's profile, read once. What it leaves out is not held against a wheel.
+class MachineJudge {
+ public:
+  // INVALID_ARGUMENT if the profile is malformed.
+  static absl::StatusOr<MachineJudge> For(const v1::Machine& machine, const Catalog& catalog);
+
+  v1::Fitness Judge(const v1::Requirements& wheel) const;
+
+ private:
+  MachineJudge(v1::Machine machine, Targets targets, const Catalog& catalog)
+      : machine_(std::move(machine)), targets_(std::move(targets)), catalog_(catalog) {}
+
+  void JudgeSystem(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+  void JudgeGpus(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+  void JudgeDriver(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+
+  v1::Machine machine_;
+  Targets targets_;
+  const Catalog& catalog_;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,166 @@
+#include "common/inspect/inspect.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+
+#include <set>
+
+#include "common/base/mapped_file.h"
+#include "common/base/parallel.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/inspect/elf_file.h"
+#include "common/inspect/requirements.h"
+#include "common/wheel/record.h"
+#include "common/wheel/wheel_file.h"
+
+namespace wheelfarm {
+namespace {
+
+// TensorFlow has some hundred.
+constexpr int kMostBinaries = 5000;
+constexpr int64_t kMostBuildInfoBytes = 1 << 20;
+
+struct Member {
+  std::size_t place = 0;
+  std::string name;
+  int64_t size = 0;
+  const RecordedFile::Row* row = nullptr;
+  bool is_elf = false;
+};
+
+absl::Status About(const std::string& name, const absl::Status& status, absl::string_view joint) {
+  if (!absl::IsInvalidArgument(status)) return status;
+  return absl::InvalidArgumentError(
+      absl::StrCat("its member '", PrintableLine(name, 200), "'", joint, status.message()));
+}
+
+class WheelInspector {
+ public:
+  WheelInspector(const WheelFile& wheel, fs::path scratch, const StopFlag& stop)
+      : wheel_(wheel), scratch_(std::move(scratch)), stop_(stop) {}
+
+  absl::StatusOr<v1::Inspection> Run(const Catalog& catalog) {
+    ASSIGN_OR_RETURN(const auto record, ParseRecord(wheel_.record));
+    ASSIGN_OR_RETURN(std::vector<Member> members, MatchWithRecord(record));
+    // So that the largest does not start last, and leave the other cores idle.
+    absl::c_stable_sort(members, [](const Member& a, const Member& b) { return a.size > b.size; });
+    RETURN_IF_ERROR(ForEachInParallel(members.size(), [&](std::size_t index) { return Unpack(members[index]); }));
+    if (absl::c_count_if(members, [](const Member& member) { return member.is_elf; }) > kMostBinaries)
+      return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMostBinaries, " ELF files"));
+
+    v1::Inspection inspection;
+    const WheelInfo& info = wheel_.info;
+    inspection.set_package(info.package);
+    inspection.set_version(info.version);
+    inspection.set_tag(info.Tag());
+    inspection.set_requires_python(info.requires_python);
+    inspection.set_files(std::ssize(members));
+    for (const Member& member : members) {
+      inspection.set_unpacked_bytes(inspection.unpacked_bytes() + member.size);
+      if (member.is_elf) RETURN_IF_ERROR(About(member.name, AddBinary(member, inspection), ": "));
+    }
+    v1::Requirements& requirements = *inspection.mutable_requirements() =
+        RequirementsOf(inspection, ClaimedCuda(members), catalog);
+    if (info.abi_tag != "abi3") requirements.set_python(info.Python());
+    if (!info.IsForLinuxX86() && info.platform_tag != "any") requirements.set_platform(info.platform_tag);
+    return inspection;
+  }
+
+ private:
+  absl::StatusOr<std::vector<Member>> MatchWithRecord(const std::map<std::string, RecordedFile::Row>& record) const {
+    const std::string own_name = wheel_.dist_info + "RECORD";
+    const std::vector<std::string> names = wheel_.archive.Names();
+    std::vector<Member> members;
+    for (std::size_t place = 0; place < names.size(); ++place) {
+      const std::string& name = names[place];
+      if (absl::EndsWith(name, "/") || name == own_name || name == own_name + ".jws" || name == own_name + ".p7s")
+        continue;
+      const auto row = record.find(name);
+      if (row == record.end()) return About(name, absl::InvalidArgumentError("is not in RECORD"), " ");
+      members.push_back({place, name, wheel_.archive.SizeOf(place), &row->second});
+    }
+    const std::set<absl::string_view> present(names.begin(), names.end());
+    for (const auto& [name, row] : record) {
+      if (!present.contains(name) && !row.hash.empty())
+        return absl::InvalidArgumentError(
+            absl::StrCat("its RECORD lists '", PrintableLine(name, 200), "', which it lacks"));
+    }
+    return members;
+  }
+
+  fs::path CopyOf(const Member& member) const { return scratch_ / std::to_string(member.place); }
+
+  absl::Status Unpack(Member& member) const {
+    RecordedFile recorded(*member.row);
+    Fd copy;
+    bool is_first = true;
+    RETURN_IF_ERROR(wheel_.archive.Stream(member.place, [&](absl::string_view piece) {
+      if (stop_.raised()) return absl::CancelledError("interrupted");
+      recorded.Add(piece);
+      if (std::exchange(is_first, false) && absl::StartsWith(piece, kElfMagic)) {
+        member.is_elf = true;
+        ASSIGN_OR_RETURN(copy, OpenFile(CopyOf(member), O_WRONLY | O_CREAT | O_EXCL));
+      }
+      return member.is_elf ? WithContext(WriteAll(copy, piece), scratch_.parent_path().string()) : absl::OkStatus();
+    }));
+    return About(member.name, recorded.Finish(), " ");
+  }
+
+  absl::Status AddBinary(const Member& member, v1::Inspection& inspection) const {
+    ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(CopyOf(member)));
+    absl::StatusOr<v1::Binary> binary = InspectElf(file.bytes(), stop_);
+    if (!binary.ok()) return absl::IsUnimplemented(binary.status()) ? absl::OkStatus() : binary.status();
+    binary->set_path(PrintableLine(member.name));
+    *inspection.add_binaries() = *std::move(binary);
+    return absl::OkStatus();
+  }
+
+  // From 2.3 a dictionary has it, and from 1.13 a variable.
+  std::string ClaimedCuda(const std::vector<Member>& members) const {
+    static const RE2 kClaim(R"(cuda_version(?:_number)?['"]?\s*[:,=]\s*['"](\d{1,2}\.\d))", RE2::Latin1);
+    std::string version;
+    for (const Member& member : members) {
+      if (!absl::EndsWith(member.name, "/build_info.py")) continue;
+      if (RE2::PartialMatch(wheel_.archive.Read(member.place, kMostBuildInfoBytes).value_or(""), kClaim, &version))
+        break;
+    }
+    return version;
+  }
+
+  const WheelFile& wheel_;
+  const fs::path scratch_;
+  const StopFlag& stop_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
+                                            const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const WheelFile wheel, WheelFile::Open(path));
+  ASSIGN_OR_RETURN(const ScratchDirectory copies, ScratchDirectory::Create(scratch));
+  absl::StatusOr<v1::Inspection> inspection = WheelInspector(wheel, copies.path(), stop).Run(catalog);
+  return inspection.ok() ? std::move(inspection) : NotAWheel(inspection.status());
+}
+
+absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
+                                           const StopFlag& stop) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  if (!file.ok()) return WithContext(file.status(), "unreadable");
+  if (absl::StartsWith(file->bytes(), "PK")) return InspectWheel(path, catalog, scratch, stop);
+  if (!absl::StartsWith(file->bytes(), kElfMagic))
+    return absl::InvalidArgumentError(file->bytes().empty() ? "empty" : "neither a wheel nor an ELF library");
+  absl::StatusOr<v1::Binary> binary = InspectElf(file->bytes(), stop);
+  if (!binary.ok() && !stop.raised())
+    return absl::InvalidArgumentError(absl::StrCat("not a well-formed library: ", binary.status().message()));
+  v1::Inspection inspection;
+  ASSIGN_OR_RETURN(*inspection.add_binaries(), std::move(binary));
+  inspection.mutable_binaries(0)->set_path(PrintableLine(path.filename().string()));
+  *inspection.mutable_requirements() = RequirementsOf(inspection, "", catalog);
+  return inspection;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,78 @@
+#include <fcntl.h>
+
+#include "common/base/status.h"
+#include "coordinator/keeping/inventory.h"
+#include "coordinator/keeping/keeper.h"
+
+namespace wheelfarm {
+namespace {
+
+using Send = absl::FunctionRef<absl::Status(const v1::BackupPiece&)>;
+
+v1::BackupPiece StartOf(const std::string& path) {
+  v1::BackupPiece piece;
+  piece.set_path(path);
+  return piece;
+}
+
+absl::Status SendFile(const std::string& path, absl::FunctionRef<absl::Status(ByteSink)> read, Send send) {
+  RETURN_IF_ERROR(send(StartOf(path)));
+  v1::BackupPiece piece;
+  return read([&](absl::string_view bytes) {
+    piece.set_data(bytes.data(), bytes.size());
+    return send(piece);
+  });
+}
+
+absl::Status SendStored(const fs::path& state, const std::string& path, NamedFile::Owner owner, Send send) {
+  const absl::StatusOr<Fd> file = OpenFile(state / path, O_RDONLY);
+  if (!absl::IsNotFound(file.status())) {
+    RETURN_IF_ERROR(file.status());
+    return SendFile(
+        path, [&](ByteSink sink) { return ReadInPieces(*file, sink); }, send);
+  }
+  if (owner == NamedFile::kLayer) return absl::OkStatus();  // It was evicted since, and can be prepared again.
+  v1::BackupPiece piece = StartOf(path);
+  piece.set_missing(true);
+  return send(piece);
+}
+
+}  // namespace
+
+absl::Status Keeper::Backup(const v1::BackupRequest& request, Send send) {
+  const std::shared_lock lock(files_mutex_);
+  ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(stores_.blobs.scratch()));
+  const fs::path copy = scratch.path() / kDatabaseName;
+  {
+    ASSIGN_OR_RETURN(Sqlite live, stores_.database.OpenReader());
+    RETURN_IF_ERROR(live.RunScript("PRAGMA query_only = OFF"));
+    RETURN_IF_ERROR(live.Run("VACUUM INTO ?", {copy.string()}));
+  }
+  ASSIGN_OR_RETURN(Sqlite snapshot, Sqlite::Open(copy));
+  ASSIGN_OR_RETURN(const Inventory inventory, Inventory::Read(snapshot));
+  std::map<std::string, NamedFile::Owner> files;
+  for (const auto& [path, named] : inventory.needed) files.emplace(path, named.owner);
+  for (const auto& [path, last_use] : inventory.spare) {
+    if (clock_() - last_use <= retention_.unproven && PathExists(stores_.state / path))
+      files.emplace(path, NamedFile::kInput);
+  }
+
+  const std::set<std::string> unchanged(request.paths().begin(), request.paths().end());
+  for (const auto& [path, owner] : files) {
+    v1::BackupPiece piece = StartOf(path);
+    piece.set_unchanged(true);
+    RETURN_IF_ERROR(unchanged.contains(path) ? send(piece) : SendStored(stores_.state, path, owner, send));
+  }
+  std::vector<std::string> unarchived;
+  RETURN_IF_ERROR(snapshot.Query("SELECT id FROM attempts WHERE log_sha256 IS NULL", {},
+                                 [&](SqlRow& row) { unarchived.push_back(row.Text()); }));
+  for (const std::string& id : unarchived) {
+    const auto read = [&](ByteSink sink) { return stores_.logs.Read(id, 0, sink); };
+    RETURN_IF_ERROR(SendFile(fs::path(kLogsName) / (id + ".log"), read, send));
+  }
+  ASSIGN_OR_RETURN(const Fd database, OpenFile(copy, O_RDONLY));
+  return SendFile(
+      kDatabaseName, [&](ByteSink sink) { return ReadInPieces(database, sink); }, send);
+}
+
+}  // namespace wheelfarm

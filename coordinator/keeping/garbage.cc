@@ -1,0 +1,126 @@
+#include <absl/algorithm/container.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "coordinator/keeping/inventory.h"
+#include "coordinator/keeping/keeper.h"
+#include "coordinator/store/wheel_records.h"
+
+namespace wheelfarm {
+namespace {
+
+// Long enough for a worker whose link is down over a weekend.
+constexpr absl::Duration kBrokenUploadsStay = absl::Hours(3 * 24);
+
+// The rows that retention gives up, each with the reason.
+using Claim = std::pair<NamedFile::Owner, std::string>;
+using Expired = std::map<Claim, std::string>;
+
+int64_t MicrosBefore(absl::Time now, absl::Duration time) { return absl::ToUnixMicros(now - time); }
+
+absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, absl::Time now) {
+  std::vector<v1::Wheel> wheels;
+  RETURN_IF_ERROR(
+      VisitStoredWheels(sqlite, [&](const v1::Wheel& wheel) { wheels.emplace_back(wheel).clear_report(); }));
+  Expired expired;
+  for (const auto& [id, reason] : WheelsToRemove(std::move(wheels), retention, now))
+    expired[{NamedFile::kWheel, id}] = reason;
+  const auto add = [&](NamedFile::Owner owner, const char* sql, absl::Duration longest) {
+    return sqlite.Query(sql, {MicrosBefore(now, longest)}, [&](SqlRow& row) {
+      expired[{owner, row.Text()}] = "its job ended over " + InDays(longest) + " ago";
+    });
+  };
+  RETURN_IF_ERROR(
+      add(NamedFile::kKeptWheel, "SELECT id FROM jobs WHERE kept_wheel != x'' AND end_us < ?", retention.unproven));
+  RETURN_IF_ERROR(add(NamedFile::kLog,
+                      "SELECT attempts.id FROM attempts JOIN jobs ON jobs.id = job_id "
+                      "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND NOT EXISTS (SELECT 1 FROM wheels WHERE "
+                      "(wheels.job_id = jobs.id OR wheels.id = gpu_check_of) AND wheels.state != 'REMOVED')",
+                      retention.logs));
+  return expired;
+}
+
+const char* KindOf(NamedFile::Owner owner) {
+  return owner == NamedFile::kWheel ? "wheel" : owner == NamedFile::kKeptWheel ? "unproven wheel" : "log";
+}
+
+class Collection {
+ public:
+  Collection(const Keeper::Stores& stores, const Retention& retention, absl::Time now, bool dry_run)
+      : stores_(stores), retention_(retention), now_(now) {
+    response_.set_dry_run(dry_run);
+  }
+
+  absl::StatusOr<v1::CollectGarbageResponse> Run() {
+    ASSIGN_OR_RETURN(Sqlite reader, stores_.database.OpenReader());
+    ASSIGN_OR_RETURN(inventory_, Inventory::Read(reader));
+    if (response_.dry_run()) {
+      ASSIGN_OR_RETURN(expired_, FindExpired(reader, retention_, now_));
+    } else {
+      // In one transaction, so that a wheel that has just been pinned stays.
+      RETURN_IF_ERROR(stores_.database.Write([&](Sqlite& sqlite) {
+        ASSIGN_OR_RETURN(expired_, FindExpired(sqlite, retention_, now_));
+        for (const auto& [claim, reason] : expired_)
+          RETURN_IF_ERROR(DropClaim(sqlite, claim.first, claim.second, reason));
+        return absl::OkStatus();
+      }));
+    }
+    for (const DiskFile& file : FilesUnder(stores_.state, kBlobsName)) Consider(file);
+    return response_;
+  }
+
+ private:
+  void Consider(const DiskFile& file) {
+    const auto [first, end] = inventory_.needed.equal_range(file.path);
+    const auto is_expired = [&](const auto& entry) {
+      return expired_.contains({entry.second.owner, entry.second.key});
+    };
+    if (first != end) {
+      if (!std::all_of(first, end, is_expired)) return;
+      const NamedFile& named = first->second;
+      // Only a wheel's own row can name its file, whereas an equal log or METADATA may have just been stored again.
+      const bool is_wheel = named.owner == NamedFile::kWheel && absl::StartsWith(named.subject, "wheel ");
+      Remove(file, is_wheel ? -Keeper::kGrace : Keeper::kGrace, KindOf(named.owner), named.subject,
+             expired_.at({named.owner, named.key}));
+    } else if (const auto spare = inventory_.spare.find(file.path); spare != inventory_.spare.end()) {
+      if (now_ - spare->second > retention_.unproven)
+        Remove(file, Keeper::kGrace, "input", file.path, "no wheel or recent job needs it");
+    } else if (fs::path(file.path).parent_path().filename() == BlobStore::kPartial) {
+      Remove(file, kBrokenUploadsStay, "upload", file.path, "it broke off, and was not taken up");
+    } else {
+      Remove(file, Keeper::kGrace, "orphan", file.path, "nothing names it");
+    }
+  }
+
+  void Remove(const DiskFile& file, absl::Duration least_age, const char* kind, const std::string& name,
+              const std::string& reason) {
+    if (now_ - file.time <= least_age) return;
+    if (!response_.dry_run() && !stores_.blobs.RemoveUnlessRenewed(stores_.state / file.path, file.time)) return;
+    v1::CollectGarbageResponse::Item& item = *response_.add_items();
+    item.set_kind(kind);
+    item.set_name(PrintableLine(name));
+    item.set_size_bytes(file.size_bytes);
+    item.set_reason(reason);
+    response_.set_size_bytes(response_.size_bytes() + file.size_bytes);
+  }
+
+  const Keeper::Stores& stores_;
+  const Retention& retention_;
+  const absl::Time now_;
+  Inventory inventory_;
+  Expired expired_;
+  v1::CollectGarbageResponse response_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::CollectGarbageResponse> Keeper::CollectGarbage(bool dry_run) {
+  std::unique_lock lock(files_mutex_, std::defer_lock);
+  if (!dry_run && !lock.try_lock())
+    return absl::FailedPreconditionError("a backup, fsck or gc is under way; try again when it has ended");
+  return Collection(stores_, retention_, clock_(), dry_run).Run();
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,48 @@
+#include "coordinator/scheduler/gpu_checks.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/machine/matching_gpus.h"
+#include "coordinator/store/wheel_records.h"
+
+namespace wheelfarm {
+
+absl::Status GpuChecks::Tick() {
+  const absl::Time now = clock_();
+  RETURN_IF_ERROR(dispatcher_.DropHopelessGpuChecks());
+  const std::vector<v1::Worker> workers = dispatcher_.OnlineWorkersWithGpus();
+  std::string seen = absl::StrCat(absl::ToUnixSeconds(now) / 60, " ");
+  for (const v1::Worker& worker : workers) absl::StrAppend(&seen, worker.id(), " ");
+  RETURN_IF_ERROR(database_.Query("SELECT max(number) FROM wheels", {},
+                                  [&](SqlRow& row) { absl::StrAppend(&seen, row.Integer()); }));
+  if (workers.empty()) tries_.clear();
+  if (std::exchange(last_seen_, seen) == seen || workers.empty()) return absl::OkStatus();
+
+  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> wheels, WheelsAwaitingGpu(database_));
+  std::map<std::string, Try> earlier = std::exchange(tries_, {});
+  absl::Status status;
+  for (const v1::Wheel& wheel : wheels) {
+    tries_[wheel.id()] = std::move(earlier[wheel.id()]);
+    status.Update(Consider(wheel, workers, now));
+  }
+  return status;
+}
+
+absl::Status GpuChecks::Consider(const v1::Wheel& wheel, const std::vector<v1::Worker>& workers, absl::Time now) {
+  std::set<std::string> able;
+  for (const v1::Worker& worker : workers) {
+    if (!MatchingGpus(wheel.spec(), worker.machine()).empty()) able.insert(worker.id());
+  }
+  Try& last = tries_[wheel.id()];
+  const bool is_due = !absl::c_includes(last.workers, able) || (!able.empty() && now - last.time >= kPause);
+  last.workers = std::move(able);
+  if (!is_due) return absl::OkStatus();
+  last.time = now;
+  ASSIGN_OR_RETURN(const v1::Job built, ReadJob(database_, wheel.job_id()));
+  const absl::Status status = dispatcher_.StartGpuCheck(built).status();
+  return absl::IsFailedPrecondition(status) ? absl::OkStatus() : status;  // The GPU's worker lacks something else.
+}
+
+}  // namespace wheelfarm

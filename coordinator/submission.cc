@@ -1,0 +1,117 @@
+#include "coordinator/submission.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/inspect/inspect.h"
+#include "common/spec/identity.h"
+#include "common/spec/toolchain_parts.h"
+#include "common/wheel/report.h"
+#include "coordinator/intake.h"
+#include "coordinator/scheduler/stand_ins.h"
+#include "coordinator/store/wheel_records.h"
+#include "coordinator/wheelhouse/wheels.h"
+
+namespace wheelfarm {
+namespace {
+
+// With no worker to ask, it is not known whether one will have them.
+void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& response) {
+  for (const v1::PlannedPart& part : plan.parts()) {
+    if (!part.must_be_supplied() || FindLayer(plan.needs().supply(), part.part()) == nullptr) continue;
+    v1::Finding& warning = *response.add_warnings();
+    warning.set_flag("toolchain");
+    warning.set_message(absl::StrCat("unless a worker has ", PartTitle(part.part(), part.version()),
+                                     ", an administrator must supply it: ", part.origin()));
+  }
+}
+
+// A wheel that failed a check may have a cause that was mended since, such as its toolchain, so it is not taken up
+// unasked.
+absl::StatusOr<std::optional<Dispatcher::Leftover>> FindLeftover(const Farm& farm, const Order& order,
+                                                                 bool even_if_it_failed) {
+  ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastEndedBuild(farm.database, order.spec_id));
+  if (!last || !last->has_kept_wheel() || order.preflight) return std::nullopt;
+  for (const v1::Attempt& attempt : last->attempts()) {
+    if (FailedCheck(attempt.report()) != nullptr && !even_if_it_failed) return std::nullopt;
+  }
+  const v1::KeptWheel& kept = last->kept_wheel();
+  if (!farm.blobs.Renew(kept.file().sha256()).ok() || !farm.blobs.Renew(kept.provenance_sha256()).ok())
+    return std::nullopt;
+  return Dispatcher::Leftover{kept, last->build_number()};
+}
+
+absl::Status OfferSlower(const Farm& farm, const v1::Spec& spec, v1::SubmitResponse& response) {
+  ASSIGN_OR_RETURN(std::vector<v1::Wheel> family, WheelsOfFamily(farm.database, FamilyId(spec)));
+  for (v1::Wheel& wheel : family) Present(farm, wheel);
+  std::erase_if(family, [&](const v1::Wheel& wheel) { return wheel.spec_id() == response.job().spec_id(); });
+  if (const v1::Wheel* slower = FindSlower(spec, family)) *response.mutable_meanwhile() = *slower;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, Order order, bool force, bool check_failed_wheel) {
+  ASSIGN_OR_RETURN(order.variant, UnusedLabel(farm.database, order.spec, order.variant));
+  std::optional<Dispatcher::Leftover> leftover;
+  if (!force) {
+    ASSIGN_OR_RETURN(leftover, FindLeftover(farm, order, check_failed_wheel));
+  }
+  ASSIGN_OR_RETURN(v1::SubmitResponse response, farm.dispatcher.Submit(order, force, leftover));
+  Present(farm, *response.mutable_job());
+  // The job is queued, and must be acknowledged with or without an offer.
+  if (!response.job().has_end_time()) OfferSlower(farm, order.spec, response).IgnoreError();
+  return response;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::SubmitResponse> SubmitOrder(const Farm& farm, Order order, bool force) {
+  return Submit(farm, std::move(order), force, /*check_failed_wheel=*/false);
+}
+
+absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const v1::SubmitRequest& request) {
+  Intake intake(farm.catalog, farm.blobs);
+  ASSIGN_OR_RETURN(const v1::PlanResponse plan, intake.Assess(request.request()));
+  ASSIGN_OR_RETURN(Order order, intake.OrderFor(request.request(), plan));
+  order.preflight = request.preflight();
+  order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
+  ASSIGN_OR_RETURN(v1::SubmitResponse response, SubmitOrder(farm, std::move(order), request.force()));
+  *response.mutable_warnings() = plan.warnings();
+  if (!response.job().has_end_time() && farm.dispatcher.Workers().empty()) WarnOfPartsToSupply(plan, response);
+  return response;
+}
+
+absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const v1::ImportRequest& request) {
+  v1::Request choices;
+  choices.set_toolchain(request.toolchain());
+  choices.set_isa(request.isa());
+  *choices.mutable_native_isa() = request.native_isa();
+  ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(choices, farm.catalog));
+  ASSIGN_OR_RETURN(const fs::path path, farm.blobs.Renew(request.sha256()));
+  ASSIGN_OR_RETURN(const WheelFile wheel, WheelFile::Open(path));
+  RETURN_IF_ERROR(CheckImportable(wheel.info, farm.catalog));
+  ASSIGN_OR_RETURN(const v1::Inspection found, InspectWheel(path, farm.catalog, farm.blobs.scratch(), farm.stop));
+  ASSIGN_OR_RETURN(Order order,
+                   Order::ForImport(wheel.info, found.requirements(), request.sha256(), parsed, farm.catalog));
+  return SubmitOrder(farm, std::move(order), /*force=*/false);
+}
+
+absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const v1::RetryJobRequest& request) {
+  ASSIGN_OR_RETURN(const v1::Job job, ReadJob(farm.database, request.job_id()));
+  if (!job.gpu_check_of().empty()) {
+    ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm.database, job.gpu_check_of()));
+    ASSIGN_OR_RETURN(const v1::Job built, ReadJob(farm.database, wheel.job_id()));
+    return farm.dispatcher.StartGpuCheck(built);
+  }
+  for (const std::string& sha256 : StoredInputs(job.spec())) {
+    if (farm.blobs.Renew(sha256).ok()) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the files that job ", job.id(), " started from are no longer kept; ",
+        IsImport(job.spec()) ? "import the wheel again" : "submit its request, which 'wheelfarm status' shows"));
+  }
+  Order order{job.spec(), job.spec_id(), job.variant(), job.needs(), std::nullopt, job.preflight()};
+  if (job.has_request()) order.request = job.request();
+  order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
+  return Submit(farm, std::move(order), request.force(), /*check_failed_wheel=*/true);
+}
+
+}  // namespace wheelfarm

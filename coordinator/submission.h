@@ -1,0 +1,17 @@
+// The ways in which a job is asked for. Each answer has its wheels presented.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "coordinator/farm.h"
+
+namespace wheelfarm {
+
+// Gives the order a label that no other variant has, and the wheel that an earlier job left unchecked, and submits it.
+absl::StatusOr<v1::SubmitResponse> SubmitOrder(const Farm& farm, Order order, bool force);
+
+absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const v1::SubmitRequest& request);
+absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const v1::ImportRequest& request);
+absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const v1::RetryJobRequest& request);
+
+}  // namespace wheelfarm

@@ -1,0 +1,61 @@
+#include "coordinator/wheelhouse/publication.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/wheel/report.h"
+#include "coordinator/wheelhouse/provenance.h"
+
+namespace wheelfarm {
+
+absl::Status KeepWheel(const Farm& farm, const v1::KeepWheelRequest& request) {
+  ASSIGN_OR_RETURN(const v1::Job job, farm.dispatcher.JobOfAttempt(request.attempt_id()));
+  if (job.has_kept_wheel() && job.kept_wheel().file().sha256() == request.sha256()) return absl::OkStatus();
+  if (job.has_kept_wheel() || job.preflight()) return absl::InvalidArgumentError("the job is to keep no such wheel");
+  const absl::StatusOr<fs::path> path = farm.blobs.Renew(request.sha256());
+  if (!path.ok()) return absl::InvalidArgumentError("the wheel was not uploaded");
+  v1::KeptWheel kept;
+  std::error_code error;
+  kept.mutable_file()->set_sha256(request.sha256());
+  kept.mutable_file()->set_size_bytes(static_cast<int64_t>(fs::file_size(*path, error)));
+  kept.set_glibc(PrintableLine(request.glibc(), 20));
+  const absl::StatusOr<WheelFile> wheel = WheelFile::Open(*path);
+  kept.set_filename(wheel.ok() ? wheel->info.Filename() : absl::StrCat("job-", job.id(), ".whl"));
+  ASSIGN_OR_RETURN(const std::string provenance, Provenance(job, kept, request.build(), farm.blobs, absl::Now()));
+  ASSIGN_OR_RETURN(*kept.mutable_provenance_sha256(), farm.blobs.Put(provenance));
+  return farm.dispatcher.KeepWheel(request.attempt_id(), kept);
+}
+
+absl::StatusOr<v1::Wheel> ExamineForPublication(const v1::Job& job, const v1::FinishAttemptRequest& result,
+                                                const BlobStore& blobs) {
+  RETURN_IF_ERROR(CheckProven(result.report()));
+  if (FindCheck(result.report(), kEmulationCheck) == nullptr ||
+      (!job.spec().caps().empty() && FindCheck(result.report(), kGpuCheck) == nullptr)) {
+    return absl::InvalidArgumentError("the report is silent on a check; upgrade the worker");
+  }
+  const v1::KeptWheel& kept = job.kept_wheel();
+  const absl::StatusOr<fs::path> path = blobs.Find(kept.file().sha256());
+  if (!path.ok()) return absl::InvalidArgumentError("the job has no kept wheel");
+  ASSIGN_OR_RETURN(const WheelFile file, WheelFile::Open(*path));
+  const WheelInfo& info = file.info;
+  RETURN_IF_ERROR(CheckMatchesSpec(info, job.spec()));
+  if (info.version != info.PublicVersion() + "+" + job.variant() || info.build_tag != BuildTag(job.build_number())) {
+    return absl::InvalidArgumentError(info.Filename() + " lacks the job's label or build tag");
+  }
+  v1::Wheel wheel;
+  wheel.set_id(kept.file().sha256().substr(0, 12));
+  wheel.set_filename(info.Filename());
+  wheel.set_version(info.version);
+  *wheel.mutable_file() = kept.file();
+  wheel.set_provenance_sha256(kept.provenance_sha256());
+  ASSIGN_OR_RETURN(*wheel.mutable_metadata_sha256(), blobs.Put(file.metadata));
+  wheel.set_requires_python(info.requires_python);
+  wheel.set_extra(ExtraToInstall(info, job.spec()));
+  wheel.set_has_dependencies(info.has_dependencies || !wheel.extra().empty());
+  *wheel.mutable_requirements() = result.requirements();
+  *wheel.mutable_requirements()->mutable_isa() = job.spec().isa();
+  return wheel;
+}
+
+}  // namespace wheelfarm

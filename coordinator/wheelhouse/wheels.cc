@@ -1,0 +1,149 @@
+#include "coordinator/wheelhouse/wheels.h"
+
+#include <absl/strings/str_cat.h>
+#include <re2/re2.h>
+
+#include "common/base/network.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/wheel/report.h"
+#include "coordinator/store/wheel_records.h"
+
+namespace wheelfarm {
+namespace {
+
+void AddCaveats(v1::Wheel& wheel) {
+  if (const v1::Check* failed = FailedCheck(wheel.report())) {
+    wheel.add_caveats(absl::StrCat("failed its ", failed->name(), " check"));
+  } else if (wheel.state() != v1::Wheel::PUBLISHED) {
+    wheel.add_caveats(EnumWord(v1::Wheel::State_Name(wheel.state())) +
+                      (wheel.reason().empty() ? "" : ": " + wheel.reason()));
+  }
+  if (wheel.state() == v1::Wheel::UNPROVEN || wheel.state() == v1::Wheel::REMOVED) return;
+  if (AwaitsGpuCheck(wheel)) wheel.add_caveats(kNotRunOnGpu);
+  if (const v1::Check* check = FindCheck(wheel.report(), kEmulationCheck);
+      check != nullptr && check->result() == v1::Check::NOT_RUN)
+    wheel.add_caveats("not run under qemu");
+  if (const int count = wheel.requirements().lacking_libraries_size(); count > 0)
+    wheel.add_caveats(absl::StrCat("needs ", count, count == 1 ? " library" : " libraries", " that it does not carry"));
+}
+
+absl::StatusOr<v1::Wheel> WheelMadeBy(const Farm& farm, int64_t job_id) {
+  ASSIGN_OR_RETURN(const v1::Job job, farm.dispatcher.GetJob(job_id));
+  if (job.has_wheel()) return job.wheel();
+  if (!job.gpu_check_of().empty()) return FindWheel(farm.database, job.gpu_check_of());
+  if (!job.has_kept_wheel())
+    return absl::NotFoundError(absl::StrCat("job ", job_id, " has made no wheel, or that is no longer kept"));
+  v1::Wheel wheel;
+  wheel.set_id(absl::StrCat("job-", job_id));
+  wheel.set_state(v1::Wheel::UNPROVEN);
+  wheel.set_filename(job.kept_wheel().filename());
+  *wheel.mutable_file() = job.kept_wheel().file();
+  wheel.set_provenance_sha256(job.kept_wheel().provenance_sha256());
+  wheel.set_variant(job.variant());
+  wheel.set_spec_id(job.spec_id());
+  *wheel.mutable_spec() = job.spec();
+  wheel.set_job_id(job_id);
+  for (const v1::Attempt& attempt : job.attempts()) {
+    if (attempt.has_report()) *wheel.mutable_report() = attempt.report();
+  }
+  return wheel;
+}
+
+absl::Status Gone(const v1::Wheel& wheel, absl::StatusCode code, absl::string_view how) {
+  return {code, absl::StrCat("wheel ", wheel.id(), " ", how, "; 'wheelfarm rebuild ", wheel.id(), "' builds it again")};
+}
+
+absl::StatusOr<v1::Wheel> Mark(const Farm& farm, const std::string& name,
+                               absl::FunctionRef<absl::Status(v1::Wheel&)> change) {
+  ASSIGN_OR_RETURN(const v1::Wheel found, GetWheel(farm, name));
+  if (!found.has_create_time())
+    return absl::FailedPreconditionError("that wheel was never published; download it with 'wheelfarm get' to keep it");
+  RETURN_IF_ERROR(farm.database.Write([&](Sqlite& sqlite) {
+    return ChangeWheel(sqlite, found.id(), [&](v1::Wheel& wheel) {
+      return wheel.state() == v1::Wheel::REMOVED ? Gone(wheel, absl::StatusCode::kFailedPrecondition, "was removed")
+                                                 : change(wheel);
+    });
+  }));
+  return GetWheel(farm, found.id());
+}
+
+}  // namespace
+
+void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
+  static const RE2 kPlainHttp("http://([^/]+).*");
+  wheel.set_index_url(absl::StrCat(public_url, "/variants/", wheel.variant(), "/simple/"));
+  // Dependencies come from pip's usual index. It cannot supply the wheel itself: public indexes take no local labels.
+  std::vector<std::string> words = {"pip", "install", wheel.has_dependencies() ? "--extra-index-url" : "--index-url",
+                                    wheel.index_url()};
+  if (std::string authority; RE2::FullMatch(public_url, kPlainHttp, &authority)) {
+    const absl::StatusOr<HostPort> address = HostPort::Parse(authority, 80);
+    if (address.ok() && !address->IsLoopback()) words.insert(words.end(), {"--trusted-host", authority});
+  }
+  words.push_back(absl::StrCat(WithExtra(wheel.spec().package(), wheel.extra()), "==", wheel.version()));
+  for (const std::string& requirement : RequirementsBeside(wheel)) words.push_back(requirement);
+  wheel.set_pip_command(ShellCommand(words));
+}
+
+void Present(const Farm& farm, v1::Wheel& wheel) {
+  if (farm.config.require_gpu_check && IsOnIndex(wheel) && AwaitsGpuCheck(wheel)) wheel.set_state(v1::Wheel::WITHHELD);
+  AddCaveats(wheel);
+  if (IsOnIndex(wheel)) AddPipLinks(farm.public_url, wheel);
+}
+
+void Present(const Farm& farm, v1::Job& job) {
+  if (job.has_wheel()) Present(farm, *job.mutable_wheel());
+}
+
+absl::StatusOr<v1::Wheel> GetWheel(const Farm& farm, const std::string& name) {
+  int64_t job_id = 0;
+  ASSIGN_OR_RETURN(v1::Wheel wheel, RE2::FullMatch(name, R"(job-(\d+))", &job_id) ? WheelMadeBy(farm, job_id)
+                                                                                  : FindWheel(farm.database, name));
+  Present(farm, wheel);
+  return wheel;
+}
+
+absl::StatusOr<v1::ListWheelsResponse> ListWheels(const Farm& farm, const v1::ListWheelsRequest& request) {
+  ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(SqlFilter filter, FilterSpecs(request.filter(), farm.catalog));
+  if (!request.all()) filter = OnlyOnIndex(std::move(filter), farm.config.require_gpu_check);
+  ASSIGN_OR_RETURN(v1::ListWheelsResponse response, ListWheels(farm.database, filter, page));
+  for (v1::Wheel& wheel : *response.mutable_wheels()) Present(farm, wheel);
+  return response;
+}
+
+absl::StatusOr<v1::Wheel> PinWheel(const Farm& farm, const v1::MarkWheelRequest& request) {
+  return Mark(farm, request.wheel(), [&](v1::Wheel& wheel) {
+    wheel.set_pinned(!request.undo());
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const v1::MarkWheelRequest& request) {
+  return Mark(farm, request.wheel(), [&](v1::Wheel& wheel) {
+    if (!IsOnIndex(wheel)) return absl::FailedPreconditionError("that wheel failed a check, and stays off every index");
+    wheel.set_state(request.undo() ? v1::Wheel::PUBLISHED : v1::Wheel::YANKED);
+    wheel.set_reason(request.undo() ? "" : PrintableLine(request.reason(), 300));
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const std::string& sha256) {
+  if (wheel.state() == v1::Wheel::REMOVED)
+    return Gone(wheel, absl::StatusCode::kNotFound, absl::StrCat("was removed (", wheel.reason(), ")"));
+  absl::StatusOr<Fd> file = farm.blobs.OpenBlob(sha256);
+  if (!absl::IsNotFound(file.status())) return file;
+  return Gone(wheel, absl::StatusCode::kNotFound, "has lost a file, as 'wheelfarm admin fsck' will show");
+}
+
+void NoteDownload(const Farm& farm, const v1::Wheel& wheel) {
+  const absl::Time now = absl::Now();
+  if (!IsOnIndex(wheel) || now - FromTimestamp(wheel.use_time()) < absl::Hours(1)) return;
+  const auto renew = [&](v1::Wheel& stored) {
+    *stored.mutable_use_time() = ToTimestamp(now);
+    return absl::OkStatus();
+  };
+  farm.database.Write([&](Sqlite& sqlite) { return ChangeWheel(sqlite, wheel.id(), renew); }).IgnoreError();
+}
+
+}  // namespace wheelfarm

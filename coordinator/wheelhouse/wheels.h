@@ -1,0 +1,33 @@
+// The farm's wheels, as its users see them.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "coordinator/farm.h"
+
+namespace wheelfarm {
+
+// Sets the wheel's index_url and pip_command.
+void AddPipLinks(const std::string& public_url, v1::Wheel& wheel);
+
+// Adds what follows from the farm's config: whether it is withheld, its caveats, its index and its pip line.
+void Present(const Farm& farm, v1::Wheel& wheel);
+void Present(const Farm& farm, v1::Job& job);
+
+inline bool IsOnIndex(const v1::Wheel& wheel) {
+  return wheel.state() == v1::Wheel::PUBLISHED || wheel.state() == v1::Wheel::YANKED;
+}
+
+// These return presented wheels. A name is an id, a file name, or "job-N" for the wheel that a job made.
+absl::StatusOr<v1::Wheel> GetWheel(const Farm& farm, const std::string& name);
+absl::StatusOr<v1::ListWheelsResponse> ListWheels(const Farm& farm, const v1::ListWheelsRequest& request);
+absl::StatusOr<v1::Wheel> PinWheel(const Farm& farm, const v1::MarkWheelRequest& request);
+absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const v1::MarkWheelRequest& request);
+
+// NOT_FOUND, with the reason and the fix, if the wheel was removed or has lost that file.
+absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const std::string& sha256);
+
+// For retention. A failure is of no consequence to the download.
+void NoteDownload(const Farm& farm, const v1::Wheel& wheel);
+
+}  // namespace wheelfarm

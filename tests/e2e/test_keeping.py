@@ -1,0 +1,131 @@
+"""Retention, fsck, backup and restore, and transfers that break."""
+
+import contextlib
+import hashlib
+import os
+import pathlib
+import random
+import shutil
+import time
+
+from harness import BIN, clean_environment, http, install_and_run, one_line, run, wait_until
+from flaky_link import FlakyLink
+from wheels import members_of, write_wheel
+
+
+def padded(wheel, path, megabytes, seed=0):
+    return write_wheel(path, {**members_of(wheel), "minitf/padding": random.Random(seed).randbytes(megabytes << 20)})
+
+
+def blob(farm, sha256):
+    return farm.state / "blobs" / sha256[:2] / sha256
+
+
+def age(farm):
+    for path in farm.state.glob("blobs/*/*"):
+        os.utime(path, (time.time() - 7200,) * 2)
+
+
+def test_gc_keeps_to_the_size_limit_and_spares_what_is_pinned(make_farm, sample_wheel, tmp_path):
+    farm = make_farm(config="wheels_mb = 3")
+    farm.start_worker("alpha")
+    pinned, old, new = [farm.json("import", padded(sample_wheel, tmp_path / f"{n}.whl", 1, n))["wheel"] for n in range(3)]
+    assert "is pinned" in farm.cli("admin", "pin", pinned["filename"]).stdout
+    age(farm)
+
+    planned = farm.json("admin", "gc", "--dry-run")["items"]
+    assert len(farm.json("wheels")["wheels"]) == 3 and blob(farm, old["file"]["sha256"]).exists()
+    assert farm.json("admin", "gc")["items"] == planned
+
+    assert sorted(item["kind"] for item in planned) == 3 * ["input"] + 3 * ["wheel"]
+    assert [wheel["id"] for wheel in farm.json("wheels")["wheels"]] == [new["id"], pinned["id"]]
+    assert http(old["index_url"])[0] == 404 and not blob(farm, old["file"]["sha256"]).exists()
+    assert "over their limit of 3 MB" in one_line(farm.cli("get", old["id"], expect=2))
+    assert farm.job(old["job_id"])["wheel"]["state"] == "REMOVED"
+    assert farm.json("admin", "fsck")["problems"] == []
+    assert "import the wheel again" in one_line(farm.cli("rebuild", old["id"], expect=3))
+    assert "-2-cp311" in farm.json("import", tmp_path / "1.whl")["wheel"]["filename"]
+
+
+def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, sample_wheel, tmp_path):
+    farm.start_worker("alpha")
+    first = farm.json("import", sample_wheel)["wheel"]
+    farm.cli("admin", "backup", tmp_path / "backup")
+    second = farm.json("import", padded(sample_wheel, tmp_path / "b.whl", 0))["wheel"]
+    assert "all is well" in farm.cli("admin", "fsck").stdout
+
+    blob(farm, first["file"]["sha256"]).unlink()
+    with open(blob(farm, second["file"]["sha256"]), "r+b") as file:
+        file.write(b"rot")
+    orphan = blob(farm, first["file"]["sha256"]).with_name("stray")
+    orphan.write_text("stray")
+
+    def problems(*flags, expect):
+        return {problem["path"].split("/")[-1]: problem["kind"] for problem in farm.json("admin", "fsck", *flags, expect=expect)["problems"]}
+
+    assert problems(expect=1) == {first["file"]["sha256"]: "missing", second["file"]["sha256"]: "damaged", "stray": "orphaned"}
+    assert "admin fsck" in farm.cli("get", second["id"], expect=1).stderr and list(farm.home.iterdir()) == []
+    assert len(farm.json("admin", "backup", tmp_path / "late", expect=1)["lost"]) == 2
+
+    assert "stop it" in one_line(farm.cli("admin", "restore", tmp_path / "backup", "--state", farm.state, expect=2))
+    farm.coordinator.stop()
+    farm.cli("admin", "restore", tmp_path / "backup", "--state", farm.state)
+    farm.start_coordinator()
+    assert problems("--repair", expect=0) == {second["file"]["sha256"]: "damaged", "stray": "orphaned"}
+    assert [wheel["id"] for wheel in farm.json("wheels")["wheels"]] == [first["id"]]
+    age(farm)
+    farm.cli("admin", "gc")
+    assert problems(expect=0) == {}
+
+
+def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
+    worker = farm.start_worker("alpha")
+    built = farm.json("build", "--sample")
+    farm.cli("admin", "pin", built["wheel"]["id"])
+    backup = tmp_path / "my backup"
+    farm.cli("admin", "backup", backup)
+    farm.configure_with("echo half way; sleep 1000")
+    running = farm.submit()
+    wait_until(lambda: "half way\n" in farm.log(running), "the build to start")
+
+    second = farm.json("admin", "backup", backup)
+
+    assert int(second["copied_bytes"]) < sum(path.stat().st_size for path in backup.rglob("*") if path.is_file())
+    run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=backup)
+    before = [farm.json("wheels"), farm.job("1"), farm.log("1"), farm.log(running)]
+    worker.kill()
+    farm.coordinator.kill()
+    shutil.rmtree(farm.state)
+    run([BIN / "wheelfarm", "admin", "restore", backup, "--state", farm.state], env=clean_environment(tmp_path))
+    farm.start_coordinator()
+    farm.token = (farm.state / "admin.token").read_text().strip()
+
+    assert [farm.json("wheels"), farm.job("1"), farm.log("1"), farm.log(running)] == before
+    assert farm.json("admin", "fsck")["problems"] == []
+    assert install_and_run(tmp_path, built["pip_command"], "import minitf; print(minitf.__version__)") == "2.8.0"
+    farm.start_worker("alpha")
+    wait_until(lambda: len(farm.job(running)["attempts"]) == 2, "the job to run again")
+    farm.cli("cancel", running)
+    assert farm.json("rebuild", built["wheel"]["id"])["job"]["build_number"] == 2
+
+    for place in (farm.state, farm.tree):
+        assert "something else than a backup" in one_line(farm.cli("admin", "backup", place, expect=2))
+    assert "no finished backup" in one_line(farm.cli("admin", "restore", farm.tree, "--state", tmp_path / "a", expect=2))
+    (backup / "farm.db").write_text("rot")
+    assert "database is missing or damaged" in one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "a", expect=1))
+
+
+def test_each_transfer_of_a_wheel_goes_on_where_its_link_broke(farm, sample_wheel, tmp_path):
+    """No connection carries the whole wheel, so a transfer that started afresh would never end."""
+    wheel = padded(sample_wheel, tmp_path / "large.whl", 40)
+    with contextlib.closing(FlakyLink(farm.grpc, most_bytes=25 << 20)) as link:
+        farm.grpc = link.address
+        farm.start_worker("alpha")
+
+        imported = farm.json("import", wheel)
+        (farm.home / f".{imported['wheel']['file']['sha256']}.part").write_bytes(b"left by something else")
+        path = pathlib.Path(farm.json("get", imported["wheel"]["id"])["path"])
+
+        assert link.breaks >= 4 and len(imported["job"]["attempts"]) == 1
+        assert hashlib.sha256(path.read_bytes()).hexdigest() == imported["wheel"]["file"]["sha256"]
+        assert list(farm.home.iterdir()) == [path] and list((farm.state / "blobs/partial").iterdir()) == []

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "worker/attempt_context.h"
+#include "worker/toolchain/probe.h"
+
+namespace wheelfarm {
+
+// Runs the installed wheel on a GPU that has its machine code, in a new sandbox over the checks' own directory. Returns
+// what was shown. A build failure is the wheel's fault; any other error says why it could not run.
+absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain);
+
+}  // namespace wheelfarm
