@@ -63,7 +63,7 @@ absl::Status RunFsck(const Options& options, const FarmAccess& farm) {
   int faults = 0;
   int orphans = 0;
   for (const auto& problem : response.problems()) {
-    rows.push_back({problem.kind(), problem.path(), problem.subject() + (problem.repaired() ? " (given up)" : "")});
+    rows.push_back({problem.kind(), problem.path(), problem.subject() + (problem.repaired() ? " (repaired)" : "")});
     if (!problem.repaired()) ++(problem.kind() == "orphaned" ? orphans : faults);
   }
   std::cout << (options.json ? Json(response)
@@ -71,8 +71,11 @@ absl::Status RunFsck(const Options& options, const FarmAccess& farm) {
                                             Megabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
   if (orphans > 0) std::cerr << "an orphan does no harm, and gc removes it once it is an hour old\n";
   if (faults == 0) return absl::OkStatus();
+  if (response.problems(0).path() == "farm.db")
+    return absl::DataLossError(
+        "the database is damaged; restore a backup into a new directory with 'wheelfarm admin restore'");
   return absl::DataLossError(
-      absl::StrCat(faults, " missing or damaged; get the files back with 'wheelfarm admin restore'",
+      absl::StrCat(faults, " not whole; get the files back with 'wheelfarm admin restore'",
                    options.repair ? ", or submit them again" : ", or give them up with --repair"));
 }
 

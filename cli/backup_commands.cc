@@ -8,6 +8,7 @@
 
 #include <iostream>
 #include <optional>
+#include <set>
 
 #include "cli/commands.h"
 #include "cli/render.h"
@@ -37,6 +38,13 @@ bool IsStatePath(const std::string& path) {
 std::string DigestInName(const std::string& path) {
   const std::string name = fs::path(path).filename();
   return IsSha256Hex(name) ? name : "";
+}
+
+// SQLite's application id, which the coordinator sets at random. Empty if the file is no database.
+std::string FarmId(const fs::path& database) {
+  const absl::StatusOr<Fd> file = OpenFile(database, O_RDONLY);
+  const std::string header = file.ok() ? ReadAt(*file, 0, 72).value_or("") : "";
+  return header.size() == 72 && header.starts_with("SQLite format 3") ? header.substr(68) : "";
 }
 
 std::vector<std::string> PathsIn(const fs::path& directory) {
@@ -98,6 +106,16 @@ class BackupWriter {
     RETURN_IF_ERROR(client.Backup(request, [&](const v1::BackupPiece& piece) { return Take(piece); }));
     if (path_ != kDatabase) return absl::DataLossError("the backup ended before its database; try again");
     RETURN_IF_ERROR(FinishFile());
+    if (const std::string id = FarmId(directory_ / kDatabase);
+        !id.empty() && id != FarmId(directory_ / (path_ + kNext))) {
+      const std::set<std::string> own(earlier.begin(), earlier.end());
+      for (const auto& [path, sha256] : files_) {
+        if (DigestInName(path).empty() || !own.contains(path)) unlink((directory_ / Arriving(path)).c_str());
+      }
+      return absl::FailedPreconditionError(
+          directory_.string() +
+          " is the backup of another farm, and stays as it was; check WHEELFARM_COORDINATOR, or name a new directory");
+    }
     std::string manifest;
     for (const auto& [path, sha256] : files_) absl::StrAppend(&manifest, sha256, "  ", path, "\n");
     RETURN_IF_ERROR(WriteFileAtomically(directory_ / kManifest, manifest));
@@ -115,6 +133,8 @@ class BackupWriter {
   static constexpr const char* kNext = ".next";
 
  private:
+  static std::string Arriving(const std::string& path) { return DigestInName(path).empty() ? path + kNext : path; }
+
   absl::Status Take(const v1::BackupPiece& piece) {
     if (piece.path().empty()) return copy_ ? copy_->Add(piece.data()) : absl::DataLossError("the backup is malformed");
     RETURN_IF_ERROR(FinishFile());
@@ -124,7 +144,7 @@ class BackupWriter {
     if (piece.unchanged()) files_[path_] = DigestInName(path_);
     if (piece.missing()) summary_.add_lost(path_);
     if (piece.unchanged() || piece.missing()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(Copy copy, Copy::Start(directory_, DigestInName(path_).empty() ? path_ + kNext : path_));
+    ASSIGN_OR_RETURN(Copy copy, Copy::Start(directory_, Arriving(path_)));
     copy_.emplace(std::move(copy));
     return absl::OkStatus();
   }
@@ -213,8 +233,9 @@ absl::Status RunRestore(const Options& options, const UserSettings& /*settings*/
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(state));
   // A state that has a database keeps it, and gets back only the files that it has lost.
   const bool is_mending = PathExists(state / kDatabase);
-  if (!is_mending && PathExists(state / "farm.db-wal"))
-    return absl::InvalidArgumentError(state.string() + " has a part of another database; name a new directory");
+  if (is_mending ? FarmId(state / kDatabase) != FarmId(backup / kDatabase) : PathExists(state / "farm.db-wal"))
+    return absl::InvalidArgumentError(state.string() +
+                                      " has a database that is another farm's, or is damaged; name a new directory");
   const std::string database = files.extract(kDatabase).mapped();
   v1::BackupSummary summary;
   summary.set_directory(PrintableLine(state.string()));

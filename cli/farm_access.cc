@@ -19,9 +19,13 @@ absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const 
 
 absl::Status FarmAccess::FollowThroughOutages(absl::FunctionRef<absl::Status()> stream) const {
   constexpr absl::Duration kLongestOutage = absl::Minutes(5);
-  while (true) {
+  // A call that fails at once each time, while the coordinator answers others, has no outage to wait out.
+  constexpr int kMostQuickFailures = 60;
+  for (int quick_failures = 0;;) {
+    const absl::Time start = absl::Now();
     absl::Status status = stream();
-    if (private_farm_ != nullptr || !absl::IsUnavailable(status)) return status;
+    quick_failures = absl::Now() - start < absl::Milliseconds(200) ? quick_failures + 1 : 0;
+    if (private_farm_ != nullptr || !absl::IsUnavailable(status) || quick_failures > kMostQuickFailures) return status;
     const absl::Time give_up = absl::Now() + kLongestOutage;
     do {
       if (stop_.Wait(absl::Milliseconds(500))) return absl::CancelledError("interrupted");

@@ -213,8 +213,7 @@ class CommandLine {
     Add("gc", RunGc, "Remove what the retention no longer keeps", "admin gc --dry-run")
         .add_flag("--dry-run", options_.dry_run, "Say what would go, and remove nothing");
     Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck")
-        .add_flag("--repair", options_.repair,
-                  "Give up the wheels, logs and layers that are not whole, so that they are made again");
+        .add_flag("--repair", options_.repair, "Give up what is missing or damaged, so that it can be made again");
     AddSubject(Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
                    "admin backup /backup/farm"),
                "DIR", "A new directory, or an earlier backup to bring up to date");

@@ -45,7 +45,7 @@ absl::StatusOr<slsa::Statement> ReadProvenance(const fs::path& path) {
 absl::StatusOr<slsa::Statement> FetchProvenance(const v1::Wheel& wheel, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
   const absl::Status status = farm.client().DownloadProvenance(wheel, scratch.path() / "provenance");
-  // A removed wheel has none, and its job still tells nearly all.
+  // If it is lost, the wheel's job still tells nearly all.
   if (absl::IsNotFound(status) || absl::IsDataLoss(status)) return slsa::Statement();
   RETURN_IF_ERROR(status);
   return ReadProvenance(scratch.path() / "provenance");
@@ -93,7 +93,12 @@ absl::StatusOr<std::function<absl::StatusOr<v1::SubmitResponse>()>> PrepareRebui
     name = DigestOf(statement.subject(0), "sha256").substr(0, 12);
   }
   const absl::StatusOr<v1::Wheel> wheel = farm.client().GetWheel(PrintableLine(name));
-  if (is_provenance && absl::IsNotFound(wheel.status())) {
+  if (!is_provenance || !absl::IsNotFound(wheel.status())) RETURN_IF_ERROR(wheel.status());
+  if (!is_provenance) {
+    ASSIGN_OR_RETURN(statement, FetchProvenance(*wheel, farm));
+  }
+  // The patches of a removed wheel's job may have gone with it.
+  if (!wheel.ok() || (wheel->state() == v1::Wheel::REMOVED && statement.has_predicate())) {
     ASSIGN_OR_RETURN(const v1::SubmitRequest request, RequestElsewhere(statement, farm));
     return [&farm, request]() -> absl::StatusOr<v1::SubmitResponse> {
       absl::StatusOr<v1::SubmitResponse> response = farm.client().Submit(request);
@@ -101,10 +106,6 @@ absl::StatusOr<std::function<absl::StatusOr<v1::SubmitResponse>()>> PrepareRebui
       return absl::FailedPreconditionError(
           "the wheel came from a local tree or a patch over 1 MiB, which this farm lacks; build it from those files");
     };
-  }
-  RETURN_IF_ERROR(wheel.status());
-  if (!is_provenance) {
-    ASSIGN_OR_RETURN(statement, FetchProvenance(*wheel, farm));
   }
   v1::RetryJobRequest request;
   request.set_job_id(wheel->job_id());

@@ -10,7 +10,7 @@
 namespace wheelfarm {
 
 // Returns the call that has a wheel built again. `subject` is a provenance file, or a wheel's id or file name. A farm
-// that has the wheel's job repeats its exact spec. Another is sent the provenance's patches and request.
+// that has the wheel repeats its exact spec. Another is sent the provenance's patches and request.
 absl::StatusOr<std::function<absl::StatusOr<v1::SubmitResponse>()>> PrepareRebuild(const std::string& subject,
                                                                                    const FarmAccess& farm);
 

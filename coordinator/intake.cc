@@ -36,11 +36,7 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
   }
   absl::c_sort(*spec.mutable_pip());
   Order order = Order::For(std::move(spec), plan.needs(), catalog_);
-  order.request = request;
-  ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog_));
-  for (const Capability& capability : parsed.caps) {
-    if (capability.ptx) order.ptx_asked.push_back(capability.number);
-  }
+  order.SetRequest(request, catalog_);
   return order;
 }
 

@@ -1,5 +1,6 @@
 #include "coordinator/submission.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
@@ -26,19 +27,21 @@ void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& respo
   }
 }
 
+using Leftover = std::optional<Dispatcher::Leftover>;
+
+Leftover LeftoverOf(const Farm& farm, const v1::Job& job) {
+  const v1::KeptWheel& kept = job.kept_wheel();
+  const bool is_there = farm.blobs.Renew(kept.file().sha256()).ok() && farm.blobs.Renew(kept.provenance_sha256()).ok();
+  return is_there ? Leftover({kept, job.build_number()}) : std::nullopt;
+}
+
 // A wheel that failed a check may have a cause that was mended since, such as its toolchain, so it is not taken up
 // unasked.
-absl::StatusOr<std::optional<Dispatcher::Leftover>> FindLeftover(const Farm& farm, const Order& order,
-                                                                 bool even_if_it_failed) {
-  ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastEndedBuild(farm.database, order.spec_id));
-  if (!last || !last->has_kept_wheel() || order.preflight) return std::nullopt;
-  for (const v1::Attempt& attempt : last->attempts()) {
-    if (FailedCheck(attempt.report()) != nullptr && !even_if_it_failed) return std::nullopt;
-  }
-  const v1::KeptWheel& kept = last->kept_wheel();
-  if (!farm.blobs.Renew(kept.file().sha256()).ok() || !farm.blobs.Renew(kept.provenance_sha256()).ok())
-    return std::nullopt;
-  return Dispatcher::Leftover{kept, last->build_number()};
+absl::StatusOr<Leftover> FindUnchecked(const Farm& farm, const Order& order) {
+  ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastJobThatLeftAWheel(farm.database, order.spec_id));
+  const auto has_failed = [](const v1::Attempt& attempt) { return FailedCheck(attempt.report()) != nullptr; };
+  if (!last || order.preflight || absl::c_any_of(last->attempts(), has_failed)) return std::nullopt;
+  return LeftoverOf(farm, *last);
 }
 
 absl::Status OfferSlower(const Farm& farm, const v1::Spec& spec, v1::SubmitResponse& response) {
@@ -49,12 +52,7 @@ absl::Status OfferSlower(const Farm& farm, const v1::Spec& spec, v1::SubmitRespo
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, Order order, bool force, bool check_failed_wheel) {
-  ASSIGN_OR_RETURN(order.variant, UnusedLabel(farm.database, order.spec, order.variant));
-  std::optional<Dispatcher::Leftover> leftover;
-  if (!force) {
-    ASSIGN_OR_RETURN(leftover, FindLeftover(farm, order, check_failed_wheel));
-  }
+absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, const Order& order, bool force, const Leftover& leftover) {
   ASSIGN_OR_RETURN(v1::SubmitResponse response, farm.dispatcher.Submit(order, force, leftover));
   Present(farm, *response.mutable_job());
   // The job is queued, and must be acknowledged with or without an offer.
@@ -65,7 +63,9 @@ absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, Order order, bool fo
 }  // namespace
 
 absl::StatusOr<v1::SubmitResponse> SubmitOrder(const Farm& farm, Order order, bool force) {
-  return Submit(farm, std::move(order), force, /*check_failed_wheel=*/false);
+  ASSIGN_OR_RETURN(order.variant, UnusedLabel(farm.database, order.spec, order.variant));
+  ASSIGN_OR_RETURN(const Leftover leftover, force ? Leftover() : FindUnchecked(farm, order));
+  return Submit(farm, order, force, leftover);
 }
 
 absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const v1::SubmitRequest& request) {
@@ -102,16 +102,20 @@ absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const v1::Retry
     ASSIGN_OR_RETURN(const v1::Job built, ReadJob(farm.database, wheel.job_id()));
     return farm.dispatcher.StartGpuCheck(built);
   }
+  Order order{job.spec(), job.spec_id(), job.variant(), job.needs(), std::nullopt, job.preflight()};
+  if (job.has_request()) order.SetRequest(job.request(), farm.catalog);
+  order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
+  ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(farm.database, job.spec_id()));
+  // Its own wheel is checked even if an older one would answer the request.
+  if (const Leftover own = LeftoverOf(farm, job); own && own->build_number == build_number && !request.force())
+    return Submit(farm, order, /*force=*/true, own);
   for (const std::string& sha256 : StoredInputs(job.spec())) {
     if (farm.blobs.Renew(sha256).ok()) continue;
     return absl::FailedPreconditionError(absl::StrCat(
         "the files that job ", job.id(), " started from are no longer kept; ",
         IsImport(job.spec()) ? "import the wheel again" : "submit its request, which 'wheelfarm status' shows"));
   }
-  Order order{job.spec(), job.spec_id(), job.variant(), job.needs(), std::nullopt, job.preflight()};
-  if (job.has_request()) order.request = job.request();
-  order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
-  return Submit(farm, std::move(order), request.force(), /*check_failed_wheel=*/true);
+  return SubmitOrder(farm, std::move(order), request.force());
 }
 
 }  // namespace wheelfarm

@@ -71,12 +71,14 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   RETURN_IF_ERROR(setup.shelf.Sweep());
 
   v1::Worker worker = DescribeWorker(setup);
-  if (worker.lacks_qemu()) spdlog::warn("no wheel can be proven here without qemu; run 'apt install qemu-user-static'");
   ASSIGN_OR_RETURN(*worker.mutable_id(), LoadOrCreateId(fs::path(flags.state) / "id"));
   worker.set_name(flags.name);
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
-  return RunWorker(std::move(worker), setup, *link, stop,
-                   [&] { AnnounceReady("ready: " + flags.name + " has joined " + link->address().ToString()); });
+  return RunWorker(std::move(worker), setup, *link, stop, [&] {
+    if (setup.config.qemu.empty())
+      spdlog::warn("no wheel can be proven here without qemu; run 'apt install qemu-user-static'");
+    AnnounceReady("ready: " + flags.name + " has joined " + link->address().ToString());
+  });
 }
 
 absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {

@@ -18,9 +18,9 @@
 namespace wheelfarm {
 namespace {
 
-// Of libraries, and of symbol versions.
+// Of libraries, of symbol versions, and of kinds of GPU code.
 constexpr int kMostNeeds = 2000;
-constexpr std::size_t kMostNameBytes = 1000;
+constexpr std::size_t kMostNameBytes = 300;
 
 absl::Status Malformed(absl::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat("its ", what, " cut short or malformed"));
@@ -88,6 +88,7 @@ class ElfReader {
       if (region.name == "__nv_relfatbin") continue;  // What was there before linking, and is never loaded on a GPU.
       ASSIGN_OR_RETURN(const std::vector<v1::GpuCode> groups, FindGpuCode(region.name, region.bytes));
       binary_.mutable_gpu_code()->Add(groups.begin(), groups.end());
+      if (binary_.gpu_code_size() > kMostNeeds) return Malformed("GPU code is");
     }
     ASSIGN_OR_RETURN(*binary_.mutable_instructions(), CountInstructions(code, stop));
     return binary_;

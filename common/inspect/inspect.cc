@@ -13,6 +13,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/inspect/elf_file.h"
+#include "common/inspect/gpu_coverage.h"
 #include "common/inspect/requirements.h"
 #include "common/wheel/record.h"
 #include "common/wheel/wheel_file.h"
@@ -22,6 +23,10 @@ namespace {
 
 // TensorFlow has some hundred.
 constexpr int kMostBinaries = 5000;
+// Of what is found in them, where TensorFlow has 100 KB and a few kinds. A small file can repeat a name without end.
+constexpr std::size_t kMostFindingBytes = 4 << 20;
+constexpr int kMostKindsOfGpuCode = 100;
+constexpr std::size_t kMostTargets = 100;
 constexpr int64_t kMostBuildInfoBytes = 1 << 20;
 
 struct Member {
@@ -36,6 +41,13 @@ absl::Status About(const std::string& name, const absl::Status& status, absl::st
   if (!absl::IsInvalidArgument(status)) return status;
   return absl::InvalidArgumentError(
       absl::StrCat("its member '", PrintableLine(name, 200), "'", joint, status.message()));
+}
+
+absl::Status CheckGpuCodeIsPlausible(const v1::Requirements& needs) {
+  if (needs.gpu_code_size() <= kMostKindsOfGpuCode && AllTargets(needs.gpu_code()).size() <= kMostTargets)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("its GPU code is over the limit of ", kMostTargets, " targets, or sets of them"));
 }
 
 class WheelInspector {
@@ -65,6 +77,7 @@ class WheelInspector {
     }
     v1::Requirements& requirements = *inspection.mutable_requirements() =
         RequirementsOf(inspection, ClaimedCuda(members), catalog);
+    RETURN_IF_ERROR(CheckGpuCodeIsPlausible(requirements));
     if (info.abi_tag != "abi3") requirements.set_python(info.Python());
     if (!info.IsForLinuxX86() && info.platform_tag != "any") requirements.set_platform(info.platform_tag);
     return inspection;
@@ -110,13 +123,16 @@ class WheelInspector {
     return About(member.name, recorded.Finish(), " ");
   }
 
-  absl::Status AddBinary(const Member& member, v1::Inspection& inspection) const {
+  absl::Status AddBinary(const Member& member, v1::Inspection& inspection) {
     ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(CopyOf(member)));
     absl::StatusOr<v1::Binary> binary = InspectElf(file.bytes(), stop_);
     if (!binary.ok()) return absl::IsUnimplemented(binary.status()) ? absl::OkStatus() : binary.status();
     binary->set_path(PrintableLine(member.name));
+    finding_bytes_ += binary->ByteSizeLong();
     *inspection.add_binaries() = *std::move(binary);
-    return absl::OkStatus();
+    return finding_bytes_ <= kMostFindingBytes
+               ? absl::OkStatus()
+               : absl::InvalidArgumentError("the names of libraries and targets are over 4 MiB by now");
   }
 
   // From 2.3 a dictionary has it, and from 1.13 a variable.
@@ -134,6 +150,7 @@ class WheelInspector {
   const WheelFile& wheel_;
   const fs::path scratch_;
   const StopFlag& stop_;
+  std::size_t finding_bytes_ = 0;
 };
 
 }  // namespace
@@ -160,6 +177,7 @@ absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& 
   ASSIGN_OR_RETURN(*inspection.add_binaries(), std::move(binary));
   inspection.mutable_binaries(0)->set_path(PrintableLine(path.filename().string()));
   *inspection.mutable_requirements() = RequirementsOf(inspection, "", catalog);
+  RETURN_IF_ERROR(WithContext(CheckGpuCodeIsPlausible(inspection.requirements()), "not a well-formed library"));
   return inspection;
 }
 

@@ -1,5 +1,6 @@
 #include "common/inspect/requirements.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
@@ -96,10 +97,13 @@ void AddLibraries(const v1::Inspection& inspection, v1::Requirements& requiremen
     absent.erase(FileName(binary.path()));
     absent.erase(binary.soname());
   }
+  // TensorFlow links cuSOLVER together with OpenMP, which that needs.
+  const bool links_cusolver =
+      absl::c_any_of(absent, [](const std::string& name) { return name.starts_with("libcusolver."); });
   for (const std::string& name : absent) {
     if (IsDrivers(name)) {
       requirements.set_links_driver(true);
-    } else if (IsCudas(name)) {
+    } else if (IsCudas(name) || (links_cusolver && name.starts_with("libgomp."))) {
       requirements.add_cuda_libraries(name);
       // From CUDA 11 the name no longer has the minor version, so this is the oldest that it can be.
       std::string major;

@@ -26,9 +26,12 @@ bool NeedsPart(const v1::Spec& spec, const char* part) {
   return absl::c_linear_search(spec.recipe().toolchain_parts(), part);
 }
 
+// To the kernels that later releases make with MLIR, "compute_86" means PTX alone, so machine code is asked for too.
 std::string CapsList(const v1::Spec& spec) {
   return absl::StrJoin(spec.caps(), ",", [&](std::string* out, const std::string& name) {
-    *out += spec.recipe().named_caps() ? name : Capability::Parse(name).value_or(Capability()).Dotted();
+    const Capability capability = Capability::Parse(name).value_or(Capability());
+    if (spec.recipe().named_caps() && capability.ptx) *out += Capability{capability.number}.Named() + ",";
+    *out += spec.recipe().named_caps() ? name : capability.Dotted();
   });
 }
 

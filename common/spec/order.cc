@@ -36,6 +36,14 @@ Order Order::For(v1::Spec spec, v1::Needs needs, const Catalog& catalog) {
   return {std::move(spec), std::move(id), std::move(variant), std::move(needs), std::nullopt};
 }
 
+void Order::SetRequest(const v1::Request& typed, const Catalog& catalog) {
+  request = typed;
+  const ParsedRequest parsed = ParseRequest(typed, catalog).value_or(ParsedRequest());
+  for (const Capability& capability : parsed.caps) {
+    if (capability.ptx) ptx_asked.push_back(capability.number);
+  }
+}
+
 absl::Status CheckImportable(const WheelInfo& wheel, const Catalog& catalog) {
   if (catalog.ProjectOfPackage(wheel.package) == nullptr) {
     return absl::FailedPreconditionError(absl::StrCat("this is a wheel of ", Quoted(wheel.package),

@@ -22,6 +22,9 @@ struct Order {
                                          absl::string_view sha256, const ParsedRequest& request,
                                          const Catalog& catalog);
 
+  // Sets `request` and `ptx_asked`.
+  void SetRequest(const v1::Request& typed, const Catalog& catalog);
+
   v1::Spec spec;
   std::string spec_id;
   std::string variant;

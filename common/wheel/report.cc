@@ -12,8 +12,9 @@ const v1::Check* FindCheck(const v1::Report& report, absl::string_view name) {
 }
 
 const v1::Check* FailedCheck(const v1::Report& report) {
-  const auto found =
-      absl::c_find_if(report.checks(), [](const v1::Check& check) { return check.result() == v1::Check::FAILED; });
+  const auto found = absl::c_find_if(report.checks(), [&](const v1::Check& check) {
+    return check.result() == v1::Check::FAILED && FindCheck(report, check.name()) == &check;
+  });
   return found == report.checks().end() ? nullptr : &*found;
 }
 

@@ -25,7 +25,7 @@ inline constexpr const char* kNotRunOnGpu = "not run on a GPU";
 // The last of that name, which is the one that counts; or null.
 const v1::Check* FindCheck(const v1::Report& report, absl::string_view name);
 
-// Null if there is none.
+// Of those that count; or null.
 const v1::Check* FailedCheck(const v1::Report& report);
 
 // OK if no check failed and every required one passed; otherwise INVALID_ARGUMENT with the reason.

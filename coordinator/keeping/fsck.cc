@@ -4,14 +4,18 @@
 #include "common/base/parallel.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/wheel/wheel_file.h"
 #include "coordinator/keeping/inventory.h"
 #include "coordinator/keeping/keeper.h"
+#include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
 namespace {
 
 constexpr const char* kMissing = "missing";
 constexpr const char* kDamaged = "damaged";
+// Perhaps only for now, so nothing is given up for it.
+constexpr const char* kUnreadable = "unreadable";
 
 v1::CheckStoreResponse::Problem& AddProblem(const char* kind, const std::string& path, const std::string& subject,
                                             v1::CheckStoreResponse& response) {
@@ -41,11 +45,10 @@ struct Finding {
 
 absl::Status Examine(const fs::path& state, Finding& finding, absl::FunctionRef<absl::Status()> go_on) {
   const absl::StatusOr<Fd> file = OpenFile(state / finding.path, O_RDONLY);
-  if (absl::IsNotFound(file.status())) {
-    finding.fault = kMissing;
+  if (!file.ok()) {
+    finding.fault = absl::IsNotFound(file.status()) ? kMissing : kUnreadable;
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(file.status());  // Lack of permission or of descriptors is no reason to give a wheel up.
   Sha256 hash;
   const absl::Status read = ReadInPieces(*file, [&](absl::string_view piece) {
     hash.Add(piece);
@@ -53,13 +56,19 @@ absl::Status Examine(const fs::path& state, Finding& finding, absl::FunctionRef<
   });
   RETURN_IF_ERROR(go_on());
   finding.size_bytes = hash.size_bytes();
-  if (!read.ok() || hash.FinishHex() != fs::path(finding.path).filename()) finding.fault = kDamaged;
+  if (hash.FinishHex() != fs::path(finding.path).filename()) finding.fault = read.ok() ? kDamaged : kUnreadable;
   return absl::OkStatus();
 }
 
 // An input has no row of its own to drop. It heals when it is next uploaded.
 absl::StatusOr<bool> Repair(const Keeper::Stores& stores, const Finding& finding, const NamedFile& named) {
-  if (named.owner == NamedFile::kInput) return false;
+  if (named.owner == NamedFile::kInput || finding.fault == kUnreadable) return false;
+  if (named.owner == NamedFile::kMetadata) {
+    ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(stores.database, named.key));
+    const absl::StatusOr<WheelFile> file = WheelFile::Open(stores.blobs.Find(wheel.file().sha256()).value_or(""));
+    // If the wheel is lost too, it is given up in its own turn.
+    return !file.ok() || stores.blobs.Put(file->metadata).value_or("") == wheel.metadata_sha256();
+  }
   if (named.owner == NamedFile::kLayer) {
     RETURN_IF_ERROR(stores.layers.Forget(fs::path(finding.path).filename()));
     return true;

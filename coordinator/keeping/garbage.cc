@@ -1,5 +1,3 @@
-#include <absl/algorithm/container.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
@@ -18,12 +16,17 @@ constexpr absl::Duration kBrokenUploadsStay = absl::Hours(3 * 24);
 using Claim = std::pair<NamedFile::Owner, std::string>;
 using Expired = std::map<Claim, std::string>;
 
+Claim ClaimOf(const NamedFile& file) {
+  return {file.owner == NamedFile::kMetadata ? NamedFile::kWheel : file.owner, file.key};
+}
+
 int64_t MicrosBefore(absl::Time now, absl::Duration time) { return absl::ToUnixMicros(now - time); }
 
 absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, absl::Time now) {
   std::vector<v1::Wheel> wheels;
-  RETURN_IF_ERROR(
-      VisitStoredWheels(sqlite, [&](const v1::Wheel& wheel) { wheels.emplace_back(wheel).clear_report(); }));
+  RETURN_IF_ERROR(VisitWheels(sqlite, [&](const v1::Wheel& wheel) {
+    if (wheel.state() != v1::Wheel::REMOVED) wheels.emplace_back(wheel).clear_report();
+  }));
   Expired expired;
   for (const auto& [id, reason] : WheelsToRemove(std::move(wheels), retention, now))
     expired[{NamedFile::kWheel, id}] = reason;
@@ -74,16 +77,13 @@ class Collection {
  private:
   void Consider(const DiskFile& file) {
     const auto [first, end] = inventory_.needed.equal_range(file.path);
-    const auto is_expired = [&](const auto& entry) {
-      return expired_.contains({entry.second.owner, entry.second.key});
-    };
+    const auto is_expired = [&](const auto& entry) { return expired_.contains(ClaimOf(entry.second)); };
     if (first != end) {
       if (!std::all_of(first, end, is_expired)) return;
       const NamedFile& named = first->second;
       // Only a wheel's own row can name its file, whereas an equal log or METADATA may have just been stored again.
-      const bool is_wheel = named.owner == NamedFile::kWheel && absl::StartsWith(named.subject, "wheel ");
-      Remove(file, is_wheel ? -Keeper::kGrace : Keeper::kGrace, KindOf(named.owner), named.subject,
-             expired_.at({named.owner, named.key}));
+      Remove(file, named.owner == NamedFile::kWheel ? -absl::InfiniteDuration() : Keeper::kGrace,
+             KindOf(ClaimOf(named).first), named.subject, expired_.at(ClaimOf(named)));
     } else if (const auto spare = inventory_.spare.find(file.path); spare != inventory_.spare.end()) {
       if (now_ - spare->second > retention_.unproven)
         Remove(file, Keeper::kGrace, "input", file.path, "no wheel or recent job needs it");

@@ -19,11 +19,13 @@ void Add(Inventory& inventory, const std::string& sha256, NamedFile file) {
 }
 
 absl::Status AddWheels(Sqlite& sqlite, Inventory& inventory) {
-  RETURN_IF_ERROR(VisitStoredWheels(sqlite, [&](const v1::Wheel& wheel) {
+  RETURN_IF_ERROR(VisitWheels(sqlite, [&](const v1::Wheel& wheel) {
     const std::string name = absl::StrCat("wheel ", wheel.id(), ", ", wheel.filename());
+    // That of a removed wheel is what builds it again.
+    Add(inventory, wheel.provenance_sha256(), {NamedFile::kProvenance, wheel.id(), "the provenance of " + name});
+    if (wheel.state() == v1::Wheel::REMOVED) return;
     Add(inventory, wheel.file().sha256(), {NamedFile::kWheel, wheel.id(), name});
-    Add(inventory, wheel.metadata_sha256(), {NamedFile::kWheel, wheel.id(), "the metadata of " + name});
-    Add(inventory, wheel.provenance_sha256(), {NamedFile::kWheel, wheel.id(), "the provenance of " + name});
+    Add(inventory, wheel.metadata_sha256(), {NamedFile::kMetadata, wheel.id(), "the metadata of " + name});
   }));
   return sqlite.Query("SELECT id, kept_wheel FROM jobs WHERE kept_wheel != x''", {}, [&](SqlRow& row) {
     const std::string id = row.Text();
@@ -96,8 +98,12 @@ absl::Status DropClaim(Sqlite& sqlite, NamedFile::Owner owner, const std::string
     return sqlite.Run("UPDATE attempts SET log_sha256 = ? WHERE id = ?", {LogStore::kRemoved, key});
   if (owner == NamedFile::kKeptWheel) return sqlite.Run("UPDATE jobs SET kept_wheel = x'' WHERE id = ?", {key});
   return ChangeWheel(sqlite, key, [&](v1::Wheel& wheel) {
-    wheel.set_state(v1::Wheel::REMOVED);
-    wheel.set_reason(reason);
+    if (owner == NamedFile::kProvenance) {
+      wheel.clear_provenance_sha256();
+    } else {
+      wheel.set_state(v1::Wheel::REMOVED);
+      wheel.set_reason(reason);
+    }
     return absl::OkStatus();
   });
 }

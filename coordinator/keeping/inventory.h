@@ -21,7 +21,7 @@ inline constexpr const char* kLogsName = "logs";
 
 // One row's claim on a file.
 struct NamedFile {
-  enum Owner { kWheel, kKeptWheel, kLog, kInput, kLayer };
+  enum Owner { kWheel, kMetadata, kProvenance, kKeptWheel, kLog, kInput, kLayer };
 
   Owner owner;
   // The wheel's, job's, attempt's or spec's id, or the layer's key.
@@ -39,7 +39,8 @@ struct Inventory {
   std::map<std::string, absl::Time> spare;
 };
 
-// Part of a transaction. The wheel, kept wheel or log is given up, for `reason`; its files are left to be removed.
+// Part of a transaction. The wheel, provenance, kept wheel or log is given up, for `reason`; its files are left to be
+// removed.
 absl::Status DropClaim(Sqlite& sqlite, NamedFile::Owner owner, const std::string& key, const std::string& reason);
 
 // The path of a blob or a layer's file, within the state directory.

@@ -28,6 +28,8 @@ std::map<std::string, std::string> WheelsToRemove(std::vector<v1::Wheel> wheels,
     return std::pair(wheel.state() == v1::Wheel::PUBLISHED, FromTimestamp(wheel.use_time()));
   };
   absl::c_stable_sort(wheels, [&](const v1::Wheel& a, const v1::Wheel& b) { return worth(a) < worth(b); });
+  // Where pinned ones fill the limit, each new wheel would otherwise go before anybody had it.
+  if (!wheels.empty() && wheels.back().state() == v1::Wheel::PUBLISHED) wheels.pop_back();
   for (const v1::Wheel& wheel : wheels) {
     if (retention.wheels_bytes == 0 || bytes <= retention.wheels_bytes) break;
     if (wheel.pinned() || reasons.contains(wheel.id())) continue;

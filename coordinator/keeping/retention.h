@@ -26,7 +26,7 @@ struct Retention {
 std::string InDays(absl::Duration time);
 
 // The reason for each that is to go, by id. Over the size limit, those that are yanked or unproven go first, and then
-// the longest unused. Pinned ones count towards the size and never go.
+// the longest unused, but never the last used. Pinned ones count towards the size and never go.
 std::map<std::string, std::string> WheelsToRemove(std::vector<v1::Wheel> wheels, const Retention& retention,
                                                   absl::Time now);
 

@@ -127,9 +127,9 @@ absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& buil
   const std::lock_guard lock(mutex_);
   const absl::Time now = clock_();
   const v1::Wheel& wheel = built.wheel();
-  if (wheel.state() == v1::Wheel::UNPROVEN || wheel.state() == v1::Wheel::REMOVED) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "wheel ", wheel.id(), " is on no index any more; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
+  if (wheel.state() == v1::Wheel::REMOVED) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("wheel ", wheel.id(), " was removed; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
   }
   v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()}, built.build_number(), now);
   job.set_gpu_check_of(wheel.id());

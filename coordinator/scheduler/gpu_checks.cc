@@ -39,9 +39,9 @@ absl::Status GpuChecks::Consider(const v1::Wheel& wheel, const std::vector<v1::W
   const bool is_due = !absl::c_includes(last.workers, able) || (!able.empty() && now - last.time >= kPause);
   last.workers = std::move(able);
   if (!is_due) return absl::OkStatus();
-  last.time = now;
   ASSIGN_OR_RETURN(const v1::Job built, ReadJob(database_, wheel.job_id()));
   const absl::Status status = dispatcher_.StartGpuCheck(built).status();
+  last.time = status.ok() ? now : absl::InfinitePast();
   return absl::IsFailedPrecondition(status) ? absl::OkStatus() : status;  // The GPU's worker lacks something else.
 }
 

@@ -3,6 +3,7 @@
 #include <absl/algorithm/container.h>
 
 #include "common/inspect/gpu_coverage.h"
+#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
@@ -23,12 +24,12 @@ bool Covers(const v1::Spec& built, const Order& order) {
 }  // namespace
 
 const v1::Wheel* FindAnswer(const Order& order, const std::vector<v1::Wheel>& family) {
+  const auto cost = [](const v1::Wheel& wheel) { return std::pair(AwaitsGpuCheck(wheel), wheel.spec().caps_size()); };
   const v1::Wheel* best = nullptr;
   for (const v1::Wheel& wheel : family) {
     if (wheel.state() != v1::Wheel::PUBLISHED) continue;
     if (wheel.spec_id() == order.spec_id) return &wheel;
-    if (Covers(wheel.spec(), order) && (best == nullptr || wheel.spec().caps_size() < best->spec().caps_size()))
-      best = &wheel;
+    if (Covers(wheel.spec(), order) && (best == nullptr || cost(wheel) < cost(*best))) best = &wheel;
   }
   return best;
 }

@@ -8,7 +8,8 @@
 
 namespace wheelfarm {
 
-// The spec's own wheel; or else one that differs only in having more capabilities, and the fewest such; or null.
+// The spec's own wheel; or else one that differs only in having more capabilities, by choice one that a GPU has
+// run, and with the fewest; or null.
 const v1::Wheel* FindAnswer(const Order& order, const std::vector<v1::Wheel>& family);
 
 // The quickest of those that run wherever the spec's wheel would, with fewer CPU features or by way of PTX; or null.

@@ -51,6 +51,8 @@ absl::Status AppendGpuCheck(Sqlite& sqlite, const v1::Job& job) {
     if (check->result() == v1::Check::FAILED && wheel.state() != v1::Wheel::REMOVED) {
       wheel.set_state(v1::Wheel::UNPROVEN);
       *wheel.mutable_use_time() = job.attempts().rbegin()->end_time();
+    } else if (check->result() == v1::Check::PASSED && wheel.state() == v1::Wheel::UNPROVEN) {
+      wheel.set_state(wheel.reason().empty() ? v1::Wheel::PUBLISHED : v1::Wheel::YANKED);
     }
     return absl::OkStatus();
   });
@@ -173,12 +175,11 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
   return job;
 }
 
-absl::StatusOr<std::optional<v1::Job>> LastEndedBuild(Database& database, const std::string& spec_id) {
-  ASSIGN_OR_RETURN(std::vector<JobRecord> records,
-                   Select(database,
-                          "spec_id = ? AND end_us IS NOT NULL AND NOT preflight AND gpu_check_of = '' "
-                          "ORDER BY jobs.id DESC LIMIT 1",
-                          {spec_id}));
+absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id) {
+  ASSIGN_OR_RETURN(std::vector<JobRecord> records, Select(database,
+                                                          "spec_id = ? AND end_us IS NOT NULL AND kept_wheel != x'' "
+                                                          "ORDER BY jobs.id DESC LIMIT 1",
+                                                          {spec_id}));
   return records.empty() ? std::nullopt : std::optional(std::move(records.front().job));
 }
 

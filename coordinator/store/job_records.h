@@ -38,8 +38,8 @@ absl::Status UpdateJob(Database& database, const JobRecord& record);
 // NOT_FOUND if there is none.
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
 
-// The spec's last job that was to make a wheel and has ended, without its wheel.
-absl::StatusOr<std::optional<v1::Job>> LastEndedBuild(Database& database, const std::string& spec_id);
+// Of the spec's jobs that have ended with a kept wheel.
+absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id);
 
 // The label that the spec already has; or `label`, with more of its hash if another variant has it.
 absl::StatusOr<std::string> UnusedLabel(Database& database, const v1::Spec& spec, const std::string& label);

@@ -94,8 +94,8 @@ absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_
   return number;
 }
 
-absl::Status VisitStoredWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit) {
-  return sqlite.Query("SELECT wheel FROM wheels WHERE state != 'REMOVED' ORDER BY number", {}, [&](SqlRow& row) {
+absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit) {
+  return sqlite.Query("SELECT wheel FROM wheels ORDER BY number", {}, [&](SqlRow& row) {
     v1::Wheel wheel;
     row.Message(&wheel);
     visit(wheel);

@@ -33,7 +33,7 @@ SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
 // One more than the spec has had wheels.
 absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_id);
 
-// Every wheel that has its files, without its spec.
-absl::Status VisitStoredWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);
+// Every one, without its spec.
+absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);
 
 }  // namespace wheelfarm

@@ -104,8 +104,7 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
     file.mutable_hashes()->set_sha256(wheel.file().sha256());
     file.set_requires_python(wheel.requires_python());
     file.mutable_core_metadata()->set_sha256(wheel.metadata_sha256());
-    if (wheel.state() == v1::Wheel::YANKED)
-      file.set_yanked(wheel.reason().empty() ? "no reason was given" : wheel.reason());
+    if (wheel.state() == v1::Wheel::YANKED) file.set_yanked(wheel.reason());
     file.set_size(static_cast<double>(wheel.file().size_bytes()));
     file.mutable_upload_time()->set_seconds(wheel.create_time().seconds());
     *file.mutable_caveats() = wheel.caveats();

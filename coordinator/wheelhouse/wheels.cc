@@ -123,13 +123,15 @@ absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const v1::MarkWheelRequest
   return Mark(farm, request.wheel(), [&](v1::Wheel& wheel) {
     if (!IsOnIndex(wheel)) return absl::FailedPreconditionError("that wheel failed a check, and stays off every index");
     wheel.set_state(request.undo() ? v1::Wheel::PUBLISHED : v1::Wheel::YANKED);
-    wheel.set_reason(request.undo() ? "" : PrintableLine(request.reason(), 300));
+    wheel.set_reason(request.undo()             ? ""
+                     : request.reason().empty() ? "no reason was given"
+                                                : PrintableLine(request.reason(), 300));
     return absl::OkStatus();
   });
 }
 
 absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const std::string& sha256) {
-  if (wheel.state() == v1::Wheel::REMOVED)
+  if (wheel.state() == v1::Wheel::REMOVED && sha256 != wheel.provenance_sha256())
     return Gone(wheel, absl::StatusCode::kNotFound, absl::StrCat("was removed (", wheel.reason(), ")"));
   absl::StatusOr<Fd> file = farm.blobs.OpenBlob(sha256);
   if (!absl::IsNotFound(file.status())) return file;

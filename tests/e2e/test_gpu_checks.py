@@ -44,7 +44,8 @@ def test_a_wheel_says_that_no_gpu_has_run_it_until_one_that_matches_joins(farm, 
     assert wheel["spec"]["caps"] == ["sm_75", "compute_86"]
 
     def where_it_is_said():
-        texts = [farm.cli(*words).stdout for words in (["wheels"], ["wheels", "--for", "this-machine"], ["jobs"], ["status", "1"])]
+        texts = [farm.cli(*words).stdout
+                 for words in (["wheels"], ["wheels", "--for", "this-machine"], ["jobs"], ["status", "1"])]
         texts += [farm.cli("get", wheel["id"]).stderr, http(wheel["index_url"] + "minitf/")[1].decode()]
         return ["not run on a GPU" in text for text in texts]
 
@@ -55,7 +56,8 @@ def test_a_wheel_says_that_no_gpu_has_run_it_until_one_that_matches_joins(farm, 
     start_gpu_worker(farm, "match", "8.9", "6.1", "8.9", CUDA_VISIBLE_DEVICES="1,2")
     check = ended(farm, "2")
 
-    assert (check["state"], check["gpu_check_of"], last_attempt(check)["worker_name"]) == ("SUCCEEDED", wheel["id"], "match")
+    assert (check["state"], check["gpu_check_of"], last_attempt(check)["worker_name"]) == \
+        ("SUCCEEDED", wheel["id"], "match")
     assert " GPU-match-2 1 False\n" in farm.log("2")
     [proven] = farm.json("wheels")["wheels"]
     assert proven["report"]["checks"][:-1] == wheel["report"]["checks"] and proven["file"] == wheel["file"]
@@ -98,10 +100,12 @@ def test_a_wheel_that_fails_on_a_gpu_leaves_its_index(farm, cuda_wheel, tmp_path
     assert checks_of(last_attempt(again)["report"])["gpu"] == "FAILED"
 
 
+@pytest.mark.slow
 def test_two_jobs_take_turns_on_one_gpu(farm, cuda_wheel, tmp_path):
     start_gpu_worker(farm, "card", "8.6").stop()
     for name in ("one", "two"):
-        farm.start_worker(name, PATH=f"{tmp_path}/card-bin:/usr/bin:/bin", LD_LIBRARY_PATH=f"{tmp_path}/card-lib/driver")
+        farm.start_worker(name, PATH=f"{tmp_path}/card-bin:/usr/bin:/bin",
+                          LD_LIBRARY_PATH=f"{tmp_path}/card-lib/driver")
     imports = [farm.start_cli("import", pretending(cuda_wheel, tmp_path / f"{name}.whl", f"time.sleep(4)  # {name}"))
                for name in "ab"]
     assert [process.wait() for process in imports] == [0, 0]
@@ -115,7 +119,8 @@ def test_two_jobs_take_turns_on_one_gpu(farm, cuda_wheel, tmp_path):
 @pytest.mark.slow
 def test_a_wheel_that_links_to_the_driver_gets_the_stub_on_the_cpu_and_never_on_the_gpu(make_farm, cuda_version):
     farm = make_farm(catalog=SAMPLE_CATALOG + "[[era]]\ngpu = true\nlibcuda_stub = true")
-    farm.edit("tensorflow/python/BUILD", '"-ldl",', '"-ldl", "-Wl,--no-as-needed", "-L%s/lib64/stubs" % CUDA_PATH, "-lcuda",')
+    farm.edit("tensorflow/python/BUILD", '"-ldl",',
+              '"-ldl", "-Wl,--no-as-needed", "-L%s/lib64/stubs" % CUDA_PATH, "-lcuda",')
     farm.edit("tensorflow/python/ops.py", ON_THE_GPU.decode(), PRETENCE % "pass")
     farm.edit("tensorflow/python/BUILD", 'cmd = PYTHON', 'cmd = "LD_LIBRARY_PATH=/build/stubs " + PYTHON')
     start_gpu_worker(farm, "card", "7.5")

@@ -65,13 +65,17 @@ def test_a_worker_cannot_publish_without_proof_and_a_wheel(farm, grpcurl):
     toolchain = {"name": "host", "python": "3.11.2", "bazel": "4.2.3", "gcc": "12.2.0"}
     worker = {"id": "w", "name": "w", "machine": {"memory_mb": 9999, "free_disk_mb": 9999}, "toolchains": [toolchain]}
     [reply] = grpcurl("wheelfarm.v1.Workers/Sync", {"worker": worker, "run_id": "r"}, token)
-    claim = {"attempt_id": reply["assignments"][0]["attempt_id"], "state": "SUCCEEDED", "wheel_sha256": "0" * 64}
-    checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul")]
+    claim = {"attempt_id": reply["assignments"][0]["attempt_id"], "state": "SUCCEEDED"}
+    checks = [{"name": name, "result": "PASSED"}
+              for name in ("contents", "install", "import", "matmul", "emulation")]
 
     def finish(checks):
         return grpcurl("wheelfarm.v1.Workers/FinishAttempt", {**claim, "report": {"checks": checks}}, token,
                        expect=failing_with(3))
 
     assert "matmul check was not run" in finish(checks[:3])
-    assert "not uploaded" in finish(checks)
+    assert "silent on a check" in finish(checks[:4])
+    assert "no kept wheel" in finish(checks)
+    keeping = {"attempt_id": claim["attempt_id"], "sha256": "0" * 64}
+    assert "not uploaded" in grpcurl("wheelfarm.v1.Workers/KeepWheel", keeping, token, expect=failing_with(3))
     assert farm.job(job_id)["state"] == "RUNNING"

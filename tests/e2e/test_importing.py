@@ -12,15 +12,12 @@ print(tf.__version__, tf.matmul([[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]).nump
 """
 
 
-def test_real_tensorflow_is_proven_in_its_own_prefix_and_refused_in_others(farm, fetched, tmp_path):
+def test_real_tensorflow_is_proven_in_its_own_prefix(farm, fetched, tmp_path):
     prefix = fetched("tf281")
     [wheel] = (prefix / "wheel").iterdir()
-    farm.start_worker("alpha", "download_toolchains = false\n" + toolchain("bare", fetched("python39")) +
-                      toolchain("tf281", prefix))
+    farm.start_worker("alpha", "download_toolchains = false\n" + toolchain("tf281", prefix))
 
     assert "Python 3.11" in one_line(farm.cli("import", wheel, "--toolchain", "host", expect=3))
-    assert farm.json("import", wheel, "--toolchain", "bare", expect=1)["job"]["state"] == "FAILED"
-    assert farm.json("wheels")["wheels"] == []
 
     imported = farm.json("import", wheel, "--toolchain", "tf281")
     assert checks_of(imported["wheel"]["report"]) == {

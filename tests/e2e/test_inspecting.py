@@ -101,6 +101,16 @@ def test_generic_tensorflow_is_not_taken_for_an_avx2_build(inspect, fetched):
     assert int(found["files"]) == len([name for name in zipfile.ZipFile(wheel).namelist() if name[-1] != "/"]) - 1
 
 
+@pytest.mark.slow
+def test_a_small_wheel_cannot_have_names_without_end(inspect, sample_wheel, tmp_path):
+    for number in range(40):
+        (tmp_path / f"lib{number}{'x' * 230}.so").symlink_to(compiled(tmp_path, "").rename(tmp_path / "empty.so"))
+    library = compiled(tmp_path, "", "-s", "-Wl,--no-as-needed", *(path.name for path in tmp_path.glob("lib*x.so")))
+    write_wheel(tmp_path / "wordy.whl",
+                {**members_of(sample_wheel), **{f"{n}.so": library.read_bytes() for n in range(500)}})
+    assert "over 4 MiB" in one_line(inspect("wordy.whl", expect=2))
+
+
 def with_member(source, name, data=b"x", mode=0o100644):
     def make(path):
         path.write_bytes(source.read_bytes())
@@ -144,9 +154,11 @@ def test_what_is_malformed_gets_one_line_that_says_how(inspect, sample_wheel, fa
         ("there twice", with_member(sample_wheel, "minitf/ops.py")),
         ("zip bomb", with_member(sample_wheel, "minitf/zeros", bytes(300 << 20))),
         ("is not in RECORD", with_member(sample_wheel, "minitf/stowaway.py")),
-        ("ops.py' does not match its hash", without_record_update(sample_wheel, lambda all: {**all, "minitf/ops.py": ""})),
+        ("ops.py' does not match its hash",
+         without_record_update(sample_wheel, lambda all: {**all, "minitf/ops.py": ""})),
         ("which it lacks", without_record_update(sample_wheel, lambda all: {k: all[k] for k in all if k != own})),
-        ("internal.so': its segments", lambda path: write_wheel(path, {**members_of(sample_wheel), own: library[:5000]})),
+        ("internal.so': its segments",
+         lambda path: write_wheel(path, {**members_of(sample_wheel), own: library[:5000]})),
     ]
     for complaint, make in cases:
         make(tmp_path / "bad.whl")

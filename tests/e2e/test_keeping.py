@@ -29,7 +29,8 @@ def age(farm):
 def test_gc_keeps_to_the_size_limit_and_spares_what_is_pinned(make_farm, sample_wheel, tmp_path):
     farm = make_farm(config="wheels_mb = 3")
     farm.start_worker("alpha")
-    pinned, old, new = [farm.json("import", padded(sample_wheel, tmp_path / f"{n}.whl", 1, n))["wheel"] for n in range(3)]
+    pinned, old, new = [farm.json("import", padded(sample_wheel, tmp_path / f"{n}.whl", 1, n))["wheel"]
+                        for n in range(3)]
     assert "is pinned" in farm.cli("admin", "pin", pinned["filename"]).stdout
     age(farm)
 
@@ -37,13 +38,13 @@ def test_gc_keeps_to_the_size_limit_and_spares_what_is_pinned(make_farm, sample_
     assert len(farm.json("wheels")["wheels"]) == 3 and blob(farm, old["file"]["sha256"]).exists()
     assert farm.json("admin", "gc")["items"] == planned
 
-    assert sorted(item["kind"] for item in planned) == 3 * ["input"] + 3 * ["wheel"]
+    assert sorted(item["kind"] for item in planned) == 3 * ["input"] + 2 * ["wheel"]
     assert [wheel["id"] for wheel in farm.json("wheels")["wheels"]] == [new["id"], pinned["id"]]
     assert http(old["index_url"])[0] == 404 and not blob(farm, old["file"]["sha256"]).exists()
     assert "over their limit of 3 MB" in one_line(farm.cli("get", old["id"], expect=2))
     assert farm.job(old["job_id"])["wheel"]["state"] == "REMOVED"
     assert farm.json("admin", "fsck")["problems"] == []
-    assert "import the wheel again" in one_line(farm.cli("rebuild", old["id"], expect=3))
+    assert "import it again" in one_line(farm.cli("rebuild", old["id"], expect=3))
     assert "-2-cp311" in farm.json("import", tmp_path / "1.whl")["wheel"]["filename"]
 
 
@@ -61,9 +62,11 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
     orphan.write_text("stray")
 
     def problems(*flags, expect):
-        return {problem["path"].split("/")[-1]: problem["kind"] for problem in farm.json("admin", "fsck", *flags, expect=expect)["problems"]}
+        return {problem["path"].split("/")[-1]: problem["kind"]
+                for problem in farm.json("admin", "fsck", *flags, expect=expect)["problems"]}
 
-    assert problems(expect=1) == {first["file"]["sha256"]: "missing", second["file"]["sha256"]: "damaged", "stray": "orphaned"}
+    assert problems(expect=1) == \
+        {first["file"]["sha256"]: "missing", second["file"]["sha256"]: "damaged", "stray": "orphaned"}
     assert "admin fsck" in farm.cli("get", second["id"], expect=1).stderr and list(farm.home.iterdir()) == []
     assert len(farm.json("admin", "backup", tmp_path / "late", expect=1)["lost"]) == 2
 
@@ -76,6 +79,27 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
     age(farm)
     farm.cli("admin", "gc")
     assert problems(expect=0) == {}
+
+    for sidecar in ("metadata_sha256", "provenance_sha256"):
+        blob(farm, first[sidecar]).unlink()
+    assert len(problems("--repair", expect=0)) == 2 and problems(expect=0) == {}
+    assert farm.json("get", first["id"])["wheel"]["state"] == "PUBLISHED" \
+        and blob(farm, first["metadata_sha256"]).exists()
+
+
+def test_a_backup_is_never_mixed_with_another_farm(farm, sample_wheel, tmp_path):
+    farm.start_worker("alpha")
+    farm.cli("import", sample_wheel)
+    backup = tmp_path / "backup"
+    farm.cli("admin", "backup", backup)
+    before = {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()}
+    forgetful = clean_environment(tmp_path, WHEELFARM_HOME=str(tmp_path / "private"))
+
+    assert "of another farm" in one_line(run([BIN / "wheelfarm", "admin", "backup", backup], 3, env=forgetful))
+
+    assert {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()} == before
+    shutil.copytree(tmp_path / "private/coordinator", tmp_path / "fresh")
+    assert "another farm's" in one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "fresh", expect=2))
 
 
 def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
@@ -110,9 +134,11 @@ def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
 
     for place in (farm.state, farm.tree):
         assert "something else than a backup" in one_line(farm.cli("admin", "backup", place, expect=2))
-    assert "no finished backup" in one_line(farm.cli("admin", "restore", farm.tree, "--state", tmp_path / "a", expect=2))
+    assert "no finished backup" in \
+        one_line(farm.cli("admin", "restore", farm.tree, "--state", tmp_path / "a", expect=2))
     (backup / "farm.db").write_text("rot")
-    assert "database is missing or damaged" in one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "a", expect=1))
+    assert "database is missing or damaged" in \
+        one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "a", expect=1))
 
 
 def test_each_transfer_of_a_wheel_goes_on_where_its_link_broke(farm, sample_wheel, tmp_path):

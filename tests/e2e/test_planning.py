@@ -28,7 +28,7 @@ def test_a_plan_starts_no_farm_and_its_printed_flags_give_the_same_spec(alone, t
     words = ["--tf", "tf2.15", "--caps", "RTX", "4090", "--isa", "-mavx2", "--feature", "xla=off", "--pip", "numpy<2",
              "--bazel-flag=--copt=-DNAME=$(a b)", "--patch", "my fix's.diff"]
     text = alone("plan", *words).stdout
-    assert "\n  TF_CUDA_COMPUTE_CAPABILITIES=compute_89\n" in text and " '--copt=-DNAME=$(a b)' " in text
+    assert "\n  TF_CUDA_COMPUTE_CAPABILITIES=sm_89,compute_89\n" in text and " '--copt=-DNAME=$(a b)' " in text
     again = shlex.split(re.search(r"^in full +wheelfarm build (.*)", text, re.MULTILINE)[1])
     assert plan_of(alone, *again)["spec_id"] == plan_of(alone, *words)["spec_id"] != ""
     assert not (tmp_path / ".local").exists()

@@ -42,6 +42,7 @@ def another_farm(farm, name):
         yield other
 
 
+@pytest.mark.slow
 def test_it_names_all_that_went_in_and_any_farm_builds_the_wheel_again_from_it(release, tmp_path):
     (tmp_path / "abs.patch").write_text(PATCH)
     release.start_worker("alpha", release.worker_config)
@@ -50,7 +51,8 @@ def test_it_names_all_that_went_in_and_any_farm_builds_the_wheel_again_from_it(r
 
     assert http(wheel["index_url"].replace("simple/", f"files/{wheel['filename']}.provenance.json")) == (200, text)
     statement = json.loads(text)
-    assert (statement["_type"], statement["predicateType"]) == ("https://in-toto.io/Statement/v1", "https://slsa.dev/provenance/v1")
+    assert (statement["_type"], statement["predicateType"]) == \
+        ("https://in-toto.io/Statement/v1", "https://slsa.dev/provenance/v1")
     assert statement["subject"] == [{"name": wheel["filename"], "digest": {"sha256": wheel["file"]["sha256"]}}]
     definition, details = statement["predicate"]["buildDefinition"], statement["predicate"]["runDetails"]
     assert [resource["digest"] for resource in definition["resolvedDependencies"]] == [

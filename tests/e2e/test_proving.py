@@ -1,4 +1,4 @@
-"""Builds that succeed and leave a wheel that does not work: each is caught, by the right check, and none is published."""
+"""Builds that succeed and leave a wheel that does not work: the right check catches each, and none is published."""
 
 import json
 
@@ -29,8 +29,10 @@ def fault(name, *values, core=False):
           "contents", "it has no GPU code"),
     fault("needs a newer glibc", ["--glibc", "2.36"], PACKER, "file.read()",
           'file.read().replace(b"GLIBC_2.14", b"GLIBC_2.38")', "contents", "needs glibc 2.38, but is to run on 2.36"),
-    fault("the wrong Python", [], PACKER, "sys.version_info[:2]", "(3, 10)", "contents", "but minitf 2.8.0 for Python 3.11"),
-    fault("no CPU flag applied", AVX2, RULES, COPTS, '["-fPIC"]', "contents", "the CPU flags did not reach the compiler"),
+    fault("the wrong Python", [], PACKER, "sys.version_info[:2]", "(3, 10)",
+          "contents", "but minitf 2.8.0 for Python 3.11"),
+    fault("no CPU flag applied", AVX2, RULES, COPTS, '["-fPIC"]',
+          "contents", "the CPU flags did not reach the compiler"),
     fault("some CPU flags applied", AVX2, RULES, COPTS, '["-fPIC", "-mavx"]', "import", "not compiled to use avx2"),
     fault("only PTX", CUDA, RULES, "code=sm_%s", "code=compute_%s",
           "contents", "it has no machine code for capability 7.5, only", core=True),
@@ -39,7 +41,8 @@ def fault(name, *values, core=False):
     fault("an untrue RECORD", [], PACKER, "hashlib.sha256(data)", "hashlib.sha256(data[1:])",
           "contents", "does not match its hash in RECORD"),
 ])
-def test_a_planted_fault_fails_the_right_check(farm, cuda_version, avx2_and_fma, spec, file, old, new, check, complaint):
+def test_a_planted_fault_fails_the_right_check(farm, cuda_version, avx2_and_fma, spec, file, old, new,
+                                               check, complaint):
     farm.edit(file, old, new)
     farm.start_worker("alpha")
 
@@ -91,12 +94,19 @@ def test_retry_repeats_just_the_checks_of_a_wheel_that_failed_one(farm, sample_w
     assert (job["state"], last_attempt(job)["kind"]) == ("SUCCEEDED", "VERIFY")
     assert farm.json("retry", "1")["outcome"] == "ALREADY_BUILT"
 
+    (tmp_path / "lab/licence").unlink()
+    forced = farm.finish(farm.cli("retry", "1", "--force").stdout.strip())
+    (tmp_path / "lab/licence").touch()
+    job = farm.finish(farm.cli("retry", forced["id"]).stdout.strip())
+    assert (job["build_number"], job["wheel"]["file"]) == (2, forced["kept_wheel"]["file"])
 
+
+@pytest.mark.slow
 def test_a_dependency_that_needs_a_newer_cpu_is_not_held_against_the_wheel(farm, sample_wheel, web_server, tmp_path):
     (tmp_path / "p.c").write_text("int f(unsigned x) { return __builtin_popcount(x); }")
     run(["gcc", "-shared", "-mpopcnt", "p.c", "-o", "p.so"], cwd=tmp_path)
-    write_package(web_server.directory, "helper", "1.0", b"import ctypes; ctypes.CDLL(__file__[:-2] + 'so').f(1)",
-                  {"helper.so": (tmp_path / "p.so").read_bytes()})
+    write_package(web_server.directory, "helper", "1.0", b"import ctypes; ctypes.CDLL(__file__[:-2] + 'bin').f(1)",
+                  {"helper.bin": (tmp_path / "p.so").read_bytes()})
     needy = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
     needy = altered(needy, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
     farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]\n'
@@ -147,4 +157,5 @@ def test_real_tensorflow_1_passes_in_graph_mode(farm, fetched, name, python):
     imported = farm.json("import", wheel)["wheel"]
 
     assert imported["spec"]["python"] == python and set(checks_of(imported["report"]).values()) == {"PASSED"}
+    assert ("beyond the release's limits" in imported["report"]["checks"][1]["detail"]) == (name == "tf114")
     assert "in graph mode" in imported["report"]["checks"][3]["detail"]

@@ -48,7 +48,8 @@ def test_the_index_speaks_json_and_serves_metadata_and_ranges(stocked):
     assert (headers["Content-Type"], headers["Vary"]) == ("application/vnd.pypi.simple.v1+json", "Accept")
     listing = json.loads(body)
     [entry] = listing["files"]
-    assert (listing["meta"], listing["name"], listing["versions"]) == ({"api-version": "1.1"}, "minitf", [wheel["version"]])
+    assert (listing["meta"], listing["name"], listing["versions"]) == \
+        ({"api-version": "1.1"}, "minitf", [wheel["version"]])
     assert (entry["size"], entry["hashes"]["sha256"]) == (len(whole), hashlib.sha256(whole).hexdigest())
     assert isinstance(entry["size"], int) and entry["requires-python"] == ">=3.6" and "yanked" not in entry
     assert json.loads(exchange(wheel["index_url"], JSON)[1])["projects"] == [{"name": "minitf"}]
@@ -86,6 +87,7 @@ def test_wheels_are_ranked_for_a_machine_and_the_rest_get_a_reason(stocked, tmp_
     assert "none runs there" in stocked.cli("wheels", "--for", tmp_path / "older.toml").stdout
 
 
+@pytest.mark.slow
 def test_compare_gives_each_work_its_spread_and_a_verdict(stocked, tmp_path):
     """A wheel that is made to dawdle, since how much AVX2 gains is a benchmark's business."""
     quick = stocked.built["none"]["path"]
@@ -129,7 +131,8 @@ def test_labelling_copies_the_members_as_they_were_compressed(farm, sample_wheel
 
     published = farm.json("get", farm.json("import", tmp_path / "odd.whl")["wheel"]["id"])["path"]
 
-    before, after = ({member.filename: (member.compress_type, member.compress_size) for member in zipfile.ZipFile(path).filelist
+    before, after = ({member.filename: (member.compress_type, member.compress_size)
+                      for member in zipfile.ZipFile(path).filelist
                       if ".dist-info" not in member.filename} for path in (tmp_path / "odd.whl", published))
     assert before == after and len(before) == 4
 
@@ -141,7 +144,8 @@ def test_a_wheel_with_more_capabilities_answers_and_a_slower_one_is_offered(farm
     worker.stop()
 
     covered = farm.cli("build", *spec, "--caps", "T4")
-    assert "with those capabilities and more" in covered.stderr and covered.stdout.splitlines()[-1] == wide["pip_command"]
+    assert "with those capabilities and more" in covered.stderr \
+        and covered.stdout.splitlines()[-1] == wide["pip_command"]
     assert len(farm.json("jobs")["jobs"]) == 1
 
     assert wide["pip_command"] in farm.cli("submit", *spec, "--caps", "8.6", "--isa", "avx2").stderr

@@ -35,7 +35,7 @@ build --config=None
 
 constexpr const char* kWritten219 = R"(build --action_env PYTHON_BIN_PATH="/usr/bin/python3"
 build:cuda --repo_env HERMETIC_CUDA_VERSION="12.5.1"
-build:cuda --repo_env HERMETIC_CUDA_COMPUTE_CAPABILITIES="compute_89"
+build:cuda --repo_env HERMETIC_CUDA_COMPUTE_CAPABILITIES="sm_89,compute_89"
 build --config=cuda_clang
 build --action_env CLANG_CUDA_COMPILER_PATH="/llvm/clang"
 build --config=cuda_clang

@@ -133,6 +133,12 @@ TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeated
   EXPECT_EQ(Job().wheel().state(), v1::Wheel::UNPROVEN);
   EXPECT_EQ(Job().wheel().report().checks_size(), 2);
   EXPECT_EQ(Must(dispatcher->Submit(OrderFor("--sample --caps 8.0"), /*force=*/false)).job().build_number(), 2);
+
+  Must(dispatcher->Cancel(5));
+  Must(dispatcher->StartGpuCheck(Job()));
+  Must(dispatcher->EndAttempt(check_on("b", "8.0").attempt_id(),
+                              {.state = v1::Attempt::SUCCEEDED, .report = report("PASSED")}));
+  EXPECT_EQ(Job().wheel().state(), v1::Wheel::PUBLISHED) << "a check that was at fault can be asked for again";
 }
 
 TEST_F(DispatcherTest, AWorkerWithoutQemuGetsNoBuildAndTheJobSaysWhy) {

@@ -35,7 +35,7 @@ TEST(RetentionTest, RemovesByAgeAndThenBySizeAndNeverWhatIsPinned) {
   EXPECT_THAT(removed({.wheels_bytes = 400}), ElementsAre(Key("yanked")));
   EXPECT_THAT(removed({.wheels = 8 * kDay, .wheels_bytes = 200}),
               ElementsAre(Key("middle"), Key("old"), Key("yanked")));
-  EXPECT_EQ(removed({.wheels_bytes = 1}).size(), 4U);
+  EXPECT_THAT(removed({.wheels_bytes = 1}), ElementsAre(Key("middle"), Key("old"), Key("yanked")));
 }
 
 class KeeperTest : public testing::Test {

@@ -70,7 +70,7 @@ TEST(PlanTest, AnswersConfigureForAnInstalledCuda) {
       plan.environment,
       IsSupersetOf({Pair("TF_NEED_CUDA", "1"), Pair("TF_CUDA_CLANG", "0"), Pair("GCC_HOST_COMPILER_PATH", "<gcc>"),
                     Pair("TF_CUDA_PATHS", "<cuda>,<cudnn>,/usr"), Pair("TF_CUDNN_VERSION", "8"),
-                    Pair("TF_NCCL_VERSION", ""), Pair("TF_CUDA_COMPUTE_CAPABILITIES", "sm_61,compute_86")}));
+                    Pair("TF_NCCL_VERSION", ""), Pair("TF_CUDA_COMPUTE_CAPABILITIES", "sm_61,sm_86,compute_86")}));
   EXPECT_THAT(CommandOf(plan, "build"), HasSubstr("--remote_download_outputs=all"));
 }
 
@@ -97,7 +97,7 @@ TEST(PlanTest, PinsHermeticVersionsAfterTheLastConfig) {
   const std::string tail = build.substr(build.rfind("--config="));
   for (const char* word :
        {"--config=cuda_wheel", "=HERMETIC_CUDA_VERSION=12.5.1", "=HERMETIC_CUDNN_VERSION=9.3.0",
-        "=HERMETIC_CUDA_COMPUTE_CAPABILITIES=compute_89", "=HERMETIC_PYTHON_VERSION=3.10", "pip_package:wheel"}) {
+        "=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_89,compute_89", "=HERMETIC_PYTHON_VERSION=3.10", "pip_package:wheel"}) {
     EXPECT_THAT(tail, HasSubstr(word));
   }
   EXPECT_THAT(build, HasSubstr("=ML_WHEEL_TYPE=release"));

@@ -136,7 +136,7 @@ TEST(ReferenceBuildTest, ATwoOldGpusAndNativeFlagsOnAnUnreleasedCommit) {
   EXPECT_EQ(plan.verdict(), kWarn);
   EXPECT_EQ(plan.spec().bazel(), "4.2.1");
   EXPECT_THAT(Variables(plan),
-              IsSupersetOf({Pair("TF_CUDA_COMPUTE_CAPABILITIES", "sm_50,compute_61"), Pair("TF_CUDA_CLANG", "0"),
+              IsSupersetOf({Pair("TF_CUDA_COMPUTE_CAPABILITIES", "sm_50,sm_61,compute_61"), Pair("TF_CUDA_CLANG", "0"),
                             Pair("TF_NEED_TENSORRT", "0"), Pair("TF_DOWNLOAD_CLANG", "0")}));
   EXPECT_THAT(Commands(plan),
               AllOf(HasSubstr(" --copt=-mavx2 "), HasSubstr(" --copt=-mfma "), Not(HasSubstr("native"))));

@@ -149,6 +149,7 @@ TEST(ContentsTest, PassesGoodWheelsAndNamesWhatIsWrongWithOthers) {
       {"--caps 8.6", code + std::string("cuda: '11.8'"), "it is for CUDA 11.8"},
       {"", "cuda_libraries: 'libcudart.so.12'", "it needs libcudart.so.12"},
       {"", "lacking_libraries: 'libgomp.so.1'", "it needs libgomp.so.1"},
+      {"--caps 8.6", code + std::string("lacking_libraries: 'libgomp.so.1'"), ""},
       {"--config mkl", "lacking_libraries: 'libgomp.so.1'", ""},
       {"--toolchain ours", "lacking_libraries: 'libgomp.so.1'", ""},
       {"--glibc 2.31", "glibc: '2.34'", "it needs glibc 2.34, but is to run on 2.31"},

@@ -40,9 +40,9 @@ TEST(StandInTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
 
 TEST(StandInTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFeatures) {
   std::vector<v1::Wheel> family = Family({"--caps 6.1,7.5,8.6", "--caps 7.5,8.6", "--caps 8.0,9.0 --isa avx"});
-  const auto answer = [&](const std::string& flags, std::vector<int> ptx_asked = {}) {
+  const auto answer = [&](const std::string& flags) {
     Order order = OrderFor("--tf 2.15 " + flags);
-    order.ptx_asked = std::move(ptx_asked);
+    order.SetRequest(RequestOf("--tf 2.15 " + flags), ShippedCatalog());
     return IdOf(FindAnswer(order, family));
   };
   EXPECT_EQ(answer("--caps 7.5"), "--caps 7.5,8.6");
@@ -50,7 +50,9 @@ TEST(StandInTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFea
   EXPECT_EQ(answer("--caps 8.9"), "none");
   EXPECT_EQ(answer("--caps 9.0"), "none") << "it would need AVX";
   EXPECT_EQ(answer("--caps 7.5 --isa avx"), "none") << "it would be slower";
-  EXPECT_EQ(answer("--caps compute_75", {75}), "none");
+  EXPECT_EQ(answer("--caps compute_75"), "none");
+  *family[1].mutable_report() = Proto<v1::Report>("checks { name: 'gpu' result: NOT_RUN }");
+  EXPECT_EQ(answer("--caps 7.5"), "--caps 6.1,7.5,8.6");
   family[1].set_state(v1::Wheel::YANKED);
   EXPECT_EQ(answer("--caps 7.5,8.6"), "--caps 6.1,7.5,8.6");
 }

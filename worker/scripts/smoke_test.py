@@ -64,9 +64,11 @@ def multiply(tf, device, left, right):
     # type: (Any, str, List[List[int]], List[List[int]]) -> Any
     def compute(first):
         # type: (Any) -> Any
-        # On a GPU the product is cuBLAS's work, and only the other two are the wheel's own kernels.
+        # On a GPU the product is cuBLAS's work. Negation is the wheel's own kernel, though late releases compile it at
+        # run time; adding a bias is always machine code of the wheel's.
         with tf.device(device):
-            return tf.negative(tf.matmul(tf.negative(first), tf.constant(right, dtype=tf.float32)))
+            product = tf.negative(tf.matmul(tf.negative(first), tf.constant(right, dtype=tf.float32)))
+            return tf.nn.bias_add(product, tf.constant([0] * len(right[0]), dtype=tf.float32))
 
     if getattr(tf, "executing_eagerly", lambda: False)():
         say("mode", "eager")

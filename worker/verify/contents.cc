@@ -62,7 +62,8 @@ bool IsDeclared(const std::string& library, const v1::Spec& spec) {
   const auto is_on = [&](const char* feature) { return absl::c_linear_search(spec.features(), feature); };
   return (is_on("mpi") && absl::StartsWith(library, "libmpi")) ||
          ((is_on("verbs") || is_on("gdr")) && RE2::PartialMatch(library, R"(^lib(ibverbs|rdmacm)\.)")) ||
-         (absl::c_linear_search(spec.configs(), "mkl") && absl::StartsWith(library, "libgomp."));
+         ((absl::c_linear_search(spec.configs(), "mkl") || !spec.cuda().empty()) &&
+          absl::StartsWith(library, "libgomp."));
 }
 
 absl::Status JudgeLibraries(const v1::Requirements& found, const v1::Spec& spec) {

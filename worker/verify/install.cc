@@ -34,8 +34,8 @@ class Installer {
     return InstallOnlyWheel();
   }
 
-  absl::Status CheckToolchainHasRest() {
-    return PipInstall(WithAsked({"--constraint", Input(kConstraintsName), Pin()}));
+  absl::Status CheckToolchainHasRest(bool within_limits) {
+    return PipInstall(WithAsked(within_limits ? Words{"--constraint", Input(kConstraintsName), Pin()} : Words{Pin()}));
   }
 
   absl::Status OverKept(const std::string& sha256) {
@@ -111,26 +111,12 @@ class Installer {
   const std::string packages_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
-                                         const WheelInfo& info) {
-  Installer installer(context, site, sandbox, info);
-  RETURN_IF_ERROR(installer.Alone());
-  if (!installer.HasDependencies()) return "pip installed it in a new, empty environment";
-
-  absl::Status status = installer.CheckToolchainHasRest();
-  if (status.ok()) {
-    return absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
-                        context.assignment.supply().root().name(), "'");
-  }
-  if (!IsBuildFailure(status)) return status;
-  context.log.Note("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
-
+absl::StatusOr<std::string> InstallWithOwnDependencies(const AttemptContext& context, const BuildSite& site,
+                                                       Installer& installer) {
   const KeptKeys keys = DependencyKeys(context.assignment.spec(), site.glibc);
   ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> kept, TakeKept(context, keys));
   if (kept) {
-    status = installer.OverKept(kept->sha256());
+    const absl::Status status = installer.OverKept(kept->sha256());
     if (status.ok()) {
       if (kept->key() != keys.own) KeepAsOwn(context, keys, *kept);
       return absl::StrCat("pip installed it in a new environment, with the dependencies that job ", kept->job_id(),
@@ -140,6 +126,31 @@ absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const Bu
   }
   RETURN_IF_ERROR(installer.WithDownloads(keys));
   return "pip installed it in a new, empty environment, with its dependencies from the package index";
+}
+
+}  // namespace
+
+absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
+                                          const WheelInfo& info) {
+  Installer installer(context, site, sandbox, info);
+  RETURN_IF_ERROR(installer.Alone());
+  if (!installer.HasDependencies()) return Installation{"pip installed it in a new, empty environment"};
+
+  const std::string over_toolchain =
+      absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
+                   context.assignment.supply().root().name(), "'");
+  const absl::Status has_rest = installer.CheckToolchainHasRest(/*within_limits=*/true);
+  if (has_rest.ok()) return Installation{over_toolchain};
+  if (!IsBuildFailure(has_rest)) return has_rest;
+  const bool has_others = installer.CheckToolchainHasRest(/*within_limits=*/false).ok();
+  context.log.Note("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
+
+  const absl::StatusOr<std::string> how = InstallWithOwnDependencies(context, site, installer);
+  if (how.ok()) return Installation{*how};
+  if (!has_others || !absl::IsInternal(how.status())) return how.status();
+  RETURN_IF_ERROR(installer.Alone());
+  return Installation{over_toolchain + ", which are beyond the release's limits, since the package index gave none",
+                      std::string(how.status().message())};
 }
 
 }  // namespace wheelfarm

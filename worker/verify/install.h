@@ -12,9 +12,17 @@ namespace wheelfarm {
 inline constexpr const char* kVerifyStep = "verify";
 inline constexpr const char* kEnvironmentPython = "/build/env/bin/python";
 
+struct Installation {
+  // In words.
+  std::string how;
+  // Why there were no dependencies within the release's limits, if the toolchain's had to do. A wheel that then fails
+  // is not shown to be at fault.
+  std::string beyond_limits;
+};
+
 // Installs the wheel, which is in the input directory, for kEnvironmentPython. Its dependencies are the toolchain's if
-// that has them all, or else those that the farm kept, or else downloaded and kept. Returns how it was done.
-absl::StatusOr<std::string> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
-                                         const WheelInfo& info);
+// that has them all, or else those that the farm kept, or else downloaded and kept.
+absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
+                                          const WheelInfo& info);
 
 }  // namespace wheelfarm

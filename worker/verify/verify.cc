@@ -36,7 +36,15 @@ class Checks {
       environment["LD_LIBRARY_PATH"] = cuda.substr(1);
     }
     const SmokeRun native(*sandbox_, spec, "cpu", environment);
-    RETURN_IF_ERROR(Record(kImportCheck, native.Import()));
+    const absl::StatusOr<std::string> imported = native.Import();
+    if (IsBuildFailure(imported.status()) && !installation_.beyond_limits.empty()) {
+      return Record(
+          kImportCheck,
+          absl::InternalError(absl::StrCat(
+              "it does not import with the toolchain's dependencies, and those within its limits could not be had: ",
+              installation_.beyond_limits)));
+    }
+    RETURN_IF_ERROR(Record(kImportCheck, imported));
     RETURN_IF_ERROR(Record(kMatmulCheck, native.Product()));
     const absl::Status emulated =
         Record(kEmulationCheck, CheckUnderEmulation(context_, *sandbox_, environment, native));
@@ -49,7 +57,8 @@ class Checks {
     if (!context_.setup.config.qemu.empty()) layout.read_only[kQemuPath] = context_.setup.config.qemu;
     ASSIGN_OR_RETURN(sandbox_, LoggedSandbox::ForJob(context_, layout, kVerifyStep));
     sandbox_->TakeCacheListener();
-    return InstallWheel(context_, toolchain_.site, *sandbox_, wheel_.info);
+    ASSIGN_OR_RETURN(installation_, InstallWheel(context_, toolchain_.site, *sandbox_, wheel_.info));
+    return installation_.how;
   }
 
   absl::Status OnGpu() {
@@ -93,6 +102,7 @@ class Checks {
   const Candidate& wheel_;
   v1::Report& report_;
   std::unique_ptr<LoggedSandbox> sandbox_;
+  Installation installation_;
 };
 
 }  // namespace

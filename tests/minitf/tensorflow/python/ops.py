@@ -74,6 +74,12 @@ def conv2d(images, filters, strides, padding):
     return Tensor(native.matmul(windows, filters.data, rows * columns * inputs, "GPU" in _devices[-1].upper()), shape)
 
 
+def bias_add(value, bias):
+    cells, terms = memoryview(value.data).cast("f"), memoryview(bias.data).cast("f")
+    sums = [cell + terms[index % len(terms)] for index, cell in enumerate(cells)]
+    return Tensor(array.array("f", sums).tobytes(), value.shape)
+
+
 def unary_op(name):
     def run(value):
         value = constant(value)
@@ -100,7 +106,7 @@ def _list_physical_devices(kind):
 
 # Placement is never soft.
 config = types.SimpleNamespace(list_physical_devices=_list_physical_devices, set_soft_device_placement=lambda on: None)
-nn = types.SimpleNamespace(conv2d=conv2d)
+nn = types.SimpleNamespace(bias_add=bias_add, conv2d=conv2d)
 test = types.SimpleNamespace(is_built_with_cuda=lambda: bool(native.describe()["cuda"]))
 sysconfig = types.SimpleNamespace(
     get_build_info=lambda: dict(build_info, cpu_features=native.describe()["cpu_features"].split()))
