@@ -86,7 +86,7 @@ absl::StatusOr<double> WheelTimer::Time(const std::string& work) {
   while (!stop_.raised()) {
     if (!WaitReadable(answers_, kSlice)) continue;
     const std::string piece = ReadSome(answers_);
-    output = output.substr(output.size() - std::min<std::size_t>(output.size(), 4096)) + piece;
+    output.erase(0, output.size() - std::min<std::size_t>(output.size(), 4096)).append(piece);
     if (double seconds = 0; RE2::PartialMatch(output, kAnswer, &seconds) && seconds > 0) return seconds;
     if (!piece.empty()) continue;
     const bool is_illegal = process_.Wait(absl::Seconds(10)) == 128 + SIGILL;

@@ -50,8 +50,9 @@ absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::strin
   v1::Instructions counts;
   counts.set_sse(all[ZYDIS_ISA_EXT_SSE] + all[ZYDIS_ISA_EXT_SSE2] + all[ZYDIS_ISA_EXT_SSE3] + all[ZYDIS_ISA_EXT_SSSE3] +
                  all[ZYDIS_ISA_EXT_SSE4]);
-  counts.set_avx(all[ZYDIS_ISA_EXT_AVX]);
-  counts.set_avx2(all[ZYDIS_ISA_EXT_AVX2] + all[ZYDIS_ISA_EXT_AVX2GATHER]);
+  counts.set_avx(all[ZYDIS_ISA_EXT_AVX] + all[ZYDIS_ISA_EXT_AVXAES] + all[ZYDIS_ISA_EXT_F16C] +
+                 all[ZYDIS_ISA_EXT_VAES] + all[ZYDIS_ISA_EXT_VPCLMULQDQ]);
+  counts.set_avx2(all[ZYDIS_ISA_EXT_AVX2] + all[ZYDIS_ISA_EXT_AVX2GATHER] + all[ZYDIS_ISA_EXT_AVX_VNNI]);
   counts.set_fma(all[ZYDIS_ISA_EXT_FMA]);
   counts.set_avx512(all[ZYDIS_ISA_EXT_AVX512EVEX] + all[ZYDIS_ISA_EXT_AVX512VEX]);
   return counts;

@@ -14,7 +14,7 @@ namespace wheelfarm {
 namespace {
 
 // In a library that was compiled for AVX, this share of a later set means that it was compiled for that too. The code
-// that generic TensorFlow chooses at run time comes to 0.7% at most.
+// that TensorFlow chooses at run time comes to 0.7% at most.
 constexpr double kCompiledForLaterSet = 0.02;
 constexpr double kCompiledForAvx512 = 0.05;
 

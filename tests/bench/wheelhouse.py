@@ -17,8 +17,11 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 from flaky_link import FlakyLink  # noqa: E402
 from harness import BIN, SAMPLE_CATALOG, Farm, run  # noqa: E402
-from real_size import MOST_GROWTH_MB, memory_mb  # noqa: E402
+from real_size import memory_mb  # noqa: E402
 from wheels import members_of, write_wheel  # noqa: E402
+
+# gRPC buffers some tens of megabytes. A program that held a wheel would be far past this.
+MOST_GROWTH_MB = 150
 
 
 def milliseconds(farm, *words):

@@ -14,6 +14,10 @@ CUDA = ["--caps", "7.5,8.6"]
 AVX2 = ["--isa", "avx2,fma"]
 
 
+def index_of(server):
+    return f'private_hosts = ["{server.address}"]\npip_index_url = "http://{server.address}/simple"\n'
+
+
 def fault(name, *values, core=False):
     return pytest.param(*values, id=name, marks=() if core else pytest.mark.slow)
 
@@ -61,8 +65,7 @@ def test_a_planted_fault_fails_the_right_check(farm, cuda_version, avx2_and_fma,
 
 def test_a_check_that_could_not_run_is_tried_again_from_the_kept_wheel(farm, web_server):
     farm.edit(PACKER, "REQUIREMENTS = []", 'REQUIREMENTS = ["helper"]')
-    index = f'private_hosts = ["{web_server.address}"]\npip_index_url = "http://{web_server.address}/simple"\n'
-    worker = farm.start_worker("alpha", index)
+    worker = farm.start_worker("alpha", index_of(web_server))
 
     first = farm.json("build", "--sample", expect=1)["job"]
     assert [attempt["kind"] for attempt in first["attempts"]] == ["BUILD", "VERIFY", "VERIFY"]
@@ -71,7 +74,7 @@ def test_a_check_that_could_not_run_is_tried_again_from_the_kept_wheel(farm, web
 
     worker.stop()
     write_package(web_server.directory, "helper", "1.0", b"")
-    farm.start_worker("beta", index)
+    farm.start_worker("beta", index_of(web_server))
     second = farm.json("build", "--sample", "--provenance")
 
     assert [attempt["kind"] for attempt in second["job"]["attempts"]] == ["VERIFY"]
@@ -109,8 +112,7 @@ def test_a_dependency_that_needs_a_newer_cpu_is_not_held_against_the_wheel(farm,
                   {"helper.bin": (tmp_path / "p.so").read_bytes()})
     needy = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
     needy = altered(needy, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
-    farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]\n'
-                               f'pip_index_url = "http://{web_server.address}/simple"')
+    farm.start_worker("alpha", index_of(web_server))
 
     emulation = farm.json("import", needy)["wheel"]["report"]["checks"][-1]
 
@@ -138,8 +140,8 @@ def test_from_2_18_the_checks_and_the_pip_line_use_the_extra(farm, fetched, cuda
     farm.edit("tensorflow/python/ops.py", "import array", "import array, cudalibs")
     write_package(web_server.directory, "cudalibs", "1.0", b"")
     index = f"http://{web_server.address}/simple"
-    farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]\npip_index_url = "{index}"\n'
-                               f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-6.5.0")}/bin/bazel"')
+    farm.start_worker("alpha", index_of(web_server) +
+                      f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-6.5.0")}/bin/bazel"')
 
     built = farm.json("build", "--sample", "--tf", "2.18", "--cuda", cuda_version, "--caps", "7.5")
 
@@ -150,12 +152,13 @@ def test_from_2_18_the_checks_and_the_pip_line_use_the_extra(farm, fetched, cuda
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name, python", [("tf114", "3.7"), ("tf1-python27", "2.7")])
-def test_real_tensorflow_1_passes_in_graph_mode(farm, fetched, name, python):
+def test_real_tensorflow_1_passes_in_graph_mode(farm, fetched, web_server, name, python):
     [wheel] = (fetched(name) / "wheel").iterdir()
-    farm.start_worker("alpha", "download_toolchains = false\n" + toolchain("old", fetched(name)))
+    farm.start_worker("alpha", "download_toolchains = false\n" + index_of(web_server) + toolchain("old", fetched(name)))
 
     imported = farm.json("import", wheel)["wheel"]
 
     assert imported["spec"]["python"] == python and set(checks_of(imported["report"]).values()) == {"PASSED"}
     assert ("beyond the release's limits" in imported["report"]["checks"][1]["detail"]) == (name == "tf114")
+    assert ("avx" in imported["spec"]["isa"], "avx2" in imported["spec"]["isa"]) == (python == "2.7", False)
     assert "in graph mode" in imported["report"]["checks"][3]["detail"]

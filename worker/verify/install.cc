@@ -35,7 +35,8 @@ class Installer {
   }
 
   absl::Status CheckToolchainHasRest(bool within_limits) {
-    return PipInstall(WithAsked(within_limits ? Words{"--constraint", Input(kConstraintsName), Pin()} : Words{Pin()}));
+    return PipInstall(WithAsked(within_limits ? Words{"--constraint", Input(kConstraintsName), Pin()}
+                                              : Words{"--ignore-requires-python", Pin()}));
   }
 
   absl::Status OverKept(const std::string& sha256) {
@@ -79,6 +80,8 @@ class Installer {
     Words argv = NewEnvironment(site_);
     argv.insert(argv.end(), {"--clear", kEnvironment});
     if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
+    // Its own would hide the toolchain's, and some releases need an old one.
+    if (with_toolchain_packages && site_.venv_module == "virtualenv") argv.emplace_back("--no-setuptools");
     const absl::Status status = Run(argv);
     return IsBuildFailure(status) ? absl::InternalError(status.message()) : status;  // The wheel had no part in it.
   }

@@ -38,11 +38,10 @@ class Checks {
     const SmokeRun native(*sandbox_, spec, "cpu", environment);
     const absl::StatusOr<std::string> imported = native.Import();
     if (IsBuildFailure(imported.status()) && !installation_.beyond_limits.empty()) {
-      return Record(
-          kImportCheck,
-          absl::InternalError(absl::StrCat(
-              "it does not import with the toolchain's dependencies, and those within its limits could not be had: ",
-              installation_.beyond_limits)));
+      return Record(kImportCheck, absl::InternalError(absl::StrCat(
+                                      imported.status().message(),
+                                      "; but that was with dependencies beyond its limits, since pip got no others: ",
+                                      installation_.beyond_limits)));
     }
     RETURN_IF_ERROR(Record(kImportCheck, imported));
     RETURN_IF_ERROR(Record(kMatmulCheck, native.Product()));
@@ -123,7 +122,7 @@ absl::Status Verify(const AttemptContext& context, const ProbedToolchain& toolch
 absl::Status VerifyOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain, const Candidate& wheel,
                          v1::Report& report) {
   Checks checks(context, toolchain, wheel, report);
-  const absl::Status installed = checks.Install().status();
+  absl::Status installed = checks.Install().status();
   if (IsInterruption(installed)) return installed;
   // It has been installed before, so a failure now is the worker's.
   absl::Status status =
