@@ -77,7 +77,7 @@ if [[ ${2:-} == --all ]]; then
   environment bazel-7.4.1 bazel=7.4.1
   environment tf114 python=3.7 tensorflow=1.14.0 pip wheel
   environment tf1-python27 python=2.7 tensorflow=1.10.0 'numpy<=1.14.5' libgfortran=3 'setuptools<=39.1' \
-    'markdown<3.2' virtualenv pip wheel
+    virtualenv pip wheel
   repack_tensorflow tf114
   repack_tensorflow tf1-python27
 fi

@@ -159,6 +159,6 @@ def test_real_tensorflow_1_passes_in_graph_mode(farm, fetched, web_server, name,
     imported = farm.json("import", wheel)["wheel"]
 
     assert imported["spec"]["python"] == python and set(checks_of(imported["report"]).values()) == {"PASSED"}
-    assert ("beyond the release's limits" in imported["report"]["checks"][1]["detail"]) == (name == "tf114")
+    assert "beyond the release's limits" in imported["report"]["checks"][1]["detail"]
     assert ("avx" in imported["spec"]["isa"], "avx2" in imported["spec"]["isa"]) == (python == "2.7", False)
     assert "in graph mode" in imported["report"]["checks"][3]["detail"]

@@ -72,6 +72,6 @@ def test_a_configure_that_drops_a_setting_fails_at_once(farm, cuda_version):
     farm.edit("configure.py", r"|(sm|compute)_\d{2,3}a?", "")
     farm.start_worker("alpha")
     job = farm.finish(farm.submit("--cuda", cuda_version, "--caps", "8.6"))
-    assert "TF_CUDA_COMPUTE_CAPABILITIES is '3.5,7.0' instead of 'compute_86'" in job["failure"]
+    assert "TF_CUDA_COMPUTE_CAPABILITIES is '3.5,7.0' instead of 'sm_86,compute_86'" in job["failure"]
     assert outcomes(job) == [("alpha", "bad-configuration")]
     assert "wheelfarm: fetch:" not in farm.log("1")
