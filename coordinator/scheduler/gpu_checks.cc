@@ -13,12 +13,16 @@ absl::Status GpuChecks::Tick() {
   const absl::Time now = clock_();
   RETURN_IF_ERROR(dispatcher_.DropHopelessGpuChecks());
   const std::vector<v1::Worker> workers = dispatcher_.OnlineWorkersWithGpus();
+  if (workers.empty()) {
+    tries_.clear();
+    last_seen_.clear();
+    return absl::OkStatus();
+  }
   std::string seen = absl::StrCat(absl::ToUnixSeconds(now) / 60, " ");
   for (const v1::Worker& worker : workers) absl::StrAppend(&seen, worker.id(), " ");
   RETURN_IF_ERROR(database_.Query("SELECT max(number) FROM wheels", {},
                                   [&](SqlRow& row) { absl::StrAppend(&seen, row.Integer()); }));
-  if (workers.empty()) tries_.clear();
-  if (std::exchange(last_seen_, seen) == seen || workers.empty()) return absl::OkStatus();
+  if (std::exchange(last_seen_, seen) == seen) return absl::OkStatus();
 
   ASSIGN_OR_RETURN(const std::vector<v1::Wheel> wheels, WheelsAwaitingGpu(database_));
   std::map<std::string, Try> earlier = std::exchange(tries_, {});
