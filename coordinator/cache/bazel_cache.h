@@ -30,8 +30,8 @@ class BazelCache {
   // the number of results. After OK not even a power cut brings them back.
   absl::StatusOr<int64_t> Purge(int64_t job_id) { return store_.Purge(job_id); }
 
-  // Call it about once a second. Builds that outlive a restart keep their hold on what they used before it, if they are
-  // admitted again before the first call.
+  // Call it about once a second: it is what makes the cache yield to a low disk, and grow back. Builds that outlive a
+  // restart keep their hold on what they used before it, if they are admitted again before the first call.
   absl::Status Maintain() { return store_.Maintain(); }
 
   EntryStore::Usage usage() const { return store_.usage(); }

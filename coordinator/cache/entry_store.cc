@@ -18,6 +18,10 @@ constexpr int64_t kMostBytesToCheckInHaste = 1 << 20;
 
 absl::Status Miss() { return absl::NotFoundError("not in the cache"); }
 
+absl::Status DiskIsLow() {
+  return absl::ResourceExhaustedError("the cache has all the room that its disk can spare; free some space there");
+}
+
 // Nothing if the file is unreadable or of another size.
 std::optional<CachedBytes> Load(Fd file, int64_t size_bytes) {
   if (size_bytes > kMostBytesInMemory) {
@@ -146,6 +150,8 @@ absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes) {
     if (const std::optional<Slot> taken = TakeRoom(slot, size_bytes)) return *taken;
     if (EvictFor(slot, size_bytes)) continue;
     if (std::exchange(has_searched, true)) {
+      const std::lock_guard table_lock(mutex_);
+      if (table_.budget_bytes() < most_bytes_) return DiskIsLow();
       return absl::ResourceExhaustedError("the cache is full of what running builds need; raise cache_mb");
     }
     LookForLostSpace();
@@ -182,6 +188,8 @@ absl::StatusOr<Fd> EntryStore::Create(Slot slot) {
   RETURN_IF_ERROR(MakeDirectories(GroupPath(slot / kSlotsPerGroup)));
   return OpenFile(path, kFlags);
 }
+
+absl::Status EntryStore::CheckDisk() const { return is_out_of_disk_ ? DiskIsLow() : absl::OkStatus(); }
 
 void EntryStore::Commit(Slot slot, Entry entry) {
   std::optional<Slot> replaced;

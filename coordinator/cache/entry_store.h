@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -31,6 +32,8 @@ enum class Haste {
 // Entries in a directory that never outgrows its limit, one file for each. The least recently used make room, but never
 // one that was used since the oldest running build began. Nothing is synced; instead no entry is served unless it was
 // written or checked since start-up. Any file may be deleted at any time. Thread-safe.
+//
+// It also leaves free a tenth of its file system, or 8 GiB if that is less. For that, any entry may go.
 class EntryStore {
  public:
   // Names an entry for as long as it stays in its slot.
@@ -43,8 +46,11 @@ class EntryStore {
     int64_t bytes;
   };
 
+  // Like fs::space.
+  using DiskGauge = std::function<fs::space_info(const fs::path&, std::error_code&)>;
+
   // Discards whatever in `directory` it does not understand. `grants` must outlive it.
-  EntryStore(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants);
+  EntryStore(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants, DiskGauge gauge = nullptr);
   ~EntryStore();
 
   // These count as a use. NOT_FOUND if the entry is missing or damaged.
@@ -59,13 +65,16 @@ class EntryStore {
   // Reserve enlarges `slot`, or takes a new one for kNoSlot. RESOURCE_EXHAUSTED: no room can be made.
   absl::StatusOr<Slot> Reserve(Slot slot, int64_t size_bytes);
   absl::StatusOr<Fd> Create(Slot slot);
+  // RESOURCE_EXHAUSTED while the disk is short of room with no entry left to evict: what was reserved no longer holds.
+  absl::Status CheckDisk() const;
   // Replaces any entry with the same key.
   void Commit(Slot slot, Entry entry);
   void Discard(Slot slot);
 
   // Durably removes the job's entries, and returns how many were results.
   absl::StatusOr<int64_t> Purge(int64_t job_id);
-  // Saves the order of use, and spends a moment on matching the files against the index.
+  // Fits the cache to the disk's free space, saves the order of use, and spends a moment on matching the files against
+  // the index.
   absl::Status Maintain();
   Usage usage() const;
 
@@ -90,6 +99,8 @@ class EntryStore {
 
   // In entry_store_upkeep.cc.
   void ShrinkToLimit();
+  void FitToDisk();
+  bool EvictOverBudget();
   void FindStrays();
   void RemoveStrays(int64_t bytes, Time deadline);
   int64_t RemoveStraysOf(Slot group);
@@ -101,14 +112,17 @@ class EntryStore {
   const std::string directory_;
   const int64_t most_bytes_;
   const CacheGrants& grants_;
+  const DiskGauge gauge_;
   const Time opened_ = Time::clock::now();
 
   // The mutexes are taken in this order. Readers of sound entries take only the last, which is never held for long.
-  std::mutex room_mutex_;  // Lets one thread at a time free space, and guards the next two.
+  std::mutex room_mutex_;  // Lets one thread at a time free space, and guards the next three.
   // Groups that may hold files which the table does not count.
   std::vector<Slot> unswept_groups_;
   Time next_search_;
+  bool has_warned_of_disk_ = false;
   std::atomic<bool> is_swept_ = false;
+  std::atomic<bool> is_out_of_disk_ = false;
 
   std::mutex index_mutex_;
   IndexFile index_;

@@ -1,6 +1,7 @@
 // Keeping the table, the index and the files in agreement: at start-up, after a crash, and when files are deleted.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,8 +18,10 @@ namespace {
 constexpr char kIndexName[] = "index";
 constexpr std::chrono::milliseconds kStartUpSweep{200};
 constexpr std::chrono::milliseconds kUpkeepStep{50};
+constexpr std::chrono::milliseconds kEvictionStep{500};
 constexpr std::chrono::minutes kBetweenSearches{1};
 constexpr int64_t kAllBytes = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMostBytesLeftFree = int64_t{8} << 30;
 
 std::vector<fs::directory_entry> List(const fs::path& directory) {
   std::vector<fs::directory_entry> found;
@@ -38,10 +41,11 @@ std::optional<Slot> NumberIn(const fs::path& path, Slot end) {
 
 }  // namespace
 
-EntryStore::EntryStore(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants)
+EntryStore::EntryStore(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants, DiskGauge gauge)
     : directory_(directory),
       most_bytes_(most_bytes),
       grants_(grants),
+      gauge_(std::move(gauge)),
       index_(directory / kIndexName),
       table_(most_bytes) {
   Slot next = 0;
@@ -54,6 +58,7 @@ EntryStore::EntryStore(const fs::path& directory, int64_t most_bytes, const Cach
   SaveIndex(/*anew=*/table_.groups() < groups_in_index).IgnoreError();  // Maintain tries again, and reports it.
   FindStrays();
   RemoveStrays(kAllBytes, Time::clock::now() + kStartUpSweep);
+  FitToDisk();
   RequestAudit();
 }
 
@@ -62,16 +67,44 @@ EntryStore::~EntryStore() {
 }
 
 void EntryStore::ShrinkToLimit() {
-  while (table_.used_bytes() > most_bytes_ && table_.entries() > 0) {
-    const Slot oldest = table_.Victims(1, kNever).front();
-    table_.Withdraw(oldest);
-    Discard(oldest);
-  }
+  while (EvictOverBudget()) continue;
   table_.Compact([this](Slot from, Slot to) {
     // An entry whose file stays behind is only a miss.
     MakeDirectories(GroupPath(to / kSlotsPerGroup)).IgnoreError();
     std::rename(SlotPath(from).c_str(), SlotPath(to).c_str());
   });
+}
+
+// The database, the logs and the wheels share the disk, and unlike the cache they cannot do without it.
+void EntryStore::FitToDisk() {
+  const Time deadline = Time::clock::now() + kEvictionStep;
+  const std::lock_guard room_lock(room_mutex_);
+  std::error_code error;
+  const fs::space_info disk = gauge_ ? gauge_(directory_, error) : fs::space(directory_, error);
+  if (error || disk.capacity == 0) return;
+  const int64_t least_free_bytes = std::min(kMostBytesLeftFree, static_cast<int64_t>(disk.capacity / 10));
+  const int64_t spare_bytes = static_cast<int64_t>(disk.available) - least_free_bytes;
+  if (spare_bytes < 0 && !std::exchange(has_warned_of_disk_, true)) {
+    spdlog::warn("the disk of {} has less than {} MB free, so the cache gives up room", directory_,
+                 least_free_bytes >> 20);
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    table_.SetBudget(table_.used_bytes() + spare_bytes);
+  }
+  while (spare_bytes < 0 && Time::clock::now() < deadline && EvictOverBudget()) continue;
+  const std::lock_guard lock(mutex_);
+  is_out_of_disk_ = table_.used_bytes() > table_.budget_bytes() && table_.entries() == 0;
+}
+
+bool EntryStore::EvictOverBudget() {
+  std::unique_lock lock(mutex_);
+  if (table_.used_bytes() <= table_.budget_bytes() || table_.entries() == 0) return false;
+  const Slot oldest = table_.Victims(1, kNever).front();
+  table_.Withdraw(oldest);
+  lock.unlock();
+  Discard(oldest);
+  return true;
 }
 
 // Only a free slot can hide a file, so the groups that are full need no look.
@@ -179,6 +212,7 @@ absl::Status EntryStore::SaveIndex(bool anew) {
 }
 
 absl::Status EntryStore::Maintain() {
+  FitToDisk();
   const Time now = Time::clock::now();
   if (!is_swept_) {
     const std::lock_guard lock(room_mutex_);

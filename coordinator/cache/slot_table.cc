@@ -97,7 +97,7 @@ int64_t SlotTable::used_bytes() const {
 }
 
 int64_t SlotTable::Shortfall(Slot slot, int64_t size_bytes) const {
-  const int64_t over = used_bytes() + DiskBytes(size_bytes) - most_bytes_;
+  const int64_t over = used_bytes() + DiskBytes(size_bytes) - budget_bytes_;
   if (slot != kNoSlot) return over - DiskBytes((*this)[slot].entry.size_bytes);
   if (!free_.empty()) return over;
   // Any victim leaves a free slot, which saves adding a group.

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -54,6 +55,10 @@ class SlotTable {
   int64_t used_bytes() const;
   Stamp last_use() const { return newest_ == kNoSlot ? 0 : (*this)[newest_].entry.last_use; }
 
+  // A second limit, which may change at any time. The lower of the two holds for Shortfall.
+  void SetBudget(int64_t bytes) { budget_bytes_ = std::min(bytes, most_bytes_); }
+  int64_t budget_bytes() const { return budget_bytes_; }
+
   // How many bytes must be freed before a busy slot, or a new one for kNoSlot, may hold `size_bytes`.
   int64_t Shortfall(Slot slot, int64_t size_bytes) const;
   // The least recently used entries that take `bytes` between them; none if those used before `needed_from` are too
@@ -91,6 +96,7 @@ class SlotTable {
 
   const int64_t most_bytes_;
   const Slot most_groups_;
+  int64_t budget_bytes_ = most_bytes_;
   std::vector<std::unique_ptr<std::array<Row, kSlotsPerGroup>>> groups_;
   absl::flat_hash_set<Slot, ByKey, ByKey> by_key_{0, ByKey{this}, ByKey{this}};
   std::vector<Slot> free_;

@@ -90,6 +90,7 @@ absl::Status CacheUpload::LeaveTwin() {
 }
 
 absl::Status CacheUpload::Store(absl::string_view bytes) {
+  RETURN_IF_ERROR(store_.CheckDisk());
   stored_bytes_ += std::ssize(bytes);
   if (slot_ == SlotTable::kNoSlot || stored_bytes_ > reserved_bytes_) {
     reserved_bytes_ = std::max(stored_bytes_, expected_bytes_);
