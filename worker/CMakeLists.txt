@@ -15,6 +15,7 @@ add_library(wheelfarm_worker STATIC
   relay/cache_relay.cc
   relay/destination_policy.cc
   relay/download_proxy.cc
+  relay/held_uploads.cc
   relay/spooled_body.cc
   sandbox/control_groups.cc
   sandbox/disk_watch.cc

@@ -88,7 +88,8 @@ class AttemptRun {
     *record_.mutable_toolchain() = toolchain.description;
     const fs::path wheel = directory_ / "unlabelled.whl";
     RETURN_IF_ERROR(TakeInputs(context, wheel));
-    if (!IsImport(spec)) RETURN_IF_ERROR(BuildWheel(context, toolchain, wheel));
+    CacheAccess cache(context);  // It ends last, and before the report, which ends its credential.
+    if (!IsImport(spec)) RETURN_IF_ERROR(BuildWheel(context, toolchain, cache, wheel));
     return assignment_.preflight() ? absl::OkStatus()
                                    : Check(context, toolchain, LabelAndKeep(context, toolchain, wheel));
   }

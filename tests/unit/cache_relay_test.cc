@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <atomic>
+#include <functional>
 #include <future>
 #include <list>
 #include <map>
@@ -51,7 +52,12 @@ class PlainCache {
   // Read these only between calls.
   std::map<std::string, std::string> bodies;
   std::string authorization;
+  // The paths of the bodies that it took, in order.
+  std::vector<std::string> stored;
+  // A PUT of this always gets a 502.
+  std::string cursed_path;
   std::atomic<int> requests = 0;
+  std::atomic<int> puts = 0;
   std::atomic<int> put_status = 201;
   // So many requests get `failure`.
   std::atomic<int> failures_left = 0;
@@ -66,7 +72,12 @@ class PlainCache {
     }
     HttpResponse Finish() override {
       const std::lock_guard lock(cache.mutex_);
-      if (cache.put_status < 300) cache.bodies[path] = body;
+      ++cache.puts;
+      if (path == cache.cursed_path) return {.status = 502};
+      if (cache.put_status < 300) {
+        cache.bodies[path] = body;
+        cache.stored.push_back(path);
+      }
       return {.status = cache.put_status};
     }
     PlainCache& cache;
@@ -114,7 +125,7 @@ class BrokenCache {
 
 struct Relay {
   explicit Relay(const HostPort& upstream, absl::Duration patience = Seconds(60), std::vector<std::string> salts = {})
-      : cache({"http://" + upstream.ToString() + "/mine", "Bearer secret", std::move(salts)}, patience, stop) {}
+      : cache({"http://" + upstream.ToString() + "/mine", "Bearer secret", std::move(salts)}, patience, held, stop) {}
 
   std::pair<int, std::string> Get(const std::string& path) const { return Ask(port.address, "GET " + path); }
   int Put(const std::string& path, const std::string& body) const {
@@ -124,6 +135,7 @@ struct Relay {
   const TempDirectory spool;
   StopFlag stop;
   LoopbackPort port;
+  HeldUploads held{spool / "held", {}};
   CacheClient cache;
   const std::unique_ptr<HttpServer> server = Must(StartCacheRelay(std::move(port.listener), cache, spool.path()));
 };
@@ -244,6 +256,147 @@ TEST_F(CacheRelayTest, StoppingEndsCallsInFlight) {
   ASSERT_TRUE(WaitReadable(silent.listener, absl::Minutes(1)));
   patient.stop.Raise();
   EXPECT_EQ(reply.get(), 404);
+}
+
+void WaitUntil(const std::function<bool()>& condition) {
+  for (int tries = 0; !condition(); ++tries) {
+    if (tries == 6000) throw std::runtime_error("gave up waiting");
+    absl::SleepFor(Milliseconds(10));
+  }
+}
+
+// Starts with the cache away.
+class OutageTest : public CacheRelayTest {
+ protected:
+  OutageTest() { upstream.failures_left = 1'000'000; }
+
+  void EndOutageAndAwaitDelivery() {
+    upstream.failures_left = 0;
+    WaitUntil([&] { return hasty.held.counts().waiting == 0; });
+  }
+
+  Relay hasty{upstream.address(), Seconds(1), {"salt"}};
+  const std::string salted_action = "/mine/ac/" + Sha256Hex("salt/" + Sha256Hex("action"));
+};
+
+TEST_F(OutageTest, UploadsAreDeliveredAfterwardsEachOnceAndInOrder) {
+  for (const std::string& bytes : {large, std::string(), std::string("small"), large}) {
+    EXPECT_EQ(hasty.Put(FilePath(bytes), bytes), 200);
+  }
+  hasty.Put(FilePath("true"), "poison");
+  hasty.Put(action, ResultNaming("a"));
+  EndOutageAndAwaitDelivery();
+  EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath(large), "/mine" + FilePath(""),
+                                           "/mine" + FilePath("small"), salted_action));
+  EXPECT_TRUE(upstream.bodies["/mine" + FilePath(large)] == large);
+  EXPECT_EQ(upstream.bodies[salted_action], ResultNaming("a"));
+  EXPECT_EQ(hasty.held.counts().delivered, 4);
+  EXPECT_TRUE(fs::is_empty(hasty.spool / "held"));
+}
+
+TEST_F(OutageTest, AResultWaitsBehindAHeldFileEvenWhenTheCacheIsUp) {
+  upstream.failures_left = 0;
+  SpooledBody file({false, Sha256Hex("file")}, hasty.spool.path());
+  ASSERT_TRUE(file.Append("file") && file.Finish());
+  hasty.held.Add(std::move(file));
+  hasty.Put(action, ResultNaming("file"));
+  EndOutageAndAwaitDelivery();
+  EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("file"), salted_action));
+}
+
+TEST_F(OutageTest, AnUploadThatAlwaysFailsDoesNotBlockTheRest) {
+  upstream.cursed_path = "/mine" + FilePath("cursed");
+  for (const char* bytes : {"cursed", "sound"}) hasty.Put(FilePath(bytes), bytes);
+  EndOutageAndAwaitDelivery();
+  EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("sound")));
+  EXPECT_EQ(hasty.held.counts().dropped, 1);
+}
+
+TEST_F(OutageTest, TheLastWaitGivesUpOnACacheThatStaysAwayAndLosesNothing) {
+  hasty.Put(FilePath("file"), "file");
+  EXPECT_FALSE(hasty.cache.AwaitDelivery());
+  upstream.failures_left = 0;
+  WaitUntil([&] { return hasty.cache.AwaitDelivery(); });
+  EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("file")));
+}
+
+TEST_F(OutageTest, ACacheThatComesBackFullIsAskedOnceForEachAndSparedLargeOnes) {
+  for (const std::string& bytes : {large, large + "r", std::string("small")}) hasty.Put(FilePath(bytes), bytes);
+  upstream.put_status = 507;
+  EndOutageAndAwaitDelivery();
+  EXPECT_EQ(upstream.puts, 2);
+  EXPECT_EQ(hasty.held.counts().dropped, 3);
+  EXPECT_TRUE(hasty.cache.was_ever_full());
+}
+
+TEST_F(CacheRelayTest, StoppingEndsTheLastWait) {
+  const LoopbackPort silent;
+  Relay patient(silent.address, absl::Hours(100));
+  SpooledBody file({false, Sha256Hex("")}, patient.spool.path());
+  ASSERT_TRUE(file.Finish());
+  patient.held.Add(std::move(file));
+  auto is_delivered = std::async(std::launch::async, [&] { return patient.cache.AwaitDelivery(); });
+  ASSERT_TRUE(WaitReadable(silent.listener, absl::Minutes(1)));
+  patient.stop.Raise();
+  is_delivered.wait();
+  EXPECT_EQ(patient.held.counts().delivered, 0);
+}
+
+class HeldUploadsTest : public testing::Test {
+ protected:
+  void Add(HeldUploads& held, const std::string& bytes) const {
+    SpooledBody body({false, Sha256Hex(bytes)}, spool.path());
+    ASSERT_TRUE(body.Append(bytes) && body.Finish());
+    held.Add(std::move(body));
+  }
+
+  // Empties it.
+  static std::vector<int64_t> SizesIn(HeldUploads& held) {
+    std::vector<int64_t> sizes;
+    while (const std::optional<HeldUploads::Upload> upload = held.Oldest()) {
+      sizes.push_back(upload->body.size_bytes());
+      held.Remove(upload->number, /*is_delivered=*/true);
+    }
+    return sizes;
+  }
+
+  const TempDirectory spool;
+  const fs::path directory = spool / "held";
+};
+
+TEST_F(HeldUploadsTest, KeepsNoFileOpenAndLeavesNothingBehind) {
+  {
+    HeldUploads held(directory, {});
+    const std::size_t open_before = EntriesOf("/proc/self/fd").size();
+    for (int i = 0; i < 200; ++i) Add(held, std::string(i % 2 == 0 ? i : 200'000 + i, 'x'));
+    EXPECT_EQ(EntriesOf("/proc/self/fd").size(), open_before);
+    EXPECT_EQ(EntriesOf(directory).size(), 200U);
+  }
+  EXPECT_TRUE(fs::is_empty(spool.path()));
+}
+
+TEST_F(HeldUploadsTest, TakesNoMoreThanItsLimitsUntilThereIsRoomAgain) {
+  HeldUploads held(directory, {.most_bytes = 1'000'000, .most_uploads = 3});
+  for (const int size : {600'000, 500'000, 1, 2, 3}) Add(held, std::string(size, 'x'));
+  EXPECT_THAT(SizesIn(held), ElementsAre(600'000, 1, 2));
+  EXPECT_EQ(held.counts().dropped, 2);
+  Add(held, std::string(600'000, 'x'));
+  EXPECT_THAT(SizesIn(held), ElementsAre(600'000));
+}
+
+TEST_F(HeldUploadsTest, TakesNothingOnALowDisk) {
+  HeldUploads held(directory, {.least_free_bytes = int64_t{1} << 60});
+  Add(held, std::string(200'000, 'x'));
+  EXPECT_EQ(held.counts().dropped, 1);
+  EXPECT_TRUE(fs::is_empty(spool.path()));
+}
+
+TEST_F(HeldUploadsTest, SkipsAnUploadWhoseFileIsLost) {
+  HeldUploads held(directory, {});
+  for (const char* bytes : {"a", "bb"}) Add(held, bytes);
+  fs::remove(EntriesOf(directory).front());
+  EXPECT_THAT(SizesIn(held), ElementsAre(2));
+  EXPECT_EQ(held.counts().dropped, 1);
 }
 
 TEST(HttpServerTest, SlowWorkHoldsUpNoOtherRequest) {

@@ -9,7 +9,6 @@
 #include "common/base/text.h"
 #include "common/machine/share.h"
 #include "common/spec/configure.h"
-#include "worker/build/cache_access.h"
 #include "worker/build/kept_downloads.h"
 #include "worker/sandbox/runner_protocol.h"
 
@@ -120,7 +119,8 @@ absl::Status TakeOnlyWheel(const fs::path& directory, const fs::path& destinatio
 
 }  // namespace
 
-absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, const fs::path& destination) {
+absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, CacheAccess& cache,
+                        const fs::path& destination) {
   const v1::Assignment& assignment = context.assignment;
   v1::Progress progress = context.log.progress();
   progress.set_parallel_jobs(CompilesWithin(assignment.share(), assignment.needs()));
@@ -136,12 +136,10 @@ absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& to
   ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, kScratchName));
   if (!assignment.needs().hosts().empty()) RETURN_IF_ERROR(AllowPipsIndex(context, toolchain, *sandbox));
   const fs::path output = sandbox->layout().output();
-  absl::Status status;
-  {
-    CacheAccess cache(context, toolchain, sandbox->TakeCacheListener());
-    status = RunSteps(context, site, *sandbox, cache);
-    sandbox.reset();
-  }
+  cache.StartRelay(toolchain, sandbox->TakeCacheListener());
+  const absl::Status status = RunSteps(context, site, *sandbox, cache);
+  sandbox.reset();
+  cache.CloseRelay();
   return status.ok() && !assignment.preflight() ? TakeOnlyWheel(output, destination) : status;
 }
 

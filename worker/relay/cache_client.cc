@@ -11,6 +11,11 @@ namespace {
 constexpr int kTries = 2;
 constexpr int64_t kLeastBytesToHoldBack = 1 << 20;
 constexpr int kPatiencesWhileFull = 6;
+// Each follows an answered probe. An upload that breaks the link every time must not block those behind it.
+constexpr int kTriesWhenHeld = 5;
+constexpr int kRefusalsToGiveUp = 32;
+// What a delivery counts for besides its bytes, since small ones take their time in round trips.
+constexpr int64_t kBytesPerDelivery = 64 << 10;
 
 // Never jumps.
 absl::Time Now() { return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch()); }
@@ -23,16 +28,19 @@ bool IsFull(int status) { return status == 413 || status == 507; }
 
 }  // namespace
 
-CacheClient::CacheClient(CacheEndpoint endpoint, absl::Duration patience, const StopFlag& stop)
+CacheClient::CacheClient(CacheEndpoint endpoint, absl::Duration patience, HeldUploads& held, const StopFlag& stop)
     : endpoint_(std::move(endpoint)),
       patience_(patience),
+      held_(held),
       health_(patience),
       on_stop_(stop, [this] { Stop(); }),
-      prober_(&CacheClient::ProbeWhileAway, this) {}
+      prober_(&CacheClient::ProbeWhileAway, this),
+      deliverer_(&CacheClient::DeliverHeld, this) {}
 
 CacheClient::~CacheClient() {
   Stop();
   prober_.join();
+  deliverer_.join();
 }
 
 void CacheClient::Stop() {
@@ -60,19 +68,48 @@ std::optional<SpooledBody> CacheClient::Get(const CacheKey& key, const fs::path&
 }
 
 void CacheClient::Put(SpooledBody body) {
-  if (!body.Finish()) return;
-  std::unique_lock lock(mutex_);
-  if (Now() < full_until_ && body.size_bytes() >= refused_bytes_) return;
-  lock.unlock();
-  const int status = Call({.url = UrlOf(body.key(), 0), .upload = &body});
+  if (!body.Finish() || IsTooLargeForNow(body)) return;
+  if (!body.key().is_result || held_.counts().waiting == 0) {
+    const int status = Call({.url = UrlOf(body.key(), 0), .upload = &body});
+    NoteAnswer(status, body);
+    if (!IsOutage(status)) return;
+  }
+  held_.Add(std::move(body));
+  const std::lock_guard lock(mutex_);
+  changed_.notify_all();
+}
+
+bool CacheClient::IsTooLargeForNow(const SpooledBody& body) {
+  const std::lock_guard lock(mutex_);
+  return Now() < full_until_ && body.size_bytes() >= refused_bytes_;
+}
+
+bool CacheClient::NoteAnswer(int status, const SpooledBody& body) {
   if (IsFull(status)) {
     was_ever_full_ = true;
-    lock.lock();
+    const std::lock_guard lock(mutex_);
     refused_bytes_ = std::max(kLeastBytesToHoldBack, body.size_bytes());
     full_until_ = Now() + kPatiencesWhileFull * patience_;
   } else if (!IsStored(status)) {
     was_ever_away_ = true;
   }
+  return IsStored(status);
+}
+
+bool CacheClient::AwaitDelivery() {
+  const auto progress = [&] { return moved_bytes_ + held_.counts().delivered * kBytesPerDelivery; };
+  std::unique_lock lock(mutex_);
+  refusals_ = 0;
+  health_.ProbeAt(Now());
+  changed_.notify_all();
+  CallWatch watch(patience_ / 4, Now(), progress());
+  while (held_.counts().waiting > 0) {
+    if (is_stopped_ || watch.IsStuck() || refusals_ >= kRefusalsToGiveUp) return false;
+    changed_.wait_for(lock, absl::ToChronoNanoseconds(health_.grace() / 10));
+    const int64_t bytes = progress();
+    watch.Look(Now(), bytes, bytes);
+  }
+  return true;
 }
 
 int CacheClient::Call(const CacheConnection::Call& call) {
@@ -97,7 +134,7 @@ bool CacheClient::AwaitCache() {
   return !is_stopped_ && !health_.is_away();
 }
 
-int CacheClient::TryOnce(const CacheConnection::Call& call) {
+int CacheClient::TryOnce(const CacheConnection::Call& call, absl::Duration least_timeout) {
   std::unique_lock lock(mutex_);
   std::unique_ptr<CacheConnection> connection;
   if (!idle_connections_.empty()) {
@@ -105,10 +142,10 @@ int CacheClient::TryOnce(const CacheConnection::Call& call) {
     idle_connections_.pop_back();
   }
   const absl::Duration grace = health_.grace();
-  CallWatch watch(health_.CallTimeout(Now()), Now(), moved_bytes_);
+  CallWatch watch(std::max(least_timeout, health_.CallTimeout(Now())), Now(), moved_bytes_);
   lock.unlock();
 
-  if (connection == nullptr) connection = std::make_unique<CacheConnection>(endpoint_.authorization);
+  if (connection == nullptr) connection = std::make_unique<CacheConnection>(endpoint_.authorization, endpoint_.ca_file);
   int64_t counted_bytes = 0;
   const int status = connection->Perform(call, grace / 5, [&](int64_t own_bytes) {
     const absl::Time now = Now();
@@ -140,6 +177,36 @@ void CacheClient::ProbeWhileAway() {
       changed_.notify_all();
     }
   }
+}
+
+void CacheClient::DeliverHeld() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return is_stopped_ || (!health_.is_away() && held_.counts().waiting > 0); });
+    if (is_stopped_) return;
+    lock.unlock();
+    const bool is_settled = OfferOldest();
+    lock.lock();
+    changed_.notify_all();
+    if (is_settled) continue;
+    health_.NoteFailedCall(Now(), Now());  // No build waited for it, so it costs no patience.
+    changed_.wait_for(lock, absl::ToChronoNanoseconds(health_.grace()), [this] { return is_stopped_; });
+  }
+}
+
+bool CacheClient::OfferOldest() {
+  const std::optional<HeldUploads::Upload> upload = held_.Oldest();
+  if (!upload) return true;
+  const SpooledBody& body = upload->body;
+  bool is_stored = false;
+  if (!IsTooLargeForNow(body)) {
+    const int status = TryOnce({.url = UrlOf(body.key(), 0), .upload = &body}, patience_);
+    if (IsOutage(status) && upload->tries < kTriesWhenHeld) return false;
+    is_stored = NoteAnswer(status, body);
+  }
+  refusals_ = is_stored ? 0 : refusals_ + 1;
+  held_.Remove(upload->number, is_stored);
+  return true;
 }
 
 }  // namespace wheelfarm

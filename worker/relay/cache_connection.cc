@@ -17,7 +17,7 @@ curl_slist* HeadersWith(const std::string& authorization) {
 
 }  // namespace
 
-CacheConnection::CacheConnection(const std::string& authorization)
+CacheConnection::CacheConnection(const std::string& authorization, const fs::path& ca_file)
     : headers_(HeadersWith(authorization), curl_slist_free_all),
       multi_(curl_multi_init(), curl_multi_cleanup),
       easy_(curl_easy_init(), curl_easy_cleanup) {
@@ -25,6 +25,10 @@ CacheConnection::CacheConnection(const std::string& authorization)
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  if (!ca_file.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file.c_str());
+    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  }
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Ending a call must not wait for a silent name server.
 #endif

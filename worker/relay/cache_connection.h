@@ -22,7 +22,8 @@ class CacheConnection {
     SpooledBody* download = nullptr;
   };
 
-  explicit CacheConnection(const std::string& authorization);
+  // Over https it trusts only `ca_file`, or the system's authorities if that is empty.
+  CacheConnection(const std::string& authorization, const fs::path& ca_file);
 
   // The HTTP status, or 0 if there was no whole answer. `go_on` is given the bytes moved so far, at least once every
   // `interval`, and may end the call.

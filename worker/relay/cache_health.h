@@ -29,6 +29,8 @@ class CacheHealth {
   void NoteSlowCall(absl::Duration lateness, absl::Time now) { Charge(now - lateness, now); }
   void NoteFailedCall(absl::Time start, absl::Time now);
   void NoteProbe(bool answered, absl::Time now);
+  // Cuts short the pause before the next probe.
+  void ProbeAt(absl::Time now) { next_probe_ = now; }
 
  private:
   absl::Duration AllowanceAt(absl::Time time) const;

@@ -1,5 +1,6 @@
 #include "worker/relay/spooled_body.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "bazel/action_result.pb.h"
@@ -11,12 +12,21 @@ constexpr std::size_t kMostBytesInMemory = 128 << 10;
 
 }  // namespace
 
+std::optional<SpooledBody> SpooledBody::FromSaved(CacheKey key, const fs::path& path) {
+  SpooledBody body(std::move(key), path.parent_path());
+  body.saved_ = OpenFile(path, O_RDONLY).value_or(Fd());
+  body.size_bytes_ = FileSize(body.saved_).value_or(-1);
+  if (body.size_bytes_ < 0) return std::nullopt;
+  return body;
+}
+
 bool SpooledBody::Append(absl::string_view bytes) {
   if (is_lost_) return false;
   hash_.Add(bytes);
+  size_bytes_ += std::ssize(bytes);
   tail_.append(bytes.data(), bytes.size());
   is_lost_ = size_bytes() > key_.most_bytes() || (tail_.size() > kMostBytesInMemory && !Spill());
-  if (is_lost_) file_.Close();
+  if (is_lost_) spilled_.reset();
   return !is_lost_;
 }
 
@@ -25,31 +35,36 @@ void SpooledBody::Clear() {
 }
 
 bool SpooledBody::Spill() {
-  if (!file_.valid()) {
-    absl::StatusOr<TempFile> file = TempFile::Create(spool_);
-    if (!file.ok()) return false;
-    file_ = std::move(*file).Detach();
+  if (!spilled_) {
+    absl::StatusOr<TempFile> created = TempFile::Create(spool_);
+    if (!created.ok()) return false;
+    spilled_ = std::make_unique<TempFile>(*std::move(created));
   }
-  const bool is_written = WriteAll(file_, tail_).ok();
+  const bool is_written = WriteAll(file(), tail_).ok();
   tail_.clear();
   return is_written;
 }
 
 bool SpooledBody::Finish() {
-  if (is_lost_ || (file_.valid() && !Spill())) return false;
+  if (is_lost_ || (spilled_ && !Spill())) return false;
   if (!key_.is_result) return hash_.FinishHex() == key_.hash;
   bazel::ActionResult result;
-  if (!file_.valid()) return !tail_.empty() && result.ParseFromString(tail_);
-  return lseek(file_.get(), 0, SEEK_SET) == 0 && result.ParseFromFileDescriptor(file_.get());
+  if (!spilled_) return !tail_.empty() && result.ParseFromString(tail_);
+  return lseek(file().get(), 0, SEEK_SET) == 0 && result.ParseFromFileDescriptor(file().get());
 }
 
 ssize_t SpooledBody::ReadAt(int64_t offset, char* bytes, std::size_t most) const {
-  if (file_.valid()) return pread(file_.get(), bytes, most, offset);
+  if (file().valid()) return pread(file().get(), bytes, most, offset);
   return static_cast<ssize_t>(tail_.copy(bytes, most, offset));
 }
 
 HttpResponse SpooledBody::ToResponse() && {
-  return file_.valid() ? HttpResponse::File(std::move(file_)) : HttpResponse::Bytes(std::move(tail_));
+  if (spilled_) return HttpResponse::File(std::move(*spilled_).Detach());
+  return saved_.valid() ? HttpResponse::File(std::move(saved_)) : HttpResponse::Bytes(std::move(tail_));
+}
+
+bool SpooledBody::SaveAs(const fs::path& path) && {
+  return Spill() && spilled_->CommitAs(path, /*durable=*/false).ok();
 }
 
 }  // namespace wheelfarm

@@ -2,6 +2,8 @@
 
 #include <absl/strings/string_view.h>
 
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "common/base/digest.h"
@@ -11,10 +13,12 @@
 
 namespace wheelfarm {
 
-// A cache entry passing through the relay: in memory while it is small, and beyond that in a nameless file in `spool`.
+// A cache entry passing through the relay: in memory while it is small, and beyond that in a temporary file in `spool`.
 class SpooledBody {
  public:
   SpooledBody(CacheKey key, fs::path spool) : key_(std::move(key)), spool_(std::move(spool)) {}
+  // What SaveAs left, as after Finish.
+  static std::optional<SpooledBody> FromSaved(CacheKey key, const fs::path& path);
 
   // False from the moment that it is too large or the disk is full.
   bool Append(absl::string_view bytes);
@@ -23,22 +27,28 @@ class SpooledBody {
   void Clear();
 
   const CacheKey& key() const { return key_; }
-  int64_t size_bytes() const { return hash_.size_bytes(); }
+  int64_t size_bytes() const { return size_bytes_; }
   bool is_lost() const { return is_lost_; }
 
   // After Finish. Like pread(2).
   ssize_t ReadAt(int64_t offset, char* bytes, std::size_t most) const;
   HttpResponse ToResponse() &&;
+  // A large one is only renamed, so `path` must be on the spool's file system.
+  bool SaveAs(const fs::path& path) &&;
 
  private:
   bool Spill();
+  const Fd& file() const { return spilled_ ? spilled_->fd() : saved_; }
 
   CacheKey key_;
   fs::path spool_;
   Sha256 hash_;
-  // All of the body, or what `file_` does not have yet.
+  int64_t size_bytes_ = 0;
+  // All of the body, or what the file does not have yet.
   std::string tail_;
-  Fd file_;
+  // At most one of these is set.
+  std::unique_ptr<TempFile> spilled_;
+  Fd saved_;
   bool is_lost_ = false;
 };
 
