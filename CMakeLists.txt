@@ -3,12 +3,18 @@ project(wheelfarm VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WHEELFARM_TESTS "Build the tests" ON)
 option(WHEELFARM_WERROR "Treat warnings as errors" OFF)
+set(WHEELFARM_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-if(NOT CMAKE_BUILD_TYPE)
+if(WHEELFARM_SANITIZE)
+  # A static program, which runs inside the sandbox, cannot have one.
+  set(is_dynamic $<NOT:$<BOOL:$<TARGET_PROPERTY:WHEELFARM_STATIC>>>)
+  add_compile_options(-g1 "$<${is_dynamic}:-fsanitize=${WHEELFARM_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options("$<${is_dynamic}:-fsanitize=${WHEELFARM_SANITIZE}>")
+elseif(NOT CMAKE_BUILD_TYPE)
   # Nearly all the hot loops are in libraries, and this compiles much faster than -O2.
   add_compile_options(-O1)
 endif()

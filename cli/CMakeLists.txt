@@ -1,4 +1,5 @@
 add_executable(wheelfarm
+  access_commands.cc
   admin_commands.cc
   backup_commands.cc
   compare_command.cc
@@ -6,6 +7,7 @@ add_executable(wheelfarm
   farm_client.cc
   inspect_command.cc
   job_commands.cc
+  lab_ca.cc
   list_commands.cc
   local_commands.cc
   log_printer.cc

@@ -1,4 +1,5 @@
-// The commands under `wheelfarm admin`.
+// The commands under `wheelfarm admin` that look after the store and the workers.
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
 #include <iostream>
@@ -90,17 +91,29 @@ absl::Status RunPurge(const Options& options, const FarmAccess& farm) {
   return absl::OkStatus();
 }
 
-absl::Status RunToken(const Options& options, const FarmAccess& farm) {
-  if (farm.private_farm() != nullptr) {
-    return absl::UnavailableError(
-        "a private farm's cache ends with each command; set WHEELFARM_COORDINATOR to a lab's farm");
+absl::Status RunDrain(const Options& options, const FarmAccess& farm) {
+  v1::DrainWorkerRequest request;
+  request.set_name(PrintableLine(options.subject));
+  request.set_undo(options.undo);
+  request.set_reason(PrintableLine(options.reason));
+  ASSIGN_OR_RETURN(v1::ListWorkersResponse response, farm.client().DrainWorker(request));
+  const auto is_busy = [](const v1::Worker& worker) { return worker.online() && !worker.shares().empty(); };
+  if (options.wait && absl::c_any_of(response.workers(), is_busy)) std::cerr << "waiting for its jobs to end\n";
+  while (options.wait && absl::c_any_of(response.workers(), is_busy)) {
+    if (farm.stop().Wait(absl::Seconds(1))) return absl::CancelledError("interrupted; the worker goes on draining");
+    absl::StatusOr<v1::ListWorkersResponse> all = farm.client().ListWorkers();
+    if (absl::IsUnavailable(all.status())) continue;
+    RETURN_IF_ERROR(all.status());
+    auto& workers = *all->mutable_workers();
+    workers.erase(std::remove_if(workers.begin(), workers.end(),
+                                 [&](const v1::Worker& worker) { return worker.name() != request.name(); }),
+                  workers.end());
+    if (!workers.empty()) response = *std::move(all);  // A coordinator that has just restarted knows none.
   }
-  ASSIGN_OR_RETURN(const v1::CreateCacheTokenResponse made, farm.client().CreateCacheToken(options.subject));
-  if (!options.json) std::cerr << "These lines go in that person's ~/.bazelrc. The token cannot be shown again.\n";
-  std::cout << (options.json ? Json(made)
-                             : absl::StrCat("build --remote_cache=", made.url(),
-                                            "\nbuild --remote_header=\"Authorization=Bearer ", made.token(),
-                                            "\"\nbuild --remote_download_outputs=all\n"));
+  if (options.json) std::cout << Json(response);
+  for (const v1::Worker& worker : response.workers()) {
+    if (!options.json) std::cout << PrintableLine(worker.name() + " is " + WorkerState(worker)) << '\n';
+  }
   return absl::OkStatus();
 }
 

@@ -99,7 +99,9 @@ class BackupWriter {
   absl::StatusOr<v1::BackupSummary> Run(FarmClient& client) {
     v1::BackupRequest request;
     const std::vector<std::string> earlier = PathsIn(directory_);
+    constexpr int kMostPathsInACall = 200'000;  // Any more are sent again.
     for (const std::string& path : earlier) {
+      if (request.paths_size() == kMostPathsInACall) break;
       if (!DigestInName(path).empty() && DigestOfFile(directory_ / path).value_or("") == DigestInName(path))
         request.add_paths(path);
     }
@@ -247,10 +249,10 @@ absl::Status RunRestore(const Options& options, const UserSettings& /*settings*/
   ASSIGN_OR_RETURN(const bool whole,
                    is_mending ? true : RestoreFile(backup, state, kDatabase, database, stop, summary));
   if (!whole) return absl::DataLossError("the backup's database is missing or damaged; use another backup");
-  std::cerr
-      << (is_mending
-              ? "that state has a database, which stays; it got back the files that it had lost\n"
-              : "start the coordinator with that --state. It makes new tokens, unless you put the old ones there\n");
+  std::cerr << (is_mending ? "that state has a database, which stays; it got back the files that it had lost\n"
+                           : "start the coordinator with that --state. It makes new .token files, unless you put the "
+                             "old ones there; "
+                             "other tokens are as they were at the backup\n");
   return Report(options, summary, "start the coordinator, and run 'wheelfarm admin fsck --repair'");
 }
 

@@ -19,12 +19,13 @@ struct Options {
   SpecFlags spec;
   bool force = false;
   bool preflight = false;
+  std::string priority;
   bool dry_run = false;
   // A matrix to read, or a profile to write.
   std::string file;
   // More of the catalog, or more diagnosis rules.
   std::vector<fs::path> data_files;
-  // A job id, a batch, a wheel or a file.
+  // A job id, a batch, a wheel, a file or a name.
   std::string subject;
   // The other wheel of compare, or the state directory of restore.
   std::string second_subject;
@@ -40,6 +41,12 @@ struct Options {
   std::string page_token;
   bool follow = false;
   int attempt = 0;
+  std::string user;
+  bool everyone = false;
+  bool wait = false;
+  std::string role;
+  bool cache = false;
+  std::vector<std::string> hosts;
 };
 
 using CommandFunction = absl::Status (*)(const Options&, const FarmAccess&);
@@ -65,7 +72,12 @@ absl::Status RunYank(const Options& options, const FarmAccess& farm);
 absl::Status RunGc(const Options& options, const FarmAccess& farm);
 absl::Status RunFsck(const Options& options, const FarmAccess& farm);
 absl::Status RunBackup(const Options& options, const FarmAccess& farm);
+absl::Status RunDrain(const Options& options, const FarmAccess& farm);
+
 absl::Status RunToken(const Options& options, const FarmAccess& farm);
+absl::Status RunRevoke(const Options& options, const FarmAccess& farm);
+absl::Status RunTokens(const Options& options, const FarmAccess& farm);
+absl::Status RunAudit(const Options& options, const FarmAccess& farm);
 
 // These start no private farm.
 absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop);
@@ -74,10 +86,17 @@ absl::Status RunExplain(const Options& options, const UserSettings& settings, co
 absl::Status RunInspect(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunCompare(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunRestore(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunCerts(const Options& options, const UserSettings& settings, const StopFlag& stop);
 absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop);
 
 // The subject, as a job's id.
 absl::StatusOr<int64_t> JobId(const Options& options);
+
+absl::StatusOr<v1::Asker::Priority> PriorityIn(const Options& options);
+
+// The JSON, or else the table or `if_empty`, and how to get the next page.
+void PrintList(const Options& options, const google::protobuf::Message& response, const std::string& table, bool empty,
+               const char* if_empty, const std::string& next_page_token = "");
 
 // For build and submit. It uploads the request's patches and tree.
 absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const Options& options, const FarmAccess& farm);

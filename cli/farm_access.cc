@@ -9,10 +9,10 @@ namespace wheelfarm {
 absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const StopFlag& stop) {
   FarmAccess access(stop);
   if (settings.coordinator) {
-    access.client_ = FarmClient::OverGrpc(*settings.coordinator, settings.token, stop);
+    access.client_ = FarmClient::OverGrpc(*settings.coordinator, stop);
   } else {
     ASSIGN_OR_RETURN(access.private_farm_, PrivateFarm::Open(settings.home, stop));
-    access.client_ = FarmClient::OverGrpc(access.private_farm_->address(), access.private_farm_->token(), stop);
+    access.client_ = FarmClient::OverGrpc({access.private_farm_->address(), access.private_farm_->token()}, stop);
   }
   return access;
 }
@@ -30,7 +30,7 @@ absl::Status FarmAccess::FollowThroughOutages(absl::FunctionRef<absl::Status()> 
     do {
       if (stop_.Wait(absl::Milliseconds(500))) return absl::CancelledError("interrupted");
       if (absl::Now() > give_up) return status;
-    } while (absl::IsUnavailable(client_->ListWorkers().status()));
+    } while (absl::IsUnavailable(client_->Ping()));
   }
 }
 

@@ -17,6 +17,7 @@ class FarmAccess {
   static absl::StatusOr<FarmAccess> Open(const UserSettings& settings, const StopFlag& stop);
 
   FarmClient& client() const { return *client_; }
+  const StopFlag& stop() const { return stop_; }
   // Null for the lab's.
   PrivateFarm* private_farm() const { return private_farm_.get(); }
 

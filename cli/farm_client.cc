@@ -1,6 +1,5 @@
 #include "cli/farm_client.h"
 
-#include "common/base/text.h"
 #include "common/rpc/client.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"
 
@@ -29,8 +28,13 @@ v1::WheelRequest WheelNamed(const std::string& name) {
 
 class GrpcClient : public FarmClient {
  public:
-  GrpcClient(const HostPort& address, const std::string& token, const StopFlag& stop)
-      : connection_(address, token), stub_(connection_.channel), stop_(stop) {}
+  GrpcClient(const Endpoint& endpoint, const StopFlag& stop)
+      : connection_(endpoint), stub_(connection_.channel), stop_(stop) {}
+
+  absl::Status Ping() override {
+    const absl::Status status = GetJob(0).status();
+    return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  }
 
   absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request) override {
     v1::PlanRequest asked;
@@ -72,8 +76,11 @@ class GrpcClient : public FarmClient {
     return call.ReadAll(*stub_.WatchJob(call.context(), JobNumbered(id)), visit);
   }
 
-  absl::StatusOr<v1::Job> CancelJob(int64_t id) override {
-    return Short().Unary(stub_, &Stub::CancelJob, JobNumbered(id));
+  absl::StatusOr<v1::Job> CancelJob(int64_t id, bool for_everyone) override {
+    v1::CancelJobRequest request;
+    request.set_job_id(id);
+    request.set_for_everyone(for_everyone);
+    return Short().Unary(stub_, &Stub::CancelJob, request);
   }
 
   absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) override {
@@ -95,15 +102,27 @@ class GrpcClient : public FarmClient {
   }
 
   absl::StatusOr<v1::PurgeJobResponse> PurgeJob(int64_t id) override {
-    v1::JobRequest request;
-    request.set_job_id(id);
-    return Short().Unary(stub_, &Stub::PurgeJob, request);
+    return Short().Unary(stub_, &Stub::PurgeJob, JobNumbered(id));
   }
 
-  absl::StatusOr<v1::CreateCacheTokenResponse> CreateCacheToken(const std::string& name) override {
-    v1::CreateCacheTokenRequest request;
-    request.set_name(PrintableLine(name));
-    return Short().Unary(stub_, &Stub::CreateCacheToken, request);
+  absl::StatusOr<v1::ListWorkersResponse> DrainWorker(const v1::DrainWorkerRequest& request) override {
+    return Short().Unary(stub_, &Stub::DrainWorker, request);
+  }
+
+  absl::StatusOr<v1::CreateTokenResponse> CreateToken(const v1::CreateTokenRequest& request) override {
+    return Short().Unary(stub_, &Stub::CreateToken, request);
+  }
+
+  absl::StatusOr<v1::RevokeTokenResponse> RevokeToken(const v1::RevokeTokenRequest& request) override {
+    return Short().Unary(stub_, &Stub::RevokeToken, request);
+  }
+
+  absl::StatusOr<v1::ListTokensResponse> ListTokens() override {
+    return Short().Unary(stub_, &Stub::ListTokens, v1::ListTokensRequest());
+  }
+
+  absl::StatusOr<v1::ListAuditResponse> ListAudit(const v1::ListAuditRequest& request) override {
+    return Short().Unary(stub_, &Stub::ListAudit, request);
   }
 
   absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) override {
@@ -174,9 +193,8 @@ class GrpcClient : public FarmClient {
 
 }  // namespace
 
-std::unique_ptr<FarmClient> FarmClient::OverGrpc(const HostPort& address, const std::string& token,
-                                                 const StopFlag& stop) {
-  return std::make_unique<GrpcClient>(address, token, stop);
+std::unique_ptr<FarmClient> FarmClient::OverGrpc(const Endpoint& endpoint, const StopFlag& stop) {
+  return std::make_unique<GrpcClient>(endpoint, stop);
 }
 
 }  // namespace wheelfarm

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "common/base/files.h"
-#include "common/base/network.h"
 #include "common/base/stop_flag.h"
+#include "common/rpc/endpoint.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
@@ -17,8 +17,11 @@ namespace wheelfarm {
 // Raising `stop` cancels them.
 class FarmClient {
  public:
-  static std::unique_ptr<FarmClient> OverGrpc(const HostPort& address, const std::string& token, const StopFlag& stop);
+  static std::unique_ptr<FarmClient> OverGrpc(const Endpoint& endpoint, const StopFlag& stop);
   virtual ~FarmClient() = default;
+
+  // Whether the coordinator answers, and would let this caller read.
+  virtual absl::Status Ping() = 0;
 
   virtual absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request) = 0;
   virtual absl::StatusOr<v1::Batch> SubmitBatch(const v1::SubmitBatchRequest& request) = 0;
@@ -30,14 +33,18 @@ class FarmClient {
   virtual absl::StatusOr<v1::SubmitResponse> Import(const v1::ImportRequest& request) = 0;
   virtual absl::StatusOr<v1::Job> GetJob(int64_t id) = 0;
   virtual absl::Status WatchJob(int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> visit) = 0;
-  virtual absl::StatusOr<v1::Job> CancelJob(int64_t id) = 0;
+  virtual absl::StatusOr<v1::Job> CancelJob(int64_t id, bool for_everyone) = 0;
   virtual absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) = 0;
   virtual absl::Status ReadLog(const v1::ReadLogRequest& request,
                                absl::FunctionRef<absl::Status(const v1::LogChunk&)> visit) = 0;
   virtual absl::StatusOr<v1::ListWorkersResponse> ListWorkers() = 0;
   virtual absl::StatusOr<v1::ListLayersResponse> ListLayers() = 0;
   virtual absl::StatusOr<v1::PurgeJobResponse> PurgeJob(int64_t id) = 0;
-  virtual absl::StatusOr<v1::CreateCacheTokenResponse> CreateCacheToken(const std::string& name) = 0;
+  virtual absl::StatusOr<v1::ListWorkersResponse> DrainWorker(const v1::DrainWorkerRequest& request) = 0;
+  virtual absl::StatusOr<v1::CreateTokenResponse> CreateToken(const v1::CreateTokenRequest& request) = 0;
+  virtual absl::StatusOr<v1::RevokeTokenResponse> RevokeToken(const v1::RevokeTokenRequest& request) = 0;
+  virtual absl::StatusOr<v1::ListTokensResponse> ListTokens() = 0;
+  virtual absl::StatusOr<v1::ListAuditResponse> ListAudit(const v1::ListAuditRequest& request) = 0;
   virtual absl::StatusOr<v1::ListWheelsResponse> ListWheels(const v1::ListWheelsRequest& request) = 0;
   virtual absl::StatusOr<v1::Wheel> GetWheel(const std::string& name) = 0;
   virtual absl::Status DownloadWheel(const v1::Wheel& wheel, const fs::path& path) = 0;

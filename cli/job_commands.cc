@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
@@ -46,11 +47,14 @@ absl::Status RunStatus(const Options& options, const FarmAccess& farm) {
 }
 
 absl::Status RunCancel(const Options& options, const FarmAccess& farm) {
-  if (const std::optional<int64_t> batch = BatchId(options))
+  if (const std::optional<int64_t> batch = BatchId(options)) {
+    if (options.everyone) return absl::InvalidArgumentError("--everyone is for one job; leave it out for a batch");
     return PrintBatch(options, farm.client().CancelBatch(*batch));
+  }
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
-  ASSIGN_OR_RETURN(const v1::Job job, farm.client().CancelJob(id));
-  std::cout << (options.json ? Json(job) : "job " + std::to_string(id) + " is cancelled\n");
+  ASSIGN_OR_RETURN(const v1::Job job, farm.client().CancelJob(id, options.everyone));
+  const std::string outcome = job.has_end_time() ? "is cancelled" : "goes on without you, for " + Askers(job);
+  std::cout << (options.json ? Json(job) : PrintableLine(absl::StrCat("job ", id, " ", outcome)) + "\n");
   return absl::OkStatus();
 }
 
@@ -58,7 +62,7 @@ absl::Status RunLogs(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
   // Also fails at once if there is no coordinator, rather than waiting for one.
   ASSIGN_OR_RETURN(const v1::Job job, farm.client().GetJob(id));
-  if (job.state() == v1::Job::WAITING) std::cerr << "waiting: " << PrintableLine(job.waiting_reason()) << '\n';
+  if (job.state() == v1::Job::WAITING) std::cerr << "waiting: " << WaitInWords(job) << '\n';
   v1::ReadLogRequest request;
   request.set_job_id(id);
   request.set_attempt_number(options.attempt);

@@ -22,18 +22,6 @@ absl::StatusOr<Request> PagedRequest(const Options& options) {
   return request;
 }
 
-void PrintList(const Options& options, const google::protobuf::Message& response, const std::string& table, bool empty,
-               const char* if_empty, const std::string& next_page_token = "") {
-  if (options.json) {
-    std::cout << Json(response);
-  } else if (empty) {
-    std::cerr << if_empty << '\n';
-  } else {
-    std::cout << table;
-    if (!next_page_token.empty()) std::cerr << "there are more; add --page " << PrintableLine(next_page_token) << '\n';
-  }
-}
-
 absl::Status RankWheels(const Options& options, const FarmAccess& farm, const v1::Request& filter) {
   if (options.all || !options.page_token.empty())
     return absl::InvalidArgumentError("--for ranks the published wheels on one page; leave out --all and --page");
@@ -50,8 +38,21 @@ absl::Status RankWheels(const Options& options, const FarmAccess& farm, const v1
 
 }  // namespace
 
+void PrintList(const Options& options, const google::protobuf::Message& response, const std::string& table, bool empty,
+               const char* if_empty, const std::string& next_page_token) {
+  if (options.json) {
+    std::cout << Json(response);
+  } else if (empty) {
+    std::cerr << if_empty << '\n';
+  } else {
+    std::cout << table;
+    if (!next_page_token.empty()) std::cerr << "there are more; add --page " << PrintableLine(next_page_token) << '\n';
+  }
+}
+
 absl::Status RunJobs(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(auto request, PagedRequest<v1::ListJobsRequest>(options));
+  request.set_user(PrintableLine(options.user));
   for (const std::string& name : options.states) {
     v1::Job::State state = v1::Job::STATE_UNSPECIFIED;
     if (!v1::Job::State_Parse(absl::AsciiStrToUpper(name), &state) || state == v1::Job::STATE_UNSPECIFIED) {

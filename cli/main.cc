@@ -40,8 +40,8 @@ class CommandLine {
     app_.add_flag("--json", options_.json, "Print the result as JSON");
     app_.footer(
         "Example: wheelfarm build --sample --isa avx2,fma\n\n"
-        "Set WHEELFARM_COORDINATOR and WHEELFARM_TOKEN to use a lab's farm. Without them, commands use a\n"
-        "private farm on this machine, kept in WHEELFARM_HOME.");
+        "Set WHEELFARM_COORDINATOR and WHEELFARM_TOKEN to use a lab's farm, and WHEELFARM_CA if it has TLS.\n"
+        "Without them, commands use a private farm on this machine, kept in WHEELFARM_HOME.");
     AddSubmitting();
     AddAboutJobs();
     AddAboutWheels();
@@ -92,8 +92,17 @@ class CommandLine {
     AddSpecFlag(command, {"for", SpecFlag::kRepeated, false, "this-machine|PROFILE", help}, options_.spec);
   }
 
+  void AddPriority(CLI::App& command) {
+    command.add_option("--priority", options_.priority, "low, normal or high; asking again changes it")
+        ->type_name("LEVEL");
+  }
+
   void AddFilterAndPaging(CLI::App& command) {
     AddSpec(command, options_.spec, /*as_filter=*/true);
+    AddPaging(command);
+  }
+
+  void AddPaging(CLI::App& command) {
     command.add_option("--limit", options_.limit, "How many to list (default: 50)")->check(CLI::Range(1, 1000));
     command.add_option("--page", options_.page_token, "Go on where the last listing stopped")->type_name("TOKEN");
   }
@@ -105,6 +114,7 @@ class CommandLine {
                            "submit --tf 2.8.1 --python 3.9");
     for (CLI::App* command : {&build, &submit}) {
       AddSpec(*command, options_.spec);
+      AddPriority(*command);
       command->add_flag("--force", options_.force, "Build again although the wheel exists");
       command->add_flag("--preflight", options_.preflight,
                         "Try the toolchain, configure, downloads and analysis, and stop");
@@ -151,6 +161,7 @@ class CommandLine {
     jobs.add_option("--state", options_.states, "waiting, running, succeeded, failed or cancelled")
         ->type_name("LIST")
         ->delimiter(',');
+    jobs.add_option("--user", options_.user, "Only those that this user asked for")->type_name("NAME");
     AddFilterAndPaging(jobs);
     AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB",
                "A job id, or a batch such as batch-3");
@@ -158,11 +169,14 @@ class CommandLine {
     AddSubject(logs, "JOB", "A job id");
     logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
     logs.add_option("--attempt", options_.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
-    AddSubject(Add("cancel", RunCancel, "Stop a job", "cancel 12"), "JOB", "A job id, or a batch such as batch-3");
+    CLI::App& cancel = Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
+    AddSubject(cancel, "JOB", "A job id, or a batch such as batch-3");
+    cancel.add_flag("--everyone", options_.everyone, "Stop it although others want it; for an administrator");
     CLI::App& retry =
         Add("retry", RunRetry, "Submit a job again; if it left a wheel, that is only checked", "retry 12");
     AddSubject(retry, "JOB", "A job id");
     retry.add_flag("--force", options_.force, "Build the wheel again");
+    AddPriority(retry);
   }
 
   void AddAboutWheels() {
@@ -193,12 +207,37 @@ class CommandLine {
     AddSubject(
         Add("purge", RunPurge, "Remove what a job wrote to the cache, and the layers that it stored", "admin purge 12"),
         "JOB", "A job id");
-    Add("token", RunToken, "Let a person's own Bazel use the cache", "admin token --cache laptop")
-        .add_option("--cache", options_.subject, "The name of their namespace. Its earlier token stops working")
-        ->type_name("NAME")
-        ->required();
+    CLI::App& drain =
+        Add("drain", RunDrain, "Let a worker finish its jobs, and give it no more", "admin drain node7 --wait");
+    AddSubject(drain, "WORKER", "A worker's name");
+    CLI::Option* undo = drain.add_flag("--undo", options_.undo, "Give it jobs again, also after the farm set it aside");
+    drain.add_flag("--wait", options_.wait, "Return once it is idle")->excludes(undo);
+    drain.add_option("--reason", options_.reason, "What 'wheelfarm workers' shows")->type_name("TEXT")->excludes(undo);
+    AddAccess();
     AddKeeping();
     parent_ = &app_;
+  }
+
+  void AddAccess() {
+    CLI::App& token = Add("token", RunToken, "Make a token for a person, a dashboard or a worker",
+                          "admin token alice --role submitter");
+    AddSubject(token, "NAME", "Its holder's name. An earlier token of that name stops working");
+    CLI::Option* role =
+        token.add_option("--role", options_.role, "reader, submitter, worker or administrator")->type_name("ROLE");
+    token.add_flag("--cache", options_.cache, "Let a person's own Bazel use the cache instead")->excludes(role);
+    AddSubject(Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice"), "NAME",
+               "A token's name, or the token itself");
+    Add("tokens", RunTokens, "List the tokens' names and roles", "admin tokens");
+    CLI::App& audit = Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
+    audit.add_option("--user", options_.user, "Only this token's changes")->type_name("NAME");
+    AddPaging(audit);
+    CLI::App& certs = Add("certs", RunCerts, "Make a CA for the lab and a certificate for TLS, or renew that",
+                          "admin certs /etc/wheelfarm/tls --host head.lab.example");
+    AddSubject(certs, "DIR", "Where to keep them");
+    certs.add_option("--host", options_.hosts, "A name or address by which others reach the coordinator")
+        ->type_name("HOST")
+        ->delimiter(',')
+        ->allow_extra_args(false);
   }
 
   void AddKeeping() {

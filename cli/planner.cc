@@ -4,6 +4,7 @@
 
 #include "common/base/settings.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/spec/assess.h"
 #include "common/spec/tree_archive.h"
 
@@ -11,16 +12,15 @@ namespace wheelfarm {
 
 Planner::Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const StopFlag& stop)
     : settings_(settings), extra_catalogs_(std::move(catalogs)) {
-  if (settings.coordinator && extra_catalogs_.empty())
-    client_ = FarmClient::OverGrpc(*settings.coordinator, settings.token, stop);
+  if (settings.coordinator && extra_catalogs_.empty()) client_ = FarmClient::OverGrpc(*settings.coordinator, stop);
 }
 
 absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
   if (client_ != nullptr) {
     absl::StatusOr<v1::PlanResponse> plan = client_->Plan(request);
     if (!absl::IsUnavailable(plan.status()) && !absl::IsDeadlineExceeded(plan.status())) return plan;
-    std::cerr << "no coordinator answers at " << settings_.coordinator->ToString()
-              << ", so this is from the catalog on this machine\n";
+    std::cerr << "this is from the catalog on this machine, since no coordinator answers: "
+              << PrintableLine(plan.status().message()) << '\n';
     client_.reset();
   }
   if (!catalog_) RETURN_IF_ERROR(LoadCatalog());

@@ -69,14 +69,14 @@ fs::path PrivateFarm::WaitersFile(int64_t job_id) const { return home_ / "waiter
 absl::Status PrivateFarm::CancelAbandonedJobs() const {
   ASSIGN_OR_RETURN(const Fd jobs_lock, LockJobs());
   const StopFlag never;  // This has to work after Ctrl-C too.
-  const std::unique_ptr<FarmClient> client = FarmClient::OverGrpc(address_, token_, never);
+  const std::unique_ptr<FarmClient> client = FarmClient::OverGrpc({address_, token_}, never);
   v1::ListJobsRequest active;
   active.add_states(v1::Job::WAITING);
   active.add_states(v1::Job::RUNNING);
   ASSIGN_OR_RETURN(const v1::ListJobsResponse response, client->ListJobs(active));
   for (const v1::Job& job : response.jobs()) {
     if (!TryLock(WaitersFile(job.id()), LockKind::kExclusive).ok()) continue;
-    const absl::Status cancelled = client->CancelJob(job.id()).status();
+    const absl::Status cancelled = client->CancelJob(job.id(), /*for_everyone=*/true).status();
     if (!absl::IsFailedPrecondition(cancelled)) RETURN_IF_ERROR(cancelled);  // It may have ended meanwhile.
   }
   std::error_code error;

@@ -78,12 +78,15 @@ void ProgressDisplay::Show(const v1::Job& job) {
         ended.has_diagnosis() && ended.state() == v1::Attempt::FAILED ? ended.diagnosis().summary() : ended.failure()));
   }
   if (job.state() != v1::Job::RUNNING || job.attempts().empty()) {
-    bar_ = Bar(0, "waiting");
-    Say("waiting: " + job.waiting_reason());
+    bar_ = Bar(0, "waiting" + TimeLeft(job));
+    // Not each time that the estimate moves.
+    const std::string wait = absl::StrCat(job.waiting_reason(), job.queue_position());
+    if (std::exchange(last_wait_, wait) != wait) Say("waiting: " + WaitInWords(job));
   } else {
     const v1::Attempt& attempt = *job.attempts().rbegin();
     const int percent = Percent(attempt.progress());
-    bar_ = Bar(percent, PrintableLine(Activity(attempt)));
+    bar_ = Bar(percent, PrintableLine(Activity(attempt)) + TimeLeft(job));
+    last_wait_.clear();
     const std::string milestone = absl::StrCat(attempt.number(), attempt.progress().step(), percent / 10);
     if (!terminal_ && std::exchange(last_said_, milestone) != milestone) std::cerr << bar_ << '\n';
   }

@@ -33,6 +33,7 @@ class ProgressDisplay {
   std::mutex mutex_;  // Guards these, and the output.
   std::string bar_;
   std::string last_said_;
+  std::string last_wait_;
   int attempts_explained_ = 0;
 
   // Keeps the clock moving while a compile is silent.

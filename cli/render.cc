@@ -19,15 +19,16 @@
 namespace wheelfarm {
 namespace {
 
-std::string LocalTime(const google::protobuf::Timestamp& stamp) {
-  return absl::FormatTime("%Y-%m-%d %H:%M", FromTimestamp(stamp), absl::LocalTimeZone());
+std::string TimeUntil(const google::protobuf::Timestamp& stamp) {
+  return ShortDuration(absl::ToInt64Seconds(FromTimestamp(stamp) - absl::Now()));
 }
 
 std::string Gigabytes(int64_t megabytes) { return absl::StrFormat("%.1f GB", static_cast<double>(megabytes) / 1024); }
 
 std::string JobNote(const v1::Job& job) {
-  if (job.state() == v1::Job::WAITING) return job.waiting_reason();
-  if (job.state() == v1::Job::RUNNING && !job.attempts().empty()) return Activity(*job.attempts().rbegin());
+  if (job.state() == v1::Job::WAITING) return WaitInWords(job);
+  if (job.state() == v1::Job::RUNNING && !job.attempts().empty())
+    return Activity(*job.attempts().rbegin()) + TimeLeft(job);
   if (job.preflight() && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
   if (!job.has_wheel()) return job.failure();
   return absl::StrCat("wheel ", job.wheel().id(),
@@ -75,20 +76,13 @@ std::string GpuSummary(const v1::Machine& machine) {
   return absl::StrCat(absl::StrJoin(counts, ", ", entry), ", driver ", machine.gpu_driver());
 }
 
-std::string WorkerState(const v1::Worker& worker) {
-  if (!worker.online()) return "offline since " + LocalTime(worker.last_contact_time());
-  Row jobs;
-  for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
-  return jobs.empty() ? "idle" : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
-}
-
 }  // namespace
 
 std::string JobsTable(const v1::ListJobsResponse& response) {
-  std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "WHAT", "NOTE"}};
+  std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "BY", "WHAT", "NOTE"}};
   for (const v1::Job& job : response.jobs()) {
     rows.push_back({std::to_string(job.id()), EnumWord(v1::Job::State_Name(job.state())), LocalTime(job.create_time()),
-                    JobTitle(job), PrintableLine(JobNote(job), 200)});
+                    PrintableLine(Askers(job), 40), JobTitle(job), PrintableLine(JobNote(job), 200)});
   }
   return Table(rows);
 }
@@ -158,7 +152,8 @@ std::string JobDetails(const v1::Job& job) {
   std::vector<Row> rows = {
       {absl::StrCat("job ", job.id()), JobTitle(job)},
       {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
-      {"submitted", LocalTime(job.create_time())}};
+      {"submitted", LocalTime(job.create_time()) + ", by " + Askers(job)}};
+  if (job.has_expected_end_time()) rows.push_back({"should end", LocalTime(job.expected_end_time())});
   if (job.has_request()) rows.push_back({"request", RequestFlags(job.request())});
   if (const v1::Source::Git& git = spec.source().git(); !git.commit().empty())
     rows.push_back({"source", git.url() + " at " + git.commit()});
@@ -197,6 +192,46 @@ std::string JobTitle(const v1::Job& job) {
       absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
                    job.spec().python(), job.preflight() ? " (preflight)" : "",
                    job.gpu_check_of().empty() ? "" : " (GPU check of wheel " + job.gpu_check_of() + ")"));
+}
+
+std::string Askers(const v1::Job& job) {
+  const bool all_withdrew = absl::c_all_of(job.askers(), std::mem_fn(&v1::Asker::withdrawn));
+  Row names;
+  for (const v1::Asker& asker : job.askers()) {
+    if (asker.withdrawn() && !all_withdrew) continue;
+    names.push_back(asker.user() + (asker.priority() == v1::Asker::NORMAL
+                                        ? ""
+                                        : " (" + EnumWord(v1::Asker::Priority_Name(asker.priority())) + " priority)"));
+  }
+  return names.empty() ? "the farm" : Listed(names);
+}
+
+std::string WaitInWords(const v1::Job& job) {
+  return PrintableLine(absl::StrCat(
+      job.waiting_reason(),
+      job.blocked() || job.queue_position() == 0 ? ""
+                                                 : absl::StrCat("; number ", job.queue_position(), " in the queue"),
+      job.has_expected_start_time() ? ", to start in about " + TimeUntil(job.expected_start_time()) : ""));
+}
+
+std::string TimeLeft(const v1::Job& job) {
+  return job.has_expected_end_time() ? ", about " + TimeUntil(job.expected_end_time()) + " left" : "";
+}
+
+std::string WorkerState(const v1::Worker& worker) {
+  Row jobs;
+  for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
+  std::string state = !worker.online() ? "offline since " + LocalTime(worker.last_contact_time())
+                      : jobs.empty()   ? "idle"
+                                       : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
+  if (!worker.has_hold()) return state;
+  const v1::Hold& hold = worker.hold();
+  return absl::StrCat(state, ", and ", EnumWord(v1::Hold::Kind_Name(hold.kind())), hold.reason().empty() ? "" : ": ",
+                      hold.reason());
+}
+
+std::string LocalTime(const google::protobuf::Timestamp& stamp) {
+  return absl::FormatTime("%Y-%m-%d %H:%M", FromTimestamp(stamp), absl::LocalTimeZone());
 }
 
 std::string Activity(const v1::Attempt& attempt) {

@@ -21,6 +21,21 @@ std::string DiagnosisText(const v1::Diagnosis& diagnosis);
 // "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
 std::string JobTitle(const v1::Job& job);
 
+// "alice and bob (high priority)": those who still want it.
+std::string Askers(const v1::Job& job);
+
+// Its reason, its place in the queue, and when it should start.
+std::string WaitInWords(const v1::Job& job);
+
+// ", about 3h10m left"; empty if that is unknown.
+std::string TimeLeft(const v1::Job& job);
+
+// "idle", or "running job 12, and drained".
+std::string WorkerState(const v1::Worker& worker);
+
+// To the minute.
+std::string LocalTime(const google::protobuf::Timestamp& stamp);
+
 // "build 12/40 on alpha".
 std::string Activity(const v1::Attempt& attempt);
 

@@ -1,5 +1,6 @@
 // Submitting one request, or a matrix of them.
 #include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include <iostream>
@@ -28,8 +29,7 @@ absl::Status SubmitOne(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, PrepareSubmission(options, farm));
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, farm.client().Submit(request));
   AnnounceSubmission(response);
-  if (response.job().state() == v1::Job::WAITING)
-    std::cerr << "waiting: " << PrintableLine(response.job().waiting_reason()) << '\n';
+  if (response.job().state() == v1::Job::WAITING) std::cerr << "waiting: " << WaitInWords(response.job()) << '\n';
   std::cout << (options.json ? Json(response) : std::to_string(response.job().id()) + "\n");
   return absl::OkStatus();
 }
@@ -56,6 +56,8 @@ absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, 
   Planner planner(settings, {}, stop);
   v1::SubmitBatchRequest request;
   request.set_force(options.force);
+  ASSIGN_OR_RETURN(const v1::Asker::Priority priority, PriorityIn(options));
+  request.set_priority(priority);
   v1::Batch verdicts;
   for (const MatrixCell& cell : cells) {
     const std::string context = absl::StrCat(options.file, cell.title.empty() ? "" : ", cell ", cell.title);
@@ -81,11 +83,21 @@ absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, 
 
 }  // namespace
 
+absl::StatusOr<v1::Asker::Priority> PriorityIn(const Options& options) {
+  v1::Asker::Priority priority = v1::Asker::PRIORITY_UNSPECIFIED;
+  if (options.priority.empty() || v1::Asker::Priority_Parse(absl::AsciiStrToUpper(Folded(options.priority)), &priority))
+    return priority;
+  return absl::InvalidArgumentError(Quoted(options.priority) +
+                                    " is not a priority; give --priority low, normal or high");
+}
+
 absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const Options& options, const FarmAccess& farm) {
   RequestReader reader;
   v1::SubmitRequest request;
   request.set_force(options.force);
   request.set_preflight(options.preflight);
+  ASSIGN_OR_RETURN(const v1::Asker::Priority priority, PriorityIn(options));
+  request.set_priority(priority);
   ASSIGN_OR_RETURN(*request.mutable_request(), reader.Read(options.spec));
   if (!reader.has_files()) return request;
   // Nothing is sent for a request that cannot work.

@@ -1,5 +1,6 @@
 #include "cli/user_settings.h"
 
+#include "common/base/certificates.h"
 #include "common/base/process.h"
 #include "common/base/settings.h"
 #include "common/base/status.h"
@@ -13,6 +14,7 @@ struct ConfigFile {
   std::string coordinator;
   std::string token;
   fs::path token_file;
+  fs::path ca_file;
   fs::path home;
 };
 
@@ -39,6 +41,7 @@ absl::StatusOr<ConfigFile> ReadConfigFile() {
   config.token_file = file.Path("token_file");
   if (!config.token.empty() && !config.token_file.empty())
     file.Reject("token", "and token_file are both given; keep one");
+  config.ca_file = file.Path("ca_file");
   config.home = file.Path("home");
   RETURN_IF_ERROR(file.Finish());
   return config;
@@ -60,8 +63,11 @@ absl::StatusOr<UserSettings> UserSettings::Load(const std::string& coordinator_f
       fs::absolute(FirstOf({GetEnv("WHEELFARM_HOME"), config.home, UserDirectory("XDG_STATE_HOME", ".local/state")}));
   const std::string coordinator = FirstOf({coordinator_flag, GetEnv("WHEELFARM_COORDINATOR"), config.coordinator});
   if (coordinator.empty()) return settings;
-  ASSIGN_OR_RETURN(settings.coordinator, HostPort::Parse(coordinator));
-  ASSIGN_OR_RETURN(settings.token, ChooseToken(config));
+  Endpoint& endpoint = settings.coordinator.emplace();
+  ASSIGN_OR_RETURN(endpoint.address, HostPort::Parse(coordinator));
+  ASSIGN_OR_RETURN(endpoint.token, ChooseToken(config));
+  const std::string ca_file = FirstOf({GetEnv("WHEELFARM_CA"), config.ca_file});
+  ASSIGN_OR_RETURN(endpoint.ca_pem, ca_file.empty() ? std::string() : ReadCertificates(ca_file));
   return settings;
 }
 

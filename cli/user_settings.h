@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/base/network.h"
+#include "common/rpc/endpoint.h"
 
 namespace wheelfarm {
 
@@ -15,9 +15,7 @@ struct UserSettings {
   static absl::StatusOr<UserSettings> Load(const std::string& coordinator_flag);
 
   // Absent: use the private farm.
-  std::optional<HostPort> coordinator;
-  // May be empty.
-  std::string token;
+  std::optional<Endpoint> coordinator;
   // The private farm's state.
   fs::path home;
 };

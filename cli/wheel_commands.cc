@@ -154,6 +154,8 @@ absl::Status RunRetry(const Options& options, const FarmAccess& farm) {
   v1::RetryJobRequest request;
   request.set_job_id(id);
   request.set_force(options.force);
+  ASSIGN_OR_RETURN(const v1::Asker::Priority priority, PriorityIn(options));
+  request.set_priority(priority);
   if (farm.private_farm() != nullptr) {  // Its jobs end with the command.
     RETURN_IF_ERROR(farm.private_farm()->UseWorker());
     ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().RetryJob(request); }));
@@ -172,7 +174,7 @@ absl::Status RunImport(const Options& options, const FarmAccess& farm) {
   request.set_toolchain(choices.toolchain());
   request.set_isa(choices.isa());
   *request.mutable_native_isa() = choices.native_isa();
-  RETURN_IF_ERROR(farm.client().ListWorkers().status());  // A coordinator that was never there is not waited for.
+  RETURN_IF_ERROR(farm.client().Ping());  // A coordinator that was never there is not waited for.
   RETURN_IF_ERROR(farm.FollowThroughOutages([&] {
     ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(options.subject));
     return absl::OkStatus();

@@ -1,4 +1,5 @@
 add_library(wheelfarm_common STATIC
+  base/certificates.cc
   base/daemon.cc
   base/digest.cc
   base/exit_status.cc
@@ -9,6 +10,7 @@ add_library(wheelfarm_common STATIC
   base/network.cc
   base/parallel.cc
   base/partial_file.cc
+  base/pem.cc
   base/process.cc
   base/settings.cc
   base/status.cc

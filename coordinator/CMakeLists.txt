@@ -1,6 +1,9 @@
 add_library(wheelfarm_coordinator STATIC
+  access/calls.cc
+  access/source_rules.cc
+  access/token_changes.cc
+  access/tokens.cc
   batches.cc
-  cache_tokens.cc
   config.cc
   git_refs.cc
   intake.cc
@@ -9,13 +12,25 @@ add_library(wheelfarm_coordinator STATIC
   keeping/garbage.cc
   keeping/inventory.cc
   keeping/retention.cc
+  scheduler/active_jobs.cc
+  scheduler/admission.cc
   scheduler/dispatcher.cc
+  scheduler/dispatcher_attempts.cc
+  scheduler/dispatcher_users.cc
+  scheduler/dispatcher_workers.cc
+  scheduler/durations.cc
+  scheduler/fair_order.cc
   scheduler/fit.cc
+  scheduler/fit_table.cc
   scheduler/gpu_checks.cc
   scheduler/outfit.cc
   scheduler/placement.cc
+  scheduler/preference.cc
+  scheduler/roster.cc
   scheduler/stand_ins.cc
   scheduler/transitions.cc
+  scheduler/waiting.cc
+  store/audit_records.cc
   store/batch_records.cc
   store/blob_store.cc
   store/compression.cc
@@ -27,8 +42,8 @@ add_library(wheelfarm_coordinator STATIC
   store/schema.cc
   store/sqlite.cc
   store/wheel_records.cc
+  store/worker_records.cc
   submission.cc
-  tokens.cc
   web/cache_routes.cc
   web/pip_index.cc
   web/routes.cc
@@ -37,8 +52,10 @@ add_library(wheelfarm_coordinator STATIC
   wheelhouse/ranking.cc
   wheelhouse/wheels.cc)
 wheelfarm_sees(wheelfarm_coordinator coordinator)
-target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common PRIVATE PkgConfig::zstd SQLite::SQLite3)
+target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
+                      PRIVATE PkgConfig::zstd SQLite::SQLite3)
 add_subdirectory(cache)
 
-add_executable(wheelfarm-coordinator main.cc rpc/farm_service.cc rpc/server.cc rpc/serving.cc rpc/workers_service.cc)
+add_executable(wheelfarm-coordinator main.cc rpc/farm_service.cc rpc/held_syncs.cc rpc/server.cc rpc/serving.cc
+               rpc/workers_service.cc)
 target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_coordinator wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11)

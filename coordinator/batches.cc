@@ -10,46 +10,50 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const v1::SubmitBatchRequest& request) {
+absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const Caller& caller, const v1::SubmitBatchRequest& request) {
   if (request.cells().empty()) return absl::InvalidArgumentError("the batch is empty; give it a cell");
   if (request.cells_size() > kMostCells) {
     return absl::FailedPreconditionError(
         absl::StrCat("the batch is over the limit of ", kMostCells, " cells; split it"));
   }
-  Intake intake(farm.catalog, farm.blobs);
+  Intake intake(farm, caller);
   v1::Batch batch;
-  std::vector<std::pair<v1::Batch::Cell*, Order>> orders;
+  batch.set_user(caller.name);
+  Petition petition{caller, request.priority()};
+  std::map<std::string, std::size_t> place_by_spec;
+  std::vector<std::pair<v1::Batch::Cell*, std::size_t>> places;
   for (const v1::SubmitBatchRequest::Cell& asked : request.cells()) {
     const absl::StatusOr<v1::PlanResponse> plan = intake.Assess(asked.request());
     RETURN_IF_ERROR(WithContext(plan.status(), absl::StrCat("cell ", batch.cells_size() + 1)));
     v1::Batch::Cell& cell = *batch.add_cells() = CellFor(asked.title(), *plan);
     if (plan->verdict() == kRefuse) continue;
     ASSIGN_OR_RETURN(Order order, intake.OrderFor(asked.request(), *plan));
-    orders.emplace_back(&cell, std::move(order));
+    const auto [place, is_new] = place_by_spec.try_emplace(order.spec_id, petition.submissions.size());
+    places.emplace_back(&cell, place->second);
+    if (!is_new) continue;
+    ASSIGN_OR_RETURN(petition.submissions.emplace_back(), Prepare(farm, std::move(order), request.force()));
   }
-  if (orders.empty())
+  if (places.empty())
     return absl::FailedPreconditionError("every cell is refused; the first because " + batch.cells(0).reasons());
-  std::map<std::string, int64_t> job_by_spec;
-  for (const auto& [cell, order] : orders) {
-    if (!job_by_spec.contains(order.spec_id)) {
-      ASSIGN_OR_RETURN(const v1::SubmitResponse response, SubmitOrder(farm, order, request.force()));
-      job_by_spec[order.spec_id] = response.job().id();
-    }
-    cell->set_job_id(job_by_spec[order.spec_id]);
-  }
-  ASSIGN_OR_RETURN(const int64_t id, InsertBatch(farm.database, batch, absl::Now()));
-  return ReadBatch(farm.database, id);
+  petition.store_with_jobs = [&](Sqlite& sqlite, const std::vector<int64_t>& job_ids) {
+    for (const auto& [cell, place] : places) cell->set_job_id(job_ids[place]);
+    ASSIGN_OR_RETURN(const int64_t id, InsertBatch(sqlite, batch, absl::Now()));
+    batch.set_id(id);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(caller.check_still_there());
+  RETURN_IF_ERROR(farm.dispatcher.Submit(petition).status());
+  return ReadBatch(farm.database, batch.id());
 }
 
-absl::StatusOr<v1::Batch> CancelBatch(const Farm& farm, int64_t id) {
+absl::StatusOr<v1::Batch> CancelBatch(const Farm& farm, const Caller& caller, int64_t id) {
   ASSIGN_OR_RETURN(const v1::Batch batch, ReadBatch(farm.database, id));
-  // Waiting jobs first, or each freed worker would start the next.
-  for (const v1::Job::State state : {v1::Job::WAITING, v1::Job::RUNNING}) {
-    for (const v1::Batch::Cell& cell : batch.cells()) {
-      const absl::Status status = cell.state() == state ? farm.dispatcher.Cancel(cell.job_id()) : absl::OkStatus();
-      if (!absl::IsFailedPrecondition(status)) RETURN_IF_ERROR(status);  // It may have ended meanwhile.
-    }
-  }
+  if (batch.user() != caller.name && !caller.is_administrator())
+    return absl::PermissionDeniedError(
+        absl::StrCat("batch-", id, " is ", batch.user(), "'s; they, or an administrator, can cancel it"));
+  std::vector<int64_t> job_ids;
+  for (const v1::Batch::Cell& cell : batch.cells()) job_ids.push_back(cell.job_id());
+  RETURN_IF_ERROR(farm.dispatcher.Withdraw(job_ids, batch.user(), {caller, "cancel", absl::StrCat("batch-", id)}));
   return ReadBatch(farm.database, id);
 }
 

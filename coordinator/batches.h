@@ -6,7 +6,7 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const v1::SubmitBatchRequest& request);
-absl::StatusOr<v1::Batch> CancelBatch(const Farm& farm, int64_t id);
+absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const Caller& caller, const v1::SubmitBatchRequest& request);
+absl::StatusOr<v1::Batch> CancelBatch(const Farm& farm, const Caller& caller, int64_t id);
 
 }  // namespace wheelfarm

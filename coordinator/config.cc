@@ -1,5 +1,6 @@
 #include "coordinator/config.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
@@ -7,6 +8,8 @@
 
 #include "common/base/settings.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
+#include "coordinator/scheduler/transitions.h"
 
 namespace wheelfarm {
 namespace {
@@ -25,6 +28,50 @@ ExternalCache ReadExternalCache(const Settings& file) {
     cache.authorization = "Basic " + absl::Base64Escape(login);
   }
   return cache;
+}
+
+absl::Duration Seconds(const Settings& file, const char* key, absl::Duration fallback, int64_t least) {
+  return absl::Seconds(file.Integer(key, absl::ToInt64Seconds(fallback), least, 30 * 86400));
+}
+
+int Count(const Settings& file, const char* key, int fallback, int least) {
+  return static_cast<int>(file.Integer(key, fallback, least, 1'000'000));
+}
+
+Policy ReadPolicy(const Settings& file) {
+  const Policy usual;
+  return {.lease = Seconds(file, "lease_seconds", usual.lease, 2),
+          .toolchain_wait = Seconds(file, "toolchain_wait_seconds", usual.toolchain_wait, 2),
+          .retry = Seconds(file, "retry_seconds", usual.retry, 0),
+          .ageing = Seconds(file, "ageing_seconds", usual.ageing, 1),
+          .most_faults = static_cast<int>(file.Integer("most_faults", usual.most_faults, 1, kMostAttempts)),
+          .jobs_per_user = Count(file, "jobs_per_user", usual.jobs_per_user, 1),
+          .high_per_user = Count(file, "high_per_user", usual.high_per_user, 0),
+          .running_per_user = Count(file, "running_per_user", usual.running_per_user, 0)};
+}
+
+Calls::Limits ReadCallLimits(const Settings& file) {
+  const Calls::Limits usual;
+  return {.per_second = Count(file, "calls_per_second", usual.per_second, 1),
+          .at_once = Count(file, "calls_at_once", usual.at_once, 4),
+          .stall = Seconds(file, "stall_seconds", usual.stall, 1)};
+}
+
+SourceRules ReadSourceRules(const Settings& file) {
+  static const RE2 kSource(R"((?i)\*|https?://[\w.:-]+(/[\w./~%+-]*)?(/\*)?)");
+  SourceRules rules{file.Texts("sources"), file.Texts("patchers")};
+  for (std::string& source : rules.sources) {
+    absl::StripAsciiWhitespace(&source);
+    if (!RE2::FullMatch(source, kSource))
+      file.Reject("sources",
+                  "has " + Quoted(source) + "; write an http or https URL with no password, or \"*\" for all");
+  }
+  for (std::string& name : rules.patchers) {
+    absl::StripAsciiWhitespace(&name);
+    if (name != "*" && !IsPlainName(name))
+      file.Reject("patchers", "has " + Quoted(name) + "; write a list of tokens' names, or \"*\" for all");
+  }
+  return rules;
 }
 
 Retention ReadRetention(const Settings& file) {
@@ -48,11 +95,10 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   if (!config.public_url.empty() && !RE2::FullMatch(config.public_url, R"(https?://[\w.:\[\]-]+(/[\w./~-]*)?)")) {
     file.Reject("public_url", "must look like \"http://HOST:PORT\"");
   }
-  const auto seconds = [&](const char* key, absl::Duration fallback) {
-    return absl::Seconds(file.Integer(key, absl::ToInt64Seconds(fallback), 2, 86400));
-  };
-  config.times = {seconds("lease_seconds", config.times.lease),
-                  seconds("toolchain_wait_seconds", config.times.toolchain_wait)};
+  config.is_private = file.Boolean("private_reads", false);
+  config.source_rules = ReadSourceRules(file);
+  config.call_limits = ReadCallLimits(file);
+  config.policy = ReadPolicy(file);
   config.cache_mb = file.Integer("cache_mb", config.cache_mb, 1, kMostMb);
   if (file.Has("external_cache")) config.external_cache = ReadExternalCache(file);
   config.layers_mb = file.Integer("layers_mb", config.layers_mb, 0, kMostMb);

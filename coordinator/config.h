@@ -3,12 +3,15 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/files.h"
+#include "coordinator/access/calls.h"
+#include "coordinator/access/source_rules.h"
 #include "coordinator/keeping/retention.h"
-#include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/scheduler/policy.h"
 
 namespace wheelfarm {
 
@@ -25,7 +28,11 @@ struct CoordinatorConfig {
 
   // How users reach the HTTP port, without a last slash. Empty: worked out from --http.
   std::string public_url;
-  Dispatcher::Times times;
+  // Reads need a token too.
+  bool is_private = false;
+  SourceRules source_rules;
+  Calls::Limits call_limits;
+  Policy policy;
   int64_t cache_mb = 100'000;
   std::optional<ExternalCache> external_cache;
   int64_t layers_mb = 200'000;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <semaphore>
 #include <string>
 
 #include "common/base/stop_flag.h"
 #include "common/spec/catalog.h"
+#include "coordinator/access/calls.h"
+#include "coordinator/access/tokens.h"
 #include "coordinator/cache/bazel_cache.h"
 #include "coordinator/config.h"
 #include "coordinator/keeping/keeper.h"
@@ -12,7 +15,6 @@
 #include "coordinator/store/database.h"
 #include "coordinator/store/layer_store.h"
 #include "coordinator/store/log_store.h"
-#include "coordinator/tokens.h"
 
 namespace wheelfarm {
 
@@ -20,7 +22,8 @@ namespace wheelfarm {
 struct Farm {
   const CoordinatorConfig& config;
   const Catalog& catalog;
-  const Tokens& tokens;
+  Tokens& tokens;
+  Calls& calls;
   Database& database;
   const BlobStore& blobs;
   LogStore& logs;
@@ -33,6 +36,8 @@ struct Farm {
   const StopFlag& stop;
   std::string public_url;
   int http_port;
+  // Inspecting an imported wheel takes every core and gigabytes of disk, so few may at once.
+  mutable std::counting_semaphore<> inspections{2};
 };
 
 }  // namespace wheelfarm

@@ -13,14 +13,16 @@
 namespace wheelfarm {
 
 absl::StatusOr<v1::PlanResponse> Intake::Assess(const v1::Request& request) {
-  return wheelfarm::Assess(request, catalog_, [this](const fs::path& tree) { return StoreTree(tree); });
+  return wheelfarm::Assess(
+      request, farm_.catalog, [this](const fs::path& tree) { return StoreTree(tree); }, PlanDetail::kForAnOrder);
 }
 
 absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::PlanResponse& plan) {
   RETURN_IF_ERROR(CheckNotRefused(plan));
   v1::Spec spec = plan.spec();
+  RETURN_IF_ERROR(farm_.config.source_rules.CheckMayBuild(caller_, spec));
   for (const std::string& sha256 : StoredInputs(spec)) {
-    if (!blobs_.Renew(sha256).ok())
+    if (!farm_.blobs.Renew(sha256).ok())
       return absl::NotFoundError(absl::StrCat("no file has the digest ", sha256, "; send it with Upload first"));
   }
   if (!spec.source().git().ref().empty()) {
@@ -35,14 +37,14 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
     }
   }
   absl::c_sort(*spec.mutable_pip());
-  Order order = Order::For(std::move(spec), plan.needs(), catalog_);
-  order.SetRequest(request, catalog_);
+  Order order = Order::For(std::move(spec), plan.needs(), farm_.catalog);
+  order.SetRequest(request, farm_.catalog);
   return order;
 }
 
 absl::StatusOr<std::string> Intake::StoreTree(const fs::path& directory) {
   if (const auto found = digest_by_tree_.find(directory); found != digest_by_tree_.end()) return found->second;
-  ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs_.StartWriting(kMostTreeBytes));
+  ASSIGN_OR_RETURN(BlobStore::Writer writer, farm_.blobs.StartWriting(kMostTreeBytes));
   RETURN_IF_ERROR(WithContext(PackTree(directory, "", [&](absl::string_view piece) { return writer.Write(piece); }),
                               "the coordinator's catalog"));
   ASSIGN_OR_RETURN(const v1::Blob blob, writer.Commit());
@@ -53,6 +55,7 @@ absl::StatusOr<std::string> Intake::Pinned(const std::string& url, const std::st
   if (IsCommitId(ref)) return ref;
   std::string& commit = commit_by_ref_[{url, ref}];
   if (commit.empty()) {
+    RETURN_IF_ERROR(caller_.check_still_there());
     ASSIGN_OR_RETURN(commit, CommitOfRef(url, ref));
   }
   return commit;

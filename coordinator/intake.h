@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/spec/order.h"
-#include "coordinator/store/blob_store.h"
+#include "coordinator/farm.h"
 #include "wheelfarm/v1/plan.pb.h"
 
 namespace wheelfarm {
@@ -15,20 +15,21 @@ namespace wheelfarm {
 // batch get the same source. Not thread-safe.
 class Intake {
  public:
-  Intake(const Catalog& catalog, const BlobStore& blobs) : catalog_(catalog), blobs_(blobs) {}
+  Intake(const Farm& farm, const Caller& caller) : farm_(farm), caller_(caller) {}
 
   // Stores the catalog's tree, if the request is for one.
   absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request);
 
-  // FAILED_PRECONDITION if the plan is refused or a ref cannot be pinned; NOT_FOUND if a file was not uploaded.
+  // FAILED_PRECONDITION if the plan is refused or a ref cannot be pinned; NOT_FOUND if a file was not uploaded;
+  // PERMISSION_DENIED, before any server is asked, if the caller may not build it.
   absl::StatusOr<Order> OrderFor(const v1::Request& request, const v1::PlanResponse& plan);
 
  private:
   absl::StatusOr<std::string> StoreTree(const fs::path& directory);
   absl::StatusOr<std::string> Pinned(const std::string& url, const std::string& ref);
 
-  const Catalog& catalog_;
-  const BlobStore& blobs_;
+  const Farm& farm_;
+  const Caller& caller_;
   std::map<fs::path, std::string> digest_by_tree_;
   std::map<std::pair<std::string, std::string>, std::string> commit_by_ref_;
 };

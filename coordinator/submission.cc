@@ -1,6 +1,7 @@
 #include "coordinator/submission.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
@@ -27,17 +28,15 @@ void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& respo
   }
 }
 
-using Leftover = std::optional<Dispatcher::Leftover>;
-
-Leftover LeftoverOf(const Farm& farm, const v1::Job& job) {
+std::optional<Leftover> LeftoverOf(const Farm& farm, const v1::Job& job) {
   const v1::KeptWheel& kept = job.kept_wheel();
   const bool is_there = farm.blobs.Renew(kept.file().sha256()).ok() && farm.blobs.Renew(kept.provenance_sha256()).ok();
-  return is_there ? Leftover({kept, job.build_number()}) : std::nullopt;
+  return is_there ? std::optional(Leftover{kept, job.build_number()}) : std::nullopt;
 }
 
 // A wheel that failed a check may have a cause that was mended since, such as its toolchain, so it is not taken up
 // unasked.
-absl::StatusOr<Leftover> FindUnchecked(const Farm& farm, const Order& order) {
+absl::StatusOr<std::optional<Leftover>> FindUnchecked(const Farm& farm, const Order& order) {
   ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastJobThatLeftAWheel(farm.database, order.spec_id));
   const auto has_failed = [](const v1::Attempt& attempt) { return FailedCheck(attempt.report()) != nullptr; };
   if (!last || order.preflight || absl::c_any_of(last->attempts(), has_failed)) return std::nullopt;
@@ -52,35 +51,52 @@ absl::Status OfferSlower(const Farm& farm, const v1::Spec& spec, v1::SubmitRespo
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, const Order& order, bool force, const Leftover& leftover) {
-  ASSIGN_OR_RETURN(v1::SubmitResponse response, farm.dispatcher.Submit(order, force, leftover));
+absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, const Caller& caller, v1::Asker::Priority priority,
+                                          absl::StatusOr<Submission> submission) {
+  RETURN_IF_ERROR(submission.status());
+  RETURN_IF_ERROR(caller.check_still_there());
+  Petition petition{caller, priority};
+  const v1::Spec& spec = petition.submissions.emplace_back(*std::move(submission)).order.spec;
+  ASSIGN_OR_RETURN(std::vector<v1::SubmitResponse> answers, farm.dispatcher.Submit(petition));
+  v1::SubmitResponse& response = answers.front();
   Present(farm, *response.mutable_job());
   // The job is queued, and must be acknowledged with or without an offer.
-  if (!response.job().has_end_time()) OfferSlower(farm, order.spec, response).IgnoreError();
-  return response;
+  if (!response.job().has_end_time()) OfferSlower(farm, spec, response).IgnoreError();
+  return std::move(response);
+}
+
+absl::StatusOr<v1::Inspection> InspectInTurn(const Farm& farm, const Caller& caller, const fs::path& wheel) {
+  while (!farm.inspections.try_acquire_for(std::chrono::milliseconds(200))) RETURN_IF_ERROR(caller.check_still_there());
+  const absl::Cleanup release = [&] { farm.inspections.release(); };
+  return InspectWheel(wheel, farm.catalog, farm.blobs.scratch(), farm.stop);
 }
 
 }  // namespace
 
-absl::StatusOr<v1::SubmitResponse> SubmitOrder(const Farm& farm, Order order, bool force) {
-  ASSIGN_OR_RETURN(order.variant, UnusedLabel(farm.database, order.spec, order.variant));
-  ASSIGN_OR_RETURN(const Leftover leftover, force ? Leftover() : FindUnchecked(farm, order));
-  return Submit(farm, order, force, leftover);
+absl::StatusOr<Submission> Prepare(const Farm& farm, Order order, bool force) {
+  ASSIGN_OR_RETURN(order.variant, UnusedLabel(farm.database, order.spec_id, order.spec, order.variant));
+  if (force) return Submission{std::move(order), force};
+  ASSIGN_OR_RETURN(std::optional<Leftover> leftover, FindUnchecked(farm, order));
+  return Submission{std::move(order), force, std::move(leftover)};
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const v1::SubmitRequest& request) {
-  Intake intake(farm.catalog, farm.blobs);
+absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const Caller& caller,
+                                                 const v1::SubmitRequest& request) {
+  Intake intake(farm, caller);
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, intake.Assess(request.request()));
   ASSIGN_OR_RETURN(Order order, intake.OrderFor(request.request(), plan));
   order.preflight = request.preflight();
   order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
-  ASSIGN_OR_RETURN(v1::SubmitResponse response, SubmitOrder(farm, std::move(order), request.force()));
+  ASSIGN_OR_RETURN(v1::SubmitResponse response,
+                   Submit(farm, caller, request.priority(), Prepare(farm, std::move(order), request.force())));
   *response.mutable_warnings() = plan.warnings();
-  if (!response.job().has_end_time() && farm.dispatcher.Workers().empty()) WarnOfPartsToSupply(plan, response);
+  if (!response.job().has_end_time() && !farm.dispatcher.HasWorkers()) WarnOfPartsToSupply(plan, response);
   return response;
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const v1::ImportRequest& request) {
+absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& caller,
+                                                const v1::ImportRequest& request) {
+  RETURN_IF_ERROR(farm.config.source_rules.CheckMaySendCode(caller));
   v1::Request choices;
   choices.set_toolchain(request.toolchain());
   choices.set_isa(request.isa());
@@ -89,33 +105,36 @@ absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const v1::Impo
   ASSIGN_OR_RETURN(const fs::path path, farm.blobs.Renew(request.sha256()));
   ASSIGN_OR_RETURN(const WheelFile wheel, WheelFile::Open(path));
   RETURN_IF_ERROR(CheckImportable(wheel.info, farm.catalog));
-  ASSIGN_OR_RETURN(const v1::Inspection found, InspectWheel(path, farm.catalog, farm.blobs.scratch(), farm.stop));
+  ASSIGN_OR_RETURN(const v1::Inspection found, InspectInTurn(farm, caller, path));
   ASSIGN_OR_RETURN(Order order,
                    Order::ForImport(wheel.info, found.requirements(), request.sha256(), parsed, farm.catalog));
-  return SubmitOrder(farm, std::move(order), /*force=*/false);
+  return Submit(farm, caller, v1::Asker::PRIORITY_UNSPECIFIED, Prepare(farm, std::move(order), /*force=*/false));
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const v1::RetryJobRequest& request) {
+absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& caller,
+                                               const v1::RetryJobRequest& request) {
   ASSIGN_OR_RETURN(const v1::Job job, ReadJob(farm.database, request.job_id()));
   if (!job.gpu_check_of().empty()) {
     ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm.database, job.gpu_check_of()));
     ASSIGN_OR_RETURN(const v1::Job built, ReadJob(farm.database, wheel.job_id()));
-    return farm.dispatcher.StartGpuCheck(built);
+    return farm.dispatcher.StartGpuCheck(built, caller);
   }
+  RETURN_IF_ERROR(farm.config.source_rules.CheckMayBuild(caller, job.spec()));
   Order order{job.spec(), job.spec_id(), job.variant(), job.needs(), std::nullopt, job.preflight()};
   if (job.has_request()) order.SetRequest(job.request(), farm.catalog);
   order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
   ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(farm.database, job.spec_id()));
   // Its own wheel is checked even if an older one would answer the request.
-  if (const Leftover own = LeftoverOf(farm, job); own && own->build_number == build_number && !request.force())
-    return Submit(farm, order, /*force=*/true, own);
+  if (const std::optional<Leftover> own = LeftoverOf(farm, job);
+      own && own->build_number == build_number && !request.force())
+    return Submit(farm, caller, request.priority(), Submission{order, /*force=*/true, own});
   for (const std::string& sha256 : StoredInputs(job.spec())) {
     if (farm.blobs.Renew(sha256).ok()) continue;
     return absl::FailedPreconditionError(absl::StrCat(
         "the files that job ", job.id(), " started from are no longer kept; ",
         IsImport(job.spec()) ? "import the wheel again" : "submit its request, which 'wheelfarm status' shows"));
   }
-  return SubmitOrder(farm, std::move(order), request.force());
+  return Submit(farm, caller, request.priority(), Prepare(farm, std::move(order), request.force()));
 }
 
 }  // namespace wheelfarm

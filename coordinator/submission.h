@@ -7,11 +7,14 @@
 
 namespace wheelfarm {
 
-// Gives the order a label that no other variant has, and the wheel that an earlier job left unchecked, and submits it.
-absl::StatusOr<v1::SubmitResponse> SubmitOrder(const Farm& farm, Order order, bool force);
+// Gives the order a label that no other variant has, and the wheel that an earlier job left unchecked.
+absl::StatusOr<Submission> Prepare(const Farm& farm, Order order, bool force);
 
-absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const v1::SubmitRequest& request);
-absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const v1::ImportRequest& request);
-absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const v1::RetryJobRequest& request);
+absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const Caller& caller,
+                                                 const v1::SubmitRequest& request);
+absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& caller,
+                                                const v1::ImportRequest& request);
+absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& caller,
+                                               const v1::RetryJobRequest& request);
 
 }  // namespace wheelfarm

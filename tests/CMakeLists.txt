@@ -2,9 +2,11 @@ find_package(GTest REQUIRED)
 
 add_executable(wheelfarm-static-step unit/static_step.cc)
 target_link_options(wheelfarm-static-step PRIVATE -static)
-set_target_properties(wheelfarm-static-step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_target_properties(wheelfarm-static-step PROPERTIES WHEELFARM_STATIC ON
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(wheelfarm-unit-tests
+  unit/access_test.cc
   unit/base_test.cc
   unit/cache_relay_test.cc
   unit/cache_test.cc
@@ -18,6 +20,7 @@ add_executable(wheelfarm-unit-tests
   unit/output_reader_test.cc
   unit/placement_test.cc
   unit/plan_test.cc
+  unit/queue_test.cc
   unit/relay_test.cc
   unit/sandbox_test.cc
   unit/spec_test.cc
@@ -34,3 +37,13 @@ target_compile_options(wheelfarm-unit-tests PRIVATE -O0)
 target_precompile_headers(wheelfarm-unit-tests PRIVATE <gmock/gmock.h> <google/protobuf/message.h> <filesystem>)
 target_link_libraries(wheelfarm-unit-tests PRIVATE wheelfarm_coordinator wheelfarm_worker PkgConfig::zip GTest::gmock_main)
 add_dependencies(wheelfarm-unit-tests wheelfarm-static-step wheelfarm-step-runner)
+
+add_executable(wheelfarm-simulation simulation/ledger.cc simulation/main.cc simulation/story.cc simulation/worker.cc
+               simulation/world.cc)
+wheelfarm_sees(wheelfarm-simulation tests)
+target_link_libraries(wheelfarm-simulation PRIVATE wheelfarm_coordinator SQLite::SQLite3)
+
+add_executable(wheelfarm-load load/main.cc load/stand_in_worker.cc)
+wheelfarm_sees(wheelfarm-load tests)
+target_compile_options(wheelfarm-load PRIVATE -O0)
+target_link_libraries(wheelfarm-load PRIVATE wheelfarm_rpc)

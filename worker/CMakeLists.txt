@@ -49,6 +49,7 @@ target_link_libraries(wheelfarm_worker PUBLIC wheelfarm_common CURL::libcurl)
 
 add_executable(wheelfarm-step-runner sandbox/runner_main.cc)
 wheelfarm_sees(wheelfarm-step-runner worker)
+set_target_properties(wheelfarm-step-runner PROPERTIES WHEELFARM_STATIC ON)
 target_link_options(wheelfarm-step-runner PRIVATE -static -s -Wl,--gc-sections)
 
 add_executable(wheelfarm-worker coordinator_link.cc main.cc)

@@ -10,10 +10,9 @@ using Stub = v1::Workers::Stub;
 
 class GrpcLink : public CoordinatorLink {
  public:
-  GrpcLink(const HostPort& address, const std::string& token)
-      : connection_(address, token), stub_(connection_.channel) {}
+  explicit GrpcLink(const Endpoint& endpoint) : connection_(endpoint), stub_(connection_.channel) {}
 
-  const HostPort& address() const override { return connection_.address; }
+  const Endpoint& endpoint() const override { return connection_; }
 
   absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
                                         const StopFlag& stop) override {
@@ -93,8 +92,8 @@ class GrpcLink : public CoordinatorLink {
 
 }  // namespace
 
-std::unique_ptr<CoordinatorLink> CoordinatorLink::OverGrpc(const HostPort& address, const std::string& token) {
-  return std::make_unique<GrpcLink>(address, token);
+std::unique_ptr<CoordinatorLink> CoordinatorLink::OverGrpc(const Endpoint& endpoint) {
+  return std::make_unique<GrpcLink>(endpoint);
 }
 
 }  // namespace wheelfarm

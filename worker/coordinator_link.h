@@ -7,8 +7,8 @@
 #include <string>
 
 #include "common/base/files.h"
-#include "common/base/network.h"
 #include "common/base/stop_flag.h"
+#include "common/rpc/endpoint.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
@@ -17,10 +17,11 @@ namespace wheelfarm {
 // Raising `stop` cancels one. Thread-safe.
 class CoordinatorLink {
  public:
-  static std::unique_ptr<CoordinatorLink> OverGrpc(const HostPort& address, const std::string& token);
+  static std::unique_ptr<CoordinatorLink> OverGrpc(const Endpoint& endpoint);
   virtual ~CoordinatorLink() = default;
 
-  virtual const HostPort& address() const = 0;
+  virtual const Endpoint& endpoint() const = 0;
+  const HostPort& address() const { return endpoint().address; }
 
   virtual absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
                                                 const StopFlag& stop) = 0;

@@ -4,6 +4,7 @@
 
 #include <iostream>
 
+#include "common/base/certificates.h"
 #include "common/base/command_line.h"
 #include "common/base/daemon.h"
 #include "common/base/digest.h"
@@ -25,6 +26,7 @@ struct Flags {
   std::string state;
   std::string coordinator;
   std::string token_file;
+  std::string ca;
   std::string name = HostName();
   std::string config;
   std::string while_locked;
@@ -34,12 +36,13 @@ struct Flags {
   std::vector<std::string> command;
 };
 
-absl::StatusOr<std::string> LoadOrCreateId(const fs::path& path) {
-  std::string id(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-  if (IsPlainName(id)) return id;
-  id = RandomHex(8);
-  RETURN_IF_ERROR(WriteFileAtomically(path, id + "\n"));
-  return id;
+// The secret by which the coordinator knows this worker from others with the same token.
+absl::StatusOr<std::string> LoadOrCreateKey(const fs::path& path) {
+  std::string key(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
+  if (IsPlainName(key)) return key;
+  key = RandomHex(16);
+  RETURN_IF_ERROR(WriteFileAtomically(path, key + "\n", 0600));
+  return key;
 }
 
 absl::StatusOr<WorkerSetup> LoadSetup(const Flags& flags) {
@@ -47,14 +50,15 @@ absl::StatusOr<WorkerSetup> LoadSetup(const Flags& flags) {
                            flags.token_file);
 }
 
-absl::StatusOr<std::unique_ptr<CoordinatorLink>> Connect(const Flags& flags) {
+absl::StatusOr<Endpoint> EndpointFrom(const Flags& flags) {
   if (flags.coordinator.empty() || flags.token_file.empty()) {
     return absl::InvalidArgumentError(
         "--coordinator and --token-file are both required; see 'wheelfarm-worker --help'");
   }
   ASSIGN_OR_RETURN(const HostPort coordinator, HostPort::Parse(flags.coordinator));
   ASSIGN_OR_RETURN(const std::string token, ReadTokenFile(flags.token_file));
-  return CoordinatorLink::OverGrpc(coordinator, token);
+  ASSIGN_OR_RETURN(const std::string ca_pem, flags.ca.empty() ? std::string() : ReadCertificates(flags.ca));
+  return Endpoint{coordinator, token, ca_pem};
 }
 
 absl::Status Work(const Flags& flags, StopFlag& stop) {
@@ -63,15 +67,16 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
     return absl::InvalidArgumentError(Quoted(flags.name) +
                                       " cannot name a worker; give --name 1 to 64 letters, digits, dots or dashes");
   }
-  ASSIGN_OR_RETURN(const std::unique_ptr<CoordinatorLink> link, Connect(flags));
+  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags));
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(flags.state));
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
   RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
   RETURN_IF_ERROR(setup.shelf.Sweep());
 
+  ASSIGN_OR_RETURN(endpoint.worker_key, LoadOrCreateKey(fs::path(flags.state) / "key"));
+  const std::unique_ptr<CoordinatorLink> link = CoordinatorLink::OverGrpc(endpoint);
   v1::Worker worker = DescribeWorker(setup);
-  ASSIGN_OR_RETURN(*worker.mutable_id(), LoadOrCreateId(fs::path(flags.state) / "id"));
   worker.set_name(flags.name);
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
   return RunWorker(std::move(worker), setup, *link, stop, [&] {
@@ -82,9 +87,10 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
 }
 
 absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<CoordinatorLink> link, Connect(flags));
+  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags));
+  endpoint.worker_key = RandomHex(16);
   // Only a caller with a good token hears that there is no such attempt.
-  const absl::Status status = link->FindLayers({}, stop).status();
+  const absl::Status status = CoordinatorLink::OverGrpc(endpoint)->FindLayers({}, stop).status();
   return absl::IsAborted(status) ? absl::OkStatus() : status;
 }
 
@@ -118,7 +124,10 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   CLI::Option* state =
       app.add_option("--state", flags.state, "Directory for builds; TensorFlow needs 60 GB")->type_name("DIR");
   app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")->type_name("HOST:PORT");
-  app.add_option("--token-file", flags.token_file, "A copy of the coordinator's worker.token")->type_name("FILE");
+  app.add_option("--token-file", flags.token_file, "A worker's token, such as the coordinator's worker.token")
+      ->type_name("FILE");
+  app.add_option("--coordinator-ca", flags.ca, "Use TLS, and trust the coordinator if this CA vouches for it")
+      ->type_name("FILE");
   app.add_option("--name", flags.name, "What the farm calls this worker (default: the host name)")->type_name("NAME");
   app.add_option("--config", flags.config, "Toolchains and limits, in TOML")->type_name("FILE");
   app.add_option("--while-locked", flags.while_locked, "Stop once no process holds a lock on this file")

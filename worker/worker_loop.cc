@@ -17,6 +17,8 @@ namespace {
 
 // Lets a script start the coordinator and its workers together.
 constexpr absl::Duration kPatienceAtStart = absl::Seconds(10);
+// The coordinator takes up to half a minute to miss a run whose machine lost power.
+constexpr absl::Duration kPatienceWithEarlierRun = absl::Seconds(45);
 constexpr absl::Duration kSyncTimeout = absl::Seconds(30);
 constexpr absl::Duration kWaitForStopping = absl::Milliseconds(250);
 constexpr absl::Duration kGoodbyeTimeout = absl::Seconds(2);
@@ -27,6 +29,8 @@ struct RunningAttempt {
   // The worker's toolchains, if the attempt gave reason to look at them again.
   std::optional<v1::Worker> probed;
   std::future<v1::Attempt::State> end;
+  // When the last Sync began.
+  bool was_over = false;
 };
 
 class WorkerLoop {
@@ -71,24 +75,27 @@ class WorkerLoop {
     housekeeper_.Describe(worker());
     worker().clear_shares();
     request_.clear_attempt_ids();
-    for (const RunningAttempt& attempt : running_) {
+    for (RunningAttempt& attempt : running_) {
       *worker().add_shares() = attempt.assignment.share();
+      attempt.was_over = attempt.end.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       if (!attempt.stop.raised()) request_.add_attempt_ids(attempt.assignment.attempt_id());
     }
     return link_.Sync(request_, timeout, stop_);
   }
 
-  // ALREADY_EXISTS passes once the coordinator notices that this worker's last run is gone.
-  static bool MayPass(const absl::Status& status) {
-    return absl::IsUnavailable(status) || absl::IsAlreadyExists(status);
+  static absl::Duration PatienceWith(const absl::Status& status) {
+    if (absl::IsAlreadyExists(status)) return kPatienceWithEarlierRun;
+    if (absl::IsResourceExhausted(status)) return absl::InfiniteDuration();
+    return absl::IsUnavailable(status) ? kPatienceAtStart : absl::ZeroDuration();
   }
 
   absl::Status Join() {
-    const absl::Time give_up = absl::Now() + kPatienceAtStart;
-    while (true) {
+    const absl::Time start = absl::Now();
+    for (absl::Status last;;) {
       absl::Status status = Sync(kPatienceAtStart).status();
-      if (!MayPass(status) || absl::Now() > give_up) return status;
-      stop_.Wait(absl::Milliseconds(200));
+      if (absl::Now() - start >= PatienceWith(status) || stop_.Wait(absl::Milliseconds(200))) return status;
+      if (std::exchange(last, status) != status && absl::IsResourceExhausted(status))
+        spdlog::warn("{}", std::string(status.message()));
     }
   }
 
@@ -120,6 +127,7 @@ class WorkerLoop {
         return assigned.attempt_id() == attempt.assignment.attempt_id();
       };
       if (absl::c_none_of(response.assignments(), is_it)) attempt.stop.Raise();
+      if (attempt.was_over && !attempt.stop.raised()) GiveUp(attempt.assignment);
     }
     for (const v1::Assignment& assignment : response.assignments()) {
       const auto is_it = [&](const RunningAttempt& attempt) {
@@ -127,6 +135,15 @@ class WorkerLoop {
       };
       if (absl::c_none_of(running_, is_it)) Start(assignment);
     }
+  }
+
+  // Its own report was not taken, and this worker would otherwise renew its lease for ever.
+  void GiveUp(const v1::Assignment& assignment) {
+    v1::FinishAttemptRequest request;
+    request.set_attempt_id(assignment.attempt_id());
+    request.set_state(v1::Attempt::WORKER_FAULT);
+    request.set_failure("the coordinator did not take the attempt's report; are the two of one version?");
+    link_.FinishAttempt(request, stop_).IgnoreError();
   }
 
   void Start(const v1::Assignment& assignment) {

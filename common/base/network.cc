@@ -32,7 +32,10 @@ std::string HostPort::ToString() const {
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }
 
-bool HostPort::IsLoopback() const { return host == "localhost" || host == "::1" || absl::StartsWith(host, "127."); }
+bool HostPort::IsLoopback() const {
+  static const RE2 kLoopback(R"(localhost|::1|127(\.\d{1,3}){3})");
+  return RE2::FullMatch(host, kLoopback);
+}
 
 bool HostPort::IsWildcard() const { return host == "0.0.0.0" || host == "::"; }
 

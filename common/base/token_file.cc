@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -16,6 +17,12 @@ absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view
         origin, " does not hold a token; it should be the one line of a .token file that the coordinator wrote"));
   }
   return std::string(text);
+}
+
+std::string WithoutTokens(std::string text) {
+  static const RE2 kToken("wf_[0-9a-f]{16,}");
+  RE2::GlobalReplace(&text, kToken, "wf_...");
+  return text;
 }
 
 absl::StatusOr<std::string> ReadTokenFile(const fs::path& path) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <vector>
 
 #include "common/http/slow_lane.h"
 
@@ -13,9 +14,13 @@ namespace wheelfarm {
 namespace {
 
 constexpr unsigned kMostPooledConnections = 20000;
+// So that one machine cannot take them all. Fifty busy workers can still share an address.
+constexpr unsigned kMostFromOneAddress = 5000;
 // Bazel opens up to 100.
 constexpr unsigned kMostThreadedConnections = 256;
 constexpr unsigned kIdleSeconds = 300;
+// Up to this, the body of a refused request is read and dropped, which keeps its connection usable.
+constexpr int64_t kMostDroppedBytes = 16 << 20;
 // The library clears all of it after each request and receives into half, so more slows small requests and less slows
 // large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
@@ -95,8 +100,12 @@ class HttpServer::Exchanges {
                               const char* /*version*/, const char* body, std::size_t* body_size, void** state) {
     Exchanges& exchanges = *static_cast<Exchanges*>(self);
     if (*state == nullptr) {
-      *state = new HttpReply(exchanges.handler_(RequestOn(connection, method, path)));
-      return MHD_YES;
+      const HttpRequest request = RequestOn(connection, method, path);
+      auto* reply = new HttpReply(exchanges.handler_(request));
+      *state = reply;
+      const bool is_refused =
+          std::holds_alternative<HttpResponse>(*reply) && request.content_length > kMostDroppedBytes;
+      return is_refused ? exchanges.Answer(connection, *reply) : MHD_YES;
     }
     HttpReply& reply = *static_cast<HttpReply*>(*state);
     if (*body_size == 0) return exchanges.Answer(connection, reply);
@@ -170,13 +179,27 @@ HttpResponse HttpResponse::FromStatus(const absl::Status& status) {
   return response;
 }
 
-absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler) {
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler,
+                                                              const std::optional<ServerIdentity>& tls) {
   std::unique_ptr<HttpServer> server(new HttpServer(std::make_unique<Exchanges>(std::move(handler), threads)));
   const bool pool = threads == Threads::kPool;
-  const unsigned flags = MHD_USE_ITC | (pool ? MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME
-                                             : MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION);
+  const unsigned flags = MHD_USE_ITC | (tls ? MHD_USE_TLS : 0) |
+                         (pool ? MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME
+                               : MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION);
   // More threads than cores cost a tenth of the rate of small requests.
-  const unsigned pool_size = pool ? std::clamp(std::thread::hardware_concurrency(), 2U, 16U) : 0;
+  const unsigned pool_size = std::clamp(std::thread::hardware_concurrency(), 2U, 16U);
+  const auto text = [](MHD_OPTION option, const char* value) {
+    return MHD_OptionItem{option, 0, const_cast<char*>(value)};  // The library only reads it.
+  };
+  std::vector<MHD_OptionItem> more;
+  if (pool)
+    more = {{MHD_OPTION_THREAD_POOL_SIZE, pool_size}, {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMostFromOneAddress}};
+  if (tls) {
+    more.insert(more.end(), {text(MHD_OPTION_HTTPS_MEM_CERT, tls->certificates.c_str()),
+                             text(MHD_OPTION_HTTPS_MEM_KEY, tls->key.c_str()),
+                             text(MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1")});
+  }
+  more.push_back({MHD_OPTION_END});
   server->daemon_ =
       MHD_start_daemon(flags, 0, nullptr, nullptr, Exchanges::OnRequest, server->exchanges_.get(),             //
                        MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                           //
@@ -184,7 +207,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
                        MHD_OPTION_CONNECTION_LIMIT, pool ? kMostPooledConnections : kMostThreadedConnections,  //
                        MHD_OPTION_CONNECTION_TIMEOUT, pool ? kIdleSeconds : 0U,                                //
                        MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,                                   //
-                       pool ? MHD_OPTION_THREAD_POOL_SIZE : MHD_OPTION_END, pool_size, MHD_OPTION_END);
+                       MHD_OPTION_ARRAY, more.data(), MHD_OPTION_END);
   if (server->daemon_ == nullptr)
     return absl::InternalError("cannot start an HTTP server; is the machine out of threads?");
   return server;

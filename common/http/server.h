@@ -9,6 +9,7 @@
 #include <string>
 #include <variant>
 
+#include "common/base/certificates.h"
 #include "common/base/files.h"
 #include "common/http/ranges.h"
 
@@ -73,7 +74,9 @@ class HttpServer {
     kOnePerConnection,
   };
 
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Fd listener, Threads threads, Handler handler);
+  // With `tls` it speaks only HTTPS.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Fd listener, Threads threads, Handler handler,
+                                                           const std::optional<ServerIdentity>& tls = {});
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   // Waits for running handlers.

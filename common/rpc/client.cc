@@ -1,5 +1,6 @@
 #include "common/rpc/client.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -13,8 +14,30 @@
 #include "common/rpc/status.h"
 
 namespace wheelfarm {
+namespace {
 
-Connection::Connection(HostPort address, std::string token) : address(std::move(address)), token(std::move(token)) {
+std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::string& ca_pem) {
+  return ca_pem.empty() ? grpc::InsecureChannelCredentials() : grpc::SslCredentials({.pem_root_certs = ca_pem});
+}
+
+// gRPC tells these apart only in its own words.
+std::string WhatToCheck(const Endpoint& endpoint, const std::string& complaint) {
+  if (absl::StrContains(complaint, "not in peer certificate")) {
+    return absl::StrCat("its certificate is not for ", endpoint.address.host,
+                        "; use a name that it has, or add this one with 'wheelfarm admin certs'");
+  }
+  if (absl::StrContains(complaint, "andshake")) {
+    return "TLS failed; check that it uses TLS, and that its certificate is in date and from the CA that was given";
+  }
+  const bool may_be_tls = endpoint.ca_pem.empty() && absl::StrContains(complaint, "Socket closed");
+  return absl::StrCat(
+      "check that it is running and that this is its --grpc address",
+      may_be_tls ? "; if it uses TLS, give its CA's file with WHEELFARM_CA, or a worker's --coordinator-ca" : "");
+}
+
+}  // namespace
+
+Connection::Connection(Endpoint endpoint) : Endpoint(std::move(endpoint)) {
   gpr_set_log_function([](gpr_log_func_args*) {});  // Failures reach the caller as statuses.
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // A lab's web proxy is not the way to its own coordinator.
@@ -25,13 +48,14 @@ Connection::Connection(HostPort address, std::string token) : address(std::move(
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetMaxReceiveMessageSize(64 << 20);
-  channel =
-      grpc::CreateCustomChannel("dns:///" + this->address.ToString(), grpc::InsecureChannelCredentials(), arguments);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Each has its own socket.
+  channel = grpc::CreateCustomChannel("dns:///" + address.ToString(), Credentials(ca_pem), arguments);
 }
 
 Call::Call(const Connection& connection, const StopFlag& stop, absl::Duration timeout)
     : connection_(connection), stop_(stop), cancel_on_stop_(stop, [this] { context_.TryCancel(); }) {
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
+  if (!connection.worker_key.empty()) context_.AddMetadata(kWorkerKeyHeader, connection.worker_key);
   if (timeout != absl::InfiniteDuration()) context_.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
 }
 
@@ -44,8 +68,8 @@ absl::Status Call::Outcome(const grpc::Status& status) const {
     case grpc::StatusCode::UNAVAILABLE:
     case grpc::StatusCode::DEADLINE_EXCEEDED:
     case grpc::StatusCode::UNKNOWN:
-      return absl::UnavailableError(absl::StrCat("cannot reach a coordinator at ", address,
-                                                 "; check that it is running and that this is its --grpc address"));
+      return absl::UnavailableError(absl::StrCat("cannot reach a coordinator at ", address, "; ",
+                                                 WhatToCheck(connection_, status.error_message())));
     case grpc::StatusCode::UNIMPLEMENTED:
       return absl::UnavailableError(absl::StrCat(
           "the server at ", address, " does not know this call; check the address, or upgrade the coordinator"));

@@ -12,22 +12,19 @@
 #include <string>
 
 #include "common/base/files.h"
-#include "common/base/network.h"
 #include "common/base/status.h"
 #include "common/base/stop_flag.h"
+#include "common/rpc/endpoint.h"
 #include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
 
 inline constexpr absl::Duration kCallTimeout = absl::Seconds(60);
 
-struct Connection {
+struct Connection : Endpoint {
   // Connects when first used, and again after a break.
-  Connection(HostPort address, std::string token);
+  explicit Connection(Endpoint endpoint);
 
-  HostPort address;
-  // May be empty.
-  std::string token;
   std::shared_ptr<grpc::Channel> channel;
 };
 

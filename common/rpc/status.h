@@ -4,12 +4,13 @@
 #include <absl/status/status.h>
 #include <grpcpp/support/status.h>
 
-#include <string>
+#include "common/base/text.h"
 
 namespace wheelfarm {
 
 inline grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+  constexpr std::size_t kMostBytes = 6000;  // It travels in a header of at most 8 KiB.
+  return {static_cast<grpc::StatusCode>(status.code()), PrintableLine(status.message(), kMostBytes)};
 }
 
 inline absl::Status FromGrpc(const grpc::Status& status) {

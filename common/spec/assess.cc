@@ -196,7 +196,8 @@ std::string Reasons(const google::protobuf::RepeatedPtrField<v1::Finding>& findi
 
 }  // namespace
 
-absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree) {
+absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree,
+                                        PlanDetail detail) {
   ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog));
   const Project* project = catalog.FindProject(parsed.project);
   if (project == nullptr)
@@ -238,6 +239,7 @@ absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalo
   if (v1::Source& source = *plan.mutable_spec()->mutable_source(); source.kind_case() == v1::Source::KIND_NOT_SET) {
     ASSIGN_OR_RETURN(*source.mutable_tree_sha256(), digest_tree(project->tree));
   }
+  if (detail == PlanDetail::kForAnOrder) return plan;
   if (IsPinned(plan.spec())) {
     plan.set_spec_id(SpecId(plan.spec()));
     plan.set_variant(VariantLabel(plan.spec(), catalog));

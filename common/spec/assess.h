@@ -21,8 +21,15 @@ inline constexpr int kMostCells = 1000;
 // Returns the SHA-256 of the archive of a tree that the catalog names.
 using TreeDigester = absl::FunctionRef<absl::StatusOr<std::string>(const fs::path&)>;
 
+enum class PlanDetail {
+  kFull,
+  // Without the commands, the spec's id and its label.
+  kForAnOrder,
+};
+
 // INVALID_ARGUMENT: the request is unreadable, incomplete or contradicts itself. A refusal is no error.
-absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree);
+absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree,
+                                        PlanDetail detail = PlanDetail::kFull);
 
 // OK unless the plan is refused; then FAILED_PRECONDITION, with the conflicts and the nearest request in one line.
 absl::Status CheckNotRefused(const v1::PlanResponse& plan);

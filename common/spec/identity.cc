@@ -20,37 +20,48 @@ namespace pb = google::protobuf;
 constexpr int kMostCapsInLabel = 4;
 constexpr std::size_t kMostFeaturesInLabel = 6;
 
-std::string CanonicalText(const pb::Message& message);
+void AppendCanonical(const pb::Message& message, std::string& text);
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as Spec's own messages.
-std::string CanonicalValue(const pb::Message& message, const pb::FieldDescriptor* field, int index) {
+void AppendValue(const pb::Message& message, const pb::FieldDescriptor* field, int index, std::string& text) {
   const pb::Reflection& reflection = *message.GetReflection();
   const bool single = index < 0;
-  if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_MESSAGE) {
-    const pb::Message& inner =
-        single ? reflection.GetMessage(message, field) : reflection.GetRepeatedMessage(message, field, index);
-    return "{" + CanonicalText(inner) + "}";
+  std::string scratch;
+  const std::string* value = &scratch;
+  switch (field->cpp_type()) {
+    case pb::FieldDescriptor::CPPTYPE_MESSAGE:
+      text += '{';
+      AppendCanonical(
+          single ? reflection.GetMessage(message, field) : reflection.GetRepeatedMessage(message, field, index), text);
+      text += '}';
+      return;
+    case pb::FieldDescriptor::CPPTYPE_STRING:
+      value = single ? &reflection.GetStringReference(message, field, &scratch)
+                     : &reflection.GetRepeatedStringReference(message, field, index, &scratch);
+      break;
+    default:
+      pb::TextFormat::PrintFieldValueToString(message, field, index, &scratch);
   }
-  std::string value;
-  if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING) {
-    value = single ? reflection.GetString(message, field) : reflection.GetRepeatedString(message, field, index);
-  } else {
-    pb::TextFormat::PrintFieldValueToString(message, field, index, &value);
-  }
-  return absl::StrCat(value.size(), ":", value);
+  absl::StrAppend(&text, value->size(), ":", *value);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-std::string CanonicalText(const pb::Message& message) {
+void AppendCanonical(const pb::Message& message, std::string& text) {
   std::vector<const pb::FieldDescriptor*> fields;
   message.GetReflection()->ListFields(message, &fields);
-  std::string text;
   for (const pb::FieldDescriptor* field : fields) {
     const int count = field->is_repeated() ? message.GetReflection()->FieldSize(message, field) : 1;
     for (int i = 0; i < count; ++i) {
-      absl::StrAppend(&text, field->name(), "=", CanonicalValue(message, field, field->is_repeated() ? i : -1), ";");
+      text.append(field->name()).push_back('=');
+      AppendValue(message, field, field->is_repeated() ? i : -1, text);
+      text += ';';
     }
   }
+}
+
+std::string CanonicalText(const pb::Message& message) {
+  std::string text;
+  AppendCanonical(message, text);
   return text;
 }
 

@@ -9,6 +9,7 @@
 #include "common/spec/identity.h"
 #include "common/spec/solver/make_spec.h"
 #include "common/spec/solver/supply.h"
+#include "common/spec/typed/fields.h"
 
 namespace wheelfarm {
 namespace {
@@ -38,7 +39,8 @@ Order Order::For(v1::Spec spec, v1::Needs needs, const Catalog& catalog) {
 
 void Order::SetRequest(const v1::Request& typed, const Catalog& catalog) {
   request = typed;
-  const ParsedRequest parsed = ParseRequest(typed, catalog).value_or(ParsedRequest());
+  ParsedRequest parsed;
+  if (!ParseCaps(typed, catalog, parsed).ok()) return;
   for (const Capability& capability : parsed.caps) {
     if (capability.ptx) ptx_asked.push_back(capability.number);
   }

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "common/base/certificates.h"
 #include "common/base/network.h"
 #include "coordinator/farm.h"
 
@@ -13,7 +14,8 @@ namespace wheelfarm {
 class RpcServer {
  public:
   // ALREADY_EXISTS if the port is busy.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Farm& farm, const HostPort& address);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Farm& farm, const HostPort& address,
+                                                          const std::optional<ServerIdentity>& tls);
   virtual ~RpcServer() = default;
 
   virtual int port() const = 0;

@@ -1,6 +1,6 @@
+// The dispatcher's core: committing, placing, and the passing of time.
 #include "coordinator/scheduler/dispatcher.h"
 
-#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
@@ -8,462 +8,203 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
-#include "coordinator/scheduler/fit.h"
 #include "coordinator/scheduler/placement.h"
-#include "coordinator/scheduler/stand_ins.h"
-#include "coordinator/store/wheel_records.h"
+#include "coordinator/scheduler/waiting.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kOfflineWorkersListedFor = absl::Hours(24);
+// A longer queue's forecast is made on a tick, and not for whoever asks.
+constexpr std::size_t kLongestQueueForecastAtOnce = 200;
+constexpr absl::Duration kBetweenLongForecasts = absl::Seconds(3);
+// A worker tries to connect every three seconds, and a thousand take some more.
+constexpr absl::Duration kRollCall = absl::Seconds(10);
+constexpr absl::Duration kForecastLasts = absl::Seconds(30);
 
-std::string StateWord(const v1::Job& job) { return EnumWord(v1::Job::State_Name(job.state())); }
-
-absl::Status Superseded() { return absl::AbortedError("the attempt no longer owns its job"); }
-
-// A build, its preflight and the GPU check of each of its wheels are different jobs.
-std::string WorkKey(const v1::Job& job) {
-  return absl::StrCat(job.spec_id(), job.preflight() ? " preflight " : " ", job.gpu_check_of());
-}
-
-// The database keeps the needs of the build, for a job that repeats it.
-v1::Job AsItIsPlaced(v1::Job job) {
-  const bool is_building = job.state() == v1::Job::RUNNING && job.attempts().rbegin()->kind() == v1::Attempt::BUILD;
-  if (job.has_kept_wheel() && !is_building) *job.mutable_needs() = NeedsForChecks(job.needs(), job.kept_wheel());
-  return job;
-}
-
-void AddShare(const v1::Share& share, v1::Worker& worker) {
-  if (absl::c_none_of(worker.shares(), [&](const v1::Share& other) { return other.job_id() == share.job_id(); }))
-    *worker.add_shares() = share;
-}
-
-std::set<std::string> OfferedKeys(const std::vector<const v1::Worker*>& workers) {
-  std::set<std::string> keys;
-  for (const v1::Worker* worker : workers) {
-    for (const v1::Layer& entry : worker->folder()) keys.insert(entry.key());
+void Log(const JobRecord& record, bool is_new) {
+  const v1::Job& job = record.job;
+  if (is_new) {
+    spdlog::info("job {} is {}{} {}+{}", job.id(), job.gpu_check_of().empty() ? "" : "the GPU check of ",
+                 job.spec().package(), job.spec().version(), job.variant());
+  } else {
+    spdlog::info("job {}: {}{}", job.id(), EnumWord(v1::Job::State_Name(job.state())),
+                 record.lease ? " on " + job.attempts().rbegin()->worker_name() : "");
   }
-  return keys;
-}
-
-v1::SubmitResponse Submitted(v1::Job job, v1::SubmitResponse::Outcome outcome) {
-  v1::SubmitResponse response;
-  *response.mutable_job() = std::move(job);
-  response.set_outcome(outcome);
-  return response;
-}
-
-v1::Job NewJob(const Order& order, int build_number, absl::Time now) {
-  v1::Job job;
-  job.set_state(v1::Job::WAITING);
-  job.set_spec_id(order.spec_id);
-  *job.mutable_spec() = order.spec;
-  job.set_variant(order.variant);
-  *job.mutable_needs() = order.needs;
-  if (order.request) *job.mutable_request() = *order.request;
-  job.set_preflight(order.preflight);
-  job.set_build_number(build_number);
-  *job.mutable_create_time() = ToTimestamp(now);
-  return job;
-}
-
-v1::Assignment AssignmentOf(const v1::Job& job, const v1::Attempt& attempt, const Lease& lease) {
-  v1::Assignment assignment;
-  assignment.set_attempt_id(attempt.id());
-  assignment.set_job_id(job.id());
-  *assignment.mutable_spec() = job.spec();
-  *assignment.mutable_needs() = job.needs();
-  assignment.set_variant(job.variant());
-  assignment.set_build_number(job.build_number());
-  *assignment.mutable_supply() = lease.supply;
-  *assignment.mutable_share() = lease.share;
-  assignment.set_preflight(job.preflight());
-  assignment.set_attempt_number(attempt.number());
-  assignment.set_most_parallel_jobs(MostParallelJobs(job));
-  if (attempt.kind() == v1::Attempt::VERIFY) *assignment.mutable_kept_wheel() = job.kept_wheel();
-  assignment.set_only_gpu_check(!job.gpu_check_of().empty());
-  return assignment;
 }
 
 }  // namespace
 
+Dispatcher::Dispatcher(Database& database, CacheGrants& grants, Clock clock, const Policy& policy, Holds holds,
+                       Durations durations)
+    : database_(database),
+      grants_(grants),
+      clock_(std::move(clock)),
+      policy_(policy),
+      roster_(policy_, std::move(holds)),
+      durations_(std::move(durations)) {}
+
 absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database, CacheGrants& grants, Clock clock,
-                                                              Times times) {
-  std::unique_ptr<Dispatcher> dispatcher(new Dispatcher(database, grants, std::move(clock), times));
+                                                              const Policy& policy) {
+  ASSIGN_OR_RETURN(Holds holds, ReadHolds(database));
+  ASSIGN_OR_RETURN(Durations durations, Durations::Read(database));
+  std::unique_ptr<Dispatcher> dispatcher(
+      new Dispatcher(database, grants, std::move(clock), policy, std::move(holds), std::move(durations)));
   ASSIGN_OR_RETURN(std::vector<JobRecord> records, ReadActiveJobs(database));
-  for (JobRecord& record : records) dispatcher->Remember(std::move(record), dispatcher->clock_());
+  for (JobRecord& record : records) dispatcher->Apply(std::move(record), dispatcher->clock_());
+  RETURN_IF_ERROR(database.Query("SELECT 1 FROM attempts LIMIT 1", {},
+                                 [&](SqlRow&) { dispatcher->roll_call_end_ = dispatcher->clock_() + kRollCall; }));
   return dispatcher;
-}
-
-absl::StatusOr<v1::SubmitResponse> Dispatcher::Submit(const Order& order, bool force,
-                                                      const std::optional<Leftover>& leftover) {
-  const std::string family_id = FamilyId(order.spec);
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
-  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database_, family_id));
-  if (const v1::Wheel* answer = force ? nullptr : FindAnswer(order, family)) {
-    ASSIGN_OR_RETURN(v1::Job built, ReadJob(database_, answer->job_id()));
-    return Submitted(std::move(built), answer->spec_id() == order.spec_id ? v1::SubmitResponse::ALREADY_BUILT
-                                                                          : v1::SubmitResponse::COVERED);
-  }
-  ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(database_, order.spec_id));
-  v1::Job job = NewJob(order, build_number, now);
-  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(job)))
-    return Submitted(Describe(active->job), v1::SubmitResponse::JOINED);
-  if (leftover && leftover->build_number == build_number) *job.mutable_kept_wheel() = leftover->wheel;
-  if (const std::optional<std::string> why =
-          WhyNoToolchain(AsItIsPlaced(job), WorkerList(/*with_those_that_left=*/true), stock_)) {
-    return absl::FailedPreconditionError(*why);
-  }
-  if (IsImport(order.spec)) {  // Its owner is waiting for the verdict, and loses nothing by trying again later.
-    if (const Wait wait = ExplainWait(job, WorkerList(), stock_); wait.blocked)
-      return absl::FailedPreconditionError(wait.reason);
-  }
-  return Create(std::move(job), now);
-}
-
-absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& built) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
-  const v1::Wheel& wheel = built.wheel();
-  if (wheel.state() == v1::Wheel::REMOVED) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("wheel ", wheel.id(), " was removed; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
-  }
-  v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()}, built.build_number(), now);
-  job.set_gpu_check_of(wheel.id());
-  v1::KeptWheel& kept = *job.mutable_kept_wheel();
-  *kept.mutable_file() = wheel.file();
-  kept.set_filename(wheel.filename());
-  kept.set_glibc(wheel.requirements().glibc());
-  if (const ActiveJob* active = Find(job_by_spec_, WorkKey(job)))
-    return Submitted(Describe(active->job), v1::SubmitResponse::JOINED);
-  if (const v1::Job placed = AsItIsPlaced(job); !SomeWorkerFits(placed))
-    return absl::FailedPreconditionError(ExplainWait(placed, WorkerList(), stock_).reason);
-  return Create(std::move(job), now);
-}
-
-absl::Status Dispatcher::DropHopelessGpuChecks() {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
-  std::vector<JobRecord> dropped;
-  for (const auto& [id, active] : jobs_) {
-    if (!active.job.gpu_check_of().empty() && !active.lease && !SomeWorkerFits(active.job))
-      dropped.push_back(WithJobCancelled(active.job, now));
-  }
-  for (JobRecord& record : dropped) RETURN_IF_ERROR(Commit(std::move(record), now));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::SubmitResponse> Dispatcher::Create(v1::Job job, absl::Time now) {
-  ASSIGN_OR_RETURN(const int64_t id, InsertJob(database_, job));
-  job.set_id(id);
-  spdlog::info("job {} is {}{} {}+{}", id, job.gpu_check_of().empty() ? "" : "the GPU check of ", job.spec().package(),
-               job.spec().version(), job.variant());
-  Remember({std::move(job), std::nullopt}, now);
-  PlaceOrWarn(now);
-  return Submitted(Describe(jobs_.at(id).job), v1::SubmitResponse::CREATED);
-}
-
-bool Dispatcher::SomeWorkerFits(const v1::Job& job) const {
-  return absl::c_any_of(
-      WorkerList(), [&](const v1::Worker* worker) { return worker->online() && FitOf(job, *worker, stock_).supply; });
-}
-
-absl::StatusOr<v1::Job> Dispatcher::GetJob(int64_t id) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = jobs_.find(id); found != jobs_.end()) return Describe(found->second.job);
-  }
-  return ReadJob(database_, id);
-}
-
-absl::Status Dispatcher::Cancel(int64_t id) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = jobs_.find(id); found != jobs_.end()) {
-    const absl::Time now = clock_();
-    return Commit(WithJobCancelled(found->second.job, now), now);
-  }
-  ASSIGN_OR_RETURN(const v1::Job job, ReadJob(database_, id));
-  if (job.state() == v1::Job::CANCELLED) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("job ", id, " has already ", StateWord(job), "; there is nothing to cancel"));
-}
-
-std::vector<v1::Worker> Dispatcher::Workers() {
-  const std::lock_guard lock(mutex_);
-  std::vector<v1::Worker> workers;
-  for (const v1::Worker* worker : WorkerList()) workers.push_back(*worker);
-  return workers;
-}
-
-std::vector<v1::Worker> Dispatcher::OnlineWorkersWithGpus() {
-  const std::lock_guard lock(mutex_);
-  std::vector<v1::Worker> workers;
-  for (const v1::Worker* worker : WorkerList()) {
-    if (!worker->online() || worker->machine().gpus().empty()) continue;
-    workers.emplace_back().set_id(worker->id());
-    *workers.back().mutable_machine() = worker->machine();
-  }
-  return workers;
-}
-
-int64_t Dispatcher::AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout) {
-  constexpr int64_t kEnded = -1;
-  std::unique_lock lock(mutex_);
-  const auto revision = [&] { return jobs_.contains(job_id) ? jobs_.at(job_id).revision : kEnded; };
-  job_changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return revision() != seen; });
-  return revision();
-}
-
-absl::Status Dispatcher::Sync(const v1::SyncRequest& request) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
-  const std::string& id = request.worker().id();
-  KnownWorker& known = workers_[id];
-  const bool same_run = known.run_id == request.run_id();
-  if (same_run && known.has_left) return absl::OkStatus();  // A call that its own goodbye overtook.
-  if (!same_run && known.worker.online()) {
-    return absl::AlreadyExistsError(
-        "a worker with this state directory's id is connected; if the directory is a copy, delete its file 'id'");
-  }
-  for (const int64_t job_id : JobsOn(id)) {
-    ActiveJob& held = jobs_.at(job_id);
-    held.lease_end = now + times_.lease;
-    if (held.lease->run_id != request.run_id()) {
-      RETURN_IF_ERROR(Commit(WithAttemptEnded(held.job, {v1::Attempt::LOST, "the worker restarted"}, now), now));
-    } else if (request.leaving()) {
-      RETURN_IF_ERROR(
-          Commit(WithAttemptEnded(held.job, {v1::Attempt::HANDED_BACK, "the worker was shut down"}, now), now));
-    }
-  }
-  if (!same_run) spdlog::info("worker {} has joined", request.worker().name());
-
-  // An attempt that is over keeps its share until the worker says that it has stopped, and how much disk that left it.
-  const bool has_folder = !known.worker.folder().empty() || !request.worker().folder().empty();
-  known = {.worker = request.worker(), .run_id = request.run_id(), .has_left = request.leaving()};
-  known.worker.set_online(!request.leaving());
-  for (const int64_t job_id : JobsOn(id)) AddShare(jobs_.at(job_id).lease->share, known.worker);
-  *known.worker.mutable_last_contact_time() = ToTimestamp(now);
-  if (has_folder) stock_.offered = OfferedKeys(WorkerList(/*with_those_that_left=*/true));
-  PlaceOrWarn(now);
-  return absl::OkStatus();
-}
-
-Dispatcher::Orders Dispatcher::AwaitOrders(const v1::SyncRequest& request, absl::Duration timeout) {
-  const std::set<std::string> running(request.attempt_ids().begin(), request.attempt_ids().end());
-  std::unique_lock lock(mutex_);
-  std::vector<int64_t> held;
-  Orders orders;
-  orders.is_news = lease_changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] {
-    held = JobsOn(request.worker().id());
-    std::erase_if(held, [&](int64_t id) { return jobs_.at(id).lease->run_id != request.run_id(); });
-    return held.size() != running.size() ||
-           absl::c_any_of(held, [&](int64_t id) { return !running.contains(jobs_.at(id).attempt().id()); });
-  });
-  for (const int64_t id : held) {
-    const ActiveJob& active = jobs_.at(id);
-    *orders.response.add_assignments() = AssignmentOf(active.job, active.attempt(), *active.lease);
-  }
-  return orders;
-}
-
-void Dispatcher::Disconnect(const v1::SyncRequest& request) {
-  const std::lock_guard lock(mutex_);
-  const auto found = workers_.find(request.worker().id());
-  if (found != workers_.end() && found->second.run_id == request.run_id()) found->second.worker.set_online(false);
-}
-
-absl::StatusOr<v1::Job> Dispatcher::JobOfAttempt(const std::string& attempt_id) {
-  const std::lock_guard lock(mutex_);
-  if (const ActiveJob* active = Find(job_by_attempt_, attempt_id)) return active->job;
-  return Superseded();
-}
-
-void Dispatcher::NoteProgress(const std::string& attempt_id, const v1::Progress& progress) {
-  const std::lock_guard lock(mutex_);
-  if (ActiveJob* active = Find(job_by_attempt_, attempt_id)) {
-    *active->job.mutable_attempts()->rbegin()->mutable_progress() = progress;
-    active->revision = ++last_revision_;
-    job_changed_.notify_all();
-  }
-}
-
-absl::Status Dispatcher::KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel) {
-  const std::lock_guard lock(mutex_);
-  const ActiveJob* active = Find(job_by_attempt_, attempt_id);
-  if (active == nullptr) return Superseded();
-  if (active->job.has_kept_wheel()) return absl::OkStatus();  // A repeat of the call overtook it.
-  JobRecord record{active->job, active->lease};
-  *record.job.mutable_kept_wheel() = wheel;
-  return Commit(std::move(record), clock_());
-}
-
-absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd end) {
-  const std::lock_guard lock(mutex_);
-  const ActiveJob* active = Find(job_by_attempt_, attempt_id);
-  if (active == nullptr) {
-    ASSIGN_OR_RETURN(const v1::Attempt::State recorded, ReadAttemptState(database_, attempt_id));
-    return recorded == end.state ? absl::OkStatus() : Superseded();
-  }
-  end.could_go_elsewhere = absl::c_any_of(WorkerList(), [&](const v1::Worker* worker) {
-    return worker->online() && worker->name() != active->attempt().worker_name() &&
-           FitOf(active->job, *worker, stock_).supply;
-  });
-  const absl::Time now = clock_();
-  RETURN_IF_ERROR(Commit(WithAttemptEnded(active->job, std::move(end), now), now));
-  PlaceOrWarn(now);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::OpenCacheResponse> Dispatcher::OpenCache(const std::string& attempt_id,
-                                                            const std::string& fingerprint) {
-  const std::lock_guard lock(mutex_);
-  const ActiveJob* active = Find(job_by_attempt_, attempt_id);
-  if (active == nullptr) return Superseded();
-  const std::string recorded = active->attempt().toolchain_fingerprint();
-  if (!IsPlainName(fingerprint) || (!recorded.empty() && recorded != fingerprint)) {
-    return absl::InvalidArgumentError("an attempt has one fingerprint, of 1 to 64 letters and digits");
-  }
-  v1::OpenCacheResponse response;
-  for (const std::string& name : CacheNamespaces(active->job.spec(), fingerprint)) response.add_namespaces(name);
-  response.set_authorization("Bearer " + active->lease->cache_token);
-  if (!recorded.empty()) return response;
-  JobRecord record{active->job, active->lease};
-  record.job.mutable_attempts()->rbegin()->set_toolchain_fingerprint(fingerprint);
-  const absl::Time now = clock_();
-  RETURN_IF_ERROR(Commit(std::move(record), now));
-  PlaceOrWarn(now);  // It prepares no more, whether or not its layers could be stored.
-  return response;
 }
 
 void Dispatcher::SetStoredLayers(std::map<std::string, v1::StoredLayer> layers) {
   const std::lock_guard lock(mutex_);
   stock_.stored = std::move(layers);
-  PlaceOrWarn(clock_());
+  fits_.Clear();
+  PlaceIfPossible(clock_());
 }
 
 absl::Status Dispatcher::Tick() {
   const std::lock_guard lock(mutex_);
   const absl::Time now = clock_();
-  const auto silence = [&](const KnownWorker& known) { return now - FromTimestamp(known.worker.last_contact_time()); };
-  std::erase_if(workers_, [&](const auto& entry) { return silence(entry.second) > kOfflineWorkersListedFor; });
-  for (auto& [id, known] : workers_) {
-    if (silence(known) > 3 * sync_interval()) known.worker.set_online(false);
+  roster_.Tick(now);
+  fits_.ClearIfLarge();
+  std::vector<JobRecord> ended;
+  for (const ActiveJob* active : jobs_.Running()) {
+    if (!HasLostItsWorker(*active, now)) continue;
+    const absl::Duration silence = absl::Trunc(now - active->lease_end + policy_.lease, absl::Seconds(1));
+    const std::string failure = "nothing was heard from the worker for " + absl::FormatDuration(silence);
+    ended.push_back(WithAttemptEnded(active->job, {v1::Attempt::LOST, failure}, policy_, now));
   }
-  std::vector<JobRecord> expired;
-  const std::vector<const v1::Worker*> all_workers = WorkerList(/*with_those_that_left=*/true);
-  for (auto& [id, active] : jobs_) {
-    if (active.lease && active.lease_end < now) {
-      const std::string failure = "nothing was heard from the worker for " + absl::FormatDuration(times_.lease);
-      expired.push_back(WithAttemptEnded(active.job, {v1::Attempt::LOST, failure}, now));
-    }
-    // It is asked several times in each wait, rather than every second.
-    if (active.lease || now - active.last_hope < times_.toolchain_wait / 10) continue;
-    const std::optional<std::string> why = WhyNoToolchain(active.job, all_workers, stock_);
-    if (!why) active.last_hope = now;
-    if (why && now - active.last_hope >= times_.toolchain_wait)
-      expired.push_back(WithoutToolchain(active.job, *why, now));
+  GiveUpHopeless(ended, now);
+  absl::Status status = Commit(std::move(ended), now);
+  status.Update(Place(now));
+  if (now - forecast_time_ >= (is_forecast_stale_ ? kBetweenLongForecasts : kForecastLasts)) {
+    Forecast(OutlookAt(now));
+    is_forecast_stale_ = false;
+    forecast_time_ = now;
   }
-  for (JobRecord& record : expired) RETURN_IF_ERROR(Commit(std::move(record), now));
-  return Place(now);
+  return status;
 }
 
-absl::Status Dispatcher::Commit(JobRecord record, absl::Time now) {
-  RETURN_IF_ERROR(UpdateJob(database_, record));
-  const v1::Job& job = record.job;
-  if (job.state() != jobs_.at(job.id()).job.state()) {
-    spdlog::info("job {}: {}{}", job.id(), StateWord(job),
-                 record.lease ? " on " + job.attempts().rbegin()->worker_name() : "");
-  }
-  Forget(job.id());
-  if (!job.has_end_time()) Remember(std::move(record), now);
-  job_changed_.notify_all();
-  lease_changed_.notify_all();
-  return absl::OkStatus();
-}
-
-void Dispatcher::Remember(JobRecord record, absl::Time now) {
-  const int64_t id = record.job.id();
-  record.job = AsItIsPlaced(std::move(record.job));
-  const ActiveJob& active = jobs_[id] = {std::move(record), now + times_.lease, ++last_revision_, now};
-  job_by_spec_[WorkKey(active.job)] = id;
-  if (!active.lease) return;
-  job_by_attempt_[active.attempt().id()] = id;
-  workers_and_jobs_.emplace(active.lease->worker_id, id);
-  if (const auto found = workers_.find(active.lease->worker_id); found != workers_.end())
-    AddShare(active.lease->share, found->second.worker);
-  if (const std::string& fingerprint = active.attempt().toolchain_fingerprint(); fingerprint.empty()) {
-    for (const v1::Layer& layer : active.lease->supply.layers()) stock_.preparing.emplace(layer.key(), id);
-  } else {
-    const std::vector<std::string> names = CacheNamespaces(active.job.spec(), fingerprint);
-    grants_.Admit(Sha256Hex(active.lease->cache_token), {names.front(), names.size() > 1 ? names.back() : "", id});
+void Dispatcher::GiveUpHopeless(std::vector<JobRecord>& ended, absl::Time now) {
+  std::map<Kind, std::optional<std::string>> why_by_kind;
+  for (ActiveJob* active : jobs_.Waiting()) {
+    // One with hope is asked several times in each wait, rather than every second.
+    if (now - active->last_hope < policy_.toolchain_wait / 10) continue;
+    const auto [entry, is_new] = why_by_kind.try_emplace(active->kind);
+    std::optional<std::string>& why = entry->second;
+    if (is_new) why = WhyNoToolchain(*active, OutlookAt(now));
+    if (!why) active->last_hope = now;
+    if (why && now - active->last_hope >= policy_.toolchain_wait)
+      ended.push_back(WithoutToolchain(active->job, *why, now));
   }
 }
 
-void Dispatcher::Forget(int64_t job_id) {
-  const ActiveJob active = std::move(jobs_.extract(job_id).mapped());
-  job_by_spec_.erase(WorkKey(active.job));
-  if (!active.lease) return;
-  job_by_attempt_.erase(active.attempt().id());
-  workers_and_jobs_.erase({active.lease->worker_id, job_id});
-  std::erase_if(stock_.preparing, [&](const auto& entry) { return entry.second == job_id; });
-  grants_.Dismiss(Sha256Hex(active.lease->cache_token));
+// A silent worker may be building on behind a broken link, so its job is not taken away to no purpose. When a network
+// comes back, the first worker to connect must not get the jobs of those that are about to.
+bool Dispatcher::HasLostItsWorker(const ActiveJob& active, absl::Time now) {
+  if (now <= active.lease_end) return false;
+  if (now > active.lease_end - policy_.lease + policy_.longest_silence()) return true;
+  return SomeWorkerFits(active.job, roster_.crews().available, fits_, [&](const v1::Worker& worker) {
+    return now - roster_.Find(worker.id())->online_since >= 3 * policy_.sync_interval();
+  });
 }
 
-absl::Status Dispatcher::Place(absl::Time now) {
-  std::vector<const v1::Job*> waiting;
-  for (const auto& [id, active] : jobs_) {
-    if (!active.lease) waiting.push_back(&active.job);
-  }
-  for (const Placement& placement : PlaceJobs(waiting, WorkerList(), stock_)) {
-    const v1::Worker& worker = *placement.worker;
-    Lease lease{.worker_id = worker.id(),
-                .run_id = workers_.at(worker.id()).run_id,
-                .cache_token = RandomHex(32),
-                .supply = placement.supply,
-                .share = placement.share};
-    RETURN_IF_ERROR(
-        Commit(WithAttemptStarted(*placement.job, RandomHex(12), std::move(lease), worker.name(), now), now));
-  }
-  return absl::OkStatus();
-}
-
-// The caller's own change is committed and must be acknowledged. The next Tick tries the placement again.
-void Dispatcher::PlaceOrWarn(absl::Time now) {
-  if (const absl::Status status = Place(now); !status.ok()) spdlog::warn("cannot place jobs: {}", status.ToString());
-}
-
-Dispatcher::ActiveJob* Dispatcher::Find(const std::map<std::string, int64_t>& index, const std::string& key) {
-  const auto found = index.find(key);
-  return found == index.end() ? nullptr : &jobs_.at(found->second);
-}
-
-std::vector<int64_t> Dispatcher::JobsOn(const std::string& worker_id) const {
+absl::StatusOr<std::vector<int64_t>> Dispatcher::Commit(std::vector<JobRecord> records, const std::vector<Deed>& deeds,
+                                                        absl::Time now, const StoreWithJobs& also) {
   std::vector<int64_t> ids;
-  for (auto entry = workers_and_jobs_.lower_bound({worker_id, 0});
-       entry != workers_and_jobs_.end() && entry->first == worker_id; ++entry) {
-    ids.push_back(entry->second);
+  if (records.empty() && deeds.empty() && !also) return ids;
+  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
+    for (JobRecord& record : records) {
+      if (record.job.id() == 0) {
+        ASSIGN_OR_RETURN(const int64_t id, InsertJob(sqlite, record.job));
+        record.job.set_id(id);
+      } else {
+        RETURN_IF_ERROR(UpdateJob(sqlite, record));
+      }
+      ids.push_back(record.job.id());
+    }
+    for (std::size_t index = 0; index < deeds.size(); ++index) {
+      Deed deed = deeds[index];
+      if (deed.subject.empty()) deed.subject = absl::StrCat("job ", ids.at(index));
+      RETURN_IF_ERROR(RecordDone(sqlite, deed, now));
+    }
+    return also ? also(sqlite, ids) : absl::OkStatus();
+  }));
+  for (JobRecord& record : records) {
+    const ActiveJob* before = jobs_.Find(record.job.id());
+    if (before == nullptr || before->job.state() != record.job.state()) Log(record, before == nullptr);
+    Apply(std::move(record), now);
   }
   return ids;
 }
 
-std::vector<const v1::Worker*> Dispatcher::WorkerList(bool with_those_that_left) const {
-  std::vector<const v1::Worker*> workers;
-  for (const auto& [id, known] : workers_) {
-    if (with_those_that_left || !known.has_left) workers.push_back(&known.worker);
-  }
-  return workers;
+absl::Status Dispatcher::Commit(std::vector<JobRecord> records, absl::Time now) {
+  return Commit(std::move(records), {}, now).status();
 }
 
-v1::Job Dispatcher::Describe(const v1::Job& job) const {
-  v1::Job described = job;
-  if (job.state() != v1::Job::WAITING) return described;
-  const Wait wait = ExplainWait(job, WorkerList(), stock_);
-  described.set_waiting_reason(wait.reason);
-  described.set_blocked(wait.blocked);
-  return described;
+void Dispatcher::Apply(JobRecord record, absl::Time now) {
+  const int64_t id = record.job.id();
+  const ActiveJob* before = jobs_.Find(id);
+  const bool was_running = before != nullptr && before->lease;
+  if (was_running) std::erase_if(stock_.preparing, [&](const auto& entry) { return entry.second == id; });
+  if (was_running && !record.lease) NoteEnd(*before, record.job, now);
+  is_forecast_stale_ = true;
+  const ActiveJob* active = jobs_.Put(std::move(record), now);
+  if (active == nullptr || !active->lease) return;
+  const Lease& lease = *active->lease;
+  roster_.AddShare(lease.worker_id, lease.share);
+  if (!was_running && on_new_orders_) on_new_orders_(lease.worker_id);
+  if (const std::string& fingerprint = active->attempt().toolchain_fingerprint(); fingerprint.empty()) {
+    for (const v1::Layer& layer : lease.supply.layers()) stock_.preparing.emplace(layer.key(), id);
+  } else {
+    const std::vector<std::string> names = CacheNamespaces(active->job.spec(), fingerprint);
+    grants_.Admit(lease.cache_token_sha256, {names.front(), names.size() > 1 ? names.back() : "", id});
+  }
+}
+
+void Dispatcher::NoteEnd(const ActiveJob& before, const v1::Job& after, absl::Time now) {
+  const v1::Attempt& attempt = *after.attempts().rbegin();
+  grants_.Dismiss(before.lease->cache_token_sha256);
+  roster_.NoteOutcome(before.lease->worker_id, after.id(), attempt.state(), now);
+  if (attempt.state() == v1::Attempt::SUCCEEDED)
+    durations_.Note(after, attempt.kind(), now - FromTimestamp(attempt.start_time()));
+  if (on_new_orders_) on_new_orders_(before.lease->worker_id);
+}
+
+absl::Status Dispatcher::Place(absl::Time now) {
+  std::vector<JobRecord> started;
+  for (Placement& placement : PlaceJobs(OutlookAt(now))) {
+    const Roster::Member& member = *roster_.Find(placement.worker->id());
+    Lease lease{.worker_id = member.worker.id(),
+                .run_id = member.run_id,
+                .token_name = member.token_name,
+                .supply = std::move(placement.supply),
+                .share = placement.share};
+    started.push_back(WithAttemptStarted(*placement.job, RandomHex(12), std::move(lease), member.worker.name(), now));
+  }
+  return placing_ = Commit(std::move(started), now);
+}
+
+v1::Job Dispatcher::Describe(const ActiveJob& active, absl::Time now) {
+  v1::Job job = active.job;
+  absl::Time end = absl::InfiniteFuture();
+  if (active.lease) {
+    end = durations_.ExpectedEnd(job, now);
+  } else {
+    if (jobs_.size() <= kLongestQueueForecastAtOnce && std::exchange(is_forecast_stale_, false))
+      Forecast(OutlookAt(now));
+    const Wait wait = ExplainWait(active, OutlookAt(now));
+    job.set_waiting_reason(wait.is_in_line && !placing_.ok() ? std::string(placing_.message()) : wait.reason);
+    job.set_blocked(wait.blocked);
+    job.set_queue_position(active.position);
+    if (wait.is_in_line && active.expected_start != absl::InfiniteFuture()) {
+      *job.mutable_expected_start_time() = ToTimestamp(active.expected_start);
+      end = active.expected_start + durations_.Usual(job);
+    }
+  }
+  if (end != absl::InfiniteFuture()) job.mutable_expected_end_time()->set_seconds(absl::ToUnixSeconds(end));
+  return job;
 }
 
 }  // namespace wheelfarm

@@ -3,22 +3,21 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/spec/order.h"
 #include "coordinator/cache/grants.h"
-#include "coordinator/scheduler/outfit.h"
+#include "coordinator/scheduler/admission.h"
+#include "coordinator/scheduler/combiner.h"
+#include "coordinator/scheduler/outlook.h"
 #include "coordinator/scheduler/transitions.h"
-#include "coordinator/store/job_records.h"
-#include "wheelfarm/v1/farm.pb.h"
+#include "coordinator/store/audit_records.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
@@ -29,113 +28,114 @@ namespace wheelfarm {
 // A call about an attempt that no longer owns its job gets ABORTED.
 class Dispatcher {
  public:
-  struct Times {
-    absl::Duration lease = absl::Minutes(2);
-    // How long a job waits for a toolchain that no worker can get. Those that can may be yet to connect.
-    absl::Duration toolchain_wait = absl::Minutes(10);
-  };
-
-  // A wheel that an earlier job made and did not prove.
-  struct Leftover {
-    v1::KeptWheel wheel;
-    int build_number = 0;
-  };
-
   // Takes up the jobs that the database holds. Running ones get a fresh lease. It keeps `grants` to their attempts.
   static absl::StatusOr<std::unique_ptr<Dispatcher>> Start(Database& database, CacheGrants& grants, Clock clock,
-                                                           Times times);
-
-  // FAILED_PRECONDITION if workers are connected and the toolchain cannot come.
-  absl::StatusOr<v1::SubmitResponse> Submit(const Order& order, bool force,
-                                            const std::optional<Leftover>& leftover = {});
-  // Of the wheel of a job that has succeeded. FAILED_PRECONDITION if no worker that is online can run it.
-  absl::StatusOr<v1::SubmitResponse> StartGpuCheck(const v1::Job& built);
-  // Cancels the waiting ones that no worker that is online can run.
-  absl::Status DropHopelessGpuChecks();
-  absl::StatusOr<v1::Job> GetJob(int64_t id);
-  absl::Status Cancel(int64_t id);
-  std::vector<v1::Worker> Workers();
-  // Of each, only the id and the machine.
-  std::vector<v1::Worker> OnlineWorkersWithGpus();
-
-  // Waits up to `timeout` for the job to differ from revision `seen`, and returns its revision. Pass 0 at first.
-  int64_t AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout);
-
-  // Takes a worker's word of itself, and renews its leases. ALREADY_EXISTS while another process has the worker's id.
-  absl::Status Sync(const v1::SyncRequest& request);
-  // What the worker should be running. Waits up to `timeout` for that to differ from what it is running.
-  struct Orders {
-    v1::SyncResponse response;
-    bool is_news = false;
-  };
-  Orders AwaitOrders(const v1::SyncRequest& request, absl::Duration timeout);
-  // Its connection broke. It keeps its leases, but gets no new job until it is back.
-  void Disconnect(const v1::SyncRequest& request);
-  // How long a Sync may be held back without putting the lease at risk.
-  absl::Duration sync_interval() const { return std::min(times_.lease / 4, absl::Seconds(10)); }
-
-  absl::StatusOr<v1::Job> JobOfAttempt(const std::string& attempt_id);
-  // Also tells watchers that the log has grown.
-  void NoteProgress(const std::string& attempt_id, const v1::Progress& progress);
-  absl::Status KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel);
-  absl::Status EndAttempt(const std::string& attempt_id, AttemptEnd end);
-
-  // Records the fingerprint, and returns the attempt's namespaces with the authorization for the farm's own cache.
-  absl::StatusOr<v1::OpenCacheResponse> OpenCache(const std::string& attempt_id, const std::string& fingerprint);
-
-  void SetStoredLayers(std::map<std::string, v1::StoredLayer> layers);
+                                                           const Policy& policy);
 
   // Ends the attempts whose lease ran out and the jobs whose toolchain cannot come, and places whatever can be placed.
   // Call it about once a second.
   absl::Status Tick();
+  void SetStoredLayers(std::map<std::string, v1::StoredLayer> layers);
+
+  // For users, in dispatcher_users.cc.
+
+  // An answer for each of its submissions, or none is made. The errors are those of Admissions::Consider.
+  absl::StatusOr<std::vector<v1::SubmitResponse>> Submit(const Petition& petition);
+  // Of the wheel of a job that has succeeded. FAILED_PRECONDITION if no available worker can run it.
+  absl::StatusOr<v1::SubmitResponse> StartGpuCheck(const v1::Job& built, const Caller& caller);
+  // Cancels the farm's own waiting ones that no available worker can run.
+  absl::Status DropHopelessGpuChecks();
+  // As CancelJob in farm.proto.
+  absl::Status Cancel(int64_t id, const Caller& caller, bool for_everyone = false);
+  // Takes `user` off those of the jobs that have not ended, and cancels those that nobody else wants.
+  absl::Status Withdraw(const std::vector<int64_t>& ids, const std::string& user, const Deed& deed);
+  absl::StatusOr<v1::Job> GetJob(int64_t id);
+  // Waits up to `timeout` for the job to differ from revision `seen`, and returns its revision. Pass 0 at first.
+  int64_t AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout);
+
+  // About workers, in dispatcher_workers.cc.
+
+  // Takes a worker's word of itself, and renews its leases. ALREADY_EXISTS while another process has the worker's id.
+  absl::Status Sync(const v1::SyncRequest& request, const Caller& caller);
+  // What that run of the worker should be running.
+  v1::SyncResponse OrdersFor(const std::string& worker_id, const std::string& run_id);
+  // `listener` hears the id of each worker whose orders have changed. It must be quick, and not call back.
+  void OnNewOrders(std::function<void(const std::string&)> listener);
+  // Its connection broke. It keeps its leases, but gets no new job until it is back.
+  void Disconnect(const std::string& worker_id, const std::string& run_id);
+  // Ends the attempts of the workers that used the token.
+  absl::Status Dismiss(const std::string& token_name);
+  // NOT_FOUND if no worker has the name.
+  absl::Status Drain(const v1::DrainWorkerRequest& request, const Caller& caller);
+  std::vector<v1::Worker> Workers();
+  bool HasWorkers();
+  // Of each, only the id and the GPUs.
+  std::vector<v1::Worker> AvailableWorkersWithGpus();
+
+  // About attempts, in dispatcher_attempts.cc.
+
+  // PERMISSION_DENIED if it is running on another worker. Whose it is never changes, so the rest need not ask again.
+  absl::Status CheckOwner(const std::string& attempt_id, const std::string& worker_id);
+  absl::Status CheckRunning(const std::string& attempt_id);
+  absl::Status CheckHasAttempt(const std::string& worker_id);
+  absl::StatusOr<v1::Job> JobOfAttempt(const std::string& attempt_id);
+  // Also tells watchers that the log has grown. Returns how many jobs are running.
+  std::size_t NoteProgress(const std::string& attempt_id, const v1::Progress& progress);
+  absl::Status KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel);
+  absl::Status EndAttempt(const std::string& attempt_id, AttemptEnd end);
+  // Records the fingerprint, lets the token use the farm's own cache, and returns the attempt's namespaces.
+  absl::StatusOr<std::vector<std::string>> OpenCache(const std::string& attempt_id, const std::string& fingerprint,
+                                                     const std::string& token_sha256);
 
  private:
-  struct ActiveJob : JobRecord {
-    absl::Time lease_end;
-    int64_t revision = 0;
-    // When a worker was last known that could get its toolchain.
-    absl::Time last_hope;
-
-    const v1::Attempt& attempt() const { return *job.attempts().rbegin(); }
+  struct PendingPetition {
+    const Petition& petition;
+    absl::StatusOr<std::vector<v1::SubmitResponse>> answers = absl::InternalError("it was never answered");
   };
 
-  struct KnownWorker {
-    v1::Worker worker;
-    std::string run_id;
-    bool has_left = false;
-  };
-
-  Dispatcher(Database& database, CacheGrants& grants, Clock clock, Times times)
-      : database_(database), grants_(grants), clock_(std::move(clock)), times_(times) {}
+  Dispatcher(Database& database, CacheGrants& grants, Clock clock, const Policy& policy, Holds holds,
+             Durations durations);
 
   // All of these need `mutex_`.
-  absl::StatusOr<v1::SubmitResponse> Create(v1::Job job, absl::Time now);
-  bool SomeWorkerFits(const v1::Job& job) const;
-  absl::Status Commit(JobRecord record, absl::Time now);
-  void Remember(JobRecord record, absl::Time now);
-  void Forget(int64_t job_id);
+  Outlook OutlookAt(absl::Time now) { return {policy_, jobs_, roster_.crews(), fits_, durations_, now}; }
+  // All or nothing. A record without an id is a new job, and gets one. A deed without a subject gets its record's job.
+  // `also`, if it is set, joins the transaction. Like the result, it is given the records' ids.
+  absl::StatusOr<std::vector<int64_t>> Commit(std::vector<JobRecord> records, const std::vector<Deed>& deeds,
+                                              absl::Time now, const StoreWithJobs& also = {});
+  absl::Status Commit(std::vector<JobRecord> records, absl::Time now);
+  void Apply(JobRecord record, absl::Time now);
+  void NoteEnd(const ActiveJob& before, const v1::Job& after, absl::Time now);
   absl::Status Place(absl::Time now);
-  void PlaceOrWarn(absl::Time now);
-  ActiveJob* Find(const std::map<std::string, int64_t>& index, const std::string& key);
-  std::vector<int64_t> JobsOn(const std::string& worker_id) const;
-  std::vector<const v1::Worker*> WorkerList(bool with_those_that_left = false) const;
-  v1::Job Describe(const v1::Job& job) const;
+  void GiveUpHopeless(std::vector<JobRecord>& ended, absl::Time now);
+  // The caller's own change is committed and must be acknowledged. The next Tick tries again, and reports an error.
+  void PlaceIfPossible(absl::Time now) { Place(now).IgnoreError(); }
+  bool HasLostItsWorker(const ActiveJob& active, absl::Time now);
+  v1::Job Describe(const ActiveJob& active, absl::Time now);
+  std::vector<PendingPetition*> AnswerSome(const std::vector<PendingPetition*>& pending);
+  absl::Status SetHold(const std::string& name, const v1::Hold& hold, const Caller& caller, absl::Time now);
+  absl::Status ReviewWorkers(const v1::Job& succeeded, absl::Time now);
+  void UpdateOffers();
 
   Database& database_;
   CacheGrants& grants_;
   const Clock clock_;
-  const Times times_;
+  const Policy policy_;
+  Combiner<PendingPetition> petitions_;
 
   std::mutex mutex_;  // Guards all below.
-  std::condition_variable job_changed_;
-  std::condition_variable lease_changed_;
-  std::map<int64_t, ActiveJob> jobs_;
-  std::map<std::string, int64_t> job_by_spec_;
-  std::map<std::string, int64_t> job_by_attempt_;
-  std::set<std::pair<std::string, int64_t>> workers_and_jobs_;
+  ActiveJobs jobs_{policy_};
+  Roster roster_;
   Stock stock_;
-  std::map<std::string, KnownWorker> workers_;
-  int64_t last_revision_ = 0;
+  FitTable fits_{stock_};
+  Durations durations_;
+  std::function<void(const std::string&)> on_new_orders_;
+  // After a restart, workers may be yet to connect again until then.
+  absl::Time roll_call_end_ = absl::InfinitePast();
+  // Why the last placement could not be committed.
+  absl::Status placing_;
+  // The queue or the workers have changed since then.
+  bool is_forecast_stale_ = true;
+  absl::Time forecast_time_ = absl::InfinitePast();
 };
 
 }  // namespace wheelfarm

@@ -11,7 +11,6 @@
 #include "common/machine/share.h"
 
 namespace wheelfarm {
-namespace {
 
 using Phrases = std::vector<std::string>;
 
@@ -34,22 +33,28 @@ Phrases LastingObstacles(const v1::Job& job, const v1::Worker& worker) {
   return obstacles;
 }
 
-Phrases MachineObstacles(const v1::Job& job, const v1::Worker& worker) {
-  const v1::Machine& machine = worker.machine();
-  Phrases obstacles = LastingObstacles(job, worker);
+std::string DiskObstacle(const v1::Job& job, const v1::Worker& worker) {
+  const int64_t free_mb = worker.machine().free_disk_mb();
   // A busy worker's disk holds a build that will be gone by the time it takes another.
-  if (worker.shares().empty() && machine.free_disk_mb() < job.needs().disk_mb()) {
-    obstacles.push_back(
-        absl::StrCat("free disk is ", machine.free_disk_mb(), " MB of the ", job.needs().disk_mb(), " needed"));
-  }
-  for (const v1::Attempt& attempt : job.attempts()) {
-    if (attempt.worker_name() == worker.name() && attempt.diagnosis().retry() == kRetryElsewhere) {
-      obstacles.push_back(
-          absl::StrCat("attempt ", attempt.number(), " failed there (", attempt.diagnosis().cause(), ")"));
-    }
-  }
-  return obstacles;
+  if (!worker.shares().empty() || free_mb >= job.needs().disk_mb()) return "";
+  return absl::StrCat("free disk is ", free_mb, " MB of the ", job.needs().disk_mb(), " needed");
 }
+
+bool IsSuspect(const v1::Job& job, const v1::Worker& worker) {
+  int faults = 0;
+  for (const v1::Attempt& attempt : job.attempts()) {
+    if (attempt.worker_name() != worker.name()) continue;
+    if (attempt.diagnosis().retry() == kRetryElsewhere) return true;
+    if (attempt.state() == v1::Attempt::WORKER_FAULT) ++faults;
+  }
+  return faults >= 2;
+}
+
+bool IsStillStopping(const v1::Job& job, const v1::Worker& worker) {
+  return absl::c_any_of(worker.shares(), [&](const v1::Share& share) { return share.job_id() == job.id(); });
+}
+
+namespace {
 
 // On the idle worker. Memory beyond the estimate is shared out like the cores, so that one large compile fits.
 v1::Share FullShare(const v1::Job& job, const v1::Worker& worker) {
@@ -69,32 +74,29 @@ v1::Share FullShare(const v1::Job& job, const v1::Worker& worker) {
 
 }  // namespace
 
-bool IsLargeEnough(const v1::Job& job, const v1::Worker& worker) { return LastingObstacles(job, worker).empty(); }
-
-Outfit FitOf(const v1::Job& job, const v1::Worker& worker, const Stock& stock) {
-  Outfit outfit = OutfitOf(job, worker, stock);
-  Phrases obstacles = MachineObstacles(job, worker);
-  if (obstacles.empty()) return outfit;
-  if (!outfit.supply) obstacles.push_back(outfit.obstacle);
-  return {.obstacle = absl::StrJoin(obstacles, " and ")};
+Load Load::Of(const v1::Worker& worker) {
+  Load load;
+  for (const v1::Share& share : worker.shares()) load.Add(share);
+  return load;
 }
 
-std::optional<v1::Share> RoomFor(const v1::Job& job, const v1::Worker& worker, const std::vector<v1::Share>& taken) {
+void Load::Add(const v1::Share& share) {
+  ++jobs;
+  cores += share.cores();
+  memory_mb += share.memory_mb();
+  disk_mb += share.disk_mb();
+}
+
+std::optional<v1::Share> RoomFor(const v1::Job& job, const v1::Worker& worker, const Load& load) {
   const v1::Share full = FullShare(job, worker);
-  if (taken.empty()) return full;
-  // The others may yet write all of their disk.
-  v1::Machine free = worker.machine();
-  for (const v1::Share& other : taken) {
-    if (other.job_id() == job.id()) return std::nullopt;  // Its last attempt is still stopping.
-    free.set_cores(free.cores() - other.cores());
-    free.set_memory_mb(free.memory_mb() - other.memory_mb());
-    free.set_free_disk_mb(free.free_disk_mb() - other.disk_mb());
-  }
+  if (load.jobs == 0) return full;
+  const v1::Machine& machine = worker.machine();
   v1::Share share = full;
-  share.set_cores(std::min(full.cores(), free.cores()));
-  share.set_memory_mb(std::min(full.memory_mb(), free.memory_mb()));
+  share.set_cores(static_cast<int>(std::min<int64_t>(full.cores(), machine.cores() - load.cores)));
+  share.set_memory_mb(std::min(full.memory_mb(), machine.memory_mb() - load.memory_mb));
+  // The others may yet write all of their disk.
   const bool fits = share.cores() > 0 && share.memory_mb() >= job.needs().memory_mb() &&
-                    free.free_disk_mb() >= share.disk_mb() &&
+                    machine.free_disk_mb() - load.disk_mb >= share.disk_mb() &&
                     2 * CompilesWithin(share, job.needs()) >= CompilesWithin(full, job.needs());
   return fits ? std::optional(share) : std::nullopt;
 }

@@ -12,7 +12,7 @@ namespace wheelfarm {
 absl::Status GpuChecks::Tick() {
   const absl::Time now = clock_();
   RETURN_IF_ERROR(dispatcher_.DropHopelessGpuChecks());
-  const std::vector<v1::Worker> workers = dispatcher_.OnlineWorkersWithGpus();
+  const std::vector<v1::Worker> workers = dispatcher_.AvailableWorkersWithGpus();
   if (workers.empty()) {
     tries_.clear();
     last_seen_.clear();
@@ -44,7 +44,7 @@ absl::Status GpuChecks::Consider(const v1::Wheel& wheel, const std::vector<v1::W
   last.workers = std::move(able);
   if (!is_due) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::Job built, ReadJob(database_, wheel.job_id()));
-  const absl::Status status = dispatcher_.StartGpuCheck(built).status();
+  const absl::Status status = dispatcher_.StartGpuCheck(built, Caller()).status();
   last.time = status.ok() ? now : absl::InfinitePast();
   return absl::IsFailedPrecondition(status) ? absl::OkStatus() : status;  // The GPU's worker lacks something else.
 }

@@ -1,173 +1,226 @@
 #include "coordinator/scheduler/placement.h"
 
 #include <absl/algorithm/container.h>
-#include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
+#include <absl/container/flat_hash_map.h>
 
-#include <bit>
-#include <map>
-#include <tuple>
-
-#include "common/machine/matching_gpus.h"
-#include "common/machine/share.h"
-#include "common/spec/identity.h"
-#include "common/spec/toolchain_parts.h"
+#include "coordinator/scheduler/fair_order.h"
 #include "coordinator/scheduler/fit.h"
+#include "coordinator/scheduler/preference.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMostNamed = 3;
+// Workers of one kind differ in little but what is on their disks, which is not worth comparing a thousand for.
+constexpr std::size_t kMostCompared = 128;
+constexpr int kMostTimesOvertaken = 3;
 
-// How many of the spec's capabilities have a GPU on the machine that runs them.
-int64_t MatchingCaps(const v1::Spec& spec, const v1::Machine& machine) {
-  return absl::c_count_if(spec.caps(), [&](const std::string& name) {
-    return absl::c_any_of(machine.gpus(), [&](const v1::Gpu& gpu) { return RunsMachineCode(gpu, name); });
-  });
-}
-
-// How much would have to be done before the job's own work starts.
-struct Coldness {
-  int from_folder = 0;
-  int to_prepare = 0;
-  int to_download = 0;
-};
-
-Coldness ColdnessOf(const Placement& placement, const Stock& stock) {
-  const auto is_cold = [&](const std::string& sha256) {
-    return absl::c_none_of(placement.worker->warm(),
-                           [&](const std::string& start) { return absl::StartsWith(sha256, start); });
-  };
-  Coldness coldness{.to_download = static_cast<int>(absl::c_count_if(StoredInputs(placement.job->spec()), is_cold))};
-  for (const v1::Layer& layer : placement.supply.layers()) {
-    if (const auto stored = stock.stored.find(layer.key()); stored != stock.stored.end()) {
-      coldness.to_download += is_cold(stored->second.sha256()) ? 1 : 0;
-    } else {
-      ++(!layer.origins().empty() && layer.origins(0).has_folder() ? coldness.from_folder : coldness.to_prepare);
+class Placer {
+ public:
+  explicit Placer(const Outlook& outlook)
+      : outlook_(outlook), stock_(outlook.fits.stock()), preparing_(stock_.preparing) {
+    for (const Crew::value_type& workers : outlook.crews.open) {
+      Group& group = open_.emplace_back(Group{&workers});
+      for (const v1::Worker* worker : workers.second) group.slots.push_back({worker, Load::Of(*worker)});
     }
   }
-  return coldness;
-}
 
-// Greater is better.
-auto Preference(const Placement& placement, const Stock& stock) {
-  const v1::Job& job = *placement.job;
-  const v1::Worker& worker = *placement.worker;
-  const bool has_not_failed_it = absl::c_none_of(job.attempts(), [&](const v1::Attempt& attempt) {
-    return attempt.worker_name() == worker.name() && attempt.state() != v1::Attempt::HANDED_BACK;
-  });
-  const Coldness coldness = ColdnessOf(placement, stock);
-  const auto compiles = static_cast<unsigned>(CompilesWithin(placement.share, job.needs()));
-  // What an administrator supplies may be all that a lab can reach. A worker without GPUs keeps the others free for the
-  // jobs that can use them. Twice the compiles save more time than a warm start does.
-  return std::tuple(has_not_failed_it, coldness.from_folder, MatchingCaps(job.spec(), worker.machine()),
-                    worker.machine().gpus().empty(), std::bit_width(compiles), -coldness.to_prepare,
-                    -coldness.to_download, compiles, worker.machine().cores());
-}
-
-// A layer of the supply that another job is preparing, or null.
-const v1::Layer* Awaited(const v1::Supply& supply, const Stock& stock,
-                         const std::map<std::string, int64_t>& preparing) {
-  for (const v1::Layer& layer : supply.layers()) {
-    if (preparing.contains(layer.key()) && !stock.stored.contains(layer.key())) return &layer;
+  std::vector<Placement> Run() {
+    const std::vector<ActiveJob*> waiting = outlook_.jobs.Waiting();
+    for (ActiveJob* active : waiting) {
+      if (!active->kept_worker_id.empty()) TakeUpKeep(*active);
+    }
+    FairOrder order(waiting, outlook_.jobs.standings(), outlook_.policy, outlook_.now);
+    while (!open_.empty()) {
+      ActiveJob* active = order.Next();
+      if (active == nullptr) break;
+      if (active->retry_time > outlook_.now) continue;
+      if (Place(*active)) {
+        order.NoteStarted();
+      } else if (!active->kept_worker_id.empty() || (!keepers_.contains(order.user()) && ChooseKeep(*active))) {
+        Keep(*active).is_binding = true;
+      }
+    }
+    return std::move(placements_);
   }
-  return nullptr;
-}
 
-std::vector<v1::Share> SharesOf(const v1::Worker& worker) { return {worker.shares().begin(), worker.shares().end()}; }
+ private:
+  struct Slot {
+    const v1::Worker* worker;
+    Load load;
+  };
+  struct Group {
+    const Crew::value_type* kind;
+    std::vector<Slot> slots;
+  };
+  struct Keeping {
+    ActiveJob* holder = nullptr;
+    bool is_binding = false;
+  };
 
-bool HasIdleCore(const v1::Worker& worker, const std::vector<v1::Share>& taken) {
-  int cores = 0;
-  for (const v1::Share& share : taken) cores += share.cores();
-  return taken.empty() || cores < worker.machine().cores();
-}
+  // Null if no worker of the kind can start on it now.
+  const Fit* UsableFit(const ActiveJob& active, const Crew::value_type& kind) const {
+    const Fit& fit = outlook_.fits.Of(active.job, active.kind, kind);
+    return fit.is_possible() && AwaitedLayer(fit, stock_, preparing_) == nullptr ? &fit : nullptr;
+  }
 
-std::string SomeOf(std::vector<std::string> items, absl::string_view separator) {
-  if (items.size() <= kMostNamed) return absl::StrJoin(items, separator);
-  const std::size_t others = items.size() - kMostNamed;
-  items.resize(kMostNamed);
-  return absl::StrCat(absl::StrJoin(items, separator), separator, "and ", others, " more");
-}
+  bool Place(ActiveJob& active) {
+    const v1::Job& job = active.job;
+    if (active.kept_worker_id.empty() && without_room_.contains(active.kind)) return false;
+    bool has_own_obstacle = false;
+    Slot* slot = nullptr;
+    std::optional<Candidate> best;
+    Merit most;
+    for (Group& group : open_) {
+      const Fit* fit = UsableFit(active, *group.kind);
+      std::size_t compared = 0;
+      for (auto able = group.slots.begin(); fit != nullptr && able != group.slots.end(); ++able) {
+        const v1::Worker& worker = *able->worker;
+        std::optional<v1::Share> share = RoomFor(job, worker, able->load);
+        if (!share || !DiskObstacle(job, worker).empty() || IsKeptFrom(active, worker)) continue;
+        if (IsStillStopping(job, worker) || IsLeftOut(job, worker, outlook_)) {
+          has_own_obstacle = true;
+          continue;
+        }
+        const Candidate candidate{&worker, fit, *std::move(share)};
+        const Merit merit = MeritOf(job, candidate, stock_);
+        if (!best || merit > most || (merit == most && ByName()(&worker, best->worker)))
+          std::tie(slot, best, most) = std::tuple(&*able, candidate, merit);
+        if (++compared >= kMostCompared / open_.size()) break;
+      }
+    }
+    if (best) Start(active, *best, *slot);
+    // What one job of a kind did not find, the next will not.
+    if (!best && !has_own_obstacle) without_room_.insert(active.kind);
+    return best.has_value();
+  }
 
-using NamesByObstacle = std::map<std::string, std::vector<std::string>>;
+  void Start(ActiveJob& active, const Candidate& best, Slot& slot) {
+    const v1::Job& job = active.job;
+    placements_.push_back({&job, best.worker, *OutfitOf(job, *best.worker, stock_).supply, best.share});
+    for (const Fit::Layer& layer : best.fit->layers) preparing_.emplace(layer.key, job.id());
+    if (keeps_.erase(std::exchange(active.kept_worker_id, "")) > 0) without_room_.clear();
+    if (const auto keep = keeps_.find(best.worker->id()); keep != keeps_.end() && !EndsInTime(job, *best.worker))
+      ++keep->second.holder->times_overtaken;
+    slot.load.Add(best.share);
+    for (Group& group : open_)
+      std::erase_if(group.slots, [](const Slot& each) { return !each.load.LeavesACore(*each.worker); });
+    std::erase_if(open_, [](const Group& group) { return group.slots.empty(); });
+  }
 
-std::string InWords(const NamesByObstacle& names_by_obstacle) {
-  std::vector<std::string> obstacles;
-  obstacles.reserve(names_by_obstacle.size());
-  for (const auto& [obstacle, names] : names_by_obstacle)
-    obstacles.push_back(absl::StrCat("on ", SomeOf(names, ", "), ", ", obstacle));
-  return SomeOf(obstacles, "; ");
-}
+  bool IsKeptFrom(const ActiveJob& active, const v1::Worker& worker) const {
+    const auto keep = keeps_.find(worker.id());
+    if (keep == keeps_.end() || keep->second.holder == &active) return false;
+    const bool binds = keep->second.is_binding || keep->second.holder->times_overtaken >= kMostTimesOvertaken;
+    return binds && !EndsInTime(active.job, worker);
+  }
+
+  bool EndsInTime(const v1::Job& job, const v1::Worker& worker) const {
+    const absl::Time clear_time = ClearTime(worker);
+    return clear_time != absl::InfiniteFuture() && outlook_.now + outlook_.durations.Usual(job) <= clear_time;
+  }
+
+  // By the usual times alone, so that jobs which run late cannot put it off for ever.
+  absl::Time ClearTime(const v1::Worker& worker) const {
+    absl::Time time = absl::InfinitePast();
+    for (const ActiveJob* running : outlook_.jobs.On(worker.id()))
+      time = std::max(time, FromTimestamp(running->attempt().start_time()) + outlook_.durations.Usual(running->job));
+    return time;
+  }
+
+  Keeping& Keep(ActiveJob& active) {
+    for (const v1::Asker* asker : AskersOf(active.job)) keepers_.insert(asker->user());
+    return keeps_[active.kept_worker_id] = {&active};
+  }
+
+  // Visits the available workers that would take the job if they had room.
+  void ForEachAble(const ActiveJob& active, absl::FunctionRef<bool(const v1::Worker&)> is_of_interest,
+                   absl::FunctionRef<void(const v1::Worker&)> visit) const {
+    for (const Crew::value_type& kind : outlook_.crews.available) {
+      if (UsableFit(active, kind) == nullptr) continue;
+      for (const v1::Worker* worker : kind.second) {
+        if (is_of_interest(*worker) && DiskObstacle(active.job, *worker).empty() &&
+            !IsLeftOut(active.job, *worker, outlook_))
+          visit(*worker);
+      }
+    }
+  }
+
+  // From an earlier round, unless the worker would now stand idle for it.
+  void TakeUpKeep(ActiveJob& active) {
+    bool is_of_use = false;
+    const auto is_it = [&](const v1::Worker& worker) { return worker.id() == active.kept_worker_id; };
+    ForEachAble(active, is_it,
+                [&](const v1::Worker&) { is_of_use = !IsOverQuota(active.job, outlook_.jobs, outlook_.policy); });
+    if (is_of_use) {
+      Keep(active);
+    } else {
+      active.kept_worker_id.clear();
+    }
+  }
+
+  // The one that should be clear first, or else has least to clear.
+  bool ChooseKeep(ActiveJob& active) {
+    if (without_hope_.contains(active.kind)) return false;
+    std::optional<std::pair<absl::Time, int64_t>> least;
+    const auto is_free = [&](const v1::Worker& worker) { return !keeps_.contains(worker.id()); };
+    ForEachAble(active, is_free, [&](const v1::Worker& worker) {
+      const std::pair wait(ClearTime(worker), Load::Of(worker).cores);
+      if (!least || wait < *least) std::tie(least, active.kept_worker_id) = std::pair(wait, worker.id());
+    });
+    if (!least) without_hope_.insert(active.kind);
+    return least.has_value();
+  }
+
+  const Outlook& outlook_;
+  const Stock& stock_;
+  std::map<std::string, int64_t> preparing_;
+  std::vector<Group> open_;
+  absl::flat_hash_set<Kind> without_room_;
+  absl::flat_hash_set<Kind> without_hope_;
+  // By the worker's id, and the users whose jobs they are kept for.
+  absl::flat_hash_map<std::string, Keeping> keeps_;
+  absl::flat_hash_set<std::string> keepers_;
+  std::vector<Placement> placements_;
+};
 
 }  // namespace
 
-std::vector<Placement> PlaceJobs(const std::vector<const v1::Job*>& waiting,
-                                 const std::vector<const v1::Worker*>& workers, const Stock& stock) {
-  std::vector<std::pair<const v1::Worker*, std::vector<v1::Share>>> open;
-  for (const v1::Worker* worker : workers) {
-    if (worker->online()) open.emplace_back(worker, SharesOf(*worker));
-  }
-  std::map<std::string, int64_t> preparing = stock.preparing;
-  std::vector<Placement> placements;
-  const auto drop_full = [&] {
-    std::erase_if(open, [](const auto& entry) { return !HasIdleCore(*entry.first, entry.second); });
-  };
-  drop_full();
-  for (auto job = waiting.begin(); job != waiting.end() && !open.empty(); ++job) {
-    std::optional<Placement> best;
-    std::vector<v1::Share>* taken_on_best = nullptr;
-    for (auto& [worker, taken] : open) {
-      const std::optional<v1::Share> share = RoomFor(**job, *worker, taken);
-      std::optional<v1::Supply> supply = share ? FitOf(**job, *worker, stock).supply : std::nullopt;
-      if (!supply || Awaited(*supply, stock, preparing) != nullptr) continue;
-      Placement placement{*job, worker, *std::move(supply), *share};
-      if (best && Preference(placement, stock) <= Preference(*best, stock)) continue;
-      best = std::move(placement);
-      taken_on_best = &taken;
-    }
-    if (!best) continue;
-    taken_on_best->push_back(best->share);
-    for (const v1::Layer& layer : best->supply.layers()) preparing.emplace(layer.key(), (*job)->id());
-    placements.push_back(*std::move(best));
-    drop_full();
-  }
-  return placements;
+std::vector<Placement> PlaceJobs(const Outlook& outlook) {
+  const bool is_any_waiting = outlook.jobs.size() > outlook.jobs.running_count();
+  return is_any_waiting && !outlook.crews.open.empty() ? Placer(outlook).Run() : std::vector<Placement>();
 }
 
-Wait ExplainWait(const v1::Job& job, const std::vector<const v1::Worker*>& workers, const Stock& stock) {
-  std::vector<std::string> able;
-  NamesByObstacle names_by_obstacle;
-  for (const v1::Worker* worker : workers) {
-    if (!worker->online()) continue;
-    const Outfit fit = FitOf(job, *worker, stock);
-    if (const v1::Layer* layer = fit.supply ? Awaited(*fit.supply, stock, stock.preparing) : nullptr) {
-      return {absl::StrCat("job ", stock.preparing.at(layer->key()), " is preparing ",
-                           PartTitle(layer->part(), layer->version()))};
-    }
-    (fit.supply ? able : names_by_obstacle[fit.obstacle]).push_back(worker->name());
-  }
-  if (!able.empty()) return {"every worker that can take it is busy (" + SomeOf(able, ", ") + ")"};
-  if (names_by_obstacle.empty()) return {"no worker is connected; start wheelfarm-worker"};
-  return {absl::StrCat("no connected worker can take it: ", InWords(names_by_obstacle),
-                       "; change the request, or give a worker what it lacks"),
-          /*blocked=*/true};
+bool MayStartNow(const ActiveJob& active, const Outlook& outlook) {
+  const Stock& stock = outlook.fits.stock();
+  return absl::c_any_of(outlook.crews.open, [&](const Crew::value_type& workers) {
+    const Fit& fit = outlook.fits.Of(active.job, active.kind, workers);
+    return fit.is_possible() && AwaitedLayer(fit, stock, stock.preparing) == nullptr &&
+           absl::c_any_of(workers.second, [&](const v1::Worker* worker) {
+             return RoomFor(active.job, *worker, Load::Of(*worker)).has_value();
+           });
+  });
 }
 
-std::optional<std::string> WhyNoToolchain(const v1::Job& job, const std::vector<const v1::Worker*>& workers,
-                                          const Stock& stock) {
-  NamesByObstacle names_by_obstacle;
-  // A toolchain on a worker that cannot run the job is no help, unless the job is waiting for a larger machine anyway.
-  const auto could_run = [&](const v1::Worker* worker) { return IsLargeEnough(job, *worker); };
-  const bool any_could = absl::c_any_of(workers, could_run);
-  for (const v1::Worker* worker : workers) {
-    if (any_could && !could_run(worker)) continue;
-    const Outfit outfit = OutfitOf(job, *worker, stock);
-    if (outfit.supply) return std::nullopt;
-    if (worker->online()) names_by_obstacle[outfit.obstacle].push_back(worker->name());
+bool SomeWorkerFits(const v1::Job& job, const Crew& crew, FitTable& fits,
+                    absl::FunctionRef<bool(const v1::Worker&)> is_eligible) {
+  const Kind kind = KindOf(job);
+  return absl::c_any_of(crew, [&](const Crew::value_type& workers) {
+    return fits.Of(job, kind, workers).is_possible() && absl::c_any_of(workers.second, [&](const v1::Worker* worker) {
+             return is_eligible(*worker) && DiskObstacle(job, *worker).empty();
+           });
+  });
+}
+
+bool IsLeftOut(const v1::Job& job, const v1::Worker& worker, const Outlook& outlook) {
+  const auto is_trusted = [&](const v1::Worker& other) { return !IsSuspect(job, other); };
+  return !is_trusted(worker) && SomeWorkerFits(job, outlook.crews.available, outlook.fits, is_trusted);
+}
+
+const Fit::Layer* AwaitedLayer(const Fit& fit, const Stock& stock, const std::map<std::string, int64_t>& preparing) {
+  for (const Fit::Layer& layer : fit.layers) {
+    if (preparing.contains(layer.key) && !stock.stored.contains(layer.key)) return &layer;
   }
-  if (names_by_obstacle.empty()) return std::nullopt;
-  return "no worker has its toolchain or can get it: " + InWords(names_by_obstacle);
+  return nullptr;
 }
 
 }  // namespace wheelfarm

@@ -1,12 +1,9 @@
-// Which worker gets which job, and why a job waits. These are pure functions.
+// Which worker gets which job.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "coordinator/scheduler/outfit.h"
-#include "wheelfarm/v1/job.pb.h"
-#include "wheelfarm/v1/machine.pb.h"
+#include "coordinator/scheduler/outlook.h"
 
 namespace wheelfarm {
 
@@ -17,21 +14,26 @@ struct Placement {
   v1::Share share;
 };
 
-// Gives each job, in order, the best worker that has room for it. A job that none can build holds up no other. One that
-// would prepare a layer waits while another is preparing it.
-std::vector<Placement> PlaceJobs(const std::vector<const v1::Job*>& waiting,
-                                 const std::vector<const v1::Worker*>& workers, const Stock& stock);
+// Gives each job, in its turn, the best worker that has room for it. A job that none can build holds up no other. One
+// that would prepare a layer waits while another is preparing it.
+//
+// A job that lacks only room when its turn comes has a worker kept for it, one for each user, which is noted in the
+// job. Others start there only if they should end before it is clear anyway; or, three times, if their turn has come
+// to be earlier. So small jobs do not starve a large one, and a matrix of large ones does not hold up a newcomer.
+std::vector<Placement> PlaceJobs(const Outlook& outlook);
 
-struct Wait {
-  std::string reason;
-  // Workers are online, and none of them can build it.
-  bool blocked = false;
-};
+// Whether an open worker has room for it. Much quicker than PlaceJobs, on a long queue.
+bool MayStartNow(const ActiveJob& active, const Outlook& outlook);
 
-Wait ExplainWait(const v1::Job& job, const std::vector<const v1::Worker*>& workers, const Stock& stock);
+// Whether one of the crew that `is_eligible` could take the job, now or once it has room.
+bool SomeWorkerFits(
+    const v1::Job& job, const Crew& crew, FitTable& fits,
+    absl::FunctionRef<bool(const v1::Worker&)> is_eligible = [](const v1::Worker&) { return true; });
 
-// Why the job's toolchain cannot come, if workers are online and no worker, online or not, has it or can get it.
-std::optional<std::string> WhyNoToolchain(const v1::Job& job, const std::vector<const v1::Worker*>& workers,
-                                          const Stock& stock);
+// A worker that is suspect does not get the job while another could have it.
+bool IsLeftOut(const v1::Job& job, const v1::Worker& worker, const Outlook& outlook);
+
+// A layer of the fit that another job is preparing, or null.
+const Fit::Layer* AwaitedLayer(const Fit& fit, const Stock& stock, const std::map<std::string, int64_t>& preparing);
 
 }  // namespace wheelfarm

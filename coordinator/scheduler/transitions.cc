@@ -69,7 +69,7 @@ JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease l
   return {std::move(job), std::move(lease)};
 }
 
-JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
+JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, const Policy& policy, absl::Time now) {
   v1::Attempt& attempt = *job.mutable_attempts()->rbegin();
   attempt.set_state(end.state);
   attempt.set_failure(end.failure);
@@ -91,13 +91,25 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now) {
   }
   if (end.state == v1::Attempt::CANCELLED) return Ended(std::move(job), v1::Job::CANCELLED, now);
   if (end.state == v1::Attempt::FAILED && !IsWorthRetrying(job, end)) return Failed(std::move(job), end.failure, now);
-  if (absl::c_count_if(job.attempts(), IsFault) >= kMostFaults) {
-    std::string failure =
-        absl::StrCat("workers failed it ", kMostFaults, " times, last ", attempt.worker_name(), ": ", end.failure);
+  if (absl::c_count_if(job.attempts(), IsFault) >= policy.most_faults) {
+    std::string failure = absl::StrCat("workers failed it ", policy.most_faults, " times, last ", attempt.worker_name(),
+                                       ": ", end.failure);
     return Failed(std::move(job), std::move(failure), now);
   }
+  if (job.attempts_size() >= kMostAttempts)
+    return Failed(std::move(job), absl::StrCat("it was started ", kMostAttempts, " times, and never finished"), now);
   job.set_state(v1::Job::WAITING);
   return {std::move(job), std::nullopt};
+}
+
+absl::Time RetryTime(const v1::Job& job, const Policy& policy) {
+  // Fewer jobs, or another worker, can be tried at once.
+  const auto needs_time = [](const v1::Attempt& attempt) {
+    return IsFault(attempt) || (attempt.state() == v1::Attempt::FAILED && attempt.diagnosis().retry() == kRetrySame);
+  };
+  if (job.attempts().empty() || !needs_time(*job.attempts().rbegin())) return absl::InfinitePast();
+  return FromTimestamp(job.attempts().rbegin()->end_time()) +
+         policy.Backoff(static_cast<int>(absl::c_count_if(job.attempts(), needs_time)));
 }
 
 JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now) {
@@ -111,8 +123,15 @@ JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now) {
 }
 
 JobRecord WithJobCancelled(v1::Job job, absl::Time now) {
-  if (job.state() == v1::Job::RUNNING) return WithAttemptEnded(std::move(job), {.state = v1::Attempt::CANCELLED}, now);
+  if (job.state() == v1::Job::RUNNING)
+    return WithAttemptEnded(std::move(job), {.state = v1::Attempt::CANCELLED}, {}, now);
   return Ended(std::move(job), v1::Job::CANCELLED, now);
+}
+
+v1::Asker* FindAsker(v1::Job& job, const std::string& user) {
+  const auto found =
+      absl::c_find_if(*job.mutable_askers(), [&](const v1::Asker& asker) { return asker.user() == user; });
+  return found == job.mutable_askers()->end() ? nullptr : &*found;
 }
 
 }  // namespace wheelfarm

@@ -6,13 +6,14 @@
 #include <optional>
 #include <string>
 
+#include "coordinator/scheduler/policy.h"
 #include "coordinator/store/job_records.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
 
-// A job fails once this many of its attempts were lost or met a fault of their worker.
-inline constexpr int kMostFaults = 3;
+// However they ended, so that workers which keep handing a job back cannot keep it for ever.
+inline constexpr int kMostAttempts = 200;
 
 // A build that failed is run again unchanged, here or elsewhere, at most this many times.
 inline constexpr int kMostRetries = 2;
@@ -33,7 +34,10 @@ JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease l
                              absl::Time now);
 
 // The job must be RUNNING.
-JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, absl::Time now);
+JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, const Policy& policy, absl::Time now);
+
+// When a waiting job may be tried again. Each fault or passing failure makes the pause longer.
+absl::Time RetryTime(const v1::Job& job, const Policy& policy);
 
 // Half of Bazel's --jobs in the last attempt that ran out of memory; 0 if none did.
 int MostParallelJobs(const v1::Job& job);
@@ -43,5 +47,8 @@ JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now);
 
 // The job must be WAITING or RUNNING.
 JobRecord WithJobCancelled(v1::Job job, absl::Time now);
+
+// Null if the user never asked for it.
+v1::Asker* FindAsker(v1::Job& job, const std::string& user);
 
 }  // namespace wheelfarm

@@ -7,25 +7,24 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<int64_t> InsertBatch(Database& database, const v1::Batch& batch, absl::Time now) {
-  int64_t id = 0;
-  RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
-    ASSIGN_OR_RETURN(id, sqlite.QueryInteger("INSERT INTO batches (create_us) VALUES (?) RETURNING id",
-                                             {SqlTime(ToTimestamp(now))}));
-    for (int number = 0; number < batch.cells_size(); ++number) {
-      const v1::Batch::Cell& cell = batch.cells(number);
-      RETURN_IF_ERROR(sqlite.Run(
-          "INSERT INTO cells (batch_id, number, title, verdict, reasons, job_id) VALUES (?, ?, ?, ?, ?, nullif(?, 0))",
-          {id, number, cell.title(), cell.verdict(), cell.reasons(), cell.job_id()}));
-    }
-    return absl::OkStatus();
-  }));
+absl::StatusOr<int64_t> InsertBatch(Sqlite& sqlite, const v1::Batch& batch, absl::Time now) {
+  ASSIGN_OR_RETURN(const int64_t id,
+                   sqlite.QueryInteger("INSERT INTO batches (user, create_us) VALUES (?, ?) RETURNING id",
+                                       {batch.user(), SqlTime(ToTimestamp(now))}));
+  for (int number = 0; number < batch.cells_size(); ++number) {
+    const v1::Batch::Cell& cell = batch.cells(number);
+    RETURN_IF_ERROR(sqlite.Run(
+        "INSERT INTO cells (batch_id, number, title, verdict, reasons, job_id) VALUES (?, ?, ?, ?, ?, nullif(?, 0))",
+        {id, number, cell.title(), cell.verdict(), cell.reasons(), cell.job_id()}));
+  }
   return id;
 }
 
 absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id) {
   v1::Batch batch;
   batch.set_id(id);
+  RETURN_IF_ERROR(
+      database.Query("SELECT user FROM batches WHERE id = ?", {id}, [&](SqlRow& row) { batch.set_user(row.Text()); }));
   const auto read = [&](SqlRow& row) {
     v1::Batch::Cell& cell = *batch.add_cells();
     cell.set_title(row.Text());

@@ -5,14 +5,15 @@
 
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "common/base/clock.h"
 #include "coordinator/store/sqlite.h"
 
 namespace wheelfarm {
 
-// The farm's index, at the newest schema. Thread-safe. Reads have their own connection, so they never wait for a
-// commit.
+// The farm's index, at the newest schema. Thread-safe. Each read has a connection to itself, so it waits neither for a
+// commit nor for another read.
 class Database {
  public:
   static absl::StatusOr<std::unique_ptr<Database>> Open(const fs::path& path);
@@ -23,18 +24,16 @@ class Database {
   absl::Status Query(const std::string& sql, const SqlValues& values, absl::FunctionRef<void(SqlRow&)> visit);
 
   // A connection of the caller's own, for long reads.
-  absl::StatusOr<Sqlite> OpenReader() const { return OpenReader(path_); }
+  absl::StatusOr<Sqlite> OpenReader() const;
 
  private:
-  static absl::StatusOr<Sqlite> OpenReader(const fs::path& path);
-  Database(fs::path path, Sqlite writer, Sqlite reader)
-      : path_(std::move(path)), writer_(std::move(writer)), reader_(std::move(reader)) {}
+  Database(fs::path path, Sqlite writer) : path_(std::move(path)), writer_(std::move(writer)) {}
 
   const fs::path path_;
   std::mutex writer_mutex_;
   Sqlite writer_;
-  std::mutex reader_mutex_;
-  Sqlite reader_;
+  std::mutex readers_mutex_;
+  std::vector<Sqlite> idle_readers_;
 };
 
 // NULL for an unset time.

@@ -24,9 +24,8 @@ v1::Attempt::State AttemptStateNamed(const std::string& name) {
 absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& attempt) {
   return sqlite.Run(
       "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
-      "end_us, failure, progress, report, diagnosis, kind) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON "
-      "CONFLICT (id) "
-      "DO UPDATE SET "
+      "end_us, failure, progress, report, diagnosis, kind) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+      "ON CONFLICT (id) DO UPDATE SET "
       "state = excluded.state, toolchain_fingerprint = excluded.toolchain_fingerprint, "
       "end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
       "report = excluded.report, diagnosis = excluded.diagnosis",
@@ -34,6 +33,27 @@ absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& atte
        attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
        attempt.failure(), &attempt.progress(), &attempt.report(), &attempt.diagnosis(),
        v1::Attempt::Kind_Name(attempt.kind())});
+}
+
+absl::Status SaveAskers(Sqlite& sqlite, int64_t job_id, const v1::Job& job) {
+  for (int number = 0; number < job.askers_size(); ++number) {
+    const v1::Asker& asker = job.askers(number);
+    RETURN_IF_ERROR(sqlite.Run("REPLACE INTO askers (job_id, number, user, priority, withdrawn) VALUES (?, ?, ?, ?, ?)",
+                               {job_id, number, asker.user(), v1::Asker::Priority_Name(asker.priority()),
+                                static_cast<int64_t>(asker.withdrawn())}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadAskers(Database& database, v1::Job& job) {
+  const auto read = [&](SqlRow& row) {
+    v1::Asker& asker = *job.add_askers();
+    asker.set_user(row.Text());
+    if (v1::Asker::Priority priority{}; v1::Asker::Priority_Parse(row.Text(), &priority)) asker.set_priority(priority);
+    asker.set_withdrawn(row.Integer() != 0);
+  };
+  return database.Query("SELECT user, priority, withdrawn FROM askers WHERE job_id = ? ORDER BY number", {job.id()},
+                        read);
 }
 
 // A verdict is added to the report. A reason for having none replaces the last such, and never a verdict.
@@ -108,60 +128,63 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     if (!job.kept_wheel().has_file()) job.clear_kept_wheel();
     job.set_gpu_check_of(row.Text());
     if (job.state() != v1::Job::RUNNING) return;
-    record.lease = Lease{row.Text(), row.Text(), row.Text()};
+    record.lease = Lease{row.Text(), row.Text(), row.Text(), row.Text()};
     row.Message(&record.lease->supply);
     row.Message(&record.lease->share);
   };
   RETURN_IF_ERROR(database.Query(
       "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, diagnosis, "
-      "request, preflight, kept_wheel, gpu_check_of, worker_id, run_id, cache_token, supply, share "
+      "request, preflight, kept_wheel, gpu_check_of, worker_id, run_id, token_name, cache_token_sha256, supply, share "
       "FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
       values, read));
-  for (JobRecord& record : records) RETURN_IF_ERROR(ReadAttempts(database, record.job));
+  for (JobRecord& record : records) {
+    RETURN_IF_ERROR(ReadAskers(database, record.job));
+    RETURN_IF_ERROR(ReadAttempts(database, record.job));
+  }
   return records;
 }
 
 }  // namespace
 
-absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job) {
+absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job) {
   const v1::Spec& spec = job.spec();
-  int64_t id = 0;
-  RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(sqlite.Run(
-        "INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
-        "compiler_version, toolchain, cudnn, nccl, glibc, family_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-        "?, "
-        "?, ?) ON CONFLICT DO NOTHING",
-        {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(), SpacedList(spec.caps()),
-         SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(), spec.compiler_version(),
-         spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc(), FamilyId(spec)}));
-    return sqlite.Query(
-        "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight, kept_wheel, "
-        "gpu_check_of) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-        {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(), SqlTime(job.create_time()),
-         &job.request(), static_cast<int64_t>(job.preflight()), &job.kept_wheel(), job.gpu_check_of()},
-        [&](SqlRow& row) { id = row.Integer(); });
-  }));
+  RETURN_IF_ERROR(
+      sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
+                 "compiler_version, toolchain, cudnn, nccl, glibc, family_id) "
+                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                 {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(),
+                  SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
+                  spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc(), FamilyId(spec)}));
+  ASSIGN_OR_RETURN(
+      const int64_t id,
+      sqlite.QueryInteger(
+          "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight, kept_wheel, "
+          "gpu_check_of) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+          {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(),
+           SqlTime(job.create_time()), &job.request(), static_cast<int64_t>(job.preflight()), &job.kept_wheel(),
+           job.gpu_check_of()}));
+  RETURN_IF_ERROR(SaveAskers(sqlite, id, job));
   return id;
 }
 
-absl::Status UpdateJob(Database& database, const JobRecord& record) {
+absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record) {
   const v1::Job& job = record.job;
-  return database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(
-        sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ?, kept_wheel = ? WHERE id = ?",
-                   {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(),
-                    &job.kept_wheel(), job.id()}));
-    if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
-    if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
-    RETURN_IF_ERROR(AppendGpuCheck(sqlite, job));
-    if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
-    return sqlite.Run(
-        "REPLACE INTO leases (job_id, worker_id, run_id, cache_token, supply, share) VALUES (?, ?, ?, ?, ?, ?)",
-        {job.id(), record.lease->worker_id, record.lease->run_id, record.lease->cache_token, &record.lease->supply,
-         &record.lease->share});
-  });
+  RETURN_IF_ERROR(
+      sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ?, kept_wheel = ? WHERE id = ?",
+                 {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(),
+                  &job.kept_wheel(), job.id()}));
+  RETURN_IF_ERROR(SaveAskers(sqlite, job.id(), job));
+  if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
+  if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
+  RETURN_IF_ERROR(AppendGpuCheck(sqlite, job));
+  if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
+  const Lease& lease = *record.lease;
+  return sqlite.Run(
+      "REPLACE INTO leases (job_id, worker_id, run_id, token_name, cache_token_sha256, supply, share) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?)",
+      {job.id(), lease.worker_id, lease.run_id, lease.token_name, lease.cache_token_sha256, &lease.supply,
+       &lease.share});
 }
 
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
@@ -183,19 +206,19 @@ absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database,
   return records.empty() ? std::nullopt : std::optional(std::move(records.front().job));
 }
 
-absl::StatusOr<std::string> UnusedLabel(Database& database, const v1::Spec& spec, const std::string& label) {
+absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
+                                        const std::string& label) {
   std::string own;
   RETURN_IF_ERROR(
-      database.Query("SELECT variant FROM specs WHERE id = ?", {SpecId(spec)}, [&](SqlRow& row) { own = row.Text(); }));
+      database.Query("SELECT variant FROM specs WHERE id = ?", {spec_id}, [&](SqlRow& row) { own = row.Text(); }));
   if (!own.empty()) return own;
-  const std::string id = VariantId(spec);
   bool is_taken = false;
   RETURN_IF_ERROR(database.Query("SELECT spec FROM specs WHERE variant = ? LIMIT 1", {label}, [&](SqlRow& row) {
     v1::Spec other;
     row.Message(&other);
-    is_taken = VariantId(other) != id;
+    is_taken = VariantId(other) != VariantId(spec);
   }));
-  return is_taken ? label + id.substr(8, 24) : label;
+  return is_taken ? label + VariantId(spec).substr(8, 24) : label;
 }
 
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database) {
@@ -209,8 +232,30 @@ absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const st
   return AttemptStateNamed(name);
 }
 
+absl::Status VisitSuccesses(Database& database, int count,
+                            absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit) {
+  const auto read = [&](SqlRow& row) {
+    v1::Job job;
+    row.Message(job.mutable_spec());
+    job.set_preflight(row.Integer() != 0);
+    job.set_gpu_check_of(row.Text());
+    v1::Attempt::Kind kind{};
+    v1::Attempt::Kind_Parse(row.Text(), &kind);
+    visit(job, kind, absl::Microseconds(row.Integer()));
+  };
+  return database.Query(
+      "SELECT spec, preflight, gpu_check_of, kind, attempts.end_us - start_us FROM attempts "
+      "CROSS JOIN jobs ON jobs.id = job_id CROSS JOIN specs ON specs.id = spec_id "
+      "WHERE attempts.state = 'SUCCEEDED' ORDER BY attempts.rowid DESC LIMIT ?",
+      {count}, read);
+}
+
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
-                                         SqlFilter filter, const Page& page) {
+                                         const std::string& user, SqlFilter filter, const Page& page) {
+  if (!user.empty()) {
+    filter.terms += " AND EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?)";
+    filter.values.emplace_back(user);
+  }
   if (!states.empty()) {
     absl::StrAppend(&filter.terms, " AND state IN (", absl::StrJoin(std::vector<std::string>(states.size(), "?"), ", "),
                     ")");

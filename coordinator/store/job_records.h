@@ -18,7 +18,10 @@ namespace wheelfarm {
 struct Lease {
   std::string worker_id;
   std::string run_id;
-  std::string cache_token;
+  // Of the worker's token.
+  std::string token_name;
+  // Empty until the attempt opens the cache.
+  std::string cache_token_sha256;
   v1::Supply supply;
   v1::Share share;
 };
@@ -29,11 +32,11 @@ struct JobRecord {
   std::optional<Lease> lease;
 };
 
-// Returns the new job's id.
-absl::StatusOr<int64_t> InsertJob(Database& database, const v1::Job& job);
+// Part of a transaction. Returns the new job's id.
+absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job);
 
-// Stores the job's state, its last attempt, its lease, and its wheel or its check of one, all or nothing.
-absl::Status UpdateJob(Database& database, const JobRecord& record);
+// Part of a transaction. Stores the job's state, askers, last attempt and lease, and its wheel or its check of one.
+absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record);
 
 // NOT_FOUND if there is none.
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
@@ -42,7 +45,8 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
 absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id);
 
 // The label that the spec already has; or `label`, with more of its hash if another variant has it.
-absl::StatusOr<std::string> UnusedLabel(Database& database, const v1::Spec& spec, const std::string& label);
+absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
+                                        const std::string& label);
 
 // Those that are waiting or running.
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);
@@ -50,7 +54,13 @@ absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);
 // STATE_UNSPECIFIED if there is no such attempt.
 absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const std::string& id);
 
+// Visits up to `count` of the latest attempts that succeeded, the newest first. Of the job, only the spec and what kind
+// of job it is are set.
+absl::Status VisitSuccesses(Database& database, int count,
+                            absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
+
+// `states` and `user` may be empty.
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
-                                         SqlFilter filter, const Page& page);
+                                         const std::string& user, SqlFilter filter, const Page& page);
 
 }  // namespace wheelfarm

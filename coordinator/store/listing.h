@@ -1,4 +1,4 @@
-// Filtering and paging, for jobs and wheels alike.
+// Filtering and paging, for every list alike.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -39,7 +39,7 @@ struct PageOfNumbers {
 
 class Database;
 
-// `select` is "SELECT column FROM ..." with `specs` among its tables.
+// `select` is "SELECT column FROM ...", with the tables that the filter names.
 absl::StatusOr<PageOfNumbers> ListPage(Database& database, absl::string_view select, absl::string_view column,
                                        SqlFilter filter, const Page& page);
 

@@ -7,6 +7,7 @@
 
 #include "common/base/status.h"
 #include "coordinator/store/compression.h"
+#include "coordinator/store/disk_room.h"
 
 namespace wheelfarm {
 
@@ -21,6 +22,9 @@ absl::StatusOr<int64_t> LogStore::Append(const std::string& attempt_id, int64_t 
   ASSIGN_OR_RETURN(const Fd file, OpenFile(LivePath(attempt_id), O_WRONLY | O_CREAT | O_APPEND));
   ASSIGN_OR_RETURN(const int64_t size, FileSize(file));
   if (offset >= 0 && offset <= size && size - offset < std::ssize(bytes)) {
+    if (offset + std::ssize(bytes) > kMostLogBytes)
+      return absl::OutOfRangeError("the log is over the farm's limit of 4 GiB; the rest is only on the worker");
+    RETURN_IF_ERROR(CheckRoom(directory_, bytes.size()));
     RETURN_IF_ERROR(WithContext(WriteAll(file, bytes.substr(size - offset)), "the coordinator's log store"));
   }
   if (fdatasync(file.get()) != 0) return SystemError(errno, "cannot sync a log");
@@ -45,7 +49,7 @@ absl::Status LogStore::Read(const std::string& attempt_id, int64_t offset, ByteS
     const int64_t skipped = std::min(offset, std::ssize(piece));
     offset -= skipped;
     piece.remove_prefix(skipped);
-    return piece.empty() ? absl::OkStatus() : sink(piece);
+    return sink(piece);
   });
 }
 
@@ -62,12 +66,22 @@ absl::Status LogStore::Archive(const std::string& attempt_id) {
   return RemoveTree(LivePath(attempt_id));
 }
 
-absl::Status LogStore::ArchiveEnded() {
+absl::Status LogStore::ArchiveEnded(const StopFlag& stop) {
   std::vector<std::string> ids;
   absl::Status status = database_.Query("SELECT id FROM attempts WHERE end_us IS NOT NULL AND log_sha256 IS NULL", {},
                                         [&](SqlRow& row) { ids.push_back(row.Text()); });
-  for (const std::string& id : ids) status.Update(Archive(id));
+  for (auto id = ids.begin(); id != ids.end() && !stop.raised(); ++id) status.Update(Archive(*id));
   return status;
+}
+
+absl::Status LogStore::RemoveArchived() {
+  for (const fs::path& path : EntriesOf(directory_)) {
+    bool is_archived = false;
+    RETURN_IF_ERROR(database_.Query("SELECT 1 FROM attempts WHERE id = ? AND log_sha256 IS NOT NULL",
+                                    {path.stem().string()}, [&](SqlRow&) { is_archived = true; }));
+    if (is_archived) RETURN_IF_ERROR(RemoveTree(path));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace wheelfarm

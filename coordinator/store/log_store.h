@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "common/base/stop_flag.h"
 #include "coordinator/store/blob_store.h"
 #include "coordinator/store/database.h"
 
@@ -18,6 +19,8 @@ class LogStore {
   // In place of the digest of a log that is no longer kept.
   static constexpr const char* kRemoved = "removed";
 
+  static constexpr int64_t kMostLogBytes = int64_t{4} << 30;
+
   // `directory` must exist.
   LogStore(fs::path directory, Database& database, const BlobStore& blobs)
       : directory_(std::move(directory)), database_(database), blobs_(blobs) {}
@@ -27,11 +30,15 @@ class LogStore {
   absl::StatusOr<int64_t> Append(const std::string& attempt_id, int64_t offset, absl::string_view bytes,
                                  absl::FunctionRef<absl::Status()> check_running);
 
-  // Streams what the log holds from `offset` on, in constant memory.
+  // Streams what the log holds from `offset` on, in constant memory. The sink gets empty pieces while an archived
+  // log is skipped through, so that it can give up.
   absl::Status Read(const std::string& attempt_id, int64_t offset, ByteSink sink);
 
   // Compresses the logs of all attempts that have ended. Call it from one thread.
-  absl::Status ArchiveEnded();
+  absl::Status ArchiveEnded(const StopFlag& stop = {});
+
+  // Removes the plain files that a kill left behind just after they were archived.
+  absl::Status RemoveArchived();
 
  private:
   fs::path LivePath(const std::string& attempt_id) const { return directory_ / (attempt_id + ".log"); }

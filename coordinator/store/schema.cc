@@ -32,7 +32,6 @@ CREATE TABLE specs (
   toolchain TEXT NOT NULL
 ) STRICT;
 CREATE INDEX specs_by_variant ON specs (variant);
-CREATE INDEX specs_by_family ON specs (family_id);
 
 CREATE TABLE jobs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -53,6 +52,15 @@ CREATE INDEX jobs_by_state ON jobs (state, id);
 CREATE INDEX jobs_by_spec ON jobs (spec_id, id);
 CREATE UNIQUE INDEX one_active_job_per_spec ON jobs (spec_id, preflight, gpu_check_of) WHERE end_us IS NULL;
 
+CREATE TABLE askers (
+  job_id INTEGER NOT NULL REFERENCES jobs,
+  number INTEGER NOT NULL,
+  user TEXT NOT NULL,
+  priority TEXT NOT NULL,
+  withdrawn INTEGER NOT NULL,
+  PRIMARY KEY (job_id, number)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE attempts (
   id TEXT PRIMARY KEY,
   job_id INTEGER NOT NULL REFERENCES jobs,
@@ -72,6 +80,7 @@ CREATE TABLE attempts (
   log_sha256 TEXT,
   UNIQUE (job_id, number)
 ) STRICT;
+CREATE INDEX attempts_by_worker ON attempts (worker_name, end_us);
 CREATE INDEX logs_to_archive ON attempts (id) WHERE end_us IS NOT NULL AND log_sha256 IS NULL;
 
 -- Who owns a running job. Expiry is kept in memory: after a restart every lease starts afresh.
@@ -79,7 +88,8 @@ CREATE TABLE leases (
   job_id INTEGER PRIMARY KEY REFERENCES jobs,
   worker_id TEXT NOT NULL,
   run_id TEXT NOT NULL,
-  cache_token TEXT NOT NULL,
+  token_name TEXT NOT NULL,
+  cache_token_sha256 TEXT NOT NULL,
   supply BLOB NOT NULL,
   share BLOB NOT NULL
 ) STRICT;
@@ -90,16 +100,19 @@ CREATE TABLE wheels (
   job_id INTEGER NOT NULL UNIQUE REFERENCES jobs,
   spec_id TEXT NOT NULL REFERENCES specs,
   filename TEXT NOT NULL UNIQUE,
-  -- These two repeat the wheel.
+  -- These three repeat the spec and the wheel.
+  family_id TEXT NOT NULL,
   state TEXT NOT NULL,
   awaits_gpu INTEGER NOT NULL,
   wheel BLOB NOT NULL
 ) STRICT;
 CREATE INDEX wheels_by_spec ON wheels (spec_id);
+CREATE INDEX wheels_by_family ON wheels (family_id);
 CREATE INDEX wheels_awaiting_gpu ON wheels (number) WHERE awaits_gpu;
 
 CREATE TABLE batches (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
+  user TEXT NOT NULL,
   create_us INTEGER NOT NULL
 ) STRICT;
 
@@ -120,9 +133,29 @@ CREATE TABLE layers (
   layer BLOB NOT NULL
 ) STRICT;
 
-CREATE TABLE cache_tokens (
+CREATE TABLE holds (
+  worker_name TEXT PRIMARY KEY,
+  -- Empty once it is lifted. What the worker failed before `change_us` no longer counts against it.
+  hold BLOB NOT NULL,
+  change_us INTEGER NOT NULL
+) STRICT;
+
+-- All but the two in the state's .token files.
+CREATE TABLE tokens (
   name TEXT PRIMARY KEY,
-  sha256 TEXT NOT NULL
+  role TEXT NOT NULL,
+  sha256 TEXT NOT NULL,
+  create_us INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE audit (
+  number INTEGER PRIMARY KEY,
+  time_us INTEGER NOT NULL,
+  user TEXT NOT NULL,
+  address TEXT NOT NULL,
+  action TEXT NOT NULL,
+  subject TEXT NOT NULL,
+  outcome TEXT NOT NULL
 ) STRICT;
 )sql"};
 

@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 
 #include "common/base/status.h"
+#include "coordinator/store/disk_room.h"
 
 namespace wheelfarm {
 namespace {
@@ -47,8 +48,19 @@ absl::StatusOr<Sqlite> Sqlite::Open(const fs::path& path) {
 
 absl::Status Sqlite::Error() const {
   const std::string message = absl::StrCat("the farm's database: ", sqlite3_errmsg(connection_.get()));
-  if (sqlite3_errcode(connection_.get()) != SQLITE_FULL) return absl::InternalError(message);
-  return absl::ResourceExhaustedError(message + "; free some disk space on the coordinator");
+  const int code = sqlite3_errcode(connection_.get());
+  const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(connection_.get()) : 0;
+  if (code != SQLITE_FULL && cause != ENOSPC && cause != EDQUOT) return absl::InternalError(message);
+  return DiskIsFull();
+}
+
+void Sqlite::LeaveFilesAsTheyAre() {
+  sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+}
+
+void Sqlite::ForgetStatementsIfMany() {
+  constexpr std::size_t kMostStatements = 200;
+  if (statements_.size() > kMostStatements) statements_.clear();
 }
 
 absl::Status Sqlite::RunScript(const std::string& sql) {

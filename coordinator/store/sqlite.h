@@ -55,6 +55,12 @@ class Sqlite {
   // Commits if `body` returns OK, otherwise rolls back. Does not nest.
   absl::Status InTransaction(absl::FunctionRef<absl::Status()> body);
 
+  // Closing the last connection would otherwise move the write-ahead log into the database's file.
+  void LeaveFilesAsTheyAre();
+
+  // Bounds the memory of a connection that has run many different statements. None may be running.
+  void ForgetStatementsIfMany();
+
  private:
   explicit Sqlite(sqlite3* connection);
   absl::Status Error() const;

@@ -35,7 +35,8 @@ absl::StatusOr<v1::Wheel> SelectOne(Database& database, const std::string& condi
 
 absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel) {
   return sqlite.Run(
-      "INSERT INTO wheels (id, job_id, spec_id, filename, state, awaits_gpu, wheel) VALUES (?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO wheels (id, job_id, spec_id, filename, state, awaits_gpu, wheel, family_id) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT family_id FROM specs WHERE id = ?3))",
       {wheel.id(), wheel.job_id(), wheel.spec_id(), wheel.filename(), v1::Wheel::State_Name(wheel.state()),
        static_cast<int64_t>(AwaitsGpuCheck(wheel)), &wheel});
 }
@@ -60,7 +61,7 @@ absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id) {
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id) {
-  return Select(database, std::string("family_id = ? AND ") + kProven, {family_id});
+  return Select(database, std::string("wheels.family_id = ? AND ") + kProven, {family_id});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant) {

@@ -10,8 +10,10 @@ absl::StatusOr<CacheGrant> Authorize(const Farm& farm, const std::string& author
                                      const std::string& name_space) {
   std::optional<CacheGrant> grant = farm.cache_grants.Find(Sha256Hex(TokenInHeader(authorization)));
   if (!grant) {
-    RETURN_IF_ERROR(farm.tokens.Require(Role::kAdmin, authorization));
-    return CacheGrant{.name_space = name_space};
+    ASSIGN_OR_RETURN(const Caller caller, farm.tokens.Identify(authorization));
+    const bool is_personal = caller.role == v1::Token::CACHE;
+    if (!is_personal) RETURN_IF_ERROR(farm.tokens.Require(Right::kAdminister, caller));
+    grant = {.name_space = is_personal ? OwnNamespace(caller.name) : name_space};
   }
   if (grant->name_space != name_space) return absl::PermissionDeniedError("this token is for another namespace");
   return *std::move(grant);

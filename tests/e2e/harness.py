@@ -16,7 +16,7 @@ import urllib.request
 import pytest
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-BIN = ROOT / "build/bin"
+BIN = ROOT / os.environ.get("WHEELFARM_TEST_BUILD", "build") / "bin"
 PYTHON = "/usr/bin/python3"
 PATIENCE = 300
 SAMPLE_CATALOG = '[[project]]\nname = "sample"\nlike = "sample"\ntree = "sample"\n'
@@ -48,7 +48,8 @@ def wait_until(condition, what):
 
 
 def clean_environment(home, **more):
-    return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **more}
+    for_sanitizers = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+    return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **for_sanitizers, **more}
 
 
 def run(argv, expect=0, **options):
@@ -114,7 +115,7 @@ class Daemon:
 class Farm:
     """A coordinator whose sample is a copy in `tree`, which a test may change before it submits."""
 
-    def __init__(self, directory, config="", catalog=SAMPLE_CATALOG):
+    def __init__(self, directory, config="", catalog=SAMPLE_CATALOG, tls=False, host="127.0.0.1"):
         self.directory = directory
         self.home = directory / "home"
         self.home.mkdir()
@@ -122,23 +123,32 @@ class Farm:
         self.tree = directory / "sample"
         shutil.copytree(ROOT / "tests/minitf", self.tree)
         (directory / "catalog.toml").write_text(catalog)
-        (directory / "coordinator.toml").write_text(f'catalogs = ["catalog.toml"]\n{config}')
+        no_backoff = "" if "retry_seconds" in config else "retry_seconds = 0\n"
+        (directory / "coordinator.toml").write_text(f'catalogs = ["catalog.toml"]\n{no_backoff}{config}')
         self.daemons = []
-        self.grpc = self.http = "127.0.0.1:0"
+        self.grpc = self.http = f"{host}:0"
+        self.flags, self.ca = [], None
+        if tls:
+            files = json.loads(run([BIN / "wheelfarm", "admin", "certs", directory / "tls", "--host", host, "--json"],
+                                   env=clean_environment(self.home)).stdout)
+            self.flags = ["--tls-cert", files["cert_file"], "--tls-key", files["key_file"]]
+            self.ca = pathlib.Path(files["ca_file"])
         self.start_coordinator()
         self.token = (self.state / "admin.token").read_text().strip()
 
+    def coordinator_command(self):
+        return [BIN / "wheelfarm-coordinator", "--state", self.state, "--grpc", self.grpc, "--http", self.http,
+                "--config", self.directory / "coordinator.toml", *self.flags]
+
     def start_coordinator(self):
-        argv = [BIN / "wheelfarm-coordinator", "--state", self.state, "--grpc", self.grpc, "--http", self.http,
-                "--config", self.directory / "coordinator.toml"]
-        self.coordinator = self._start("coordinator", argv, {})
+        self.coordinator = self._start("coordinator", self.coordinator_command(), {})
         _, _, self.grpc, _, self.http = self.coordinator.ready.split()
 
     def worker_command(self, name, config="", state=None, token_file=None):
         (self.directory / f"{name}.toml").write_text(config)
         return [BIN / "wheelfarm-worker", "--state", state or self.directory / name, "--coordinator", self.grpc,
                 "--token-file", token_file or self.state / "worker.token", "--name", name,
-                "--config", self.directory / f"{name}.toml"]
+                "--config", self.directory / f"{name}.toml", *(["--coordinator-ca", self.ca] if self.ca else [])]
 
     def start_worker(self, name, config="", state=None, token_file=None, **environment):
         return self._start(name, self.worker_command(name, config, state, token_file), environment)
@@ -156,7 +166,8 @@ class Farm:
                 daemon.kill()
 
     def environment(self, **more):
-        settings = {"WHEELFARM_COORDINATOR": self.grpc, "WHEELFARM_TOKEN": self.token, **more}
+        settings = {"WHEELFARM_COORDINATOR": self.grpc, "WHEELFARM_TOKEN": self.token,
+                    "WHEELFARM_CA": str(self.ca or ""), **more}
         return clean_environment(self.home, **settings)
 
     def cli(self, *words, expect=0, **environment):
@@ -168,6 +179,9 @@ class Farm:
 
     def json(self, *words, expect=0):
         return json.loads(self.cli(*words, "--json", expect=expect).stdout)
+
+    def make_token(self, name, role):
+        return self.json("admin", "token", name, "--role", role)["token"]
 
     def submit(self, *words):
         return self.cli("submit", "--sample", *words).stdout.strip()

@@ -1,72 +1,11 @@
-#include "coordinator/scheduler/dispatcher.h"
-
-#include <spdlog/spdlog.h>
-
-#include "common/spec/identity.h"
 #include "coordinator/scheduler/gpu_checks.h"
 #include "coordinator/store/wheel_records.h"
-#include "coordinator/tokens.h"
-#include "tests/unit/support.h"
+#include "tests/unit/dispatcher_fixture.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kLease = absl::Seconds(100);
-
-class DispatcherTest : public testing::Test {
- protected:
-  DispatcherTest() {
-    spdlog::set_level(spdlog::level::warn);
-    Restart();
-  }
-
-  void Restart() {
-    dispatcher.reset();
-    database = Must(Database::Open(directory / "farm.db"));
-    dispatcher = Must(Dispatcher::Start(*database, grants, [this] { return now; }, {kLease, 3 * kLease}));
-  }
-
-  v1::SubmitResponse Submit(bool force = false) const { return Must(dispatcher->Submit(OrderFor("--sample"), force)); }
-
-  static v1::SyncRequest Hello(const std::string& name, const std::string& more) {
-    auto request = Proto<v1::SyncRequest>("run_id: 'first'");
-    *request.mutable_worker() = SampleWorker(name, "machine { cores: 4 }");
-    request.MergeFrom(Proto<v1::SyncRequest>(more));
-    return request;
-  }
-
-  // Empty if the worker is to run nothing.
-  v1::Assignment Sync(const std::string& name, const std::string& more = "") const {
-    Must(dispatcher->Sync(Hello(name, more)));
-    const v1::SyncResponse response = dispatcher->AwaitOrders(Hello(name, more), absl::ZeroDuration()).response;
-    return response.assignments().empty() ? v1::Assignment() : response.assignments(0);
-  }
-
-  void Pass(absl::Duration time) {
-    now += time;
-    Must(dispatcher->Tick());
-  }
-
-  absl::Status Succeed(const v1::Assignment& assignment) const {
-    v1::Wheel wheel;
-    wheel.set_id(assignment.attempt_id());
-    wheel.set_filename(assignment.attempt_id() + ".whl");
-    return dispatcher->EndAttempt(assignment.attempt_id(), {.state = v1::Attempt::SUCCEEDED, .wheel = wheel});
-  }
-
-  std::optional<CacheGrant> GrantOf(const v1::OpenCacheResponse& cache) const {
-    return grants.Find(Sha256Hex(TokenInHeader(cache.authorization())));
-  }
-
-  v1::Job Job() const { return Must(dispatcher->GetJob(1)); }
-  std::size_t WheelCount() const { return Must(WheelsOfFamily(*database, FamilyId(Job().spec()))).size(); }
-
-  const TempDirectory directory;
-  absl::Time now = absl::FromUnixSeconds(1000);
-  CacheGrants grants;
-  std::unique_ptr<Database> database;
-  std::unique_ptr<Dispatcher> dispatcher;
-};
+std::size_t WheelCount(Database& database) { return Must(ListWheels(database, {}, {})).wheels_size(); }
 
 TEST_F(DispatcherTest, EqualSpecsShareAJobAndThenItsWheel) {
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
@@ -82,13 +21,13 @@ TEST_F(DispatcherTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler)
   Submit();
   Must(dispatcher->KeepWheel(Sync("a").attempt_id(), Proto<v1::KeptWheel>("file { sha256: 'kept' } glibc: '2.34'")));
   EXPECT_FALSE(Sync("a").has_kept_wheel()) << "the attempt that made it goes on as it began";
-  Pass(2 * kLease);
+  Pass(31 * kLease);
   Restart();
   for (const char* glibc : {"2.31", "2.36"}) {
     v1::SyncRequest hello = Hello(glibc, "");
     *hello.mutable_worker()->mutable_toolchains(0) =
         Proto<v1::Toolchain>(absl::StrCat("name: 'host' python: '3.11.2' glibc: '", glibc, "'"));
-    Must(dispatcher->Sync(hello));
+    Must(dispatcher->Sync(hello, WorkerCalled(glibc)));
   }
   const v1::Attempt second = Job().attempts(1);
   EXPECT_EQ(second.worker_name(), "2.36");
@@ -110,7 +49,7 @@ TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeated
     Must(checks.Tick());
     return Sync(name, gpu(capability));
   };
-  Must(dispatcher->Submit(OrderFor("--sample --caps 8.0"), /*force=*/false));
+  Must(Submit(OrderFor("--sample --caps 8.0")));
   Must(dispatcher->EndAttempt(Sync("builder").attempt_id(),
                               {.state = v1::Attempt::SUCCEEDED,
                                .report = report("NOT_RUN"),
@@ -132,10 +71,10 @@ TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeated
                               {.state = v1::Attempt::FAILED, .report = report("FAILED")}));
   EXPECT_EQ(Job().wheel().state(), v1::Wheel::UNPROVEN);
   EXPECT_EQ(Job().wheel().report().checks_size(), 2);
-  EXPECT_EQ(Must(dispatcher->Submit(OrderFor("--sample --caps 8.0"), /*force=*/false)).job().build_number(), 2);
+  EXPECT_EQ(Must(Submit(OrderFor("--sample --caps 8.0"))).job().build_number(), 2);
 
-  Must(dispatcher->Cancel(5));
-  Must(dispatcher->StartGpuCheck(Job()));
+  Must(dispatcher->Cancel(5, Administrator()));
+  Must(dispatcher->StartGpuCheck(Job(), User("ann")));
   Must(dispatcher->EndAttempt(check_on("b", "8.0").attempt_id(),
                               {.state = v1::Attempt::SUCCEEDED, .report = report("PASSED")}));
   EXPECT_EQ(Job().wheel().state(), v1::Wheel::PUBLISHED) << "a check that was at fault can be asked for again";
@@ -158,30 +97,42 @@ TEST_F(DispatcherTest, ALostReplyIsRepairedByTheNextSync) {
 TEST_F(DispatcherTest, ALeaseLastsWhileItIsRenewed) {
   Submit();
   Sync("a");
-  Pass(kLease);
+  PassWith("b", kLease);
   Sync("a");
-  Pass(kLease);
-  EXPECT_EQ(Job().state(), v1::Job::RUNNING);
+  PassWith("b", kLease);
+  EXPECT_EQ(Job().attempts_size(), 1);
   Pass(absl::Seconds(1));
-  EXPECT_EQ(Job().state(), v1::Job::WAITING);
+  EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
+  EXPECT_EQ(Job().attempts(1).worker_name(), "b");
+}
+
+TEST_F(DispatcherTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver) {
+  Submit();
+  const std::string attempt = Sync("a").attempt_id();
+  Sync("b");
+  Pass(20 * kLease);
+  EXPECT_EQ(Sync("b").job_id(), 0) << "it is only the first to be back";
+  PassWith("b", absl::Seconds(10));
+  EXPECT_EQ(Sync("a").attempt_id(), attempt);
+  Pass(30 * kLease + absl::Seconds(1));
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
 }
 
 TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {
   Submit();
   const v1::Assignment late = Sync("a");
-  const v1::OpenCacheResponse cache = Must(dispatcher->OpenCache(late.attempt_id(), "print"));
-  EXPECT_EQ(GrantOf(cache).value_or(CacheGrant()).name_space, "print");
-  Pass(2 * kLease);
+  Must(dispatcher->OpenCache(late.attempt_id(), "print", "digest"));
+  EXPECT_EQ(grants.Find("digest").value_or(CacheGrant()).name_space, "print");
+  PassWith("b", 2 * kLease);
   const v1::Assignment current = Sync("b");
 
   EXPECT_TRUE(absl::IsAborted(Succeed(late)));
-  EXPECT_FALSE(GrantOf(cache));
-  EXPECT_EQ(WheelCount(), 0U);
+  EXPECT_FALSE(grants.Find("digest"));
+  EXPECT_EQ(WheelCount(*database), 0U);
   EXPECT_EQ(Succeed(current), absl::OkStatus());
   EXPECT_EQ(Succeed(current), absl::OkStatus()) << "a report can be repeated";
   EXPECT_TRUE(absl::IsAborted(Succeed(late)));
-  EXPECT_EQ(WheelCount(), 1U);
+  EXPECT_EQ(WheelCount(*database), 1U);
 }
 
 TEST_F(DispatcherTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
@@ -197,15 +148,22 @@ TEST_F(DispatcherTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
 
 TEST_F(DispatcherTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree) {
   Submit();
-  for (int i = 0; i < 2 * kMostFaults; ++i)
+  for (int i = 0; i < 2 * policy.most_faults; ++i)
     Must(dispatcher->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::HANDED_BACK}));
-  for (int i = 0; i < kMostFaults; ++i) {
+  for (int i = 0; i < policy.most_faults; ++i) {
     EXPECT_EQ(Job().state(), v1::Job::WAITING);
     Must(dispatcher->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::WORKER_FAULT, "disk full"}));
   }
   EXPECT_EQ(Job().state(), v1::Job::FAILED);
   EXPECT_THAT(Job().failure(), HasSubstr("disk full"));
   EXPECT_EQ(Job().diagnosis().cause(), "unknown");
+}
+
+TEST_F(DispatcherTest, AJobThatIsOnlyEverHandedBackEnds) {
+  Submit();
+  for (int i = 0; i < kMostAttempts; ++i)
+    Must(dispatcher->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::HANDED_BACK}));
+  EXPECT_EQ(Job().state(), v1::Job::FAILED);
 }
 
 AttemptEnd Failure(const std::string& retry, int parallel_jobs = 1) {
@@ -253,39 +211,57 @@ TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItI
   EXPECT_EQ(Job().attempts_size(), 2);
 }
 
+TEST_F(DispatcherTest, AJobGoesBackToAWorkerThatFailedItRatherThanWaitForNobody) {
+  Submit();
+  AttemptEnd fault = Failure("elsewhere");
+  fault.state = v1::Attempt::WORKER_FAULT;
+  Must(dispatcher->EndAttempt(Sync("a").attempt_id(), fault));
+  EXPECT_EQ(Sync("a").attempt_number(), 2);
+}
+
+TEST_F(DispatcherTest, AFailureThatCouldGoElsewhereWaitsForTheOthersAfterARestart) {
+  Submit();
+  const std::string attempt = Sync("a").attempt_id();
+  Restart();
+  EXPECT_TRUE(absl::IsUnavailable(dispatcher->EndAttempt(attempt, Failure("elsewhere"))));
+  Sync("b");
+  Must(dispatcher->EndAttempt(attempt, Failure("elsewhere")));
+  EXPECT_EQ(Sync("b").job_id(), 1);
+}
+
 TEST_F(DispatcherTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
   std::set<std::string> written = {"print"};
   for (const std::string& flags :
        std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
                                 "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
-    const int64_t id = Must(dispatcher->Submit(OrderFor("--sample --tf 2.8 " + flags), /*force=*/false)).job().id();
-    const v1::OpenCacheResponse cache = Must(dispatcher->OpenCache(Sync("a").attempt_id(), "print"));
-    grants.Dismiss(Sha256Hex(TokenInHeader(cache.authorization())));
+    const int64_t id = Must(Submit(OrderFor("--sample --tf 2.8 " + flags))).job().id();
+    Must(dispatcher->OpenCache(Sync("a").attempt_id(), "print", "digest"));
+    grants.Dismiss("digest");
     Restart();
-    const CacheGrant grant = GrantOf(cache).value_or(CacheGrant{"print"});
+    const CacheGrant grant = grants.Find("digest").value_or(CacheGrant{"print"});
     EXPECT_TRUE(written.insert(grant.name_space).second) << flags;
     EXPECT_EQ(grant.also_reads, flags == "--pip six" ? "" : "print") << flags;
-    EXPECT_TRUE(absl::IsInvalidArgument(dispatcher->OpenCache(Sync("a").attempt_id(), "another").status()));
-    Must(dispatcher->Cancel(id));
+    EXPECT_TRUE(absl::IsInvalidArgument(dispatcher->OpenCache(Sync("a").attempt_id(), "another", "digest").status()));
+    Must(dispatcher->Cancel(id, Administrator()));
   }
 }
 
 TEST_F(DispatcherTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
   Order order = OrderFor("--sample");
   order.preflight = true;
-  Must(dispatcher->Submit(order, /*force=*/false));
+  Must(Submit(order));
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
   Restart();
   const v1::Assignment assignment = Sync("a");
   EXPECT_TRUE(assignment.preflight());
   Must(Succeed(assignment));
   EXPECT_EQ(Job().state(), v1::Job::SUCCEEDED);
-  EXPECT_EQ(WheelCount(), 0U);
+  EXPECT_EQ(WheelCount(*database), 0U);
 }
 
 TEST_F(DispatcherTest, NoJobWaitsForAToolchainThatCannotCome) {
   const Order order = OrderFor("--sample --nccl 2.2");
-  Must(dispatcher->Submit(order, /*force=*/false));
+  Must(Submit(order));
   Pass(10 * kLease);
   EXPECT_EQ(Job().state(), v1::Job::WAITING) << "no worker has said what it has";
   for (int i = 0; i < 12; ++i) {
@@ -295,17 +271,27 @@ TEST_F(DispatcherTest, NoJobWaitsForAToolchainThatCannotCome) {
     Pass(absl::ZeroDuration());
   }
   EXPECT_EQ(Job().diagnosis().cause(), "toolchain-unavailable");
-  EXPECT_THAT(dispatcher->Submit(order, /*force=*/false).status().ToString(), HasSubstr("parts folder as nccl-2.2"));
+  EXPECT_THAT(Submit(order).status().ToString(), HasSubstr("parts folder as nccl-2.2"));
 
   Sync("b", "leaving: true worker { folder { part: 'nccl' version: '2.2.12' origins { folder: 'f' } } }");
-  EXPECT_TRUE(dispatcher->Submit(order, /*force=*/false).ok()) << "a worker that has it may come back";
+  EXPECT_TRUE(Submit(order).ok()) << "a worker that has it may come back";
+}
+
+TEST_F(DispatcherTest, JustAfterARestartNothingIsRefusedForAWorkerThatMayBeYetToConnect) {
+  Submit();
+  Sync("a");
+  Restart();
+  Sync("a");
+  EXPECT_TRUE(Submit(OrderFor("--sample --nccl 2.2")).ok());
+  now += absl::Seconds(10);
+  EXPECT_FALSE(Submit(OrderFor("--sample --nccl 2.3")).ok());
 }
 
 TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {
   Submit();
   const v1::Assignment first = Sync("a");
-  EXPECT_TRUE(absl::IsAlreadyExists(dispatcher->Sync(Hello("a", "run_id: 'second'"))));
-  dispatcher->Disconnect(Hello("a", ""));
+  EXPECT_TRUE(absl::IsAlreadyExists(dispatcher->Sync(Hello("a", "run_id: 'second'"), WorkerCalled("a"))));
+  dispatcher->Disconnect("a", "first");
   EXPECT_NE(Sync("a", "run_id: 'second'").attempt_id(), first.attempt_id());
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
 }
@@ -320,8 +306,8 @@ TEST_F(DispatcherTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
 TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
   Submit();
   const v1::Assignment cancelled = Sync("a");
-  Must(dispatcher->Cancel(1));
-  EXPECT_EQ(dispatcher->Cancel(1), absl::OkStatus());
+  Must(dispatcher->Cancel(1, Administrator()));
+  EXPECT_EQ(dispatcher->Cancel(1, Administrator()), absl::OkStatus());
   EXPECT_TRUE(absl::IsAborted(Succeed(cancelled)));
   EXPECT_EQ(Submit().job().state(), v1::Job::WAITING);
   EXPECT_EQ(Sync("a", "worker { shares { job_id: 1 cores: 4 } }").job_id(), 0);

@@ -49,12 +49,11 @@ class KeeperTest : public testing::Test {
   std::string StartJob(const std::string& name) {
     Order order = OrderFor("--sample");
     order.spec.mutable_source()->set_tree_sha256(Must(blobs.Put(name + " tree")));
-    Must(dispatcher->Submit(Order::For(order.spec, order.needs, ShippedCatalog()), /*force=*/false));
+    Must(dispatcher->Submit({.submissions = {{Order::For(order.spec, order.needs, ShippedCatalog())}}}));
     auto hello = Proto<v1::SyncRequest>("run_id: 'run'");
     *hello.mutable_worker() = SampleWorker("a");
-    Must(dispatcher->Sync(hello));
-    std::string attempt =
-        dispatcher->AwaitOrders(hello, absl::ZeroDuration()).response.assignments().rbegin()->attempt_id();
+    Must(dispatcher->Sync(hello, {.worker_id = "a"}));
+    std::string attempt = dispatcher->OrdersFor("a", "run").assignments().rbegin()->attempt_id();
     Must(logs.Append(attempt, 0, name + " log", absl::OkStatus));
     v1::KeptWheel kept;
     kept.mutable_file()->set_sha256(Must(blobs.Put(name + " wheel")));

@@ -6,6 +6,7 @@
 #include "common/machine/share.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/scheduler/fit.h"
+#include "coordinator/scheduler/waiting.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -16,26 +17,49 @@ v1::Job JobFor(const std::string& request) {
   static int64_t last_id = 100;
   v1::Job job;
   job.set_id(++last_id);
+  job.set_spec_id(std::to_string(last_id));
   *job.mutable_spec() = order.spec;
   *job.mutable_needs() = order.needs;
   return job;
 }
 
-template <typename Item>
-std::vector<const Item*> Pointers(const std::vector<Item>& items) {
-  std::vector<const Item*> pointers;
-  pointers.reserve(items.size());
-  for (const Item& item : items) pointers.push_back(&item);
-  return pointers;
-}
+// A farm at one moment.
+struct Scene {
+  Scene(const std::vector<v1::Job>& waiting, std::vector<v1::Worker> all, Stock layers = {})
+      : workers(std::move(all)), stock(std::move(layers)) {
+    for (const v1::Job& job : waiting) jobs.Put({job}, outlook.now);
+    for (const v1::Worker& worker : workers) crews.Add(worker, KindOf(worker));
+  }
+
+  const std::vector<v1::Worker> workers;
+  const Stock stock;
+  const Policy policy{.retry = absl::ZeroDuration()};
+  ActiveJobs jobs{policy};
+  Crews crews;
+  FitTable fits{stock};
+  const Durations durations{};
+  const Outlook outlook{policy, jobs, crews, fits, durations, absl::UnixEpoch()};
+};
 
 // For each job, its worker's name or "".
 std::vector<std::string> Place(const std::vector<v1::Job>& jobs, const std::vector<v1::Worker>& workers,
                                const Stock& stock = {}) {
-  std::vector<std::string> names(jobs.size());
-  for (const Placement& placed : PlaceJobs(Pointers(jobs), Pointers(workers), stock))
-    names[placed.job - jobs.data()] = placed.worker->name();
+  const Scene scene(jobs, workers, stock);
+  std::map<int64_t, std::string> name_by_job;
+  for (const Placement& placed : PlaceJobs(scene.outlook)) name_by_job[placed.job->id()] = placed.worker->name();
+  std::vector<std::string> names;
+  absl::c_transform(jobs, std::back_inserter(names), [&](const v1::Job& job) { return name_by_job[job.id()]; });
   return names;
+}
+
+Wait ExplainWait(const v1::Job& job, const std::vector<v1::Worker>& workers, const Stock& stock) {
+  Scene scene({job}, workers, stock);
+  return ExplainWait(*scene.jobs.Find(job.id()), scene.outlook);
+}
+
+std::optional<std::string> WhyNoToolchain(const v1::Job& job, const std::vector<v1::Worker>& workers) {
+  Scene scene({job}, workers);
+  return WhyNoToolchain(*scene.jobs.Find(job.id()), scene.outlook);
 }
 
 TEST(PlacementTest, AWorkerGetsOnlyWhatItCanBuildAndTheJobSaysWhy) {
@@ -66,7 +90,7 @@ TEST(PlacementTest, AWorkerGetsOnlyWhatItCanBuildAndTheJobSaysWhy) {
   for (const auto& c : cases) {
     const v1::Worker worker = SampleWorker("a", c.worker);
     EXPECT_THAT(Place({JobFor(c.request)}, {worker}), ElementsAre("")) << c.reason;
-    const Wait wait = ExplainWait(JobFor(c.request), {&worker}, {});
+    const Wait wait = ExplainWait(JobFor(c.request), {worker}, {});
     EXPECT_THAT(wait.reason, HasSubstr(c.reason));
     EXPECT_TRUE(wait.blocked);
   }
@@ -145,13 +169,13 @@ TEST(PlacementTest, OneJobPreparesALayerWhileTheOthersThatNeedItWait) {
   EXPECT_THAT(Place(jobs, workers), ElementsAre("a", "", "b"));
   EXPECT_THAT(Place(jobs, workers, StockFor(jobs[0])), ElementsAre("a", "b", ""));
   const Stock stock{.preparing = {{FindLayer(jobs[0].needs().supply(), "bazel")->key(), 7}}};
-  EXPECT_EQ(ExplainWait(jobs[1], Pointers(workers), stock).reason, "job 7 is preparing Bazel 6.5.0");
+  EXPECT_EQ(ExplainWait(jobs[1], workers, stock).reason, "job 7 is preparing Bazel 6.5.0");
 }
 
 TEST(PlacementTest, AWorkerThatCanPrepareNothingUsesWhatTheFarmHas) {
   const v1::Job job = JobFor("--tf 2.19");
   const v1::Worker worker = SampleWorker("a");
-  EXPECT_THAT(WhyNoToolchain(job, {&worker}, {}).value_or(""), HasSubstr("turn on download_toolchains"));
+  EXPECT_THAT(WhyNoToolchain(job, {worker}).value_or(""), HasSubstr("turn on download_toolchains"));
   EXPECT_THAT(Place({job}, {worker}, StockFor(job)), ElementsAre("a"));
 }
 
@@ -194,13 +218,39 @@ TEST(PlacementTest, AWithdrawnEntryGivesWayToADownloadAndOneOnTooSmallAWorkerIsN
   const v1::Worker small = SampleWorker(
       "small", "machine { memory_mb: 100 } folder { part: 'python' version: '3.9' origins { folder: 'f' } }");
   const v1::Worker large = SampleWorker("large");
-  EXPECT_FALSE(WhyNoToolchain(job, {&small}, {}));
-  EXPECT_TRUE(WhyNoToolchain(job, {&small, &large}, {}));
+  EXPECT_FALSE(WhyNoToolchain(job, {small}));
+  EXPECT_TRUE(WhyNoToolchain(job, {small, large}));
+}
+
+TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
+  const std::vector<v1::Worker> workers = {SampleWorker("a"), SampleWorker("b", kBare),
+                                           SampleWorker("c", "machine { cpu_features: 'ssse3' }")};
+  std::map<Kind, std::string> fits_by_kind;
+  int repeats = 0;
+  for (const char* base : {"--sample", "--sample --isa ssse3", "--sample --python 3.9", "--tf 2.15", "--tf 2.19"}) {
+    for (const char* more :
+         {"", "--caps 7.5", "--caps 8.0,8.6", "--caps 8.6 --feature tensorrt", "--config mkl", "--pip six",
+          "--feature xla=off", "--patch a", "--patch b", "--toolchain-patch a --caps 8.6", "--bazel-flag=--copt=-g"}) {
+      const std::string flags = absl::StrCat(base, " ", more);
+      if (const auto plan = Assessed(flags); !plan.ok() || plan->verdict() == kRefuse) continue;
+      const v1::Job job = JobFor(flags);
+      std::string fits;
+      for (const v1::Worker& worker : workers) {
+        const Outfit outfit = OutfitOf(job, worker, {});
+        absl::StrAppend(&fits, absl::StrJoin(LastingObstacles(job, worker), ""), outfit.obstacle,
+                        outfit.supply.value_or(v1::Supply()).DebugString());
+      }
+      const auto [known, is_new] = fits_by_kind.emplace(KindOf(job), fits);
+      repeats += is_new ? 0 : 1;
+      EXPECT_EQ(fits, known->second) << flags;
+    }
+  }
+  EXPECT_GE(repeats, 15);
 }
 
 TEST(PlacementTest, TheReasonStaysShortOnALargeFarm) {
   const std::vector<v1::Worker> workers(1000, SampleWorker("w", "shares { cores: 8 }"));
-  const Wait wait = ExplainWait(JobFor("--sample"), Pointers(workers), {});
+  const Wait wait = ExplainWait(JobFor("--sample"), workers, {});
   EXPECT_EQ(wait.reason, "every worker that can take it is busy (w, w, w, and 997 more)");
   EXPECT_FALSE(wait.blocked);
 }

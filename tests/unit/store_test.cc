@@ -4,10 +4,10 @@
 #include <array>
 
 #include "common/spec/tree_archive.h"
+#include "coordinator/access/tokens.h"
 #include "coordinator/scheduler/transitions.h"
 #include "coordinator/store/log_store.h"
 #include "coordinator/store/schema.h"
-#include "coordinator/tokens.h"
 #include "coordinator/wheelhouse/wheels.h"
 #include "tests/unit/support.h"
 
@@ -44,9 +44,11 @@ class StoreTest : public testing::Test {
 
   void EndTheAttempt() const {
     auto job = Proto<v1::Job>("spec_id: 's' create_time { seconds: 1 }");
-    job.set_id(Must(InsertJob(*database, job)));
-    Must(UpdateJob(*database,
-                   WithJobCancelled(WithAttemptStarted(job, "attempt", {}, "w", absl::Now()).job, absl::Now())));
+    Must(database->Write([&](Sqlite& sqlite) {
+      job.set_id(Must(InsertJob(sqlite, job)));
+      return UpdateJob(sqlite,
+                       WithJobCancelled(WithAttemptStarted(job, "attempt", {}, "w", absl::Now()).job, absl::Now()));
+    }));
   }
 
   const TempDirectory directory;
@@ -112,14 +114,14 @@ TEST_F(StoreTest, ATreesDigestFollowsItsContentsAlone) {
 TEST(TokensTest, AreMadeOncePrivatelyAndTakenAsBearerOrBasic) {
   const TempDirectory directory;
   directory.Write("admin.token", "secret\n");
-  const Tokens tokens = Must(Tokens::LoadOrCreate(directory.path()));
+  const std::unique_ptr<Database> database = Must(Database::Open(directory / "farm.db"));
+  const std::unique_ptr<Tokens> tokens = Must(Tokens::Open(directory.path(), *database, /*is_private=*/false));
   EXPECT_EQ(fs::status(directory / "worker.token").permissions(), fs::perms::owner_read | fs::perms::owner_write);
-  EXPECT_EQ(tokens.Require(Role::kAdmin, "bearer secret"), absl::OkStatus());
-  EXPECT_EQ(tokens.Require(Role::kAdmin, "Basic dXNlcjpzZWNyZXQ="), absl::OkStatus());
-  EXPECT_EQ(tokens.Require(Role::kAnyone, ""), absl::OkStatus());
-  for (const char* header : {"", "Bearer", "Bearer ", "secret", "Bearer secre"}) {
-    EXPECT_TRUE(absl::IsUnauthenticated(tokens.Require(Role::kAdmin, header))) << header;
-  }
+  for (const char* header : {"bearer secret", "Basic dXNlcjpzZWNyZXQ=", "Basic c2VjcmV0Og=="})
+    EXPECT_EQ(Must(tokens->Identify(header)).name, "admin") << header;
+  EXPECT_EQ(Must(tokens->Identify("")).name, "");
+  for (const char* header : {"Bearer", "Bearer ", "secret", "Bearer secre"})
+    EXPECT_TRUE(absl::IsUnauthenticated(tokens->Identify(header).status())) << header;
 }
 
 TEST(PipCommandTest, TrustsAPlainHttpHostThatPipWouldIgnore) {

@@ -77,9 +77,9 @@ TEST(LabelTest, VariantsWhoseShortHashesCollideGetDifferentLabels) {
   *job.mutable_spec() = first.spec;
   job.set_variant("cpu.h00000000");
   job.mutable_create_time()->set_seconds(1);
-  Must(InsertJob(*database, job));
+  Must(database->Write([&](Sqlite& sqlite) { return InsertJob(sqlite, job).status(); }));
   const auto label = [&](const char* flags) {
-    return Must(UnusedLabel(*database, OrderFor(flags).spec, job.variant()));
+    return Must(UnusedLabel(*database, OrderFor(flags).spec_id, OrderFor(flags).spec, job.variant()));
   };
   EXPECT_EQ(label("--sample"), "cpu.h00000000");
   EXPECT_EQ(label("--sample --python 3.9"), "cpu.h00000000");

@@ -74,22 +74,23 @@ v1::Progress AttemptLog::progress() {
 void AttemptLog::Ship() {
   v1::AppendLogRequest request;
   request.set_attempt_id(attempt_id_);
-  while (true) {
-    const bool closing =
-        closing_.Wait(std::ssize(request.data()) == kMostBytesPerCall ? absl::ZeroDuration() : kShippingInterval);
+  for (absl::Duration pause = kShippingInterval;;) {
+    const bool closing = closing_.Wait(std::ssize(request.data()) == kMostBytesPerCall ? absl::ZeroDuration() : pause);
     request.set_data(ReadAt(file_, request.offset(), kMostBytesPerCall).value_or(""));
     if (request.data().empty() && closing) return;
     if (request.data().empty()) continue;
     *request.mutable_progress() = progress();
     const absl::Status status = Persevere(stop_, [&] {
       const absl::StatusOr<v1::AppendLogResponse> response = link_.AppendLog(request, stop_);
-      if (response.ok()) request.set_offset(response->size_bytes());
-      return response.status();
+      RETURN_IF_ERROR(response.status());
+      request.set_offset(response->size_bytes());
+      pause = std::max(kShippingInterval, absl::Milliseconds(response->pause_ms()));
+      return absl::OkStatus();
     });
     if (status.ok()) continue;
     if (!absl::IsAborted(status) && !absl::IsCancelled(status))
       spdlog::warn("cannot send the log: {}", status.ToString());
-    if (closing || absl::IsAborted(status) || stop_.Wait(absl::Seconds(5))) return;
+    if (closing || absl::IsAborted(status) || absl::IsOutOfRange(status) || stop_.Wait(absl::Seconds(5))) return;
   }
 }
 

@@ -24,9 +24,13 @@ absl::StatusOr<CacheEndpoint> AskForEndpoint(const AttemptContext& context, cons
   if (cache.has_external_url())
     return CacheEndpoint{
         cache.external_url(), cache.authorization(), {cache.namespaces().begin(), cache.namespaces().end()}};
-  const HostPort address{context.link.address().host, cache.http_port()};
-  return CacheEndpoint{
-      absl::StrCat("http://", address.ToString(), "/cache/", cache.namespaces(0)), cache.authorization(), {}};
+  const Endpoint& coordinator = context.link.endpoint();
+  const HostPort address{coordinator.address.host, cache.http_port()};
+  const char* scheme = coordinator.ca_pem.empty() ? "http://" : "https://";
+  return CacheEndpoint{absl::StrCat(scheme, address.ToString(), "/cache/", cache.namespaces(0)),
+                       cache.authorization(),
+                       {},
+                       coordinator.ca_pem};
 }
 
 }  // namespace
@@ -55,7 +59,9 @@ void CacheAccess::DeliverHeld() {
   if (waiting == 0 || context_.stop.raised()) return;
   context_.log.Note(absl::StrCat("uploads still to deliver to the shared cache: ", waiting));
   int rounds = 0;
+  int64_t delivered = held_->counts().delivered;
   do {
+    if (const int64_t so_far = held_->counts().delivered; std::exchange(delivered, so_far) != so_far) rounds = 0;
     const absl::Status asked = Persevere(context_.stop, [&] {
       absl::Status status = context_.link.OpenCache(request_, context_.stop).status();
       if (absl::IsUnavailable(status)) rounds = 0;

@@ -145,7 +145,7 @@ int CacheClient::TryOnce(const CacheConnection::Call& call, absl::Duration least
   CallWatch watch(std::max(least_timeout, health_.CallTimeout(Now())), Now(), moved_bytes_);
   lock.unlock();
 
-  if (connection == nullptr) connection = std::make_unique<CacheConnection>(endpoint_.authorization, endpoint_.ca_file);
+  if (connection == nullptr) connection = std::make_unique<CacheConnection>(endpoint_.authorization, endpoint_.ca_pem);
   int64_t counted_bytes = 0;
   const int status = connection->Perform(call, grace / 5, [&](int64_t own_bytes) {
     const absl::Time now = Now();

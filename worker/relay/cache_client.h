@@ -28,7 +28,7 @@ struct CacheEndpoint {
   // each salt in turn. With none, keys go as they are.
   std::vector<std::string> salts;
   // The authority to trust for https, or empty for the system's.
-  fs::path ca_file;
+  std::string ca_pem;
 };
 
 // Talks to the shared cache, and trusts it with nothing: every file is checked against its digest. However the cache

@@ -17,7 +17,7 @@ curl_slist* HeadersWith(const std::string& authorization) {
 
 }  // namespace
 
-CacheConnection::CacheConnection(const std::string& authorization, const fs::path& ca_file)
+CacheConnection::CacheConnection(const std::string& authorization, const std::string& ca_pem)
     : headers_(HeadersWith(authorization), curl_slist_free_all),
       multi_(curl_multi_init(), curl_multi_cleanup),
       easy_(curl_easy_init(), curl_easy_cleanup) {
@@ -25,8 +25,10 @@ CacheConnection::CacheConnection(const std::string& authorization, const fs::pat
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  if (!ca_file.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file.c_str());
+  if (!ca_pem.empty()) {
+    curl_blob blob{const_cast<char*>(ca_pem.data()), ca_pem.size(), CURL_BLOB_COPY};
+    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
 #if CURL_AT_LEAST_VERSION(7, 87, 0)

@@ -22,8 +22,8 @@ class CacheConnection {
     SpooledBody* download = nullptr;
   };
 
-  // Over https it trusts only `ca_file`, or the system's authorities if that is empty.
-  CacheConnection(const std::string& authorization, const fs::path& ca_file);
+  // Over https it trusts only `ca_pem`, or the system's authorities if that is empty.
+  CacheConnection(const std::string& authorization, const std::string& ca_pem);
 
   // The HTTP status, or 0 if there was no whole answer. `go_on` is given the bytes moved so far, at least once every
   // `interval`, and may end the call.

@@ -1,0 +1,119 @@
+#include "coordinator/scheduler/active_jobs.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/spec/order.h"
+#include "coordinator/scheduler/transitions.h"
+
+namespace wheelfarm {
+
+std::string WorkKey(const v1::Job& job) {
+  return absl::StrCat(job.spec_id(), job.preflight() ? " preflight " : " ", job.gpu_check_of());
+}
+
+v1::Job AsItIsPlaced(v1::Job job) {
+  const bool is_building = job.state() == v1::Job::RUNNING && job.attempts().rbegin()->kind() == v1::Attempt::BUILD;
+  if (job.has_kept_wheel() && !is_building) *job.mutable_needs() = NeedsForChecks(job.needs(), job.kept_wheel());
+  return job;
+}
+
+absl::InlinedVector<const v1::Asker*, 2> AskersOf(const v1::Job& job) {
+  absl::InlinedVector<const v1::Asker*, 2> askers;
+  for (const v1::Asker& asker : job.askers()) {
+    if (!asker.withdrawn()) askers.push_back(&asker);
+  }
+  if (askers.empty()) askers.push_back(&v1::Asker::default_instance());
+  return askers;
+}
+
+const ActiveJob* ActiveJobs::Put(JobRecord record, absl::Time now) {
+  const auto [entry, is_new] = jobs_.try_emplace(record.job.id());
+  ActiveJob& active = entry->second;
+  if (!is_new) Unindex(active, now);
+  NoteChange(active);
+  if (record.job.has_end_time()) {
+    jobs_.erase(entry);
+    return nullptr;
+  }
+  if (record.job.state() != active.job.state()) {
+    active.lease_end = now + policy_.lease;
+    active.last_hope = now;
+    active.kept_worker_id.clear();
+    active.times_overtaken = 0;
+    active.position = 0;
+    active.expected_start = absl::InfiniteFuture();
+  }
+  active.job = AsItIsPlaced(std::move(record.job));
+  active.lease = std::move(record.lease);
+  active.kind = KindOf(active.job);
+  active.retry_time = RetryTime(active.job, policy_);
+  Index(active, now);
+  return &active;
+}
+
+void ActiveJobs::NoteChange(ActiveJob& active) {
+  active.revision = ++last_revision_;
+  if (active.changed != nullptr) active.changed->notify_all();
+}
+
+ActiveJob* ActiveJobs::Find(int64_t id) {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+ActiveJob* ActiveJobs::Find(const std::map<std::string, int64_t>& index, const std::string& key) {
+  const auto found = index.find(key);
+  return found == index.end() ? nullptr : Find(found->second);
+}
+
+std::vector<ActiveJob*> ActiveJobs::On(const std::string& worker_id) {
+  std::vector<ActiveJob*> jobs;
+  for (auto entry = by_worker_.lower_bound({worker_id, 0}); entry != by_worker_.end() && entry->first == worker_id;
+       ++entry) {
+    jobs.push_back(Find(entry->second));
+  }
+  return jobs;
+}
+
+std::vector<ActiveJob*> ActiveJobs::Select(bool running) {
+  std::vector<ActiveJob*> jobs;
+  for (auto& [id, active] : jobs_) {
+    if (active.lease.has_value() == running) jobs.push_back(&active);
+  }
+  return jobs;
+}
+
+Standing ActiveJobs::StandingOf(const std::string& user) const {
+  const auto found = standings_.find(user);
+  return found == standings_.end() ? Standing() : found->second;
+}
+
+void ActiveJobs::Index(const ActiveJob& active, absl::Time now) {
+  by_work_[WorkKey(active.job)] = active.job.id();
+  Count(active, 1, now);
+  if (!active.lease) return;
+  by_attempt_[active.attempt().id()] = active.job.id();
+  by_worker_.emplace(active.lease->worker_id, active.job.id());
+}
+
+void ActiveJobs::Unindex(const ActiveJob& active, absl::Time now) {
+  by_work_.erase(WorkKey(active.job));
+  Count(active, -1, now);
+  if (!active.lease) return;
+  by_attempt_.erase(active.attempt().id());
+  by_worker_.erase({active.lease->worker_id, active.job.id()});
+}
+
+void ActiveJobs::Count(const ActiveJob& active, int step, absl::Time now) {
+  for (const v1::Asker* asker : AskersOf(active.job)) {
+    Standing& standing = standings_[asker->user()];
+    for (Standing::Part* part : {&standing.all, &standing.by_level.at(LevelOf(*asker))}) {
+      part->jobs += step;
+      if (!active.lease) continue;
+      part->running += step;
+      part->last_served = now;
+    }
+  }
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,101 @@
+// What becomes of a submission: it is answered by a wheel, joins a job, makes a new one, or is refused.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/spec/order.h"
+#include "coordinator/scheduler/outlook.h"
+#include "coordinator/store/audit_records.h"
+#include "wheelfarm/v1/farm.pb.h"
+
+namespace wheelfarm {
+
+inline constexpr std::size_t kMostActiveJobs = 50'000;
+
+// A wheel that an earlier job made and did not prove.
+struct Leftover {
+  v1::KeptWheel wheel;
+  int build_number = 0;
+};
+
+struct Submission {
+  Order order;
+  bool force = false;
+  std::optional<Leftover> leftover;
+};
+
+using StoreWithJobs = std::function<absl::Status(Sqlite&, const std::vector<int64_t>& job_ids)>;
+
+// What one call asks for. No two of its submissions may be for the same work.
+struct Petition {
+  Caller caller;
+  v1::Asker::Priority priority = v1::Asker::PRIORITY_UNSPECIFIED;
+  std::vector<Submission> submissions;
+  // If it is set, it is given each submission's job, within the transaction that stores them.
+  StoreWithJobs store_with_jobs;
+};
+
+v1::Job NewJob(const Order& order, int build_number, absl::Time now);
+
+// Returns whether that changed the job.
+bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& job);
+
+// The petitions that go into one commit.
+class Admissions {
+ public:
+  struct Verdict {
+    v1::SubmitResponse::Outcome outcome;
+    // The job that has ended and answers it, if one does.
+    v1::Job built;
+    // Of that, or of the job that it joins. For a new job it is 0, and `record` is that job's place in the records.
+    int64_t job_id = 0;
+    std::size_t record = 0;
+  };
+
+  // Until `all_workers_are_known`, nothing is refused for want of one.
+  Admissions(Database& database, const Outlook& outlook, bool all_workers_are_known)
+      : database_(database), outlook_(outlook), all_workers_are_known_(all_workers_are_known) {}
+
+  // Whether it is for a spec that an earlier one was, and so has to wait for the next commit.
+  bool Overlaps(const Petition& petition) const;
+
+  // A verdict on each of its submissions. FAILED_PRECONDITION, with nothing added to the changes, if a quota is used
+  // up, or if workers are connected and a toolchain cannot come.
+  absl::StatusOr<std::vector<Verdict>> Consider(const Petition& petition);
+
+  // Each deed goes with the record in its place.
+  std::vector<JobRecord> TakeRecords() { return std::move(records_); }
+  const std::vector<Deed>& deeds() const { return deeds_; }
+
+ private:
+  struct Added {
+    int jobs = 0;
+    int high = 0;
+  };
+  struct Draft {
+    std::vector<JobRecord> records;
+    Added added;
+    std::size_t new_jobs = 0;
+  };
+
+  absl::StatusOr<Verdict> Judge(const Submission& submission, const Petition& petition, Draft& draft) const;
+  absl::Status CheckCanCome(const v1::Job& job) const;
+  absl::Status CheckQuotas(const std::string& user, const Draft& draft) const;
+
+  Database& database_;
+  const Outlook& outlook_;
+  const bool all_workers_are_known_;
+  std::vector<JobRecord> records_;
+  std::vector<Deed> deeds_;
+  std::set<std::string> spec_ids_;
+  std::map<std::string, Added> added_;
+  std::size_t new_jobs_ = 0;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,110 @@
+// The dispatcher's calls by which a running attempt reports.
+#include <spdlog/spdlog.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/diagnosis/explain.h"
+#include "common/spec/identity.h"
+#include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/scheduler/fit.h"
+#include "coordinator/scheduler/placement.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::Status Superseded() { return absl::AbortedError("the attempt no longer owns its job"); }
+
+}  // namespace
+
+absl::Status Dispatcher::CheckOwner(const std::string& attempt_id, const std::string& worker_id) {
+  const std::lock_guard lock(mutex_);
+  const ActiveJob* active = jobs_.OfAttempt(attempt_id);
+  if (active == nullptr || active->lease->worker_id == worker_id) return absl::OkStatus();
+  return absl::PermissionDeniedError("that attempt is another worker's");
+}
+
+absl::Status Dispatcher::CheckRunning(const std::string& attempt_id) {
+  const std::lock_guard lock(mutex_);
+  return jobs_.OfAttempt(attempt_id) == nullptr ? Superseded() : absl::OkStatus();
+}
+
+absl::Status Dispatcher::CheckHasAttempt(const std::string& worker_id) {
+  const std::lock_guard lock(mutex_);
+  return jobs_.On(worker_id).empty() ? Superseded() : absl::OkStatus();
+}
+
+absl::StatusOr<v1::Job> Dispatcher::JobOfAttempt(const std::string& attempt_id) {
+  const std::lock_guard lock(mutex_);
+  if (const ActiveJob* active = jobs_.OfAttempt(attempt_id)) return active->job;
+  return Superseded();
+}
+
+std::size_t Dispatcher::NoteProgress(const std::string& attempt_id, const v1::Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  if (ActiveJob* active = jobs_.OfAttempt(attempt_id)) {
+    *active->job.mutable_attempts()->rbegin()->mutable_progress() = progress;
+    jobs_.NoteChange(*active);
+  }
+  return jobs_.running_count();
+}
+
+absl::Status Dispatcher::KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel) {
+  const std::lock_guard lock(mutex_);
+  const ActiveJob* active = jobs_.OfAttempt(attempt_id);
+  if (active == nullptr) return Superseded();
+  if (active->job.has_kept_wheel()) return absl::OkStatus();  // A repeat of the call overtook it.
+  JobRecord record{active->job, active->lease};
+  *record.job.mutable_kept_wheel() = wheel;
+  return Commit({std::move(record)}, clock_());
+}
+
+absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd end) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const ActiveJob* active = jobs_.OfAttempt(attempt_id);
+  if (active == nullptr) {
+    ASSIGN_OR_RETURN(const v1::Attempt::State recorded, ReadAttemptState(database_, attempt_id));
+    return recorded == end.state ? absl::OkStatus() : Superseded();
+  }
+  if (end.state == v1::Attempt::FAILED && end.diagnosis.retry() == kRetryElsewhere) {
+    end.could_go_elsewhere =
+        SomeWorkerFits(active->job, roster_.crews().available, fits_, [&](const v1::Worker& other) {
+          return other.name() != active->attempt().worker_name() && !IsSuspect(active->job, other);
+        });
+    if (!end.could_go_elsewhere && now < roll_call_end_)
+      return absl::UnavailableError("the coordinator has just started, and has yet to hear from the other workers");
+  }
+  const JobRecord record = WithAttemptEnded(active->job, std::move(end), policy_, now);
+  RETURN_IF_ERROR(Commit({record}, now));
+  if (const absl::Status reviewed =
+          record.job.state() == v1::Job::SUCCEEDED ? ReviewWorkers(record.job, now) : absl::OkStatus();
+      !reviewed.ok()) {
+    spdlog::warn("cannot review the workers: {}", std::string(reviewed.message()));
+  }
+  PlaceIfPossible(now);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Dispatcher::OpenCache(const std::string& attempt_id,
+                                                               const std::string& fingerprint,
+                                                               const std::string& token_sha256) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const ActiveJob* active = jobs_.OfAttempt(attempt_id);
+  if (active == nullptr) return Superseded();
+  const std::string recorded = active->attempt().toolchain_fingerprint();
+  if (!IsPlainName(fingerprint) || (!recorded.empty() && recorded != fingerprint)) {
+    return absl::InvalidArgumentError("an attempt has one fingerprint, of 1 to 64 letters and digits");
+  }
+  std::vector<std::string> namespaces = CacheNamespaces(active->job.spec(), fingerprint);
+  if (!recorded.empty()) return namespaces;
+  JobRecord record{active->job, active->lease};
+  record.job.mutable_attempts()->rbegin()->set_toolchain_fingerprint(fingerprint);
+  record.lease->cache_token_sha256 = token_sha256;
+  const bool was_preparing = !record.lease->supply.layers().empty();
+  RETURN_IF_ERROR(Commit({std::move(record)}, now));
+  if (was_preparing) PlaceIfPossible(now);  // It prepares no more, whether or not its layers could be stored.
+  return namespaces;
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,192 @@
+// The dispatcher's calls that submit, cancel and read jobs.
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/scheduler/placement.h"
+#include "coordinator/scheduler/waiting.h"
+
+namespace wheelfarm {
+namespace {
+
+v1::SubmitResponse Submitted(v1::Job job, v1::SubmitResponse::Outcome outcome) {
+  v1::SubmitResponse response;
+  *response.mutable_job() = std::move(job);
+  response.set_outcome(outcome);
+  return response;
+}
+
+std::vector<int64_t> JobIdsOf(const std::vector<Admissions::Verdict>& verdicts,
+                              const std::vector<int64_t>& record_ids) {
+  std::vector<int64_t> ids;
+  ids.reserve(verdicts.size());
+  for (const Admissions::Verdict& verdict : verdicts)
+    ids.push_back(verdict.job_id != 0 ? verdict.job_id : record_ids.at(verdict.record));
+  return ids;
+}
+
+// Nothing if the user does not want it anyway.
+std::optional<JobRecord> Without(const std::string& user, const ActiveJob& active, absl::Time now) {
+  JobRecord record{active.job, active.lease};
+  v1::Asker* asker = FindAsker(record.job, user);
+  if (asker == nullptr || asker->withdrawn()) return std::nullopt;
+  asker->set_withdrawn(true);
+  const bool is_wanted = !absl::c_all_of(record.job.askers(), std::mem_fn(&v1::Asker::withdrawn));
+  return is_wanted ? std::move(record) : WithJobCancelled(std::move(record.job), now);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::SubmitResponse>> Dispatcher::Submit(const Petition& petition) {
+  PendingPetition own{petition};
+  petitions_.Run(own, [this](std::vector<PendingPetition*> pending) {
+    const std::lock_guard lock(mutex_);
+    while (!pending.empty()) pending = AnswerSome(pending);
+  });
+  return std::move(own.answers);
+}
+
+// Returns those that are left for the next commit.
+std::vector<Dispatcher::PendingPetition*> Dispatcher::AnswerSome(const std::vector<PendingPetition*>& pending) {
+  const absl::Time now = clock_();
+  const Outlook outlook = OutlookAt(now);
+  Admissions admissions(database_, outlook, now >= roll_call_end_);
+  std::vector<PendingPetition*> left;
+  std::vector<std::pair<PendingPetition*, std::vector<Admissions::Verdict>>> admitted;
+  for (PendingPetition* each : pending) {
+    if (admissions.Overlaps(each->petition)) {
+      left.push_back(each);
+    } else if (auto verdicts = admissions.Consider(each->petition); verdicts.ok()) {
+      admitted.emplace_back(each, *std::move(verdicts));
+    } else {
+      each->answers = verdicts.status();
+    }
+  }
+  const auto store_with_jobs = [&](Sqlite& sqlite, const std::vector<int64_t>& ids) {
+    for (const auto& [each, verdicts] : admitted) {
+      if (each->petition.store_with_jobs)
+        RETURN_IF_ERROR(each->petition.store_with_jobs(sqlite, JobIdsOf(verdicts, ids)));
+    }
+    return absl::OkStatus();
+  };
+  const absl::StatusOr<std::vector<int64_t>> ids =
+      Commit(admissions.TakeRecords(), admissions.deeds(), now, store_with_jobs);
+  if (!ids.ok()) {
+    for (const auto& [each, verdicts] : admitted) each->answers = ids.status();
+    return left;
+  }
+  const auto may_start = [&](int64_t id) { return !jobs_.Find(id)->lease && MayStartNow(*jobs_.Find(id), outlook); };
+  if (absl::c_any_of(*ids, may_start)) PlaceIfPossible(now);
+  for (auto& [each, verdicts] : admitted) {
+    std::vector<v1::SubmitResponse>& answers = each->answers.emplace();
+    for (const int64_t id : JobIdsOf(verdicts, *ids)) {
+      Admissions::Verdict& verdict = verdicts[answers.size()];
+      answers.push_back(Submitted(
+          verdict.built.has_end_time() ? std::move(verdict.built) : Describe(*jobs_.Find(id), now), verdict.outcome));
+    }
+  }
+  return left;
+}
+
+absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& built, const Caller& caller) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const v1::Wheel& wheel = built.wheel();
+  if (wheel.state() == v1::Wheel::REMOVED) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("wheel ", wheel.id(), " was removed; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
+  }
+  v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()}, built.build_number(), now);
+  job.set_gpu_check_of(wheel.id());
+  v1::KeptWheel& kept = *job.mutable_kept_wheel();
+  *kept.mutable_file() = wheel.file();
+  kept.set_filename(wheel.filename());
+  kept.set_glibc(wheel.requirements().glibc());
+  const auto add_caller = [&](v1::Job& asked) { return !caller.name.empty() && AddAsker(caller.name, {}, asked); };
+  if (const ActiveJob* active = jobs_.OfWork(WorkKey(job))) {
+    if (JobRecord joined{active->job, active->lease}; add_caller(joined.job))
+      RETURN_IF_ERROR(Commit({std::move(joined)}, {{caller, "join"}}, now).status());
+    return Submitted(Describe(*active, now), v1::SubmitResponse::JOINED);
+  }
+  if (ActiveJob placed{{AsItIsPlaced(job)}}; !SomeWorkerFits(placed.job, roster_.crews().available, fits_)) {
+    placed.kind = KindOf(placed.job);
+    return absl::FailedPreconditionError(ExplainWait(placed, OutlookAt(now)).reason);
+  }
+  add_caller(job);
+  ASSIGN_OR_RETURN(const std::vector<int64_t> ids, Commit({{std::move(job)}}, {{caller, "check on a GPU"}}, now));
+  PlaceIfPossible(now);
+  return Submitted(Describe(*jobs_.Find(ids.front()), now), v1::SubmitResponse::CREATED);
+}
+
+absl::Status Dispatcher::DropHopelessGpuChecks() {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  if (now < roll_call_end_) return absl::OkStatus();
+  std::vector<JobRecord> dropped;
+  for (const ActiveJob* active : jobs_.Waiting()) {
+    if (!active->job.gpu_check_of().empty() && active->job.askers().empty() &&
+        !SomeWorkerFits(active->job, roster_.crews().available, fits_))
+      dropped.push_back(WithJobCancelled(active->job, now));
+  }
+  return Commit(std::move(dropped), now);
+}
+
+absl::Status Dispatcher::Cancel(int64_t id, const Caller& caller, bool for_everyone) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  if (for_everyone && !caller.is_administrator())
+    return absl::PermissionDeniedError("only an administrator may cancel a job for everyone; leave --everyone out");
+  ActiveJob* active = jobs_.Find(id);
+  if (active == nullptr) {
+    ASSIGN_OR_RETURN(const v1::Job job, ReadJob(database_, id));
+    if (job.state() == v1::Job::CANCELLED) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat(
+        "job ", id, " has already ", EnumWord(v1::Job::State_Name(job.state())), "; there is nothing to cancel"));
+  }
+  const bool has_asked = FindAsker(active->job, caller.name) != nullptr;
+  if (!has_asked && !caller.is_administrator()) {
+    return absl::PermissionDeniedError(
+        absl::StrCat(caller.name, " did not ask for job ", id, "; those who did, or an administrator, can cancel it"));
+  }
+  std::optional<JobRecord> record =
+      has_asked && !for_everyone ? Without(caller.name, *active, now) : WithJobCancelled(active->job, now);
+  if (!record) return absl::OkStatus();
+  const Deed deed{caller, record->job.has_end_time() ? "cancel" : "withdraw"};
+  return Commit({*std::move(record)}, {deed}, now).status();
+}
+
+absl::Status Dispatcher::Withdraw(const std::vector<int64_t>& ids, const std::string& user, const Deed& deed) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  std::vector<JobRecord> records;
+  for (const int64_t id : std::set(ids.begin(), ids.end())) {
+    const ActiveJob* active = jobs_.Find(id);
+    if (std::optional<JobRecord> record = active == nullptr ? std::nullopt : Without(user, *active, now))
+      records.push_back(*std::move(record));
+  }
+  return records.empty() ? absl::OkStatus() : Commit(std::move(records), {deed}, now).status();
+}
+
+absl::StatusOr<v1::Job> Dispatcher::GetJob(int64_t id) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const ActiveJob* active = jobs_.Find(id)) return Describe(*active, clock_());
+  }
+  return ReadJob(database_, id);
+}
+
+int64_t Dispatcher::AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout) {
+  constexpr int64_t kEnded = -1;
+  std::unique_lock lock(mutex_);
+  ActiveJob* active = jobs_.Find(job_id);
+  if (active == nullptr) return kEnded;
+  if (active->changed == nullptr) active->changed = std::make_shared<std::condition_variable>();
+  const std::shared_ptr<std::condition_variable> changed = active->changed;  // It has to outlast the job.
+  const auto revision = [&] { return jobs_.Find(job_id) == nullptr ? kEnded : jobs_.Find(job_id)->revision; };
+  changed->wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return revision() != seen; });
+  return revision();
+}
+
+}  // namespace wheelfarm

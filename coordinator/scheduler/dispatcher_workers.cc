@@ -1,0 +1,202 @@
+// The dispatcher's calls by which workers join, hear their orders, leave and are held back.
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "coordinator/scheduler/dispatcher.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr std::size_t kMostWorkers = 20'000;
+constexpr std::size_t kStrikesToSetAside = 3;
+
+v1::Assignment AssignmentOf(const ActiveJob& active) {
+  const v1::Job& job = active.job;
+  v1::Assignment assignment;
+  assignment.set_attempt_id(active.attempt().id());
+  assignment.set_job_id(job.id());
+  *assignment.mutable_spec() = job.spec();
+  *assignment.mutable_needs() = job.needs();
+  assignment.set_variant(job.variant());
+  assignment.set_build_number(job.build_number());
+  *assignment.mutable_supply() = active.lease->supply;
+  *assignment.mutable_share() = active.lease->share;
+  assignment.set_preflight(job.preflight());
+  assignment.set_attempt_number(active.attempt().number());
+  assignment.set_most_parallel_jobs(MostParallelJobs(job));
+  if (active.attempt().kind() == v1::Attempt::VERIFY) *assignment.mutable_kept_wheel() = job.kept_wheel();
+  assignment.set_only_gpu_check(!job.gpu_check_of().empty());
+  return assignment;
+}
+
+v1::Hold HoldOf(v1::Hold::Kind kind, absl::string_view reason) {
+  v1::Hold hold;
+  hold.set_kind(kind);
+  hold.set_reason(PrintableLine(reason, 500));
+  return hold;
+}
+
+}  // namespace
+
+absl::Status Dispatcher::Sync(const v1::SyncRequest& request, const Caller& caller) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const std::string& id = caller.worker_id;
+  const Roster::Member* known = roster_.Find(id);
+  const bool same_run = known != nullptr && known->run_id == request.run_id();
+  if (same_run && known->has_left) return absl::OkStatus();  // A call that its own goodbye overtook.
+  if (!same_run && known != nullptr && known->worker.online()) {
+    return absl::AlreadyExistsError(
+        "a worker with this state directory's key is connected; if the directory is a copy, delete its file 'key'");
+  }
+  if (known == nullptr && roster_.members().size() >= kMostWorkers && !roster_.ForgetOffline())
+    return absl::FailedPreconditionError(absl::StrCat("the farm has ", kMostWorkers, " workers, which is its limit"));
+  std::vector<JobRecord> ended;
+  std::vector<v1::Share> leased;
+  for (ActiveJob* held : jobs_.On(id)) {
+    if (held->lease->run_id != request.run_id()) {
+      ended.push_back(WithAttemptEnded(held->job, {v1::Attempt::LOST, "the worker restarted"}, policy_, now));
+    } else if (request.leaving()) {
+      ended.push_back(
+          WithAttemptEnded(held->job, {v1::Attempt::HANDED_BACK, "the worker was shut down"}, policy_, now));
+    } else {
+      held->lease_end = now + policy_.lease;
+      leased.push_back(held->lease->share);
+    }
+  }
+  const bool frees_jobs = !ended.empty();
+  RETURN_IF_ERROR(Commit(std::move(ended), now));
+  if (!same_run) spdlog::info("worker {} has joined", request.worker().name());
+
+  const Kind earlier_kind = known == nullptr ? 0 : known->kind;
+  const bool has_folder = (known != nullptr && !known->worker.folder().empty()) || !request.worker().folder().empty();
+  const bool has_more_room = roster_.Hear(id, request.worker(), request.run_id(), caller.name, leased, now);
+  if (request.leaving()) roster_.NoteOffline(id, /*has_left=*/true);
+  if (has_folder && roster_.Find(id)->kind != earlier_kind) UpdateOffers();
+  if (!has_more_room && !frees_jobs) return absl::OkStatus();
+  is_forecast_stale_ = true;
+  PlaceIfPossible(now);
+  return absl::OkStatus();
+}
+
+void Dispatcher::UpdateOffers() {
+  std::set<std::string> offered;
+  for (const auto& [kind, workers] : roster_.crews().all) {
+    for (const v1::Layer& entry : (*workers.begin())->folder()) offered.insert(entry.key());
+  }
+  if (std::exchange(stock_.offered, offered) != offered) fits_.Clear();
+}
+
+v1::SyncResponse Dispatcher::OrdersFor(const std::string& worker_id, const std::string& run_id) {
+  const std::lock_guard lock(mutex_);
+  v1::SyncResponse response;
+  for (const ActiveJob* active : jobs_.On(worker_id)) {
+    if (active->lease->run_id == run_id) *response.add_assignments() = AssignmentOf(*active);
+  }
+  return response;
+}
+
+void Dispatcher::OnNewOrders(std::function<void(const std::string&)> listener) {
+  const std::lock_guard lock(mutex_);
+  on_new_orders_ = std::move(listener);
+}
+
+void Dispatcher::Disconnect(const std::string& worker_id, const std::string& run_id) {
+  const std::lock_guard lock(mutex_);
+  const Roster::Member* known = roster_.Find(worker_id);
+  if (known != nullptr && known->run_id == run_id) roster_.NoteOffline(worker_id);
+}
+
+absl::Status Dispatcher::Dismiss(const std::string& token_name) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  for (const auto& [id, member] : roster_.members()) {
+    if (member.token_name == token_name) roster_.NoteOffline(id);
+  }
+  std::vector<JobRecord> ended;
+  for (const ActiveJob* active : jobs_.Running()) {
+    if (active->lease->token_name != token_name) continue;
+    grants_.Dismiss(active->lease->cache_token_sha256);  // Even if the rest cannot be committed.
+    ended.push_back(
+        WithAttemptEnded(active->job, {v1::Attempt::HANDED_BACK, "the worker's token was revoked"}, policy_, now));
+  }
+  return Commit(std::move(ended), now);
+}
+
+absl::Status Dispatcher::Drain(const v1::DrainWorkerRequest& request, const Caller& caller) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  const auto has_the_name = [&](const auto& entry) { return entry.second.worker.name() == request.name(); };
+  if (!roster_.holds().contains(request.name()) && absl::c_none_of(roster_.members(), has_the_name))
+    return absl::NotFoundError("no worker is named " + Quoted(request.name()) + "; 'wheelfarm workers' lists them");
+  RETURN_IF_ERROR(
+      SetHold(request.name(), request.undo() ? v1::Hold() : HoldOf(v1::Hold::DRAINED, request.reason()), caller, now));
+  PlaceIfPossible(now);
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::SetHold(const std::string& name, const v1::Hold& hold, const Caller& caller, absl::Time now) {
+  const char* action = hold.kind() == v1::Hold::DRAINED     ? "drain"
+                       : hold.kind() == v1::Hold::SET_ASIDE ? "set aside"
+                                                            : "resume";
+  const Deed deed{caller, action, absl::StrCat("worker ", name, hold.reason().empty() ? "" : ": ", hold.reason())};
+  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
+    RETURN_IF_ERROR(SaveHold(sqlite, name, hold, now));
+    return RecordDone(sqlite, deed, now);
+  }));
+  spdlog::info("{}: {}", deed.action, deed.subject);
+  roster_.SetHold(name, hold);
+  is_forecast_stale_ = true;
+  return absl::OkStatus();
+}
+
+// A failure says little of a worker until another has done the same work.
+absl::Status Dispatcher::ReviewWorkers(const v1::Job& succeeded, absl::Time now) {
+  const std::string& builder = succeeded.attempts().rbegin()->worker_name();
+  if (const auto own = roster_.holds().find(builder);
+      own != roster_.holds().end() && own->second.kind() == v1::Hold::SET_ASIDE)
+    RETURN_IF_ERROR(SetHold(builder, {}, {}, now));
+  ASSIGN_OR_RETURN(const std::vector<std::string> suspects, WorkersThatFailed(database_, succeeded));
+  for (const std::string& name : suspects) {
+    if (name == builder || roster_.holds().contains(name)) continue;
+    ASSIGN_OR_RETURN(const std::vector<Strike> strikes, StrikesAgainst(database_, name));
+    if (strikes.size() < kStrikesToSetAside) continue;
+    const std::string reason =
+        absl::StrCat("it failed jobs ", strikes[2].job_id, ", ", strikes[1].job_id, " and ", strikes[0].job_id,
+                     ", which others then built; the last: ", strikes[0].failure);
+    RETURN_IF_ERROR(SetHold(name, HoldOf(v1::Hold::SET_ASIDE, reason), {}, now));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<v1::Worker> Dispatcher::Workers() {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Worker> workers;
+  for (const auto& [id, member] : roster_.members()) {
+    if (!member.has_left) workers.push_back(member.worker);
+  }
+  return workers;
+}
+
+bool Dispatcher::HasWorkers() {
+  const std::lock_guard lock(mutex_);
+  return absl::c_any_of(roster_.members(), [](const auto& entry) { return !entry.second.has_left; });
+}
+
+std::vector<v1::Worker> Dispatcher::AvailableWorkersWithGpus() {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Worker> workers;
+  for (const auto& [kind, alike] : roster_.crews().available) {
+    for (const v1::Worker* worker : alike) {
+      if (worker->machine().gpus().empty()) break;
+      workers.emplace_back().set_id(worker->id());
+      *workers.back().mutable_machine()->mutable_gpus() = worker->machine().gpus();
+    }
+  }
+  return workers;
+}
+
+}  // namespace wheelfarm

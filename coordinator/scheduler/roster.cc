@@ -1,0 +1,139 @@
+#include "coordinator/scheduler/roster.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+
+#include "coordinator/scheduler/fit.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr absl::Duration kOfflineWorkersListedFor = absl::Hours(24);
+constexpr int kFaultsBeforeRest = 3;
+// The machines of one purchase differ by some MB, and should be of one kind.
+constexpr int64_t kRoundedFromMb = 16 << 10;
+
+void AddShareTo(v1::Worker& worker, const v1::Share& share) {
+  if (absl::c_none_of(worker.shares(), [&](const v1::Share& other) { return other.job_id() == share.job_id(); }))
+    *worker.add_shares() = share;
+}
+
+}  // namespace
+
+void Crews::Add(const v1::Worker& worker, Kind kind) {
+  all[kind].insert(&worker);
+  if (!worker.online()) return;
+  (worker.has_hold() ? held : available)[kind].insert(&worker);
+  if (!worker.has_hold() && Load::Of(worker).LeavesACore(worker)) open[kind].insert(&worker);
+}
+
+void Crews::Remove(const v1::Worker& worker, Kind kind) {
+  for (Crew* crew : {&all, &held, &available, &open}) {
+    const auto found = crew->find(kind);
+    if (found != crew->end() && found->second.erase(&worker) > 0 && found->second.empty()) crew->erase(found);
+  }
+}
+
+const Roster::Member* Roster::Find(const std::string& id) const {
+  const auto found = members_.find(id);
+  return found == members_.end() ? nullptr : &found->second;
+}
+
+bool Roster::Hear(const std::string& id, const v1::Worker& worker, const std::string& run_id,
+                  const std::string& token_name, const std::vector<v1::Share>& leased, absl::Time now) {
+  const Member& known = members_[id];
+  const bool was_online = known.worker.online();
+  const Kind earlier_kind = known.kind;
+  const int earlier_shares = known.worker.shares_size();
+  Change(id, [&](Member& member) {
+    if (!was_online) member.online_since = now;
+    member.run_id = run_id;
+    member.token_name = token_name;
+    member.has_left = false;
+    member.worker = worker;
+    member.worker.set_id(id);
+    member.worker.set_online(true);
+    *member.worker.mutable_last_contact_time() = ToTimestamp(now);
+    if (const int64_t memory_mb = worker.machine().memory_mb(); memory_mb > kRoundedFromMb)
+      member.worker.mutable_machine()->set_memory_mb(memory_mb - memory_mb % 1024);
+    // An attempt that is over keeps its share until the worker says that it has stopped, and how much disk that left.
+    for (const v1::Share& share : leased) AddShareTo(member.worker, share);
+    member.kind = KindOf(member.worker);
+  });
+  return !was_online || known.kind != earlier_kind || known.worker.shares_size() < earlier_shares;
+}
+
+void Roster::AddShare(const std::string& id, const v1::Share& share) {
+  Change(id, [&](Member& member) { AddShareTo(member.worker, share); });
+}
+
+void Roster::NoteOffline(const std::string& id, bool has_left) {
+  Change(id, [&](Member& member) {
+    member.worker.set_online(false);
+    member.has_left = member.has_left || has_left;
+  });
+}
+
+void Roster::NoteOutcome(const std::string& id, int64_t job_id, v1::Attempt::State state, absl::Time now) {
+  Change(id, [&](Member& member) {
+    if (state == v1::Attempt::SUCCEEDED || state == v1::Attempt::FAILED) member.faults = 0;
+    if (state != v1::Attempt::WORKER_FAULT || std::exchange(member.last_faulted_job, job_id) == job_id) return;
+    if (++member.faults >= kFaultsBeforeRest)
+      member.rest_end = now + policy_.Backoff(member.faults - kFaultsBeforeRest + 1);
+  });
+}
+
+void Roster::SetHold(const std::string& name, const v1::Hold& hold) {
+  const bool is_lifted = hold.kind() == v1::Hold::KIND_UNSPECIFIED;
+  holds_[name] = hold;
+  if (is_lifted) holds_.erase(name);
+  for (const auto& [id, known] : members_) {
+    if (known.worker.name() != name) continue;
+    Change(id, [](Member& member) {
+      member.faults = 0;
+      member.rest_end = absl::InfinitePast();
+    });
+  }
+}
+
+bool Roster::ForgetOffline() {
+  return ForgetIf([](const v1::Worker& worker) { return !worker.online(); }) > 0;
+}
+
+void Roster::Tick(absl::Time now) {
+  const auto silence = [&](const v1::Worker& worker) { return now - FromTimestamp(worker.last_contact_time()); };
+  ForgetIf([&](const v1::Worker& worker) { return silence(worker) > kOfflineWorkersListedFor; });
+  for (const auto& [id, known] : members_) {
+    if (known.worker.online() && silence(known.worker) > 3 * policy_.sync_interval()) NoteOffline(id);
+    if (known.rest_end != absl::InfinitePast() && known.rest_end <= now)
+      Change(id, [](Member& member) { member.rest_end = absl::InfinitePast(); });
+  }
+}
+
+std::size_t Roster::ForgetIf(absl::FunctionRef<bool(const v1::Worker&)> is_gone) {
+  return std::erase_if(members_, [&](const auto& entry) {
+    if (!is_gone(entry.second.worker)) return false;
+    crews_.Remove(entry.second.worker, entry.second.kind);
+    return true;
+  });
+}
+
+void Roster::Change(const std::string& id, absl::FunctionRef<void(Member&)> change) {
+  const auto found = members_.find(id);
+  if (found == members_.end()) return;
+  Member& member = found->second;
+  crews_.Remove(member.worker, member.kind);
+  change(member);
+  member.worker.clear_hold();
+  if (const auto hold = holds_.find(member.worker.name()); hold != holds_.end()) {
+    *member.worker.mutable_hold() = hold->second;
+  } else if (member.rest_end != absl::InfinitePast()) {
+    member.worker.mutable_hold()->set_kind(v1::Hold::SET_ASIDE);
+    member.worker.mutable_hold()->set_reason(
+        absl::StrCat("its machine failed ", member.faults, " jobs in a row; it gets another at ",
+                     absl::FormatTime("%H:%M:%S UTC", member.rest_end, absl::UTCTimeZone())));
+  }
+  crews_.Add(member.worker, member.kind);
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+
+#include <map>
+#include <string>
+
+#include "coordinator/scheduler/fit_table.h"
+#include "coordinator/scheduler/policy.h"
+#include "coordinator/store/worker_records.h"
+
+namespace wheelfarm {
+
+struct Crews {
+  // Puts the worker into those that it belongs to, or takes it out. It must not change in between.
+  void Add(const v1::Worker& worker, Kind kind);
+  void Remove(const v1::Worker& worker, Kind kind);
+
+  // Offline ones too, and those that have left.
+  Crew all;
+  // Online, with a hold and without.
+  Crew held;
+  Crew available;
+  // Available, with an idle core.
+  Crew open;
+};
+
+// The workers that the coordinator has heard from. Not thread-safe.
+class Roster {
+ public:
+  struct Member {
+    v1::Worker worker;
+    Kind kind = 0;
+    std::string run_id;
+    std::string token_name;
+    bool has_left = false;
+    absl::Time online_since;
+    // How many jobs in a row have met a fault of this worker's, and the last of them.
+    int faults = 0;
+    int64_t last_faulted_job = 0;
+    absl::Time rest_end = absl::InfinitePast();
+  };
+
+  Roster(const Policy& policy, Holds holds) : policy_(policy), holds_(std::move(holds)) {}
+
+  const Member* Find(const std::string& id) const;
+  const std::map<std::string, Member>& members() const { return members_; }
+  const Crews& crews() const { return crews_; }
+  const Holds& holds() const { return holds_; }
+
+  // Takes a worker's word of itself. Returns whether it may now have room for a job that it could not take before.
+  bool Hear(const std::string& id, const v1::Worker& worker, const std::string& run_id, const std::string& token_name,
+            const std::vector<v1::Share>& leased, absl::Time now);
+
+  // These do nothing for an unknown worker.
+  void AddShare(const std::string& id, const v1::Share& share);
+  void NoteOffline(const std::string& id, bool has_left = false);
+  // A machine that fails job after job at once would use up all their tries, so it is made to rest.
+  void NoteOutcome(const std::string& id, int64_t job_id, v1::Attempt::State state, absl::Time now);
+
+  // An empty one lifts the hold of the workers of that name, and ends their rest.
+  void SetHold(const std::string& name, const v1::Hold& hold);
+
+  // Returns whether there were any.
+  bool ForgetOffline();
+
+  // Notes who has fallen silent or has rested, and forgets those that are long gone.
+  void Tick(absl::Time now);
+
+ private:
+  void Change(const std::string& id, absl::FunctionRef<void(Member&)> change);
+
+  std::size_t ForgetIf(absl::FunctionRef<bool(const v1::Worker&)> is_gone);
+
+  const Policy& policy_;
+  Holds holds_;
+  std::map<std::string, Member> members_;
+  Crews crews_;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,174 @@
+#include "coordinator/scheduler/waiting.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <queue>
+
+#include "coordinator/scheduler/fair_order.h"
+#include "coordinator/scheduler/fit.h"
+#include "coordinator/scheduler/placement.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr std::size_t kMostNamed = 3;
+
+std::string SomeOf(std::vector<std::string> items, std::size_t unnamed, absl::string_view separator) {
+  absl::c_sort(items);
+  unnamed += items.size() - std::min(items.size(), kMostNamed);
+  items.resize(std::min(items.size(), kMostNamed));
+  return absl::StrCat(absl::StrJoin(items, separator),
+                      unnamed == 0 ? "" : absl::StrCat(separator, "and ", unnamed, " more"));
+}
+
+struct Names {
+  std::string InWords() const { return SomeOf(named, unnamed, ", "); }
+
+  std::vector<std::string> named;
+  std::size_t unnamed = 0;
+};
+
+// Workers, by what keeps them from a job; the able ones are under "".
+using NamesByObstacle = std::map<std::string, Names>;
+
+std::string InWords(const NamesByObstacle& names_by_obstacle) {
+  std::vector<std::string> obstacles;
+  obstacles.reserve(names_by_obstacle.size());
+  for (const auto& [obstacle, names] : names_by_obstacle)
+    obstacles.push_back(absl::StrCat("on ", names.InWords(), ", ", obstacle));
+  return SomeOf(obstacles, 0, "; ");
+}
+
+// Once a few are named, the rest of a kind are counted with them unseen. Only a lack of any able worker has to be sure.
+void SortWorkers(const v1::Job& job, const Fit& fit, const Crew::mapped_type& workers, const Outlook& outlook,
+                 NamesByObstacle& sorted) {
+  const auto able = sorted.find("");
+  Names* enough =
+      fit.is_possible() && able != sorted.end() && able->second.named.size() >= kMostNamed ? &able->second : nullptr;
+  std::size_t unseen = workers.size();
+  for (auto worker = workers.begin(); worker != workers.end() && enough == nullptr; ++worker) {
+    std::vector<std::string> obstacles = fit.lasting_obstacles;
+    obstacles.insert(obstacles.end(), {DiskObstacle(job, **worker), fit.toolchain_obstacle,
+                                       IsLeftOut(job, **worker, outlook) ? "it has failed there" : ""});
+    std::erase(obstacles, "");
+    Names& names = sorted[absl::StrJoin(obstacles, " and ")];
+    names.named.push_back((*worker)->name());
+    if (--unseen + kMostNamed <= workers.size() && (!fit.is_possible() || obstacles.empty())) enough = &names;
+  }
+  if (enough != nullptr) enough->unnamed += unseen;
+}
+
+std::optional<std::string> WhyNotItsTurn(const ActiveJob& active, const Outlook& outlook) {
+  if (active.retry_time > outlook.now) {
+    return absl::StrCat("attempt ", active.job.attempts_size(), " did not work, and the next follows ",
+                        absl::FormatDuration(active.retry_time - FromTimestamp(active.attempt().end_time())),
+                        " after it");
+  }
+  if (!IsOverQuota(active.job, outlook.jobs, outlook.policy)) return std::nullopt;
+  const std::string& user = AskersOf(active.job).front()->user();
+  return absl::StrCat(user.empty() ? "the farm" : user, " has ", outlook.policy.running_per_user,
+                      " running, which is the quota");
+}
+
+// When each place on the workers of one kind comes free.
+using Places = std::priority_queue<absl::Time, std::vector<absl::Time>, std::greater<>>;
+
+Places PlacesOn(const Crew::mapped_type& workers, const Outlook& outlook) {
+  Places places;
+  for (const v1::Worker* worker : workers) {
+    const std::vector<ActiveJob*> running = outlook.jobs.On(worker->id());
+    if (running.empty()) places.push(outlook.now);
+    for (const ActiveJob* active : running) places.push(outlook.durations.ExpectedEnd(active->job, outlook.now));
+  }
+  return places;
+}
+
+}  // namespace
+
+Wait ExplainWait(const ActiveJob& active, const Outlook& outlook) {
+  const Stock& stock = outlook.fits.stock();
+  NamesByObstacle sorted;
+  for (const Crew::value_type& workers : outlook.crews.available) {
+    const Fit& fit = outlook.fits.Of(active.job, active.kind, workers);
+    if (const Fit::Layer* layer = AwaitedLayer(fit, stock, stock.preparing))
+      return {absl::StrCat("job ", stock.preparing.at(layer->key), " is preparing ", layer->title)};
+    if (fit.is_possible()) SortWorkers(active.job, fit, workers.second, outlook, sorted);
+  }
+  if (sorted.contains("")) {
+    if (std::optional<std::string> why = WhyNotItsTurn(active, outlook)) return {*std::move(why)};
+    return {.reason = "every worker that can take it is busy (" + sorted[""].InWords() + ")", .is_in_line = true};
+  }
+  for (const Crew* crew : {&outlook.crews.available, &outlook.crews.held}) {
+    for (const Crew::value_type& workers : *crew) {
+      const Fit& fit = outlook.fits.Of(active.job, active.kind, workers);
+      if (crew == &outlook.crews.held || !fit.is_possible())
+        SortWorkers(active.job, fit, workers.second, outlook, sorted);
+    }
+  }
+  if (sorted.contains("")) {
+    return {"every worker that can take it is drained or set aside (" + sorted[""].InWords() +
+            "); 'wheelfarm workers' says why"};
+  }
+  if (sorted.empty()) return {"no worker is connected; start wheelfarm-worker"};
+  return {.reason = absl::StrCat("no connected worker can take it: ", InWords(sorted),
+                                 "; change the request, or give a worker what it lacks"),
+          .blocked = true};
+}
+
+std::optional<std::string> WhyNoToolchain(const ActiveJob& active, const Outlook& outlook) {
+  const auto fit_of = [&](const Crew::value_type& workers) -> const Fit& {
+    return outlook.fits.Of(active.job, active.kind, workers);
+  };
+  // A toolchain on a worker that cannot run the job is no help, unless the job is waiting for a larger machine anyway.
+  const auto could_run = [&](const Crew::value_type& workers) { return fit_of(workers).lasting_obstacles.empty(); };
+  const bool any_could = absl::c_any_of(outlook.crews.all, could_run);
+  const auto counts = [&](const Crew::value_type& workers) { return !any_could || could_run(workers); };
+  for (const Crew::value_type& workers : outlook.crews.all) {
+    if (counts(workers) && fit_of(workers).toolchain_obstacle.empty()) return std::nullopt;
+  }
+  NamesByObstacle sorted;
+  for (const Crew* crew : {&outlook.crews.available, &outlook.crews.held}) {
+    for (const Crew::value_type& workers : *crew) {
+      if (!counts(workers)) continue;
+      Names& names = sorted[fit_of(workers).toolchain_obstacle];
+      const std::size_t count = std::min(workers.second.size(), kMostNamed);
+      std::for_each_n(workers.second.begin(), count,
+                      [&](const v1::Worker* worker) { names.named.push_back(worker->name()); });
+      names.unnamed += workers.second.size() - count;
+    }
+  }
+  if (sorted.empty()) return std::nullopt;
+  return "no worker has its toolchain or can get it: " + InWords(sorted);
+}
+
+void Forecast(const Outlook& outlook) {
+  std::map<Kind, Places> places_by_kind;
+  for (const auto& [kind, workers] : outlook.crews.available) places_by_kind[kind] = PlacesOn(workers, outlook);
+  absl::flat_hash_map<Kind, std::vector<Places*>> places_by_job_kind;
+  Policy without_quota = outlook.policy;
+  without_quota.running_per_user = 0;
+  FairOrder order(outlook.jobs.Waiting(), outlook.jobs.standings(), without_quota, outlook.now);
+  for (int position = 1; ActiveJob* active = order.Next(); ++position) {
+    active->position = position;
+    active->expected_start = absl::InfiniteFuture();
+    const auto [able, is_new] = places_by_job_kind.try_emplace(active->kind);
+    for (auto workers = outlook.crews.available.begin(); is_new && workers != outlook.crews.available.end();
+         ++workers) {
+      if (outlook.fits.Of(active->job, active->kind, *workers).is_possible())
+        able->second.push_back(&places_by_kind[workers->first]);
+    }
+    // With no worker at all, they will still take turns when one comes.
+    if (!able->second.empty() || outlook.crews.available.empty()) order.NoteStarted();
+    if (able->second.empty()) continue;
+    Places& first =
+        **absl::c_min_element(able->second, [](const Places* a, const Places* b) { return a->top() < b->top(); });
+    active->expected_start = std::max(first.top(), active->retry_time);
+    first.pop();
+    first.push(active->expected_start + outlook.durations.Usual(active->job));
+  }
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,28 @@
+// Why a job waits, and for how long.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "coordinator/scheduler/outlook.h"
+
+namespace wheelfarm {
+
+struct Wait {
+  std::string reason;
+  // Workers are online, and none of them can build it.
+  bool blocked = false;
+  // Only the lack of a free worker is in its way.
+  bool is_in_line = false;
+};
+
+Wait ExplainWait(const ActiveJob& active, const Outlook& outlook);
+
+// Why the job's toolchain cannot come, if workers are online and no worker, online or not, has it or can get it.
+std::optional<std::string> WhyNoToolchain(const ActiveJob& active, const Outlook& outlook);
+
+// Sets the position and expected start of each waiting job. It takes each running job's place to go to the next job
+// that its worker can build, and nobody to submit more.
+void Forecast(const Outlook& outlook);
+
+}  // namespace wheelfarm

@@ -1,0 +1,37 @@
+// What the database knows of workers: their holds, and how their attempts went.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "coordinator/store/database.h"
+#include "wheelfarm/v1/job.pb.h"
+#include "wheelfarm/v1/machine.pb.h"
+
+namespace wheelfarm {
+
+// By the worker's name.
+using Holds = std::map<std::string, v1::Hold>;
+
+absl::StatusOr<Holds> ReadHolds(Database& database);
+
+// Part of a transaction. An empty one lifts the worker's hold.
+absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::Hold& hold, absl::Time now);
+
+// Those that failed this job, or an earlier one for the same work.
+absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job);
+
+// Work that a worker failed and another then did.
+struct Strike {
+  int64_t job_id = 0;
+  std::string failure;
+};
+
+// Since the worker last succeeded or had a hold lifted; one for each spec, the newest first. Running out of memory
+// does not count, since the next try is a smaller one.
+absl::StatusOr<std::vector<Strike>> StrikesAgainst(Database& database, const std::string& worker_name);
+
+}  // namespace wheelfarm
