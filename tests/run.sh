@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the tests need, builds, and runs the unit tests and the core end-to-end ones.
+# Installs what the tests need, builds, and runs the unit tests, 300 seeds of the simulation and the core end-to-end ones.
 #
 # usage: tests/run.sh [--all] [PYTEST_ARGUMENT...]      --all adds the slow tests
 set -euo pipefail
@@ -16,7 +16,8 @@ if [[ ${1:-} == --all ]]; then
 fi
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 
-install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev python3-pytest
+install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev iproute2 \
+  python3-grpcio python3-protobuf python3-pytest
 [[ -z $scope ]] || install_packages docker-registry mmdebstrap nginx-light
 tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
 [[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja
@@ -26,4 +27,5 @@ cmake --build build --parallel "$(compile_jobs)"
 # Only a loopback, so that Bazel, pip and TensorFlow can reach nothing.
 offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
 "${offline[@]}" build/bin/wheelfarm-unit-tests --gtest_brief=1
+"${offline[@]}" build/bin/wheelfarm-simulation 300 | tail -n 1
 "${offline[@]}" /usr/bin/python3 -B -m pytest tests/e2e "${selection[@]}" "$@"

@@ -1,0 +1,101 @@
+"""The farm's gRPC calls, made straight from the proto files."""
+
+import functools
+import hashlib
+import io
+import secrets
+import tempfile
+import zipfile
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from harness import PATIENCE, ROOT, run
+
+
+@functools.cache
+def methods():
+    """Each one's descriptor and two message classes, by a name such as "Farm/Submit"."""
+    with tempfile.NamedTemporaryFile() as output:
+        run(["protoc", f"-I{ROOT}/proto", "--include_imports", f"-o{output.name}",
+             *sorted(ROOT.glob("proto/wheelfarm/v1/*.proto"))])
+        files = descriptor_pb2.FileDescriptorSet.FromString(output.read()).file
+    pool = descriptor_pool.DescriptorPool()
+    for file in files:
+        pool.Add(file)
+    factory = message_factory.MessageFactory(pool)
+    return {f"{service.name}/{method.name}":
+            (method, *(factory.GetPrototype(pool.FindMessageTypeByName(name[1:]))
+                       for name in (method.input_type, method.output_type)))
+            for file in files for service in file.service for method in service.method}
+
+
+class Client:
+    def __init__(self, address, token=None, key=None):
+        options = {"grpc.use_local_subchannel_pool": 1, "grpc.max_reconnect_backoff_ms": 200,
+                   "grpc.initial_reconnect_backoff_ms": 100, "grpc.max_receive_message_length": -1}
+        self.channel = grpc.insecure_channel(address, options.items())
+        self.metadata = [pair for pair in [("authorization", token and f"Bearer {token}"), ("worker-key", key)]
+                         if pair[1]]
+
+    def start(self, name, /, pieces=None, **fields):
+        """An iterator for a stream, and otherwise a future. `pieces` are the fields of an upload's messages."""
+        method, request, response = methods()[name]
+        kind = {(0, 0): "unary_unary", (0, 1): "unary_stream", (1, 0): "stream_unary"}
+        stub = getattr(self.channel, kind[method.client_streaming, method.server_streaming])(
+            f"/wheelfarm.v1.{name}", request.SerializeToString, response.FromString)
+        argument = (request(**piece) for piece in pieces or []) if method.client_streaming else request(**fields)
+        return (stub if method.server_streaming else stub.future)(argument, metadata=self.metadata, timeout=PATIENCE)
+
+    def call(self, name, /, pieces=None, **fields):
+        started = self.start(name, pieces, **fields)
+        return list(started) if methods()[name][0].server_streaming else started.result()
+
+    def outcome(self, name, /, pieces=None, **fields):
+        """Such as "OK", or "NOT_FOUND: there is no job 7"."""
+        try:
+            self.call(name, pieces, **fields)
+            return "OK"
+        except grpc.RpcError as error:
+            return f"{error.code().name}: {error.details()}"
+
+
+class StandInWorker(Client):
+    """Builds nothing. It has the one toolchain "stand-in", so it gets only jobs that ask for that or for any."""
+
+    def __init__(self, farm, name, token=None):
+        super().__init__(farm.grpc, token or (farm.state / "worker.token").read_text().strip(), secrets.token_hex(16))
+        toolchain = {"name": "stand-in", "python": "3.9.2", "bazel": "4.2.3", "gcc": "12.2.0", "glibc": "2.31"}
+        self.description = {"name": name, "toolchains": [toolchain],
+                            "machine": {"cores": 1, "memory_mb": 9999, "free_disk_mb": 9999}}
+
+    def sync(self, wait=False):
+        """Its assignment, or None."""
+        orders = self.call("Workers/Sync", worker=self.description, run_id="run", wait=wait)
+        return orders.assignments[0] if orders.assignments else None
+
+    def keep_wheel(self, assignment):
+        spec = assignment.spec
+        version = f"{spec.version}+{assignment.variant}"
+        info = f"{spec.package}-{version}.dist-info"
+        build = f"Build: {assignment.build_number}\n" if assignment.build_number > 1 else ""
+        wheel = io.BytesIO()
+        with zipfile.ZipFile(wheel, "w") as archive:
+            for name, text in {"METADATA": f"Metadata-Version: 2.1\nName: {spec.package}\nVersion: {version}\n",
+                               "WHEEL": f"Wheel-Version: 1.0\n{build}Tag: cp39-cp39-linux_x86_64\n",
+                               "RECORD": assignment.attempt_id}.items():
+                archive.writestr(zipfile.ZipInfo(f"{info}/{name}"), text)
+        sha256 = hashlib.sha256(wheel.getvalue()).hexdigest()
+        self.call("Workers/UploadWheel", [{"sha256": sha256, "data": wheel.getvalue()}])
+        self.call("Workers/KeepWheel", attempt_id=assignment.attempt_id, sha256=sha256)
+
+    def succeed(self, assignment):
+        self.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=assignment.attempt_id.encode())
+        if not assignment.HasField("kept_wheel"):
+            self.keep_wheel(assignment)
+        checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul", "emulation")]
+        self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED", report={"checks": checks})
+
+
+def stand_in_request(number):
+    return {"sample": True, "python": "3.9", "toolchain": "stand-in", "bazel_flag": [f"--define=n={number}"]}

@@ -1,0 +1,159 @@
+"""Real processes, killed at random under load. WHEELFARM_KILLS and WHEELFARM_SEED make it a campaign."""
+
+import collections
+import contextlib
+import hashlib
+import itertools
+import os
+import random
+import subprocess
+import threading
+import time
+
+import grpc
+
+from harness import clean_environment, http, wait_until
+from protocol import Client, StandInWorker, stand_in_request
+from wheels import members_of, write_wheel
+
+KILLS = int(os.environ.get("WHEELFARM_KILLS", 16))
+SEED = int(os.environ.get("WHEELFARM_SEED", 1))
+
+
+@contextlib.contextmanager
+def repeating(*steps):
+    """Runs each on a thread, over and over, through the coordinator's absences."""
+    stop, errors = threading.Event(), []
+
+    def repeat(step):
+        while not stop.is_set():
+            try:
+                step()
+            except grpc.RpcError as error:
+                if error.code().name not in ("UNAVAILABLE", "CANCELLED", "UNKNOWN", "ABORTED"):
+                    errors.append(error)
+                time.sleep(0.05)
+
+    threads = [threading.Thread(target=repeat, args=[step]) for step in steps]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+    assert not errors
+
+
+class Load:
+    """Real workers build the sample and check imports. Stand-ins publish often, so that kills land within that."""
+
+    def __init__(self, farm, sample_wheel):
+        self.farm, self.members = farm, members_of(sample_wheel)
+        self.client, self.chance, self.numbers = Client(farm.grpc, farm.token), random.Random(SEED), itertools.count()
+        self.acknowledged = {}
+        self.real = []
+
+    def note(self, response):
+        assert self.acknowledged.setdefault(response.job.id, response.job.spec_id) == response.job.spec_id
+        return response.job.id
+
+    def submit_for_stand_ins(self):
+        # Now and then it asks for one again.
+        number = max(0, next(self.numbers) - self.chance.choice([0, 0, 0, 1, 5]))
+        self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
+        time.sleep(0.15)
+
+    def submit_for_real_workers(self):
+        time.sleep(0.5)
+        if sum(not self.client.call("Farm/GetJob", job_id=job_id).HasField("end_time") for job_id in self.real[-6:]) >= 2:
+            return
+        number = next(self.numbers)
+        if len(self.real) % 4 == 1:
+            request = {"sample": True, "python": "3.11", "bazel_flag": [f"--define=n={number}"]}
+            self.real.append(self.note(self.client.call("Farm/Submit", request=request)))
+            return
+        wheel = write_wheel(self.farm.home / "import.whl", {**self.members, "minitf/number.txt": b"%d" % number})
+        blob = self.client.call("Farm/Upload", [{"data": wheel.read_bytes()}])
+        try:
+            self.real.append(self.note(self.client.call("Farm/Import", sha256=blob.sha256)))
+        except grpc.RpcError as error:
+            if error.code().name != "FAILED_PRECONDITION":  # Only stand-ins are up.
+                raise
+
+
+def working(worker):
+    def step():
+        if assignment := worker.sync(wait=True):
+            worker.succeed(assignment)
+    return step
+
+
+class Victim:
+    """A worker that is started again as soon as it is killed, so that a kill can land in its start too."""
+
+    def __init__(self, farm, name):
+        self.farm, self.name, self.process = farm, name, None
+        self.restart()
+
+    def restart(self):
+        self.close()
+        with open(self.farm.directory / f"{self.name}.log", "ab") as log:
+            self.process = subprocess.Popen(self.farm.worker_command(self.name), stdin=subprocess.DEVNULL, stdout=log,
+                                            stderr=log, env=clean_environment(self.farm.home))
+
+    def close(self):
+        if self.process:
+            assert self.process.poll() is None, (self.farm.directory / f"{self.name}.log").read_text()
+            self.process.kill()
+            self.process.wait()
+
+
+def all_pages(client, method, field, **request):
+    items, token = [], ""
+    while True:
+        page = client.call(method, page_size=1000, page_token=token, **request)
+        items += getattr(page, field)
+        if not (token := page.next_page_token):
+            return items
+
+
+def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sample_wheel):
+    farm = make_farm(config="lease_seconds = 8\nmost_faults = 200")
+    load, chance, killed = Load(farm, sample_wheel), random.Random(SEED), collections.Counter()
+    with contextlib.ExitStack() as stack:
+        victims = [stack.enter_context(contextlib.closing(Victim(farm, name))) for name in ("alpha", "beta")]
+        stack.enter_context(repeating(*(working(StandInWorker(farm, f"stand-in-{n}")) for n in range(2))))
+        with repeating(load.submit_for_stand_ins, load.submit_for_real_workers):
+            for _ in range(KILLS):
+                time.sleep(chance.expovariate(1 / 1.5))
+                victim = chance.choice([None, None, None, *victims])
+                killed[victim.name if victim else "coordinator"] += 1
+                if victim:
+                    victim.restart()
+                else:
+                    assert farm.coordinator.process.poll() is None, farm.coordinator.log.read_text()
+                    farm.coordinator.kill()
+                    farm.start_coordinator()
+        wait_until(lambda: not farm.json("jobs", "--state", "waiting,running")["jobs"], "every job to end")
+
+    reader = Client(farm.grpc)
+    jobs = {job.id: job for job in all_pages(reader, "Farm/ListJobs", "jobs")}
+    assert {job_id: jobs[job_id].spec_id for job_id in load.acknowledged} == load.acknowledged
+    assert [job.failure for job in jobs.values() if not job.HasField("wheel")] == []
+    wheels = all_pages(reader, "Farm/ListWheels", "wheels", all=True)
+    assert sorted(wheel.spec_id for wheel in wheels) == sorted({job.spec_id for job in jobs.values()})
+    for wheel in wheels:
+        status, data = http(f"http://{farm.http}/variants/{wheel.variant}/files/{wheel.filename}")
+        assert (status, hashlib.sha256(data).hexdigest()) == (200, wheel.file.sha256)
+    for job in jobs.values():
+        if job.spec.toolchain == "stand-in":
+            assert b"".join(chunk.data for chunk in reader.call("Farm/ReadLog", job_id=job.id)).decode() == job.attempts[-1].id
+    # A file whose row a kill prevented is an orphan, which does no harm and goes at the next gc.
+    problems = collections.Counter(problem["kind"] for problem in farm.json("admin", "fsck")["problems"])
+    assert set(problems) <= {"orphaned"}
+    lost = sum(len(jobs[job_id].attempts) - 1 for job_id in load.real)
+    assert len(killed) == 3 and load.real and len(wheels) > KILLS
+    print(f"seed {SEED}: killed {dict(killed)}; {len(load.acknowledged)} jobs acknowledged, {len(load.real)} of them "
+          f"for real workers, which lost {lost} attempts; {len(wheels)} wheels; fsck found {dict(problems)}")

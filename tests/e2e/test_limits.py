@@ -1,0 +1,119 @@
+"""Callers that ask too much or are stuck, and text that looks like something else."""
+
+import hashlib
+import os
+import queue
+import socket
+
+import grpc
+import pytest
+
+from harness import http, one_line, wait_until
+from protocol import Client, StandInWorker, stand_in_request
+
+HOSTILE = "a'; DROP TABLE jobs; --\"$(touch pwned)`touch pwned`\x1b]0;title\x07\r\nX-Header: 1/../../b"
+
+
+def test_a_caller_over_its_rate_is_refused_and_nobody_else_is(make_farm):
+    farm = make_farm(config="calls_per_second = 2")
+    greedy = Client(farm.grpc, farm.make_token("greedy", "reader"))
+    outcomes = [greedy.outcome("Farm/ListJobs") for _ in range(200)]
+    assert outcomes[:10] == ["OK"] * 10
+    assert "RESOURCE_EXHAUSTED: this caller is over the limit of 2 calls a second; slow down" in outcomes
+    assert farm.submit() == "1"
+    wait_until(lambda: greedy.outcome("Farm/ListJobs") == "OK", "the rate to allow another")
+
+
+def test_stuck_clients_hold_up_nobody_and_are_cut_off(make_farm):
+    farm = make_farm(config="calls_at_once = 4\nstall_seconds = 3")
+    admin, worker = Client(farm.grpc, farm.token), StandInWorker(farm, "alpha")
+    admin.call("Farm/Submit", request=stand_in_request(1))
+    assignment = worker.sync()
+    for megabyte in range(60):
+        worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=megabyte << 20, data=os.urandom(1 << 20))
+
+    stuck = Client(farm.grpc)
+    readers = [stuck.start("Farm/ReadLog", job_id=1) for _ in range(4)]
+    for reader in readers:
+        next(reader)
+    assert "4 calls in progress" in stuck.outcome("Farm/ListJobs")
+    pieces, sha256 = queue.Queue(), hashlib.sha256(b"whole").hexdigest()
+    pieces.put({"sha256": sha256, "data": b"wh"})
+    uploader = admin.start("Farm/Upload", iter(pieces.get, None))
+    wait_until(lambda: admin.call("Farm/GetUpload", sha256=sha256).size_bytes == 2, "the upload to begin")
+    silent = [socket.create_connection(tuple(address.split(":"))) for address in [farm.grpc, farm.http] * 200]
+    for connection in silent[1::2]:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost")
+
+    assert http(f"http://{farm.http}/healthz")[0] == 200
+    assert farm.job("1")["state"] == "RUNNING"
+    assert admin.call("Farm/Upload", [{"sha256": sha256, "data": b"whole"}]).sha256 == sha256
+    assert uploader.exception().code() == grpc.StatusCode.CANCELLED
+    wait_until(lambda: stuck.outcome("Farm/ListJobs") == "OK", "the stuck readers to be cut off")
+    pieces.put(None)
+
+
+def test_idle_streams_of_reflection_count_against_their_caller(make_farm):
+    farm = make_farm(config="calls_at_once = 4")
+    stranger, silence = Client(farm.grpc), queue.Queue()
+    reflect = stranger.channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+    streams = [reflect(iter(silence.get, None)) for _ in range(10)]
+    wait_until(lambda: sum(stream.done() for stream in streams) == 6, "those past the limit to be cut off")
+    assert farm.submit() == "1"
+    for _ in streams:
+        silence.put(None)
+    wait_until(lambda: stranger.outcome("Farm/ListJobs") == "OK", "the others to give up their places")
+
+
+def test_a_large_upload_that_is_not_allowed_is_refused_before_its_body(farm):
+    with socket.create_connection(tuple(farm.http.split(":")), timeout=60) as connection:
+        connection.sendall(f"PUT /cache/x/cas/{'0' * 64} HTTP/1.1\r\nHost: x\r\nContent-Length: {1 << 33}\r\n\r\n".encode())
+        assert connection.recv(12) == b"HTTP/1.1 401"
+
+
+@pytest.mark.parametrize("change, says", [
+    ({"warm": ["x" * 1000] * 300}, "over the limit of 256 KiB"),
+    ({"machine": {"cores": 1 << 30, "memory_mb": 1 << 60}}, "more than any machine has"),
+    ({"shares": [{"cores": -5}]}, "negative"),
+    ({"folder": [{"key": "k"}]}, "needs its origin"),
+    ({"name": HOSTILE}, "1 to 64 letters"),
+])
+def test_a_worker_that_describes_itself_absurdly_is_refused(farm, change, says):
+    worker = StandInWorker(farm, "alpha")
+    assert says in worker.outcome("Workers/Sync", worker=worker.description | change, run_id="run")
+    assert farm.json("workers")["workers"] == []
+
+
+def test_a_quota_is_a_refusal_that_submits_nothing(make_farm):
+    farm = make_farm(config="jobs_per_user = 2")
+    (farm.home / "matrix.toml").write_text('sample = true\nisa = ["none", "sse3", "avx"]\n')
+    assert "admin would have 3 jobs" in one_line(farm.cli("submit", "-f", "matrix.toml", expect=3))
+    assert farm.json("jobs")["jobs"] == []
+
+
+def test_text_from_users_and_workers_stays_text(farm):
+    admin, worker = Client(farm.grpc, farm.token), StandInWorker(farm, "alpha")
+    worker.description |= {"unenforced": [HOSTILE], "origins": [HOSTILE]}
+    worker.description["machine"] |= {"gpus": [{"name": HOSTILE}], "gpu_driver": HOSTILE}
+    patch = {"name": HOSTILE, "sha256": admin.call("Farm/Upload", [{"data": b"x"}]).sha256}
+    admin.call("Farm/SubmitBatch", cells=[{"title": HOSTILE, "request": stand_in_request(n) | {"patch": [patch]}}
+                                          for n in range(3)])
+    worker.succeed(worker.sync())
+    worker.call("Workers/FinishAttempt", attempt_id=worker.sync().attempt_id, state="FAILED", failure=HOSTILE,
+                diagnosis={"cause": HOSTILE, "summary": HOSTILE, "fix": HOSTILE, "lines": [{"text": HOSTILE}]})
+    worker.call("Workers/AppendLog", attempt_id=worker.sync().attempt_id, data=b"x", progress={"step": HOSTILE})
+    wheel = farm.job("1")["wheel"]
+    admin.call("Farm/YankWheel", wheel=wheel["id"], reason=HOSTILE + "<script>")
+    admin.call("Farm/DrainWorker", name="alpha", reason=HOSTILE)
+    for name, field in [("CreateToken", "name"), ("RevokeToken", "name"), ("GetWheel", "wheel"), ("ListJobs", "user"),
+                        ("ListAudit", "user"), ("DrainWorker", "name"), ("GetUpload", "sha256")]:
+        assert admin.outcome(f"Farm/{name}", **{field: HOSTILE}).split(":")[0] in ("OK", "INVALID_ARGUMENT", "NOT_FOUND")
+    assert worker.outcome("Workers/AppendLog", attempt_id="../../escaped", data=b"x").startswith("ABORTED")
+
+    shown = "".join(farm.cli(*words.split()).stdout for words in (
+        "jobs", "status 1", "status 2", "status 3", "status batch-1", "workers", "wheels", "admin audit"))
+    assert shown.count("DROP TABLE") >= 10
+    for text in (shown, farm.coordinator.log.read_text()):
+        assert not set(text) & set("\x1b\x07\r") and "\nX-Header" not in text
+    assert b"<script>" not in http(wheel["index_url"] + "minitf/")[1]
+    assert not [path for path in farm.directory.rglob("*") if path.stem in ("pwned", "escaped")]
