@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Builds everything with a sanitizer, and runs the unit tests, the simulation, and the end-to-end tests that have the
+# most threads, kills and strange input. It fails on any report from any process.
+#
+# usage: tests/sanitize/run.sh address|thread [PYTEST_ARGUMENT...]      after tests/run.sh; address includes UBSan
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+# shellcheck source=deploy/packages.sh
+source deploy/packages.sh
+
+case ${1:-} in
+  address) sanitizers=address,undefined ;;
+  thread) sanitizers=thread ;;
+  *) echo "usage: tests/sanitize/run.sh address|thread [PYTEST_ARGUMENT...]" >&2 && exit 2 ;;
+esac
+export WHEELFARM_TEST_BUILD=build-$1
+shift
+(($# > 0)) || set -- tests/e2e/test_{roles,access,limits,queue,outages,kills}.py -m 'not slow'
+cmake -G Ninja -B "$WHEELFARM_TEST_BUILD" -DWHEELFARM_SANITIZE=$sanitizers --log-level=WARNING
+cmake --build "$WHEELFARM_TEST_BUILD" --parallel "$(compile_jobs)" \
+  --target wheelfarm wheelfarm-{coordinator,worker,unit-tests,simulation}
+
+reports=$PWD/$WHEELFARM_TEST_BUILD/reports
+rm -rf "$reports" && mkdir "$reports"
+export ASAN_OPTIONS=log_path=$reports/address UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
+export TSAN_OPTIONS=log_path=$reports/thread:suppressions=$PWD/tests/sanitize/thread.supp
+export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
+offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
+status=0
+"${offline[@]}" "$WHEELFARM_TEST_BUILD/bin/wheelfarm-unit-tests" --gtest_brief=1 || status=1
+"${offline[@]}" "$WHEELFARM_TEST_BUILD/bin/wheelfarm-simulation" 20 | tail -n 1 || status=1
+"${offline[@]}" /usr/bin/python3 -B -m pytest "$@" || status=1
+! grep -rH -e SUMMARY -e 'runtime error' "$reports" || status=1
+exit $status
