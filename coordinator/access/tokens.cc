@@ -87,8 +87,8 @@ absl::StatusOr<Caller> Tokens::Identify(absl::string_view authorization) const {
   const auto found = by_sha256_.find(sha256);
   if (found != by_sha256_.end()) return Caller{found->second.name(), found->second.role()};
   return absl::UnauthenticatedError(
-      "the coordinator does not know this token; it is mistyped, revoked or another farm's, and 'wheelfarm admin "
-      "token' makes a new one");
+      "the coordinator does not know this token, which is mistyped, revoked or another farm's; give WHEELFARM_TOKEN, "
+      "or a worker's --token-file, one from 'wheelfarm admin token'");
 }
 
 absl::Status Tokens::Require(Right right, const Caller& caller) const {

@@ -1,5 +1,7 @@
 #include "common/spec/plan.h"
 
+#include <absl/strings/strip.h>
+
 #include "common/base/text.h"
 #include "tests/unit/support.h"
 
@@ -118,6 +120,39 @@ TEST(PlanTest, TheCheckoutBeatsTheCatalog) {
   EXPECT_THAT(CommandOf(PlanFor("--tf 2.20", "configs: clang_local cuda\n"), "build"),
               HasSubstr("--config=clang_local"));
   EXPECT_THAT(CommandOf(PlanFor("--tf 2.20", "configs: cuda\n"), "build"), Not(HasSubstr("clang_local")));
+}
+
+// configure copies its variables into a bazelrc, where a line break or a quote would start something else.
+TEST(PlanTest, TextFromARequestIsRefusedOrStaysOneWordOfACommandAndReachesNoBazelrc) {
+  const google::protobuf::Descriptor& fields = *v1::Request::descriptor();
+  int accepted = 0;
+  for (int index = 0; index < fields.field_count(); ++index) {
+    const google::protobuf::FieldDescriptor* field = fields.field(index);
+    if (field->type() != google::protobuf::FieldDescriptor::TYPE_STRING) continue;
+    for (const char* start : {"", "2.15", "8.6", "gcc", "six;", "--copt=", "https://git.test/a"}) {
+      for (const char* rest : {"\nbuild --pwned", "\" --pwned \"", "$(pwned)", "';pwned;'", "/../pwned"}) {
+        v1::Request request = RequestOf("--tf 2.15 --caps 8.6");
+        const std::string text = absl::StrCat(start, rest);
+        field->is_repeated() ? v1::Request::GetReflection()->AddString(&request, field, text)
+                             : v1::Request::GetReflection()->SetString(&request, field, text);
+        const absl::StatusOr<v1::PlanResponse> plan =
+            Assess(request, ShippedCatalog(), [](const fs::path&) { return ""; });
+        if (!plan.ok() || plan->verdict() == kRefuse) continue;
+        ++accepted;
+        for (const auto& [name, value] : plan->environment())
+          EXPECT_THAT(name + value, Not(HasSubstr("pwned"))) << text;
+        EXPECT_THAT(plan->variant(), Not(HasSubstr("pwned"))) << text;
+        for (const v1::PlannedStep& step : plan->steps()) {
+          for (int word = 1; word < step.argv_size(); ++word) {
+            if (!absl::StrContains(step.argv(word), "pwned")) continue;
+            EXPECT_TRUE(step.argv(word - 1) != "-c" && absl::EndsWith(step.argv(word), absl::StripPrefix(rest, "\n")))
+                << field->name() << ": " << step.argv(word);
+          }
+        }
+      }
+    }
+  }
+  EXPECT_GE(accepted, 5);
 }
 
 }  // namespace
