@@ -14,6 +14,10 @@ if(WHEELFARM_SANITIZE)
   set(is_dynamic $<NOT:$<BOOL:$<TARGET_PROPERTY:WHEELFARM_STATIC>>>)
   add_compile_options(-g1 "$<${is_dynamic}:-fsanitize=${WHEELFARM_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options("$<${is_dynamic}:-fsanitize=${WHEELFARM_SANITIZE}>")
+  if(WHEELFARM_SANITIZE STREQUAL thread)
+    # Protobuf's headers would lay a map out otherwise than Debian's library does.
+    add_compile_options(-U__SANITIZE_THREAD__)
+  endif()
 elseif(NOT CMAKE_BUILD_TYPE)
   # Nearly all the hot loops are in libraries, and this compiles much faster than -O2.
   add_compile_options(-O1)

@@ -26,13 +26,24 @@ std::string WhatToCheck(const Endpoint& endpoint, const std::string& complaint) 
     return absl::StrCat("its certificate is not for ", endpoint.address.host,
                         "; use a name that it has, or add this one with 'wheelfarm admin certs'");
   }
-  if (absl::StrContains(complaint, "andshake")) {
+  if (absl::StrContains(complaint, "Ssl handshake")) {
     return "TLS failed; check that it uses TLS, and that its certificate is in date and from the CA that was given";
   }
   const bool may_be_tls = endpoint.ca_pem.empty() && absl::StrContains(complaint, "Socket closed");
   return absl::StrCat(
       "check that it is running and that this is its --grpc address",
       may_be_tls ? "; if it uses TLS, give its CA's file with WHEELFARM_CA, or a worker's --coordinator-ca" : "");
+}
+
+// A connection is set up only while some thread waits on the channel, and a call on a broken one fails without waiting.
+// gRPC then looks at it every five seconds, at which pace a TLS handshake times out, again and again.
+void HelpToReconnect(grpc::Channel& channel, const StopFlag& stop) {
+  constexpr int kSlices = 10;
+  for (int slice = 0; slice < kSlices && !stop.raised(); ++slice) {
+    const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/false);
+    if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
+    channel.WaitForStateChange(state, std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+  }
 }
 
 }  // namespace
@@ -54,6 +65,7 @@ Connection::Connection(Endpoint endpoint) : Endpoint(std::move(endpoint)) {
 
 Call::Call(const Connection& connection, const StopFlag& stop, absl::Duration timeout)
     : connection_(connection), stop_(stop), cancel_on_stop_(stop, [this] { context_.TryCancel(); }) {
+  HelpToReconnect(*connection.channel, stop);
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
   if (!connection.worker_key.empty()) context_.AddMetadata(kWorkerKeyHeader, connection.worker_key);
   if (timeout != absl::InfiniteDuration()) context_.set_deadline(absl::ToChronoTime(absl::Now() + timeout));

@@ -140,7 +140,8 @@ def read_times(farm):
 
 
 def as_a_large_farm(root, options):
-    with contextlib.closing(LoadedFarm(root / "large")) as large, contextlib.closing(LoadedFarm(root / "empty")) as empty:
+    with (contextlib.closing(LoadedFarm(root / "large")) as large,
+          contextlib.closing(LoadedFarm(root / "empty")) as empty):
         empty.submit_many(50)  # One page, or there would be nothing to read.
         fill_with_finished(large, options.finished)
         with large.workers(options.workers, finish=False):

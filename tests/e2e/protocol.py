@@ -93,8 +93,10 @@ class StandInWorker(Client):
         self.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=assignment.attempt_id.encode())
         if not assignment.HasField("kept_wheel"):
             self.keep_wheel(assignment)
-        checks = [{"name": name, "result": "PASSED"} for name in ("contents", "install", "import", "matmul", "emulation")]
-        self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED", report={"checks": checks})
+        checks = [{"name": name, "result": "PASSED"}
+                  for name in ("contents", "install", "import", "matmul", "emulation")]
+        self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED",
+                  report={"checks": checks})
 
 
 def stand_in_request(number):

@@ -108,7 +108,8 @@ def test_a_submitter_builds_only_listed_sources_and_sends_code_only_if_named(mak
         assert "bob may not send" in one_line(farm.cli(*words, expect=4, **bob))
 
     def submit_from(path, expect):
-        return farm.cli("submit", "--sample", "--source", f"http://{web_server.address}{path}", "--ref", "main", expect=expect, **ann)
+        url = f"http://{web_server.address}{path}"
+        return farm.cli("submit", "--sample", "--source", url, "--ref", "main", expect=expect, **ann)
 
     assert "`sources`" in one_line(submit_from("/other/tf.git", 4))
     assert not web_server.requested
@@ -154,7 +155,8 @@ def test_a_certificate_is_renewed_under_the_same_ca_and_keeps_its_names(make_far
     reach(0)
     strict = ssl.create_default_context(cafile=farm.ca)
     strict.verify_flags |= ssl.VERIFY_X509_STRICT
-    assert urllib.request.urlopen(f"https://127.0.0.2:{farm.http.split(':')[1]}/healthz", context=strict).read() == b"ok\n"
+    url = f"https://127.0.0.2:{farm.http.split(':')[1]}/healthz"
+    assert urllib.request.urlopen(url, context=strict).read() == b"ok\n"
     assert {path.stat().st_mode & 0o777 for path in farm.ca.parent.glob("*.key")} == {0o600}
 
 

@@ -67,7 +67,8 @@ class Load:
 
     def submit_for_real_workers(self):
         time.sleep(0.5)
-        if sum(not self.client.call("Farm/GetJob", job_id=job_id).HasField("end_time") for job_id in self.real[-6:]) >= 2:
+        latest = [self.client.call("Farm/GetJob", job_id=job_id) for job_id in self.real[-6:]]
+        if sum(not job.HasField("end_time") for job in latest) >= 2:
             return
         number = next(self.numbers)
         if len(self.real) % 4 == 1:
@@ -126,7 +127,8 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sam
         victims = [stack.enter_context(contextlib.closing(Victim(farm, name))) for name in ("alpha", "beta")]
         stack.enter_context(repeating(*(working(StandInWorker(farm, f"stand-in-{n}")) for n in range(2))))
         with repeating(load.submit_for_stand_ins, load.submit_for_real_workers):
-            for _ in range(KILLS):
+            for number in range(KILLS):
+                wait_until(lambda: len(load.acknowledged) > 2 * number + 1, "the load to go on")
                 time.sleep(chance.expovariate(1 / 1.5))
                 victim = chance.choice([None, None, None, *victims])
                 killed[victim.name if victim else "coordinator"] += 1
@@ -149,7 +151,8 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sam
         assert (status, hashlib.sha256(data).hexdigest()) == (200, wheel.file.sha256)
     for job in jobs.values():
         if job.spec.toolchain == "stand-in":
-            assert b"".join(chunk.data for chunk in reader.call("Farm/ReadLog", job_id=job.id)).decode() == job.attempts[-1].id
+            log = b"".join(chunk.data for chunk in reader.call("Farm/ReadLog", job_id=job.id))
+            assert log.decode() == job.attempts[-1].id
     # A file whose row a kill prevented is an orphan, which does no harm and goes at the next gc.
     problems = collections.Counter(problem["kind"] for problem in farm.json("admin", "fsck")["problems"])
     assert set(problems) <= {"orphaned"}

@@ -30,7 +30,8 @@ def test_stuck_clients_hold_up_nobody_and_are_cut_off(make_farm):
     admin.call("Farm/Submit", request=stand_in_request(1))
     assignment = worker.sync()
     for megabyte in range(60):
-        worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=megabyte << 20, data=os.urandom(1 << 20))
+        worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=megabyte << 20,
+                    data=os.urandom(1 << 20))
 
     stuck = Client(farm.grpc)
     readers = [stuck.start("Farm/ReadLog", job_id=1) for _ in range(4)]
@@ -67,7 +68,8 @@ def test_idle_streams_of_reflection_count_against_their_caller(make_farm):
 
 def test_a_large_upload_that_is_not_allowed_is_refused_before_its_body(farm):
     with socket.create_connection(tuple(farm.http.split(":")), timeout=60) as connection:
-        connection.sendall(f"PUT /cache/x/cas/{'0' * 64} HTTP/1.1\r\nHost: x\r\nContent-Length: {1 << 33}\r\n\r\n".encode())
+        head = f"PUT /cache/x/cas/{'0' * 64} HTTP/1.1\r\nHost: x\r\nContent-Length: {1 << 33}\r\n\r\n"
+        connection.sendall(head.encode())
         assert connection.recv(12) == b"HTTP/1.1 401"
 
 
@@ -107,7 +109,8 @@ def test_text_from_users_and_workers_stays_text(farm):
     admin.call("Farm/DrainWorker", name="alpha", reason=HOSTILE)
     for name, field in [("CreateToken", "name"), ("RevokeToken", "name"), ("GetWheel", "wheel"), ("ListJobs", "user"),
                         ("ListAudit", "user"), ("DrainWorker", "name"), ("GetUpload", "sha256")]:
-        assert admin.outcome(f"Farm/{name}", **{field: HOSTILE}).split(":")[0] in ("OK", "INVALID_ARGUMENT", "NOT_FOUND")
+        outcome = admin.outcome(f"Farm/{name}", **{field: HOSTILE})
+        assert outcome.split(":")[0] in ("OK", "INVALID_ARGUMENT", "NOT_FOUND")
     assert worker.outcome("Workers/AppendLog", attempt_id="../../escaped", data=b"x").startswith("ABORTED")
 
     shown = "".join(farm.cli(*words.split()).stdout for words in (

@@ -5,6 +5,7 @@ import hashlib
 import os
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +23,11 @@ def attempts_of(farm, job_id):
 def assert_no_gap_or_repeat(log):
     numbers = [int(line.split()[1]) for line in log.splitlines() if line.startswith("line ")]
     assert numbers and numbers == list(range(1, len(numbers) + 1))
+
+
+def await_first_lines_and_cache(farm):
+    wait_until(lambda: "line 5\n" in farm.log("1"), "the build to start")
+    wait_until(lambda: farm.job("1")["attempts"][0]["toolchain_fingerprint"], "the cache to be opened")
 
 
 class Gate:
@@ -93,20 +99,21 @@ def small_disk(as_root, tmp_path):
             disk.mkdir()
             run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "small", disk])
             stack.callback(run, ["umount", "--lazy", disk])
-            return lambda full: run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], 1) if full else (disk / "filler").unlink()
+            filler = disk / "filler"
+            return lambda full: run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], 1) if full else filler.unlink()
         yield make
 
 
 @pytest.fixture
 def partitioned(other_host, make_farm):
     """A farm whose worker "far" is building job 1, and has just been cut off."""
-    farm = make_farm(config="lease_seconds = 4", tls=True, host=other_host.NEAR)
+    farm = make_farm(config="lease_seconds = 10", tls=True, host=other_host.NEAR)
     Gate.install(farm)
     gate = Gate(farm, "far")
     argv = [*other_host.enter, *farm.worker_command("far", gate.config)]
     farm.daemons.append(Daemon(argv, farm.directory / "far.log", clean_environment(farm.home)))
     farm.submit()
-    wait_until(lambda: "line 5\n" in farm.log("1") and farm.job("1")["attempts"][0]["toolchain_fingerprint"], "the build")
+    await_first_lines_and_cache(farm)
     other_host.cut()
     gate.open()
     return farm
@@ -119,6 +126,7 @@ def await_wheel_on(farm, name):
 def test_a_build_behind_a_broken_link_goes_on_and_delivers_everything_as_one_attempt(other_host, partitioned):
     farm = partitioned
     await_wheel_on(farm, "far")
+    wait_until(lambda: "cannot reach" in (farm.directory / "far.log").read_text(), "the connection to be given up")
     assert not farm.json("workers")["workers"][0]["online"] and "wheelfarm: build:" not in farm.log("1")
     other_host.mend()
 
@@ -126,6 +134,17 @@ def test_a_build_behind_a_broken_link_goes_on_and_delivers_everything_as_one_att
     assert attempts_of(farm, "1") == [("far", "SUCCEEDED")]
     assert_no_gap_or_repeat(farm.log("1"))
     assert "were delivered and 0 dropped" in farm.log("1")
+    assert "TLS failed" not in (farm.directory / "far.log").read_text()
+
+
+def test_a_worker_finds_its_way_back_to_a_coordinator_with_tls(make_farm):
+    farm = make_farm(tls=True)
+    worker = farm.start_worker("alpha")
+    farm.coordinator.kill()
+    wait_until(lambda: "cannot reach" in worker.log.read_text(), "the worker to notice")
+    time.sleep(2)  # So that it has also failed to connect again.
+    farm.start_coordinator()
+    wait_until(lambda: farm.json("workers")["workers"], "the worker to be back")
 
 
 @pytest.mark.slow
@@ -154,7 +173,7 @@ def test_a_full_disk_on_the_coordinator_is_a_clear_error_and_heals(small_disk, m
     farm.start_worker("alpha", gate.config)
     farm.submit()
     revoked = farm.make_token("ann", "submitter")
-    wait_until(lambda: "line 5\n" in farm.log("1") and farm.job("1")["attempts"][0]["toolchain_fingerprint"], "the build")
+    await_first_lines_and_cache(farm)
 
     set_full(True)
     gate.open()

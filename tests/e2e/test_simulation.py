@@ -43,7 +43,8 @@ def test_a_planted_fault_is_found_and_its_seed_shows_it_again(tmp_path, name, ri
     run([*compiling[:compiling.index("-o")], "-O0", "-c", tmp_path / "faulty.cc", "-o", tmp_path / "faulty.o"])
     linking = [word for word in command_for("bin/wheelfarm-simulation") if word not in (":", "&&")]
     output = linking.index("-o")
-    run([*linking[:output], tmp_path / "faulty.o", "-o", tmp_path / "simulation", *linking[output + 2:]], cwd=BIN.parent)
+    run([*linking[:output], tmp_path / "faulty.o", "-o", tmp_path / "simulation", *linking[output + 2:]],
+        cwd=BIN.parent)
 
     seed = re.search(rf"seed (\d+) failed: ({complaint})", run([tmp_path / "simulation", "300"], 1).stderr)
     assert seed and seed[0] in run([tmp_path / "simulation", "1", seed[1]], 1).stderr

@@ -44,7 +44,8 @@ class User {
     asked.set_caps(number / 96 % 2 == 0 ? "" : "7.5,8.6");
     asked.add_bazel_flag(absl::StrCat("--define=n=", number));
     ASSIGN_OR_RETURN(const v1::SubmitResponse response, Ask(&Stub::Submit, request));
-    return response.outcome() == v1::SubmitResponse::CREATED ? absl::OkStatus() : absl::InternalError("no job was made");
+    return response.outcome() == v1::SubmitResponse::CREATED ? absl::OkStatus()
+                                                             : absl::InternalError("no job was made");
   }
 
   template <typename Request, typename Response>
@@ -76,7 +77,8 @@ absl::Status Submit(const HostPort& address, const Words& words, const StopFlag&
     return absl::OkStatus();
   };
   std::vector<std::future<absl::Status>> clients;
-  for (std::size_t index = 4; index < words.size(); ++index) clients.push_back(std::async(std::launch::async, submit_all, words[index]));
+  for (std::size_t index = 4; index < words.size(); ++index)
+    clients.push_back(std::async(std::launch::async, submit_all, words[index]));
   absl::Status status;
   for (std::future<absl::Status>& client : clients) status.Update(client.get());
   std::cout << R"({"acknowledged": )" << acknowledged << R"(, "seconds": )" << SecondsSince(start) << "}\n";
@@ -100,7 +102,8 @@ absl::Status Work(const HostPort& address, const Words& words, const StopFlag& s
 absl::Status Dispatch(const HostPort& address, const Words& words, StopFlag& stop) {
   std::atomic<int64_t> arrival_ns = 0;
   std::future<absl::Status> worker = std::async(std::launch::async, [&] {
-    return RunStandInWorker(address, words.at(3), 0, /*finishes=*/true, stop, [&] { arrival_ns = absl::GetCurrentTimeNanos(); });
+    return RunStandInWorker(address, words.at(3), 0, /*finishes=*/true, stop,
+                            [&] { arrival_ns = absl::GetCurrentTimeNanos(); });
   });
   User user(address, words.at(2), stop);
   std::vector<double> seconds;
@@ -110,7 +113,8 @@ absl::Status Dispatch(const HostPort& address, const Words& words, StopFlag& sto
     const int64_t start_ns = absl::GetCurrentTimeNanos();
     status = user.Submit(std::stoi(words.at(0)) + index, /*preflight=*/true);
     while (status.ok() && arrival_ns < start_ns) {
-      if (worker.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready) status = absl::InternalError("the worker has ended");
+      if (worker.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready)
+        status = absl::InternalError("the worker has ended");
     }
     seconds.push_back(absl::ToDoubleSeconds(absl::Nanoseconds(arrival_ns - start_ns)));
   }
@@ -137,7 +141,8 @@ absl::Status Read(const HostPort& address, const Words& words, const StopFlag& s
     RETURN_IF_ERROR(user.Ask(&Stub::ListJobs, page).status());
     lists.push_back(SecondsSince(start));
   }
-  std::cout << R"({"status": [)" << absl::StrJoin(statuses, ", ") << R"(], "list": [)" << absl::StrJoin(lists, ", ") << "]}\n";
+  std::cout << R"({"status": [)" << absl::StrJoin(statuses, ", ") << R"(], "list": [)" << absl::StrJoin(lists, ", ")
+            << "]}\n";
   return absl::OkStatus();
 }
 

@@ -22,7 +22,8 @@ v1::Worker Describe(int number) {
   machine.set_cores(16 << number % 3);
   machine.set_memory_mb(4096 * machine.cores() - 2000 - number % 100);
   machine.set_free_disk_mb(500'000 + number);
-  for (const char* feature : {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"})
+  for (const char* feature :
+       {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"})
     machine.add_cpu_features(feature);
   for (int count = number / 3 % 4; count > 0; --count) {
     v1::Gpu& gpu = *machine.add_gpus();
@@ -72,8 +73,8 @@ class StandIn {
  private:
   // Through an outage.
   template <typename Request, typename Response>
-  absl::Status Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*), const Request& request,
-                   Response* response = nullptr) {
+  absl::Status Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                   const Request& request, Response* response = nullptr) {
     absl::StatusOr<Response> reply;
     do {
       reply = Call(connection_, stop_).Unary(stub_, method, request);
@@ -115,8 +116,9 @@ class StandIn {
       stored.set_key(layer.key());
       stored.set_part(layer.part());
       Call call(connection_, stop_);
-      ASSIGN_OR_RETURN(*stored.mutable_sha256(),
-                       call.SendFile(file.path(), [&](v1::Blob* blob) { return stub_.UploadLayer(call.context(), blob); }));
+      ASSIGN_OR_RETURN(*stored.mutable_sha256(), call.SendFile(file.path(), [&](v1::Blob* blob) {
+        return stub_.UploadLayer(call.context(), blob);
+      }));
       RETURN_IF_ERROR(Ask(&Stub::KeepLayers, keep));
     }
     return absl::OkStatus();

@@ -17,9 +17,16 @@ namespace {
 constexpr int64_t kSeedsRunTwice = 10;
 // In this many, each of these must have happened.
 constexpr int64_t kSeedsForAllEvents = 100;
-constexpr const char* kEvents[] = {"attempts that ended cancelled", "attempts that ended handed back", "attempts that ended lost",
-                                   "attempts that ended succeeded", "calls from a superseded attempt", "commits refused by a full disk",
-                                   "kills within a call", "pieces of a log sent again", "reports repeated", "submissions JOINED",
+constexpr const char* kEvents[] = {"attempts that ended cancelled",
+                                   "attempts that ended handed back",
+                                   "attempts that ended lost",
+                                   "attempts that ended succeeded",
+                                   "calls from a superseded attempt",
+                                   "commits refused by a full disk",
+                                   "kills within a call",
+                                   "pieces of a log sent again",
+                                   "reports repeated",
+                                   "submissions JOINED",
                                    "wheels proven by a later attempt"};
 
 // Ready for a signal handler.
@@ -40,7 +47,8 @@ absl::Status RunSeeds(int64_t count, int64_t first, const fs::path& scratch, Tal
     try {
       const Outcome outcome = RunSeed(seed, scratch / std::to_string(seed));
       if (count > 1 && index < kSeedsRunTwice)
-        Require(RunSeed(seed, scratch / std::to_string(seed)).history == outcome.history, "a second run went another way");
+        Require(RunSeed(seed, scratch / std::to_string(seed)).history == outcome.history,
+                "a second run went another way");
       const std::lock_guard lock(mutex);
       for (const auto& [event, times] : outcome.tally) total[event] += times;
       return absl::OkStatus();
@@ -53,12 +61,14 @@ absl::Status RunSeeds(int64_t count, int64_t first, const fs::path& scratch, Tal
 absl::Status Run(int64_t count, int64_t first) {
   // Nothing here depends on a real sync, and in memory it is ten times as quick.
   absl::StatusOr<ScratchDirectory> in_memory = ScratchDirectory::Create("/dev/shm");
-  const ScratchDirectory scratch = Must(in_memory.ok() ? std::move(in_memory) : ScratchDirectory::Create(SystemTempDirectory()));
+  const ScratchDirectory scratch =
+      Must(in_memory.ok() ? std::move(in_memory) : ScratchDirectory::Create(SystemTempDirectory()));
   Tally total;
   if (absl::Status status = RunSeeds(count, first, scratch.path(), total); !status.ok()) return status;
   for (const auto& [event, times] : total) std::cout << times << '\t' << event << '\n';
   for (const char* event : kEvents) {
-    if (count >= kSeedsForAllEvents && total[event] == 0) return absl::InternalError(absl::StrCat("there were no ", event));
+    if (count >= kSeedsForAllEvents && total[event] == 0)
+      return absl::InternalError(absl::StrCat("there were no ", event));
   }
   std::cout << count << " seeds passed\n";
   return absl::OkStatus();
@@ -70,7 +80,8 @@ absl::Status Run(int64_t count, int64_t first) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is a failure too.
   int64_t count = 10'000;
   int64_t first = 1;
-  if (argc > 3 || (argc > 1 && !absl::SimpleAtoi(argv[1], &count)) || (argc > 2 && !absl::SimpleAtoi(argv[2], &first)) || count < 1) {
+  if (argc > 3 || (argc > 1 && !absl::SimpleAtoi(argv[1], &count)) ||
+      (argc > 2 && !absl::SimpleAtoi(argv[2], &first)) || count < 1) {
     std::cerr << "usage: wheelfarm-simulation [COUNT [FIRST_SEED]]\n";
     return 2;
   }

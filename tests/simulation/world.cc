@@ -9,7 +9,8 @@ namespace {
 thread_local std::function<bool()> lets_commit;
 
 int AddCommitHook(sqlite3* connection, char** /*error*/, const sqlite3_api_routines* /*routines*/) {
-  sqlite3_commit_hook(connection, [](void*) { return lets_commit() ? 0 : 1; }, nullptr);
+  sqlite3_commit_hook(
+      connection, [](void*) { return lets_commit() ? 0 : 1; }, nullptr);
   return SQLITE_OK;
 }
 
@@ -92,11 +93,13 @@ void World::StopCoordinator() {
 }
 
 void World::StartCoordinator() {
-  std::unique_ptr<Coordinator> started(new Coordinator{now, Must(Database::Open(directory_ / "farm.db")),
-                                                       Must(BlobStore::Open(directory_ / "blobs", BlobStore::Durability::kSynced))});
+  std::unique_ptr<Coordinator> started(
+      new Coordinator{now, Must(Database::Open(directory_ / "farm.db")),
+                      Must(BlobStore::Open(directory_ / "blobs", BlobStore::Durability::kSynced))});
   started->logs = std::make_unique<LogStore>(directory_ / "logs", *started->database, started->blobs);
   Require(started->logs->RemoveArchived().ok(), "cannot tidy the logs");
-  started->dispatcher = Must(Dispatcher::Start(*started->database, started->grants, [this] { return now; }, policy));
+  started->dispatcher = Must(Dispatcher::Start(
+      *started->database, started->grants, [this] { return now; }, policy));
   coordinator_ = std::move(started);
   has_served_ = true;
 }

@@ -60,8 +60,8 @@ class World {
   // Runs the next event, and returns whether the coordinator had a part in it.
   bool Step();
 
-  // The request and the reply may each be lost, late or, for the request, repeated. `done` is called once: with a reply,
-  // or with UNAVAILABLE.
+  // The request and the reply may each be lost, late or, for the request, repeated. `done` is called once: with a
+  // reply, or with UNAVAILABLE.
   template <typename Response>
   void Call(Link& link, std::function<absl::StatusOr<Response>(Coordinator&)> handle,
             std::function<void(absl::StatusOr<Response>)> done) {
