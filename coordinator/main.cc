@@ -167,7 +167,9 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   const std::string public_url = config.public_url.empty() ? ports.HttpUrl() : config.public_url;
   const Farm farm{config, catalog, *tokens,     calls,  *database, blobs,      logs,           *layers,
                   *cache, grants,  *dispatcher, keeper, stop,      public_url, ports.http.port};
-  return ServeUntilStopped(farm, flags, ports, *std::move(http_listener), stop);
+  RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, *std::move(http_listener), stop));
+  logs.ArchiveEnded().IgnoreError();  // On a full disk they stay as they are, and the next start tries again.
+  return absl::OkStatus();
 }
 
 }  // namespace
