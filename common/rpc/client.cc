@@ -11,6 +11,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/partial_file.h"
+#include "common/rpc/locks.h"
 #include "common/rpc/status.h"
 
 namespace wheelfarm {
@@ -49,6 +50,7 @@ void HelpToReconnect(grpc::Channel& channel, const StopFlag& stop) {
 }  // namespace
 
 Connection::Connection(Endpoint endpoint) : Endpoint(std::move(endpoint)) {
+  TurnOffDeadlockDetection();
   gpr_set_log_function([](gpr_log_func_args*) {});  // Failures reach the caller as statuses.
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // A lab's web proxy is not the way to its own coordinator.

@@ -11,6 +11,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/status.h"
+#include "common/rpc/locks.h"
 #include "coordinator/rpc/serving.h"
 #include "grpc/health/v1/health.pb.h"
 
@@ -105,6 +106,7 @@ class GrpcServer : public RpcServer {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Farm& farm, const HostPort& address,
                                                             const std::optional<ServerIdentity>& tls) {
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
+  TurnOffDeadlockDetection();
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

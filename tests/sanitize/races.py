@@ -10,20 +10,22 @@ import pathlib
 import re
 import sys
 
+HEADING = re.compile(r"(WARNING|ERROR|FATAL): ThreadSanitizer")
 OWN = re.compile(r"(\.\./|layers/\w+/)(cli|common|coordinator|worker|tests)/")
 GRPC = re.compile(r"/usr/include/grpc|\(lib(grpc|gpr|absl_synchronization|upb)")
 
 
 def is_by_grpc(stack):
-    for frame in stack.splitlines()[1:]:
+    frames = [line for line in stack.splitlines() if line.lstrip().startswith("#")]
+    for frame in frames:
         if OWN.search(frame) or GRPC.search(frame):
             return not OWN.search(frame)
-    return False
+    return bool(frames)  # One of its threads, in a library such as OpenSSL.
 
 
 def main(directory):
     texts = [path.read_text(errors="replace") for path in directory.glob("thread.*")]
-    reports = [report for text in texts for report in text.split("==================") if "ThreadSanitizer" in report]
+    reports = [report for text in texts for report in text.split("==================") if HEADING.search(report)]
     own = [report for report in reports
            if "data race" not in report or not any(map(is_by_grpc, report.strip().split("\n\n")[:2]))]
     print(*own, f"{len(own)} reports, and {len(reports) - len(own)} races within gRPC", sep="\n")

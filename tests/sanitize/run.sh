@@ -15,7 +15,7 @@ case ${1:-} in
 esac
 export WHEELFARM_TEST_BUILD=build-$1
 shift
-(($# > 0)) || set -- tests/e2e/test_{roles,access,limits,queue,outages,kills}.py -m 'not slow'
+(($# > 0)) || set -- tests/e2e/test_{roles,access,limits,queue,outages,kills,web_api}.py -m 'not slow'
 cmake -G Ninja -B "$WHEELFARM_TEST_BUILD" -DWHEELFARM_SANITIZE="$sanitizers" --log-level=WARNING
 cmake --build "$WHEELFARM_TEST_BUILD" --parallel "$(compile_jobs)" \
   --target wheelfarm wheelfarm-{coordinator,worker,unit-tests,simulation}
