@@ -1,4 +1,3 @@
-#include <absl/strings/str_join.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -52,8 +51,6 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv, const StopFlag& stop) {
-    if (const absl::Status known = CheckCommandName(argc, argv); !known.ok())
-      return ReportOutcome(app_.get_name(), known);
     if (const std::optional<int> exit_status = ParseCommandLine(app_, argc, argv)) return *exit_status;
     return ReportOutcome(app_.get_name(), Execute(stop));
   }
@@ -263,16 +260,6 @@ class CommandLine {
     restore.add_option("--state", options_.second_subject, "The state directory, whose coordinator must be stopped")
         ->type_name("DIR")
         ->required();
-  }
-
-  // CLI11 would only say that a subcommand is required.
-  absl::Status CheckCommandName(int argc, char** argv) const {
-    std::vector<std::string> names;
-    for (const CLI::App* command : app_.get_subcommands(nullptr)) names.push_back(command->get_name());
-    if (argc > 1 && (argv[1][0] == '-' || std::find(names.begin(), names.end(), argv[1]) != names.end()))
-      return absl::OkStatus();
-    return absl::InvalidArgumentError((argc > 1 ? Quoted(argv[1]) + " is not a command" : "a command is needed") +
-                                      "; give one of " + absl::StrJoin(names, ", ") + ", or --help");
   }
 
   absl::Status Execute(const StopFlag& stop) const {

@@ -102,7 +102,8 @@ absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) 
   } else if (RE2::FullMatch(Folded(name), kOtherSystem) && !PathExists(PathOf(name))) {
     machine.set_platform("another platform");
   } else {
-    ASSIGN_OR_RETURN(machine, ReadProfile(PathOf(name)));
+    ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
+    ASSIGN_OR_RETURN(machine, ReadProfile(PathOf(name), *catalog));
   }
   machine.set_name(Sendable(name));
   return machines_[name] = machine;

@@ -10,6 +10,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/patch.h"
 #include "common/spec/requirement.h"
 #include "common/wheel/wheel_file.h"
 
@@ -33,23 +34,8 @@ std::string FileInTree(const fs::path& directory, const std::string& ref, const 
 }  // namespace
 
 absl::StatusOr<std::string> ReadPatch(const fs::path& path) {
-  static const RE2 kChange(R"((?m)^(?:--- .*\n\+\+\+ .*\n@@ -\d|rename from |new mode |(?:new|deleted) file mode ))",
-                           RE2::Latin1);
-  static const RE2 kBinary(R"((?m)^(?:GIT binary patch|Binary files .* differ)$)", RE2::Latin1);
-  // diff ends its own lines with LF, even for a file that has CRLF.
-  static const RE2 kSavedOnWindows(R"((?m)^(?:\+\+\+ |diff --git ).*\r$)", RE2::Latin1);
   ASSIGN_OR_RETURN(std::string text, ReadText(path));
-  if (RE2::PartialMatch(text, kSavedOnWindows)) absl::StrReplaceAll({{"\r\n", "\n"}}, &text);
-  if (!absl::StrContains(text, '\n')) absl::StrReplaceAll({{"\r", "\n"}}, &text);
-  text += '\n';
-  while (absl::EndsWith(text, "\n\n")) text.pop_back();
-  if (RE2::PartialMatch(text, kBinary)) {
-    return absl::InvalidArgumentError(
-        path.string() +
-        " changes a binary file, which a patch here cannot; apply it to a clone, and give that as --source");
-  }
-  if (RE2::PartialMatch(text, kChange)) return text;
-  return absl::InvalidArgumentError(path.string() + " is not a unified diff; make one with 'git diff' or 'diff -u'");
+  return CleanPatch(std::move(text), path.string());
 }
 
 absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path) {

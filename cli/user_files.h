@@ -10,7 +10,7 @@
 
 namespace wheelfarm {
 
-// A unified diff, with what an editor or a download added taken out again, so that equal patches have equal digests.
+// As CleanPatch leaves it.
 absl::StatusOr<std::string> ReadPatch(const fs::path& path);
 
 absl::StatusOr<std::vector<std::string>> ReadRequirements(const fs::path& path);

@@ -5,6 +5,7 @@ add_library(wheelfarm_common STATIC
   base/exit_status.cc
   base/file_lock.cc
   base/files.cc
+  base/invitation.cc
   base/json.cc
   base/mapped_file.cc
   base/network.cc
@@ -13,6 +14,7 @@ add_library(wheelfarm_common STATIC
   base/pem.cc
   base/process.cc
   base/settings.cc
+  base/spelling.cc
   base/status.cc
   base/stop_flag.cc
   base/table.cc
@@ -22,9 +24,12 @@ add_library(wheelfarm_common STATIC
   diagnosis/explain.cc
   diagnosis/line_splitter.cc
   diagnosis/rules.cc
+  http/form.cc
+  http/messages.cc
   http/ranges.cc
   http/server.cc
   http/slow_lane.cc
+  http/waiting_room.cc
   inspect/elf_file.cc
   inspect/fatbin.cc
   inspect/fitness.cc
@@ -34,6 +39,7 @@ add_library(wheelfarm_common STATIC
   inspect/requirements.cc
   machine/probe.cc
   machine/profile.cc
+  machine/tool_output.cc
   spec/assess.cc
   spec/capability.cc
   spec/catalog.cc
@@ -44,6 +50,7 @@ add_library(wheelfarm_common STATIC
   spec/gpu_names.cc
   spec/identity.cc
   spec/order.cc
+  spec/patch.cc
   spec/plan.cc
   spec/request_flags.cc
   spec/requirement.cc
@@ -68,7 +75,8 @@ add_library(wheelfarm_common STATIC
   wheel/speedup.cc
   wheel/wheel_file.cc
   wheel/zip_archive.cc
-  wheel/zip_layout.cc)
+  wheel/zip_layout.cc
+  words/phrases.cc)
 # The search for the nearest request is the one hot loop outside a library.
 set_source_files_properties(spec/solver/choices.cc spec/solver/complete.cc spec/solver/judge.cc spec/version.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O2>)

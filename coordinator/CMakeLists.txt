@@ -1,5 +1,7 @@
 add_library(wheelfarm_coordinator STATIC
   access/calls.cc
+  access/joining.cc
+  access/sessions.cc
   access/source_rules.cc
   access/token_changes.cc
   access/tokens.cc
@@ -12,6 +14,8 @@ add_library(wheelfarm_coordinator STATIC
   keeping/garbage.cc
   keeping/inventory.cc
   keeping/retention.cc
+  news/job_events.cc
+  queries.cc
   scheduler/active_jobs.cc
   scheduler/admission.cc
   scheduler/dispatcher.cc
@@ -30,23 +34,26 @@ add_library(wheelfarm_coordinator STATIC
   scheduler/stand_ins.cc
   scheduler/transitions.cc
   scheduler/waiting.cc
+  slurm/commands.cc
+  slurm/config.cc
+  slurm/pool.cc
   store/audit_records.cc
   store/batch_records.cc
   store/blob_store.cc
+  store/build_records.cc
   store/compression.cc
   store/database.cc
   store/job_records.cc
   store/layer_store.cc
   store/listing.cc
+  store/log_reader.cc
+  store/log_search.cc
   store/log_store.cc
   store/schema.cc
   store/sqlite.cc
   store/wheel_records.cc
   store/worker_records.cc
   submission.cc
-  web/cache_routes.cc
-  web/pip_index.cc
-  web/routes.cc
   wheelhouse/provenance.cc
   wheelhouse/publication.cc
   wheelhouse/ranking.cc
@@ -56,6 +63,28 @@ target_link_libraries(wheelfarm_coordinator PUBLIC wheelfarm_common absl::flat_h
                       PRIVATE PkgConfig::zstd SQLite::SQLite3)
 add_subdirectory(cache)
 
-add_executable(wheelfarm-coordinator main.cc rpc/farm_service.cc rpc/held_syncs.cc rpc/server.cc rpc/serving.cc
-               rpc/workers_service.cc)
-target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_coordinator wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11)
+add_library(wheelfarm_web STATIC
+  web/api.cc
+  web/cache_routes.cc
+  web/dashboard/charts.cc
+  web/dashboard/files.cc
+  web/dashboard/frame.cc
+  web/dashboard/job_page.cc
+  web/dashboard/job_lists.cc
+  web/dashboard/request_page.cc
+  web/dashboard/sign_in.cc
+  web/dashboard/views.cc
+  web/dashboard/wheel_pages.cc
+  web/dashboard/workers_page.cc
+  web/event_stream.cc
+  web/fields.cc
+  web/log_routes.cc
+  web/metrics.cc
+  web/pip_index.cc
+  web/routes.cc)
+target_link_libraries(wheelfarm_web PUBLIC wheelfarm_coordinator PRIVATE PkgConfig::prometheus)
+
+add_executable(wheelfarm-coordinator chores.cc main.cc news/webhook.cc rpc/farm_service.cc rpc/held_syncs.cc rpc/server.cc
+               rpc/serving.cc rpc/workers_service.cc)
+target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_web wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11
+                      CURL::libcurl)

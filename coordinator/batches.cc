@@ -6,6 +6,7 @@
 #include "common/spec/assess.h"
 #include "coordinator/intake.h"
 #include "coordinator/store/batch_records.h"
+#include "coordinator/store/build_records.h"
 #include "coordinator/submission.h"
 
 namespace wheelfarm {
@@ -42,7 +43,8 @@ absl::StatusOr<v1::Batch> SubmitBatch(const Farm& farm, const Caller& caller, co
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(caller.check_still_there());
-  RETURN_IF_ERROR(farm.dispatcher.Submit(petition).status());
+  ASSIGN_OR_RETURN(const std::vector<v1::SubmitResponse> answers, farm.dispatcher.Submit(petition));
+  RecordReuse(farm.database, caller.name, answers, absl::Now());
   return ReadBatch(farm.database, batch.id());
 }
 

@@ -6,6 +6,7 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include "common/base/network.h"
 #include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -28,6 +29,15 @@ ExternalCache ReadExternalCache(const Settings& file) {
     cache.authorization = "Basic " + absl::Base64Escape(login);
   }
   return cache;
+}
+
+WebhookConfig ReadWebhook(const Settings& file) {
+  WebhookConfig webhook{std::string(absl::StripAsciiWhitespace(file.RequiredText("url"))), file.Text("secret"),
+                        file.Path("ca_file")};
+  if (!RE2::FullMatch(webhook.url, R"((?i)https?://[^/\s]+\S*)")) file.Reject("url", "must be an http or https URL");
+  if (!webhook.ca_file.empty() && !PathExists(webhook.ca_file))
+    file.Reject("ca_file", "names " + webhook.ca_file.string() + ", which does not exist");
+  return webhook;
 }
 
 absl::Duration Seconds(const Settings& file, const char* key, absl::Duration fallback, int64_t least) {
@@ -95,6 +105,9 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   if (!config.public_url.empty() && !RE2::FullMatch(config.public_url, R"(https?://[\w.:\[\]-]+(/[\w./~-]*)?)")) {
     file.Reject("public_url", "must look like \"http://HOST:PORT\"");
   }
+  config.public_grpc = file.Text("public_grpc");
+  if (!config.public_grpc.empty() && !HostPort::Parse(config.public_grpc).ok())
+    file.Reject("public_grpc", "must look like \"HOST:PORT\"");
   config.is_private = file.Boolean("private_reads", false);
   config.source_rules = ReadSourceRules(file);
   config.call_limits = ReadCallLimits(file);
@@ -106,6 +119,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   config.retention = ReadRetention(file);
   config.require_gpu_check = file.Boolean("require_gpu_check", false);
   config.catalogs = file.Paths("catalogs");
+  if (const std::optional<Settings> section = file.Section("webhook")) config.webhook = ReadWebhook(*section);
+  if (const std::optional<Settings> section = file.Section("slurm")) config.slurm = SlurmConfig::Read(*section);
   RETURN_IF_ERROR(file.Finish());
   return config;
 }

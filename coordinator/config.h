@@ -12,6 +12,7 @@
 #include "coordinator/access/source_rules.h"
 #include "coordinator/keeping/retention.h"
 #include "coordinator/scheduler/policy.h"
+#include "coordinator/slurm/config.h"
 
 namespace wheelfarm {
 
@@ -22,12 +23,23 @@ struct ExternalCache {
   std::string authorization;
 };
 
+struct WebhookConfig {
+  // It may hold a secret, and so is never logged.
+  std::string url;
+  // Signs each body; may be empty.
+  std::string secret;
+  // Empty for the machine's CAs.
+  fs::path ca_file;
+};
+
 struct CoordinatorConfig {
   // An empty path gives the defaults.
   static absl::StatusOr<CoordinatorConfig> Load(const fs::path& path);
 
   // How users reach the HTTP port, without a last slash. Empty: worked out from --http.
   std::string public_url;
+  // How workers reach the gRPC port, for invitations. Empty: worked out from --grpc.
+  std::string public_grpc;
   // Reads need a token too.
   bool is_private = false;
   SourceRules source_rules;
@@ -41,6 +53,8 @@ struct CoordinatorConfig {
   // Withhold a wheel with GPU code until a GPU has run it.
   bool require_gpu_check = false;
   std::vector<fs::path> catalogs;
+  std::optional<WebhookConfig> webhook;
+  std::optional<SlurmConfig> slurm;
 };
 
 }  // namespace wheelfarm

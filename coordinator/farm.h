@@ -6,10 +6,12 @@
 #include "common/base/stop_flag.h"
 #include "common/spec/catalog.h"
 #include "coordinator/access/calls.h"
+#include "coordinator/access/sessions.h"
 #include "coordinator/access/tokens.h"
 #include "coordinator/cache/bazel_cache.h"
 #include "coordinator/config.h"
 #include "coordinator/keeping/keeper.h"
+#include "coordinator/news/job_events.h"
 #include "coordinator/scheduler/dispatcher.h"
 #include "coordinator/store/blob_store.h"
 #include "coordinator/store/database.h"
@@ -32,10 +34,12 @@ struct Farm {
   CacheGrants& cache_grants;
   Dispatcher& dispatcher;
   Keeper& keeper;
+  const JobEvents& events;
   // Raised when the coordinator is to stop.
   const StopFlag& stop;
   std::string public_url;
   int http_port;
+  mutable Sessions sessions;
   // Inspecting an imported wheel takes every core and gigabytes of disk, so few may at once.
   mutable std::counting_semaphore<> inspections{2};
 };

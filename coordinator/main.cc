@@ -1,18 +1,19 @@
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
-#include <thread>
+#include <iostream>
 
 #include "common/base/command_line.h"
 #include "common/base/daemon.h"
 #include "common/base/network.h"
 #include "common/base/status.h"
-#include "coordinator/config.h"
-#include "coordinator/farm.h"
+#include "common/http/server.h"
+#include "coordinator/chores.h"
 #include "coordinator/keeping/inventory.h"
+#include "coordinator/news/webhook.h"
 #include "coordinator/rpc/server.h"
-#include "coordinator/scheduler/gpu_checks.h"
 #include "coordinator/web/routes.h"
 
 namespace wheelfarm {
@@ -25,6 +26,7 @@ struct Flags {
   std::string config;
   std::string tls_cert;
   std::string tls_key;
+  std::string tls_ca;
   bool insecure = false;
   std::string while_locked;
 };
@@ -44,51 +46,6 @@ void RaiseOpenFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// Logs each new error of `work`.
-void EverySecond(const StopFlag& stop, absl::FunctionRef<absl::Status(int64_t seconds)> work) {
-  absl::Status last;
-  for (int64_t seconds = 0; !stop.Wait(absl::Seconds(1)); ++seconds) {
-    const absl::Status status = work(seconds);
-    if (!status.ok() && status != last) spdlog::error("{}", std::string(status.message()));
-    last = status;
-  }
-}
-
-void KeepTime(const Farm& farm) {
-  GpuChecks gpu_checks(farm.database, farm.dispatcher, absl::Now);
-  EverySecond(farm.stop, [&](int64_t /*seconds*/) {
-    farm.calls.Tick();
-    absl::Status status = farm.dispatcher.Tick();
-    status.Update(gpu_checks.Tick());
-    status.Update(farm.cache.Maintain());
-    return status;
-  });
-}
-
-// Compressing a large log takes longer than a lease can wait.
-void KeepFiles(const Farm& farm) {
-  EverySecond(farm.stop, [&](int64_t seconds) {
-    absl::Status status = farm.logs.ArchiveEnded(farm.stop);
-    if (seconds % 60 == 0) status.Update(farm.layers.Evict());
-    return status;
-  });
-}
-
-// Not at once, so that an administrator who has changed the retention can try a dry run first.
-void CollectGarbageHourly(const Farm& farm) {
-  while (!farm.stop.Wait(absl::Hours(1))) {
-    const absl::StatusOr<v1::CollectGarbageResponse> collected = farm.keeper.CollectGarbage(/*dry_run=*/false);
-    if (!collected.ok()) {
-      spdlog::warn("no garbage was collected: {}", std::string(collected.status().message()));
-      continue;
-    }
-    for (const auto& item : collected->items()) spdlog::info("removed {}: {}", item.name(), item.reason());
-    if (collected->items().empty()) continue;
-    const Deed deed{{}, "gc", absl::StrCat(collected->items_size(), " files of the store")};
-    farm.database.Write([&](Sqlite& sqlite) { return RecordDone(sqlite, deed, absl::Now()); }).IgnoreError();
-  }
-}
-
 struct Ports {
   static absl::StatusOr<Ports> From(const Flags& flags) {
     Ports ports;
@@ -96,6 +53,10 @@ struct Ports {
     ASSIGN_OR_RETURN(ports.http, HostPort::Parse(flags.http));
     if (!flags.tls_cert.empty()) {
       ASSIGN_OR_RETURN(ports.tls, ServerIdentity::Load(flags.tls_cert, flags.tls_key));
+      const fs::path beside = fs::path(flags.tls_cert).replace_filename("ca.pem");
+      if (!flags.tls_ca.empty() || PathExists(beside)) {
+        ASSIGN_OR_RETURN(ports.ca_pem, ReadCertificates(flags.tls_ca.empty() ? beside : fs::path(flags.tls_ca)));
+      }
       if (ports.tls->expiry < absl::Now() + absl::Hours(30 * 24))
         spdlog::warn("{} runs out within a month; 'wheelfarm admin certs' renews it", flags.tls_cert);
     } else if (!ports.grpc.IsLoopback() || !ports.http.IsLoopback()) {
@@ -113,23 +74,47 @@ struct Ports {
     return (tls ? "https://" : "http://") + HostPort{http.IsWildcard() ? HostName() : http.host, http.port}.ToString();
   }
 
+  worker::Invitation Invitation(const CoordinatorConfig& config) const {
+    const HostPort own{grpc.IsWildcard() ? HostName() : grpc.host, grpc.port};
+    worker::Invitation invitation;
+    invitation.set_coordinator(config.public_grpc.empty() ? own.ToString() : config.public_grpc);
+    invitation.set_tls(tls.has_value());
+    invitation.set_ca_pem(ca_pem);
+    return invitation;
+  }
+
   HostPort grpc;
   HostPort http;
   std::optional<ServerIdentity> tls;
+  std::string ca_pem;
 };
 
+// The command holds a token, so only a person at a terminal is shown it, and no log.
+void Welcome(const Farm& farm, const Joining& joining) {
+  joining.WriteCommand().IgnoreError();  // It is tried again each second.
+  spdlog::info("the dashboard is at {}/", farm.public_url);
+  spdlog::info("the command that makes a machine a worker is in {}", joining.command_file().string());
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << joining.Command().value_or("") << "\n\n";
+}
+
 absl::Status ServeUntilStopped(const Farm& farm, const Flags& flags, Ports ports, Fd http_listener, StopFlag& stop) {
-  const auto route = [&farm](const HttpRequest& request) { return Route(farm, request); };
+  ASSIGN_OR_RETURN(const DashboardFiles files, DashboardFiles::Load());
+  const auto route = [&](const HttpRequest& request) { return Route(farm, files, request); };
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
                    HttpServer::Start(std::move(http_listener), HttpServer::Threads::kPool, route, ports.tls));
   const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(farm, ports.grpc, ports.tls);
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
   ports.grpc.port = (*rpc)->port();
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
+  const Joining joining(ports.Invitation(farm.config), flags.state);
+  std::optional<SlurmPool> slurm;
+  if (farm.config.slurm)
+    slurm.emplace(*farm.config.slurm, flags.state, farm.dispatcher, [&] { return joining.Invite(); });
+  if (slurm && ports.grpc.IsLoopback() && farm.config.public_grpc.empty())
+    spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
+  Welcome(farm, joining);
   AnnounceReady(absl::StrCat("ready: grpc ", ports.grpc.ToString(), " http ", ports.http.ToString()));
-  const std::jthread collector([&] { CollectGarbageHourly(farm); });
-  const std::jthread archiver([&] { KeepFiles(farm); });
-  KeepTime(farm);
+  DoChores(farm, joining, slurm ? &*slurm : nullptr);
   return absl::OkStatus();
 }
 
@@ -149,8 +134,11 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   RETURN_IF_ERROR(SyncDirectory(state));
   LogStore logs(state / kLogsName, *database, blobs);
   RETURN_IF_ERROR(logs.RemoveArchived());
+  if (config.webhook) RETURN_IF_ERROR(NoteEndsForWebhook(*database));
+  JobEvents events;
   ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher,
                    Dispatcher::Start(*database, grants, absl::Now, config.policy));
+  dispatcher->OnJobChange([&](const v1::Job& job) { events.Add(job); });
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
   ASSIGN_OR_RETURN(
@@ -165,8 +153,8 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
   ports.http.port = BoundPort(*http_listener);
   const std::string public_url = config.public_url.empty() ? ports.HttpUrl() : config.public_url;
-  const Farm farm{config, catalog, *tokens,     calls,  *database, blobs,      logs,           *layers,
-                  *cache, grants,  *dispatcher, keeper, stop,      public_url, ports.http.port};
+  const Farm farm{config, catalog, *tokens,     calls,  *database, blobs, logs,       *layers,
+                  *cache, grants,  *dispatcher, keeper, events,    stop,  public_url, ports.http.port};
   RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, *std::move(http_listener), stop));
   logs.ArchiveEnded().IgnoreError();  // On a full disk they stay as they are, and the next start tries again.
   return absl::OkStatus();
@@ -186,11 +174,16 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   app.add_option("--grpc", flags.grpc, "Address for the command and the workers")
       ->type_name("HOST:PORT")
       ->capture_default_str();
-  app.add_option("--http", flags.http, "Address for pip and the cache")->type_name("HOST:PORT")->capture_default_str();
+  app.add_option("--http", flags.http, "Address for the dashboard, pip and the cache")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
   app.add_option("--config", flags.config, "Settings, in TOML")->type_name("FILE");
   CLI::Option* cert =
       app.add_option("--tls-cert", flags.tls_cert, "A certificate in PEM, for TLS on both ports")->type_name("FILE");
   cert->needs(app.add_option("--tls-key", flags.tls_key, "Its private key")->type_name("FILE")->needs(cert));
+  app.add_option("--tls-ca", flags.tls_ca, "The CA that joining workers are to trust (default: ca.pem beside it)")
+      ->type_name("FILE")
+      ->needs(cert);
   app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS")->excludes(cert);
   app.add_option("--while-locked", flags.while_locked, "Stop once no process holds a lock on this file")
       ->type_name("FILE");

@@ -11,6 +11,7 @@
 #include "common/wheel/report.h"
 #include "coordinator/intake.h"
 #include "coordinator/scheduler/stand_ins.h"
+#include "coordinator/store/build_records.h"
 #include "coordinator/store/wheel_records.h"
 #include "coordinator/wheelhouse/wheels.h"
 
@@ -58,6 +59,7 @@ absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, const Caller& caller
   Petition petition{caller, priority};
   const v1::Spec& spec = petition.submissions.emplace_back(*std::move(submission)).order.spec;
   ASSIGN_OR_RETURN(std::vector<v1::SubmitResponse> answers, farm.dispatcher.Submit(petition));
+  RecordReuse(farm.database, caller.name, answers, absl::Now());
   v1::SubmitResponse& response = answers.front();
   Present(farm, *response.mutable_job());
   // The job is queued, and must be acknowledged with or without an offer.

@@ -3,6 +3,7 @@
 #
 # usage: deploy/quickstart.sh [SPEC]
 # SPEC is that of `wheelfarm build`. Without one it builds the sample, with CUDA if nvcc is installed.
+# CMAKE_FLAGS may hold more arguments for the first run of CMake.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=deploy/packages.sh
@@ -10,7 +11,8 @@ source "$root/deploy/packages.sh"
 
 install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}"
 if [[ ! -f $root/build/build.ninja && ! -f $root/build/Makefile ]]; then
-  cmake -S "$root" -B "$root/build" -G Ninja -DWHEELFARM_TESTS=OFF --log-level=WARNING >&2
+  read -ra flags <<<"${CMAKE_FLAGS:-}"
+  cmake -S "$root" -B "$root/build" -G Ninja -DWHEELFARM_TESTS=OFF --log-level=WARNING "${flags[@]}" >&2
 fi
 cmake --build "$root/build" --parallel "$(compile_jobs)" --target wheelfarm wheelfarm-coordinator wheelfarm-worker >&2
 

@@ -12,6 +12,7 @@ add_executable(wheelfarm-unit-tests
   unit/cache_test.cc
   unit/catalog_test.cc
   unit/configure_test.cc
+  unit/dashboard_data_test.cc
   unit/diagnosis_test.cc
   unit/dispatcher_test.cc
   unit/inspect_test.cc

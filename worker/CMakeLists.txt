@@ -9,6 +9,7 @@ add_library(wheelfarm_worker STATIC
   build/output_reader.cc
   check.cc
   config.cc
+  membership.cc
   relay/cache_client.cc
   relay/cache_connection.cc
   relay/cache_health.cc

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/diagnosis/explain.h"
@@ -153,6 +154,8 @@ class AttemptRun {
 
   // Only the coordinator's answer or `stop` ends this: the worker goes on renewing the lease meanwhile.
   absl::Status Report() {
+    // Slurm ends an allocation by signalling all its processes, so a step may fail just before the worker hears of it.
+    if (result_.state() != v1::Attempt::SUCCEEDED && !GetEnv("SLURM_JOB_ID").empty()) stop_.Wait(absl::Seconds(2));
     while (!stop_.raised() && result_.state() != v1::Attempt::CANCELLED) {
       absl::Status status = Persevere(stop_, [&] { return link_.FinishAttempt(result_, stop_); });
       if (status.ok() || absl::IsAborted(status) || absl::IsInvalidArgument(status) || absl::IsCancelled(status))

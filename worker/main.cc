@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/base/token_file.h"
 #include "worker/check.h"
+#include "worker/membership.h"
 #include "worker/shell.h"
 #include "worker/store/failed_attempts.h"
 #include "worker/worker_loop.h"
@@ -24,16 +25,21 @@ namespace {
 
 struct Flags {
   std::string state;
+  std::string scratch;
+  bool join = false;
   std::string coordinator;
   std::string token_file;
   std::string ca;
   std::string name = HostName();
   std::string config;
   std::string while_locked;
+  int64_t idle_seconds = 0;
   bool check = false;
   bool json = false;
   int64_t shell = 0;
   std::vector<std::string> command;
+  // With --join.
+  std::optional<worker::Invitation> invitation;
 };
 
 // The secret by which the coordinator knows this worker from others with the same token.
@@ -50,10 +56,17 @@ absl::StatusOr<WorkerSetup> LoadSetup(const Flags& flags) {
                            flags.token_file);
 }
 
-absl::StatusOr<Endpoint> EndpointFrom(const Flags& flags) {
+absl::StatusOr<Endpoint> EndpointFrom(const Flags& flags, const WorkerConfig& config) {
+  if (flags.invitation) return EndpointOf(*flags.invitation, config.ca_file);
+  if (flags.coordinator.empty() && flags.token_file.empty() && !flags.state.empty()) {
+    const absl::StatusOr<worker::Invitation> saved = SavedInvitation(flags.state);
+    if (saved.ok()) return EndpointOf(*saved, config.ca_file);
+    if (!absl::IsNotFound(saved.status())) return saved.status();
+  }
   if (flags.coordinator.empty() || flags.token_file.empty()) {
     return absl::InvalidArgumentError(
-        "--coordinator and --token-file are both required; see 'wheelfarm-worker --help'");
+        "--coordinator and --token-file are both required, unless the worker has joined with the coordinator's "
+        "join-command; see 'wheelfarm-worker --help'");
   }
   ASSIGN_OR_RETURN(const HostPort coordinator, HostPort::Parse(flags.coordinator));
   ASSIGN_OR_RETURN(const std::string token, ReadTokenFile(flags.token_file));
@@ -67,8 +80,8 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
     return absl::InvalidArgumentError(Quoted(flags.name) +
                                       " cannot name a worker; give --name 1 to 64 letters, digits, dots or dashes");
   }
-  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags));
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
+  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, setup.config));
   ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(flags.state));
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
   RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
@@ -79,15 +92,22 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   v1::Worker worker = DescribeWorker(setup);
   worker.set_name(flags.name);
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
-  return RunWorker(std::move(worker), setup, *link, stop, [&] {
+  const absl::Duration most_idle =
+      flags.idle_seconds > 0 ? absl::Seconds(flags.idle_seconds) : absl::InfiniteDuration();
+  return RunWorker(std::move(worker), setup, *link, stop, most_idle, [&] {
+    // Only now, so that a wrong invitation cannot replace one that works.
+    if (const absl::Status saved = flags.invitation ? SaveInvitation(*flags.invitation, flags.state) : absl::OkStatus();
+        !saved.ok()) {
+      spdlog::warn("the next start needs the invitation again: {}", std::string(saved.message()));
+    }
     if (setup.config.qemu.empty())
       spdlog::warn("no wheel can be proven here without qemu; run 'apt install qemu-user-static'");
     AnnounceReady("ready: " + flags.name + " has joined " + link->address().ToString());
   });
 }
 
-absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {
-  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags));
+absl::Status TryCoordinator(const Flags& flags, const WorkerConfig& config, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, config));
   endpoint.worker_key = RandomHex(16);
   // Only a caller with a good token hears that there is no such attempt.
   const absl::Status status = CoordinatorLink::OverGrpc(endpoint)->FindLayers({}, stop).status();
@@ -96,14 +116,38 @@ absl::Status TryCoordinator(const Flags& flags, const StopFlag& stop) {
 
 absl::Status Check(const Flags& flags, const StopFlag& stop) {
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
-  const absl::Status reached = TryCoordinator(flags, stop);
-  const v1::WorkerCheck check = CheckWorker(setup, flags.coordinator.empty() ? nullptr : &reached, stop);
+  const absl::Status reached = TryCoordinator(flags, setup.config, stop);
+  const bool has_farm = !flags.coordinator.empty() || EndpointFrom(flags, setup.config).ok();
+  const v1::WorkerCheck check = CheckWorker(setup, has_farm ? &reached : nullptr, stop);
   std::vector<Row> rows;
   for (const v1::WorkerCheck::Item& item : check.items())
     rows.push_back({item.verdict(), item.subject(), item.detail()});
   std::cout << (flags.json ? Json(check) : Table(rows));
   return check.can_work() ? absl::OkStatus()
                           : absl::AbortedError("this machine cannot be a worker until what is missing is fixed");
+}
+
+absl::Status JoinAsService(const Flags& flags, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load({}));
+  RETURN_IF_ERROR(TryCoordinator(flags, config, stop));
+  RETURN_IF_ERROR(StartService(*flags.invitation));
+  std::cout << "The service wheelfarm-worker now works for " << flags.invitation->coordinator()
+            << ", also after a reboot; 'journalctl -u wheelfarm-worker' has its log.\n";
+  return absl::OkStatus();
+}
+
+absl::Status Start(Flags flags, bool has_only_join, StopFlag& stop) {
+  if (flags.join) {
+    ASSIGN_OR_RETURN(flags.invitation, ReadInvitationFromInput());
+    if (has_only_join && CanStartService()) return JoinAsService(flags, stop);
+    if (flags.state.empty()) flags.state = fs::path(GetEnv("HOME")) / ".local/state/wheelfarm-worker" / HostName();
+  }
+  if (flags.check) return Check(flags, stop);
+  if (flags.scratch.empty()) return Work(flags, stop);
+  RETURN_IF_ERROR(MakeDirectories(flags.scratch));
+  ASSIGN_OR_RETURN(const ScratchDirectory state, ScratchDirectory::Create(flags.scratch));
+  flags.state = state.path();
+  return Work(flags, stop);
 }
 
 int Shell(const Flags& flags, const StopFlag& stop) {
@@ -123,13 +167,25 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   CLI::App app("Builds and checks wheels for a coordinator, in a sandbox.", "wheelfarm-worker");
   CLI::Option* state =
       app.add_option("--state", flags.state, "Directory for builds; TensorFlow needs 60 GB")->type_name("DIR");
-  app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")->type_name("HOST:PORT");
+  app.add_option("--scratch", flags.scratch, "Keep the state in a new directory under this, and remove it at the end")
+      ->type_name("DIR")
+      ->excludes(state);
+  CLI::Option* join =
+      app.add_flag("--join", flags.join, "Read an invitation from standard input, and keep it in the state");
+  app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")
+      ->type_name("HOST:PORT")
+      ->excludes(join);
   app.add_option("--token-file", flags.token_file, "A worker's token, such as the coordinator's worker.token")
-      ->type_name("FILE");
+      ->type_name("FILE")
+      ->excludes(join);
   app.add_option("--coordinator-ca", flags.ca, "Use TLS, and trust the coordinator if this CA vouches for it")
-      ->type_name("FILE");
+      ->type_name("FILE")
+      ->excludes(join);
   app.add_option("--name", flags.name, "What the farm calls this worker (default: the host name)")->type_name("NAME");
   app.add_option("--config", flags.config, "Toolchains and limits, in TOML")->type_name("FILE");
+  app.add_option("--idle-seconds", flags.idle_seconds, "Leave after this long without a job")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1'000'000).description(""));
   app.add_option("--while-locked", flags.while_locked, "Stop once no process holds a lock on this file")
       ->type_name("FILE");
   CLI::Option* check = app.add_flag("--check", flags.check, "Say what this machine lacks and how to fix it, and stop");
@@ -145,5 +201,5 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   LogToStandardError();
   curl_global_init(CURL_GLOBAL_DEFAULT);
   if (shell->count() > 0) return Shell(flags, stop);
-  return ReportOutcome(app.get_name(), flags.check ? Check(flags, stop) : Work(flags, stop));
+  return ReportOutcome(app.get_name(), Start(flags, /*has_only_join=*/argc == 2, stop));
 }

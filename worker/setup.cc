@@ -1,5 +1,6 @@
 #include "worker/setup.h"
 
+#include <absl/strings/numbers.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -21,6 +22,20 @@ void ShowCertificates(const fs::path& ca_file, SandboxLayout& layout) {
   for (const char* store : {"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}) {
     if (PathExists(store)) layout.read_only.emplace(kJavaTrustStore, store);
   }
+}
+
+// Not every cluster enforces an allocation, and a job that was granted no GPU may still see them all.
+void KeepToSlurmAllocation(v1::Machine& machine) {
+  if (GetEnv("SLURM_JOB_ID").empty()) return;
+  const auto number = [](const char* variable) {
+    int64_t value = 0;
+    return absl::SimpleAtoi(GetEnv(variable), &value) ? value : 0;
+  };
+  const int64_t cores = number("SLURM_CPUS_ON_NODE");
+  const int64_t memory_mb = std::max(number("SLURM_MEM_PER_NODE"), number("SLURM_MEM_PER_CPU") * cores);
+  if (cores > 0) machine.set_cores(static_cast<int>(std::min<int64_t>(machine.cores(), cores)));
+  if (memory_mb > 0) machine.set_memory_mb(std::min(machine.memory_mb(), memory_mb));
+  if (GetEnv("CUDA_VISIBLE_DEVICES").empty()) machine.clear_gpus();
 }
 
 }  // namespace
@@ -56,6 +71,7 @@ v1::Worker DescribeWorker(const WorkerSetup& setup) {
   if (const absl::Status gpus = ProbeVisibleGpus(catalog, machine); !gpus.ok()) {
     spdlog::warn("{}; going on without GPUs", std::string(gpus.message()));
   }
+  KeepToSlurmAllocation(machine);
   worker.set_lacks_qemu(config.qemu.empty());
   worker.set_cores_per_job(static_cast<int>(config.cores_per_job));
 

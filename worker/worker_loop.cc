@@ -41,11 +41,11 @@ class WorkerLoop {
     *request_.mutable_worker() = std::move(worker);
   }
 
-  absl::Status Run(const std::function<void()>& on_joined) {
+  absl::Status Run(absl::Duration most_idle, const std::function<void()>& on_joined) {
     RETURN_IF_ERROR(ProbeToolchains(worker()));
     RETURN_IF_ERROR(Join());
     on_joined();
-    absl::Status status = Serve();
+    absl::Status status = Serve(most_idle);
     for (RunningAttempt& attempt : running_) attempt.stop.Raise();
     request_.set_wait(false);
     request_.set_leaving(true);
@@ -99,9 +99,11 @@ class WorkerLoop {
     }
   }
 
-  absl::Status Serve() {
+  absl::Status Serve(absl::Duration most_idle) {
     absl::Status last;
+    absl::Time last_busy = absl::Now();
     while (!stop_.raised()) {
+      if (!running_.empty()) last_busy = absl::Now();
       // One that is ending may take minutes to clear up. The others' leases need renewing meanwhile, and its share
       // is to be offered as soon as it is free.
       request_.set_wait(!CollectStopped(kWaitForStopping));
@@ -116,6 +118,10 @@ class WorkerLoop {
         Obey(*response);
       } else {
         stop_.Wait(absl::Milliseconds(500));
+      }
+      if (running_.empty() && absl::Now() - last_busy >= most_idle) {
+        spdlog::info("leaving, after {} without a job", absl::FormatDuration(most_idle));
+        break;
       }
     }
     return absl::OkStatus();
@@ -185,8 +191,8 @@ class WorkerLoop {
 }  // namespace
 
 absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link, const StopFlag& stop,
-                       const std::function<void()>& on_joined) {
-  const absl::Status status = WorkerLoop(std::move(worker), setup, link, stop).Run(on_joined);
+                       absl::Duration most_idle, const std::function<void()>& on_joined) {
+  const absl::Status status = WorkerLoop(std::move(worker), setup, link, stop).Run(most_idle, on_joined);
   return stop.raised() ? absl::OkStatus() : status;
 }
 

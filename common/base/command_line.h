@@ -3,12 +3,48 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <absl/strings/str_join.h>
 
 #include <optional>
 
 #include "common/base/exit_status.h"
+#include "common/base/spelling.h"
+#include "common/base/text.h"
 
 namespace wheelfarm {
+
+inline std::string ExplainUnknownFlag(const CLI::App& command, const std::string& word) {
+  const std::string flag = word.substr(0, word.find('='));
+  std::vector<std::string> names;
+  for (const CLI::Option* option : command.get_options())
+    names.insert(names.end(), option->get_lnames().begin(), option->get_lnames().end());
+  const std::string nearest = NearestSpelling(flag.substr(std::min(flag.size(), flag.find_first_not_of('-'))), names);
+  return Quoted(flag) + " is not a flag here" + (nearest.empty() ? "" : " (did you mean --" + nearest + "?)");
+}
+
+inline std::string ExplainUnknownCommand(const CLI::App& parent, const std::string& word) {
+  std::vector<std::string> own;
+  std::vector<std::string> all;
+  std::map<std::string, std::string> inner_names;
+  for (const CLI::App* command : parent.get_subcommands(nullptr)) {
+    own.push_back(all.emplace_back(command->get_name()));
+    for (const CLI::App* inner : command->get_subcommands(nullptr))
+      inner_names[all.emplace_back(inner->get_name())] = own.back() + " " + inner->get_name();
+  }
+  std::string nearest = NearestSpelling(word, all);
+  if (inner_names.contains(nearest)) nearest = inner_names[nearest];
+  const std::string problem = word.empty() ? "a command is needed" : Quoted(word) + " is not a command";
+  return problem + (nearest.empty() ? "; give one of " + absl::StrJoin(own, ", ") : " (did you mean " + nearest + "?)");
+}
+
+// A word that was not understood is often why something else seems to be missing, so it goes before CLI11's complaint.
+inline std::string ExplainBadUsage(const CLI::App& command, const CLI::ParseError& error) {
+  const std::vector<std::string> unknown = command.remaining();
+  const std::string word = unknown.empty() ? "" : unknown.front();
+  if (word.starts_with('-') && word != "--") return ExplainUnknownFlag(command, word);
+  const bool lacks_command = !command.get_subcommands(nullptr).empty() && error.get_name() == "RequiredError";
+  return lacks_command ? ExplainUnknownCommand(command, word) : error.what();
+}
 
 // Returns an exit status if the program should end now: after --help or --version, or with one line on bad usage.
 inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
@@ -19,13 +55,14 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    std::string command = app.get_name();
-    for (const CLI::App* chosen = &app; !chosen->get_subcommands().empty();) {
+    std::string name = app.get_name();
+    const CLI::App* chosen = &app;
+    while (!chosen->get_subcommands().empty() && chosen->remaining().empty()) {
       chosen = chosen->get_subcommands().front();
-      command += " " + chosen->get_name();
+      name += " " + chosen->get_name();
     }
     return ReportOutcome(app.get_name(),
-                         absl::InvalidArgumentError(std::string(error.what()) + "; see '" + command + " --help'"));
+                         absl::InvalidArgumentError(ExplainBadUsage(*chosen, error) + "; see '" + name + " --help'"));
   }
 }
 

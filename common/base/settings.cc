@@ -67,7 +67,10 @@ struct Settings::File {
 absl::StatusOr<Settings> Settings::Load(const fs::path& path) {
   const absl::StatusOr<std::string> bytes = ReadFile(path);
   if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
-  const std::string text = DecodeTextFile(*bytes);
+  return Parse(DecodeTextFile(*bytes), path);
+}
+
+absl::StatusOr<Settings> Settings::Parse(const std::string& text, const fs::path& path) {
   auto file = std::make_shared<File>();
   file->path = path;
   file->lines = absl::StrSplit(text, '\n');
@@ -142,6 +145,16 @@ bool Settings::Boolean(absl::string_view key, bool fallback) const {
   if (node->is_boolean()) return node->as_boolean()->get();
   Reject(key, "must be true or false");
   return fallback;
+}
+
+std::optional<Settings> Settings::Section(absl::string_view key) const {
+  const toml::node* node = table_->Find(key);
+  if (node == nullptr) return std::nullopt;
+  if (!node->is_table()) {
+    Reject(key, absl::StrCat("must be written as [", key, "], with one bracket"));
+    return std::nullopt;
+  }
+  return Settings(file_, &file_->tables.emplace_back(Table{node->as_table(), {}}));
 }
 
 std::vector<Settings> Settings::Tables(absl::string_view key) const {

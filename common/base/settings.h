@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ class Settings {
  public:
   // INVALID_ARGUMENT, with the file and line, if it cannot be read or parsed.
   static absl::StatusOr<Settings> Load(const fs::path& path);
+  // Of text in UTF-8 that `path` only names.
+  static absl::StatusOr<Settings> Parse(const std::string& text, const fs::path& path);
 
   // A number counts as the text that was typed, so `python = 3.10` is "3.10".
   std::string Text(absl::string_view key, absl::string_view fallback = "") const;
@@ -34,6 +37,8 @@ class Settings {
   std::vector<fs::path> Paths(absl::string_view key) const;
   int64_t Integer(absl::string_view key, int64_t fallback, int64_t least, int64_t most) const;
   bool Boolean(absl::string_view key, bool fallback) const;
+  // The [key] table.
+  std::optional<Settings> Section(absl::string_view key) const;
   // The [[key]] tables.
   std::vector<Settings> Tables(absl::string_view key) const;
 

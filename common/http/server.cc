@@ -1,14 +1,18 @@
 #include "common/http/server.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_cat.h>
 #include <microhttpd.h>
+#include <netdb.h>
+#include <netinet/in.h>
 
 #include <algorithm>
+#include <array>
 #include <thread>
 #include <vector>
 
+#include "common/http/form.h"
 #include "common/http/slow_lane.h"
+#include "common/http/waiting_room.h"
 
 namespace wheelfarm {
 namespace {
@@ -25,13 +29,42 @@ constexpr int64_t kMostDroppedBytes = 16 << 20;
 // large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
 
-MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
+// Hands the pieces of a stream to the library.
+struct StreamedBody {
+  static ssize_t Read(void* self, uint64_t /*offset*/, char* buffer, std::size_t room) {
+    StreamedBody& body = *static_cast<StreamedBody*>(self);
+    if (body.sent == body.piece.size()) {
+      absl::StatusOr<std::string> next = body.stream->Next();
+      if (!next.ok())
+        return absl::IsOutOfRange(next.status()) ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+      body.piece = *std::move(next);
+      body.sent = 0;
+      if (body.piece.empty()) return body.waiting_room.Suspend(body.connection) ? 0 : MHD_CONTENT_READER_END_OF_STREAM;
+    }
+    const std::size_t size = body.piece.copy(buffer, room, body.sent);
+    body.sent += size;
+    return static_cast<ssize_t>(size);
+  }
+
+  std::unique_ptr<HttpStream> stream;
+  MHD_Connection* connection;
+  WaitingRoom& waiting_room;
+  std::string piece;
+  std::size_t sent = 0;
+};
+
+MHD_Result Send(MHD_Connection* connection, HttpResponse response, WaitingRoom& waiting_room) {
   MHD_Response* reply = nullptr;
   if (response.file.valid()) {
     const absl::StatusOr<int64_t> size = response.range ? response.range->size : FileSize(response.file);
     const int64_t offset = response.range ? response.range->offset : 0;
     if (size.ok()) reply = MHD_create_response_from_fd_at_offset64(*size, response.file.get(), offset);
     if (reply != nullptr) response.file.Release();
+  } else if (response.stream != nullptr) {
+    auto* body = new StreamedBody{std::move(response.stream), connection, waiting_room};
+    const auto release = [](void* streamed) { delete static_cast<StreamedBody*>(streamed); };
+    reply = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kConnectionBytes, StreamedBody::Read, body, release);
+    if (reply == nullptr) release(body);
   } else {
     auto* body = new std::string(std::move(response.body));
     const auto release = [](void* text) { delete static_cast<std::string*>(text); };
@@ -46,45 +79,63 @@ MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
   return result;
 }
 
+HttpFields FieldsOf(MHD_Connection* connection, MHD_ValueKind kind) {
+  const auto add = [](void* to, MHD_ValueKind, const char* name, std::size_t name_size, const char* value,
+                      std::size_t value_size) {
+    static_cast<HttpFields*>(to)->push_back({{name, name_size}, {value == nullptr ? "" : value, value_size}});
+    return MHD_YES;
+  };
+  HttpFields fields;
+  MHD_get_connection_values_n(connection, kind, add, &fields);
+  return fields;
+}
+
+std::string AddressOf(MHD_Connection* connection) {
+  const sockaddr* address = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+  std::array<char, NI_MAXHOST> host{};
+  const socklen_t size = address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+  return getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0 ? host.data() : "";
+}
+
 HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char* path) {
   const auto header = [connection](const char* name) {
     return absl::NullSafeStringView(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name));
   };
   HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
                       .path = path,
+                      .query = FieldsOf(connection, MHD_GET_ARGUMENT_KIND),
+                      .cookies = FieldsOf(connection, MHD_COOKIE_KIND),
+                      .address = AddressOf(connection),
                       .authorization = std::string(header("Authorization")),
                       .accept = std::string(header("Accept")),
                       .range = std::string(header("Range")),
-                      .if_range = std::string(header("If-Range"))};
+                      .if_range = std::string(header("If-Range")),
+                      .host = std::string(header("Host")),
+                      .origin = std::string(header("Origin")),
+                      .last_event_id = std::string(header("Last-Event-ID"))};
   if (!absl::SimpleAtoi(header("Content-Length"), &request.content_length) || request.content_length < 0) {
     request.content_length = 0;
   }
   return request;
 }
 
-void OnRequestEnd(void* /*unused*/, MHD_Connection* /*connection*/, void** state, MHD_RequestTerminationCode /*why*/) {
-  delete static_cast<HttpReply*>(std::exchange(*state, nullptr));
-}
-
-int HttpStatusFor(absl::StatusCode code) {
-  switch (code) {
-    case absl::StatusCode::kOk:
-      return MHD_HTTP_OK;
-    case absl::StatusCode::kInvalidArgument:
-      return MHD_HTTP_BAD_REQUEST;
-    case absl::StatusCode::kUnauthenticated:
-      return MHD_HTTP_UNAUTHORIZED;
-    case absl::StatusCode::kPermissionDenied:
-      return MHD_HTTP_FORBIDDEN;
-    case absl::StatusCode::kNotFound:
-      return MHD_HTTP_NOT_FOUND;
-    case absl::StatusCode::kUnimplemented:
-      return MHD_HTTP_METHOD_NOT_ALLOWED;
-    case absl::StatusCode::kResourceExhausted:
-      return MHD_HTTP_INSUFFICIENT_STORAGE;
-    default:
-      return MHD_HTTP_INTERNAL_SERVER_ERROR;
+// One request, from its headers to its response.
+struct Exchange {
+  absl::Status Take(absl::string_view body) {
+    if (const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) return (*upload)->Write(body);
+    return form != nullptr && std::holds_alternative<HttpSlowWork>(reply) ? form->Read(body) : absl::OkStatus();
   }
+
+  HttpResponse RunSlowWork() {
+    return std::get<HttpSlowWork>(reply).run(form == nullptr ? HttpFields() : form->Finish());
+  }
+
+  HttpReply reply;
+  std::unique_ptr<FormReader> form;
+};
+
+void OnRequestEnd(void* /*unused*/, MHD_Connection* /*connection*/, void** state, MHD_RequestTerminationCode /*why*/) {
+  delete static_cast<Exchange*>(std::exchange(*state, nullptr));
 }
 
 }  // namespace
@@ -101,83 +152,53 @@ class HttpServer::Exchanges {
     Exchanges& exchanges = *static_cast<Exchanges*>(self);
     if (*state == nullptr) {
       const HttpRequest request = RequestOn(connection, method, path);
-      auto* reply = new HttpReply(exchanges.handler_(request));
-      *state = reply;
+      auto* exchange = new Exchange{exchanges.handler_(request)};
+      *state = exchange;
+      if (const auto* work = std::get_if<HttpSlowWork>(&exchange->reply);
+          work != nullptr && work->most_form_bytes > 0) {
+        exchange->form = std::make_unique<FormReader>(connection, work->most_form_bytes);
+        const absl::Status size = FormReader::CheckSize(request.content_length, work->most_form_bytes);
+        if (!size.ok()) exchange->reply = HttpResponse::FromStatus(size);
+      }
       const bool is_refused =
-          std::holds_alternative<HttpResponse>(*reply) && request.content_length > kMostDroppedBytes;
-      return is_refused ? exchanges.Answer(connection, *reply) : MHD_YES;
+          std::holds_alternative<HttpResponse>(exchange->reply) && request.content_length > kMostDroppedBytes;
+      return is_refused ? exchanges.Answer(connection, *exchange) : MHD_YES;
     }
-    HttpReply& reply = *static_cast<HttpReply*>(*state);
-    if (*body_size == 0) return exchanges.Answer(connection, reply);
-    if (const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) {
-      const absl::Status status = (*upload)->Write({body, *body_size});
-      if (!status.ok()) reply = HttpResponse::FromStatus(status);
-    }
+    Exchange& exchange = *static_cast<Exchange*>(*state);
+    if (*body_size == 0) return exchanges.Answer(connection, exchange);
+    if (const absl::Status taken = exchange.Take({body, *body_size}); !taken.ok())
+      exchange.reply = HttpResponse::FromStatus(taken);
     *body_size = 0;
     return MHD_YES;
   }
 
   // The library must not be stopped while a connection is suspended.
-  void FinishSlowWork() { slow_lane_.Close(); }
+  void ResumeAll() {
+    for (SlowLane& lane : slow_lanes_) lane.Close();
+    waiting_room_.Close();
+  }
 
  private:
-  MHD_Result Answer(MHD_Connection* connection, HttpReply& reply) {
-    if (auto* response = std::get_if<HttpResponse>(&reply)) return Send(connection, std::move(*response));
-    if (auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) return Send(connection, (*upload)->Finish());
-    if (threads_ == Threads::kOnePerConnection) return Send(connection, std::get<HttpSlowWork>(reply)());
-    const bool is_taken = slow_lane_.Add([connection] { MHD_suspend_connection(connection); },
-                                         [connection, &reply] {
-                                           reply = std::get<HttpSlowWork>(reply)();
-                                           MHD_resume_connection(connection);
-                                         });
+  MHD_Result Answer(MHD_Connection* connection, Exchange& exchange) {
+    if (auto* response = std::get_if<HttpResponse>(&exchange.reply))
+      return Send(connection, std::move(*response), waiting_room_);
+    if (auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&exchange.reply))
+      return Send(connection, (*upload)->Finish(), waiting_room_);
+    if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), waiting_room_);
+    SlowLane& lane = slow_lanes_.at(std::get<HttpSlowWork>(exchange.reply).lane);
+    const bool is_taken = lane.Add([connection] { MHD_suspend_connection(connection); },
+                                   [connection, &exchange] {
+                                     exchange.reply = exchange.RunSlowWork();
+                                     MHD_resume_connection(connection);
+                                   });
     return is_taken ? MHD_YES : MHD_NO;
   }
 
   const Handler handler_;
   const Threads threads_;
-  SlowLane slow_lane_;
+  std::array<SlowLane, HttpSlowWork::kLanes> slow_lanes_;
+  WaitingRoom waiting_room_;
 };
-
-HttpResponse HttpResponse::Text(int status, absl::string_view text) {
-  return {status, {{"Content-Type", "text/plain; charset=utf-8"}}, absl::StrCat(text, "\n"), Fd()};
-}
-
-HttpResponse HttpResponse::Html(std::string html) {
-  return {MHD_HTTP_OK, {{"Content-Type", "text/html; charset=utf-8"}}, std::move(html), Fd()};
-}
-
-HttpResponse HttpResponse::Bytes(std::string bytes) {
-  return {MHD_HTTP_OK, {{"Content-Type", "application/octet-stream"}}, std::move(bytes), Fd()};
-}
-
-HttpResponse HttpResponse::File(Fd file) {
-  return {MHD_HTTP_OK, {{"Content-Type", "application/octet-stream"}}, "", std::move(file)};
-}
-
-HttpResponse HttpResponse::FileOrRange(Fd file, const std::string& sha256, const HttpRequest& request) {
-  const absl::StatusOr<int64_t> size = FileSize(file);
-  if (!size.ok()) return FromStatus(size.status());
-  const std::string tag = "\"" + sha256 + "\"";
-  HttpResponse response = File(std::move(file));
-  if (request.if_range.empty() || request.if_range == tag) response.range = ParseRange(request.range, *size);
-  if (const std::optional<ByteRange> range = response.range; range && range->size == 0) {
-    response = Text(MHD_HTTP_RANGE_NOT_SATISFIABLE, "the range is past the file's end");
-    response.headers["Content-Range"] = absl::StrCat("bytes */", *size);
-  } else if (range) {
-    response.status = MHD_HTTP_PARTIAL_CONTENT;
-    response.headers["Content-Range"] =
-        absl::StrCat("bytes ", range->offset, "-", range->offset + range->size - 1, "/", *size);
-  }
-  response.headers["Accept-Ranges"] = "bytes";
-  response.headers["ETag"] = tag;
-  return response;
-}
-
-HttpResponse HttpResponse::FromStatus(const absl::Status& status) {
-  HttpResponse response = Text(HttpStatusFor(status.code()), status.message());
-  if (absl::IsUnauthenticated(status)) response.headers["WWW-Authenticate"] = "Basic realm=\"wheelfarm\"";
-  return response;
-}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler,
                                                               const std::optional<ServerIdentity>& tls) {
@@ -216,7 +237,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
 HttpServer::HttpServer(std::unique_ptr<Exchanges> exchanges) : exchanges_(std::move(exchanges)) {}
 
 HttpServer::~HttpServer() {
-  exchanges_->FinishSlowWork();
+  exchanges_->ResumeAll();
   if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
 }
 

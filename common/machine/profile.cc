@@ -16,6 +16,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/machine/probe.h"
+#include "common/machine/tool_output.h"
 
 namespace wheelfarm {
 namespace {
@@ -39,15 +40,19 @@ std::string OwnGlibcxx() {
   return found ? "3.4." + last : "";
 }
 
-absl::StatusOr<v1::Machine> ReadToml(const fs::path& path) {
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
+absl::StatusOr<v1::Machine> ParseToml(const std::string& text, const std::string& name) {
+  // Anyone may paste one into the dashboard, and the parser recurses once for each part of a dotted key.
+  constexpr std::size_t kMostBytes = 8 << 10;
+  if (text.size() > kMostBytes)
+    return absl::InvalidArgumentError(name + " is over a profile's limit of 8 KiB; write one with 'wheelfarm probe'");
+  ASSIGN_OR_RETURN(const Settings file, Settings::Parse(text, name));
   v1::Machine machine;
   machine.set_platform(file.Text("platform"));
   machine.set_python(file.Text("python"));
   machine.set_glibc(file.Text("glibc"));
   machine.set_glibcxx(file.Text("glibcxx"));
   machine.set_gpu_driver(file.Text("gpu_driver"));
-  for (const std::string& text : file.Texts("cpu_features")) machine.add_cpu_features(text);
+  for (const std::string& features : file.Texts("cpu_features")) machine.add_cpu_features(features);
   for (const Settings& table : file.Tables("gpu")) {
     v1::Gpu& gpu = *machine.add_gpus();
     gpu.set_name(table.Text("name"));
@@ -93,22 +98,27 @@ std::string ProfileText(const v1::Machine& machine) {
   return text;
 }
 
-absl::StatusOr<v1::Machine> ReadProfile(const fs::path& path) {
+absl::StatusOr<v1::Machine> ParseProfile(const std::string& text, const std::string& name, const Catalog& catalog) {
+  v1::Machine machine;
+  if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{")) {
+    if (const auto read = google::protobuf::util::JsonStringToMessage(text, &machine); !read.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(name, " is not the JSON of 'wheelfarm probe': ", read.message().ToString()));
+    }
+  } else {
+    ASSIGN_OR_RETURN(machine, IsToolOutput(text) ? ParseToolOutput(text, name, catalog) : ParseToml(text, name));
+  }
+  if (machine.ByteSizeLong() == 0)
+    return absl::InvalidArgumentError(name + " is an empty profile; write one with 'wheelfarm probe'");
+  return machine;
+}
+
+absl::StatusOr<v1::Machine> ReadProfile(const fs::path& path, const Catalog& catalog) {
   const absl::StatusOr<std::string> bytes = ReadFile(path, 1 << 20);
   if (!bytes.ok())
     return absl::InvalidArgumentError(
         absl::StrCat(bytes.status().message(), "; give --for this-machine, or a file from 'wheelfarm probe'"));
-  const std::string text = DecodeTextFile(*bytes);
-  v1::Machine machine;
-  if (!absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{")) {
-    ASSIGN_OR_RETURN(machine, ReadToml(path));
-  } else if (const auto read = google::protobuf::util::JsonStringToMessage(text, &machine); !read.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path.string(), " is not the JSON of 'wheelfarm probe': ", read.message().ToString()));
-  }
-  if (machine.ByteSizeLong() == 0)
-    return absl::InvalidArgumentError(path.string() + " is an empty profile; write one with 'wheelfarm probe'");
-  return machine;
+  return ParseProfile(DecodeTextFile(*bytes), path.string(), catalog);
 }
 
 }  // namespace wheelfarm

@@ -82,7 +82,10 @@ absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Open(const fs::path& state, Data
 
 absl::StatusOr<Caller> Tokens::Identify(absl::string_view authorization) const {
   if (authorization.empty()) return Caller();
-  const std::string sha256 = Sha256Hex(TokenInHeader(authorization));
+  return IdentifyByDigest(Sha256Hex(TokenInHeader(authorization)));
+}
+
+absl::StatusOr<Caller> Tokens::IdentifyByDigest(const std::string& sha256) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_sha256_.find(sha256);
   if (found != by_sha256_.end()) return Caller{found->second.name(), found->second.role()};

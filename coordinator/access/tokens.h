@@ -33,6 +33,7 @@ class Tokens {
   // The caller's name and role, which are empty with no header. UNAUTHENTICATED for an unknown token, even where none
   // is needed, so that the mistake shows at once.
   absl::StatusOr<Caller> Identify(absl::string_view authorization) const;
+  absl::StatusOr<Caller> IdentifyByDigest(const std::string& sha256) const;
 
   // UNAUTHENTICATED if it needs a token and has none; PERMISSION_DENIED for another role's.
   absl::Status Require(Right right, const Caller& caller) const;

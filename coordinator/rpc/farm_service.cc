@@ -1,14 +1,11 @@
-#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
-
-#include <set>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
-#include "common/spec/tree_archive.h"
+#include "common/wheel/wheel_file.h"
 #include "coordinator/access/token_changes.h"
 #include "coordinator/batches.h"
+#include "coordinator/queries.h"
 #include "coordinator/rpc/serving.h"
 #include "coordinator/store/batch_records.h"
 #include "coordinator/submission.h"
@@ -29,10 +26,7 @@ class FarmService final : public v1::Farm::Service {
   explicit FarmService(const Farm& farm) : farm_(farm) {}
 
   grpc::Status Plan(Context* context, const v1::PlanRequest* request, v1::PlanResponse* response) override {
-    return Read(*context, [&] {
-      return Reply(Assess(request->request(), farm_.catalog, [](const fs::path& tree) { return DigestTree(tree); }),
-                   response);
-    });
+    return Read(*context, [&] { return Reply(PlanOnFarm(farm_, request->request()), response); });
   }
 
   grpc::Status Submit(Context* context, const v1::SubmitRequest* request, v1::SubmitResponse* response) override {
@@ -77,7 +71,7 @@ class FarmService final : public v1::Farm::Service {
   }
 
   grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
-    return Read(*context, [&] { return Reply(JobWithLinks(request->job_id()), response); });
+    return Read(*context, [&] { return Reply(wheelfarm::GetJob(farm_, request->job_id()), response); });
   }
 
   grpc::Status WatchJob(Context* context, const v1::JobRequest* request, grpc::ServerWriter<v1::Job>* writer) override {
@@ -93,12 +87,12 @@ class FarmService final : public v1::Farm::Service {
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request, v1::Job* response) override {
     return Ask(*context, [&](const Caller& caller) {
       RETURN_IF_ERROR(farm_.dispatcher.Cancel(request->job_id(), caller, request->for_everyone()));
-      return Reply(JobWithLinks(request->job_id()), response);
+      return Reply(wheelfarm::GetJob(farm_, request->job_id()), response);
     });
   }
 
   grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
-    return Read(*context, [&] { return Reply(PageOfJobs(*request), response); });
+    return Read(*context, [&] { return Reply(wheelfarm::ListJobs(farm_, *request), response); });
   }
 
   grpc::Status ReadLog(Context* context, const v1::ReadLogRequest* request,
@@ -108,14 +102,14 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
                            v1::ListWorkersResponse* response) override {
-    return Read(*context, [&] { return Reply<v1::ListWorkersResponse>(WorkersNamed(""), response); });
+    return Read(*context, [&] { return Reply<v1::ListWorkersResponse>(WorkersNamed(farm_, ""), response); });
   }
 
   grpc::Status DrainWorker(Context* context, const v1::DrainWorkerRequest* request,
                            v1::ListWorkersResponse* response) override {
     return Serve(Right::kAdminister, farm_, *context, [&](const Visit& visit) {
       RETURN_IF_ERROR(farm_.dispatcher.Drain(*request, visit.caller));
-      return Reply<v1::ListWorkersResponse>(WorkersNamed(request->name()), response);
+      return Reply<v1::ListWorkersResponse>(WorkersNamed(farm_, request->name()), response);
     });
   }
 
@@ -137,10 +131,7 @@ class FarmService final : public v1::Farm::Service {
                              grpc::ServerWriter<v1::Chunk>* writer) override {
     return Stream(Right::kRead, *context, [&](const Visit& visit) {
       ASSIGN_OR_RETURN(const v1::Wheel wheel, wheelfarm::GetWheel(farm_, request->wheel()));
-      ASSIGN_OR_RETURN(const Fd file, OpenFileOf(farm_, wheel, wheel.file().sha256()));
-      if (!IsOnIndex(wheel))
-        RETURN_IF_ERROR(WithContext(farm_.tokens.Require(Right::kSubmit, visit.caller), "that wheel is on no index"));
-      NoteDownload(farm_, wheel);
+      ASSIGN_OR_RETURN(const Fd file, StartDownload(farm_, visit.caller, wheel));
       return visit.SendFile(file, request->offset(), *writer);
     });
   }
@@ -192,10 +183,7 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status ListLayers(Context* context, const v1::ListLayersRequest* /*request*/,
                           v1::ListLayersResponse* response) override {
-    return Read(*context, [&] {
-      for (v1::StoredLayer& layer : farm_.layers.List()) *response->add_layers() = std::move(layer);
-      return absl::OkStatus();
-    });
+    return Read(*context, [&] { return Reply<v1::ListLayersResponse>(wheelfarm::ListLayers(farm_), response); });
   }
 
   grpc::Status PurgeJob(Context* context, const v1::JobRequest* request, v1::PurgeJobResponse* response) override {
@@ -228,10 +216,7 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status ListTokens(Context* context, const v1::ListTokensRequest* /*request*/,
                           v1::ListTokensResponse* response) override {
-    return Administer(*context, [&] {
-      for (v1::Token& token : farm_.tokens.List()) *response->add_tokens() = std::move(token);
-      return absl::OkStatus();
-    });
+    return Administer(*context, [&] { return Reply<v1::ListTokensResponse>(wheelfarm::ListTokens(farm_), response); });
   }
 
   grpc::Status ListAudit(Context* context, const v1::ListAuditRequest* request,
@@ -266,62 +251,22 @@ class FarmService final : public v1::Farm::Service {
     return Serve(right, farm_, context, handler, Visit::kLasting);
   }
 
-  // All, for an empty name.
-  v1::ListWorkersResponse WorkersNamed(const std::string& name) const {
-    std::vector<v1::Worker> workers = farm_.dispatcher.Workers();
-    absl::c_stable_sort(workers, [](const auto& a, const auto& b) { return a.name() < b.name(); });
-    v1::ListWorkersResponse response;
-    for (v1::Worker& worker : workers) {
-      if (name.empty() || worker.name() == name) *response.add_workers() = std::move(worker);
-    }
-    return response;
-  }
-
-  absl::StatusOr<v1::Job> JobWithLinks(int64_t id) const {
-    ASSIGN_OR_RETURN(v1::Job job, farm_.dispatcher.GetJob(id));
-    Present(farm_, job);
-    return job;
-  }
-
   // Shows the job whenever it may have changed, and last when it has ended.
   absl::Status Follow(const Visit& visit, int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> show) const {
     for (int64_t revision = 0;;) {
       RETURN_IF_ERROR(visit.caller.check_still_there());
       revision = farm_.dispatcher.AwaitChange(id, revision, kWaitSlice);
-      ASSIGN_OR_RETURN(const v1::Job job, JobWithLinks(id));
+      ASSIGN_OR_RETURN(const v1::Job job, wheelfarm::GetJob(farm_, id));
       RETURN_IF_ERROR(show(job));
       if (job.has_end_time()) return absl::OkStatus();
     }
-  }
-
-  absl::StatusOr<v1::ListJobsResponse> PageOfJobs(const v1::ListJobsRequest& request) const {
-    std::set<v1::Job::State> states;
-    for (const int state : request.states()) {
-      if (!v1::Job::State_IsValid(state)) return absl::InvalidArgumentError(absl::StrCat(state, " is not a Job.State"));
-      states.insert(static_cast<v1::Job::State>(state));
-    }
-    ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
-    ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), farm_.catalog));
-    ASSIGN_OR_RETURN(const PageOfNumbers ids,
-                     ListJobIds(farm_.database, {states.begin(), states.end()}, request.user(), filter, page));
-    v1::ListJobsResponse response;
-    for (const int64_t id : ids.numbers) {
-      ASSIGN_OR_RETURN(v1::Job job, JobWithLinks(id));
-      if (states.empty() || states.contains(job.state()))
-        *response.add_jobs() = std::move(job);  // It may have moved on.
-    }
-    response.set_next_page_token(ids.next_token);
-    return response;
   }
 
   absl::Status StreamLog(const Visit& visit, const v1::ReadLogRequest& request,
                          grpc::ServerWriter<v1::LogChunk>& writer) const {
     ASSIGN_OR_RETURN(const v1::Job first, farm_.dispatcher.GetJob(request.job_id()));
     if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative; give 0 for the whole log");
-    if (request.attempt_number() < 0 || request.attempt_number() > first.attempts_size()) {
-      return absl::NotFoundError(absl::StrCat("job ", first.id(), " has no attempt ", request.attempt_number(),
-                                              "; 'wheelfarm status ", first.id(), "' lists them"));
-    }
+    RETURN_IF_ERROR(CheckAttemptNumber(first, request.attempt_number()));
     v1::LogChunk chunk;
     chunk.set_attempt_number(request.attempt_number() > 0 ? request.attempt_number()
                                                           : std::max(1, first.attempts_size()));

@@ -89,14 +89,21 @@ absl::Status Dispatcher::Tick() {
 void Dispatcher::GiveUpHopeless(std::vector<JobRecord>& ended, absl::Time now) {
   std::map<Kind, std::optional<std::string>> why_by_kind;
   for (ActiveJob* active : jobs_.Waiting()) {
+    // A worker that was started for it leaves again before the usual wait is over.
+    const bool was_passed_over =
+        reinforcement_ && reinforcement_->unfit.contains(active->job.id()) && now >= roll_call_end_;
+    const absl::Duration wait = was_passed_over ? absl::ZeroDuration() : policy_.toolchain_wait;
     // One with hope is asked several times in each wait, rather than every second.
-    if (now - active->last_hope < policy_.toolchain_wait / 10) continue;
+    if (now - active->last_hope < wait / 10) continue;
+    if (reinforcement_ && reinforcement_->Helps(active->job)) {
+      active->last_hope = now;
+      continue;
+    }
     const auto [entry, is_new] = why_by_kind.try_emplace(active->kind);
     std::optional<std::string>& why = entry->second;
     if (is_new) why = WhyNoToolchain(*active, OutlookAt(now));
     if (!why) active->last_hope = now;
-    if (why && now - active->last_hope >= policy_.toolchain_wait)
-      ended.push_back(WithoutToolchain(active->job, *why, now));
+    if (why && now - active->last_hope >= wait) ended.push_back(WithoutToolchain(active->job, *why, now));
   }
 }
 
@@ -134,6 +141,7 @@ absl::StatusOr<std::vector<int64_t>> Dispatcher::Commit(std::vector<JobRecord> r
   for (JobRecord& record : records) {
     const ActiveJob* before = jobs_.Find(record.job.id());
     if (before == nullptr || before->job.state() != record.job.state()) Log(record, before == nullptr);
+    if (on_job_change_) on_job_change_(record.job);
     Apply(std::move(record), now);
   }
   return ids;
@@ -186,15 +194,24 @@ absl::Status Dispatcher::Place(absl::Time now) {
   return placing_ = Commit(std::move(started), now);
 }
 
+void Dispatcher::ForecastIfShort(absl::Time now) {
+  if (jobs_.size() <= kLongestQueueForecastAtOnce && std::exchange(is_forecast_stale_, false)) Forecast(OutlookAt(now));
+}
+
 v1::Job Dispatcher::Describe(const ActiveJob& active, absl::Time now) {
   v1::Job job = active.job;
   absl::Time end = absl::InfiniteFuture();
   if (active.lease) {
     end = durations_.ExpectedEnd(job, now);
   } else {
-    if (jobs_.size() <= kLongestQueueForecastAtOnce && std::exchange(is_forecast_stale_, false))
-      Forecast(OutlookAt(now));
-    const Wait wait = ExplainWait(active, OutlookAt(now));
+    ForecastIfShort(now);
+    Wait wait = ExplainWait(active, OutlookAt(now));
+    if (reinforcement_ && wait.wants_worker) {
+      wait.reason = absl::StrCat(wait.reason, "; ", reinforcement_->NoteFor(job));
+      wait.blocked = wait.blocked && !reinforcement_->Helps(job);
+    } else if (!wait.advice.empty()) {
+      wait.reason = absl::StrCat(wait.reason, "; ", wait.advice);
+    }
     job.set_waiting_reason(wait.is_in_line && !placing_.ok() ? std::string(placing_.message()) : wait.reason);
     job.set_blocked(wait.blocked);
     job.set_queue_position(active.position);

@@ -16,6 +16,7 @@
 #include "coordinator/scheduler/admission.h"
 #include "coordinator/scheduler/combiner.h"
 #include "coordinator/scheduler/outlook.h"
+#include "coordinator/scheduler/reinforcement.h"
 #include "coordinator/scheduler/transitions.h"
 #include "coordinator/store/audit_records.h"
 #include "wheelfarm/v1/workers.pb.h"
@@ -50,6 +51,10 @@ class Dispatcher {
   // Takes `user` off those of the jobs that have not ended, and cancels those that nobody else wants.
   absl::Status Withdraw(const std::vector<int64_t>& ids, const std::string& user, const Deed& deed);
   absl::StatusOr<v1::Job> GetJob(int64_t id);
+  // Up to `most` of each: the running jobs by id, and then the waiting ones in the order of the queue.
+  std::vector<v1::Job> Foremost(std::size_t most);
+  // `listener` hears of each new job, change and step forward. It must be quick, and not call back.
+  void OnJobChange(std::function<void(const v1::Job&)> listener);
   // Waits up to `timeout` for the job to differ from revision `seen`, and returns its revision. Pass 0 at first.
   int64_t AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout);
 
@@ -71,6 +76,15 @@ class Dispatcher {
   bool HasWorkers();
   // Of each, only the id and the GPUs.
   std::vector<v1::Worker> AvailableWorkersWithGpus();
+
+  void SetReinforcement(Reinforcement reinforcement);
+  // At one moment: up to `most` jobs that a worker of the reinforcement could start on, and the workers whose names
+  // start with `prefix`.
+  struct Shortage {
+    std::map<int64_t, std::string> reason_by_job;
+    std::vector<v1::Worker> workers;
+  };
+  Shortage FindShortage(std::size_t most, const std::string& prefix);
 
   // About attempts, in dispatcher_attempts.cc.
 
@@ -110,6 +124,7 @@ class Dispatcher {
   // The caller's own change is committed and must be acknowledged. The next Tick tries again, and reports an error.
   void PlaceIfPossible(absl::Time now) { Place(now).IgnoreError(); }
   bool HasLostItsWorker(const ActiveJob& active, absl::Time now);
+  void ForecastIfShort(absl::Time now);
   v1::Job Describe(const ActiveJob& active, absl::Time now);
   std::vector<PendingPetition*> AnswerSome(const std::vector<PendingPetition*>& pending);
   absl::Status SetHold(const std::string& name, const v1::Hold& hold, const Caller& caller, absl::Time now);
@@ -129,6 +144,8 @@ class Dispatcher {
   FitTable fits_{stock_};
   Durations durations_;
   std::function<void(const std::string&)> on_new_orders_;
+  std::function<void(const v1::Job&)> on_job_change_;
+  std::optional<Reinforcement> reinforcement_;
   // After a restart, workers may be yet to connect again until then.
   absl::Time roll_call_end_ = absl::InfinitePast();
   // Why the last placement could not be committed.

@@ -42,7 +42,10 @@ absl::StatusOr<v1::Job> Dispatcher::JobOfAttempt(const std::string& attempt_id) 
 std::size_t Dispatcher::NoteProgress(const std::string& attempt_id, const v1::Progress& progress) {
   const std::lock_guard lock(mutex_);
   if (ActiveJob* active = jobs_.OfAttempt(attempt_id)) {
-    *active->job.mutable_attempts()->rbegin()->mutable_progress() = progress;
+    v1::Progress& known = *active->job.mutable_attempts()->rbegin()->mutable_progress();
+    const bool is_further = known.step() != progress.step() || known.actions_done() != progress.actions_done();
+    known = progress;
+    if (is_further && on_job_change_) on_job_change_(active->job);
     jobs_.NoteChange(*active);
   }
   return jobs_.running_count();

@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<v1::SubmitResponse>> Dispatcher::Submit(const Petitio
 std::vector<Dispatcher::PendingPetition*> Dispatcher::AnswerSome(const std::vector<PendingPetition*>& pending) {
   const absl::Time now = clock_();
   const Outlook outlook = OutlookAt(now);
-  Admissions admissions(database_, outlook, now >= roll_call_end_);
+  Admissions admissions(database_, outlook, now >= roll_call_end_ && !reinforcement_);
   std::vector<PendingPetition*> left;
   std::vector<std::pair<PendingPetition*, std::vector<Admissions::Verdict>>> admitted;
   for (PendingPetition* each : pending) {
@@ -112,7 +112,8 @@ absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& buil
   }
   if (ActiveJob placed{{AsItIsPlaced(job)}}; !SomeWorkerFits(placed.job, roster_.crews().available, fits_)) {
     placed.kind = KindOf(placed.job);
-    return absl::FailedPreconditionError(ExplainWait(placed, OutlookAt(now)).reason);
+    const Wait wait = ExplainWait(placed, OutlookAt(now));
+    return absl::FailedPreconditionError(absl::StrCat(wait.reason, "; ", wait.advice));
   }
   add_caller(job);
   ASSIGN_OR_RETURN(const std::vector<int64_t> ids, Commit({{std::move(job)}}, {{caller, "check on a GPU"}}, now));
@@ -175,6 +176,28 @@ absl::StatusOr<v1::Job> Dispatcher::GetJob(int64_t id) {
     if (const ActiveJob* active = jobs_.Find(id)) return Describe(*active, clock_());
   }
   return ReadJob(database_, id);
+}
+
+std::vector<v1::Job> Dispatcher::Foremost(std::size_t most) {
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
+  ForecastIfShort(now);
+  std::vector<v1::Job> jobs;
+  // One that has no position yet goes last.
+  const auto turn = [](const ActiveJob* active) {
+    return std::pair(active->lease || active->position == 0 ? INT_MAX : active->position, active->job.id());
+  };
+  for (std::vector<ActiveJob*> all : {jobs_.Running(), jobs_.Waiting()}) {
+    const auto end = all.begin() + static_cast<std::ptrdiff_t>(std::min(most, all.size()));
+    absl::c_partial_sort(all, end, [&](const ActiveJob* a, const ActiveJob* b) { return turn(a) < turn(b); });
+    std::for_each(all.begin(), end, [&](const ActiveJob* active) { jobs.push_back(Describe(*active, now)); });
+  }
+  return jobs;
+}
+
+void Dispatcher::OnJobChange(std::function<void(const v1::Job&)> listener) {
+  const std::lock_guard lock(mutex_);
+  on_job_change_ = std::move(listener);
 }
 
 int64_t Dispatcher::AwaitChange(int64_t job_id, int64_t seen, absl::Duration timeout) {

@@ -6,6 +6,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/scheduler/waiting.h"
 
 namespace wheelfarm {
 namespace {
@@ -179,6 +180,35 @@ std::vector<v1::Worker> Dispatcher::Workers() {
     if (!member.has_left) workers.push_back(member.worker);
   }
   return workers;
+}
+
+void Dispatcher::SetReinforcement(Reinforcement reinforcement) {
+  const std::lock_guard lock(mutex_);
+  reinforcement_ = std::move(reinforcement);
+}
+
+Dispatcher::Shortage Dispatcher::FindShortage(std::size_t most, const std::string& prefix) {
+  const std::lock_guard lock(mutex_);
+  const Outlook outlook = OutlookAt(clock_());
+  Shortage shortage;
+  std::map<std::string, int> counted_by_user;
+  for (const ActiveJob* active : jobs_.Waiting()) {
+    if (!reinforcement_ || shortage.reason_by_job.size() == most) break;
+    const auto askers = AskersOf(active->job);
+    const auto asker = absl::c_find_if(askers, [&](const v1::Asker* each) {
+      return policy_.running_per_user == 0 ||
+             jobs_.StandingOf(each->user()).all.running + counted_by_user[each->user()] < policy_.running_per_user;
+    });
+    if (asker == askers.end() || !reinforcement_->Helps(active->job)) continue;
+    Wait wait = ExplainWait(*active, outlook);
+    if (!wait.wants_worker) continue;
+    shortage.reason_by_job[active->job.id()] = std::move(wait.reason);
+    ++counted_by_user[(*asker)->user()];
+  }
+  for (const auto& [id, member] : roster_.members()) {
+    if (!member.has_left && member.worker.name().starts_with(prefix)) shortage.workers.push_back(member.worker);
+  }
+  return shortage;
 }
 
 bool Dispatcher::HasWorkers() {

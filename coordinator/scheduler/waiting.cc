@@ -99,7 +99,9 @@ Wait ExplainWait(const ActiveJob& active, const Outlook& outlook) {
   }
   if (sorted.contains("")) {
     if (std::optional<std::string> why = WhyNotItsTurn(active, outlook)) return {*std::move(why)};
-    return {.reason = "every worker that can take it is busy (" + sorted[""].InWords() + ")", .is_in_line = true};
+    return {.reason = "every worker that can take it is busy (" + sorted[""].InWords() + ")",
+            .wants_worker = true,
+            .is_in_line = true};
   }
   for (const Crew* crew : {&outlook.crews.available, &outlook.crews.held}) {
     for (const Crew::value_type& workers : *crew) {
@@ -108,14 +110,14 @@ Wait ExplainWait(const ActiveJob& active, const Outlook& outlook) {
         SortWorkers(active.job, fit, workers.second, outlook, sorted);
     }
   }
+  const bool wants_worker = !WhyNotItsTurn(active, outlook);
   if (sorted.contains("")) {
-    return {"every worker that can take it is drained or set aside (" + sorted[""].InWords() +
-            "); 'wheelfarm workers' says why"};
+    return {"every worker that can take it is drained or set aside (" + sorted[""].InWords() + ")",
+            "'wheelfarm workers' says why", wants_worker};
   }
-  if (sorted.empty()) return {"no worker is connected; start wheelfarm-worker"};
-  return {.reason = absl::StrCat("no connected worker can take it: ", InWords(sorted),
-                                 "; change the request, or give a worker what it lacks"),
-          .blocked = true};
+  if (sorted.empty()) return {"no worker is connected", "start wheelfarm-worker", wants_worker};
+  return {"no connected worker can take it: " + InWords(sorted), "change the request, or give a worker what it lacks",
+          wants_worker, /*blocked=*/true};
 }
 
 std::optional<std::string> WhyNoToolchain(const ActiveJob& active, const Outlook& outlook) {

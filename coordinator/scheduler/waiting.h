@@ -10,6 +10,10 @@ namespace wheelfarm {
 
 struct Wait {
   std::string reason;
+  // What a person could do about it, if anything.
+  std::string advice;
+  // Another worker might start on it at once.
+  bool wants_worker = false;
   // Workers are online, and none of them can build it.
   bool blocked = false;
   // Only the lack of a free worker is in its way.

@@ -6,6 +6,7 @@
 #include "common/base/status.h"
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
+#include "coordinator/store/build_records.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -176,7 +177,10 @@ absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record) {
                   &job.kept_wheel(), job.id()}));
   RETURN_IF_ERROR(SaveAskers(sqlite, job.id(), job));
   if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
-  if (job.has_wheel()) RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
+  if (job.has_wheel()) {
+    RETURN_IF_ERROR(InsertWheel(sqlite, job.wheel()));
+    RETURN_IF_ERROR(RecordBuild(sqlite, job));
+  }
   RETURN_IF_ERROR(AppendGpuCheck(sqlite, job));
   if (!record.lease) return sqlite.Run("DELETE FROM leases WHERE job_id = ?", {job.id()});
   const Lease& lease = *record.lease;
@@ -248,6 +252,13 @@ absl::Status VisitSuccesses(Database& database, int count,
       "CROSS JOIN jobs ON jobs.id = job_id CROSS JOIN specs ON specs.id = spec_id "
       "WHERE attempts.state = 'SUCCEEDED' ORDER BY attempts.rowid DESC LIMIT ?",
       {count}, read);
+}
+
+absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state) {
+  int64_t count = 0;
+  RETURN_IF_ERROR(database.Query("SELECT count(*) FROM jobs WHERE state = ?", {v1::Job::State_Name(state)},
+                                 [&](SqlRow& row) { count = row.Integer(); }));
+  return count;
 }
 
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,

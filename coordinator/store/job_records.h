@@ -59,6 +59,8 @@ absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const st
 absl::Status VisitSuccesses(Database& database, int count,
                             absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
 
+absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state);
+
 // `states` and `user` may be empty.
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
                                          const std::string& user, SqlFilter filter, const Page& page);

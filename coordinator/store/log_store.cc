@@ -32,25 +32,28 @@ absl::StatusOr<int64_t> LogStore::Append(const std::string& attempt_id, int64_t 
   return FileSize(file);
 }
 
-absl::Status LogStore::Read(const std::string& attempt_id, int64_t offset, ByteSink sink) {
+absl::StatusOr<LogReader> LogStore::Open(const std::string& attempt_id) {
   // The live file is removed only after its archive is recorded, so looking in this order misses neither.
-  if (const absl::StatusOr<Fd> live = OpenFile(LivePath(attempt_id), O_RDONLY); live.ok()) {
-    return lseek(live->get(), offset, SEEK_SET) < 0 ? absl::OkStatus() : ReadInPieces(*live, sink);
-  } else if (!absl::IsNotFound(live.status())) {
-    return live.status();
-  }
+  absl::StatusOr<Fd> live = OpenFile(LivePath(attempt_id), O_RDONLY);
+  if (live.ok()) return LogReader::OfPlainFile(*std::move(live));
+  if (!absl::IsNotFound(live.status())) return live.status();
   std::string sha256;
   RETURN_IF_ERROR(database_.Query("SELECT log_sha256 FROM attempts WHERE id = ?", {attempt_id},
                                   [&](SqlRow& row) { sha256 = row.Text(); }));
-  if (sha256.empty()) return absl::OkStatus();
-  if (sha256 == kRemoved) return offset == 0 ? sink("wheelfarm: this log is no longer kept\n") : absl::OkStatus();
-  ASSIGN_OR_RETURN(const Fd archive, blobs_.OpenBlob(sha256));
-  return Decompress(archive, [&](absl::string_view piece) {
-    const int64_t skipped = std::min(offset, std::ssize(piece));
-    offset -= skipped;
-    piece.remove_prefix(skipped);
-    return sink(piece);
-  });
+  if (sha256.empty()) return LogReader::OfText("");
+  if (sha256 == kRemoved) return LogReader::OfText("wheelfarm: this log is no longer kept\n");
+  ASSIGN_OR_RETURN(Fd archive, blobs_.OpenBlob(sha256));
+  return LogReader::OfArchive(std::move(archive));
+}
+
+absl::Status LogStore::Read(const std::string& attempt_id, int64_t offset, ByteSink sink) {
+  ASSIGN_OR_RETURN(LogReader reader, Open(attempt_id));
+  RETURN_IF_ERROR(reader.SkipTo(offset, [&] { return sink(""); }));
+  while (true) {
+    ASSIGN_OR_RETURN(const std::string piece, reader.Next());
+    if (piece.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(sink(piece));
+  }
 }
 
 absl::Status LogStore::Archive(const std::string& attempt_id) {

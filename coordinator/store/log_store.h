@@ -10,6 +10,7 @@
 #include "common/base/stop_flag.h"
 #include "coordinator/store/blob_store.h"
 #include "coordinator/store/database.h"
+#include "coordinator/store/log_reader.h"
 
 namespace wheelfarm {
 
@@ -29,6 +30,8 @@ class LogStore {
   // All of that size survives a power cut. Nothing is written unless `check_running` returns OK.
   absl::StatusOr<int64_t> Append(const std::string& attempt_id, int64_t offset, absl::string_view bytes,
                                  absl::FunctionRef<absl::Status()> check_running);
+
+  absl::StatusOr<LogReader> Open(const std::string& attempt_id);
 
   // Streams what the log holds from `offset` on, in constant memory. The sink gets empty pieces while an archived
   // log is skipped through, so that it can give up.

@@ -110,6 +110,34 @@ CREATE INDEX wheels_by_spec ON wheels (spec_id);
 CREATE INDEX wheels_by_family ON wheels (family_id);
 CREATE INDEX wheels_awaiting_gpu ON wheels (number) WHERE awaits_gpu;
 
+-- One for each job that built a wheel.
+CREATE TABLE builds (
+  job_id INTEGER PRIMARY KEY REFERENCES jobs,
+  end_us INTEGER NOT NULL,
+  -- Its package, release and CUDA, which decide how much there is to compile.
+  lineage TEXT NOT NULL,
+  build_ms INTEGER NOT NULL,
+  -- What it would have taken with an empty cache.
+  cold_ms INTEGER NOT NULL,
+  actions_cached INTEGER NOT NULL,
+  actions_run INTEGER NOT NULL
+) STRICT;
+CREATE INDEX builds_by_lineage ON builds (lineage, end_us);
+
+-- Who was answered with a job that another had started.
+CREATE TABLE reuses (
+  job_id INTEGER NOT NULL REFERENCES jobs,
+  user TEXT NOT NULL,
+  time_us INTEGER NOT NULL,
+  PRIMARY KEY (job_id, user)
+) STRICT, WITHOUT ROWID;
+
+-- Ended jobs that the webhook has yet to take.
+CREATE TABLE unannounced (
+  number INTEGER PRIMARY KEY,
+  job_id INTEGER NOT NULL REFERENCES jobs
+) STRICT;
+
 CREATE TABLE batches (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   user TEXT NOT NULL,

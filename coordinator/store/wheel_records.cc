@@ -84,6 +84,17 @@ absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlF
   return response;
 }
 
+absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const SqlFilter& filter) {
+  std::vector<WheelCount> counts;
+  RETURN_IF_ERROR(
+      database.Query("SELECT package, version, cuda, count(*) FROM wheels JOIN specs ON specs.id = spec_id WHERE true" +
+                         filter.terms + " GROUP BY 1, 2, 3",
+                     filter.values, [&](SqlRow& row) {
+                       counts.push_back({row.Text(), row.Text(), row.Text(), row.Integer()});
+                     }));
+  return counts;
+}
+
 SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required) {
   filter.terms += std::string(" AND ") + kProven + (gpu_check_required ? " AND NOT awaits_gpu" : "");
   return filter;

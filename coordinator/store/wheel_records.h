@@ -27,6 +27,15 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page);
 
+// How many of a filter's wheels one release has for one CUDA.
+struct WheelCount {
+  std::string package;
+  std::string version;
+  std::string cuda;
+  int64_t wheels = 0;
+};
+absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const SqlFilter& filter);
+
 // Narrows a filter to the wheels that are on an index.
 SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
 

@@ -28,7 +28,9 @@ HttpResponse Respond(absl::StatusOr<CachedBytes> found) {
 HttpReply Get(BazelCache& cache, const CacheGrant& grant, const CacheKey& key) {
   absl::StatusOr<CachedBytes> found = cache.Get(grant, key, Haste::kCannotWait);
   if (!absl::IsUnavailable(found.status())) return Respond(std::move(found));
-  return HttpSlowWork([&cache, grant, key] { return Respond(cache.Get(grant, key, Haste::kCanWait)); });
+  return HttpSlowWork{HttpSlowWork::kDisk, [&cache, grant, key](const HttpFields&) {
+                        return Respond(cache.Get(grant, key, Haste::kCanWait));
+                      }};
 }
 
 class Put : public HttpUpload {

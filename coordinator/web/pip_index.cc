@@ -78,11 +78,7 @@ HttpResponse Rendered(IndexPage page, const HttpRequest& request) {
 }
 
 // Relative, like all links here, so that the index works behind a proxy.
-HttpResponse Redirect(const std::string& location) {
-  HttpResponse response = HttpResponse::Text(301, "moved");
-  response.headers["Location"] = location;
-  return response;
-}
+HttpResponse Redirect(const std::string& location) { return HttpResponse::Redirect(301, location); }
 
 IndexPage PackagesPage(const Wheels& wheels) {
   std::set<std::string> packages;

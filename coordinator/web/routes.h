@@ -1,11 +1,10 @@
 #pragma once
 
-#include "common/http/server.h"
-#include "coordinator/farm.h"
+#include "coordinator/web/call.h"
 
 namespace wheelfarm {
 
 // Answers one request to the coordinator's HTTP port.
-HttpReply Route(const Farm& farm, const HttpRequest& request);
+HttpReply Route(const Farm& farm, const DashboardFiles& files, const HttpRequest& request);
 
 }  // namespace wheelfarm

@@ -138,6 +138,14 @@ absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const st
   return Gone(wheel, absl::StatusCode::kNotFound, "has lost a file, as 'wheelfarm admin fsck' will show");
 }
 
+absl::StatusOr<Fd> StartDownload(const Farm& farm, const Caller& caller, const v1::Wheel& wheel) {
+  ASSIGN_OR_RETURN(Fd file, OpenFileOf(farm, wheel, wheel.file().sha256()));
+  if (!IsOnIndex(wheel))
+    RETURN_IF_ERROR(WithContext(farm.tokens.Require(Right::kSubmit, caller), "that wheel is on no index"));
+  NoteDownload(farm, wheel);
+  return file;
+}
+
 void NoteDownload(const Farm& farm, const v1::Wheel& wheel) {
   const absl::Time now = absl::Now();
   if (!IsOnIndex(wheel) || now - FromTimestamp(wheel.use_time()) < absl::Hours(1)) return;

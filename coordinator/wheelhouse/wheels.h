@@ -27,6 +27,9 @@ absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const v1::MarkWheelRequest
 // NOT_FOUND, with the reason and the fix, if the wheel was removed or has lost that file.
 absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const std::string& sha256);
 
+// Opens the wheel itself, if the caller may have it, and notes the download.
+absl::StatusOr<Fd> StartDownload(const Farm& farm, const Caller& caller, const v1::Wheel& wheel);
+
 // For retention. A failure is of no consequence to the download.
 void NoteDownload(const Farm& farm, const v1::Wheel& wheel);
 

@@ -407,7 +407,9 @@ TEST(HttpServerTest, SlowWorkHoldsUpNoOtherRequest) {
       std::move(port.listener), HttpServer::Threads::kPool, [&](const HttpRequest& request) -> HttpReply {
         if (request.path == "/quick") return HttpResponse::Bytes("quick");
         ++waiting;
-        return HttpSlowWork([&] { return HttpResponse::Bytes(may_finish.Wait(absl::Minutes(1)) ? "slow" : "stuck"); });
+        return HttpSlowWork{HttpSlowWork::kDisk, [&](const HttpFields&) {
+                              return HttpResponse::Bytes(may_finish.Wait(absl::Minutes(1)) ? "slow" : "stuck");
+                            }};
       }));
   std::vector<std::future<std::string>> replies(20);
   for (auto& reply : replies) reply = std::async(std::launch::async, [&] { return Ask(port.address, "GET /").second; });

@@ -10,6 +10,8 @@ namespace {
 
 // Past the limit, the worker can still say why the attempt ended.
 constexpr int64_t kRoomForNotes = 64 << 10;
+// With more, the progress would be too large for the coordinator.
+constexpr int kMostSteps = 30;
 constexpr int64_t kMostBytesPerCall = 1 << 20;
 constexpr absl::Duration kShippingInterval = absl::Milliseconds(200);
 
@@ -55,6 +57,12 @@ absl::Status AttemptLog::WriteLocked(absl::string_view bytes) {
 void AttemptLog::StartStep(const std::string& step, absl::string_view detail) {
   {
     const std::lock_guard lock(mutex_);
+    if (step != progress_.step() && progress_.steps_size() < kMostSteps) {
+      v1::Progress::Step& started = *progress_.add_steps();
+      started.set_name(step);
+      started.set_start_ms((std::chrono::steady_clock::now() - start_) / std::chrono::milliseconds(1));
+      started.set_log_offset(size_ + (in_mid_line_ ? 1 : 0));
+    }
     progress_.set_step(step);
   }
   Note(absl::StrCat(step, ": ", detail));

@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -39,6 +40,7 @@ class AttemptLog {
   const std::string attempt_id_;
   CoordinatorLink& link_;
   const StopFlag& stop_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   StopFlag closing_;
 
   std::mutex mutex_;  // Guards the three below, and writing to the file.

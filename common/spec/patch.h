@@ -1,0 +1,13 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+namespace wheelfarm {
+
+// A unified diff, with what an editor or a download added taken out again, so that equal patches have equal digests.
+// `text` is from DecodeTextFile. INVALID_ARGUMENT starts with `name`.
+absl::StatusOr<std::string> CleanPatch(std::string text, const std::string& name);
+
+}  // namespace wheelfarm

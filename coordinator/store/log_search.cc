@@ -1,0 +1,99 @@
+#include "coordinator/store/log_search.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int kMostMatches = 200;
+constexpr std::size_t kLongestText = 200;
+constexpr std::size_t kShownAround = 150;
+// A longer line is searched in parts.
+constexpr std::size_t kLongestLine = 1 << 20;
+
+std::string Around(absl::string_view line, std::size_t match, std::size_t size) {
+  static const RE2 kColour(R"(\x1b\[[0-9;]*[A-Za-z])", RE2::Latin1);
+  const std::size_t start = match - std::min(match, kShownAround);
+  std::string shown(line.substr(start, match - start + size + kShownAround));
+  RE2::GlobalReplace(&shown, kColour, "");
+  return (start > 0 ? "..." : "") + PrintableLine(shown);
+}
+
+class Search {
+ public:
+  Search(absl::string_view text, int64_t from) : wanted_(absl::AsciiStrToLower(text)), from_(from) {}
+
+  bool is_done() const { return found_.next_offset() != 0; }
+  v1::LogMatches Finish() { return std::move(found_); }
+
+  // `lines` starts at that offset of the log.
+  void Scan(absl::string_view lines, int64_t offset) {
+    const std::string lower = absl::AsciiStrToLower(lines);
+    std::size_t counted = 0;
+    for (auto at = static_cast<std::size_t>(std::max<int64_t>(0, from_ - offset)); at < lower.size() && !is_done();) {
+      const void* hit = memmem(lower.data() + at, lower.size() - at, wanted_.data(), wanted_.size());
+      if (hit == nullptr) break;
+      const std::size_t match = static_cast<const char*>(hit) - lower.data();
+      const std::size_t start = lower.rfind('\n', match) + 1;
+      const std::size_t end = std::min(lower.find('\n', match), lower.size());
+      CountLines(lines.substr(counted, start - counted));
+      counted = start;
+      Add(offset + static_cast<int64_t>(start),
+          Around(lines.substr(start, end - start), match - start, wanted_.size()));
+      at = end + 1;
+    }
+    CountLines(lines.substr(counted));
+  }
+
+ private:
+  void CountLines(absl::string_view text) {
+    for (std::size_t at = text.find('\n'); at != absl::string_view::npos; at = text.find('\n', at + 1)) ++number_;
+  }
+
+  void Add(int64_t offset, const std::string& text) {
+    if (!found_.lines().empty() && found_.lines().rbegin()->number() == number_) return;
+    if (found_.lines_size() == kMostMatches) return found_.set_next_offset(offset);
+    v1::LogMatches::Line& line = *found_.add_lines();
+    line.set_number(number_);
+    line.set_offset(offset);
+    line.set_text(text);
+  }
+
+  const std::string wanted_;
+  const int64_t from_;
+  int64_t number_ = 1;
+  v1::LogMatches found_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::LogMatches> SearchLog(LogReader& log, absl::string_view text, int64_t offset,
+                                         absl::FunctionRef<absl::Status()> go_on) {
+  if (text.empty() || text.size() > kLongestText || absl::StrContains(text, '\n'))
+    return absl::InvalidArgumentError("give a text of 1 to 200 bytes on one line to search for");
+  Search search(text, offset);
+  std::string held;
+  for (int64_t held_offset = 0; !search.is_done();) {
+    RETURN_IF_ERROR(go_on());
+    ASSIGN_OR_RETURN(const std::string piece, log.Next());
+    held += piece;
+    std::size_t whole = piece.empty() ? held.size() : held.rfind('\n') + 1;
+    const bool is_cut = whole == 0 && held.size() > kLongestLine;
+    search.Scan(absl::string_view(held).substr(0, is_cut ? held.size() : whole), held_offset);
+    if (piece.empty()) break;
+    if (is_cut) whole = held.size() - text.size();  // A match may lie across the cut.
+    held.erase(0, whole);
+    held_offset += static_cast<int64_t>(whole);
+  }
+  return search.Finish();
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,149 @@
+#include "coordinator/web/dashboard/views.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "common/base/text.h"
+#include "common/spec/capability.h"
+#include "common/spec/identity.h"
+#include "common/wheel/report.h"
+#include "common/words/phrases.h"
+
+namespace wheelfarm {
+namespace {
+
+std::string Spaced(const google::protobuf::RepeatedPtrField<std::string>& items) { return absl::StrJoin(items, " "); }
+
+std::string SourceInWords(const v1::Source& source) {
+  if (source.has_wheel_sha256()) return "an imported wheel";
+  if (source.has_tree_sha256()) return "the tree " + source.tree_sha256().substr(0, 12);
+  const v1::Source::Git& git = source.git();
+  return absl::StrCat(git.url(), " at ", git.tag(), git.commit(), git.ref());
+}
+
+}  // namespace
+
+std::string Ago(const google::protobuf::Timestamp& stamp) {
+  const int64_t seconds = absl::ToInt64Seconds(absl::Now() - FromTimestamp(stamp));
+  if (seconds < 60) return absl::StrCat(std::max<int64_t>(0, seconds), " s ago");
+  if (seconds < 2 * 3600) return absl::StrCat(seconds / 60, " min ago");
+  return seconds < 2 * 86400 ? absl::StrCat(seconds / 3600, " h ago") : absl::StrCat(seconds / 86400, " days ago");
+}
+
+std::string ExactTime(const google::protobuf::Timestamp& stamp) {
+  return absl::FormatTime("%Y-%m-%d %H:%M UTC", FromTimestamp(stamp), absl::UTCTimeZone());
+}
+
+std::string Percent(double part, double whole) {
+  return absl::StrFormat("%.2f", whole > 0 ? std::clamp(100 * part / whole, 0.0, 100.0) : 0);
+}
+
+void AddFact(Views& facts, const std::string& name, const std::string& value) {
+  if (!value.empty()) facts.push_back({{"name", name}, {"value", value}});
+}
+
+Views SpecFacts(const v1::Spec& spec) {
+  Views facts;
+  AddFact(facts, "Release", spec.package() + " " + spec.version());
+  AddFact(facts, "Source", SourceInWords(spec.source()));
+  AddFact(facts, "CUDA", spec.cuda().empty() ? "none" : spec.cuda());
+  AddFact(facts, "GPU code", Spaced(spec.caps()));
+  AddFact(facts, "cuDNN", spec.cudnn());
+  AddFact(facts, "NCCL", spec.nccl());
+  AddFact(facts, "CPU features", spec.isa().empty() ? "plain x86-64" : Spaced(spec.isa()));
+  AddFact(facts, "Python", spec.python());
+  AddFact(facts, "Bazel", spec.bazel());
+  AddFact(facts, "Compiler", spec.compiler().empty() ? "" : spec.compiler() + " " + spec.compiler_version());
+  AddFact(facts, "Toolchain", spec.toolchain());
+  AddFact(facts, "glibc", spec.glibc());
+  AddFact(facts, "Features on", Spaced(spec.features()));
+  AddFact(facts, "Configs", Spaced(spec.configs()));
+  AddFact(facts, "Bazel flags", Spaced(spec.bazel_flags()));
+  AddFact(facts, "Requirements", Spaced(spec.pip()));
+  return facts;
+}
+
+std::string SpecInWords(const v1::Spec& spec, const Catalog& catalog) {
+  std::vector<std::string> caps;
+  for (const std::string& cap : spec.caps()) caps.push_back(Capability::Parse(cap).value_or(Capability()).Dotted());
+  std::vector<std::string> parts = {spec.cuda().empty() && caps.empty()
+                                        ? "CPU only"
+                                        : absl::StrCat("CUDA ", spec.cuda(), " for ", absl::StrJoin(caps, ", ")),
+                                    absl::StrJoin(LeadingFeatures(spec, catalog), ", "), "Python " + spec.python(),
+                                    spec.source().custom() ? "own source or patches" : ""};
+  std::erase(parts, "");
+  return absl::StrJoin(parts, " \u00b7 ");
+}
+
+View JobRow(const v1::Job& job, const Catalog& catalog) {
+  const bool is_running = job.state() == v1::Job::RUNNING;
+  const v1::Progress& progress = is_running ? job.attempts().rbegin()->progress() : v1::Progress::default_instance();
+  const google::protobuf::Timestamp& time = job.has_end_time() ? job.end_time() : job.create_time();
+  return {{"id", job.id()},
+          {"state", EnumWord(v1::Job::State_Name(job.state()))},
+          {"release", job.spec().package() + " " + job.spec().version()},
+          {"kind", job.preflight()               ? "preflight"
+                   : !job.gpu_check_of().empty() ? "GPU check"
+                   : IsImport(job.spec())        ? "import"
+                                                 : ""},
+          {"summary", SpecInWords(job.spec(), catalog)},
+          {"askers", Askers(job)},
+          {"note", PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : JobNote(job), 600)},
+          {"is_running", is_running},
+          {"percent", progress.actions_total() > 0 ? Percent(static_cast<double>(progress.actions_done()),
+                                                             static_cast<double>(progress.actions_total()))
+                                                   : ""},
+          {"ago", Ago(time)},
+          {"time", ExactTime(time)}};
+}
+
+View WheelCard(const v1::Wheel& wheel, const Catalog& catalog) {
+  return {{"id", wheel.id()},
+          {"release", wheel.spec().package() + " " + wheel.spec().version()},
+          {"summary", SpecInWords(wheel.spec(), catalog)},
+          {"filename", wheel.filename()},
+          {"size", Megabytes(wheel.file().size_bytes())},
+          {"state", EnumWord(v1::Wheel::State_Name(wheel.state()))},
+          {"caveats", Texts(wheel.caveats())},
+          {"command", wheel.pip_command()},
+          {"ago", wheel.has_create_time() ? Ago(wheel.create_time()) : ""},
+          {"time", ExactTime(wheel.create_time())}};
+}
+
+View WorkerRow(const v1::Worker& worker) {
+  int64_t busy_cores = 0;
+  Views jobs;
+  for (const v1::Share& share : worker.shares()) {
+    busy_cores += share.cores();
+    jobs.push_back({{"id", share.job_id()}});
+  }
+  return {{"name", worker.name()},
+          {"state", !worker.online()    ? "offline"
+                    : worker.has_hold() ? EnumWord(v1::Hold::Kind_Name(worker.hold().kind()))
+                    : jobs.empty()      ? "idle"
+                                        : "busy"},
+          {"busy_cores", busy_cores},
+          {"cores", worker.machine().cores()},
+          {"gpus", worker.machine().gpus().empty() ? "no GPU" : GpuSummary(worker.machine())},
+          {"jobs", jobs}};
+}
+
+Views CheckRows(const v1::Report& report) {
+  Views rows;
+  for (const v1::Check& check : report.checks()) {
+    if (FindCheck(report, check.name()) != &check) continue;
+    rows.push_back({{"name", check.name()},
+                    {"state", EnumWord(v1::Check::Result_Name(check.result()))},
+                    {"detail", check.detail()}});
+  }
+  return rows;
+}
+
+void AddTyped(const HttpFields& fields, View& view) {
+  for (const HttpField& field : fields) {
+    if (field.filename.empty()) view.emplace("typed_" + field.name, field.value);
+  }
+}
+
+}  // namespace wheelfarm
