@@ -4,6 +4,8 @@
 # usage: tests/fixtures.sh DIRECTORY [--all|--large]      --large adds a CUDA build of TensorFlow, for a benchmark
 set -euo pipefail
 directory=$1
+# shellcheck source=deploy/packages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../deploy/packages.sh"
 
 # environment NAME PACKAGE...
 environment() {
@@ -54,9 +56,24 @@ other_root() {
   touch "$prefix/.complete"
 }
 
+# A Debian with only systemd and sudo. Its apt has downloaded, and not installed, all that Wheelfarm may ask for.
+clean_root() {
+  local prefix=$directory/clean-root
+  local wanted="${BUILD_PACKAGES[*]} ${WORKER_PACKAGES[*]} dpkg-dev file"
+  [[ $(cat "$prefix/.complete" 2>/dev/null) == "$wanted" ]] && return
+  echo "Making a clean Debian root" >&2
+  rm -rf "$prefix"
+  mkdir -p "$prefix"
+  mmdebstrap --quiet --variant=apt --include=dbus,sudo,systemd-sysv --skip=cleanup/apt \
+    --customize-hook="chroot \$1 apt-get install -qq --download-only --no-install-recommends $wanted" \
+    bookworm "$prefix/root"
+  echo "$wanted" >"$prefix/.complete"
+}
+
 mkdir -p "$directory"
 if [[ ${2:-} == --all ]]; then
   other_root
+  ((EUID != 0)) || clean_root
   if command -v npm >/dev/null; then
     official_bazel 0.26.1
     official_bazel 2.0.0

@@ -17,8 +17,9 @@ fi
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 
 install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev iproute2 \
-  python3-grpcio python3-protobuf python3-pytest
-[[ -z $scope ]] || install_packages docker-registry mmdebstrap nginx-light
+  chromium chromium-driver prometheus python3-grpcio python3-protobuf python3-pytest python3-selenium \
+  slurm-client slurmctld slurmd
+[[ -z $scope ]] || install_packages buildah docker-registry dpkg-dev file mmdebstrap nginx-light systemd-container
 tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
 [[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja
 cmake -B build -DWHEELFARM_TESTS=ON -DWHEELFARM_WERROR=ON --log-level=WARNING

@@ -8,6 +8,7 @@ usage: bwrap --dev-bind / / --unshare-net /usr/bin/python3 tests/bench/scale.py 
 import argparse
 import contextlib
 import json
+import os
 import pathlib
 import re
 import resource
@@ -21,7 +22,7 @@ import time
 from buildbot_peer import Buildbot
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
-from harness import BIN, Farm, wait_until  # noqa: E402
+from harness import BIN, Farm, http, wait_until  # noqa: E402
 from protocol import Client  # noqa: E402
 
 CLIENTS = 16
@@ -56,7 +57,7 @@ class LoadedFarm(Farm):
         argv = [BIN / "wheelfarm-load", self.grpc, "workers", str(count), str(int(finish)), self.worker_token]
         with subprocess.Popen(argv) as process:
             try:
-                yield
+                yield process
                 assert process.poll() is None
             finally:
                 process.terminate()
@@ -66,6 +67,18 @@ class LoadedFarm(Farm):
 
     def online(self):
         return sum(worker.online for worker in Client(self.grpc).call("Farm/ListWorkers").workers)
+
+    def cpu_seconds(self):
+        fields = pathlib.Path(f"/proc/{self.coordinator.process.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / 100
+
+    def page_ms(self, path):
+        seconds = []
+        for _ in range(9):
+            start = time.perf_counter()
+            assert http(self.url + path)[0] == 200
+            seconds.append(time.perf_counter() - start)
+        return statistics.median(seconds) * 1000
 
     def peak_mb(self):
         status = pathlib.Path(f"/proc/{self.coordinator.process.pid}/status").read_text()
@@ -144,7 +157,7 @@ def as_a_large_farm(root, options):
           contextlib.closing(LoadedFarm(root / "empty")) as empty):
         empty.submit_many(50)  # One page, or there would be nothing to read.
         fill_with_finished(large, options.finished)
-        with large.workers(options.workers, finish=False):
+        with large.workers(options.workers, finish=False) as stand_ins:
             wait_until(lambda: large.online() == options.workers, "the workers to join")
             rate = large.submit_many(options.workers + options.waiting)
             wait_until(lambda: large.count("RUNNING") == min(1000, options.workers), "every worker to have a job")
@@ -156,13 +169,19 @@ def as_a_large_farm(root, options):
                 ours, usual = (statistics.median(pair[side][name] for pair in rounds) for side in (0, 1))
                 report(f"{name}, times as slow", f"{ours * 1000:.2f} ms, {usual * 1000:.2f} ms",
                        statistics.median(a[name] / b[name] for a, b in rounds), 2, at_least=False)
+            print(*(f"{path} {large.page_ms(path):.0f} ms" for path in ("/", "/jobs", "/workers", "/metrics")), sep=", ")
             peak_mb = large.peak_mb()
+            # A lab's workers try to reconnect on their own machines. Here they would take two thirds of both cores.
+            for thread in pathlib.Path(f"/proc/{stand_ins.pid}/task").iterdir():
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
             seconds = []
             for _ in range(3):
                 large.coordinator.kill()
                 start = time.perf_counter()
                 large.start_coordinator()
                 seconds.append(time.perf_counter() - start)
+                print(f"ready in {seconds[-1]:.2f} s, with {large.cpu_seconds():.2f} s of CPU")
                 wait_until(lambda: time.sleep(1) or large.online() == options.workers, "the workers to come back")
                 back = time.perf_counter() - start
                 peak_mb = max(peak_mb, large.peak_mb())

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from harness import BIN, Farm, clean_environment, lacking, run
+from browser import Browser
+from harness import BIN, Farm, clean_environment, lacking, needs_program, run
 from web_server import LabProxy, WebServer
 
 
@@ -63,6 +64,14 @@ def cuda_wheel(tmp_path_factory, cuda_version):
     run([BIN / "wheelfarm", "build", "--sample", "--cuda", cuda_version, "--caps", "7.5,8.6", "-o", home / "dist"],
         env=clean_environment(home))
     return next((home / "dist").iterdir())
+
+
+@pytest.fixture
+def browser(tmp_path):
+    needs_program("chromium", "chromedriver")
+    with contextlib.closing(Browser(tmp_path / "chromium")) as started:
+        yield started
+        assert started.script_errors() == []
 
 
 @pytest.fixture

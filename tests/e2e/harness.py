@@ -18,7 +18,7 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BIN = ROOT / os.environ.get("WHEELFARM_TEST_BUILD", "build") / "bin"
 PYTHON = "/usr/bin/python3"
-PATIENCE = 300
+PATIENCE = int(os.environ.get("WHEELFARM_TEST_PATIENCE", 300))  # In seconds; lower it to see a failure sooner.
 SAMPLE_CATALOG = '[[project]]\nname = "sample"\nlike = "sample"\ntree = "sample"\n'
 
 
@@ -52,9 +52,9 @@ def clean_environment(home, **more):
     return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **for_sanitizers, **more}
 
 
-def run(argv, expect=0, **options):
+def run(argv, expect=0, timeout=PATIENCE, **options):
     result = subprocess.run([str(word) for word in argv], stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                            errors="replace", timeout=PATIENCE, **options)
+                            errors="replace", timeout=timeout, **options)
     assert result.returncode == expect, f"exit {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
     return result
 
@@ -115,7 +115,8 @@ class Daemon:
 class Farm:
     """A coordinator whose sample is a copy in `tree`, which a test may change before it submits."""
 
-    def __init__(self, directory, config="", catalog=SAMPLE_CATALOG, tls=False, host="127.0.0.1"):
+    def __init__(self, directory, config="", catalog=SAMPLE_CATALOG, tls=False, host="127.0.0.1", variables=None):
+        self.variables = variables or {}
         self.directory = directory
         self.home = directory / "home"
         self.home.mkdir()
@@ -141,7 +142,7 @@ class Farm:
                 "--config", self.directory / "coordinator.toml", *self.flags]
 
     def start_coordinator(self):
-        self.coordinator = self._start("coordinator", self.coordinator_command(), {})
+        self.coordinator = self._start("coordinator", self.coordinator_command(), self.variables)
         _, _, self.grpc, _, self.http = self.coordinator.ready.split()
 
     def worker_command(self, name, config="", state=None, token_file=None):
@@ -179,6 +180,10 @@ class Farm:
 
     def json(self, *words, expect=0):
         return json.loads(self.cli(*words, "--json", expect=expect).stdout)
+
+    @property
+    def url(self):
+        return f"{'https' if self.ca else 'http'}://{self.http}"
 
     def make_token(self, name, role):
         return self.json("admin", "token", name, "--role", role)["token"]
@@ -227,6 +232,12 @@ def action_counts(job):
     """How many actions came from the cache, and how many ran."""
     progress = last_attempt(job)["progress"]
     return int(progress["actions_cached"]), int(progress["actions_run"])
+
+
+def needs_program(*names):
+    for name in names:
+        if not shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin"):
+            lacking(name)
 
 
 def free_port():

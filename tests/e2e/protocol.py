@@ -79,24 +79,25 @@ class StandInWorker(Client):
         version = f"{spec.version}+{assignment.variant}"
         info = f"{spec.package}-{version}.dist-info"
         build = f"Build: {assignment.build_number}\n" if assignment.build_number > 1 else ""
+        python = "cp" + spec.python.replace(".", "")
         wheel = io.BytesIO()
         with zipfile.ZipFile(wheel, "w") as archive:
             for name, text in {"METADATA": f"Metadata-Version: 2.1\nName: {spec.package}\nVersion: {version}\n",
-                               "WHEEL": f"Wheel-Version: 1.0\n{build}Tag: cp39-cp39-linux_x86_64\n",
+                               "WHEEL": f"Wheel-Version: 1.0\n{build}Tag: {python}-{python}-linux_x86_64\n",
                                "RECORD": assignment.attempt_id}.items():
                 archive.writestr(zipfile.ZipInfo(f"{info}/{name}"), text)
         sha256 = hashlib.sha256(wheel.getvalue()).hexdigest()
         self.call("Workers/UploadWheel", [{"sha256": sha256, "data": wheel.getvalue()}])
         self.call("Workers/KeepWheel", attempt_id=assignment.attempt_id, sha256=sha256)
 
-    def succeed(self, assignment):
+    def succeed(self, assignment, **more):
         self.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=assignment.attempt_id.encode())
         if not assignment.HasField("kept_wheel"):
             self.keep_wheel(assignment)
-        checks = [{"name": name, "result": "PASSED"}
-                  for name in ("contents", "install", "import", "matmul", "emulation")]
+        names = ["contents", "install", "import", "matmul", "emulation", *(["gpu"] if assignment.spec.cuda else [])]
+        checks = [{"name": name, "result": "PASSED"} for name in names]
         self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED",
-                  report={"checks": checks})
+                  report={"checks": checks}, **more)
 
 
 def stand_in_request(number):

@@ -1,10 +1,12 @@
 """Every RPC and route, with every role and with none. A new one fails here until it is given its row."""
 
+import http.client
 import re
+import urllib.parse
 
 import pytest
 
-from harness import http
+from harness import http as get
 from protocol import Client, methods
 
 ROLES = ["reader", "submitter", "worker", "administrator", "cache"]
@@ -14,6 +16,7 @@ SUBMIT = {"submitter", "administrator"}
 ADMINISTER = {"administrator"}
 WORK = {"worker"}
 ANYONE = {"none", "unknown", *ROLES}
+NOBODY = set()
 
 RPCS = {
     **{f"Farm/{name}": READ for name in (
@@ -30,10 +33,21 @@ RPCS = {
 }
 
 ENTRY = "/ac/" + "0" * 64
+READ_PATHS = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/metrics", *(
+    f"/api/v1/{name}" for name in (
+        "plan", "jobs", "jobs/*", "jobs/*/log", "jobs/*/log/search", "batches/*", "wheels", "wheels/*", "wheels/*/file",
+        "wheels/*/provenance", "ranking", "workers", "layers", "history", "events"))]
+CHANGES = ["/submit", "/jobs/*/cancel", "/jobs/*/retry"]
+# Each row has a method, what stands for the stars, and who may send it with a token in the header.
 ROUTES = {
-    "/healthz": [("GET", "", ANYONE)],
-    "/variants/": [("GET", path, READ) for path in ("x/simple/", "x/simple/minitf/", "x/files/x.whl")],
-    "/cache/": [(method, namespace + ENTRY, allowed) for method in ("GET", "HEAD", "PUT") for namespace, allowed in (
+    **{path: [("HEAD" if path.endswith("events") else "GET", "1", READ)] for path in READ_PATHS},
+    **{path: [("GET", "", READ), ("POST", "", READ)] for path in ("/wheels", "/request")},
+    **{path: [("POST", "1", NOBODY)] for path in CHANGES},
+    **{path: [("GET", "", ADMINISTER)] for path in ("/api/v1/tokens", "/api/v1/audit")},
+    **{path: [("GET", "base.css", ANYONE)] for path in ("/healthz", "/static/*", "/sign-in")},
+    "/sign-out": [],  # It is for sessions, like the changes.
+    "/variants/**": [("GET", path, READ) for path in ("x/simple/", "x/simple/minitf/", "x/files/x.whl")],
+    "/cache/**": [(method, namespace + ENTRY, allowed) for method in ("GET", "HEAD", "PUT") for namespace, allowed in (
         ("own-the-cache", {"cache", "administrator"}), ("own-another", ADMINISTER), ("a" * 32, ADMINISTER))],
 }
 
@@ -65,13 +79,45 @@ def test_every_rpc_with_every_role(access):
 
 def test_every_route_with_every_role(access):
     farm, tokens, is_private = access
-    listed = http(f"http://{farm.http}/no/such/page")[1].decode()
-    assert set(ROUTES) == set(re.findall(r"/[\w/]+", listed))
+    listed = get(f"{farm.url}/no/such/page")[1].decode()
+    assert set(ROUTES) == set(re.findall(r"/\S*", listed))
     for route, rows in ROUTES.items():
-        for method, rest, allowed in rows:
+        for method, stars, allowed in rows:
+            path = re.sub(r"\*+", stars, route)
             for role, token in tokens.items():
-                status = http(f"http://{farm.http}{route}{rest}", method, b"x" if method == "PUT" else None, token)[0]
+                status = get(farm.url + path, method, b"tf=" if method in ("PUT", "POST") else None, token)[0]
                 if role in allowed or (allowed is READ and not is_private):
-                    assert status in (200, 400, 404), (method, route + rest, role, status)
+                    assert status in (200, 400, 404), (method, path, role, status)
                 else:
-                    assert status == (401 if refusal(role) == "UNAUTHENTICATED" else 403), (method, route + rest, role)
+                    is_unknown = refusal(role) == "UNAUTHENTICATED" or allowed is NOBODY
+                    assert status == (401 if is_unknown else 403), (method, path, role)
+
+
+def visit(farm, path, form=None, **headers):
+    """Follows no redirect."""
+    connection = http.client.HTTPConnection(farm.http)
+    connection.request("GET" if form is None else "POST", path, form and urllib.parse.urlencode(form),
+                       {"Content-Type": "application/x-www-form-urlencoded", **headers})
+    response = connection.getresponse()
+    return response.status, response.read().decode(), response.headers
+
+
+def test_every_form_with_every_role_and_from_another_site(access):
+    farm, tokens, _ = access
+    for role, token in tokens.items():
+        status, _, headers = visit(farm, "/sign-in", {"token": token or "", "next": "//elsewhere.example/"})
+        assert (status, headers["Location"]) == ((303, "./") if role in READ else (401, None)), role
+        if role not in READ:
+            continue
+        assert visit(farm, "/sign-in", {"token": token}, Origin="http://elsewhere.example")[0] == 403
+        session = {"Cookie": headers["Set-Cookie"].split(";")[0]}
+        own = {"form_secret": re.search(r'name="form_secret" value="(\w+)"', visit(farm, "/", **session)[1])[1]}
+        for path in [route.replace("*", "1") for route in CHANGES] + ["/sign-out"]:
+            assert visit(farm, path, {"form_secret": "guessed"}, **session)[0] == 403, (path, role)
+            for origin in ("null", "http://127.0.0.1:1", f"{farm.url}.elsewhere.example"):
+                assert visit(farm, path, own, **session, Origin=origin)[0] == 403, (path, role, origin)
+            assert visit(farm, path, **session)[0] == 405
+            status = visit(farm, path, own, **session, Origin=farm.url)[0]
+            assert status in ((303,) if path == "/sign-out" else (400, 404) if role in SUBMIT else (403,)), (path, role)
+        assert visit(farm, "/submit", own, **session)[0] == 401
+    assert visit(farm, "/sign-in", {"token": "x" * (1 << 20)})[:2] == (400, "the form is over the limit of 1 MiB\n")

@@ -1,0 +1,249 @@
+"""The dashboard, in real Chromium."""
+
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from harness import PYTHON, install_and_run, wait_until
+from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
+from protocol import Client, StandInWorker, stand_in_request
+
+HOSTILE = """<img src=x onerror="document.title='owned'"><script>document.title='owned'</script>{{title}}&amp;"""
+PATCH = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+patched\n"
+
+
+def start_stand_in_job(farm, worker, number=1, **more):
+    Client(farm.grpc, farm.token).call("Farm/Submit", request={**stand_in_request(number), **more})
+    return wait_until(worker.sync, "the job")
+
+
+def append_log(worker, assignment, offset, data):
+    return worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=offset, data=data).size_bytes
+
+
+def test_from_the_form_to_an_installed_wheel(make_farm, browser, tmp_path):
+    farm = make_farm(config='patchers = ["alice"]')
+    patch = tmp_path / "<img src=x onerror=alert(1)>.patch"
+    patch.write_bytes(PATCH.replace("\n", "\r\n").encode())
+    # By a name, so that the page is no secure context and has no navigator.clipboard.
+    browser.open(farm.url.replace("127.0.0.1", "farm.lab.example") + "/request")
+    browser.type("tf", "2.18")
+    browser.await_text("#verdict", "This can be built")
+    browser.type("python", "3.13")
+    browser.await_text("#verdict", "This cannot work")
+    assert browser.count("#submit") == 0
+    browser.find("#nearest").click()
+    browser.await_text("#verdict", "This can be built")
+    assert browser.find("[name=python]").get_property("value") == "3.12"
+    browser.type("tf", "")
+    browser.type("python", "")
+    browser.find("[name=sample]").click()
+    browser.await_text("#verdict", "minitf")
+    browser.click("Sign in to submit")
+    browser.type("token", farm.make_token("alice", "submitter") + Keys.ENTER)
+    browser.await_text("#verdict", "minitf")
+    browser.click("Tools, source and patches")
+    browser.find("[name=patch]").send_keys(str(patch))
+    browser.await_text("#verdict", "--patch")
+    browser.click("Submit")
+
+    browser.await_text("#activity", "worker is connected")
+    browser.run("window.wasNeverReloaded = true")
+    farm.start_worker("alpha")
+    browser.await_text("#log-text", "wheelfarm: configure")
+    assert "wheelfarm: verify" not in browser.text("#log-text")
+    browser.await_text("#log-text", "wheelfarm: verify")
+    browser.await_text("#state", "succeeded")
+    assert browser.run("return window.wasNeverReloaded")
+    assert patch.name in browser.text("#details") and browser.count("main img") == 0
+    assert {"patch", "configure", "build", "verify"} <= set(browser.text("#timeline").split())
+    browser.click("build")
+    browser.await_text("#log-text mark", "wheelfarm: build: bazel")
+
+    browser.click("Copy")
+    browser.await_text("#wheel", "Copied")
+    line = browser.clipboard()
+    assert line == farm.job(1)["wheel"]["pip_command"]
+    assert install_and_run(tmp_path, line, "import minitf; print(minitf.__name__)", PYTHON) == "minitf"
+    browser.find("#wheel .line a").click()
+    browser.await_text("#checks", "matmul")
+    assert "alpha" in browser.text("#provenance")
+
+
+def test_text_from_users_and_builds_stays_text(farm, browser):
+    worker = StandInWorker(farm, "stand-in")
+    worker.description["machine"]["gpus"] = [{"name": HOSTILE, "capability": "8.6"}]
+    assignment = start_stand_in_job(farm, worker)
+    append_log(worker, assignment, 0, f"\x1b[31m{HOSTILE}\x1b[0m\n".encode() + b"\xff\xfe\n")
+    worker.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="FAILED", failure=HOSTILE,
+                progress={"steps": [{"name": HOSTILE}]},
+                diagnosis={"cause": "unknown", "retry": "no", "summary": HOSTILE, "fix": HOSTILE,
+                           "lines": [{"number": 1, "text": HOSTILE}]})
+    farm.cli("admin", "drain", "stand-in", "--reason", HOSTILE)
+
+    for page, parts in {"/": ["main"], "/jobs": ["#jobs"], "/workers": ["#workers"],
+                        "/jobs/1": ["#diagnosis h2", "#diagnosis pre", "#timeline", "#log-text"]}.items():
+        browser.open(farm.url + page)
+        for part in parts:
+            browser.await_text(part, HOSTILE)
+        assert browser.count("main img, main script:not([src])") == 0 and "owned" not in browser.driver.title
+    assert browser.run("return document.querySelector('#job section').id") == "diagnosis"
+    browser.type("text", "<SCRIPT>" + Keys.ENTER)
+    browser.await_text("#log-matches", "1: " + HOSTILE)
+    for page in ("jobs", "wheels", "request"):
+        browser.open(f"{farm.url}/{page}")
+        browser.type("tf", '">' + HOSTILE + Keys.ENTER)
+        browser.await_text(".notice", "<img")
+        assert browser.find("[name=tf]").get_property("value") == '">' + HOSTILE
+        assert browser.count("main img") == 0
+
+
+@pytest.mark.parametrize("ended", [False, True], ids=["running", "archived"])
+def test_a_log_of_100_mb_is_searched_and_paged_but_never_held_whole(farm, browser, ended):
+    worker = StandInWorker(farm, "stand-in")
+    assignment = start_stand_in_job(farm, worker)
+    size = 0
+    for block in range(100):
+        lines = (b"[%07d] Compiling tensorflow/core/kernels/some_op.cc %s\n" % (block * 10_000 + n + 1, b"." * 50)
+                 for n in range(10_000))
+        size = append_log(worker, assignment, size, b"".join(lines))
+        worker.sync()
+    assert size > 100 << 20
+    if ended:
+        farm.cli("cancel", 1)
+        wait_until(lambda: not list((farm.state / "logs").iterdir()), "the log to be archived")
+
+    browser.open(farm.url + "/jobs/1")
+    browser.await_text("#log-text", "[1000000]")
+    browser.press("/")
+    browser.press("[0765432]", Keys.ENTER)
+    browser.await_text("#log-text mark", "[0765432]")
+    assert browser.text("#log-matches").startswith("765432: [0765432]")
+    for _ in range(8):
+        first = browser.text("#log-text")[:9]
+        browser.run("document.getElementById('log-text').scrollTop = 0")
+        wait_until(lambda: browser.text("#log-text")[:9] != first, "an earlier piece")
+    numbers = [int(line[1:8]) for line in browser.text("#log-text").split("\n") if line]
+    assert numbers == list(range(numbers[0], numbers[0] + len(numbers))) and len(numbers) < 3000
+    browser.click("Start")
+    browser.await_text("#log-text", "[0000001]")
+    browser.click("End")
+    browser.await_text("#log-text", "[1000000]")
+    if not ended:
+        append_log(worker, assignment, size, b"one more\n")
+        browser.await_text("#log-text", "one more")
+
+
+def test_a_private_farm_with_tls_is_cancelled_and_retried_by_keyboard(make_farm, browser):
+    farm = make_farm(config="private_reads = true", tls=True)
+    token = farm.make_token("alice", "submitter")
+    farm.cli("submit", "--sample", WHEELFARM_TOKEN=token)
+
+    def tab_to(label):
+        for _ in range(30):
+            browser.press(Keys.TAB)
+            if browser.driver.switch_to.active_element.text == label:
+                return
+        pytest.fail(f"no Tab leads to {label}")
+
+    browser.open(farm.url + "/jobs/1")
+    assert "minitf" not in browser.text()
+    browser.press("wf_wrong", Keys.ENTER)
+    browser.await_text(".notice", "does not know this token")
+    browser.type("token", f" {token} " + Keys.ENTER)
+    browser.await_text("#state", "waiting")
+    [cookie] = browser.driver.get_cookies()
+    assert cookie["httpOnly"] and cookie["secure"] and token not in cookie["value"]
+    tab_to("Cancel")
+    farm.cli("submit", "--sample")
+    browser.await_text("#job", "alice and admin")
+    assert browser.driver.switch_to.active_element.text == "Withdraw"  # The update left the focus where it was.
+    farm.cli("cancel", 1)
+    browser.await_text("#job .actions", "Cancel")
+    browser.press(Keys.ENTER)
+    browser.driver.switch_to.alert.accept()
+    browser.await_text("#state", "cancelled")
+    tab_to("Retry")
+    browser.press(Keys.ENTER)
+    browser.await_text("h1", "#2")
+    assert [(entry["user"], entry["address"]) for entry in farm.json("admin", "audit")["entries"][:2]] == [
+        ("alice", "127.0.0.1")] * 2
+    farm.cli("admin", "revoke", "alice")
+    browser.await_text("h1", "Sign in")
+
+
+def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
+    farm.submit()
+    browser.open(farm.url)
+    browser.sign_in(farm.token)
+    (web_server.directory / "trap.html").write_text(
+        f'<form method="post" action="{farm.url}/jobs/1/cancel"><button>Win</button></form>')
+    # Another port of the same host is the same site to a cookie.
+    browser.open(f"http://127.0.0.1:{web_server.server_port}/trap.html")
+    browser.click("Win")
+    browser.await_text("main", "site sent this form")
+    assert farm.job(1)["state"] == "WAITING"
+
+
+def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
+    worker = StandInWorker(farm, "stand-in")
+    worker.description["machine"]["cpu_features"] = farm.json("plan", "--sample", "--isa", "avx2,fma")["spec"]["isa"]
+    worker.succeed(start_stand_in_job(farm, worker, isa="avx2,fma"),
+                   requirements={"platform": "linux-x86_64", "python": "3.9", "isa": ["avx", "avx2", "fma"]})
+    browser.open(farm.url + "/wheels")
+    browser.find("#grid td a").click()
+    browser.find("#grid [aria-current]")
+    assert browser.count("#list li") == 1
+
+    def match(text):
+        browser.open(farm.url + "/wheels")
+        browser.click("Which run on my machine?")
+        browser.paste("machine", text)
+        browser.click("Match")
+        browser.find("#offer, .notice")
+
+    match(NEW_LSCPU)
+    assert browser.text("#list .badge") == "runs there" and "pip install" in browser.text("#list")
+    match(farm.cli("probe").stdout)
+    assert "needs Python 3.9" in browser.text("#list")
+    match(NEW_LSCPU + nvidia_smi("NVIDIA GeForce ..."))
+    assert "nvidia-smi -L" in browser.text(".notice")
+    match(OLD_LSCPU + nvidia_smi("NVIDIA GeForce RTX 4090") + "Python 3.10.12\n")
+    assert "avx2 and fma, which the CPU lacks" in browser.text("#list") and "pip install" not in browser.text("#list")
+    command = browser.text("#offer code")
+    assert all(words in command for words in ("--caps compute_89", "--isa avx,", "--python 3.10"))
+    browser.click("Open this request")
+    browser.await_text("#verdict code", command)
+    browser.click("Sign in to submit")
+    browser.type("token", farm.token + Keys.ENTER)
+    browser.find("#submit")
+    assert browser.text("#verdict code") == command
+
+
+def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, browser):
+    browser.resize(360, scheme="dark")
+    browser.open(farm.url)
+    dark = browser.run("return getComputedStyle(document.body).backgroundColor")
+    browser.find("#theme").click()
+    browser.open(farm.url)
+    assert browser.run("return getComputedStyle(document.body).backgroundColor") != dark
+    worker = StandInWorker(farm, "a-worker-with-a-long-name." * 2)
+    worker.succeed(start_stand_in_job(farm, worker))
+    assignment = start_stand_in_job(farm, worker, 2)
+    worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=b"x" * 500 + b"\n",
+                progress={"step": "build", "actions_done": 30, "actions_total": 120})
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(3))
+    browser.await_text("#queue", "every worker that can take it is busy")
+    browser.await_text("#running", "build 30/120")
+    assert browser.find("#running progress").get_property("value") == 25 and " left" in browser.text("#running")
+
+    for page in ("", "jobs", "jobs/1", "jobs/2", "wheels", "wheels/job-1", "workers", "request?tf=2.15&cudnn=8",
+                 "sign-in", "no/such/page"):
+        browser.open(f"{farm.url}/{page}")
+        assert browser.run("return document.documentElement.scrollWidth") <= 360, page
+        assert browser.run("return [...document.querySelectorAll('input:not([type=hidden]), select, textarea')]"
+                           ".every(field => field.labels.length || field.ariaLabel)"), page
+    browser.open(farm.url)
+    farm.coordinator.stop()
+    browser.find("#offline:not([hidden])")
+    farm.start_coordinator()
+    browser.find("#offline[hidden]")

@@ -1,0 +1,134 @@
+"""A real Slurm of one node, with two stand-in GPUs."""
+
+import os
+import socket
+import subprocess
+
+import pytest
+
+from harness import free_port, lacking, last_attempt, needs_program, run, serving, wait_until, with_gpu
+
+GPUS = "printf 'NVIDIA T4, 15360, 550.54, 7.5, GPU-0a\\nNVIDIA T4, 15360, 550.54, 7.5, GPU-0b\\n'"
+
+
+class Slurm:
+    def __init__(self, directory):
+        self.directory = directory
+        self.ports = free_port(), free_port()
+        self.variables = {"SLURM_CONF": str(directory / "slurm.conf"), "PATH": with_gpu(directory, "gpus", GPUS)}
+        host = socket.gethostname().split(".")[0]
+        (directory / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
+        (directory / "slurm.conf").write_text("\n".join([
+            "ClusterName=test", f"SlurmctldHost={host}(127.0.0.1)", "SlurmUser=root", "AuthType=auth/none",
+            "CredType=cred/none", "ProctrackType=proctrack/linuxproc", "MpiDefault=none", "GresTypes=gpu",
+            "SelectType=select/cons_tres", "SelectTypeParameters=CR_CPU_Memory", "SlurmdParameters=config_overrides",
+            "SchedulerParameters=batch_sched_delay=0,sched_interval=1", "ReturnToService=2", "MailProg=/bin/true",
+            f"SlurmctldPort={self.ports[0]}", f"SlurmdPort={self.ports[1]}", f"StateSaveLocation={directory}/state",
+            f"SlurmdSpoolDir={directory}/spool", f"SlurmctldPidFile={directory}/ctld.pid",
+            f"SlurmdPidFile={directory}/d.pid", f"SlurmctldLogFile={directory}/ctld.log",
+            f"SlurmdLogFile={directory}/d.log", f"NodeName={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000 Gres=gpu:2",
+            f"PartitionName=build Nodes={host} State=UP", ""]))
+
+    def run(self, *argv):
+        return run(argv, env=self.variables).stdout
+
+    def allocations(self, states="all"):
+        return self.run("squeue", "--noheader", f"--states={states}", "--sort=i", "--format=%T").split()
+
+    def config(self, **changes):
+        keys = {"partition": '"build"', "cores": 1, "memory_mb": 3000, "minutes": 30, "most_workers": 1,
+                "idle_seconds": 2, "poll_seconds": 1, "scratch": '"scratch"', "logs": '"."', **changes}
+        return "lease_seconds = 20\n[slurm]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
+
+
+@pytest.fixture
+def slurm(tmp_path_factory):
+    needs_program("slurmctld", "slurmd", "sbatch")
+    if os.geteuid() != 0:
+        lacking("root")
+    # Slurm resolves no address on a machine that has only 127.0.0.1.
+    run(["ip", "address", "replace", "127.0.0.9/8", "dev", "lo"])
+    cluster = Slurm(tmp_path_factory.mktemp("slurm"))
+    conf = f"SLURM_CONF={cluster.variables['SLURM_CONF']}"
+    with (serving(["env", conf, "/usr/sbin/slurmctld", "-D"], cluster.ports[0]),
+          serving(["env", conf, "/usr/sbin/slurmd", "-D"], cluster.ports[1])):
+        yield cluster
+        cluster.run("scancel", "--me")
+        wait_until(lambda: not cluster.allocations("pending,running,completing"), "Slurm to be empty")
+    subprocess.run(["ip", "address", "delete", "127.0.0.9/8", "dev", "lo"], check=True)
+
+
+def await_reason(farm, job_id, words):
+    return wait_until(lambda: words in (reason := farm.job(job_id)["waiting_reason"]) and reason, words)
+
+
+def test_a_job_waits_and_a_worker_is_started_builds_it_and_leaves(slurm, make_farm, tmp_path):
+    slurm.run("scontrol", "update", "PartitionName=build", "State=DOWN")
+    farm = make_farm(config=slurm.config(gpus=1), tls=True, variables=slurm.variables)
+    job_id = farm.submit()
+    await_reason(farm, job_id, "no worker is connected; Slurm allocation 1 is pending (PartitionDown)")
+    farm.coordinator.kill()
+    farm.start_coordinator()
+    await_reason(farm, job_id, "Slurm allocation 1 is pending")
+    shown = slurm.run("scontrol", "show", "job", "1")
+    assert all(words in shown for words in ("TimeLimit=00:30:00", "MinMemoryNode=3000M", "gpu:1"))
+
+    slurm.run("scontrol", "update", "PartitionName=build", "State=UP")
+    [worker] = wait_until(lambda: farm.json("workers")["workers"], "the worker")
+    machine = worker["machine"]
+    assert (worker["name"], machine["cores"], machine["memory_mb"], len(machine["gpus"])) == ("slurm-1", 1, "3000", 1)
+    job = farm.finish(job_id)
+    assert (job["state"], last_attempt(job)["worker_name"]) == ("SUCCEEDED", "slurm-1")
+
+    wait_until(lambda: slurm.allocations() == ["COMPLETED"], "the worker to leave")
+    assert farm.json("workers")["workers"] == [] and list((tmp_path / "scratch").iterdir()) == []
+    token = (farm.state / "worker.token").read_text().strip()
+    for text in (shown, farm.coordinator.log.read_text(), (tmp_path / "wheelfarm-slurm-1.log").read_text()):
+        assert token not in text and "wfjoin_" not in text
+
+
+def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm):
+    farm = make_farm(config=slurm.config(partition='"later"', most_workers=2), variables=slurm.variables)
+    farm.configure_with("sleep 600")
+    first = farm.submit()
+    assert "nvalid partition" in await_reason(farm, first, "Slurm refused a worker: sbatch: error")
+    large = farm.cli("submit", "--tf", "2.15").stdout.strip()
+    await_reason(farm, large, "raise memory_mb")
+    slurm.run("scontrol", "create", "PartitionName=later", "Nodes=ALL")
+    wait_until(lambda: "wheelfarm: configure" in farm.log(first), "the build")
+    assert farm.json("workers")["workers"][0]["machine"]["gpus"] == []
+
+    slurm.run("scontrol", "update", "PartitionName=later", "State=DOWN")
+    slurm.run("scancel", "--me")
+    await_reason(farm, first, "was lost (cancelled)")
+    assert last_attempt(farm.job(first))["state"] == "HANDED_BACK"
+    others = [farm.submit(f"--bazel-flag=--define=n={n}") for n in range(3)]
+    wait_until(lambda: len(slurm.allocations("pending")) == 2, "the limit")
+    for job_id in [first, *others]:
+        farm.cli("cancel", job_id)
+    wait_until(lambda: slurm.allocations() == ["CANCELLED"] * 3, "the allocations to be given up")
+
+
+def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp_path):
+    (tmp_path / "node.toml").write_text("memory_mb = 10")
+    farm = make_farm(config="running_per_user = 1\n" + slurm.config(worker_config='"node.toml"', most_workers=3, idle_seconds=8),
+                     variables=slurm.variables)
+    large, strange = farm.submit(), farm.submit("--toolchain", "elsewhere")
+
+    assert "no worker has its toolchain" in farm.finish(strange)["failure"]
+    wait_until(lambda: set(slurm.allocations()) == {"COMPLETED"}, "the workers to leave")
+    assert "memory is 10 MB" in await_reason(farm, large, "no worker is connected; the last worker from Slurm could not")
+    assert len(slurm.allocations()) == 1
+
+
+@pytest.mark.slow
+def test_a_worker_hands_its_job_back_before_the_time_limit(slurm, make_farm):
+    farm = make_farm(config=slurm.config(minutes=2, hand_back_seconds=45), variables=slurm.variables)
+    farm.configure_with("sleep 600")
+    job_id = farm.submit()
+
+    attempts = wait_until(lambda: len(found := farm.job(job_id)["attempts"]) > 1 and found, "a second attempt")
+
+    assert [(each["state"], each["worker_name"]) for each in attempts] == [
+        ("HANDED_BACK", "slurm-1"), ("RUNNING", "slurm-2")]
+    assert slurm.allocations() == ["COMPLETED", "RUNNING"]
