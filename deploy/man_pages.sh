@@ -19,7 +19,7 @@ make_page() {
   local text name commands command
   text=$("$bin/$1" "${@:2}" --help)
   name=$(IFS=- && echo "$*")
-  HELP=$(sed -E -e '1d' -e '2a\\' -e 's/^Positionals:/*Arguments*\n/; s/^Subcommands:/*Commands*\n/; s/^Options:/&\n/' \
+  HELP=$(sed -E -e '1d' -e '2G' -e 's/^Positionals:/*Arguments*\n/; s/^Subcommands:/*Commands*\n/; s/^Options:/&\n/' \
     -e 's/^Example: /Examples:\n\n/; s/^(  -.),--/\1, --/' <<<"$text")
   help2man --no-info --name "$(sed -n '1{s/\.$//;p}' <<<"$text")" --version-string "${version##* }" \
     --source "$version" --include <(printf '[SEE ALSO]\nwheelfarm(1), and the manual in share/doc/wheelfarm.\n') \

@@ -7,8 +7,8 @@ import os
 import pathlib
 import sys
 
-import grpc
-from wheelfarm.v1 import farm_pb2, farm_pb2_grpc, job_pb2, request_pb2
+import grpc  # type: ignore[import]
+from wheelfarm.v1 import farm_pb2, farm_pb2_grpc, job_pb2, request_pb2  # type: ignore[import]
 
 
 def connect() -> grpc.Channel:

@@ -58,7 +58,8 @@ def make_busy(farm):
     workers = [stand_in(farm, "node1", "A100", "8.0"), stand_in(farm, "node2", "RTX 4090", "8.9")]
     teams = [Client(farm.grpc, farm.make_token(name, "submitter")) for name in ("vision", "speech")]
     for number, (release, caps) in enumerate(BUILDS):
-        teams[number % 2].call("Farm/Submit", request={"tf": release, "caps": caps, "isa": "avx2,fma", "python": "3.10"})
+        request = {"tf": release, "caps": caps, "isa": "avx2,fma", "python": "3.10"}
+        teams[number % 2].call("Farm/Submit", request=request)
         if number >= 8:
             continue
         worker = workers[max(0, number - 6)]
@@ -81,8 +82,9 @@ def make_up_history(farm):
         database.execute("UPDATE jobs SET create_us = create_us - 5500e6 WHERE id BETWEEN 3 AND 10")
         for number in range(60):
             cached = chance.randrange(24_000)
-            database.execute("INSERT INTO builds VALUES (?, ?, '', ?, 18000000, ?, ?)", (
-                1000 + number, int((time.time() - chance.randrange(30) * 86400) * 1e6), 18_000_000 - 700 * cached, cached, 24_150 - cached))
+            end_us = int((time.time() - chance.randrange(30) * 86400) * 1e6)
+            database.execute("INSERT INTO builds VALUES (?, ?, '', ?, 18000000, ?, ?)",
+                             (1000 + number, end_us, 18_000_000 - 700 * cached, cached, 24_150 - cached))
     farm.start_coordinator()
 
 

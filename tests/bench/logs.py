@@ -36,7 +36,8 @@ def write_log(farm):
     for block in range(100):
         lines = (f"[{number:07}] Compiling tensorflow/core/kernels/{hashlib.md5(b'%d' % number).hexdigest()}.cc; "
                  "3s processwrapper-sandbox\n" for number in range(block * 10_000 + 1, block * 10_000 + 10_001))
-        size = worker.call("Workers/AppendLog", attempt_id=attempt_id, offset=size, data="".join(lines).encode()).size_bytes
+        data = "".join(lines).encode()
+        size = worker.call("Workers/AppendLog", attempt_id=attempt_id, offset=size, data=data).size_bytes
     print(f"{size >> 20} MB")
 
 
@@ -49,7 +50,8 @@ def measure(browser, farm, state):
         browser.press(Keys.ENTER)
         browser.await_text("#log-text mark", "[0999000]")
 
-    print(f"{state}: open {median_ms(show)}, search {median_ms(search, lambda: show() or browser.type('text', '0999000]'))}")
+    searched = median_ms(search, prepare=lambda: show() or browser.type("text", "0999000]"))
+    print(f"{state}: open {median_ms(show)}, search {searched}")
 
 
 with (tempfile.TemporaryDirectory() as scratch, contextlib.closing(Farm(pathlib.Path(scratch))) as farm,
@@ -59,5 +61,5 @@ with (tempfile.TemporaryDirectory() as scratch, contextlib.closing(Farm(pathlib.
     farm.cli("cancel", 1)
     wait_until(lambda: not list((farm.state / "logs").iterdir()), "the log to be archived")
     measure(browser, farm, "archived")
-    archive = max((path for path in (farm.state / "blobs").rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+    archive = max((farm.state / "blobs").rglob("*"), key=lambda path: path.stat().st_size)
     print("zstdgrep:", median_ms(lambda: run(["zstdgrep", "-inF", "0999000]", archive])))

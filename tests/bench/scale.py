@@ -169,7 +169,8 @@ def as_a_large_farm(root, options):
                 ours, usual = (statistics.median(pair[side][name] for pair in rounds) for side in (0, 1))
                 report(f"{name}, times as slow", f"{ours * 1000:.2f} ms, {usual * 1000:.2f} ms",
                        statistics.median(a[name] / b[name] for a, b in rounds), 2, at_least=False)
-            print(*(f"{path} {large.page_ms(path):.0f} ms" for path in ("/", "/jobs", "/workers", "/metrics")), sep=", ")
+            for path in ("/", "/jobs", "/workers", "/metrics"):
+                print(f"{path}: {large.page_ms(path):.0f} ms")
             peak_mb = large.peak_mb()
             # A lab's workers try to reconnect on their own machines. Here they would take two thirds of both cores.
             for thread in pathlib.Path(f"/proc/{stand_ins.pid}/task").iterdir():

@@ -56,4 +56,5 @@ def test_a_slip_gets_a_suggestion(tmp_path, words, advice):
 def test_completion(tmp_path, typed, offered):
     script = (f"source {ROOT}/deploy/completion.bash; COMP_WORDS=({typed}); COMP_CWORD={len(typed.split()) - 1}; "
               '_wheelfarm; echo "${COMPREPLY[*]}"')
-    assert run(["bash", "-c", script], env=clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin")).stdout.strip() == offered
+    environment = clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin")
+    assert run(["bash", "-c", script], env=environment).stdout.strip() == offered

@@ -18,7 +18,8 @@ CMAKE_FLAGS = "-DWHEELFARM_WERROR=ON"
 
 
 def test_cmake_installs_a_tree_that_builds_the_sample_from_anywhere(tmp_path):
-    run(["cmake", "--install", BIN.parent, "--prefix", "/opt/w"], env=clean_environment(tmp_path, DESTDIR=str(tmp_path / "to")))
+    run(["cmake", "--install", BIN.parent, "--prefix", "/opt/w"],
+        env=clean_environment(tmp_path, DESTDIR=str(tmp_path / "to")))
     prefix = (tmp_path / "to/opt/w").rename(tmp_path / "moved here")
     assert [path.name for path in (tmp_path / "to").iterdir()] == ["opt"]
     assert not [path for path in prefix.rglob("*") if not path.resolve().is_relative_to(prefix)]
@@ -109,7 +110,8 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     assert "now works for head:7070" in machine.sh((machine.root / "var/lib/wheelfarm/join-command").read_text())
     machine.sh("cp /var/lib/wheelfarm/tls/ca.pem /srv")
     farm = "export WHEELFARM_COORDINATOR=head:7070 WHEELFARM_CA=/srv/ca.pem PIP_CERT=/srv/ca.pem;"
-    token = machine.sh(f"{farm} WHEELFARM_TOKEN=$(cat /var/lib/wheelfarm/admin.token) wheelfarm admin token ann --role submitter")
+    token = machine.sh(f"{farm} WHEELFARM_TOKEN=$(cat /var/lib/wheelfarm/admin.token) "
+                       "wheelfarm admin token ann --role submitter")
 
     job = json.loads(machine.sh(f"{farm} WHEELFARM_TOKEN={token} wheelfarm build --sample --json", "ann"))["job"]
 
@@ -138,7 +140,8 @@ def test_the_quick_start_works_from_a_clone_for_a_user_with_sudo(machine):
                "echo 'ann ALL=NOPASSWD: ALL' >/etc/sudoers.d/ann")
     [commands] = [block for block in (ROOT / "README.md").read_text().split("\n\n") if "deploy/quickstart.sh" in block]
 
-    printed = machine.sh(f"set -e; export CMAKE_FLAGS={CMAKE_FLAGS}; git clone -q file:///srv/wheelfarm.git\n{commands}", "ann")
+    printed = machine.sh(f"set -e; export CMAKE_FLAGS={CMAKE_FLAGS}; git clone -q file:///srv/wheelfarm.git\n"
+                         + commands, "ann")
 
     assert printed.splitlines()[-1].startswith("pip install")
     assert machine.sh("stat -c %U wheelfarm/*.whl", "ann") == "ann"
@@ -162,7 +165,7 @@ def test_buildah_builds_the_image_and_the_image_builds_the_sample(clean_root, tm
     try:
         # No engine runs here, and under buildah's chroot the kernel allows no user namespace.
         mount = run([*buildah, "mount", container]).stdout.strip()
-        built = run(["bwrap", "--bind", mount, "/", "--dev", "/dev", "--bind", "/proc", "/proc", "--bind", "/sys", "/sys",
+        built = run(["bwrap", "--bind", mount, "/", "--dev", "/dev", "--bind", "/proc", "/proc",
                      "runuser", "--user", "wheelfarm", "--", "sh", "-c", "cd && wheelfarm build --sample"],
                     env={"PATH": "/usr/sbin:/usr/bin"})
         assert built.stdout.splitlines()[-1].startswith("pip install")

@@ -41,7 +41,8 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (page.name, anchor)
+                anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+                assert anchor in anchors, (page.name, path)
 
 
 @pytest.mark.slow
@@ -55,7 +56,8 @@ def test_every_command_runs(tmp_path, sample_wheel, fetched):
     machines = (ROOT / "docs/machines-and-matrices.md").read_text()
     profile, matrix = re.findall(r"```toml\n(.*?)```", machines, re.DOTALL)
     for name, text in {"node7.toml": profile, "laptop.toml": profile, "matrix.toml": matrix, "python312.diff": PATCH,
-                       "cuda-headers.diff": PATCH, "ours.diff": PATCH, "build.log": "gcc: fatal error: Killed signal terminated program cc1plus\n"}.items():
+                       "cuda-headers.diff": PATCH, "ours.diff": PATCH,
+                       "build.log": "gcc: fatal error: Killed signal terminated program cc1plus\n"}.items():
         (tmp_path / name).write_text(text)
     environment = clean_environment(tmp_path, PATH=f"{BIN}:{fetched('grpcurl')}/bin:/usr/bin:/bin")
 

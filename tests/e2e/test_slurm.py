@@ -26,7 +26,8 @@ class Slurm:
             f"SlurmctldPort={self.ports[0]}", f"SlurmdPort={self.ports[1]}", f"StateSaveLocation={directory}/state",
             f"SlurmdSpoolDir={directory}/spool", f"SlurmctldPidFile={directory}/ctld.pid",
             f"SlurmdPidFile={directory}/d.pid", f"SlurmctldLogFile={directory}/ctld.log",
-            f"SlurmdLogFile={directory}/d.log", f"NodeName={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000 Gres=gpu:2",
+            f"SlurmdLogFile={directory}/d.log",
+            f"NodeName={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000 Gres=gpu:2",
             f"PartitionName=build Nodes={host} State=UP", ""]))
 
     def run(self, *argv):
@@ -111,13 +112,13 @@ def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm
 
 def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp_path):
     (tmp_path / "node.toml").write_text("memory_mb = 10")
-    farm = make_farm(config="running_per_user = 1\n" + slurm.config(worker_config='"node.toml"', most_workers=3, idle_seconds=8),
-                     variables=slurm.variables)
+    config = slurm.config(worker_config='"node.toml"', most_workers=3, idle_seconds=8)
+    farm = make_farm(config="running_per_user = 1\n" + config, variables=slurm.variables)
     large, strange = farm.submit(), farm.submit("--toolchain", "elsewhere")
 
     assert "no worker has its toolchain" in farm.finish(strange)["failure"]
     wait_until(lambda: set(slurm.allocations()) == {"COMPLETED"}, "the workers to leave")
-    assert "memory is 10 MB" in await_reason(farm, large, "no worker is connected; the last worker from Slurm could not")
+    assert "memory is 10 MB" in await_reason(farm, large, "no worker is connected; the last worker from Slurm")
     assert len(slurm.allocations()) == 1
 
 
