@@ -229,7 +229,7 @@ class CommandLine {
     audit.add_option("--user", options_.user, "Only this token's changes")->type_name("NAME");
     AddPaging(audit);
     CLI::App& certs = Add("certs", RunCerts, "Make a CA for the lab and a certificate for TLS, or renew that",
-                          "admin certs /etc/wheelfarm/tls --host head.lab.example");
+                          "admin certs tls --host head.lab.example");
     AddSubject(certs, "DIR", "Where to keep them");
     certs.add_option("--host", options_.hosts, "A name or address by which others reach the coordinator")
         ->type_name("HOST")

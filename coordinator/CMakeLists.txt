@@ -5,10 +5,7 @@ add_library(wheelfarm_coordinator STATIC
   access/source_rules.cc
   access/token_changes.cc
   access/tokens.cc
-  batches.cc
   config.cc
-  git_refs.cc
-  intake.cc
   keeping/backup.cc
   keeping/fsck.cc
   keeping/garbage.cc
@@ -53,7 +50,10 @@ add_library(wheelfarm_coordinator STATIC
   store/sqlite.cc
   store/wheel_records.cc
   store/worker_records.cc
-  submission.cc
+  submit/batches.cc
+  submit/git_refs.cc
+  submit/intake.cc
+  submit/submission.cc
   wheelhouse/provenance.cc
   wheelhouse/publication.cc
   wheelhouse/ranking.cc
@@ -69,8 +69,9 @@ add_library(wheelfarm_web STATIC
   web/dashboard/charts.cc
   web/dashboard/files.cc
   web/dashboard/frame.cc
-  web/dashboard/job_page.cc
   web/dashboard/job_lists.cc
+  web/dashboard/job_page.cc
+  web/dashboard/links.cc
   web/dashboard/request_page.cc
   web/dashboard/sign_in.cc
   web/dashboard/views.cc

@@ -19,13 +19,6 @@ absl::StatusOr<Message> MessageFrom(const HttpFields& fields, const Catalog& cat
   return message;
 }
 
-HttpFields Without(HttpFields fields, std::initializer_list<absl::string_view> names);
-
-// "?a=b&c=d" of those that have a value; empty if none has.
-std::string QueryOf(const HttpFields& fields);
-// The same with that page_token; empty for an empty one.
-std::string NextPageQuery(const HttpFields& fields, const std::string& token);
-
 absl::StatusOr<int64_t> NumberIn(const HttpFields& fields, absl::string_view name, int64_t fallback);
 
 // Of a job or a batch. NOT_FOUND if the subject is no number.

@@ -4,6 +4,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/machine/probe.h"
+#include "coordinator/scheduler/fit.h"
 #include "coordinator/store/build_records.h"
 #include "coordinator/store/wheel_records.h"
 #include "coordinator/web/api.h"
@@ -57,8 +58,7 @@ void AddWorkers(const Farm& farm, Metrics& metrics) {
   for (const v1::Worker& worker : farm.dispatcher.Workers()) {
     ++workers[!worker.online() ? "offline" : worker.has_hold() ? "held" : worker.shares().empty() ? "idle" : "busy"];
     if (!worker.online()) continue;
-    int64_t busy = 0;
-    for (const v1::Share& share : worker.shares()) busy += share.cores();
+    const int64_t busy = Load::Of(worker).cores;
     cores["busy"] += busy;
     cores["idle"] += std::max<int64_t>(0, worker.machine().cores() - busy);
   }

@@ -234,6 +234,12 @@ def action_counts(job):
     return int(progress["actions_cached"]), int(progress["actions_run"])
 
 
+def block_with(page, words):
+    """The commands on a page of the manual, as a script."""
+    [block] = [text for text in (ROOT / page).read_text().split("\n\n") if text.startswith("    ") and words in text]
+    return "set -e\n" + block
+
+
 def needs_program(*names):
     for name in names:
         if not shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin"):

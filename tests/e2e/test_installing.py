@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, ROOT, clean_environment, needs_program, run, wait_until
+from harness import BIN, ROOT, block_with, clean_environment, needs_program, run, wait_until
 
 LONG = 3000
 # As tests/run.sh builds, so that its ccache serves.
@@ -103,15 +103,13 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").exists(), "the coordinator")
     before = (machine.root / "var/lib/wheelfarm/join-command").read_text()
 
-    [steps] = [block for block in (ROOT / "docs/installing.md").read_text().split("\n\n") if "admin certs" in block]
-    machine.sh("set -e\n" + steps)
+    machine.sh(block_with("docs/installing.md", "admin certs"))
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").read_text() != before, "a line with TLS")
     machine.sh(f"{install} /srv/wheelfarm-worker_*.deb")
     assert "now works for head:7070" in machine.sh((machine.root / "var/lib/wheelfarm/join-command").read_text())
     machine.sh("cp /var/lib/wheelfarm/tls/ca.pem /srv")
     farm = "export WHEELFARM_COORDINATOR=head:7070 WHEELFARM_CA=/srv/ca.pem PIP_CERT=/srv/ca.pem;"
-    token = machine.sh(f"{farm} WHEELFARM_TOKEN=$(cat /var/lib/wheelfarm/admin.token) "
-                       "wheelfarm admin token ann --role submitter")
+    token = machine.sh(block_with("docs/installing.md", "admin token"))
 
     job = json.loads(machine.sh(f"{farm} WHEELFARM_TOKEN={token} wheelfarm build --sample --json", "ann"))["job"]
 
@@ -138,10 +136,9 @@ def test_the_quick_start_works_from_a_clone_for_a_user_with_sudo(machine):
     shutil.copytree(ccache_directory(), machine.root / "home/ann/.cache/ccache")
     machine.sh("apt-get install --yes --no-install-recommends git; chown -R ann: /home/ann /srv/wheelfarm.git; "
                "echo 'ann ALL=NOPASSWD: ALL' >/etc/sudoers.d/ann")
-    [commands] = [block for block in (ROOT / "README.md").read_text().split("\n\n") if "deploy/quickstart.sh" in block]
+    commands = block_with("README.md", "deploy/quickstart.sh")
 
-    printed = machine.sh(f"set -e; export CMAKE_FLAGS={CMAKE_FLAGS}; git clone -q file:///srv/wheelfarm.git\n"
-                         + commands, "ann")
+    printed = machine.sh(f"export CMAKE_FLAGS={CMAKE_FLAGS}; git clone -q file:///srv/wheelfarm.git; {commands}", "ann")
 
     assert printed.splitlines()[-1].startswith("pip install")
     assert machine.sh("stat -c %U wheelfarm/*.whl", "ann") == "ann"

@@ -14,6 +14,7 @@ PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
 OTHERS = {
     "deploy/quickstart.sh": "test_installing.py runs it",
     "sudo systemctl": "test_installing.py runs it",
+    "cd /var/lib/wheelfarm": "test_installing.py runs it",
     "--grpc_python_out": "test_web_api.py runs it",
     "admin restore": "it needs a stopped farm; test_keeping.py restores one",
     "request -> spec": "a diagram",
@@ -31,7 +32,7 @@ def blocks_of(page):
 def offline(block):
     """TensorFlow itself cannot be built here, so such a request is planned."""
     block = re.sub(r" \[--.*?\]| --preflight", "", block.replace("build --tf", "plan --tf"))
-    return block.replace("/etc/wheelfarm", "~/etc").replace("; nvidia-smi; nvidia-smi -L", "")
+    return block.replace("; nvidia-smi; nvidia-smi -L", "")
 
 
 def test_every_link_leads_somewhere():

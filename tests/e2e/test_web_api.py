@@ -12,7 +12,7 @@ import urllib.parse
 
 import pytest
 
-from harness import PATIENCE, PYTHON, ROOT, exchange, http as get, needs_program, run, wait_until
+from harness import PATIENCE, PYTHON, ROOT, block_with, exchange, http as get, needs_program, run, wait_until
 from machines import NEW_LSCPU, nvidia_smi
 from protocol import Client, StandInWorker, stand_in_request
 
@@ -200,7 +200,7 @@ def test_the_webhook_hears_of_each_end_through_its_outage_and_a_kill(make_farm, 
 def test_the_manuals_python_client_submits_and_watches(make_farm, tmp_path):
     farm = make_farm(tls=True)
     farm.start_worker("alpha")
-    [commands] = [block for block in (ROOT / "docs/api.md").read_text().split("\n\n") if "--grpc_python_out" in block]
+    commands = block_with("docs/api.md", "--grpc_python_out")
     (tmp_path / "proto").symlink_to(ROOT / "proto")
     (tmp_path / "docs").mkdir()
     shutil.copy(ROOT / "docs/submit_and_watch.py", tmp_path / "docs")

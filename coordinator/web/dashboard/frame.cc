@@ -6,8 +6,9 @@
 #include <absl/strings/strip.h>
 
 #include "common/base/digest.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
-#include "coordinator/web/fields.h"
+#include "coordinator/web/dashboard/links.h"
 
 namespace wheelfarm {
 namespace {

@@ -6,6 +6,7 @@
 #include "coordinator/store/build_records.h"
 #include "coordinator/web/dashboard/charts.h"
 #include "coordinator/web/dashboard/frame.h"
+#include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"

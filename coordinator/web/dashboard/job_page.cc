@@ -7,7 +7,7 @@
 #include "common/spec/request_flags.h"
 #include "common/words/phrases.h"
 #include "coordinator/queries.h"
-#include "coordinator/submission.h"
+#include "coordinator/submit/submission.h"
 #include "coordinator/web/dashboard/frame.h"
 #include "coordinator/web/dashboard/pages.h"
 #include "coordinator/web/dashboard/views.h"

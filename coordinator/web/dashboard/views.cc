@@ -9,6 +9,7 @@
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
 #include "common/words/phrases.h"
+#include "coordinator/scheduler/fit.h"
 
 namespace wheelfarm {
 namespace {
@@ -112,18 +113,14 @@ View WheelCard(const v1::Wheel& wheel, const Catalog& catalog) {
 }
 
 View WorkerRow(const v1::Worker& worker) {
-  int64_t busy_cores = 0;
   Views jobs;
-  for (const v1::Share& share : worker.shares()) {
-    busy_cores += share.cores();
-    jobs.push_back({{"id", share.job_id()}});
-  }
+  for (const v1::Share& share : worker.shares()) jobs.push_back({{"id", share.job_id()}});
   return {{"name", worker.name()},
           {"state", !worker.online()    ? "offline"
                     : worker.has_hold() ? EnumWord(v1::Hold::Kind_Name(worker.hold().kind()))
                     : jobs.empty()      ? "idle"
                                         : "busy"},
-          {"busy_cores", busy_cores},
+          {"busy_cores", Load::Of(worker).cores},
           {"cores", worker.machine().cores()},
           {"gpus", worker.machine().gpus().empty() ? "no GPU" : GpuSummary(worker.machine())},
           {"jobs", jobs}};

@@ -9,6 +9,7 @@
 #include "coordinator/queries.h"
 #include "coordinator/store/wheel_records.h"
 #include "coordinator/web/dashboard/frame.h"
+#include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"

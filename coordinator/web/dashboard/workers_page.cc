@@ -8,6 +8,7 @@
 #include "common/words/phrases.h"
 #include "coordinator/queries.h"
 #include "coordinator/web/dashboard/frame.h"
+#include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"

@@ -1,4 +1,4 @@
-#include "coordinator/submission.h"
+#include "coordinator/submit/submission.h"
 
 #include <absl/algorithm/container.h>
 #include <absl/cleanup/cleanup.h>
@@ -9,10 +9,10 @@
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 #include "common/wheel/report.h"
-#include "coordinator/intake.h"
 #include "coordinator/scheduler/stand_ins.h"
 #include "coordinator/store/build_records.h"
 #include "coordinator/store/wheel_records.h"
+#include "coordinator/submit/intake.h"
 #include "coordinator/wheelhouse/wheels.h"
 
 namespace wheelfarm {

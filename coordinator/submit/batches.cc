@@ -1,13 +1,13 @@
-#include "coordinator/batches.h"
+#include "coordinator/submit/batches.h"
 
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
 #include "common/spec/assess.h"
-#include "coordinator/intake.h"
 #include "coordinator/store/batch_records.h"
 #include "coordinator/store/build_records.h"
-#include "coordinator/submission.h"
+#include "coordinator/submit/intake.h"
+#include "coordinator/submit/submission.h"
 
 namespace wheelfarm {
 

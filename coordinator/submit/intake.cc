@@ -1,4 +1,4 @@
-#include "coordinator/intake.h"
+#include "coordinator/submit/intake.h"
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
@@ -8,7 +8,7 @@
 #include "common/spec/identity.h"
 #include "common/spec/requirement.h"
 #include "common/spec/tree_archive.h"
-#include "coordinator/git_refs.h"
+#include "coordinator/submit/git_refs.h"
 
 namespace wheelfarm {
 

@@ -1,4 +1,4 @@
-#include "coordinator/git_refs.h"
+#include "coordinator/submit/git_refs.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
