@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <set>
+
 #include "common/base/status.h"
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
@@ -267,13 +269,22 @@ absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v
     filter.terms += " AND EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?)";
     filter.values.emplace_back(user);
   }
-  if (!states.empty()) {
-    absl::StrAppend(&filter.terms, " AND state IN (", absl::StrJoin(std::vector<std::string>(states.size(), "?"), ", "),
-                    ")");
-    for (const v1::Job::State state : states) filter.values.emplace_back(v1::Job::State_Name(state));
+  constexpr const char* kSelect = "SELECT jobs.id FROM jobs JOIN specs ON specs.id = spec_id";
+  if (states.empty()) return ListPage(database, kSelect, "jobs.id", std::move(filter), page);
+  // Each state has its own query, since for several at once SQLite would sort all of their jobs.
+  filter.terms += " AND state = ?";
+  filter.values.emplace_back();
+  std::set<int64_t, std::greater<>> ids;
+  bool has_more = false;
+  for (const v1::Job::State state : states) {
+    filter.values.back() = v1::Job::State_Name(state);
+    ASSIGN_OR_RETURN(const PageOfNumbers own, ListPage(database, kSelect, "jobs.id", filter, page));
+    ids.insert(own.numbers.begin(), own.numbers.end());
+    has_more = has_more || !own.next_token.empty();
   }
-  return ListPage(database, "SELECT jobs.id FROM jobs JOIN specs ON specs.id = spec_id", "jobs.id", std::move(filter),
-                  page);
+  PageOfNumbers merged{{ids.begin(), std::next(ids.begin(), std::min(std::ssize(ids), page.size))}};
+  if (has_more || std::ssize(ids) > page.size) merged.next_token = std::to_string(merged.numbers.back());
+  return merged;
 }
 
 }  // namespace wheelfarm

@@ -45,9 +45,10 @@ def test_the_json_is_that_of_the_command_and_is_paged_and_filtered(farm):
                         "wheels?python=3.10": ["wheels", "--python", "3.10"],
                         "plan?tf=2.15&caps=RTX+4090": ["plan", "--tf", "2.15", "--caps", "RTX 4090"]}.items():
         assert api(farm, path) == farm.json(*words), path
-    first = api(farm, "jobs?python=3.9&state=succeeded&page_size=2")
-    second = api(farm, f"jobs?python=3.9&state=succeeded&page_size=2&page_token={first['next_page_token']}")
-    assert [job["id"] for job in first["jobs"] + second["jobs"]] == ["3", "2", "1"] and not second["next_page_token"]
+    first = api(farm, "jobs?python=3.9&state=succeeded,cancelled&page_size=2")
+    second = api(farm, f"jobs?python=3.9&state=succeeded,cancelled&page_size=2&page_token={first['next_page_token']}")
+    assert [job["id"] for job in first["jobs"] + second["jobs"]] == ["4", "3", "2", "1"]
+    assert second["next_page_token"] == ""
     assert api(farm, f"wheels/{wheel['id']}") == wheel
     assert hashlib.sha256(get(f"{farm.url}/api/v1/wheels/{wheel['id']}/file")[1]).hexdigest() == wheel["file"]["sha256"]
     assert api(farm, f"wheels/{wheel['id']}/provenance")["subject"][0]["name"] == wheel["filename"]
