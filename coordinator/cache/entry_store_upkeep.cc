@@ -11,6 +11,7 @@
 
 #include "common/base/status.h"
 #include "coordinator/cache/entry_store.h"
+#include "coordinator/store/disk_room.h"
 
 namespace wheelfarm {
 namespace {
@@ -21,6 +22,7 @@ constexpr std::chrono::milliseconds kUpkeepStep{50};
 constexpr std::chrono::milliseconds kEvictionStep{500};
 constexpr std::chrono::minutes kBetweenSearches{1};
 constexpr int64_t kAllBytes = std::numeric_limits<int64_t>::max();
+constexpr int64_t kFewestBytesLeftFree = 2 * kReservedBytes;  // Or logs and wheels would never find room.
 constexpr int64_t kMostBytesLeftFree = int64_t{8} << 30;
 
 std::vector<fs::directory_entry> List(const fs::path& directory) {
@@ -82,7 +84,8 @@ void EntryStore::FitToDisk() {
   std::error_code error;
   const fs::space_info disk = gauge_ ? gauge_(directory_, error) : fs::space(directory_, error);
   if (error || disk.capacity == 0) return;
-  const int64_t least_free_bytes = std::min(kMostBytesLeftFree, static_cast<int64_t>(disk.capacity / 10));
+  const int64_t least_free_bytes =
+      std::clamp(static_cast<int64_t>(disk.capacity / 10), kFewestBytesLeftFree, kMostBytesLeftFree);
   const int64_t spare_bytes = static_cast<int64_t>(disk.available) - least_free_bytes;
   if (spare_bytes < 0 && !std::exchange(has_warned_of_disk_, true)) {
     spdlog::warn("the disk of {} has less than {} MB free, so the cache gives up room", directory_,

@@ -211,7 +211,7 @@ def test_a_cache_larger_than_its_disk_leaves_room_for_the_rest(farm):
         return http(url, "PUT", body, farm.token)[0], url
 
     stored = [put(1) for _ in range(150)]
-    assert {status for status, _ in stored} == {200} and 9 < free_mb() < 13
+    assert {status for status, _ in stored} == {200} and 31 < free_mb() < 35
     assert [http(url, token=farm.token)[0] for _, url in (stored[0], stored[-1])] == [404, 200]
 
     farm.start_worker("alpha")
@@ -220,7 +220,7 @@ def test_a_cache_larger_than_its_disk_leaves_room_for_the_rest(farm):
     with open(state / "ballast", "wb", buffering=0) as ballast:
         for _ in range(3):
             ballast.write(bytes(8 << 20))
-            wait_until(lambda: free_mb() >= 10, "the cache to yield")
+            wait_until(lambda: free_mb() >= 32, "the cache to yield")
 
         def is_refused_as_the_rest_grows():
             ballast.write(bytes(max(0, int(free_mb()) - 3) << 20))

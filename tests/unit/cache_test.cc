@@ -462,9 +462,11 @@ TEST_F(CacheTest, ServesOnlyRightBytesWhileManyThreadsEvictEachOther) {
   EXPECT_LE(DiskUse(), kMegabyte);
 }
 
-// A cache whose own limit is far beyond its disk, of which it must leave a tenth.
+// A cache whose own limit is far beyond its disk, which is so small that the lowest floor holds.
 class LowDiskTest : public testing::Test {
  protected:
+  static constexpr int64_t kFloor = 32 * kMegabyte;
+
   int64_t FreeBytes() const { return capacity - other_bytes - DiskUse(directory.path()); }
 
   static EntryKey Key(const std::string& bytes) {
@@ -482,7 +484,7 @@ class LowDiskTest : public testing::Test {
   bool Has(int number) { return store.Read(Key(Blob(number)), Haste::kCanWait).ok(); }
 
   const TempDirectory directory;
-  int64_t capacity = 10 * kMegabyte;
+  int64_t capacity = kFloor + 9 * kMegabyte;
   int64_t other_bytes = 0;
   CacheGrants grants;
   EntryStore store{directory.path(), 100 * kMegabyte, grants, [this](const fs::path&, std::error_code&) {
@@ -493,8 +495,8 @@ class LowDiskTest : public testing::Test {
 
 TEST_F(LowDiskTest, UploadsStopShortOfTheFloorWithoutWaitingForUpkeep) {
   for (int i = 0; i < 150; ++i) Must(Put(i));
-  EXPECT_GE(FreeBytes(), kMegabyte);
-  EXPECT_LT(FreeBytes(), kMegabyte + 2 * int64_t{kTenth});
+  EXPECT_GE(FreeBytes(), kFloor);
+  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
 }
 
 TEST_F(LowDiskTest, YieldsTheLeastRecentlyUsedEvenOfARunningBuildAndGrowsBack) {
@@ -503,8 +505,8 @@ TEST_F(LowDiskTest, YieldsTheLeastRecentlyUsedEvenOfARunningBuildAndGrowsBack) {
   EXPECT_TRUE(Has(0));
   other_bytes = 5 * kMegabyte;
   Must(store.Maintain());
-  EXPECT_GE(FreeBytes(), kMegabyte);
-  EXPECT_LT(FreeBytes(), kMegabyte + 2 * int64_t{kTenth});
+  EXPECT_GE(FreeBytes(), kFloor);
+  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
   EXPECT_TRUE(Has(0) && !Has(1) && Has(49));
   const absl::Status refused = Put(50);
   EXPECT_TRUE(absl::IsResourceExhausted(refused));
