@@ -84,7 +84,7 @@ v1::Worker DescribeWorker(const WorkerSetup& setup) {
   if (!setup.control_groups.limits_memory()) {
     worker.add_unenforced(
         "memory: no control group is delegated to the worker; start it as a systemd unit with Delegate=yes, or under "
-        "'systemd-run --user --scope -p Delegate=yes'");
+        "'systemd-run --user --scope -p Delegate=yes', on a system with cgroup v2");
   }
   if (!setup.control_groups.limits_processes() && getuid() == 0) {
     worker.add_unenforced(

@@ -116,7 +116,9 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     assert machine.sh(f"{farm} python3 -m venv v && . v/bin/activate && {job['wheel']['pip_command']} -q && "
                       "python -c 'import minitf; print(minitf.__name__)'", "ann") == "minitf"
     [worker] = json.loads(machine.sh(f"{farm} wheelfarm workers --json", "ann"))["workers"]
-    assert worker["unenforced"] == []
+    # Under cgroup v1, systemd delegates no controller to a user.
+    can_delegate = "memory" in machine.sh("cat /sys/fs/cgroup/cgroup.controllers 2>&1 || true")
+    assert [limit.split(":")[0] for limit in worker["unenforced"]] == ([] if can_delegate else ["memory"])
     for service, user in (("coordinator", "wheelfarm"), ("worker", "wheelfarm-worker")):
         assert machine.sh(f"stat -c %U /proc/$(systemctl show -P MainPID wheelfarm-{service})") == user
         assert machine.sh(f"systemctl is-enabled wheelfarm-{service}") == "enabled"
@@ -131,14 +133,17 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
 
 
 @pytest.mark.slow
-def test_the_quick_start_works_from_a_clone_for_a_user_with_sudo(machine):
+def test_the_quick_start_works_from_a_clone_for_an_unprivileged_user(machine):
     run(["git", "clone", "--bare", "--no-local", ROOT, machine.root / "srv/wheelfarm.git"])
     shutil.copytree(ccache_directory(), machine.root / "home/ann/.cache/ccache")
-    machine.sh("apt-get install --yes --no-install-recommends git; chown -R ann: /home/ann /srv/wheelfarm.git; "
-               "echo 'ann ALL=NOPASSWD: ALL' >/etc/sudoers.d/ann")
-    commands = block_with("README.md", "deploy/quickstart.sh")
+    install = "apt-get install --yes --no-install-recommends"
+    # sudo cannot work here: bubblewrap, which keeps the tests offline, lets no process gain privileges.
+    machine.sh(f"{install} git && rm /usr/bin/sudo && chown -R ann: /home/ann /srv/wheelfarm.git")
+    commands = block_with("README.md", "deploy/quickstart.sh").strip()
+    refusal = machine.sh(f"git clone -q file:///srv/wheelfarm.git; {commands} 2>&1 || true", "ann")
+    machine.sh(f"{install} {refusal.split('install them as root and run this again:')[1]}")
 
-    printed = machine.sh(f"export CMAKE_FLAGS={CMAKE_FLAGS}; git clone -q file:///srv/wheelfarm.git; {commands}", "ann")
+    printed = machine.sh(f"export CMAKE_FLAGS={CMAKE_FLAGS}; {commands}", "ann")
 
     assert printed.splitlines()[-1].startswith("pip install")
     assert machine.sh("stat -c %U wheelfarm/*.whl", "ann") == "ann"
