@@ -19,6 +19,7 @@ OTHERS = {
     "admin restore": "it needs a stopped farm; test_keeping.py restores one",
     "request -> spec": "a diagram",
     "manylinux_2_35": "a file name",
+    "--pip 'numpy<2'": "flags alone",
     "--state DIR": "a synopsis",
     "inspect FILE": "a synopsis",
 }
@@ -74,5 +75,10 @@ def test_every_command_runs(tmp_path, sample_wheel, fetched):
         daemon("coordinator", start)
         daemon("worker", "wheelfarm-worker --join --name node7 <~/farm/join-command")
         assert len(rest) > 12
+        failures = []
         for block in rest:
-            shell(export + block)
+            try:
+                shell(export + block)
+            except AssertionError as failure:
+                failures.append(f"{block}{str(failure)[-600:]}")
+        assert not failures, "\n\n".join(failures)
