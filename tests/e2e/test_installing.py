@@ -147,6 +147,8 @@ def test_the_quick_start_works_from_a_clone_for_an_unprivileged_user(machine):
 
     assert printed.splitlines()[-1].startswith("pip install")
     assert machine.sh("stat -c %U wheelfarm/*.whl", "ann") == "ann"
+    # The root's headers may be newer than this machine's. The next test has the same ones.
+    shutil.copytree(machine.root / "home/ann/.cache/ccache", ccache_directory(), dirs_exist_ok=True)
 
 
 @pytest.mark.slow
