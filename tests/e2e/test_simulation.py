@@ -41,11 +41,13 @@ def test_a_planted_fault_is_found_and_its_seed_shows_it_again(tmp_path, name, ri
                if entry["file"] == str(source)]
     compiling = shlex.split(entry["command"])
     run([*compiling[:compiling.index("-o")], "-O0", "-c", tmp_path / "faulty.cc", "-o", tmp_path / "faulty.o"])
+    program = tmp_path / "bin/simulation"
+    program.parent.mkdir()
+    (tmp_path / "share").symlink_to(BIN.parent / "share")
     linking = [word for word in command_for("bin/wheelfarm-simulation") if word not in (":", "&&")]
     output = linking.index("-o")
-    run([*linking[:output], tmp_path / "faulty.o", "-o", tmp_path / "simulation", *linking[output + 2:]],
-        cwd=BIN.parent)
+    run([*linking[:output], tmp_path / "faulty.o", "-o", program, *linking[output + 2:]], cwd=BIN.parent)
 
-    seed = re.search(rf"seed (\d+) failed: ({complaint})", run([tmp_path / "simulation", "300"], 1).stderr)
-    assert seed and seed[0] in run([tmp_path / "simulation", "1", seed[1]], 1).stderr
+    seed = re.search(rf"seed (\d+) failed: ({complaint})", run([program, "300"], 1).stderr)
+    assert seed and seed[0] in run([program, "1", seed[1]], 1).stderr
     run([BIN / "wheelfarm-simulation", "1", seed[1]])
