@@ -24,6 +24,7 @@ class HeldSyncs::Call : public grpc::ServerUnaryReactor {
   void Reply(v1::SyncResponse orders) {
     response_ = std::move(orders);
     ticket_.reset();
+    ++last_uses_;
     Finish(grpc::Status::OK);
   }
 
@@ -39,13 +40,19 @@ class HeldSyncs::Call : public grpc::ServerUnaryReactor {
       syncs.dispatcher_.Disconnect(worker_id, call->request.run_id());
       syncs.Answer(worker_id, /*only_with_news=*/false);
     });
+    ++last_uses_;
   }
 
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    ++last_uses_;
+    delete this;
+  }
 
   HeldSyncs& syncs_;
   std::unique_ptr<Calls::Ticket> ticket_;
   v1::SyncResponse& response_;
+  // gRPC orders OnDone after the other threads' last uses, but TSan cannot see it do so. This shows the same order.
+  std::atomic<int> last_uses_ = 0;
 };
 
 HeldSyncs::HeldSyncs(Dispatcher& dispatcher, absl::Duration interval)
