@@ -12,7 +12,7 @@ import sys
 
 HEADING = re.compile(r"(WARNING|ERROR|FATAL): ThreadSanitizer")
 OWN = re.compile(r"(\.\./|layers/\w+/)(cli|common|coordinator|worker|tests)/")
-GRPC = re.compile(r"/usr/include/grpc|\(lib(grpc|gpr|absl_synchronization|upb)")
+GRPC = re.compile(r"/usr/include/grpc|\(lib(grpc|gpr|absl_cord|absl_synchronization|upb)")
 
 
 def is_by_grpc(stack):

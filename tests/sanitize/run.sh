@@ -23,7 +23,8 @@ cmake --build "$WHEELFARM_TEST_BUILD" --parallel "$(compile_jobs)" \
 reports=$PWD/$WHEELFARM_TEST_BUILD/reports
 rm -rf "$reports" && mkdir "$reports"
 export ASAN_OPTIONS=log_path=$reports/address UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
-export TSAN_OPTIONS=log_path=$reports/thread:exitcode=0:suppressions=$PWD/tests/sanitize/thread.supp
+# With a shorter history the earlier access may have no stack, and races.py could not tell whose it is.
+export TSAN_OPTIONS=log_path=$reports/thread:exitcode=0:history_size=7:suppressions=$PWD/tests/sanitize/thread.supp
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
 status=0
