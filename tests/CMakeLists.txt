@@ -23,6 +23,7 @@ add_executable(wheelfarm-unit-tests
   unit/plan_test.cc
   unit/queue_test.cc
   unit/relay_test.cc
+  unit/roster_test.cc
   unit/sandbox_test.cc
   unit/spec_test.cc
   unit/store_test.cc

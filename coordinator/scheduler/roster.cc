@@ -1,6 +1,5 @@
 #include "coordinator/scheduler/roster.h"
 
-#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
 #include "coordinator/scheduler/fit.h"
@@ -13,9 +12,16 @@ constexpr int kFaultsBeforeRest = 3;
 // The machines of one purchase differ by some MB, and should be of one kind.
 constexpr int64_t kRoundedFromMb = 16 << 10;
 
+// What the worker reports for the job may be the smaller share of an earlier attempt.
 void AddShareTo(v1::Worker& worker, const v1::Share& share) {
-  if (absl::c_none_of(worker.shares(), [&](const v1::Share& other) { return other.job_id() == share.job_id(); }))
-    *worker.add_shares() = share;
+  for (v1::Share& known : *worker.mutable_shares()) {
+    if (known.job_id() != share.job_id()) continue;
+    known.set_cores(std::max(known.cores(), share.cores()));
+    known.set_memory_mb(std::max(known.memory_mb(), share.memory_mb()));
+    known.set_disk_mb(std::max(known.disk_mb(), share.disk_mb()));
+    return;
+  }
+  *worker.add_shares() = share;
 }
 
 }  // namespace
