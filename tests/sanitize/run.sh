@@ -15,6 +15,8 @@ case ${1:-} in
 esac
 export WHEELFARM_TEST_BUILD=build-$1
 shift
+# TSan stops a worker to print gRPC's races, for longer than the two seconds that its goodbye may take.
+[[ $sanitizers != thread ]] || export PYTEST_ADDOPTS="-k 'not (its_worker_goes and shut)'"
 (($# > 0)) || set -- tests/e2e/test_{roles,access,limits,queue,outages,kills,web_api}.py -m 'not slow'
 cmake -G Ninja -B "$WHEELFARM_TEST_BUILD" -DWHEELFARM_SANITIZE="$sanitizers" --log-level=WARNING
 cmake --build "$WHEELFARM_TEST_BUILD" --parallel "$(compile_jobs)" \
