@@ -49,6 +49,8 @@ def wait_until(condition, what):
 
 def clean_environment(home, **more):
     for_sanitizers = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+    if "TSAN_OPTIONS" in for_sanitizers:
+        for_sanitizers["TZ"] = os.environ.get("TZ", "UTC")  # See tests/sanitize/run.sh.
     return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **for_sanitizers, **more}
 
 

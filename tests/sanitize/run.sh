@@ -27,6 +27,8 @@ rm -rf "$reports" && mkdir "$reports"
 export ASAN_OPTIONS=log_path=$reports/address UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
 # With a shorter history the earlier access may have no stack, and races.py could not tell whose it is.
 export TSAN_OPTIONS=log_path=$reports/thread:exitcode=0:history_size=7:suppressions=$PWD/tests/sanitize/thread.supp
+# Without it the mktime of libzip frees and copies the zone's name at each call, under a lock that TSan cannot see.
+export TZ=UTC
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
 status=0
