@@ -206,7 +206,8 @@ Dispatcher::Shortage Dispatcher::FindShortage(std::size_t most, const std::strin
     ++counted_by_user[(*asker)->user()];
   }
   for (const auto& [id, member] : roster_.members()) {
-    if (!member.has_left && member.worker.name().starts_with(prefix)) shortage.workers.push_back(member.worker);
+    // Also those that have left: one may come and go between two calls.
+    if (member.worker.name().starts_with(prefix)) shortage.workers.push_back(member.worker);
   }
   return shortage;
 }

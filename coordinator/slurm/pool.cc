@@ -57,25 +57,28 @@ absl::StatusOr<SlurmPool::Census> SlurmPool::TakeCensus(const std::vector<v1::Wo
   Census census;
   for (const Allocation& allocation : allocations) {
     const auto before = unseen.extract(allocation.id);
+    if (HasEnded(allocation) && before.empty()) continue;
+    const auto worker = by_name.find(kSlurmWorkerPrefix + allocation.id);
+    const bool had_joined = !before.empty() && before.mapped();
+    const bool has_joined = had_joined || worker != by_name.end();
+    if (has_joined && !had_joined) std::tie(trouble_, pause_, pause_end_) = std::tuple("", absl::ZeroDuration(), now);
     if (HasEnded(allocation)) {
-      if (before.empty() || (allocation.state == "COMPLETED" && before.mapped())) continue;
+      if (allocation.state == "COMPLETED" && has_joined) continue;
       NoteTrouble(absl::StrCat("Slurm allocation ", allocation.id, " was lost (", EnumWord(allocation.state),
-                               before.mapped() ? "" : ", before its worker joined", "); its log is ",
+                               has_joined ? "" : ", before its worker joined", "); its log is ",
                                slurm_.LogOf(allocation.id).string(), " on its node"),
                   now);
       continue;
     }
-    const auto worker = by_name.find(kSlurmWorkerPrefix + allocation.id);
-    const bool had_joined = !before.empty() && before.mapped();
-    const bool has_joined = followed_[allocation.id] = had_joined || worker != by_name.end();
-    if (has_joined && !had_joined) std::tie(trouble_, pause_, pause_end_) = std::tuple("", absl::ZeroDuration(), now);
+    followed_[allocation.id] = has_joined;
     ++census.all;
     if (worker != by_name.end() && IsIdle(*worker->second)) ++census.idle;
     if (has_joined || allocation.state == "COMPLETING") continue;
     (allocation.state == "PENDING" ? census.pending : census.starting).push_back(allocation);
   }
   for (const auto& [id, has_joined] : unseen) {
-    if (!has_joined) NoteTrouble(absl::StrCat("Slurm allocation ", id, " was lost (Slurm no longer knows it)"), now);
+    if (has_joined || by_name.contains(kSlurmWorkerPrefix + id)) continue;
+    NoteTrouble(absl::StrCat("Slurm allocation ", id, " was lost (Slurm no longer knows it)"), now);
   }
   return census;
 }

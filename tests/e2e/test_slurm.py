@@ -110,6 +110,17 @@ def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm
     wait_until(lambda: slurm.allocations() == ["CANCELLED"] * 3, "the allocations to be given up")
 
 
+def test_a_worker_that_comes_and_goes_between_two_polls_has_joined(slurm, make_farm):
+    farm = make_farm(config=slurm.config(poll_seconds=8), variables=slurm.variables)
+    farm.configure_with("sleep 600")
+    job_id = farm.submit()
+    wait_until(lambda: farm.job(job_id)["attempts"], "the worker")
+
+    slurm.run("scancel", "--me")
+
+    assert "was lost (cancelled);" in await_reason(farm, job_id, "was lost")
+
+
 def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp_path):
     (tmp_path / "node.toml").write_text("memory_mb = 10")
     config = slurm.config(worker_config='"node.toml"', most_workers=3, idle_seconds=8)
