@@ -33,7 +33,8 @@ def methods():
 class Client:
     def __init__(self, address, token=None, key=None):
         options = {"grpc.use_local_subchannel_pool": 1, "grpc.max_reconnect_backoff_ms": 200,
-                   "grpc.initial_reconnect_backoff_ms": 100, "grpc.max_receive_message_length": -1}
+                   "grpc.initial_reconnect_backoff_ms": 100, "grpc.max_receive_message_length": -1,
+                   "grpc.min_reconnect_backoff_ms": 5000}  # The time allowed for connecting, as in the real programs.
         self.channel = grpc.insecure_channel(address, options.items())
         self.metadata = [pair for pair in [("authorization", token and f"Bearer {token}"), ("worker-key", key)]
                          if pair[1]]

@@ -46,6 +46,15 @@ def repeating(*steps):
     assert not errors
 
 
+@contextlib.contextmanager
+def unless_its_workers_are_away():
+    try:
+        yield
+    except grpc.RpcError as error:
+        if error.code().name != "FAILED_PRECONDITION":
+            raise
+
+
 class Load:
     """Real workers build the sample and check imports. Stand-ins publish often, so that kills land within that."""
 
@@ -62,7 +71,8 @@ class Load:
     def submit_for_stand_ins(self):
         # Now and then it asks for one again.
         number = max(0, next(self.numbers) - self.chance.choice([0, 0, 0, 1, 5]))
-        self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
+        with unless_its_workers_are_away():
+            self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
         time.sleep(0.15)
 
     def submit_for_real_workers(self):
@@ -77,11 +87,8 @@ class Load:
             return
         wheel = write_wheel(self.farm.home / "import.whl", {**self.members, "minitf/number.txt": b"%d" % number})
         blob = self.client.call("Farm/Upload", [{"data": wheel.read_bytes()}])
-        try:
+        with unless_its_workers_are_away():
             self.real.append(self.note(self.client.call("Farm/Import", sha256=blob.sha256)))
-        except grpc.RpcError as error:
-            if error.code().name != "FAILED_PRECONDITION":  # Only stand-ins are up.
-                raise
 
 
 def working(worker):
