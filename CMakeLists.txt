@@ -23,6 +23,13 @@ elseif(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
 
+if(NOT WHEELFARM_SANITIZE)
+  # The programs read files and messages that they cannot trust.
+  add_compile_options(-fstack-protector-strong -fstack-clash-protection -fcf-protection -fPIE)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS $<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
+  add_link_options(-Wl,-z,relro,-z,now)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}

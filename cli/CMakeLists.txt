@@ -10,6 +10,7 @@ add_executable(wheelfarm
   lab_ca.cc
   list_commands.cc
   local_commands.cc
+  local_tree.cc
   log_printer.cc
   main.cc
   matrix.cc

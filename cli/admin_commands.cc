@@ -45,6 +45,7 @@ absl::Status RunYank(const Options& options, const FarmAccess& farm) {
 absl::Status RunGc(const Options& options, const FarmAccess& farm) {
   v1::CollectGarbageRequest request;
   request.set_dry_run(options.dry_run);
+  request.set_orphans(options.orphans);
   ASSIGN_OR_RETURN(const v1::CollectGarbageResponse response, farm.client().CollectGarbage(request));
   std::vector<Row> rows;
   for (const auto& item : response.items())
@@ -53,6 +54,10 @@ absl::Status RunGc(const Options& options, const FarmAccess& farm) {
                     ? Json(response)
                     : absl::StrCat(Table(rows), options.dry_run ? "would remove " : "removed ", rows.size(),
                                    rows.size() == 1 ? " file, " : " files, ", Megabytes(response.size_bytes()), "\n"));
+  if (response.orphans_left() > 0) {
+    std::cerr << "left " << Counted(response.orphans_left(), "file")
+              << " that the database does not know; unless it is an older one, --orphans may remove them\n";
+  }
   return absl::OkStatus();
 }
 
@@ -70,7 +75,9 @@ absl::Status RunFsck(const Options& options, const FarmAccess& farm) {
   std::cout << (options.json ? Json(response)
                              : absl::StrCat(Table(rows), "read the database and ", response.files(), " files, ",
                                             Megabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
-  if (orphans > 0) std::cerr << "an orphan does no harm, and gc removes it once it is an hour old\n";
+  if (orphans > 0)
+    std::cerr << "an orphan is left by a kill or an unused upload, or is a file that an older database does not know; "
+                 "'admin gc --orphans' removes it\n";
   if (faults == 0) return absl::OkStatus();
   if (response.problems(0).path() == "farm.db")
     return absl::DataLossError(
@@ -97,7 +104,7 @@ absl::Status RunDrain(const Options& options, const FarmAccess& farm) {
   request.set_undo(options.undo);
   request.set_reason(PrintableLine(options.reason));
   ASSIGN_OR_RETURN(v1::ListWorkersResponse response, farm.client().DrainWorker(request));
-  const auto is_busy = [](const v1::Worker& worker) { return worker.online() && !worker.shares().empty(); };
+  const auto is_busy = [](const v1::Worker& worker) { return !worker.shares().empty(); };
   if (options.wait && absl::c_any_of(response.workers(), is_busy)) std::cerr << "waiting for its jobs to end\n";
   while (options.wait && absl::c_any_of(response.workers(), is_busy)) {
     if (farm.stop().Wait(absl::Seconds(1))) return absl::CancelledError("interrupted; the worker goes on draining");
@@ -108,7 +115,7 @@ absl::Status RunDrain(const Options& options, const FarmAccess& farm) {
     workers.erase(std::remove_if(workers.begin(), workers.end(),
                                  [&](const v1::Worker& worker) { return worker.name() != request.name(); }),
                   workers.end());
-    if (!workers.empty()) response = *std::move(all);  // A coordinator that has just restarted knows none.
+    if (!workers.empty()) response = *std::move(all);  // One that has left is not listed.
   }
   if (options.json) std::cout << Json(response);
   for (const v1::Worker& worker : response.workers()) {

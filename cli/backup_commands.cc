@@ -24,6 +24,8 @@ namespace {
 
 // A line for each file of the last whole backup, as sha256sum writes them. It also marks a directory as a backup.
 constexpr const char* kManifest = "SHA256SUMS";
+// The id of its last wheel. A farm that does not know that wheel would make the backup drop files that only it has.
+constexpr const char* kNewestWheel = "NEWEST_WHEEL";
 constexpr const char* kDatabase = "farm.db";
 
 // The SHA-256 of each, by its path within the directory.
@@ -47,12 +49,11 @@ std::string FarmId(const fs::path& database) {
   return header.size() == 72 && header.starts_with("SQLite format 3") ? header.substr(68) : "";
 }
 
-std::vector<std::string> PathsIn(const fs::path& directory) {
+absl::StatusOr<std::vector<std::string>> PathsIn(const fs::path& directory) {
+  ASSIGN_OR_RETURN(const std::vector<fs::path> all, ListTree(directory));
   std::vector<std::string> paths;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(directory, error)) {
-    if (std::string path = entry.path().lexically_relative(directory); IsStatePath(path))
-      paths.push_back(std::move(path));
+  for (const fs::path& whole : all) {
+    if (std::string path = whole.lexically_relative(directory); IsStatePath(path)) paths.push_back(std::move(path));
   }
   return paths;
 }
@@ -98,7 +99,8 @@ class BackupWriter {
 
   absl::StatusOr<v1::BackupSummary> Run(FarmClient& client) {
     v1::BackupRequest request;
-    const std::vector<std::string> earlier = PathsIn(directory_);
+    request.set_newest_wheel_id(PrintableLine(Folded(ReadFile(directory_ / kNewestWheel).value_or(""))));
+    ASSIGN_OR_RETURN(const std::vector<std::string> earlier, PathsIn(directory_));
     constexpr int kMostPathsInACall = 200'000;  // Any more are sent again.
     for (const std::string& path : earlier) {
       if (request.paths_size() == kMostPathsInACall) break;
@@ -120,6 +122,7 @@ class BackupWriter {
     }
     std::string manifest;
     for (const auto& [path, sha256] : files_) absl::StrAppend(&manifest, sha256, "  ", path, "\n");
+    RETURN_IF_ERROR(WriteFileAtomically(directory_ / kNewestWheel, newest_wheel_id_ + "\n"));
     RETURN_IF_ERROR(WriteFileAtomically(directory_ / kManifest, manifest));
     for (const auto& [path, sha256] : files_) {
       if (DigestInName(path).empty()) RETURN_IF_ERROR(Rename(directory_ / (path + kNext), directory_ / path));
@@ -141,6 +144,7 @@ class BackupWriter {
     if (piece.path().empty()) return copy_ ? copy_->Add(piece.data()) : absl::DataLossError("the backup is malformed");
     RETURN_IF_ERROR(FinishFile());
     path_ = piece.path();
+    newest_wheel_id_ = piece.newest_wheel_id();
     if (!IsStatePath(path_))
       return absl::DataLossError("the coordinator sent the unknown file " + Quoted(path_) + "; upgrade this command");
     if (piece.unchanged()) files_[path_] = DigestInName(path_);
@@ -162,6 +166,7 @@ class BackupWriter {
 
   const fs::path directory_;
   std::string path_;
+  std::string newest_wheel_id_;
   std::optional<Copy> copy_;
   Files files_;
   v1::BackupSummary summary_;
@@ -232,7 +237,7 @@ absl::Status RunRestore(const Options& options, const UserSettings& /*settings*/
   const fs::path backup = options.subject;
   const fs::path state = options.second_subject;
   ASSIGN_OR_RETURN(Files files, ReadManifest(backup));
-  ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(state));
+  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(state));
   // A state that has a database keeps it, and gets back only the files that it has lost.
   const bool is_mending = PathExists(state / kDatabase);
   if (is_mending ? FarmId(state / kDatabase) != FarmId(backup / kDatabase) : PathExists(state / "farm.db-wal"))

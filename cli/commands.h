@@ -33,6 +33,7 @@ struct Options {
   std::string reason;
   bool undo = false;
   bool repair = false;
+  bool orphans = false;
   bool all = false;
   bool provenance = false;
   std::string output_directory = ".";
@@ -60,6 +61,7 @@ absl::Status RunGet(const Options& options, const FarmAccess& farm);
 
 absl::Status RunStatus(const Options& options, const FarmAccess& farm);
 absl::Status RunCancel(const Options& options, const FarmAccess& farm);
+absl::Status RunShare(const Options& options, const FarmAccess& farm);
 absl::Status RunLogs(const Options& options, const FarmAccess& farm);
 
 absl::Status RunJobs(const Options& options, const FarmAccess& farm);
@@ -93,6 +95,10 @@ absl::Status RunSubmit(const Options& options, const UserSettings& settings, con
 
 // The subject, as a job's id.
 absl::StatusOr<int64_t> JobId(const Options& options);
+
+// The file of that name. If there is none and the name is a wheel's id, that wheel is downloaded into `scratch`.
+absl::StatusOr<fs::path> FileOrFarmsWheel(const std::string& name, const fs::path& scratch,
+                                          const UserSettings& settings, const StopFlag& stop);
 
 absl::StatusOr<v1::Asker::Priority> PriorityIn(const Options& options);
 

@@ -58,16 +58,19 @@ std::string ComparisonText(const v1::Comparison& comparison) {
 
 }  // namespace
 
-absl::Status RunCompare(const Options& options, const UserSettings& /*settings*/, const StopFlag& stop) {
-  RETURN_IF_ERROR(CheckWheelFile(options.subject));
-  RETURN_IF_ERROR(CheckWheelFile(options.second_subject));
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
+absl::Status RunCompare(const Options& options, const UserSettings& settings, const StopFlag& stop) {
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
+  ASSIGN_OR_RETURN(const fs::path first_file, FileOrFarmsWheel(options.subject, scratch.path(), settings, stop));
+  ASSIGN_OR_RETURN(const fs::path second_file,
+                   FileOrFarmsWheel(options.second_subject, scratch.path(), settings, stop));
+  RETURN_IF_ERROR(CheckWheelFile(first_file));
+  RETURN_IF_ERROR(CheckWheelFile(second_file));
+  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   std::cerr << "installing both wheels\n";
   ASSIGN_OR_RETURN(const InstalledWheel first,
-                   InstalledWheel::Install(options.subject, options.python, scratch.path() / "a", catalog, stop));
-  ASSIGN_OR_RETURN(const InstalledWheel second, InstalledWheel::Install(options.second_subject, options.python,
-                                                                        scratch.path() / "b", catalog, stop));
+                   InstalledWheel::Install(first_file, options.python, scratch.path() / "a", catalog, stop));
+  ASSIGN_OR_RETURN(const InstalledWheel second,
+                   InstalledWheel::Install(second_file, options.python, scratch.path() / "b", catalog, stop));
   std::cerr << "timing them in turns\n";
   RoundsByWork rounds;
   for (int start = 0; start < kStarts; ++start) RETURN_IF_ERROR(TimeOneStart(first, second, stop, rounds));

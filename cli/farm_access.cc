@@ -1,7 +1,6 @@
 #include "cli/farm_access.h"
 
-#include <absl/time/clock.h>
-
+#include "common/base/clock.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -22,14 +21,14 @@ absl::Status FarmAccess::FollowThroughOutages(absl::FunctionRef<absl::Status()> 
   // A call that fails at once each time, while the coordinator answers others, has no outage to wait out.
   constexpr int kMostQuickFailures = 60;
   for (int quick_failures = 0;;) {
-    const absl::Time start = absl::Now();
+    const absl::Time start = SteadyNow();
     absl::Status status = stream();
-    quick_failures = absl::Now() - start < absl::Milliseconds(200) ? quick_failures + 1 : 0;
+    quick_failures = SteadyNow() - start < absl::Milliseconds(200) ? quick_failures + 1 : 0;
     if (private_farm_ != nullptr || !absl::IsUnavailable(status) || quick_failures > kMostQuickFailures) return status;
-    const absl::Time give_up = absl::Now() + kLongestOutage;
+    const absl::Time give_up = SteadyNow() + kLongestOutage;
     do {
       if (stop_.Wait(absl::Milliseconds(500))) return absl::CancelledError("interrupted");
-      if (absl::Now() > give_up) return status;
+      if (SteadyNow() > give_up) return status;
     } while (absl::IsUnavailable(client_->Ping()));
   }
 }

@@ -83,6 +83,10 @@ class GrpcClient : public FarmClient {
     return Short().Unary(stub_, &Stub::CancelJob, request);
   }
 
+  absl::StatusOr<v1::Job> ShareJob(const v1::ShareJobRequest& request) override {
+    return Short().Unary(stub_, &Stub::ShareJob, request);
+  }
+
   absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) override {
     return Short().Unary(stub_, &Stub::ListJobs, request);
   }

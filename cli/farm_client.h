@@ -34,6 +34,7 @@ class FarmClient {
   virtual absl::StatusOr<v1::Job> GetJob(int64_t id) = 0;
   virtual absl::Status WatchJob(int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> visit) = 0;
   virtual absl::StatusOr<v1::Job> CancelJob(int64_t id, bool for_everyone) = 0;
+  virtual absl::StatusOr<v1::Job> ShareJob(const v1::ShareJobRequest& request) = 0;
   virtual absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) = 0;
   virtual absl::Status ReadLog(const v1::ReadLogRequest& request,
                                absl::FunctionRef<absl::Status(const v1::LogChunk&)> visit) = 0;

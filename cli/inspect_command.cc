@@ -122,7 +122,7 @@ v1::Requirements LessWhatIsInstalled(v1::Requirements needs) {
 
 }  // namespace
 
-absl::Status RunInspect(const Options& options, const UserSettings& /*settings*/, const StopFlag& stop) {
+absl::Status RunInspect(const Options& options, const UserSettings& settings, const StopFlag& stop) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   ASSIGN_OR_RETURN(const v1::Request request, RequestReader().Read(options.spec));
   std::vector<MachineJudge> judges;
@@ -130,7 +130,9 @@ absl::Status RunInspect(const Options& options, const UserSettings& /*settings*/
     ASSIGN_OR_RETURN(MachineJudge judge, MachineJudge::For(machine, catalog));
     judges.push_back(std::move(judge));
   }
-  absl::StatusOr<v1::Inspection> inspection = InspectFile(options.subject, catalog, SystemTempDirectory(), stop);
+  ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
+  ASSIGN_OR_RETURN(const fs::path file, FileOrFarmsWheel(options.subject, scratch.path(), settings, stop));
+  absl::StatusOr<v1::Inspection> inspection = InspectFile(file, catalog, SystemTempDirectory(), stop);
   if (absl::IsResourceExhausted(inspection.status()))
     return absl::InternalError(
         absl::StrCat(inspection.status().message(), "; set TMPDIR to a directory with more room"));

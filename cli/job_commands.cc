@@ -1,4 +1,4 @@
-// The commands about one job or batch: status, cancel and logs.
+// The commands about one job or batch: status, cancel, share and logs.
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -24,6 +24,12 @@ std::optional<int64_t> BatchId(const Options& options) {
                                                                                       : std::nullopt;
 }
 
+absl::StatusOr<int64_t> JobOrWheelsJob(const Options& options, const FarmAccess& farm) {
+  if (!RE2::FullMatch(options.subject, R"([0-9a-f]{12}|.*\.whl)")) return JobId(options);
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(PrintableLine(options.subject)));
+  return wheel.job_id();
+}
+
 absl::Status PrintBatch(const Options& options, const absl::StatusOr<v1::Batch>& batch) {
   if (batch.ok()) std::cout << (options.json ? Json(*batch) : BatchText(*batch));
   return batch.status();
@@ -33,13 +39,13 @@ absl::Status PrintBatch(const Options& options, const absl::StatusOr<v1::Batch>&
 
 absl::StatusOr<int64_t> JobId(const Options& options) {
   int64_t id = 0;
-  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripAsciiWhitespace(options.subject), "#"), &id)) return id;
+  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripPrefix(Folded(options.subject), "job-"), "#"), &id)) return id;
   return absl::InvalidArgumentError(Quoted(options.subject) + " is not a job id; 'wheelfarm jobs' lists them");
 }
 
 absl::Status RunStatus(const Options& options, const FarmAccess& farm) {
   if (const std::optional<int64_t> batch = BatchId(options)) return PrintBatch(options, farm.client().GetBatch(*batch));
-  ASSIGN_OR_RETURN(const int64_t id, JobId(options));
+  ASSIGN_OR_RETURN(const int64_t id, JobOrWheelsJob(options, farm));
   ASSIGN_OR_RETURN(v1::Job job, farm.client().GetJob(id));
   farm.DropPassingLinks(job);
   std::cout << (options.json ? Json(job) : JobDetails(job));
@@ -58,8 +64,20 @@ absl::Status RunCancel(const Options& options, const FarmAccess& farm) {
   return absl::OkStatus();
 }
 
-absl::Status RunLogs(const Options& options, const FarmAccess& farm) {
+absl::Status RunShare(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
+  v1::ShareJobRequest request;
+  request.set_job_id(id);
+  request.set_undo(options.undo);
+  ASSIGN_OR_RETURN(const v1::Job job, farm.client().ShareJob(request));
+  std::cout << (options.json
+                    ? Json(job)
+                    : absl::StrCat("job ", id, job.is_private() ? " is private\n" : " is shared with the lab\n"));
+  return absl::OkStatus();
+}
+
+absl::Status RunLogs(const Options& options, const FarmAccess& farm) {
+  ASSIGN_OR_RETURN(const int64_t id, JobOrWheelsJob(options, farm));
   // Also fails at once if there is no coordinator, rather than waiting for one.
   ASSIGN_OR_RETURN(const v1::Job job, farm.client().GetJob(id));
   if (job.state() == v1::Job::WAITING) std::cerr << "waiting: " << WaitInWords(job) << '\n';

@@ -30,10 +30,11 @@ absl::Status RankWheels(const Options& options, const FarmAccess& farm, const v1
   request.set_limit(options.limit);
   ASSIGN_OR_RETURN(v1::RankWheelsResponse response, farm.client().RankWheels(request));
   for (auto& entry : *response.mutable_entries()) farm.DropPassingLinks(*entry.mutable_wheel());
-  PrintList(options, response, RankingText(response), response.entries().empty(), "no wheels");
+  PrintList(options, response, RankingText(response), /*empty=*/false, "");
   if (response.entries_size() == options.limit)
     std::cerr << "there may be more; raise --limit, or add a filter such as --tf\n";
-  return absl::OkStatus();
+  const bool one_runs = !response.entries().empty() && response.entries(0).fitness().runs();
+  return one_runs ? absl::OkStatus() : absl::AbortedError("no wheel in the farm runs there");
 }
 
 }  // namespace

@@ -17,6 +17,21 @@
 
 namespace wheelfarm {
 
+namespace {
+
+// Of its last attempt, in a file without a name.
+absl::StatusOr<Fd> LogOfJob(int64_t id, const UserSettings& settings, const StopFlag& stop) {
+  ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
+  ASSIGN_OR_RETURN(const TempFile file, TempFile::Create(SystemTempDirectory(), 0600));
+  v1::ReadLogRequest request;
+  request.set_job_id(id);
+  RETURN_IF_ERROR(
+      farm.client().ReadLog(request, [&](const v1::LogChunk& chunk) { return WriteAll(file.fd(), chunk.data()); }));
+  return OpenFile(file.path(), O_RDONLY);
+}
+
+}  // namespace
+
 absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop) {
   ASSIGN_OR_RETURN(const v1::Request request, RequestReader().WithoutNotes().Read(options.spec));
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, Planner(settings, options.data_files, stop).Plan(request));
@@ -38,12 +53,16 @@ absl::Status RunProbe(const Options& options, const UserSettings& /*settings*/, 
              : absl::InvalidArgumentError(absl::StrCat(written.message(), "; give -o a file that can be written"));
 }
 
-absl::Status RunExplain(const Options& options, const UserSettings& /*settings*/, const StopFlag& stop) {
+absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop) {
   const auto unreadable = [&](const absl::Status& status) {
-    return absl::InvalidArgumentError(absl::StrCat(status.message(), "; name a build's log, or - for standard input"));
+    return absl::InvalidArgumentError(
+        absl::StrCat(status.message(), "; name a build's log or a job's id, or - for standard input"));
   };
-  const absl::StatusOr<Fd> log = options.subject == "-" ? Fd(dup(STDIN_FILENO)) : OpenFile(options.subject, O_RDONLY);
-  if (!log.ok()) return unreadable(log.status());
+  const bool is_job = !PathExists(options.subject) && JobId(options).ok();
+  const absl::StatusOr<Fd> log = is_job                   ? LogOfJob(*JobId(options), settings, stop)
+                                 : options.subject == "-" ? Fd(dup(STDIN_FILENO))
+                                                          : OpenFile(options.subject, O_RDONLY);
+  if (!log.ok()) return is_job ? log.status() : unreadable(log.status());
   ASSIGN_OR_RETURN(const DiagnosisRules rules, DiagnosisRules::Load(options.data_files));
   const absl::StatusOr<v1::Diagnosis> diagnosis = Explain(*log, rules, stop);
   if (!diagnosis.ok()) return stop.raised() ? diagnosis.status() : unreadable(diagnosis.status());

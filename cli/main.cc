@@ -139,15 +139,15 @@ class CommandLine {
         .add_option("-o,--output", options_.file, "Where to write it (default: standard output)")
         ->type_name("FILE");
     CLI::App& explain = Add("explain", RunExplain, "Say why a build failed, from its log", "explain build.log");
-    AddSubject(explain, "LOG", "A file, or - for standard input");
+    AddSubject(explain, "LOG", "A file, a job id, or - for standard input");
     add_data_files(explain, "--rules", "More diagnosis rules");
     CLI::App& inspect = Add("inspect", RunInspect, "Say what a wheel or a library holds and needs, without running it",
                             "inspect tensorflow.whl --for this-machine");
-    AddSubject(inspect, "FILE", "A .whl or .so file");
+    AddSubject(inspect, "FILE", "A .whl or .so file, or the id of a wheel in the farm");
     AddMachines(inspect, "Say whether it will run there, and exit with 1 if not");
     CLI::App& compare = Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
                             "compare generic.whl tuned.whl");
-    AddSubject(compare, "A", "A .whl file");
+    AddSubject(compare, "A", "A .whl file, or the id of a wheel in the farm");
     compare.add_option("B", options_.second_subject, "The one that may be faster")->type_name("")->required();
     compare.add_option("--python", options_.python, "The interpreter (default: that of each wheel's version on PATH)")
         ->type_name("PROGRAM");
@@ -161,7 +161,7 @@ class CommandLine {
     jobs.add_option("--user", options_.user, "Only those that this user asked for")->type_name("NAME");
     AddFilterAndPaging(jobs);
     AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB",
-               "A job id, or a batch such as batch-3");
+               "A job id, a wheel's id, or a batch such as batch-3");
     CLI::App& logs = Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
     AddSubject(logs, "JOB", "A job id");
     logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
@@ -174,13 +174,17 @@ class CommandLine {
     AddSubject(retry, "JOB", "A job id");
     retry.add_flag("--force", options_.force, "Build the wheel again");
     AddPriority(retry);
+    CLI::App& share =
+        Add("share", RunShare, "Let the lab read the logs and provenance of a job with your own code", "share 12");
+    AddSubject(share, "JOB", "A job id");
+    share.add_flag("--undo", options_.undo, "Make it private again");
   }
 
   void AddAboutWheels() {
     CLI::App& wheels = Add("wheels", RunWheels, "List published wheels, or rank them for a machine",
                            "wheels --tf 2.15 --for this-machine");
     AddFilterAndPaging(wheels);
-    AddMachines(wheels, "Rank those that run there, and say why the others do not");
+    AddMachines(wheels, "Rank those that run there, say why the others do not, and exit with 1 if none does");
     wheels.add_flag("--all", options_.all, "Those that are withheld, unproven or removed too");
     CLI::App& rebuild =
         Add("rebuild", RunRebuild, "Build a wheel again, as its provenance says", "rebuild 3f9c1a7b20de");
@@ -245,15 +249,16 @@ class CommandLine {
 
   void AddKeeping() {
     CLI::App& pin = Add("pin", RunPin, "Keep a wheel whatever the retention", "admin pin 3f9c1a7b20de");
-    CLI::App& yank = Add("yank", RunYank, "Warn pip off a wheel, and answer no more requests with it",
+    CLI::App& yank = Add("yank", RunYank, "Stop offering a wheel. A submitter can yank their own builds and imports",
                          "admin yank 3f9c1a7b20de --reason \"wrong gradients\"");
     for (CLI::App* command : {&pin, &yank}) {
       AddSubject(*command, "WHEEL", "A wheel's id or file name");
       command->add_flag("--undo", options_.undo, "Take that back");
     }
     yank.add_option("--reason", options_.reason, "What pip shows")->type_name("TEXT");
-    Add("gc", RunGc, "Remove what the retention no longer keeps", "admin gc --dry-run")
-        .add_flag("--dry-run", options_.dry_run, "Say what would go, and remove nothing");
+    CLI::App& gc = Add("gc", RunGc, "Remove what the retention no longer keeps", "admin gc --dry-run");
+    gc.add_flag("--dry-run", options_.dry_run, "Say what would go, and remove nothing");
+    gc.add_flag("--orphans", options_.orphans, "Also remove the files that the database does not know");
     Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck")
         .add_flag("--repair", options_.repair, "Give up what is missing or damaged, so that it can be made again");
     AddSubject(Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
@@ -271,7 +276,7 @@ class CommandLine {
   absl::Status Execute(const StopFlag& stop) const {
     ASSIGN_OR_RETURN(const UserSettings settings, UserSettings::Load(options_.coordinator));
     absl::Status status = chosen_(options_, settings, stop);
-    if (std::cout.flush()) return status;
+    if (std::cout.flush() || !(status.ok() || absl::IsCancelled(status))) return status;
     // A reader such as `head` that has seen enough is no failure. Pipes cannot seek.
     return lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 ? absl::OkStatus()
                                                  : absl::InternalError("cannot write the output; is the disk full?");

@@ -24,10 +24,12 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
     client_.reset();
   }
   if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
-  return Assess(request, *catalog_, [&](const fs::path& tree) {
+  absl::StatusOr<v1::PlanResponse> plan = Assess(request, *catalog_, [&](const fs::path& tree) {
     if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
     return digest_by_tree_[tree];
   });
+  if (plan.ok()) WarnOfPartsToSupply(*catalog_, *plan);
+  return plan;
 }
 
 absl::Status Planner::LoadCatalog() {

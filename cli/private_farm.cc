@@ -80,8 +80,8 @@ absl::Status PrivateFarm::CancelAbandonedJobs() const {
     if (!absl::IsFailedPrecondition(cancelled)) RETURN_IF_ERROR(cancelled);  // It may have ended meanwhile.
   }
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(home_ / "waiters", error)) {
-    if (TryLock(entry.path(), LockKind::kExclusive).ok()) fs::remove(entry.path(), error);
+  for (const fs::path& path : EntriesOf(home_ / "waiters")) {
+    if (TryLock(path, LockKind::kExclusive).ok()) fs::remove(path, error);
   }
   return absl::OkStatus();
 }

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/time/clock.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <iostream>
 
 #include "cli/render.h"
+#include "common/base/clock.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -52,7 +52,7 @@ std::size_t TerminalColumns() {
 }  // namespace
 
 ProgressDisplay::ProgressDisplay()
-    : terminal_(isatty(STDERR_FILENO) != 0 && GetEnv("TERM") != "dumb"), start_(absl::Now()) {
+    : terminal_(isatty(STDERR_FILENO) != 0 && GetEnv("TERM") != "dumb"), start_(SteadyNow()) {
   ticker_ = std::thread([this] {
     while (terminal_ && !done_.Wait(absl::Seconds(1))) {
       const std::lock_guard lock(mutex_);
@@ -95,7 +95,7 @@ void ProgressDisplay::Show(const v1::Job& job) {
 
 void ProgressDisplay::Draw() const {
   if (!terminal_ || bar_.empty()) return;
-  const std::string line = absl::StrCat(bar_, "  ", ShortDuration(absl::ToInt64Seconds(absl::Now() - start_)));
+  const std::string line = absl::StrCat(bar_, "  ", ShortDuration(absl::ToInt64Seconds(SteadyNow() - start_)));
   std::cerr << kClearLine + line.substr(0, TerminalColumns() - 1);  // A line that wraps cannot be redrawn.
 }
 

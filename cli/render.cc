@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/spec/assess.h"
 #include "common/spec/request_flags.h"
 #include "common/spec/toolchain_parts.h"
 #include "common/wheel/report.h"
@@ -33,6 +34,15 @@ void AddDiagnosis(const v1::Diagnosis& diagnosis, std::vector<Row>& rows) {
     rows.push_back({absl::StrCat("line ", line.number()), line.text()});
   rows.push_back({"fix", diagnosis.fix()});
   rows.push_back({"retry", diagnosis.retry()});
+}
+
+std::string HowToMakeOne(const v1::PlanResponse& plan) {
+  if (plan.verdict() == kRefuse)
+    return PrintableLine(absl::StrCat("none can be built: ", CheckNotRefused(plan).message())) + "\n";
+  std::string text = "none runs there; this builds one: wheelfarm build " + PrintableLine(plan.flags()) + "\n";
+  for (const v1::Finding& warning : plan.warnings())
+    absl::StrAppend(&text, "warning: ", PrintableLine(warning.message()), "\n");
+  return text;
 }
 
 void AddChecks(const v1::Report& report, std::vector<Row>& rows) {
@@ -73,8 +83,7 @@ std::string RankingText(const v1::RankWheelsResponse& response) {
       rows.push_back({"", "", "  " + line});
     if (fitness.runs() && !entry.wheel().caveats().empty()) rows.push_back({"", "", "  " + Caveats(entry.wheel())});
   }
-  if (rank == 0)
-    return Table(rows) + "\nnone runs there; 'wheelfarm build --tf VERSION --for' that machine makes one\n";
+  if (rank == 0) return absl::StrCat(Table(rows), rows.empty() ? "" : "\n", HowToMakeOne(response.plan()));
   const v1::Wheel& best = response.entries(0).wheel();
   return absl::StrCat(Table(rows), "\n",
                       PrintableLine(best.pip_command().empty() ? "wheelfarm get " + best.id() : best.pip_command()),
@@ -119,11 +128,14 @@ std::string JobDetails(const v1::Job& job) {
       {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
       {"submitted", LocalTime(job.create_time()) + ", by " + Askers(job)}};
   if (job.has_expected_end_time()) rows.push_back({"should end", LocalTime(job.expected_end_time())});
+  if (job.is_private())
+    rows.push_back({"private", job.redacted() ? "it has a user's own code, so its log and diagnosis are hidden"
+                                              : absl::StrCat("'wheelfarm share ", job.id(),
+                                                             "' lets the lab read its log and provenance")});
   if (job.has_request()) rows.push_back({"request", RequestFlags(job.request())});
   if (const v1::Source::Git& git = spec.source().git(); !git.commit().empty())
     rows.push_back({"source", git.url() + " at " + git.commit()});
-  if (!spec.cuda().empty())
-    rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", absl::StrJoin(spec.caps(), ", "))});
+  if (!spec.cuda().empty()) rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", CapabilitiesInWords(spec))});
   if (!spec.isa().empty()) rows.push_back({"CPU features", absl::StrJoin(spec.isa(), " ")});
   if (!spec.bazel().empty())
     rows.push_back(
@@ -138,8 +150,9 @@ std::string JobDetails(const v1::Job& job) {
   if (job.has_wheel()) {
     const v1::Wheel& wheel = job.wheel();
     rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", Megabytes(wheel.file().size_bytes()))});
-    rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
-                                               : Row{"install", wheel.pip_command()});
+    if (wheel.state() != v1::Wheel::YANKED)
+      rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
+                                                 : Row{"install", wheel.pip_command()});
   }
   if (job.has_kept_wheel() && job.has_end_time())
     rows.push_back({"unproven wheel", absl::StrCat("wheelfarm get job-", job.id())});
@@ -155,9 +168,11 @@ std::string DiagnosisText(const v1::Diagnosis& diagnosis) {
 std::string WorkerState(const v1::Worker& worker) {
   Row jobs;
   for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
-  std::string state = !worker.online() ? "offline since " + LocalTime(worker.last_contact_time())
+  std::string state = !worker.online() ? "absent since " + LocalTime(worker.last_contact_time())
                       : jobs.empty()   ? "idle"
                                        : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
+  if (!worker.online() && !jobs.empty())
+    absl::StrAppend(&state, ", with job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
   if (!worker.has_hold()) return state;
   const v1::Hold& hold = worker.hold();
   return absl::StrCat(state, ", and ", EnumWord(v1::Hold::Kind_Name(hold.kind())), hold.reason().empty() ? "" : ": ",

@@ -9,6 +9,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/spec/assess.h"
+#include "common/words/phrases.h"
 
 namespace wheelfarm {
 namespace {
@@ -35,7 +36,7 @@ std::string SourceOf(const v1::Spec& spec) {
 std::string GpuOf(const v1::Spec& spec) {
   if (spec.cuda().empty()) return "none";
   return absl::StrCat("CUDA ", spec.cuda(), spec.cudnn().empty() ? "" : ", cuDNN ", spec.cudnn(),
-                      spec.nccl().empty() ? "" : ", NCCL ", spec.nccl(), ", for ", absl::StrJoin(spec.caps(), " "));
+                      spec.nccl().empty() ? "" : ", NCCL ", spec.nccl(), ", for ", CapabilitiesInWords(spec));
 }
 
 std::string ToolsOf(const v1::Spec& spec, const v1::Needs& needs) {

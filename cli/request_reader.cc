@@ -25,7 +25,7 @@ std::string Sendable(absl::string_view text) { return PrintableLine(text, std::n
 
 absl::Status UploadBytes(FarmClient& client, const std::string& sha256,
                          absl::FunctionRef<absl::Status(ByteSink)> produce) {
-  ASSIGN_OR_RETURN(const TempFile file, TempFile::Create(fs::temp_directory_path(), 0600));
+  ASSIGN_OR_RETURN(const TempFile file, TempFile::Create(SystemTempDirectory(), 0600));
   RETURN_IF_ERROR(produce([&](absl::string_view piece) { return WriteAll(file.fd(), piece); }));
   ASSIGN_OR_RETURN(const std::string stored, client.Upload(file.path()));
   return stored == sha256 ? absl::OkStatus()
@@ -78,17 +78,18 @@ absl::Status RequestReader::ReadTree(v1::Request& request) {
   const fs::path directory = PathOf(request.source());
   if (request.source().empty() || !fs::is_directory(directory, error)) return absl::OkStatus();
   const std::string ref = request.ref();
-  if (!PathExists(directory / "configure") && ref.empty()) {
-    return absl::InvalidArgumentError(directory.string() +
-                                      " has no ./configure; give --source the top of a TensorFlow tree");
+  if (!trees_.contains({directory, ref})) {
+    ASSIGN_OR_RETURN(LocalTree opened, LocalTree::Open(directory, ref));
+    if (!PathExists(opened.directory / "configure"))
+      return absl::InvalidArgumentError(directory.string() +
+                                        " has no ./configure; give --source the top of a TensorFlow tree");
+    ASSIGN_OR_RETURN(std::string digest, DigestTree(opened.directory, opened.ignored));
+    trees_.try_emplace({directory, ref}, std::move(digest), std::move(opened));
   }
-  std::string& digest = trees_[{directory, ref}];
-  if (digest.empty()) {
-    ASSIGN_OR_RETURN(digest, DigestTree(directory, ref));
-  }
+  const auto& [digest, tree] = trees_.at({directory, ref});
   request.set_tree_sha256(digest);
   request.clear_ref();
-  const TreeFacts facts = ReadTreeFacts(directory, ref);
+  const TreeFacts facts = ReadTreeFacts(tree.directory);
   if (request.tf().empty()) request.set_tf(facts.version);
   if (request.bazel().empty()) request.set_bazel(facts.bazel);
   return absl::OkStatus();
@@ -143,8 +144,9 @@ absl::Status RequestReader::UploadFiles(FarmClient& client) const {
     RETURN_IF_ERROR(UploadBytes(client, entry.second.first, [&](ByteSink sink) { return sink(entry.second.second); }));
   }
   for (const auto& entry : trees_) {
-    RETURN_IF_ERROR(UploadBytes(client, entry.second,
-                                [&](ByteSink sink) { return PackTree(entry.first.first, entry.first.second, sink); }));
+    const LocalTree& tree = entry.second.second;
+    RETURN_IF_ERROR(UploadBytes(client, entry.second.first,
+                                [&](ByteSink sink) { return PackTree(tree.directory, tree.ignored, sink); }));
   }
   return absl::OkStatus();
 }

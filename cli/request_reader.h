@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/farm_client.h"
+#include "cli/local_tree.h"
 #include "cli/spec_flags.h"
 #include "common/spec/catalog.h"
 
@@ -46,8 +47,8 @@ class RequestReader {
   std::optional<Catalog> catalog_;
   // By name: the digest and the text.
   std::map<std::string, std::pair<std::string, std::string>> patches_;
-  // By directory and ref: the digest.
-  std::map<std::pair<fs::path, std::string>, std::string> trees_;
+  // By directory and ref: the digest and the files.
+  std::map<std::pair<fs::path, std::string>, std::pair<std::string, LocalTree>> trees_;
   std::map<std::string, v1::Machine> machines_;
 };
 

@@ -7,7 +7,6 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
-#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/patch.h"
@@ -21,14 +20,6 @@ absl::StatusOr<std::string> ReadText(const fs::path& path) {
   const absl::StatusOr<std::string> bytes = ReadFile(path);
   if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
   return DecodeTextFile(*bytes);
-}
-
-// Empty if there is none.
-std::string FileInTree(const fs::path& directory, const std::string& ref, const std::string& name) {
-  if (ref.empty()) return ReadText(directory / name).value_or("");
-  const absl::StatusOr<Output> shown =
-      RunAndCapture({"git", "-C", directory, "show", "--end-of-options", ref + ":./" + name}, absl::Minutes(1));
-  return shown.ok() && shown->exit_status == 0 ? shown->text : "";
 }
 
 }  // namespace
@@ -74,19 +65,19 @@ absl::Status CheckWheelFile(const fs::path& path) {
                            absl::StrCat(path.string(), " is ", status.message(), "; name a whole .whl file"));
 }
 
-TreeFacts ReadTreeFacts(const fs::path& directory, const std::string& ref) {
+TreeFacts ReadTreeFacts(const fs::path& directory) {
   static const RE2 kInStarlark(R"((?m)^TF_VERSION = "(\d+\.\d+\.\d+))", RE2::Latin1);
   static const RE2 kInHeader(
       R"(TF_MAJOR_VERSION (\d+)\s+#define TF_MINOR_VERSION (\d+)\s+#define TF_PATCH_VERSION (\d+))", RE2::Latin1);
   TreeFacts facts;
-  RE2::PartialMatch(FileInTree(directory, ref, ".bazelversion"), R"(^\s*(\d+\.\d+\.\d+))", &facts.bazel);
-  if (RE2::PartialMatch(FileInTree(directory, ref, "tensorflow/tf_version.bzl"), kInStarlark, &facts.version))
+  RE2::PartialMatch(ReadText(directory / ".bazelversion").value_or(""), R"(^\s*(\d+\.\d+\.\d+))", &facts.bazel);
+  if (RE2::PartialMatch(ReadText(directory / "tensorflow/tf_version.bzl").value_or(""), kInStarlark, &facts.version))
     return facts;
   int major = 0;
   int minor = 0;
   int patch = 0;
-  if (RE2::PartialMatch(FileInTree(directory, ref, "tensorflow/core/public/version.h"), kInHeader, &major, &minor,
-                        &patch)) {
+  if (RE2::PartialMatch(ReadText(directory / "tensorflow/core/public/version.h").value_or(""), kInHeader, &major,
+                        &minor, &patch)) {
     facts.version = absl::StrCat(major, ".", minor, ".", patch);
   }
   return facts;

@@ -24,7 +24,6 @@ struct TreeFacts {
   std::string bazel;
 };
 
-// `ref` is as for PackTree.
-TreeFacts ReadTreeFacts(const fs::path& directory, const std::string& ref);
+TreeFacts ReadTreeFacts(const fs::path& directory);
 
 }  // namespace wheelfarm

@@ -1,6 +1,7 @@
 // The commands that end with a wheel: build, rebuild, retry, import and get.
 
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include <iostream>
 
@@ -61,6 +62,10 @@ absl::StatusOr<v1::Job> SubmitAndFollow(const FarmAccess& farm,
   return FollowToEnd(farm, job);
 }
 
+bool IsOffered(const v1::Wheel& wheel) {
+  return wheel.state() != v1::Wheel::UNPROVEN && wheel.state() != v1::Wheel::YANKED;
+}
+
 absl::Status Download(const Options& options, const FarmAccess& farm, const fs::path& directory,
                       v1::Delivery& delivery) {
   const v1::Wheel& wheel = delivery.wheel();
@@ -73,8 +78,7 @@ absl::Status Download(const Options& options, const FarmAccess& farm, const fs::
   }
   std::vector<std::string> words = RequirementsBeside(wheel);
   words.insert(words.begin(), {"pip", "install", WithExtra(path, wheel.extra())});
-  if (wheel.pip_command().empty() && wheel.state() != v1::Wheel::UNPROVEN)
-    delivery.set_pip_command(ShellCommand(words));
+  if (wheel.pip_command().empty() && IsOffered(wheel)) delivery.set_pip_command(ShellCommand(words));
   return absl::OkStatus();
 }
 
@@ -100,7 +104,7 @@ absl::Status Deliver(const Options& options, const FarmAccess& farm, v1::Deliver
   if (options.json) return absl::OkStatus();
   std::cout << PrintableLine(directory.empty() ? wheel.filename() : delivery.path()) << '\n';
   if (options.provenance && !directory.empty()) std::cout << PrintableLine(delivery.provenance_path()) << '\n';
-  if (wheel.state() != v1::Wheel::UNPROVEN)
+  if (IsOffered(wheel))
     std::cout << PrintableLine(delivery.pip_command().empty() ? "wheelfarm get " + wheel.id() : delivery.pip_command())
               << '\n';
   return absl::OkStatus();
@@ -181,6 +185,17 @@ absl::Status RunImport(const Options& options, const FarmAccess& farm) {
   }));
   ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Import(request); }));
   return Conclude(options, farm, job, /*directory=*/{});
+}
+
+absl::StatusOr<fs::path> FileOrFarmsWheel(const std::string& name, const fs::path& scratch,
+                                          const UserSettings& settings, const StopFlag& stop) {
+  if (PathExists(name) || !RE2::FullMatch(name, R"([0-9a-f]{12}|job-\d+)")) return name;
+  ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(name));
+  ASSIGN_OR_RETURN(const fs::path directory, WritableDirectory(scratch / name));
+  const fs::path path = directory / fs::path(wheel.filename()).filename();
+  RETURN_IF_ERROR(farm.FollowThroughOutages([&] { return farm.client().DownloadWheel(wheel, path); }));
+  return path;
 }
 
 absl::Status RunGet(const Options& options, const FarmAccess& farm) {

@@ -1,5 +1,6 @@
 add_library(wheelfarm_common STATIC
   base/certificates.cc
+  base/clock.cc
   base/daemon.cc
   base/digest.cc
   base/exit_status.cc

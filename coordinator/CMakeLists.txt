@@ -1,10 +1,12 @@
 add_library(wheelfarm_coordinator STATIC
   access/calls.cc
   access/joining.cc
+  access/own_code.cc
   access/sessions.cc
   access/source_rules.cc
   access/token_changes.cc
   access/tokens.cc
+  access/uploads.cc
   config.cc
   keeping/backup.cc
   keeping/fsck.cc
@@ -42,6 +44,7 @@ add_library(wheelfarm_coordinator STATIC
   store/compression.cc
   store/database.cc
   store/job_records.cc
+  store/labels.cc
   store/layer_store.cc
   store/listing.cc
   store/log_reader.cc
@@ -74,8 +77,10 @@ add_library(wheelfarm_web STATIC
   web/dashboard/job_lists.cc
   web/dashboard/job_page.cc
   web/dashboard/links.cc
+  web/dashboard/request_form.cc
   web/dashboard/request_page.cc
   web/dashboard/sign_in.cc
+  web/dashboard/verdict.cc
   web/dashboard/views.cc
   web/dashboard/wheel_pages.cc
   web/dashboard/workers_page.cc
@@ -87,7 +92,7 @@ add_library(wheelfarm_web STATIC
   web/routes.cc)
 target_link_libraries(wheelfarm_web PUBLIC wheelfarm_coordinator PRIVATE PkgConfig::prometheus)
 
-add_executable(wheelfarm-coordinator chores.cc main.cc news/webhook.cc rpc/farm_service.cc rpc/held_syncs.cc rpc/server.cc
-               rpc/serving.cc rpc/workers_service.cc)
-target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_web wheelfarm_services ${GRPC_REFLECTION} CLI11::CLI11
+add_executable(wheelfarm-coordinator chores.cc main.cc news/webhook.cc rpc/farm_service.cc rpc/held_syncs.cc
+               rpc/messages.cc rpc/read_turns.cc rpc/server.cc rpc/service.cc rpc/transfers.cc rpc/workers_service.cc)
+target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_web PkgConfig::grpc ${GRPC_REFLECTION} CLI11::CLI11
                       CURL::libcurl)

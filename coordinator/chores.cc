@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "coordinator/keeping/own_database.h"
 #include "coordinator/news/webhook.h"
 #include "coordinator/scheduler/gpu_checks.h"
 
@@ -22,7 +23,7 @@ void EverySecond(const StopFlag& stop, absl::FunctionRef<absl::Status(int64_t se
 }
 
 void KeepTime(const Farm& farm) {
-  GpuChecks gpu_checks(farm.database, farm.dispatcher, absl::Now);
+  GpuChecks gpu_checks(farm.database, farm.dispatcher, SteadyNow);
   EverySecond(farm.stop, [&](int64_t /*seconds*/) {
     farm.calls.Tick();
     absl::Status status = farm.dispatcher.Tick();
@@ -30,12 +31,14 @@ void KeepTime(const Farm& farm) {
     status.Update(farm.cache.Maintain());
     return status;
   });
+  farm.dispatcher.Tick().IgnoreError();  // It saves the workers that came in the last second.
 }
 
 // Compressing a large log takes longer than a lease can wait.
-void KeepFiles(const Farm& farm, const Joining& joining) {
+void KeepFiles(const Farm& farm, const fs::path& state, const Joining& joining) {
   EverySecond(farm.stop, [&](int64_t seconds) {
-    absl::Status status = farm.logs.ArchiveEnded(farm.stop);
+    absl::Status status = SaveIdentity(state, farm.database);
+    status.Update(farm.logs.ArchiveEnded(farm.stop));
     status.Update(joining.WriteCommand());
     if (seconds % 60 == 0) status.Update(farm.layers.Evict());
     return status;
@@ -58,15 +61,15 @@ void CollectGarbageHourly(const Farm& farm) {
 }
 
 void KeepSlurmWorkers(const Farm& farm, SlurmPool& slurm) {
-  while (!farm.stop.Wait(absl::Seconds(farm.config.slurm->poll_seconds))) slurm.Tick(absl::Now());
+  while (!farm.stop.Wait(absl::Seconds(farm.config.slurm->poll_seconds))) slurm.Tick(SteadyNow());
 }
 
 }  // namespace
 
-void DoChores(const Farm& farm, const Joining& joining, SlurmPool* slurm) {
+void DoChores(const Farm& farm, const fs::path& state, const Joining& joining, SlurmPool* slurm) {
   std::vector<std::jthread> threads;
   threads.emplace_back([&] { CollectGarbageHourly(farm); });
-  threads.emplace_back([&] { KeepFiles(farm, joining); });
+  threads.emplace_back([&] { KeepFiles(farm, state, joining); });
   if (farm.config.webhook) threads.emplace_back([&] { RunWebhook(farm, *farm.config.webhook); });
   if (slurm != nullptr) threads.emplace_back([&] { KeepSlurmWorkers(farm, *slurm); });
   KeepTime(farm);

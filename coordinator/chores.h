@@ -8,6 +8,6 @@
 namespace wheelfarm {
 
 // Returns when the farm stops. `slurm` may be null.
-void DoChores(const Farm& farm, const Joining& joining, SlurmPool* slurm);
+void DoChores(const Farm& farm, const fs::path& state, const Joining& joining, SlurmPool* slurm);
 
 }  // namespace wheelfarm

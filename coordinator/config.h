@@ -45,6 +45,7 @@ struct CoordinatorConfig {
   SourceRules source_rules;
   Calls::Limits call_limits;
   Policy policy;
+  int64_t upload_mb_per_day = 20'000;
   int64_t cache_mb = 100'000;
   std::optional<ExternalCache> external_cache;
   int64_t layers_mb = 200'000;

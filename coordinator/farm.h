@@ -8,6 +8,7 @@
 #include "coordinator/access/calls.h"
 #include "coordinator/access/sessions.h"
 #include "coordinator/access/tokens.h"
+#include "coordinator/access/uploads.h"
 #include "coordinator/cache/bazel_cache.h"
 #include "coordinator/config.h"
 #include "coordinator/keeping/keeper.h"
@@ -26,6 +27,8 @@ struct Farm {
   const Catalog& catalog;
   Tokens& tokens;
   Calls& calls;
+  Sessions& sessions;
+  Uploads& uploads;
   Database& database;
   const BlobStore& blobs;
   LogStore& logs;
@@ -35,11 +38,10 @@ struct Farm {
   Dispatcher& dispatcher;
   Keeper& keeper;
   const JobEvents& events;
-  // Raised when the coordinator is to stop.
+  // Raised when the coordinator is to stop, or to start again with new settings.
   const StopFlag& stop;
   std::string public_url;
   int http_port;
-  mutable Sessions sessions;
   // Inspecting an imported wheel takes every core and gigabytes of disk, so few may at once.
   mutable std::counting_semaphore<> inspections{2};
 };

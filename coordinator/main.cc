@@ -1,9 +1,12 @@
 #include <absl/strings/str_cat.h>
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <iostream>
+#include <thread>
 
 #include "common/base/command_line.h"
 #include "common/base/daemon.h"
@@ -90,6 +93,28 @@ struct Ports {
   std::string ca_pem;
 };
 
+// What the coordinator reads from files at its start, and again on SIGHUP.
+struct Setup {
+  static absl::StatusOr<Setup> Load(const Flags& flags) {
+    ASSIGN_OR_RETURN(Ports ports, Ports::From(flags));
+    ASSIGN_OR_RETURN(CoordinatorConfig config, CoordinatorConfig::Load(flags.config));
+    ASSIGN_OR_RETURN(Catalog catalog, Catalog::Load(config.catalogs));
+    return Setup{std::move(ports), std::move(config), std::move(catalog)};
+  }
+
+  Ports ports;
+  CoordinatorConfig config;
+  Catalog catalog;
+};
+
+// What outlasts a reload.
+struct Lasting {
+  Fd http_listener;
+  Sessions sessions;
+  // 0 until it has listened.
+  int grpc_port = 0;
+};
+
 // The command holds a token, so only a person at a terminal is shown it, and no log.
 void Welcome(const Farm& farm, const Joining& joining) {
   joining.WriteCommand().IgnoreError();  // It is tried again each second.
@@ -98,37 +123,40 @@ void Welcome(const Farm& farm, const Joining& joining) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << joining.Command().value_or("") << "\n\n";
 }
 
-absl::Status ServeUntilStopped(const Farm& farm, const Flags& flags, Ports ports, Fd http_listener, StopFlag& stop) {
+absl::Status ServeUntilStopped(const Farm& farm, const Flags& flags, Ports ports, Lasting& lasting) {
   ASSIGN_OR_RETURN(const DashboardFiles files, DashboardFiles::Load());
   const auto route = [&](const HttpRequest& request) { return Route(farm, files, request); };
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
-                   HttpServer::Start(std::move(http_listener), HttpServer::Threads::kPool, route, ports.tls));
+                   HttpServer::Start(Fd(fcntl(lasting.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
+                                     HttpServer::Threads::kPool, route, ports.tls));
+  const bool is_reload = lasting.grpc_port != 0;
+  if (is_reload) ports.grpc.port = lasting.grpc_port;
   const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(farm, ports.grpc, ports.tls);
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
-  ports.grpc.port = (*rpc)->port();
-  if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
+  lasting.grpc_port = ports.grpc.port = (*rpc)->port();
   const Joining joining(ports.Invitation(farm.config), flags.state);
   std::optional<SlurmPool> slurm;
   if (farm.config.slurm)
     slurm.emplace(*farm.config.slurm, flags.state, farm.dispatcher, [&] { return joining.Invite(); });
   if (slurm && ports.grpc.IsLoopback() && farm.config.public_grpc.empty())
     spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
-  Welcome(farm, joining);
-  AnnounceReady(absl::StrCat("ready: grpc ", ports.grpc.ToString(), " http ", ports.http.ToString()));
-  DoChores(farm, joining, slurm ? &*slurm : nullptr);
+  if (is_reload) {
+    spdlog::info("reloaded the config, the catalog and the certificate");
+  } else {
+    Welcome(farm, joining);
+    AnnounceReady(absl::StrCat("ready: grpc ", ports.grpc.ToString(), " http ", ports.http.ToString()));
+  }
+  DoChores(farm, flags.state, joining, slurm ? &*slurm : nullptr);
   return absl::OkStatus();
 }
 
-absl::Status Serve(const Flags& flags, StopFlag& stop) {
-  ASSIGN_OR_RETURN(Ports ports, Ports::From(flags));
-  ASSIGN_OR_RETURN(const CoordinatorConfig config, CoordinatorConfig::Load(flags.config));
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load(config.catalogs));
-
+absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, const StopFlag& stop) {
+  const CoordinatorConfig& config = setup.config;
   const fs::path state = flags.state;
-  ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenDatabaseOf(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Open(state, *database, config.is_private));
-  Calls calls(config.call_limits, absl::Now);
+  Calls calls(config.call_limits, SteadyNow);
+  Uploads uploads(*database, config.upload_mb_per_day << 20);
   ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName, BlobStore::Durability::kSynced));
   CacheGrants grants;
   RETURN_IF_ERROR(MakeDirectories(state / kLogsName));
@@ -138,7 +166,7 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
   if (config.webhook) RETURN_IF_ERROR(NoteEndsForWebhook(*database));
   JobEvents events;
   ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher,
-                   Dispatcher::Start(*database, grants, absl::Now, config.policy));
+                   Dispatcher::Start(*database, grants, absl::Now, config.policy, SteadyNow));
   dispatcher->OnJobChange([&](const v1::Job& job) { events.Add(job); });
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
@@ -150,14 +178,48 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
 
   Keeper keeper({state, *database, blobs, logs, *layers}, config.retention, absl::Now);
 
-  absl::StatusOr<Fd> http_listener = Listen(ports.http);
-  RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
-  ports.http.port = BoundPort(*http_listener);
+  Ports ports = setup.ports;
+  ports.http.port = BoundPort(lasting.http_listener);
   const std::string public_url = config.public_url.empty() ? ports.HttpUrl() : config.public_url;
-  const Farm farm{config, catalog, *tokens,     calls,  *database, blobs, logs,       *layers,
-                  *cache, grants,  *dispatcher, keeper, events,    stop,  public_url, ports.http.port};
-  RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, *std::move(http_listener), stop));
-  logs.ArchiveEnded().IgnoreError();  // On a full disk they stay as they are, and the next start tries again.
+  const Farm farm{config,      setup.catalog, *tokens, calls,   lasting.sessions, uploads,
+                  *database,   blobs,         logs,    *layers, *cache,           grants,
+                  *dispatcher, keeper,        events,  stop,    public_url,       ports.http.port};
+  RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, lasting));
+  // On a full disk these stay as they are, and the next start tries again.
+  logs.ArchiveEnded().IgnoreError();
+  SaveIdentity(state, *database).IgnoreError();
+  return absl::OkStatus();
+}
+
+// A reload stops every part and starts it again on the same ports, once the new settings are known to be good.
+absl::Status ServeAndReload(const Flags& flags, StopFlag& stop, std::atomic<bool>& is_reload_due) {
+  ASSIGN_OR_RETURN(std::optional<Setup> next, Setup::Load(flags));
+  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(flags.state));
+  absl::StatusOr<Fd> http_listener = Listen(next->ports.http);
+  RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
+  Lasting lasting{*std::move(http_listener)};
+  if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
+  while (next) {
+    const Setup setup = *std::exchange(next, std::nullopt);
+    StopFlag end;
+    const StopFlag::Listener on_stop(stop, [&] { end.Raise(); });
+    std::thread reloader([&] {
+      while (!end.Wait(absl::Milliseconds(100))) {
+        if (!is_reload_due.exchange(false)) continue;
+        absl::StatusOr<Setup> loaded = Setup::Load(flags);
+        if (!loaded.ok()) {
+          spdlog::error("going on with the earlier settings: {}", std::string(loaded.status().message()));
+          continue;
+        }
+        next = *std::move(loaded);
+        end.Raise();
+      }
+    });
+    absl::Status status = Serve(flags, setup, lasting, end);
+    end.Raise();
+    reloader.join();
+    if (!status.ok() || stop.raised()) return status;
+  }
   return absl::OkStatus();
 }
 
@@ -166,7 +228,8 @@ absl::Status Serve(const Flags& flags, StopFlag& stop) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or lack of memory throws.
   using namespace wheelfarm;       // NOLINT(google-build-using-namespace)
-  StopFlag& stop = StopOnSignals();
+  static std::atomic<bool> is_reload_due = false;
+  StopFlag& stop = StopOnSignals([] { is_reload_due = true; });
   Flags flags;
   CLI::App app("Queues wheel builds, and serves the wheels and Bazel's shared cache.", "wheelfarm-coordinator");
   app.add_option("--state", flags.state, "Directory for the database, wheels, logs, cache and tokens")
@@ -194,5 +257,5 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   if (const std::optional<int> exit_status = ParseCommandLine(app, argc, argv)) return *exit_status;
   LogToStandardError();
   RaiseOpenFileLimit();
-  return ReportOutcome(app.get_name(), Serve(flags, stop));
+  return ReportOutcome(app.get_name(), ServeAndReload(flags, stop, is_reload_due));
 }

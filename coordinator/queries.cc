@@ -7,22 +7,26 @@
 
 #include "common/base/status.h"
 #include "common/spec/tree_archive.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/submit/farm_plan.h"
 #include "coordinator/wheelhouse/wheels.h"
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::PlanResponse> PlanOnFarm(const Farm& farm, const v1::Request& request) {
-  return AssessOnFarm(farm, request, [](const fs::path& tree) { return DigestTree(tree); });
+absl::StatusOr<v1::PlanResponse> PlanOnFarm(const Farm& farm, const v1::Request& request, PlanDetail detail) {
+  return AssessOnFarm(
+      farm, request, [](const fs::path& tree) { return DigestTree(tree); }, detail);
 }
 
-absl::StatusOr<v1::Job> GetJob(const Farm& farm, int64_t id) {
+absl::StatusOr<v1::Job> GetJob(const Farm& farm, const Caller& caller, int64_t id) {
   ASSIGN_OR_RETURN(v1::Job job, farm.dispatcher.GetJob(id));
   Present(farm, job);
+  RETURN_IF_ERROR(Redact(farm.database, caller, job));
   return job;
 }
 
-absl::StatusOr<v1::ListJobsResponse> ListJobs(const Farm& farm, const v1::ListJobsRequest& request) {
+absl::StatusOr<v1::ListJobsResponse> ListJobs(const Farm& farm, const Caller& caller,
+                                              const v1::ListJobsRequest& request) {
   std::set<v1::Job::State> states;
   for (const int state : request.states()) {
     if (!v1::Job::State_IsValid(state)) return absl::InvalidArgumentError(absl::StrCat(state, " is not a Job.State"));
@@ -34,7 +38,7 @@ absl::StatusOr<v1::ListJobsResponse> ListJobs(const Farm& farm, const v1::ListJo
                    ListJobIds(farm.database, {states.begin(), states.end()}, request.user(), filter, page));
   v1::ListJobsResponse response;
   for (const int64_t id : ids.numbers) {
-    ASSIGN_OR_RETURN(v1::Job job, GetJob(farm, id));
+    ASSIGN_OR_RETURN(v1::Job job, GetJob(farm, caller, id));
     if (states.empty() || states.contains(job.state())) *response.add_jobs() = std::move(job);  // It may have moved on.
   }
   response.set_next_page_token(ids.next_token);

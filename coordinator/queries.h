@@ -3,13 +3,16 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/spec/assess.h"
 #include "coordinator/farm.h"
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::PlanResponse> PlanOnFarm(const Farm& farm, const v1::Request& request);
-absl::StatusOr<v1::Job> GetJob(const Farm& farm, int64_t id);
-absl::StatusOr<v1::ListJobsResponse> ListJobs(const Farm& farm, const v1::ListJobsRequest& request);
+absl::StatusOr<v1::PlanResponse> PlanOnFarm(const Farm& farm, const v1::Request& request,
+                                            PlanDetail detail = PlanDetail::kFull);
+absl::StatusOr<v1::Job> GetJob(const Farm& farm, const Caller& caller, int64_t id);
+absl::StatusOr<v1::ListJobsResponse> ListJobs(const Farm& farm, const Caller& caller,
+                                              const v1::ListJobsRequest& request);
 // All, for an empty name.
 v1::ListWorkersResponse WorkersNamed(const Farm& farm, const std::string& name);
 v1::ListLayersResponse ListLayers(const Farm& farm);

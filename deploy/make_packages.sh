@@ -8,9 +8,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/packages.sh
 
 install_packages "${BUILD_PACKAGES[@]}" dpkg-dev file
-[[ -f build/CMakeCache.txt ]] || set -- -G Ninja -DWHEELFARM_TESTS=OFF "$@"
-cmake -B build --log-level=WARNING "$@"
-cmake --build build --parallel "$(compile_jobs)"
+# A build of its own, since the quick start's and the tests' are made to compile quickly.
+cmake -B build-release -G Ninja --log-level=WARNING -DWHEELFARM_TESTS=OFF -DCMAKE_BUILD_TYPE=Release \
+  -DCMAKE_CXX_FLAGS_RELEASE=-O2 "$@"
+cmake --build build-release --parallel "$(compile_jobs)"
 rm -rf build/packages
-cpack --config build/CPackConfig.cmake
+cpack --config build-release/CPackConfig.cmake -B build/packages
 rm -rf build/packages/_CPack_Packages

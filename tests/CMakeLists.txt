@@ -24,6 +24,7 @@ add_executable(wheelfarm-unit-tests
   unit/names_test.cc
   unit/output_reader_test.cc
   unit/passing_fault_test.cc
+  unit/patch_test.cc
   unit/placement_test.cc
   unit/plan_test.cc
   unit/queue_test.cc
@@ -49,7 +50,7 @@ add_dependencies(wheelfarm-unit-tests wheelfarm-static-step wheelfarm-step-runne
 add_executable(wheelfarm-simulation simulation/ledger.cc simulation/main.cc simulation/story.cc simulation/worker.cc
                simulation/world.cc)
 wheelfarm_sees(wheelfarm-simulation tests)
-target_link_libraries(wheelfarm-simulation PRIVATE wheelfarm_coordinator SQLite::SQLite3)
+target_link_libraries(wheelfarm-simulation PRIVATE wheelfarm_coordinator wheelfarm_worker SQLite::SQLite3)
 
 add_executable(wheelfarm-load load/main.cc load/stand_in_worker.cc)
 wheelfarm_sees(wheelfarm-load tests)

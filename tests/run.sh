@@ -18,7 +18,7 @@ export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOM
 
 install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}" clang libgmock-dev libgtest-dev iproute2 \
   chromium chromium-driver prometheus python3-grpcio python3-protobuf python3-pytest python3-selenium \
-  slurm-client slurmctld slurmd curl patchelf python3-pip rsync xxd
+  slurm-client slurmctld slurmd curl libfaketime patchelf python3-pip rsync xxd
 [[ -z $scope ]] || install_packages buildah docker-registry dpkg-dev file mmdebstrap nginx-light systemd-container
 tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
 [[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja

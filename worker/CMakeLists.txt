@@ -19,9 +19,11 @@ add_library(wheelfarm_worker STATIC
   relay/download_proxy.cc
   relay/held_uploads.cc
   relay/spooled_body.cc
+  run_worker.cc
   sandbox/control_groups.cc
   sandbox/disk_watch.cc
   sandbox/layout.cc
+  sandbox/memory_watch.cc
   sandbox/sandbox.cc
   sandbox/start_advice.cc
   setup.cc
@@ -33,18 +35,21 @@ add_library(wheelfarm_worker STATIC
   toolchain/assemble.cc
   toolchain/definition.cc
   toolchain/download.cc
+  toolchain/installed.cc
   toolchain/parts_folder.cc
   toolchain/prepare.cc
   toolchain/probe.cc
   toolchain/retry.cc
   verify/contents.cc
   verify/custody.cc
+  verify/dependencies.cc
   verify/emulation.cc
   verify/gpu_access.cc
   verify/gpu_check.cc
   verify/install.cc
   verify/library_check.cc
   verify/model_check.cc
+  verify/pip_environment.cc
   verify/smoke_runner.cc
   verify/smoke_test.cc
   verify/verify.cc
@@ -52,7 +57,7 @@ add_library(wheelfarm_worker STATIC
 wheelfarm_sees(wheelfarm_worker worker)
 target_link_libraries(wheelfarm_worker PUBLIC wheelfarm_common CURL::libcurl)
 
-add_executable(wheelfarm-step-runner sandbox/runner_main.cc)
+add_executable(wheelfarm-step-runner sandbox/runner_main.cc sandbox/system_call_filter.cc)
 wheelfarm_sees(wheelfarm-step-runner worker)
 set_target_properties(wheelfarm-step-runner PROPERTIES WHEELFARM_STATIC ON)
 target_link_options(wheelfarm-step-runner PRIVATE -static -s -Wl,--gc-sections)

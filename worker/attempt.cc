@@ -2,10 +2,11 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
+#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
+#include "common/base/clock.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -74,7 +75,7 @@ class AttemptRun {
   }
 
   absl::Status Work(AttemptLog& log) {
-    const AttemptContext context{assignment_, setup_, link_,      directory_, absl::Now() + setup_.config.wall_time,
+    const AttemptContext context{assignment_, setup_, link_,      directory_, SteadyNow() + setup_.config.wall_time,
                                  log,         stop_,  last_step_, record_};
     log.StartStep("toolchain", absl::StrCat("'", assignment_.supply().root().name(), "'"));
     // The shelf may have this job's layers, so it gives up room only once they are held.
@@ -140,6 +141,10 @@ class AttemptRun {
   void Diagnose() {
     if (const absl::StatusOr<Fd> log = OpenFile(directory_ / "log", O_RDONLY); log.ok()) {
       *result_.mutable_diagnosis() = Explain(*log, *setup_.diagnosis_rules, stop_).value_or(v1::Diagnosis());
+      // A rule does not know the job.
+      absl::StrReplaceAll({{"job-N'", absl::StrCat("job-", assignment_.job_id(), "'")},
+                           {"retry N'", absl::StrCat("retry ", assignment_.job_id(), "'")}},
+                          result_.mutable_diagnosis()->mutable_fix());
     }
   }
 

@@ -12,6 +12,7 @@
 #include "common/machine/probe.h"
 #include "common/spec/toolchain_parts.h"
 #include "worker/sandbox/sandbox.h"
+#include "worker/toolchain/download.h"
 #include "worker/toolchain/parts_folder.h"
 #include "worker/toolchain/probe.h"
 #include "worker/verify/gpu_access.h"
@@ -54,7 +55,7 @@ class Checker {
   }
 
   void CheckSandbox() {
-    const fs::path scratch = fs::temp_directory_path() / ("wheelfarm-check-" + RandomHex(8));
+    const fs::path scratch = SystemTempDirectory() / ("wheelfarm-check-" + RandomHex(8));
     const absl::Cleanup remove = [&] { RemoveTree(scratch).IgnoreError(); };
     SandboxLayout layout = setup_.layout;
     layout.scratch = scratch;
@@ -104,12 +105,29 @@ class Checker {
         worker_.lacks_qemu()
             ? "every wheel is run under it; run 'apt install qemu-user-static', or set qemu to a static qemu-x86_64"
             : setup_.config.qemu.string());
+    v1::Machine machine;
+    if (const absl::Status probed = ProbeVisibleGpus(*setup_.catalog, machine); !probed.ok())
+      Add("GPUs", kLimited, probed.message());
     if (worker_.machine().gpus().empty()) return;
     SandboxLayout layout;
     absl::Status driver = ShowDriver(layout);
     if (layout.devices.empty()) driver.Update(absl::NotFoundError("/dev has no NVIDIA device"));
     Add("GPUs", driver.ok() ? kOk : kLimited,
         driver.ok() ? "the driver's libraries and devices were found" : driver.message());
+  }
+
+  void CheckReach(const std::string& source) {
+    const WorkerConfig& config = setup_.config;
+    const std::string route =
+        config.downloads.proxy ? "through the proxy at " + config.downloads.proxy->address.ToString() : "with no proxy";
+    absl::Status reached;
+    for (const std::string& url : config.WithMirrors(source)) {
+      reached = TryToReach(url, config);
+      if (reached.ok()) return Add("downloads", kOk, "TensorFlow's source can be reached " + route);
+    }
+    Add("downloads", kLimited,
+        absl::StrCat(source, " cannot be reached ", route, " (", reached.message(),
+                     "); set proxy or a [[mirror]] in the worker's config"));
   }
 
   void CheckDownloads() {
@@ -120,9 +138,7 @@ class Checker {
     if (!config.download_toolchains)
       Add("downloads", kLimited,
           "download_toolchains is off, so toolchains come only from the farm and the parts folder");
-    Add("downloads", kOk,
-        config.downloads.proxy ? "through the proxy at " + config.downloads.proxy->address.ToString()
-                               : "directly, with no proxy");
+    if (const Project* project = setup_.catalog->FindProject(kDefaultProject)) CheckReach(project->git);
     for (const fs::path& entry : EntriesOf(config.parts)) {
       const std::optional<v1::Layer> layer = FolderLayer(entry);
       if (!layer) continue;

@@ -16,9 +16,9 @@
 #include "common/base/token_file.h"
 #include "worker/check.h"
 #include "worker/membership.h"
+#include "worker/run_worker.h"
 #include "worker/shell.h"
 #include "worker/store/failed_attempts.h"
-#include "worker/worker_loop.h"
 
 namespace wheelfarm {
 namespace {
@@ -82,7 +82,7 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   }
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, setup.config));
-  ASSIGN_OR_RETURN(const Fd state_lock, ClaimStateDirectory(flags.state));
+  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(flags.state));
   if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
   RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
   RETURN_IF_ERROR(setup.shelf.Sweep());
@@ -91,6 +91,7 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   const std::unique_ptr<CoordinatorLink> link = CoordinatorLink::OverGrpc(endpoint);
   v1::Worker worker = DescribeWorker(setup);
   worker.set_name(flags.name);
+  worker.set_temporary(!flags.scratch.empty());
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
   const absl::Duration most_idle =
       flags.idle_seconds > 0 ? absl::Seconds(flags.idle_seconds) : absl::InfiniteDuration();

@@ -7,6 +7,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/machine/probe.h"
+#include "common/spec/identity.h"
 #include "common/spec/sandbox_paths.h"
 #include "worker/verify/gpu_access.h"
 
@@ -72,6 +73,7 @@ v1::Worker DescribeWorker(const WorkerSetup& setup) {
     spdlog::warn("{}; going on without GPUs", std::string(gpus.message()));
   }
   KeepToSlurmAllocation(machine);
+  worker.set_spec_edition(kSpecEdition);
   worker.set_lacks_qemu(config.qemu.empty());
   worker.set_cores_per_job(static_cast<int>(config.cores_per_job));
 
@@ -80,11 +82,6 @@ v1::Worker DescribeWorker(const WorkerSetup& setup) {
     worker.add_origins("download");
     if (has("micromamba")) worker.add_origins("conda");
     if (has("skopeo") && has("umoci")) worker.add_origins("image");
-  }
-  if (!setup.control_groups.limits_memory()) {
-    worker.add_unenforced(
-        "memory: no control group is delegated to the worker; start it as a systemd unit with Delegate=yes, or under "
-        "'systemd-run --user --scope -p Delegate=yes', on a system with cgroup v2");
   }
   if (!setup.control_groups.limits_processes() && getuid() == 0) {
     worker.add_unenforced(

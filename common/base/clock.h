@@ -11,6 +11,10 @@ namespace wheelfarm {
 // absl::Now in the programs; tests move time by hand.
 using Clock = std::function<absl::Time()>;
 
+// The clock for deadlines and durations. It starts at the time of day, but is never set, and it stands still while the
+// process is stopped or the machine sleeps. So its times mean nothing to another process.
+absl::Time SteadyNow();
+
 inline google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   google::protobuf::Timestamp stamp;
   stamp.set_seconds(absl::ToUnixSeconds(time));

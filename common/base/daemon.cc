@@ -1,12 +1,15 @@
 #include "common/base/daemon.h"
 
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/file.h>
 
 #include <iostream>
 #include <thread>
 
 #include "common/base/file_lock.h"
+#include "common/base/status.h"
 
 namespace wheelfarm {
 
@@ -15,11 +18,15 @@ void LogToStandardError() {
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S %^%l%$: %v");
 }
 
-absl::StatusOr<Fd> ClaimStateDirectory(const fs::path& directory) {
+absl::StatusOr<StateLock> ClaimStateDirectory(const fs::path& directory) {
   const absl::Status made = MakeDirectories(directory, 0700);
   absl::StatusOr<Fd> lock = made.ok() ? TryLock(directory / kStateLockName, LockKind::kExclusive) : made;
-  if (lock.ok()) return lock;
-  if (absl::IsAlreadyExists(lock.status())) {
+  if (lock.ok()) {
+    ASSIGN_OR_RETURN(Fd opened, OpenFile(directory, O_RDONLY | O_DIRECTORY));
+    if (flock(opened.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+      return StateLock{*std::move(lock), std::move(opened)};
+  }
+  if (lock.ok() || absl::IsAlreadyExists(lock.status())) {
     return absl::AlreadyExistsError("another process is using " + directory.string() +
                                     "; stop it, or give this one its own --state");
   }

@@ -14,8 +14,14 @@ inline constexpr const char* kStateLockName = "lock";
 // Sends spdlog's output to standard error.
 void LogToStandardError();
 
+// The file's lock works on network file systems too, and the directory's holds if somebody removes the file.
+struct StateLock {
+  Fd file;
+  Fd directory;
+};
+
 // Makes the directory, private to this user, and locks it. ALREADY_EXISTS if another daemon has it.
-absl::StatusOr<Fd> ClaimStateDirectory(const fs::path& directory);
+absl::StatusOr<StateLock> ClaimStateDirectory(const fs::path& directory);
 
 // Raises `stop` once nobody holds a shared lock on `path`. This ties a private farm to the commands that use it,
 // even if they are killed. The lock is then kept until the process ends, so newcomers wait for that.

@@ -31,6 +31,17 @@ void MakeDirectoriesWritable(const fs::path& path) {
   }
 }
 
+template <typename Iterator>
+absl::StatusOr<std::vector<fs::path>> SortedPaths(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (Iterator entry(directory, error), end; !error && entry != end; entry.increment(error))
+    paths.push_back(entry->path());
+  if (error) return SystemError(error.value(), "cannot list " + directory.string());
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
 fs::path DirectoryOf(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
 }  // namespace
@@ -158,14 +169,15 @@ int64_t DiskUse(const fs::path& path) {
 }
 
 std::vector<fs::path> EntriesOf(const fs::path& directory) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  std::sort(paths.begin(), paths.end());
-  return paths;
+  return ListDirectory(directory).value_or(std::vector<fs::path>());
+}
+
+absl::StatusOr<std::vector<fs::path>> ListDirectory(const fs::path& directory) {
+  return SortedPaths<fs::directory_iterator>(directory);
+}
+
+absl::StatusOr<std::vector<fs::path>> ListTree(const fs::path& directory) {
+  return SortedPaths<fs::recursive_directory_iterator>(directory);
 }
 
 bool PathExists(const fs::path& path) {

@@ -79,6 +79,11 @@ int64_t DiskUse(const fs::path& path);
 // Sorted. Empty if the directory cannot be read.
 std::vector<fs::path> EntriesOf(const fs::path& directory);
 
+// For work that would be wrong if it missed one: these fail if a directory cannot be read to its end. The second lists
+// all that lies under the directory, each directory before its entries, and follows no link.
+absl::StatusOr<std::vector<fs::path>> ListDirectory(const fs::path& directory);
+absl::StatusOr<std::vector<fs::path>> ListTree(const fs::path& directory);
+
 // Follows links. False on any error.
 bool PathExists(const fs::path& path);
 

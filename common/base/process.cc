@@ -14,6 +14,7 @@
 #include <array>
 #include <csignal>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -67,17 +68,20 @@ Process::~Process() {
 }
 
 std::optional<int> Process::Wait(absl::Duration timeout) {
-  const absl::Time deadline = absl::Now() + timeout;
+  const absl::Time deadline = SteadyNow() + timeout;
   const Fd ended(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));  // Linux has it from 5.3.
   for (absl::Duration pause = absl::Milliseconds(1); !exit_status_;
        pause = std::min(pause * 2, absl::Milliseconds(50))) {
     int status = 0;
-    if (waitpid(pid_, &status, WNOHANG) != 0) {
+    const pid_t waited = waitpid(pid_, &status, WNOHANG);
+    if (waited < 0) {
+      exit_status_ = kUnknownExitStatus;
+    } else if (waited > 0) {
       exit_status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    } else if (absl::Now() >= deadline) {
+    } else if (SteadyNow() >= deadline) {
       break;
     } else {
-      ended.valid() ? static_cast<void>(WaitReadable(ended, deadline - absl::Now() + pause)) : absl::SleepFor(pause);
+      ended.valid() ? static_cast<void>(WaitReadable(ended, deadline - SteadyNow() + pause)) : absl::SleepFor(pause);
     }
   }
   return exit_status_;
@@ -102,18 +106,18 @@ std::string ReadSome(const Fd& fd) {
 }
 
 absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout) {
-  const absl::Time deadline = absl::Now() + timeout;
+  const absl::Time deadline = SteadyNow() + timeout;
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
   const int output = pipe.write_end.get();
   ASSIGN_OR_RETURN(Process process, Process::Start({.argv = argv, .descriptors = {{1, output}, {2, output}}}));
   pipe.write_end.Close();
   std::string text;
-  while (absl::Now() < deadline && WaitReadable(pipe.read_end, deadline - absl::Now())) {
+  while (SteadyNow() < deadline && WaitReadable(pipe.read_end, deadline - SteadyNow())) {
     const std::string piece = ReadSome(pipe.read_end);
     if (piece.empty()) break;
     text += piece;
   }
-  if (const std::optional<int> status = process.Wait(deadline - absl::Now())) return Output{*status, text};
+  if (const std::optional<int> status = process.Wait(deadline - SteadyNow())) return Output{*status, text};
   return absl::DeadlineExceededError(argv.front() + " gave no answer in " + absl::FormatDuration(timeout));
 }
 

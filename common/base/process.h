@@ -25,6 +25,9 @@ struct Command {
 // A child in a session of its own, so that a terminal's Ctrl-C reaches only its parent. Not thread-safe.
 class Process {
  public:
+  // Stands for the status of a child that the system did not keep, so that it is never taken for a success.
+  static constexpr int kUnknownExitStatus = 255;
+
   // NOT_FOUND if there is no such program.
   static absl::StatusOr<Process> Start(const Command& command);
   Process(Process&& other) noexcept : pid_(std::exchange(other.pid_, -1)), exit_status_(other.exit_status_) {}
@@ -33,6 +36,8 @@ class Process {
 
   // The exit status, or 128 plus the signal; nothing if it still runs after `timeout`.
   std::optional<int> Wait(absl::Duration timeout);
+
+  pid_t pid() const { return pid_; }
 
   // Lets the child outlive this object.
   void Detach() { pid_ = -1; }

@@ -37,29 +37,27 @@ bool StopFlag::Wait(absl::Duration timeout) const {
   return raised_;
 }
 
-StopFlag& StopOnSignals() {
-  static StopFlag* const flag = [] {
-    auto* stop = new StopFlag;  // Never freed: the thread below runs until the process ends.
-    std::signal(SIGPIPE, SIG_IGN);
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    // Blocking a signal would undo nohup, which ignores it.
-    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
-      std::signal(SIGHUP, SIG_DFL);
-      sigaddset(&signals, SIGHUP);
+StopFlag& StopOnSignals(std::function<void()> on_hangup) {
+  auto* stop = new StopFlag;  // Never freed: the thread below runs until the process ends.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, the system would discard children's statuses.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // Blocking a signal would undo nohup, which ignores it.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN || on_hangup) {
+    std::signal(SIGHUP, SIG_DFL);
+    sigaddset(&signals, SIGHUP);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread([stop, signals, on_hangup = std::move(on_hangup)] {
+    for (int number = 0; sigwait(&signals, &number) == 0;) {
+      if (number == SIGINT && stop->raised()) std::_Exit(kExitInterrupted);
+      number == SIGHUP&& on_hangup ? on_hangup() : stop->Raise();
     }
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    std::thread([stop, signals] {
-      for (int number = 0; sigwait(&signals, &number) == 0;) {
-        if (number == SIGINT && stop->raised()) std::_Exit(kExitInterrupted);
-        stop->Raise();
-      }
-    }).detach();
-    return stop;
-  }();
-  return *flag;
+  }).detach();
+  return *stop;
 }
 
 }  // namespace wheelfarm

@@ -40,7 +40,8 @@ class StopFlag {
 };
 
 // The flag that SIGINT, SIGTERM and SIGHUP raise; a second SIGINT ends the program at once. Also ignores SIGPIPE.
-// Call it before starting any thread, so that all of them inherit the signal mask.
-StopFlag& StopOnSignals();
+// With `on_hangup`, SIGHUP calls that instead. Call it once, before starting any thread, so that all of them inherit
+// the signal mask.
+StopFlag& StopOnSignals(std::function<void()> on_hangup = nullptr);
 
 }  // namespace wheelfarm

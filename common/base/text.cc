@@ -25,10 +25,25 @@ std::size_t PrintableLength(absl::string_view text) {
 
 }  // namespace
 
+std::string WithDirectionsEscaped(std::string text) {
+  static const auto* const escapes = [] {
+    auto* pairs = new std::vector<std::pair<std::string, std::string>>{{"\xd8\x9c", "\\u061c"}};
+    for (const int code :
+         {0x200e, 0x200f, 0x2028, 0x2029, 0x202a, 0x202b, 0x202c, 0x202d, 0x202e, 0x2066, 0x2067, 0x2068, 0x2069}) {
+      pairs->emplace_back(
+          std::string{'\xe2', static_cast<char>(0x80 | (code >> 6 & 0x3f)), static_cast<char>(0x80 | (code & 0x3f))},
+          absl::StrCat("\\u", absl::Hex(code)));
+    }
+    return pairs;
+  }();
+  if (text.find_first_of("\xd8\xe2") != std::string::npos) absl::StrReplaceAll(*escapes, &text);
+  return text;
+}
+
 std::string PrintableLine(absl::string_view text, std::size_t max_bytes) {
   std::string line;
   while (!text.empty()) {
-    if (line.size() >= max_bytes) return line + "...";
+    if (line.size() >= max_bytes) return WithDirectionsEscaped(line + "...");
     if (const std::size_t length = PrintableLength(text); length > 0) {
       line.append(text.data(), length);
       text.remove_prefix(length);
@@ -37,7 +52,7 @@ std::string PrintableLine(absl::string_view text, std::size_t max_bytes) {
       text.remove_prefix(1);
     }
   }
-  return line;
+  return WithDirectionsEscaped(std::move(line));
 }
 
 std::string Quoted(absl::string_view text) { return absl::StrCat("'", PrintableLine(text, 100), "'"); }

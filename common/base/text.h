@@ -9,6 +9,9 @@
 
 namespace wheelfarm {
 
+// Writes the characters that reorder or break the text around them, such as U+202E, as escapes.
+std::string WithDirectionsEscaped(std::string text);
+
 // Valid UTF-8 on one line, with no control characters, cut with "..." past `max_bytes`.
 std::string PrintableLine(absl::string_view text, std::size_t max_bytes = 2000);
 

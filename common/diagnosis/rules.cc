@@ -55,9 +55,8 @@ bool ConsumePlaceholder(re2::StringPiece& text, std::string& before, std::string
 absl::StatusOr<std::vector<fs::path>> ShippedFiles() {
   const fs::path directory = DataDirectory() / "diagnosis";
   std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    if (entry.path().extension() == ".toml") files.push_back(entry.path());
+  for (const fs::path& path : EntriesOf(directory)) {
+    if (path.extension() == ".toml") files.push_back(path);
   }
   if (files.empty()) {
     return absl::InternalError("no diagnosis rules in " + directory.string() + "; keep bin/ and share/ side by side");

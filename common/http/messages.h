@@ -48,13 +48,14 @@ struct HttpRequest {
   int64_t content_length = 0;
 };
 
-// A body that is made as it is sent. It is asked on a pool's thread, and so must be quick.
+// A body that is made as it is sent.
 class HttpStream {
  public:
   virtual ~HttpStream() = default;
   // Empty if there is nothing yet; it is then asked again in a quarter of a second. OUT_OF_RANGE ends the body, and any
-  // other error breaks the connection.
-  virtual absl::StatusOr<std::string> Next() = 0;
+  // other error breaks the connection. Unless it `may_wait` for the disk, it can give UNAVAILABLE, and is then asked
+  // on a thread that can.
+  virtual absl::StatusOr<std::string> Next(bool may_wait) = 0;
 };
 
 int HttpStatusFor(absl::StatusCode code);
@@ -76,6 +77,8 @@ struct HttpResponse {
   // Sent instead of `body` if it is valid: whole, or else that range.
   Fd file;
   std::optional<ByteRange> range;
+  // The file may have to come from the disk, for which a pool's thread must not wait.
+  bool file_may_be_cold = false;
   // Likewise. Only a server with a pool can send one.
   std::unique_ptr<HttpStream> stream;
 };
@@ -92,7 +95,7 @@ class HttpUpload {
 // Work that would hold up the other connections of a pool's thread, and so runs on another.
 struct HttpSlowWork {
   // Each has threads of its own, so that work waits only behind its like.
-  enum Lane { kDisk, kPages, kScans, kChanges, kLanes };
+  enum Lane { kDisk, kPages, kScans, kChanges, kIndex, kBodies, kLanes };
 
   Lane lane;
   std::function<HttpResponse(const HttpFields& form)> run;

@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 #include <array>
@@ -28,49 +29,104 @@ constexpr int64_t kMostDroppedBytes = 16 << 20;
 // The library clears all of it after each request and receives into half, so more slows small requests and less slows
 // large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
+constexpr int64_t kFilePieceBytes = 64 << 10;
+
+class FileStream : public HttpStream {
+ public:
+  FileStream(Fd file, ByteRange range) : file_(std::move(file)), left_(range) {}
+
+  absl::StatusOr<std::string> Next(bool may_wait) override {
+    std::string piece(std::min(left_.size, kFilePieceBytes), '\0');
+    if (piece.empty()) return absl::OutOfRangeError("the end");
+    const iovec buffer{piece.data(), piece.size()};
+    const ssize_t count = preadv2(file_.get(), &buffer, 1, left_.offset, may_wait ? 0 : RWF_NOWAIT);
+    if (count <= 0)
+      return may_wait ? absl::DataLossError("cannot read the file") : absl::UnavailableError("not in memory");
+    piece.resize(count);
+    left_ = {left_.offset + count, left_.size - count};
+    return piece;
+  }
+
+ private:
+  const Fd file_;
+  ByteRange left_;
+};
+
+// Where a connection is kept while its body has nothing to send.
+struct Pauses {
+  WaitingRoom& waiting_room;
+  SlowLane& lane;
+};
 
 // Hands the pieces of a stream to the library.
 struct StreamedBody {
   static ssize_t Read(void* self, uint64_t /*offset*/, char* buffer, std::size_t room) {
     StreamedBody& body = *static_cast<StreamedBody*>(self);
     if (body.sent == body.piece.size()) {
-      absl::StatusOr<std::string> next = body.stream->Next();
+      absl::StatusOr<std::string> next =
+          body.awaited ? *std::exchange(body.awaited, {}) : body.stream->Next(/*may_wait=*/false);
+      if (absl::IsUnavailable(next.status())) return body.Await() ? 0 : MHD_CONTENT_READER_END_WITH_ERROR;
       if (!next.ok())
         return absl::IsOutOfRange(next.status()) ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
       body.piece = *std::move(next);
       body.sent = 0;
-      if (body.piece.empty()) return body.waiting_room.Suspend(body.connection) ? 0 : MHD_CONTENT_READER_END_OF_STREAM;
+      if (body.piece.empty())
+        return body.pauses.waiting_room.Suspend(body.connection) ? 0 : MHD_CONTENT_READER_END_OF_STREAM;
     }
     const std::size_t size = body.piece.copy(buffer, room, body.sent);
     body.sent += size;
     return static_cast<ssize_t>(size);
   }
 
+  bool Await() {
+    return pauses.lane.Add([this] { MHD_suspend_connection(connection); },
+                           [this] {
+                             awaited = stream->Next(/*may_wait=*/true);
+                             MHD_resume_connection(connection);
+                           });
+  }
+
   std::unique_ptr<HttpStream> stream;
   MHD_Connection* connection;
-  WaitingRoom& waiting_room;
+  Pauses pauses;
+  std::optional<absl::StatusOr<std::string>> awaited;
   std::string piece;
   std::size_t sent = 0;
 };
 
-MHD_Result Send(MHD_Connection* connection, HttpResponse response, WaitingRoom& waiting_room) {
-  MHD_Response* reply = nullptr;
+// Null if there is no memory for it, or the file cannot be sized.
+MHD_Response* WithBody(MHD_Connection* connection, HttpResponse& response, Pauses pauses) {
+  uint64_t length = MHD_SIZE_UNKNOWN;
   if (response.file.valid()) {
     const absl::StatusOr<int64_t> size = response.range ? response.range->size : FileSize(response.file);
+    if (!size.ok()) return nullptr;
     const int64_t offset = response.range ? response.range->offset : 0;
-    if (size.ok()) reply = MHD_create_response_from_fd_at_offset64(*size, response.file.get(), offset);
-    if (reply != nullptr) response.file.Release();
-  } else if (response.stream != nullptr) {
-    auto* body = new StreamedBody{std::move(response.stream), connection, waiting_room};
-    const auto release = [](void* streamed) { delete static_cast<StreamedBody*>(streamed); };
-    reply = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kConnectionBytes, StreamedBody::Read, body, release);
-    if (reply == nullptr) release(body);
-  } else {
-    auto* body = new std::string(std::move(response.body));
-    const auto release = [](void* text) { delete static_cast<std::string*>(text); };
-    reply = MHD_create_response_from_buffer_with_free_callback_cls(body->size(), body->data(), release, body);
-    if (reply == nullptr) release(body);
+    if (!response.file_may_be_cold) {
+      MHD_Response* reply = MHD_create_response_from_fd_at_offset64(*size, response.file.get(), offset);
+      if (reply != nullptr) response.file.Release();
+      return reply;
+    }
+    response.stream = std::make_unique<FileStream>(std::move(response.file), ByteRange{offset, *size});
+    length = *size;
   }
+  if (response.stream != nullptr) {
+    auto* body = new StreamedBody{std::move(response.stream), connection, pauses};
+    const auto release = [](void* streamed) { delete static_cast<StreamedBody*>(streamed); };
+    const std::size_t block = length == MHD_SIZE_UNKNOWN ? kConnectionBytes : kFilePieceBytes;
+    MHD_Response* reply = MHD_create_response_from_callback(length, block, StreamedBody::Read, body, release);
+    if (reply == nullptr) release(body);
+    return reply;
+  }
+  auto* body = new std::string(std::move(response.body));
+  const auto release = [](void* text) { delete static_cast<std::string*>(text); };
+  MHD_Response* reply =
+      MHD_create_response_from_buffer_with_free_callback_cls(body->size(), body->data(), release, body);
+  if (reply == nullptr) release(body);
+  return reply;
+}
+
+MHD_Result Send(MHD_Connection* connection, HttpResponse response, Pauses pauses) {
+  MHD_Response* reply = WithBody(connection, response, pauses);
   if (reply == nullptr) return MHD_NO;
   MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
   for (const auto& [name, value] : response.headers) MHD_add_response_header(reply, name.c_str(), value.c_str());
@@ -180,11 +236,12 @@ class HttpServer::Exchanges {
 
  private:
   MHD_Result Answer(MHD_Connection* connection, Exchange& exchange) {
+    const Pauses pauses{waiting_room_, slow_lanes_.at(HttpSlowWork::kBodies)};
     if (auto* response = std::get_if<HttpResponse>(&exchange.reply))
-      return Send(connection, std::move(*response), waiting_room_);
+      return Send(connection, std::move(*response), pauses);
     if (auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&exchange.reply))
-      return Send(connection, (*upload)->Finish(), waiting_room_);
-    if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), waiting_room_);
+      return Send(connection, (*upload)->Finish(), pauses);
+    if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), pauses);
     SlowLane& lane = slow_lanes_.at(std::get<HttpSlowWork>(exchange.reply).lane);
     const bool is_taken = lane.Add([connection] { MHD_suspend_connection(connection); },
                                    [connection, &exchange] {
@@ -238,7 +295,10 @@ HttpServer::HttpServer(std::unique_ptr<Exchanges> exchanges) : exchanges_(std::m
 
 HttpServer::~HttpServer() {
   exchanges_->ResumeAll();
-  if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
+  if (daemon_ == nullptr) return;
+  // Stopping would shut the socket down, also for whoever has a copy of it.
+  const Fd listener(MHD_quiesce_daemon(daemon_));
+  MHD_stop_daemon(daemon_);
 }
 
 }  // namespace wheelfarm

@@ -185,7 +185,13 @@ absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const 
     gpu.set_name(name.empty() ? "GPU" : name);
     gpu.set_capability(capability);
   }
-  if (machine.gpus().empty() && !doubts.empty()) return absl::InvalidArgumentError(doubts.front());
+  if (machine.gpus().empty() && !doubts.empty()) {
+    const auto unknown = absl::c_find_if(
+        found_, [](const Found& gpu) { return gpu.meanings.empty() && WholeWords(gpu.name) == gpu.name; });
+    if (unknown == found_.end()) return absl::InvalidArgumentError(doubts.front());
+    // No request can be made for it, but the wheels without GPU code can still be judged.
+    machine.add_gpus()->set_name(unknown->name);
+  }
   for (const std::string& doubt : doubts) notes.remarks.push_back("left out: " + doubt);
   machine.set_gpu_driver(driver_);
   if (!driver_.empty()) notes.read.push_back("driver " + driver_);

@@ -36,6 +36,11 @@ std::string WhatToCheck(const Endpoint& endpoint, const std::string& complaint) 
       may_be_tls ? "; if it uses TLS, give its CA's file with WHEELFARM_CA, or a worker's --coordinator-ca" : "");
 }
 
+gpr_timespec After(absl::Duration time) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_millis(absl::ToInt64Milliseconds(time), GPR_TIMESPAN));
+}
+
 // A connection is set up only while some thread waits on the channel, and a call on a broken one fails without waiting.
 // gRPC then looks at it every five seconds, at which pace a TLS handshake times out, again and again.
 void HelpToReconnect(grpc::Channel& channel, const StopFlag& stop) {
@@ -43,7 +48,7 @@ void HelpToReconnect(grpc::Channel& channel, const StopFlag& stop) {
   for (int slice = 0; slice < kSlices && !stop.raised(); ++slice) {
     const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/false);
     if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
-    channel.WaitForStateChange(state, std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    channel.WaitForStateChange(state, After(absl::Milliseconds(100)));
   }
 }
 
@@ -70,7 +75,7 @@ Call::Call(const Connection& connection, const StopFlag& stop, absl::Duration ti
   HelpToReconnect(*connection.channel, stop);
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
   if (!connection.worker_key.empty()) context_.AddMetadata(kWorkerKeyHeader, connection.worker_key);
-  if (timeout != absl::InfiniteDuration()) context_.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  if (timeout != absl::InfiniteDuration()) context_.set_deadline(After(timeout));
 }
 
 absl::Status Call::Outcome(const grpc::Status& status) const {

@@ -279,20 +279,37 @@ absl::StatusOr<v1::PlanResponse> AssessWith(const Holdings& holdings, const v1::
   }
   if (!plan.conflicts().empty()) {
     plan.set_verdict(kRefuse);
-    AddNearest(request, catalog, *project, version, holdings, plan);
+    if (detail != PlanDetail::kVerdict) AddNearest(request, catalog, *project, version, holdings, plan);
     return plan;
   }
   plan.set_verdict(plan.warnings().empty() ? kAccept : kWarn);
   if (v1::Source& source = *plan.mutable_spec()->mutable_source(); source.kind_case() == v1::Source::KIND_NOT_SET) {
     ASSIGN_OR_RETURN(*source.mutable_tree_sha256(), digest_tree(project->tree));
   }
-  if (detail == PlanDetail::kForAnOrder) return plan;
+  if (detail != PlanDetail::kFull) return plan;
   if (IsPinned(plan.spec())) {
     plan.set_spec_id(SpecId(plan.spec()));
     plan.set_variant(VariantLabel(plan.spec(), catalog));
   }
   AddCommands(plan);
   return plan;
+}
+
+void WarnOfPartsToSupply(const Catalog& catalog, v1::PlanResponse& plan) {
+  const auto warn = [&](const std::string& message) {
+    v1::Finding& warning = *plan.add_warnings();
+    warning.set_flag("toolchain");
+    warning.set_message(message);
+    plan.set_verdict(kWarn);
+  };
+  const std::string& named = plan.spec().toolchain();
+  if (!named.empty() && named != kHostToolchain && catalog.FindRoot(named) == nullptr)
+    warn(absl::StrCat("the catalog has no toolchain '", named, "', so a worker's config must define it"));
+  for (const v1::PlannedPart& part : plan.parts()) {
+    if (!part.must_be_supplied() || FindLayer(plan.needs().supply(), part.part()) == nullptr) continue;
+    warn(absl::StrCat("unless a worker has ", PartTitle(part.part(), part.version()),
+                      ", an administrator must supply it: ", part.origin()));
+  }
 }
 
 absl::Status CheckNotRefused(const v1::PlanResponse& plan) {

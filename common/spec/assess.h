@@ -25,11 +25,16 @@ enum class PlanDetail {
   kFull,
   // Without the commands, the spec's id and its label.
   kForAnOrder,
+  // Without the nearest request either.
+  kVerdict,
 };
 
 // INVALID_ARGUMENT: the request is unreadable, incomplete or contradicts itself. A refusal is no error.
 absl::StatusOr<v1::PlanResponse> Assess(const v1::Request& request, const Catalog& catalog, TreeDigester digest_tree,
                                         PlanDetail detail = PlanDetail::kFull);
+
+// For a plan that no worker could be asked about: warns of each part of its toolchain that a farm cannot get by itself.
+void WarnOfPartsToSupply(const Catalog& catalog, v1::PlanResponse& plan);
 
 // OK unless the plan is refused; then FAILED_PRECONDITION, with the conflicts and the nearest request in one line.
 absl::Status CheckNotRefused(const v1::PlanResponse& plan);

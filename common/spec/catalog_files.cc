@@ -340,9 +340,8 @@ class FileReader {
 absl::StatusOr<Catalog> Catalog::Load(const std::vector<fs::path>& extra_files) {
   const fs::path directory = DataDirectory() / "catalog";
   std::vector<fs::path> paths;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    if (entry.path().extension() == ".toml") paths.push_back(entry.path());
+  for (const fs::path& path : EntriesOf(directory)) {
+    if (path.extension() == ".toml") paths.push_back(path);
   }
   if (paths.empty()) {
     return absl::InternalError("no catalog in " + directory.string() + "; keep bin/ and share/ side by side");

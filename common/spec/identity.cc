@@ -84,8 +84,7 @@ v1::Spec ReleaseOf(const v1::Spec& spec) {
 KeptKeys KeysFor(const std::string& kind, v1::Spec spec, const v1::Spec& related) {
   spec.clear_caps();
   spec.clear_isa();
-  return {ShortKey(kind, spec), ShortKey(kind, related),
-          !RunsOwnCode(spec) && !IsImport(spec) && spec.pip().empty() && spec.toolchain_patches().empty()};
+  return {ShortKey(kind, spec), ShortKey(kind, related), IsReleaseBuild(spec)};
 }
 
 std::string MachineCodeName(absl::string_view capability) {
@@ -113,6 +112,13 @@ void AddIsaParts(const v1::Spec& spec, const Catalog& catalog, std::vector<std::
 }  // namespace
 
 std::string SpecId(const v1::Spec& spec) { return Sha256Hex(CanonicalText(spec)); }
+
+bool IsReleaseBuild(const v1::Spec& spec) { return !RunsOwnCode(spec) && !HasUploadedCode(spec) && spec.pip().empty(); }
+
+bool HasUploadedCode(const v1::Spec& spec) {
+  return IsImport(spec) || (spec.source().custom() && spec.source().has_tree_sha256()) || !spec.patches().empty() ||
+         !spec.toolchain_patches().empty();
+}
 
 std::vector<std::string> StoredInputs(const v1::Spec& spec) {
   std::vector<std::string> digests = {spec.source().wheel_sha256(), spec.source().tree_sha256()};

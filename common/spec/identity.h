@@ -8,6 +8,9 @@
 
 namespace wheelfarm {
 
+// The Worker.spec_edition of this program.
+inline constexpr int kSpecEdition = 1;
+
 // A SHA-256 over the fields that are set, by name. Protobuf's own encodings do not promise to stay the same.
 std::string SpecId(const v1::Spec& spec);
 
@@ -22,6 +25,12 @@ std::string VariantId(v1::Spec spec);
 std::string FamilyId(v1::Spec spec);
 
 inline bool IsImport(const v1::Spec& spec) { return spec.source().has_wheel_sha256(); }
+
+// Whether it is the catalog's source as the catalog builds it, with none of a user's own code, flags or requirements.
+bool IsReleaseBuild(const v1::Spec& spec);
+
+// Whether it starts from files that a user sent: patches, a tree or a wheel.
+bool HasUploadedCode(const v1::Spec& spec);
 
 // The digests of the stored tree, wheel and patches that the spec starts from.
 std::vector<std::string> StoredInputs(const v1::Spec& spec);

@@ -10,6 +10,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/spec/capability.h"
 #include "common/wheel/report.h"
 
 namespace wheelfarm {
@@ -25,6 +26,11 @@ std::string Gigabytes(int64_t megabytes) { return absl::StrFormat("%.1f GB", sta
 
 std::string JobNote(const v1::Job& job) {
   if (job.state() == v1::Job::WAITING) return WaitInWords(job);
+  if (job.worker_absent()) {
+    return absl::StrCat("its worker ", job.attempts().rbegin()->worker_name(),
+                        " is absent; the job goes on if that comes back, or moves to another that can take it");
+  }
+  if (job.state() == v1::Job::CANCELLED && !job.cancelled_by().empty()) return "cancelled by " + job.cancelled_by();
   if (job.state() == v1::Job::RUNNING && !job.attempts().empty())
     return Activity(*job.attempts().rbegin()) + TimeLeft(job);
   if (job.preflight() && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
@@ -85,6 +91,17 @@ std::string Activity(const v1::Attempt& attempt) {
   return absl::StrCat(progress.step().empty() ? "starting" : progress.step(),
                       counting ? absl::StrCat(" ", progress.actions_done(), "/", progress.actions_total()) : "", " on ",
                       attempt.worker_name());
+}
+
+std::string CapabilitiesInWords(const v1::Spec& spec) {
+  return absl::StrJoin(spec.caps(), ", ", [](std::string* out, const std::string& name) {
+    const Capability capability = Capability::Parse(name).value_or(Capability());
+    absl::StrAppend(out, capability.Dotted(), capability.ptx ? "+PTX" : "");
+  });
+}
+
+std::string Counted(int64_t count, absl::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 std::string Caveats(const v1::Wheel& wheel) { return PrintableLine(absl::StrJoin(wheel.caveats(), "; ")); }

@@ -46,4 +46,10 @@ std::string CacheSummary(const v1::Progress& progress);
 // "45s", "3m07s", "5h02m".
 std::string ShortDuration(int64_t seconds);
 
+// "7.5, 8.6+PTX". A build has machine code for each, and PTX too for those that say so.
+std::string CapabilitiesInWords(const v1::Spec& spec);
+
+// "1 worker", "2 workers".
+std::string Counted(int64_t count, absl::string_view noun);
+
 }  // namespace wheelfarm

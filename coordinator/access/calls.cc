@@ -25,9 +25,10 @@ bool Calls::Ticket::AwaitClient(absl::FunctionRef<bool()> transfer) {
   return is_done;
 }
 
-absl::StatusOr<std::unique_ptr<Calls::Ticket>> Calls::Admit(const Caller& caller, std::function<void()> cut_off) {
-  const absl::Time now = clock_();
+absl::StatusOr<std::unique_ptr<Calls::Ticket>> Calls::Admit(const Caller& caller, std::function<void()> cut_off,
+                                                            bool is_short) {
   const std::lock_guard lock(mutex_);
+  const absl::Time now = clock_();
   Account& account = accounts_[AccountName(caller)];
   if (account.in_progress >= limits_.at_once) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -35,8 +36,7 @@ absl::StatusOr<std::unique_ptr<Calls::Ticket>> Calls::Admit(const Caller& caller
   }
   if (caller.worker_id.empty() && CrowdOf(caller) >= kMostOfACrowd)
     return absl::ResourceExhaustedError("the coordinator has as many calls in progress as it takes; try again later");
-  // Clamped both ways, in case the clock is set back.
-  account.paid_until = std::clamp(account.paid_until, now, now + kBurst);
+  account.paid_until = std::max(account.paid_until, now);
   if (account.paid_until >= now + kBurst - absl::Seconds(1) / limits_.per_second / 2) {
     return absl::ResourceExhaustedError(
         absl::StrCat("this caller is over the limit of ", limits_.per_second, " calls a second; slow down"));
@@ -45,6 +45,7 @@ absl::StatusOr<std::unique_ptr<Calls::Ticket>> Calls::Admit(const Caller& caller
   ++account.in_progress;
   ++CrowdOf(caller);
   std::unique_ptr<Ticket> ticket(new Ticket(*this, caller, std::move(cut_off)));
+  ticket->is_short_ = is_short;
   ticket->entry_ = tickets_.insert(tickets_.end(), ticket.get());
   return ticket;
 }
@@ -52,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Calls::Ticket>> Calls::Admit(const Caller& caller
 void Calls::CutOff(const std::string& token_name) {
   const std::lock_guard lock(mutex_);
   for (const Ticket* ticket : tickets_) {
-    if (ticket->caller_.name == token_name && ticket->cut_off_) ticket->cut_off_();
+    if (ticket->caller_.name == token_name && !ticket->is_short_ && ticket->cut_off_) ticket->cut_off_();
   }
 }
 

@@ -47,14 +47,17 @@ class Calls {
     const Caller caller_;
     const std::function<void()> cut_off_;
     std::list<Ticket*>::iterator entry_;
+    bool is_short_ = false;
     // In microseconds since 1970; 0 while it is not waiting.
     std::atomic<int64_t> waiting_since_ = 0;
   };
 
   Calls(Limits limits, Clock clock) : limits_(limits), clock_(std::move(clock)) {}
 
-  // RESOURCE_EXHAUSTED past a limit. `cut_off` must be quick, and is null for a call that ends by itself.
-  absl::StatusOr<std::unique_ptr<Ticket>> Admit(const Caller& caller, std::function<void()> cut_off);
+  // RESOURCE_EXHAUSTED past a limit. `cut_off` must be quick, and is null for a call that ends by itself. A short
+  // call is cut off only if it stalls, so that one which revokes its own token is answered.
+  absl::StatusOr<std::unique_ptr<Ticket>> Admit(const Caller& caller, std::function<void()> cut_off,
+                                                bool is_short = false);
 
   // Ends the calls that were made with the token.
   void CutOff(const std::string& token_name);

@@ -19,7 +19,7 @@ struct Session {
   absl::Time end;
 };
 
-// Kept in memory, so a restart signs everyone out. Thread-safe.
+// Kept in memory, so a restart signs everyone out, though a reload does not. Thread-safe.
 class Sessions {
  public:
   static constexpr absl::Duration kLength = absl::Hours(30 * 24);

@@ -43,8 +43,7 @@ std::vector<std::string> UrlsIn(const v1::Spec& spec) {
 
 absl::Status SourceRules::CheckMayBuild(const Caller& caller, const v1::Spec& spec) const {
   if (caller.is_administrator()) return absl::OkStatus();
-  if (IsImport(spec) || (spec.source().custom() && spec.source().has_tree_sha256()) || !spec.patches().empty() ||
-      !spec.toolchain_patches().empty() || !spec.bazel_flags().empty() || !spec.pip().empty()) {
+  if (HasUploadedCode(spec) || !spec.bazel_flags().empty() || !spec.pip().empty()) {
     RETURN_IF_ERROR(CheckMaySendCode(caller));
   }
   for (const std::string& url : UrlsIn(spec)) {

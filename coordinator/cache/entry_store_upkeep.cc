@@ -116,7 +116,7 @@ void EntryStore::FindStrays() {
     std::error_code error;
     const std::optional<Slot> group = NumberIn(found.path(), SlotTable::kMostGroups);
     if (!group || !found.is_directory(error)) {
-      if (found.path().filename() != kIndexName) RemoveTree(found.path()).IgnoreError();
+      if (group) unlink(found.path().c_str());  // Other names are not the cache's, and stay.
       continue;
     }
     bool is_full = *group < table_.groups();
@@ -141,13 +141,16 @@ void EntryStore::RemoveStrays(int64_t bytes, Time deadline) {
 int64_t EntryStore::RemoveStraysOf(Slot group) {
   int64_t freed_bytes = 0;
   for (const fs::directory_entry& found : List(GroupPath(group))) {
-    if (const std::optional<Slot> number = NumberIn(found.path(), kSlotsPerGroup)) {
+    const std::optional<Slot> number = NumberIn(found.path(), kSlotsPerGroup);
+    if (!number) continue;
+    {
       const Slot slot = group * kSlotsPerGroup + *number;
       const std::lock_guard lock(mutex_);
       if (slot < table_.slots() && table_[slot].state != SlotTable::State::kFree) continue;
     }
     struct stat info {};
-    if (lstat(found.path().c_str(), &info) == 0 && RemoveTree(found.path()).ok()) freed_bytes += info.st_blocks * 512;
+    if (lstat(found.path().c_str(), &info) == 0 && unlink(found.path().c_str()) == 0)
+      freed_bytes += info.st_blocks * 512;
   }
   const std::lock_guard lock(mutex_);
   if (group >= table_.groups()) rmdir(GroupPath(group).c_str());

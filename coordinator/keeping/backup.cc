@@ -3,6 +3,7 @@
 #include "common/base/status.h"
 #include "coordinator/keeping/inventory.h"
 #include "coordinator/keeping/keeper.h"
+#include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
 namespace {
@@ -15,8 +16,8 @@ v1::BackupPiece StartOf(const std::string& path) {
   return piece;
 }
 
-absl::Status SendFile(const std::string& path, absl::FunctionRef<absl::Status(ByteSink)> read, Send send) {
-  RETURN_IF_ERROR(send(StartOf(path)));
+absl::Status SendFile(const v1::BackupPiece& start, absl::FunctionRef<absl::Status(ByteSink)> read, Send send) {
+  RETURN_IF_ERROR(send(start));
   v1::BackupPiece piece;
   return read([&](absl::string_view bytes) {
     piece.set_data(bytes.data(), bytes.size());
@@ -29,7 +30,7 @@ absl::Status SendStored(const fs::path& state, const std::string& path, NamedFil
   if (!absl::IsNotFound(file.status())) {
     RETURN_IF_ERROR(file.status());
     return SendFile(
-        path, [&](ByteSink sink) { return ReadInPieces(*file, sink); }, send);
+        StartOf(path), [&](ByteSink sink) { return ReadInPieces(*file, sink); }, send);
   }
   if (owner == NamedFile::kLayer) return absl::OkStatus();  // It was evicted since, and can be prepared again.
   v1::BackupPiece piece = StartOf(path);
@@ -40,6 +41,12 @@ absl::Status SendStored(const fs::path& state, const std::string& path, NamedFil
 }  // namespace
 
 absl::Status Keeper::Backup(const v1::BackupRequest& request, Send send) {
+  if (!request.newest_wheel_id().empty() &&
+      absl::IsNotFound(FindWheel(stores_.database, request.newest_wheel_id()).status())) {
+    return absl::FailedPreconditionError(
+        "that directory is the backup of another farm, or has wheels that this farm's database is too old to know, and "
+        "stays as it was; check WHEELFARM_COORDINATOR, or name a new directory");
+  }
   const std::shared_lock lock(files_mutex_);
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(stores_.blobs.scratch()));
   const fs::path copy = scratch.path() / kDatabaseName;
@@ -68,11 +75,13 @@ absl::Status Keeper::Backup(const v1::BackupRequest& request, Send send) {
                                  [&](SqlRow& row) { unarchived.push_back(row.Text()); }));
   for (const std::string& id : unarchived) {
     const auto read = [&](ByteSink sink) { return stores_.logs.Read(id, 0, sink); };
-    RETURN_IF_ERROR(SendFile(fs::path(kLogsName) / (id + ".log"), read, send));
+    RETURN_IF_ERROR(SendFile(StartOf(fs::path(kLogsName) / (id + ".log")), read, send));
   }
   ASSIGN_OR_RETURN(const Fd database, OpenFile(copy, O_RDONLY));
+  v1::BackupPiece start = StartOf(kDatabaseName);
+  ASSIGN_OR_RETURN(*start.mutable_newest_wheel_id(), NewestWheelId(snapshot));
   return SendFile(
-      kDatabaseName, [&](ByteSink sink) { return ReadInPieces(database, sink); }, send);
+      start, [&](ByteSink sink) { return ReadInPieces(database, sink); }, send);
 }
 
 }  // namespace wheelfarm

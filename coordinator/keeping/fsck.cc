@@ -79,6 +79,13 @@ absl::StatusOr<bool> Repair(const Keeper::Stores& stores, const Finding& finding
   return true;
 }
 
+// So that gc removes what a repair has given up.
+void TrackFilesOf(const std::string& key, const Inventory& inventory, const BlobStore& blobs) {
+  for (const auto& [path, named] : inventory.needed) {
+    if (named.key == key) blobs.SetTracked(fs::path(path).filename(), true);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CheckStoreResponse> Keeper::Check(bool repair, absl::FunctionRef<absl::Status()> go_on) {
@@ -107,6 +114,7 @@ absl::StatusOr<v1::CheckStoreResponse> Keeper::Check(bool repair, absl::Function
     for (auto claim = first; claim != end && finding.fault != nullptr; ++claim) {
       ASSIGN_OR_RETURN(const bool repaired, repair ? Repair(stores_, finding, claim->second) : false);
       AddProblem(finding.fault, finding.path, claim->second.subject, response).set_repaired(repaired);
+      if (repaired) TrackFilesOf(claim->second.key, after, stores_.blobs);
     }
   }
   for (const DiskFile& file : files) {

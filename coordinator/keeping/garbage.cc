@@ -51,8 +51,8 @@ const char* KindOf(NamedFile::Owner owner) {
 
 class Collection {
  public:
-  Collection(const Keeper::Stores& stores, const Retention& retention, absl::Time now, bool dry_run)
-      : stores_(stores), retention_(retention), now_(now) {
+  Collection(const Keeper::Stores& stores, const Retention& retention, absl::Time now, bool dry_run, bool with_orphans)
+      : stores_(stores), retention_(retention), now_(now), with_orphans_(with_orphans) {
     response_.set_dry_run(dry_run);
   }
 
@@ -71,15 +71,23 @@ class Collection {
       }));
     }
     for (const DiskFile& file : FilesUnder(stores_.state, kBlobsName)) Consider(file);
+    for (const DiskFile& file : FilesUnder(stores_.state, kLayersName)) {
+      // The layer store removes those that it knows.
+      if (!inventory_.needed.contains(file.path) && !stores_.layers.files().IsTracked(fs::path(file.path).filename()))
+        ConsiderUnknown(file);
+    }
     return response_;
   }
 
  private:
   void Consider(const DiskFile& file) {
+    const std::string name = fs::path(file.path).filename();
     const auto [first, end] = inventory_.needed.equal_range(file.path);
     const auto is_expired = [&](const auto& entry) { return expired_.contains(ClaimOf(entry.second)); };
     if (first != end) {
-      if (!std::all_of(first, end, is_expired)) return;
+      const bool is_given_up = std::all_of(first, end, is_expired);
+      if (!response_.dry_run()) stores_.blobs.SetTracked(name, is_given_up);
+      if (!is_given_up) return;
       const NamedFile& named = first->second;
       // Only a wheel's own row can name its file, whereas an equal log or METADATA may have just been stored again.
       Remove(file, named.owner == NamedFile::kWheel ? -absl::InfiniteDuration() : Keeper::kGrace,
@@ -89,15 +97,23 @@ class Collection {
         Remove(file, Keeper::kGrace, "input", file.path, "no wheel or recent job needs it");
     } else if (fs::path(file.path).parent_path().filename() == BlobStore::kPartial) {
       Remove(file, kBrokenUploadsStay, "upload", file.path, "it broke off, and was not taken up");
-    } else {
+    } else if (stores_.blobs.IsTracked(name)) {
       Remove(file, Keeper::kGrace, "orphan", file.path, "nothing names it");
+    } else {
+      ConsiderUnknown(file);
     }
+  }
+
+  void ConsiderUnknown(const DiskFile& file) {
+    if (with_orphans_) return Remove(file, Keeper::kGrace, "orphan", file.path, "the database does not know it");
+    response_.set_orphans_left(response_.orphans_left() + 1);
   }
 
   void Remove(const DiskFile& file, absl::Duration least_age, const char* kind, const std::string& name,
               const std::string& reason) {
     if (now_ - file.time <= least_age) return;
     if (!response_.dry_run() && !stores_.blobs.RemoveUnlessRenewed(stores_.state / file.path, file.time)) return;
+    if (!response_.dry_run()) stores_.blobs.SetTracked(fs::path(file.path).filename(), false);
     v1::CollectGarbageResponse::Item& item = *response_.add_items();
     item.set_kind(kind);
     item.set_name(PrintableLine(name));
@@ -109,6 +125,7 @@ class Collection {
   const Keeper::Stores& stores_;
   const Retention& retention_;
   const absl::Time now_;
+  const bool with_orphans_;
   Inventory inventory_;
   Expired expired_;
   v1::CollectGarbageResponse response_;
@@ -116,11 +133,11 @@ class Collection {
 
 }  // namespace
 
-absl::StatusOr<v1::CollectGarbageResponse> Keeper::CollectGarbage(bool dry_run) {
+absl::StatusOr<v1::CollectGarbageResponse> Keeper::CollectGarbage(bool dry_run, bool with_orphans) {
   std::unique_lock lock(files_mutex_, std::defer_lock);
   if (!dry_run && !lock.try_lock())
     return absl::FailedPreconditionError("a backup, fsck or gc is under way; try again when it has ended");
-  return Collection(stores_, retention_, clock_(), dry_run).Run();
+  return Collection(stores_, retention_, clock_(), dry_run, with_orphans).Run();
 }
 
 }  // namespace wheelfarm

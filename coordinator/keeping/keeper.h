@@ -32,8 +32,9 @@ class Keeper {
   Keeper(Stores stores, Retention retention, Clock clock)
       : stores_(std::move(stores)), retention_(retention), clock_(std::move(clock)) {}
 
-  // In garbage.cc. FAILED_PRECONDITION while a backup or a check is reading the store.
-  absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(bool dry_run);
+  // In garbage.cc. FAILED_PRECONDITION while a backup or a check is reading the store. A file that the farm does not
+  // know goes only `with_orphans`.
+  absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(bool dry_run, bool with_orphans = false);
 
   // In fsck.cc. An error from `go_on`, which several threads call, ends it.
   absl::StatusOr<v1::CheckStoreResponse> Check(bool repair, absl::FunctionRef<absl::Status()> go_on);

@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/words/phrases.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/wheelhouse/wheels.h"
 #include "wheelfarm/v1/http.pb.h"
 
@@ -81,6 +82,7 @@ absl::Status AnnounceNext(const Farm& farm, const WebhookConfig& webhook) {
   // Not from the dispatcher, which may have yet to take in what it has just committed.
   ASSIGN_OR_RETURN(v1::Job job, ReadJob(farm.database, id));
   Present(farm, job);
+  RETURN_IF_ERROR(Redact(farm.database, Caller(), job));  // A chat channel has many readers.
   const absl::Status posted = absl::Now() - FromTimestamp(job.end_time()) > kGiveUpAfter
                                   ? absl::DeadlineExceededError("a day has passed")
                                   : Post(webhook, BodyFor(farm, job), farm.stop);

@@ -3,299 +3,220 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/wheel/wheel_file.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/access/token_changes.h"
 #include "coordinator/queries.h"
-#include "coordinator/rpc/serving.h"
+#include "coordinator/rpc/transfers.h"
 #include "coordinator/store/batch_records.h"
 #include "coordinator/submit/batches.h"
 #include "coordinator/submit/submission.h"
 #include "coordinator/wheelhouse/ranking.h"
 #include "coordinator/wheelhouse/wheels.h"
-#include "wheelfarm/v1/farm.grpc.pb.h"
 
 namespace wheelfarm {
 namespace {
 
-using Context = grpc::ServerContext;
+using enum Right;
+constexpr auto kLasting = Method::kLasting;
 
 // A stream that waits looks this often whether its caller is still there.
 constexpr absl::Duration kWaitSlice = absl::Milliseconds(500);
+// For a batch, and for the paths of a backup.
+constexpr std::size_t kMostListBytes = 16 << 20;
 
-class FarmService final : public v1::Farm::Service {
- public:
-  explicit FarmService(const Farm& farm) : farm_(farm) {}
-
-  grpc::Status Plan(Context* context, const v1::PlanRequest* request, v1::PlanResponse* response) override {
-    return Read(*context, [&] { return Reply(PlanOnFarm(farm_, request->request()), response); });
+// Shows the job whenever it may have changed, and last when it has ended.
+absl::Status Follow(const Farm& farm, const Visit& visit, int64_t id,
+                    absl::FunctionRef<absl::Status(const v1::Job&)> show) {
+  for (int64_t revision = 0;;) {
+    RETURN_IF_ERROR(visit.caller.check_still_there());
+    revision = farm.dispatcher.AwaitChange(id, revision, kWaitSlice);
+    ASSIGN_OR_RETURN(const v1::Job job, GetJob(farm, visit.caller, id));
+    RETURN_IF_ERROR(show(job));
+    if (job.has_end_time()) return absl::OkStatus();
   }
+}
 
-  grpc::Status Submit(Context* context, const v1::SubmitRequest* request, v1::SubmitResponse* response) override {
-    return Ask(*context, [&](const Caller& caller) { return Reply(SubmitRequest(farm_, caller, *request), response); });
-  }
-
-  grpc::Status RetryJob(Context* context, const v1::RetryJobRequest* request, v1::SubmitResponse* response) override {
-    return Ask(*context, [&](const Caller& caller) { return Reply(SubmitAgain(farm_, caller, *request), response); });
-  }
-
-  grpc::Status SubmitBatch(Context* context, const v1::SubmitBatchRequest* request, v1::Batch* response) override {
-    return Ask(*context,
-               [&](const Caller& caller) { return Reply(wheelfarm::SubmitBatch(farm_, caller, *request), response); });
-  }
-
-  grpc::Status GetBatch(Context* context, const v1::BatchRequest* request, v1::Batch* response) override {
-    return Read(*context, [&] { return Reply(ReadBatch(farm_.database, request->batch_id()), response); });
-  }
-
-  grpc::Status CancelBatch(Context* context, const v1::BatchRequest* request, v1::Batch* response) override {
-    return Ask(*context, [&](const Caller& caller) {
-      return Reply(wheelfarm::CancelBatch(farm_, caller, request->batch_id()), response);
-    });
-  }
-
-  grpc::Status Upload(Context* context, grpc::ServerReader<v1::Chunk>* reader, v1::Blob* response) override {
-    return Stream(Right::kSubmit, *context, [&](const Visit& visit) {
-      RETURN_IF_ERROR(farm_.config.source_rules.CheckMaySendCode(visit.caller));
-      return Reply(visit.ReceiveBlob(farm_.blobs, kMostWheelBytes, *reader), response);
-    });
-  }
-
-  grpc::Status GetUpload(Context* context, const v1::UploadRequest* request, v1::Blob* response) override {
-    return Ask(*context, [&](const Caller& caller) {
-      RETURN_IF_ERROR(farm_.config.source_rules.CheckMaySendCode(caller));
-      return Reply<v1::Blob>(PartialUpload(farm_.blobs, *request), response);
-    });
-  }
-
-  grpc::Status Import(Context* context, const v1::ImportRequest* request, v1::SubmitResponse* response) override {
-    return Ask(*context, [&](const Caller& caller) { return Reply(SubmitImport(farm_, caller, *request), response); });
-  }
-
-  grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
-    return Read(*context, [&] { return Reply(wheelfarm::GetJob(farm_, request->job_id()), response); });
-  }
-
-  grpc::Status WatchJob(Context* context, const v1::JobRequest* request, grpc::ServerWriter<v1::Job>* writer) override {
-    std::string last_sent;
-    return Stream(Right::kRead, *context, [&](const Visit& visit) {
-      return Follow(visit, request->job_id(), [&](const v1::Job& job) {
-        const std::string bytes = job.SerializeAsString();
-        return std::exchange(last_sent, bytes) == bytes ? absl::OkStatus() : visit.Send(*writer, job);
-      });
-    });
-  }
-
-  grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request, v1::Job* response) override {
-    return Ask(*context, [&](const Caller& caller) {
-      RETURN_IF_ERROR(farm_.dispatcher.Cancel(request->job_id(), caller, request->for_everyone()));
-      return Reply(wheelfarm::GetJob(farm_, request->job_id()), response);
-    });
-  }
-
-  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
-    return Read(*context, [&] { return Reply(wheelfarm::ListJobs(farm_, *request), response); });
-  }
-
-  grpc::Status ReadLog(Context* context, const v1::ReadLogRequest* request,
-                       grpc::ServerWriter<v1::LogChunk>* writer) override {
-    return Stream(Right::kRead, *context, [&](const Visit& visit) { return StreamLog(visit, *request, *writer); });
-  }
-
-  grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
-                           v1::ListWorkersResponse* response) override {
-    return Read(*context, [&] { return Reply<v1::ListWorkersResponse>(WorkersNamed(farm_, ""), response); });
-  }
-
-  grpc::Status DrainWorker(Context* context, const v1::DrainWorkerRequest* request,
-                           v1::ListWorkersResponse* response) override {
-    return Serve(Right::kAdminister, farm_, *context, [&](const Visit& visit) {
-      RETURN_IF_ERROR(farm_.dispatcher.Drain(*request, visit.caller));
-      return Reply<v1::ListWorkersResponse>(WorkersNamed(farm_, request->name()), response);
-    });
-  }
-
-  grpc::Status ListWheels(Context* context, const v1::ListWheelsRequest* request,
-                          v1::ListWheelsResponse* response) override {
-    return Read(*context, [&] { return Reply(wheelfarm::ListWheels(farm_, *request), response); });
-  }
-
-  grpc::Status RankWheels(Context* context, const v1::RankWheelsRequest* request,
-                          v1::RankWheelsResponse* response) override {
-    return Read(*context, [&] { return Reply(wheelfarm::RankWheels(farm_, *request), response); });
-  }
-
-  grpc::Status GetWheel(Context* context, const v1::WheelRequest* request, v1::Wheel* response) override {
-    return Read(*context, [&] { return Reply(wheelfarm::GetWheel(farm_, request->wheel()), response); });
-  }
-
-  grpc::Status DownloadWheel(Context* context, const v1::WheelRequest* request,
-                             grpc::ServerWriter<v1::Chunk>* writer) override {
-    return Stream(Right::kRead, *context, [&](const Visit& visit) {
-      ASSIGN_OR_RETURN(const v1::Wheel wheel, wheelfarm::GetWheel(farm_, request->wheel()));
-      ASSIGN_OR_RETURN(const Fd file, StartDownload(farm_, visit.caller, wheel));
-      return visit.SendFile(file, request->offset(), *writer);
-    });
-  }
-
-  grpc::Status DownloadProvenance(Context* context, const v1::WheelRequest* request,
-                                  grpc::ServerWriter<v1::Chunk>* writer) override {
-    return Stream(Right::kRead, *context, [&](const Visit& visit) {
-      ASSIGN_OR_RETURN(const v1::Wheel wheel, wheelfarm::GetWheel(farm_, request->wheel()));
-      ASSIGN_OR_RETURN(const Fd file, OpenFileOf(farm_, wheel, wheel.provenance_sha256()));
-      return visit.SendFile(file, request->offset(), *writer);
-    });
-  }
-
-  grpc::Status PinWheel(Context* context, const v1::MarkWheelRequest* request, v1::Wheel* response) override {
-    return Change(*context, request->undo() ? "unpin" : "pin", "wheel " + request->wheel(),
-                  [&] { return Reply(wheelfarm::PinWheel(farm_, *request), response); });
-  }
-
-  grpc::Status YankWheel(Context* context, const v1::MarkWheelRequest* request, v1::Wheel* response) override {
-    return Change(*context, request->undo() ? "unyank" : "yank", "wheel " + request->wheel(),
-                  [&] { return Reply(wheelfarm::YankWheel(farm_, *request), response); });
-  }
-
-  grpc::Status CollectGarbage(Context* context, const v1::CollectGarbageRequest* request,
-                              v1::CollectGarbageResponse* response) override {
-    const auto collect = [&] { return Reply(farm_.keeper.CollectGarbage(request->dry_run()), response); };
-    return request->dry_run() ? Administer(*context, collect) : Change(*context, "gc", "the store", collect);
-  }
-
-  grpc::Status CheckStore(Context* context, const v1::CheckStoreRequest* request,
-                          v1::CheckStoreResponse* response) override {
-    return Stream(Right::kAdminister, *context, [&](const Visit& visit) {
-      std::mutex mutex;
-      const auto go_on = [&] {
-        const std::lock_guard lock(mutex);
-        return visit.caller.check_still_there();
-      };
-      const auto check = [&] { return Reply(farm_.keeper.Check(request->repair(), go_on), response); };
-      return request->repair() ? Audited(farm_.database, {visit.caller, "repair", "the store"}, check) : check();
-    });
-  }
-
-  grpc::Status Backup(Context* context, const v1::BackupRequest* request,
-                      grpc::ServerWriter<v1::BackupPiece>* writer) override {
-    return Stream(Right::kAdminister, *context, [&](const Visit& visit) {
-      return farm_.keeper.Backup(*request, [&](const v1::BackupPiece& piece) { return visit.Send(*writer, piece); });
-    });
-  }
-
-  grpc::Status ListLayers(Context* context, const v1::ListLayersRequest* /*request*/,
-                          v1::ListLayersResponse* response) override {
-    return Read(*context, [&] { return Reply<v1::ListLayersResponse>(wheelfarm::ListLayers(farm_), response); });
-  }
-
-  grpc::Status PurgeJob(Context* context, const v1::JobRequest* request, v1::PurgeJobResponse* response) override {
-    return Change(*context, "purge", absl::StrCat("job ", request->job_id()), [&] {
-      ASSIGN_OR_RETURN(const v1::Job job, farm_.dispatcher.GetJob(request->job_id()));
-      if (!job.has_end_time())
-        return absl::FailedPreconditionError(absl::StrCat("job ", job.id(), " may still write more; cancel it first"));
-      ASSIGN_OR_RETURN(const int64_t results, farm_.cache.Purge(job.id()));
-      ASSIGN_OR_RETURN(const int64_t layers, farm_.layers.Purge(job.id()));
-      response->set_cached_results(results);
-      response->set_layers(layers);
-      response->set_cache_is_external(farm_.config.external_cache.has_value());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status CreateToken(Context* context, const v1::CreateTokenRequest* request,
-                           v1::CreateTokenResponse* response) override {
-    return Change(*context, "make token",
-                  absl::StrCat(request->name(), ", ", EnumWord(v1::Token::Role_Name(request->role()))),
-                  [&] { return Reply(wheelfarm::CreateToken(farm_, *request), response); });
-  }
-
-  grpc::Status RevokeToken(Context* context, const v1::RevokeTokenRequest* request,
-                           v1::RevokeTokenResponse* response) override {
-    const absl::StatusOr<Caller> holder = farm_.tokens.Identify("Bearer " + request->name());
-    const std::string& name = holder.ok() ? holder->name : request->name();
-    return Change(*context, "revoke token", name, [&] { return Reply(wheelfarm::RevokeToken(farm_, name), response); });
-  }
-
-  grpc::Status ListTokens(Context* context, const v1::ListTokensRequest* /*request*/,
-                          v1::ListTokensResponse* response) override {
-    return Administer(*context, [&] { return Reply<v1::ListTokensResponse>(wheelfarm::ListTokens(farm_), response); });
-  }
-
-  grpc::Status ListAudit(Context* context, const v1::ListAuditRequest* request,
-                         v1::ListAuditResponse* response) override {
-    return Administer(*context, [&] { return Reply(wheelfarm::ListAudit(farm_.database, *request), response); });
-  }
-
- private:
-  using Handler = absl::FunctionRef<absl::Status()>;
-
-  grpc::Status Read(Context& context, Handler handler) const {
-    return Serve(Right::kRead, farm_, context, [&](const Visit&) { return handler(); });
-  }
-
-  // The dispatcher audits these, with their changes.
-  grpc::Status Ask(Context& context, absl::FunctionRef<absl::Status(const Caller&)> handler) const {
-    return Serve(
-        Right::kSubmit, farm_, context, [&](const Visit& visit) { return handler(visit.caller); }, Visit::kLasting);
-  }
-
-  grpc::Status Administer(Context& context, Handler handler) const {
-    return Serve(Right::kAdminister, farm_, context, [&](const Visit&) { return handler(); });
-  }
-
-  grpc::Status Change(Context& context, const char* action, const std::string& subject, Handler handler) const {
-    return Serve(Right::kAdminister, farm_, context, [&](const Visit& visit) {
-      return Audited(farm_.database, {visit.caller, action, subject}, handler);
-    });
-  }
-
-  grpc::Status Stream(Right right, Context& context, absl::FunctionRef<absl::Status(const Visit&)> handler) const {
-    return Serve(right, farm_, context, handler, Visit::kLasting);
-  }
-
-  // Shows the job whenever it may have changed, and last when it has ended.
-  absl::Status Follow(const Visit& visit, int64_t id, absl::FunctionRef<absl::Status(const v1::Job&)> show) const {
-    for (int64_t revision = 0;;) {
-      RETURN_IF_ERROR(visit.caller.check_still_there());
-      revision = farm_.dispatcher.AwaitChange(id, revision, kWaitSlice);
-      ASSIGN_OR_RETURN(const v1::Job job, wheelfarm::GetJob(farm_, id));
-      RETURN_IF_ERROR(show(job));
-      if (job.has_end_time()) return absl::OkStatus();
+absl::Status StreamLog(const Farm& farm, const Visit& visit, const v1::ReadLogRequest& request) {
+  ASSIGN_OR_RETURN(const v1::Job first, farm.dispatcher.GetJob(request.job_id()));
+  if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative; give 0 for the whole log");
+  RETURN_IF_ERROR(CheckAttemptNumber(first, request.attempt_number()));
+  v1::LogChunk chunk;
+  chunk.set_attempt_number(request.attempt_number() > 0 ? request.attempt_number()
+                                                        : std::max(1, first.attempts_size()));
+  chunk.set_offset(request.offset());
+  const auto send = [&](absl::string_view piece) {
+    if (piece.empty()) return visit.caller.check_still_there();
+    chunk.set_data(piece.data(), piece.size());
+    absl::Status status = visit.Send(chunk);
+    chunk.set_offset(chunk.offset() + std::ssize(piece));
+    return status;
+  };
+  const auto catch_up = [&](const v1::Job& job) {
+    RETURN_IF_ERROR(CheckMayReadCode(farm.database, visit.caller, job));
+    while (chunk.attempt_number() <= job.attempts_size()) {
+      const v1::Attempt& attempt = job.attempts(chunk.attempt_number() - 1);
+      RETURN_IF_ERROR(farm.logs.Read(attempt.id(), chunk.offset(), send));
+      if (!request.follow() || !attempt.has_end_time()) break;
+      chunk.set_attempt_number(chunk.attempt_number() + 1);
+      chunk.set_offset(0);
     }
-  }
+    return absl::OkStatus();
+  };
+  return request.follow() ? Follow(farm, visit, first.id(), catch_up) : catch_up(first);
+}
 
-  absl::Status StreamLog(const Visit& visit, const v1::ReadLogRequest& request,
-                         grpc::ServerWriter<v1::LogChunk>& writer) const {
-    ASSIGN_OR_RETURN(const v1::Job first, farm_.dispatcher.GetJob(request.job_id()));
-    if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative; give 0 for the whole log");
-    RETURN_IF_ERROR(CheckAttemptNumber(first, request.attempt_number()));
-    v1::LogChunk chunk;
-    chunk.set_attempt_number(request.attempt_number() > 0 ? request.attempt_number()
-                                                          : std::max(1, first.attempts_size()));
-    chunk.set_offset(request.offset());
-    const auto send = [&](absl::string_view piece) {
-      if (piece.empty()) return visit.caller.check_still_there();
-      chunk.set_data(piece.data(), piece.size());
-      absl::Status status = visit.Send(writer, chunk);
-      chunk.set_offset(chunk.offset() + std::ssize(piece));
-      return status;
-    };
-    const auto catch_up = [&](const v1::Job& job) {
-      while (chunk.attempt_number() <= job.attempts_size()) {
-        const v1::Attempt& attempt = job.attempts(chunk.attempt_number() - 1);
-        RETURN_IF_ERROR(farm_.logs.Read(attempt.id(), chunk.offset(), send));
-        if (!request.follow() || !attempt.has_end_time()) break;
-        chunk.set_attempt_number(chunk.attempt_number() + 1);
-        chunk.set_offset(0);
-      }
-      return absl::OkStatus();
-    };
-    return request.follow() ? Follow(visit, first.id(), catch_up) : catch_up(first);
-  }
+// Makes a change that the audit log tells of, and returns its result.
+template <typename Change>
+auto WithAudit(const Farm& farm, const Deed& deed, Change change) {
+  decltype(change()) result;
+  const absl::Status status = Audited(farm.database, deed, [&] { return (result = change()).status(); });
+  return status.ok() ? result : status;
+}
 
-  const Farm& farm_;
-};
+// The dispatcher audits these, with their changes.
+void AddSubmitting(const Farm& farm, Service& service) {
+  service.Add<v1::PlanRequest>({"Plan", kRead},
+                               [&](const Caller&, const auto& request) { return PlanOnFarm(farm, request.request()); });
+  service.Add<v1::SubmitRequest>({"Submit", kSubmit, kLasting}, std::bind_front(SubmitRequest, std::cref(farm)));
+  service.Add<v1::RetryJobRequest>({"RetryJob", kSubmit, kLasting}, std::bind_front(SubmitAgain, std::cref(farm)));
+  service.Add<v1::ImportRequest>({"Import", kSubmit, kLasting}, std::bind_front(SubmitImport, std::cref(farm)));
+  service.Add<v1::SubmitBatchRequest>({"SubmitBatch", kSubmit, kLasting, kMostListBytes},
+                                      std::bind_front(SubmitBatch, std::cref(farm)));
+  service.Add<v1::BatchRequest>({"GetBatch", kRead}, [&](const Caller&, const auto& request) {
+    return ReadBatch(farm.database, request.batch_id());
+  });
+  service.Add<v1::BatchRequest>({"CancelBatch", kSubmit, kLasting}, [&](const Caller& caller, const auto& request) {
+    return CancelBatch(farm, caller, request.batch_id());
+  });
+  service.AddRaw({"Upload", kSubmit, kLasting, kMostChunkBytes}, [&](const Visit& visit) {
+    RETURN_IF_ERROR(farm.config.source_rules.CheckMaySendCode(visit.caller));
+    return visit.Reply(farm.uploads.Receive(
+        visit.caller, [&](Uploads::Charge charge) { return ReceiveBlob(visit, farm.blobs, kMostWheelBytes, charge); }));
+  });
+  service.AddStream<v1::UploadRequest>({"GetUpload", kSubmit}, [&](const Visit& visit, const auto& request) {
+    RETURN_IF_ERROR(farm.config.source_rules.CheckMaySendCode(visit.caller));
+    return visit.Reply(PartialUpload(farm.blobs, request));
+  });
+}
+
+void AddJobs(const Farm& farm, Service& service) {
+  service.Add<v1::JobRequest>({"GetJob", kRead}, [&](const Caller& caller, const auto& request) {
+    return GetJob(farm, caller, request.job_id());
+  });
+  service.Add<v1::ListJobsRequest>({"ListJobs", kRead}, std::bind_front(ListJobs, std::cref(farm)));
+  service.AddStream<v1::JobRequest>({"WatchJob", kRead, kLasting}, [&](const Visit& visit, const auto& request) {
+    std::string last_sent;
+    return Follow(farm, visit, request.job_id(), [&](const v1::Job& job) {
+      const std::string bytes = job.SerializeAsString();
+      return std::exchange(last_sent, bytes) == bytes ? absl::OkStatus() : visit.Send(job);
+    });
+  });
+  service.AddStream<v1::ReadLogRequest>({"ReadLog", kRead, kLasting}, std::bind_front(StreamLog, std::cref(farm)));
+  service.AddStream<v1::CancelJobRequest>(
+      {"CancelJob", kSubmit, kLasting}, [&](const Visit& visit, const auto& request) {
+        RETURN_IF_ERROR(farm.dispatcher.Cancel(request.job_id(), visit.caller, request.for_everyone()));
+        return visit.Reply(GetJob(farm, visit.caller, request.job_id()));
+      });
+  service.AddStream<v1::ShareJobRequest>({"ShareJob", kSubmit}, [&](const Visit& visit, const auto& request) {
+    ASSIGN_OR_RETURN(const v1::Job job, farm.dispatcher.GetJob(request.job_id()));
+    RETURN_IF_ERROR(Share(farm.database, visit.caller, job, !request.undo()));
+    return visit.Reply(GetJob(farm, visit.caller, job.id()));
+  });
+}
+
+void AddWheels(const Farm& farm, Service& service) {
+  service.Add<v1::ListWheelsRequest>({"ListWheels", kRead},
+                                     [&](const Caller&, const auto& request) { return ListWheels(farm, request); });
+  service.Add<v1::RankWheelsRequest>({"RankWheels", kRead},
+                                     [&](const Caller&, const auto& request) { return RankWheels(farm, request); });
+  service.Add<v1::WheelRequest>({"GetWheel", kRead},
+                                [&](const Caller&, const auto& request) { return GetWheel(farm, request.wheel()); });
+  for (const auto& [name, open] :
+       {std::pair{"DownloadWheel", &StartDownload}, {"DownloadProvenance", &OpenProvenance}}) {
+    service.AddStream<v1::WheelRequest>({name, kRead, kLasting},
+                                        [&, open = open](const Visit& visit, const auto& request) {
+                                          ASSIGN_OR_RETURN(const v1::Wheel wheel, GetWheel(farm, request.wheel()));
+                                          ASSIGN_OR_RETURN(const Fd file, open(farm, visit.caller, wheel));
+                                          return SendFile(visit, file, request.offset());
+                                        });
+  }
+  service.Add<v1::MarkWheelRequest>({"PinWheel", kAdminister}, [&](const Caller& caller, const auto& request) {
+    return WithAudit(farm, {caller, request.undo() ? "unpin" : "pin", "wheel " + request.wheel()},
+                     [&] { return PinWheel(farm, request); });
+  });
+  service.Add<v1::MarkWheelRequest>({"YankWheel", kSubmit}, std::bind_front(YankWheel, std::cref(farm)));
+}
+
+absl::StatusOr<v1::PurgeJobResponse> PurgeJob(const Farm& farm, int64_t id) {
+  ASSIGN_OR_RETURN(const v1::Job job, farm.dispatcher.GetJob(id));
+  if (!job.has_end_time())
+    return absl::FailedPreconditionError(absl::StrCat("job ", id, " may still write more; cancel it first"));
+  ASSIGN_OR_RETURN(const int64_t results, farm.cache.Purge(id));
+  ASSIGN_OR_RETURN(const int64_t layers, farm.layers.Purge(id));
+  v1::PurgeJobResponse response;
+  response.set_cached_results(results);
+  response.set_layers(layers);
+  response.set_cache_is_external(farm.config.external_cache.has_value());
+  return response;
+}
+
+void AddKeeping(const Farm& farm, Service& service) {
+  service.Add<v1::CollectGarbageRequest>(
+      {"CollectGarbage", kAdminister}, [&](const Caller& caller, const auto& request) {
+        const auto collect = [&] { return farm.keeper.CollectGarbage(request.dry_run(), request.orphans()); };
+        return request.dry_run() ? collect() : WithAudit(farm, {caller, "gc", "the store"}, collect);
+      });
+  service.Add<v1::CheckStoreRequest>(
+      {"CheckStore", kAdminister, kLasting}, [&](const Caller& caller, const auto& request) {
+        std::mutex mutex;
+        const auto go_on = [&] {
+          const std::lock_guard lock(mutex);
+          return caller.check_still_there();
+        };
+        const auto check = [&] { return farm.keeper.Check(request.repair(), go_on); };
+        return request.repair() ? WithAudit(farm, {caller, "repair", "the store"}, check) : check();
+      });
+  service.AddStream<v1::BackupRequest>(
+      {"Backup", kAdminister, kLasting, kMostListBytes}, [&](const Visit& visit, const auto& request) {
+        return farm.keeper.Backup(request, [&](const v1::BackupPiece& piece) { return visit.Send(piece); });
+      });
+  service.Add<v1::ListLayersRequest>({"ListLayers", kRead},
+                                     [&](const Caller&, const auto&) { return ListLayers(farm); });
+  service.Add<v1::JobRequest>({"PurgeJob", kAdminister}, [&](const Caller& caller, const auto& request) {
+    return WithAudit(farm, {caller, "purge", absl::StrCat("job ", request.job_id())},
+                     [&] { return PurgeJob(farm, request.job_id()); });
+  });
+}
+
+void AddWorkersAndTokens(const Farm& farm, Service& service) {
+  service.Add<v1::ListWorkersRequest>({"ListWorkers", kRead},
+                                      [&](const Caller&, const auto&) { return WorkersNamed(farm, ""); });
+  service.AddStream<v1::DrainWorkerRequest>({"DrainWorker", kAdminister}, [&](const Visit& visit, const auto& request) {
+    RETURN_IF_ERROR(farm.dispatcher.Drain(request, visit.caller));
+    return visit.Reply(WorkersNamed(farm, request.name()));
+  });
+  service.Add<v1::CreateTokenRequest>({"CreateToken", kAdminister}, [&](const Caller& caller, const auto& request) {
+    const std::string subject = absl::StrCat(request.name(), ", ", EnumWord(v1::Token::Role_Name(request.role())));
+    return WithAudit(farm, {caller, "make token", subject}, [&] { return CreateToken(farm, request); });
+  });
+  service.Add<v1::RevokeTokenRequest>({"RevokeToken", kAdminister}, [&](const Caller& caller, const auto& request) {
+    const absl::StatusOr<Caller> holder = farm.tokens.Identify("Bearer " + request.name());
+    const std::string& name = holder.ok() ? holder->name : request.name();
+    return WithAudit(farm, {caller, "revoke token", name}, [&] { return RevokeToken(farm, name); });
+  });
+  service.Add<v1::ListTokensRequest>({"ListTokens", kAdminister},
+                                     [&](const Caller&, const auto&) { return ListTokens(farm); });
+  service.Add<v1::ListAuditRequest>({"ListAudit", kAdminister}, [&](const Caller&, const auto& request) {
+    return ListAudit(farm.database, request);
+  });
+}
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeFarmService(const Farm& farm) { return std::make_unique<FarmService>(farm); }
+std::unique_ptr<Service> MakeFarmService(const Farm& farm, ReadTurns& turns) {
+  auto service = std::make_unique<Service>("wheelfarm.v1.Farm", farm, turns);
+  for (const auto add : {AddSubmitting, AddJobs, AddWheels, AddKeeping, AddWorkersAndTokens}) add(farm, *service);
+  return service;
+}
 
 }  // namespace wheelfarm

@@ -2,18 +2,19 @@
 
 #include <set>
 
+#include "common/rpc/status.h"
+#include "coordinator/rpc/messages.h"
+
 namespace wheelfarm {
 
-// It lives until it is finished, which only the thread does.
-class HeldSyncs::Call : public grpc::ServerUnaryReactor {
+// Once it is held, only the thread finishes it.
+class HeldSyncs::Call : public Service::RawReactor {
  public:
-  Call(HeldSyncs& syncs, Visit visit, const v1::SyncRequest& request, v1::SyncResponse& response)
-      : worker_id(visit.caller.worker_id),
-        serial(++syncs.last_serial_),
-        request(request),
-        syncs_(syncs),
-        ticket_(std::move(visit.ticket)),
-        response_(response) {}
+  Call(HeldSyncs& syncs, grpc::CallbackServerContext& context)
+      : serial(++syncs.last_serial_), syncs_(syncs), visit_(Visit::Begin(kMethod, syncs.farm_, context)) {
+    if (visit_.ok()) worker_id = visit_->caller.worker_id;
+    visit_.ok() ? StartRead(&bytes_) : End(visit_.status());
+  }
 
   bool IsNews(const v1::SyncResponse& orders) const {
     std::set<std::string> assigned;
@@ -21,25 +22,36 @@ class HeldSyncs::Call : public grpc::ServerUnaryReactor {
     return assigned != std::set(request.attempt_ids().begin(), request.attempt_ids().end());
   }
 
-  void Reply(v1::SyncResponse orders) {
-    response_ = std::move(orders);
-    ticket_.reset();
+  void Reply(const v1::SyncResponse& orders) {
+    bytes_ = BytesOf(orders);
+    visit_->ticket.reset();
     ++last_uses_;
-    Finish(grpc::Status::OK);
+    StartWriteAndFinish(&bytes_, grpc::WriteOptions(), grpc::Status::OK);
   }
 
-  const std::string worker_id;
   const int64_t serial;
-  const v1::SyncRequest& request;
+  std::string worker_id;
+  v1::SyncRequest request;
+  std::atomic<bool> is_cancelled = false;
 
  private:
+  static constexpr Method kMethod{"Sync", Right::kWork, Method::kLasting, 256 << 10};
+
+  void OnReadDone(bool has_request) override {
+    absl::Status status = has_request ? ParseWithin(kMethod.most_bytes, bytes_, request)
+                                      : absl::InvalidArgumentError("the call has no request");
+    if (status.ok()) status = syncs_.hear_(*visit_, request);
+    status.ok() ? syncs_.Post([this] { syncs_.Hold(*this); }) : End(status);
+  }
+
+  void End(const absl::Status& status) {
+    if (visit_.ok()) visit_->ticket.reset();  // The context ends with the call.
+    Finish(ToGrpc(status));
+  }
+
   void OnCancel() override {
-    syncs_.Post([&syncs = syncs_, worker_id = worker_id, serial = serial] {
-      const Call* call = syncs.Find(worker_id, serial);
-      if (call == nullptr) return;
-      syncs.dispatcher_.Disconnect(worker_id, call->request.run_id());
-      syncs.Answer(worker_id, /*only_with_news=*/false);
-    });
+    is_cancelled = true;
+    syncs_.Post([&syncs = syncs_, worker_id = worker_id, serial = serial] { syncs.Disconnect(worker_id, serial); });
     ++last_uses_;
   }
 
@@ -49,14 +61,19 @@ class HeldSyncs::Call : public grpc::ServerUnaryReactor {
   }
 
   HeldSyncs& syncs_;
-  std::unique_ptr<Calls::Ticket> ticket_;
-  v1::SyncResponse& response_;
+  absl::StatusOr<Visit> visit_;
+  // The request, and then the response.
+  grpc::ByteBuffer bytes_;
   // gRPC orders OnDone after the other threads' last uses, but TSan cannot see it do so. This shows the same order.
   std::atomic<int> last_uses_ = 0;
 };
 
-HeldSyncs::HeldSyncs(Dispatcher& dispatcher, absl::Duration interval)
-    : dispatcher_(dispatcher), interval_(interval), thread_([this] { Work(); }) {
+HeldSyncs::HeldSyncs(const Farm& farm, Hearer hear)
+    : farm_(farm),
+      hear_(std::move(hear)),
+      dispatcher_(farm.dispatcher),
+      interval_(farm.config.policy.sync_interval()),
+      thread_([this] { Work(); }) {
   dispatcher_.OnNewOrders([this](const std::string& worker_id) {
     Post([this, worker_id] { Answer(worker_id, /*only_with_news=*/true); });
   });
@@ -68,11 +85,7 @@ HeldSyncs::~HeldSyncs() {
   thread_.join();
 }
 
-grpc::ServerUnaryReactor* HeldSyncs::Hold(Visit visit, const v1::SyncRequest& request, v1::SyncResponse& response) {
-  auto* call = new Call(*this, std::move(visit), request, response);
-  Post([this, call] { Begin(*call); });
-  return call;
-}
+Service::RawReactor* HeldSyncs::Begin(grpc::CallbackServerContext& context) { return new Call(*this, context); }
 
 void HeldSyncs::Post(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
@@ -96,13 +109,20 @@ void HeldSyncs::Work() {
   }
 }
 
-void HeldSyncs::Begin(Call& call) {
+void HeldSyncs::Hold(Call& call) {
   const std::string worker_id = call.worker_id;
   Answer(worker_id, /*only_with_news=*/false);  // The worker has given up on any earlier one.
   calls_[worker_id] = &call;
   deadlines_.push_back(
       {std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(interval_), worker_id, call.serial});
-  Answer(worker_id, /*only_with_news=*/call.request.wait());
+  call.is_cancelled ? Disconnect(worker_id, call.serial) : Answer(worker_id, /*only_with_news=*/call.request.wait());
+}
+
+void HeldSyncs::Disconnect(const std::string& worker_id, int64_t serial) {
+  const Call* call = Find(worker_id, serial);
+  if (call == nullptr) return;
+  dispatcher_.Disconnect(worker_id, call->request.run_id());
+  Answer(worker_id, /*only_with_news=*/false);
 }
 
 HeldSyncs::Call* HeldSyncs::Find(const std::string& worker_id, int64_t serial) const {
@@ -114,10 +134,10 @@ void HeldSyncs::Answer(const std::string& worker_id, bool only_with_news) {
   const auto found = calls_.find(worker_id);
   if (found == calls_.end()) return;
   Call& call = *found->second;
-  v1::SyncResponse orders = dispatcher_.OrdersFor(worker_id, call.request.run_id());
+  const v1::SyncResponse orders = dispatcher_.OrdersFor(worker_id, call.request.run_id());
   if (only_with_news && !call.IsNews(orders)) return;
   calls_.erase(found);
-  call.Reply(std::move(orders));
+  call.Reply(orders);
 }
 
 }  // namespace wheelfarm

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "coordinator/rpc/serving.h"
+#include "coordinator/rpc/service.h"
 
 namespace wheelfarm {
 
@@ -17,11 +17,14 @@ namespace wheelfarm {
 // a waiting worker costs no more than its connection. Thread-safe, and must outlive the server.
 class HeldSyncs {
  public:
-  HeldSyncs(Dispatcher& dispatcher, absl::Duration interval);
+  // Tells the dispatcher of a request. An error is the call's outcome.
+  using Hearer = std::function<absl::Status(const Visit&, const v1::SyncRequest&)>;
+
+  HeldSyncs(const Farm& farm, Hearer hear);
   ~HeldSyncs();
 
-  // Takes over a call that the dispatcher has heard. A worker whose call breaks is disconnected.
-  grpc::ServerUnaryReactor* Hold(Visit visit, const v1::SyncRequest& request, v1::SyncResponse& response);
+  // Serves one call. A worker whose call breaks is disconnected.
+  Service::RawReactor* Begin(grpc::CallbackServerContext& context);
 
  private:
   class Call;
@@ -30,10 +33,13 @@ class HeldSyncs {
   void Work();
 
   // These run on `thread_`. A worker has at most one call held.
-  void Begin(Call& call);
+  void Hold(Call& call);
+  void Disconnect(const std::string& worker_id, int64_t serial);
   Call* Find(const std::string& worker_id, int64_t serial) const;
   void Answer(const std::string& worker_id, bool only_with_news);
 
+  const Farm& farm_;
+  const Hearer hear_;
   Dispatcher& dispatcher_;
   const absl::Duration interval_;
   std::atomic<int64_t> last_serial_ = 0;

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -12,17 +11,22 @@
 
 #include "common/base/status.h"
 #include "common/rpc/locks.h"
-#include "coordinator/rpc/serving.h"
+#include "coordinator/rpc/service.h"
 #include "grpc/health/v1/health.pb.h"
 
 namespace wheelfarm {
 namespace {
 
-// A message is parsed before its token is looked at, so this is kept to what a large batch or a backup needs.
+// Each method has a limit of its own, which is at most this.
 constexpr int kMostMessageBytes = 16 << 20;
-// For the buffers of all connections together.
-constexpr std::size_t kMostBufferedBytes = std::size_t{2} << 30;
+// For the buffers of all connections together. Past it, gRPC cuts calls off.
+constexpr std::size_t kMostBufferedBytes = 512 << 20;
+// What a caller can send of a message that is not yet being read. gRPC would raise it with the speed of the link.
+constexpr int kWindowBytes = 1 << 20;
 constexpr int kMostStreamsOfAConnection = 1000;
+constexpr std::size_t kMostStrangersRead = 4;
+constexpr std::size_t kMostReflecting = 2;
+constexpr std::size_t kMostReflectionBytes = 16 << 10;
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerIdentity>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -31,72 +35,107 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerI
   return grpc::SslServerCredentials(options);
 }
 
-// Reflection is gRPC's own service, and each of its streams takes a thread. This counts them like a stranger's calls.
+// Reflection is gRPC's own service. This counts its streams like a stranger's calls, and has them take turns.
 class ReflectionLimit : public grpc::experimental::Interceptor {
  public:
   class Factory : public grpc::experimental::ServerInterceptorFactoryInterface {
    public:
     explicit Factory(Calls& calls) : calls_(calls) {}
+
     Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* call) override {
-      const bool is_reflection = absl::StartsWith(absl::NullSafeStringView(call->method()), "/grpc.reflection.");
-      return is_reflection ? new ReflectionLimit(calls_, *call->server_context()) : nullptr;
+      const bool is_reflection =
+          absl::NullSafeStringView(call->method()) == "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
+      return is_reflection ? new ReflectionLimit(calls_, turns_, *call->server_context()) : nullptr;
     }
 
    private:
     Calls& calls_;
+    ReadTurns turns_{kMostReflecting};
   };
 
-  ReflectionLimit(Calls& calls, grpc::ServerContextBase& context) : calls_(calls), context_(context) {}
+  ReflectionLimit(Calls& calls, ReadTurns& turns, grpc::ServerContextBase& context)
+      : calls_(calls), turns_(turns), context_(context) {}
 
   void Intercept(grpc::experimental::InterceptorBatchMethods* step) override {
-    if (step->QueryInterceptionHookPoint(grpc::experimental::InterceptionHookPoints::POST_RECV_INITIAL_METADATA)) {
+    using Point = grpc::experimental::InterceptionHookPoints;
+    if (step->QueryInterceptionHookPoint(Point::POST_RECV_INITIAL_METADATA)) {
       ticket_ = calls_.Admit({.address = AddressOf(context_)}, nullptr);
+      if (ticket_.ok()) turn_ = turns_.Await(context_, AddressOf(context_));
       if (!ticket_.ok()) context_.TryCancel();
+    } else if (step->QueryInterceptionHookPoint(Point::POST_RECV_MESSAGE)) {
+      // The response would repeat the request.
+      auto* request = static_cast<google::protobuf::Message*>(step->GetRecvMessage());
+      if (request != nullptr && request->ByteSizeLong() > kMostReflectionBytes) request->Clear();
+    } else if (step->QueryInterceptionHookPoint(Point::PRE_SEND_STATUS)) {
+      turn_.reset();
     }
     step->Proceed();
   }
 
  private:
   Calls& calls_;
+  ReadTurns& turns_;
   grpc::ServerContextBase& context_;
   absl::StatusOr<std::unique_ptr<Calls::Ticket>> ticket_;
+  ReadTurns::Turn turn_;
 };
+
+std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
+  using Request = grpc::health::v1::HealthCheckRequest;
+  using Response = grpc::health::v1::HealthCheckResponse;
+  static constexpr auto kAnswer = [](const Request& request) {
+    const std::string& name = request.service();
+    Response response;
+    response.set_status(name.empty() || name == "wheelfarm.v1.Farm" || name == "wheelfarm.v1.Workers"
+                            ? Response::SERVING
+                            : Response::SERVICE_UNKNOWN);
+    return response;
+  };
+  auto service = std::make_unique<Service>("grpc.health.v1.Health", farm, turns);
+  service->AddStream<Request>({"Check"}, [](const Visit& visit, const Request& request) {
+    const Response response = kAnswer(request);
+    return response.status() == Response::SERVING ? visit.Reply(response) : absl::NotFoundError("no such service");
+  });
+  service->AddStream<Request>({"Watch"}, [&farm](const Visit& visit, const Request& request) {
+    RETURN_IF_ERROR(visit.Send(kAnswer(request)));
+    while (!farm.stop.Wait(absl::Milliseconds(500))) RETURN_IF_ERROR(visit.caller.check_still_there());
+    return absl::UnavailableError("the coordinator is stopping");
+  });
+  return service;
+}
 
 class GrpcServer : public RpcServer {
  public:
   GrpcServer(const Farm& farm, const HostPort& address, const std::optional<ServerIdentity>& tls)
-      : farm_service_(MakeFarmService(farm)), workers_service_(MakeWorkersService(farm)) {
+      : services_{MakeFarmService(farm, turns_), MakeWorkersService(farm, turns_), MakeHealthService(farm, turns_)} {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Otherwise two coordinators would share one port.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostStreamsOfAConnection);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
     builder.SetMaxReceiveMessageSize(kMostMessageBytes);
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
     interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(farm.calls));
     builder.experimental().SetInterceptorCreators(std::move(interceptors));
     builder.AddListeningPort(address.ToString(), Credentials(tls), &port_);
-    builder.RegisterService(farm_service_.get());
-    builder.RegisterService(workers_service_.get());
+    for (const std::unique_ptr<Service>& service : services_) builder.RegisterService(service.get());
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) return;
-    for (const char* service : {"wheelfarm.v1.Farm", "wheelfarm.v1.Workers"}) {
-      server_->GetHealthCheckService()->SetServingStatus(service, true);
-    }
   }
 
   ~GrpcServer() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    if (server_ != nullptr) server_->Shutdown(gpr_time_from_millis(100, GPR_TIMESPAN));
   }
 
   int port() const override { return port_; }
   bool started() const { return server_ != nullptr; }
 
  private:
-  std::unique_ptr<grpc::Service> farm_service_;
-  std::unique_ptr<grpc::Service> workers_service_;
+  ReadTurns turns_{kMostStrangersRead};
+  std::array<std::unique_ptr<Service>, 3> services_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
 };
@@ -108,9 +147,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Farm& farm, co
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
   TurnOffDeadlockDetection();
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::health::v1::HealthCheckRequest::descriptor();  // Links the descriptor in, for reflection.
   auto server = std::make_unique<GrpcServer>(farm, address, tls);
   if (!server->started()) return absl::AlreadyExistsError("cannot listen on " + address.ToString());
   return server;

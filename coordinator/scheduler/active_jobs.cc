@@ -56,6 +56,16 @@ void ActiveJobs::NoteChange(ActiveJob& active) {
   if (active.changed != nullptr) active.changed->notify_all();
 }
 
+void ActiveJobs::ShiftTimes(absl::Duration jump) {
+  for (auto& [id, active] : jobs_) {
+    for (absl::Time* time : {&active.lease_end, &active.retry_time, &active.last_hope}) *time += jump;
+  }
+  for (auto& [user, standing] : standings_) {
+    standing.all.last_served += jump;
+    for (Standing::Part& part : standing.by_level) part.last_served += jump;
+  }
+}
+
 ActiveJob* ActiveJobs::Find(int64_t id) {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : &found->second;

@@ -24,6 +24,8 @@ struct ActiveJob : JobRecord {
   Kind kind = 0;
   // While it runs.
   absl::Time lease_end;
+  // The end of its attempt is on its way to the disk.
+  bool is_ending = false;
   // While it waits: the end of its backoff, and when a worker was last known that could get its toolchain.
   absl::Time retry_time = absl::InfinitePast();
   absl::Time last_hope;
@@ -76,6 +78,9 @@ class ActiveJobs {
   const ActiveJob* Put(JobRecord record, absl::Time now);
   // Wakes its watchers.
   void NoteChange(ActiveJob& active);
+
+  // Moves every deadline, since the clock has jumped by that much.
+  void ShiftTimes(absl::Duration jump);
 
   // Null if there is none.
   ActiveJob* Find(int64_t id);

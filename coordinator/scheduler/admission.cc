@@ -24,16 +24,31 @@ bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& jo
   return true;
 }
 
-v1::Job NewJob(const Order& order, int build_number, absl::Time now) {
+absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const Petition& petition) {
+  std::vector<Precedent> precedents;
+  for (const Submission& submission : petition.submissions) {
+    const Order& order = submission.order;
+    Precedent& precedent = precedents.emplace_back();
+    ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database, FamilyId(order.spec)));
+    if (const v1::Wheel* answer = submission.force ? nullptr : FindAnswer(order, family)) {
+      ASSIGN_OR_RETURN(precedent.built, ReadJob(database, answer->job_id()));
+    } else {
+      ASSIGN_OR_RETURN(precedent.name, NextWheelName(database, order.spec_id, order.variant));
+    }
+  }
+  return precedents;
+}
+
+v1::Job NewJob(const Order& order, const WheelName& name, absl::Time now) {
   v1::Job job;
   job.set_state(v1::Job::WAITING);
   job.set_spec_id(order.spec_id);
   *job.mutable_spec() = order.spec;
-  job.set_variant(order.variant);
+  job.set_variant(name.label);
   *job.mutable_needs() = order.needs;
   if (order.request) *job.mutable_request() = *order.request;
   job.set_preflight(order.preflight);
-  job.set_build_number(build_number);
+  job.set_build_number(name.build_number);
   *job.mutable_create_time() = ToTimestamp(now);
   return job;
 }
@@ -43,14 +58,19 @@ bool Admissions::Overlaps(const Petition& petition) const {
                         [&](const Submission& submission) { return spec_ids_.contains(submission.order.spec_id); });
 }
 
-absl::StatusOr<std::vector<Admissions::Verdict>> Admissions::Consider(const Petition& petition) {
+absl::StatusOr<std::vector<Admissions::Verdict>> Admissions::Consider(const Petition& petition,
+                                                                      const std::vector<Precedent>& precedents) {
   if (!v1::Asker::Priority_IsValid(petition.priority))
     return absl::InvalidArgumentError("priority must be LOW, NORMAL or HIGH");
   const std::string& user = petition.caller.name;
   Draft draft;
   std::vector<Verdict> verdicts;
   for (const Submission& submission : petition.submissions) {
-    ASSIGN_OR_RETURN(verdicts.emplace_back(), Judge(submission, petition, draft));
+    absl::StatusOr<Verdict> verdict = Judge(submission, precedents.at(verdicts.size()), petition, draft);
+    if (!verdict.ok() && precedents.size() > 1)
+      return WithContext(verdict.status(),
+                         absl::StrCat(submission.order.spec.version(), "+", submission.order.variant));
+    ASSIGN_OR_RETURN(verdicts.emplace_back(), std::move(verdict));
   }
   RETURN_IF_ERROR(CheckQuotas(user, draft));
   for (JobRecord& record : draft.records) {
@@ -66,27 +86,22 @@ absl::StatusOr<std::vector<Admissions::Verdict>> Admissions::Consider(const Peti
   return verdicts;
 }
 
-absl::StatusOr<Admissions::Verdict> Admissions::Judge(const Submission& submission, const Petition& petition,
-                                                      Draft& draft) const {
-  const Order& order = submission.order;
-  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database_, FamilyId(order.spec)));
-  if (const v1::Wheel* answer = submission.force ? nullptr : FindAnswer(order, family)) {
-    ASSIGN_OR_RETURN(v1::Job built, ReadJob(database_, answer->job_id()));
-    const bool is_same = answer->spec_id() == order.spec_id;
-    return Verdict{is_same ? v1::SubmitResponse::ALREADY_BUILT : v1::SubmitResponse::COVERED, std::move(built),
-                   answer->job_id()};
+absl::StatusOr<Admissions::Verdict> Admissions::Judge(const Submission& submission, const Precedent& precedent,
+                                                      const Petition& petition, Draft& draft) const {
+  if (const std::optional<v1::Job>& built = precedent.built) {
+    const bool is_same = built->spec_id() == submission.order.spec_id;
+    return Verdict{is_same ? v1::SubmitResponse::ALREADY_BUILT : v1::SubmitResponse::COVERED, *built, built->id()};
   }
-  ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(database_, order.spec_id));
-  JobRecord record{NewJob(order, build_number, outlook_.now)};
+  JobRecord record{NewJob(submission.order, precedent.name, outlook_.now)};
   Verdict verdict{.outcome = v1::SubmitResponse::CREATED, .record = records_.size() + draft.records.size()};
   if (const ActiveJob* active = outlook_.jobs.OfWork(WorkKey(record.job))) {
     verdict.outcome = v1::SubmitResponse::JOINED;
     verdict.job_id = active->job.id();
     record = {active->job, active->lease};
   } else {
-    if (submission.leftover && submission.leftover->build_number == build_number)
+    if (submission.leftover && submission.leftover->name == precedent.name)
       *record.job.mutable_kept_wheel() = submission.leftover->wheel;
-    RETURN_IF_ERROR(CheckCanCome(record.job));
+    if (all_workers_are_known_) RETURN_IF_ERROR(CheckCanCome(record.job, outlook_));
     ++draft.new_jobs;
   }
   const v1::Asker* earlier = FindAsker(record.job, petition.caller.name);
@@ -97,15 +112,14 @@ absl::StatusOr<Admissions::Verdict> Admissions::Judge(const Submission& submissi
   return verdict;
 }
 
-absl::Status Admissions::CheckCanCome(const v1::Job& job) const {
-  if (!all_workers_are_known_ || (outlook_.crews.available.empty() && outlook_.crews.held.empty()))
-    return absl::OkStatus();
+absl::Status CheckCanCome(const v1::Job& job, const Outlook& outlook) {
+  if (outlook.crews.available.empty() && outlook.crews.held.empty()) return absl::OkStatus();
   ActiveJob placed{{AsItIsPlaced(job)}};
   placed.kind = KindOf(placed.job);
-  if (const std::optional<std::string> why = WhyNoToolchain(placed, outlook_))
+  if (const std::optional<std::string> why = WhyNoToolchain(placed, outlook))
     return absl::FailedPreconditionError(*why);
   // An import's owner is waiting for the verdict, and loses nothing by trying again later.
-  const Wait wait = IsImport(job.spec()) ? ExplainWait(placed, outlook_) : Wait();
+  const Wait wait = IsImport(job.spec()) ? ExplainWait(placed, outlook) : Wait();
   return wait.blocked ? absl::FailedPreconditionError(wait.reason) : absl::OkStatus();
 }
 

@@ -12,6 +12,7 @@
 #include "common/spec/order.h"
 #include "coordinator/scheduler/outlook.h"
 #include "coordinator/store/audit_records.h"
+#include "coordinator/store/labels.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
@@ -21,7 +22,7 @@ inline constexpr std::size_t kMostActiveJobs = 50'000;
 // A wheel that an earlier job made and did not prove.
 struct Leftover {
   v1::KeptWheel wheel;
-  int build_number = 0;
+  WheelName name;
 };
 
 struct Submission {
@@ -41,7 +42,21 @@ struct Petition {
   StoreWithJobs store_with_jobs;
 };
 
-v1::Job NewJob(const Order& order, int build_number, absl::Time now);
+// What the database has for a submission.
+struct Precedent {
+  // The job whose wheel answers it, if there is one.
+  std::optional<v1::Job> built;
+  // Otherwise that of its wheel.
+  WheelName name;
+};
+
+// One for each of its submissions.
+absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const Petition& petition);
+
+v1::Job NewJob(const Order& order, const WheelName& name, absl::Time now);
+
+// FAILED_PRECONDITION if workers are connected, and none that the farm knows can get the job's toolchain.
+absl::Status CheckCanCome(const v1::Job& job, const Outlook& outlook);
 
 // Returns whether that changed the job.
 bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& job);
@@ -59,15 +74,15 @@ class Admissions {
   };
 
   // Until `all_workers_are_known`, nothing is refused for want of one.
-  Admissions(Database& database, const Outlook& outlook, bool all_workers_are_known)
-      : database_(database), outlook_(outlook), all_workers_are_known_(all_workers_are_known) {}
+  Admissions(const Outlook& outlook, bool all_workers_are_known)
+      : outlook_(outlook), all_workers_are_known_(all_workers_are_known) {}
 
   // Whether it is for a spec that an earlier one was, and so has to wait for the next commit.
   bool Overlaps(const Petition& petition) const;
 
   // A verdict on each of its submissions. FAILED_PRECONDITION, with nothing added to the changes, if a quota is used
   // up, or if workers are connected and a toolchain cannot come.
-  absl::StatusOr<std::vector<Verdict>> Consider(const Petition& petition);
+  absl::StatusOr<std::vector<Verdict>> Consider(const Petition& petition, const std::vector<Precedent>& precedents);
 
   // Each deed goes with the record in its place.
   std::vector<JobRecord> TakeRecords() { return std::move(records_); }
@@ -84,11 +99,10 @@ class Admissions {
     std::size_t new_jobs = 0;
   };
 
-  absl::StatusOr<Verdict> Judge(const Submission& submission, const Petition& petition, Draft& draft) const;
-  absl::Status CheckCanCome(const v1::Job& job) const;
+  absl::StatusOr<Verdict> Judge(const Submission& submission, const Precedent& precedent, const Petition& petition,
+                                Draft& draft) const;
   absl::Status CheckQuotas(const std::string& user, const Draft& draft) const;
 
-  Database& database_;
   const Outlook& outlook_;
   const bool all_workers_are_known_;
   std::vector<JobRecord> records_;

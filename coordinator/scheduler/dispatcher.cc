@@ -20,6 +20,7 @@ constexpr absl::Duration kBetweenLongForecasts = absl::Seconds(3);
 // A worker tries to connect every three seconds, and a thousand take some more.
 constexpr absl::Duration kRollCall = absl::Seconds(10);
 constexpr absl::Duration kForecastLasts = absl::Seconds(30);
+constexpr absl::Duration kSmallestJump = absl::Milliseconds(250);
 
 void Log(const JobRecord& record, bool is_new) {
   const v1::Job& job = record.job;
@@ -32,23 +33,48 @@ void Log(const JobRecord& record, bool is_new) {
   }
 }
 
+// Adds each record's id to `ids`.
+absl::Status Store(Sqlite& sqlite, std::vector<JobRecord>& records, const std::vector<Deed>& deeds, absl::Time now,
+                   std::vector<int64_t>& ids) {
+  for (JobRecord& record : records) {
+    if (record.job.id() == 0) {
+      ASSIGN_OR_RETURN(const int64_t id, InsertJob(sqlite, record.job));
+      record.job.set_id(id);
+    } else {
+      RETURN_IF_ERROR(UpdateJob(sqlite, record));
+    }
+    ids.push_back(record.job.id());
+  }
+  for (std::size_t index = 0; index < deeds.size(); ++index) {
+    Deed deed = deeds[index];
+    if (deed.subject.empty()) deed.subject = absl::StrCat("job ", ids.at(index));
+    RETURN_IF_ERROR(RecordDone(sqlite, deed, now));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-Dispatcher::Dispatcher(Database& database, CacheGrants& grants, Clock clock, const Policy& policy, Holds holds,
-                       Durations durations)
+Dispatcher::Dispatcher(Database& database, CacheGrants& grants, Clock clock, Clock steady, const Policy& policy,
+                       Holds holds, Durations durations)
     : database_(database),
       grants_(grants),
       clock_(std::move(clock)),
+      steady_(std::move(steady)),
       policy_(policy),
+      skew_(steady_ ? clock_() - steady_() : absl::ZeroDuration()),
       roster_(policy_, std::move(holds)),
       durations_(std::move(durations)) {}
 
 absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database, CacheGrants& grants, Clock clock,
-                                                              const Policy& policy) {
+                                                              const Policy& policy, Clock steady) {
   ASSIGN_OR_RETURN(Holds holds, ReadHolds(database));
   ASSIGN_OR_RETURN(Durations durations, Durations::Read(database));
-  std::unique_ptr<Dispatcher> dispatcher(
-      new Dispatcher(database, grants, std::move(clock), policy, std::move(holds), std::move(durations)));
+  std::unique_ptr<Dispatcher> dispatcher(new Dispatcher(database, grants, std::move(clock), std::move(steady), policy,
+                                                        std::move(holds), std::move(durations)));
+  ASSIGN_OR_RETURN(const std::vector<SavedWorker> workers, ReadWorkers(database));
+  for (const SavedWorker& saved : workers) dispatcher->roster_.Remember(saved, dispatcher->clock_());
+  dispatcher->UpdateOffers();
   ASSIGN_OR_RETURN(std::vector<JobRecord> records, ReadActiveJobs(database));
   for (JobRecord& record : records) dispatcher->Apply(std::move(record), dispatcher->clock_());
   RETURN_IF_ERROR(database.Query("SELECT 1 FROM attempts LIMIT 1", {},
@@ -56,16 +82,28 @@ absl::StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Start(Database& database
   return dispatcher;
 }
 
+absl::Time Dispatcher::Now() {
+  const absl::Time now = clock_();
+  const absl::Duration jump = steady_ ? now - steady_() - skew_ : absl::ZeroDuration();
+  if (absl::AbsDuration(jump) < kSmallestJump) return now;
+  skew_ += jump;
+  jobs_.ShiftTimes(jump);
+  roster_.ShiftTimes(jump);
+  roll_call_end_ += jump;
+  forecast_time_ += jump;
+  return now;
+}
+
 void Dispatcher::SetStoredLayers(std::map<std::string, v1::StoredLayer> layers) {
-  const std::lock_guard lock(mutex_);
+  const ChangeLock lock(*this);
   stock_.stored = std::move(layers);
   fits_.Clear();
-  PlaceIfPossible(clock_());
+  PlaceIfPossible(Now());
 }
 
 absl::Status Dispatcher::Tick() {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   roster_.Tick(now);
   fits_.ClearIfLarge();
   std::vector<JobRecord> ended;
@@ -76,7 +114,9 @@ absl::Status Dispatcher::Tick() {
     ended.push_back(WithAttemptEnded(active->job, {v1::Attempt::LOST, failure}, policy_, now));
   }
   GiveUpHopeless(ended, now);
-  absl::Status status = Commit(std::move(ended), now);
+  const auto save_workers = [](Sqlite&, const std::vector<int64_t>&) { return absl::OkStatus(); };
+  absl::Status status =
+      Commit(std::move(ended), {}, now, roster_.has_unsaved() ? save_workers : StoreWithJobs()).status();
   status.Update(Place(now));
   if (now - forecast_time_ >= (is_forecast_stale_ ? kBetweenLongForecasts : kForecastLasts)) {
     Forecast(OutlookAt(now));
@@ -121,23 +161,26 @@ absl::StatusOr<std::vector<int64_t>> Dispatcher::Commit(std::vector<JobRecord> r
                                                         absl::Time now, const StoreWithJobs& also) {
   std::vector<int64_t> ids;
   if (records.empty() && deeds.empty() && !also) return ids;
-  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
-    for (JobRecord& record : records) {
-      if (record.job.id() == 0) {
-        ASSIGN_OR_RETURN(const int64_t id, InsertJob(sqlite, record.job));
-        record.job.set_id(id);
-      } else {
-        RETURN_IF_ERROR(UpdateJob(sqlite, record));
-      }
-      ids.push_back(record.job.id());
+  const auto mark_ending = [&](bool is_ending) {
+    for (const JobRecord& record : records) {
+      if (ActiveJob* active = jobs_.Find(record.job.id())) active->is_ending = is_ending && !record.lease;
     }
-    for (std::size_t index = 0; index < deeds.size(); ++index) {
-      Deed deed = deeds[index];
-      if (deed.subject.empty()) deed.subject = absl::StrCat("job ", ids.at(index));
-      RETURN_IF_ERROR(RecordDone(sqlite, deed, now));
-    }
+  };
+  // So a job is never on the disk without the workers for whose sake it was accepted.
+  const std::vector<SavedWorker> workers = roster_.TakeUnsaved();
+  const auto store = [&](Sqlite& sqlite) {
+    for (const SavedWorker& saved : workers) RETURN_IF_ERROR(SaveWorker(sqlite, saved));
+    RETURN_IF_ERROR(Store(sqlite, records, deeds, now, ids));
     return also ? also(sqlite, ids) : absl::OkStatus();
-  }));
+  };
+  mark_ending(true);
+  absl::Status stored = AwaitDisk([&] { return database_.Write(store); });
+  mark_ending(false);
+  if (!stored.ok()) {
+    roster_.HandBack(workers);
+    return stored;
+  }
+  now = Now();  // A lease must not have run out while its job waited for the disk.
   for (JobRecord& record : records) {
     const ActiveJob* before = jobs_.Find(record.job.id());
     if (before == nullptr || before->job.state() != record.job.state()) Log(record, before == nullptr);
@@ -181,6 +224,13 @@ void Dispatcher::NoteEnd(const ActiveJob& before, const v1::Job& after, absl::Ti
 }
 
 absl::Status Dispatcher::Place(absl::Time now) {
+  if (roster_.crews().open.empty()) return placing_ = absl::OkStatus();
+  // Placing changes which workers are kept for which jobs, and that is undone if nothing starts.
+  std::map<ActiveJob*, std::pair<std::string, int>> keeps;
+  for (ActiveJob* active : jobs_.Waiting()) {
+    if (!active->kept_worker_id.empty() || active->times_overtaken > 0)
+      keeps[active] = {active->kept_worker_id, active->times_overtaken};
+  }
   std::vector<JobRecord> started;
   for (Placement& placement : PlaceJobs(OutlookAt(now))) {
     const Roster::Member& member = *roster_.Find(placement.worker->id());
@@ -191,7 +241,10 @@ absl::Status Dispatcher::Place(absl::Time now) {
                 .share = placement.share};
     started.push_back(WithAttemptStarted(*placement.job, RandomHex(12), std::move(lease), member.worker.name(), now));
   }
-  return placing_ = Commit(std::move(started), now);
+  placing_ = Commit(std::move(started), now);
+  if (placing_.ok()) return placing_;
+  for (ActiveJob* active : jobs_.Waiting()) std::tie(active->kept_worker_id, active->times_overtaken) = keeps[active];
+  return placing_;
 }
 
 void Dispatcher::ForecastIfShort(absl::Time now) {
@@ -202,7 +255,9 @@ v1::Job Dispatcher::Describe(const ActiveJob& active, absl::Time now) {
   v1::Job job = active.job;
   absl::Time end = absl::InfiniteFuture();
   if (active.lease) {
-    end = durations_.ExpectedEnd(job, now);
+    const Roster::Member* member = roster_.Find(active.lease->worker_id);
+    job.set_worker_absent(member == nullptr || !member->worker.online());
+    if (!job.worker_absent()) end = durations_.ExpectedEnd(job, now);
   } else {
     ForecastIfShort(now);
     Wait wait = ExplainWait(active, OutlookAt(now));

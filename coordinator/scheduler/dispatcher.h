@@ -26,12 +26,16 @@ namespace wheelfarm {
 // The one owner of the queue. It holds the waiting and running jobs and the workers in memory, and commits each change
 // of a job to the database before anyone can see it. A call that fails has changed no job. Thread-safe.
 //
+// Changes of jobs take turns, and only they wait for the disk. Reads, and a Sync that only renews leases, go on
+// meanwhile.
+//
 // A call about an attempt that no longer owns its job gets ABORTED.
 class Dispatcher {
  public:
   // Takes up the jobs that the database holds. Running ones get a fresh lease. It keeps `grants` to their attempts.
+  // Where `clock` jumps and `steady` does not, leases and pauses are as long as if it had not.
   static absl::StatusOr<std::unique_ptr<Dispatcher>> Start(Database& database, CacheGrants& grants, Clock clock,
-                                                           const Policy& policy);
+                                                           const Policy& policy, Clock steady = nullptr);
 
   // Ends the attempts whose lease ran out and the jobs whose toolchain cannot come, and places whatever can be placed.
   // Call it about once a second.
@@ -42,6 +46,8 @@ class Dispatcher {
 
   // An answer for each of its submissions, or none is made. The errors are those of Admissions::Consider.
   absl::StatusOr<std::vector<v1::SubmitResponse>> Submit(const Petition& petition);
+  // The error that Submit would give for want of a toolchain, if no wheel answers the order.
+  absl::Status CheckToolchainCanCome(const Order& order);
   // Of the wheel of a job that has succeeded. FAILED_PRECONDITION if no available worker can run it.
   absl::StatusOr<v1::SubmitResponse> StartGpuCheck(const v1::Job& built, const Caller& caller);
   // Cancels the farm's own waiting ones that no available worker can run.
@@ -104,13 +110,32 @@ class Dispatcher {
  private:
   struct PendingPetition {
     const Petition& petition;
+    std::vector<Precedent> precedents;
     absl::StatusOr<std::vector<v1::SubmitResponse>> answers = absl::InternalError("it was never answered");
   };
 
-  Dispatcher(Database& database, CacheGrants& grants, Clock clock, const Policy& policy, Holds holds,
+  Dispatcher(Database& database, CacheGrants& grants, Clock clock, Clock steady, const Policy& policy, Holds holds,
              Durations durations);
 
-  // All of these need `mutex_`.
+  // Held by a call that changes jobs or holds.
+  struct ChangeLock {
+    explicit ChangeLock(Dispatcher& dispatcher) : change(dispatcher.change_mutex_), state(dispatcher.mutex_) {}
+    std::lock_guard<std::timed_mutex> change;
+    std::lock_guard<std::mutex> state;
+  };
+
+  // Lets go of `mutex_` for `work`. Under a ChangeLock the jobs stay meanwhile, but the workers may change.
+  template <typename Work>
+  auto AwaitDisk(Work work) {
+    mutex_.unlock();
+    auto result = work();
+    mutex_.lock();
+    return result;
+  }
+
+  // All of these need `mutex_`, and those that commit need a ChangeLock.
+  absl::Time Now();
+  bool KnowsAllWorkers(absl::Time now) const { return now >= roll_call_end_ && !reinforcement_; }
   Outlook OutlookAt(absl::Time now) { return {policy_, jobs_, roster_.crews(), fits_, durations_, now}; }
   // All or nothing. A record without an id is a new job, and gets one. A deed without a subject gets its record's job.
   // `also`, if it is set, joins the transaction. Like the result, it is given the records' ids.
@@ -130,14 +155,20 @@ class Dispatcher {
   absl::Status SetHold(const std::string& name, const v1::Hold& hold, const Caller& caller, absl::Time now);
   absl::Status ReviewWorkers(const v1::Job& succeeded, absl::Time now);
   void UpdateOffers();
+  bool EndsAttempts(const v1::SyncRequest& request, const std::string& worker_id);
+  absl::Status CheckMayJoin(const std::string& worker_id, const std::string& run_id);
 
   Database& database_;
   CacheGrants& grants_;
   const Clock clock_;
+  const Clock steady_;
   const Policy policy_;
   Combiner<PendingPetition> petitions_;
 
-  std::mutex mutex_;  // Guards all below.
+  std::timed_mutex change_mutex_;  // Taken before `mutex_`.
+  std::mutex mutex_;               // Guards all below.
+  // How far `clock_` was ahead of `steady_` at its last jump.
+  absl::Duration skew_;
   ActiveJobs jobs_{policy_};
   Roster roster_;
   Stock stock_;

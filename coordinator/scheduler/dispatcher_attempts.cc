@@ -25,7 +25,10 @@ absl::Status Dispatcher::CheckOwner(const std::string& attempt_id, const std::st
 
 absl::Status Dispatcher::CheckRunning(const std::string& attempt_id) {
   const std::lock_guard lock(mutex_);
-  return jobs_.OfAttempt(attempt_id) == nullptr ? Superseded() : absl::OkStatus();
+  const ActiveJob* active = jobs_.OfAttempt(attempt_id);
+  if (active == nullptr) return Superseded();
+  // Its log may be archived as soon as the end is on the disk, and nothing must be added after that.
+  return active->is_ending ? absl::UnavailableError("the attempt may be ending; try again") : absl::OkStatus();
 }
 
 absl::Status Dispatcher::CheckHasAttempt(const std::string& worker_id) {
@@ -52,21 +55,22 @@ std::size_t Dispatcher::NoteProgress(const std::string& attempt_id, const v1::Pr
 }
 
 absl::Status Dispatcher::KeepWheel(const std::string& attempt_id, const v1::KeptWheel& wheel) {
-  const std::lock_guard lock(mutex_);
+  const ChangeLock lock(*this);
   const ActiveJob* active = jobs_.OfAttempt(attempt_id);
   if (active == nullptr) return Superseded();
   if (active->job.has_kept_wheel()) return absl::OkStatus();  // A repeat of the call overtook it.
   JobRecord record{active->job, active->lease};
   *record.job.mutable_kept_wheel() = wheel;
-  return Commit({std::move(record)}, clock_());
+  return Commit({std::move(record)}, Now());
 }
 
 absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd end) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   const ActiveJob* active = jobs_.OfAttempt(attempt_id);
   if (active == nullptr) {
-    ASSIGN_OR_RETURN(const v1::Attempt::State recorded, ReadAttemptState(database_, attempt_id));
+    ASSIGN_OR_RETURN(const v1::Attempt::State recorded,
+                     AwaitDisk([&] { return ReadAttemptState(database_, attempt_id); }));
     return recorded == end.state ? absl::OkStatus() : Superseded();
   }
   if (end.state == v1::Attempt::FAILED && end.diagnosis.retry() == kRetryElsewhere) {
@@ -91,8 +95,8 @@ absl::Status Dispatcher::EndAttempt(const std::string& attempt_id, AttemptEnd en
 absl::StatusOr<std::vector<std::string>> Dispatcher::OpenCache(const std::string& attempt_id,
                                                                const std::string& fingerprint,
                                                                const std::string& token_sha256) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   const ActiveJob* active = jobs_.OfAttempt(attempt_id);
   if (active == nullptr) return Superseded();
   const std::string recorded = active->attempt().toolchain_fingerprint();

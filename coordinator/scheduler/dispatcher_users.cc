@@ -27,14 +27,20 @@ std::vector<int64_t> JobIdsOf(const std::vector<Admissions::Verdict>& verdicts,
   return ids;
 }
 
+JobRecord CancelledBy(const Caller& caller, v1::Job job, absl::Time now) {
+  job.set_cancelled_by(caller.name);
+  return WithJobCancelled(std::move(job), now);
+}
+
 // Nothing if the user does not want it anyway.
-std::optional<JobRecord> Without(const std::string& user, const ActiveJob& active, absl::Time now) {
+std::optional<JobRecord> Without(const std::string& user, const ActiveJob& active, const Caller& caller,
+                                 absl::Time now) {
   JobRecord record{active.job, active.lease};
   v1::Asker* asker = FindAsker(record.job, user);
   if (asker == nullptr || asker->withdrawn()) return std::nullopt;
   asker->set_withdrawn(true);
   const bool is_wanted = !absl::c_all_of(record.job.askers(), std::mem_fn(&v1::Asker::withdrawn));
-  return is_wanted ? std::move(record) : WithJobCancelled(std::move(record.job), now);
+  return is_wanted ? std::move(record) : CancelledBy(caller, std::move(record.job), now);
 }
 
 }  // namespace
@@ -42,6 +48,12 @@ std::optional<JobRecord> Without(const std::string& user, const ActiveJob& activ
 absl::StatusOr<std::vector<v1::SubmitResponse>> Dispatcher::Submit(const Petition& petition) {
   PendingPetition own{petition};
   petitions_.Run(own, [this](std::vector<PendingPetition*> pending) {
+    const std::lock_guard change(change_mutex_);
+    std::erase_if(pending, [&](PendingPetition* each) {
+      absl::StatusOr<std::vector<Precedent>> found = FindPrecedents(database_, each->petition);
+      found.ok() ? void(each->precedents = *std::move(found)) : void(each->answers = found.status());
+      return !found.ok();
+    });
     const std::lock_guard lock(mutex_);
     while (!pending.empty()) pending = AnswerSome(pending);
   });
@@ -50,15 +62,15 @@ absl::StatusOr<std::vector<v1::SubmitResponse>> Dispatcher::Submit(const Petitio
 
 // Returns those that are left for the next commit.
 std::vector<Dispatcher::PendingPetition*> Dispatcher::AnswerSome(const std::vector<PendingPetition*>& pending) {
-  const absl::Time now = clock_();
+  const absl::Time now = Now();
   const Outlook outlook = OutlookAt(now);
-  Admissions admissions(database_, outlook, now >= roll_call_end_ && !reinforcement_);
+  Admissions admissions(outlook, KnowsAllWorkers(now));
   std::vector<PendingPetition*> left;
   std::vector<std::pair<PendingPetition*, std::vector<Admissions::Verdict>>> admitted;
   for (PendingPetition* each : pending) {
     if (admissions.Overlaps(each->petition)) {
       left.push_back(each);
-    } else if (auto verdicts = admissions.Consider(each->petition); verdicts.ok()) {
+    } else if (auto verdicts = admissions.Consider(each->petition, each->precedents); verdicts.ok()) {
       admitted.emplace_back(each, *std::move(verdicts));
     } else {
       each->answers = verdicts.status();
@@ -90,15 +102,24 @@ std::vector<Dispatcher::PendingPetition*> Dispatcher::AnswerSome(const std::vect
   return left;
 }
 
-absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& built, const Caller& caller) {
+absl::Status Dispatcher::CheckToolchainCanCome(const Order& order) {
+  const v1::Job job = NewJob(order, {}, absl::UnixEpoch());
   const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const absl::Time now = Now();
+  return !KnowsAllWorkers(now) || jobs_.OfWork(WorkKey(job)) != nullptr ? absl::OkStatus()
+                                                                        : CheckCanCome(job, OutlookAt(now));
+}
+
+absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& built, const Caller& caller) {
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   const v1::Wheel& wheel = built.wheel();
   if (wheel.state() == v1::Wheel::REMOVED) {
     return absl::FailedPreconditionError(
         absl::StrCat("wheel ", wheel.id(), " was removed; 'wheelfarm rebuild ", wheel.id(), "' builds another"));
   }
-  v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()}, built.build_number(), now);
+  v1::Job job = NewJob({built.spec(), built.spec_id(), built.variant(), built.needs()},
+                       {built.variant(), built.build_number()}, now);
   job.set_gpu_check_of(wheel.id());
   v1::KeptWheel& kept = *job.mutable_kept_wheel();
   *kept.mutable_file() = wheel.file();
@@ -122,8 +143,8 @@ absl::StatusOr<v1::SubmitResponse> Dispatcher::StartGpuCheck(const v1::Job& buil
 }
 
 absl::Status Dispatcher::DropHopelessGpuChecks() {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   if (now < roll_call_end_) return absl::OkStatus();
   std::vector<JobRecord> dropped;
   for (const ActiveJob* active : jobs_.Waiting()) {
@@ -135,13 +156,13 @@ absl::Status Dispatcher::DropHopelessGpuChecks() {
 }
 
 absl::Status Dispatcher::Cancel(int64_t id, const Caller& caller, bool for_everyone) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   if (for_everyone && !caller.is_administrator())
     return absl::PermissionDeniedError("only an administrator may cancel a job for everyone; leave --everyone out");
   ActiveJob* active = jobs_.Find(id);
   if (active == nullptr) {
-    ASSIGN_OR_RETURN(const v1::Job job, ReadJob(database_, id));
+    ASSIGN_OR_RETURN(const v1::Job job, AwaitDisk([&] { return ReadJob(database_, id); }));
     if (job.state() == v1::Job::CANCELLED) return absl::OkStatus();
     return absl::FailedPreconditionError(absl::StrCat(
         "job ", id, " has already ", EnumWord(v1::Job::State_Name(job.state())), "; there is nothing to cancel"));
@@ -152,19 +173,19 @@ absl::Status Dispatcher::Cancel(int64_t id, const Caller& caller, bool for_every
         absl::StrCat(caller.name, " did not ask for job ", id, "; those who did, or an administrator, can cancel it"));
   }
   std::optional<JobRecord> record =
-      has_asked && !for_everyone ? Without(caller.name, *active, now) : WithJobCancelled(active->job, now);
+      has_asked && !for_everyone ? Without(caller.name, *active, caller, now) : CancelledBy(caller, active->job, now);
   if (!record) return absl::OkStatus();
   const Deed deed{caller, record->job.has_end_time() ? "cancel" : "withdraw"};
   return Commit({*std::move(record)}, {deed}, now).status();
 }
 
 absl::Status Dispatcher::Withdraw(const std::vector<int64_t>& ids, const std::string& user, const Deed& deed) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   std::vector<JobRecord> records;
   for (const int64_t id : std::set(ids.begin(), ids.end())) {
     const ActiveJob* active = jobs_.Find(id);
-    if (std::optional<JobRecord> record = active == nullptr ? std::nullopt : Without(user, *active, now))
+    if (std::optional<JobRecord> record = active == nullptr ? std::nullopt : Without(user, *active, deed.caller, now))
       records.push_back(*std::move(record));
   }
   return records.empty() ? absl::OkStatus() : Commit(std::move(records), {deed}, now).status();
@@ -173,14 +194,14 @@ absl::Status Dispatcher::Withdraw(const std::vector<int64_t>& ids, const std::st
 absl::StatusOr<v1::Job> Dispatcher::GetJob(int64_t id) {
   {
     const std::lock_guard lock(mutex_);
-    if (const ActiveJob* active = jobs_.Find(id)) return Describe(*active, clock_());
+    if (const ActiveJob* active = jobs_.Find(id)) return Describe(*active, Now());
   }
   return ReadJob(database_, id);
 }
 
 std::vector<v1::Job> Dispatcher::Foremost(std::size_t most) {
   const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const absl::Time now = Now();
   ForecastIfShort(now);
   std::vector<v1::Job> jobs;
   // One that has no position yet goes last.

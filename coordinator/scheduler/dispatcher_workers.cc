@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kMostWorkers = 20'000;
 constexpr std::size_t kStrikesToSetAside = 3;
+constexpr std::chrono::milliseconds kPatienceWithChange(100);
 
 v1::Assignment AssignmentOf(const ActiveJob& active) {
   const v1::Job& job = active.job;
@@ -42,19 +43,37 @@ v1::Hold HoldOf(v1::Hold::Kind kind, absl::string_view reason) {
 
 }  // namespace
 
-absl::Status Dispatcher::Sync(const v1::SyncRequest& request, const Caller& caller) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
-  const std::string& id = caller.worker_id;
-  const Roster::Member* known = roster_.Find(id);
-  const bool same_run = known != nullptr && known->run_id == request.run_id();
-  if (same_run && known->has_left) return absl::OkStatus();  // A call that its own goodbye overtook.
-  if (!same_run && known != nullptr && known->worker.online()) {
+bool Dispatcher::EndsAttempts(const v1::SyncRequest& request, const std::string& worker_id) {
+  return request.leaving() || absl::c_any_of(jobs_.On(worker_id), [&](const ActiveJob* held) {
+           return held->lease->run_id != request.run_id();
+         });
+}
+
+absl::Status Dispatcher::CheckMayJoin(const std::string& worker_id, const std::string& run_id) {
+  const Roster::Member* known = roster_.Find(worker_id);
+  if (known != nullptr && known->run_id != run_id && known->worker.online()) {
     return absl::AlreadyExistsError(
         "a worker with this state directory's key is connected; if the directory is a copy, delete its file 'key'");
   }
   if (known == nullptr && roster_.members().size() >= kMostWorkers && !roster_.ForgetOffline())
     return absl::FailedPreconditionError(absl::StrCat("the farm has ", kMostWorkers, " workers, which is its limit"));
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::Sync(const v1::SyncRequest& request, const Caller& caller) {
+  const std::string& id = caller.worker_id;
+  std::unique_lock change(change_mutex_, std::defer_lock);
+  std::unique_lock lock(mutex_);
+  if (EndsAttempts(request, id)) {
+    lock.unlock();
+    change.lock();
+    lock.lock();
+  }
+  const absl::Time now = Now();
+  const Roster::Member* known = roster_.Find(id);
+  const bool same_run = known != nullptr && known->run_id == request.run_id();
+  if (same_run && known->has_left) return absl::OkStatus();  // A call that its own goodbye overtook.
+  RETURN_IF_ERROR(CheckMayJoin(id, request.run_id()));
   std::vector<JobRecord> ended;
   std::vector<v1::Share> leased;
   for (ActiveJob* held : jobs_.On(id)) {
@@ -72,6 +91,7 @@ absl::Status Dispatcher::Sync(const v1::SyncRequest& request, const Caller& call
   RETURN_IF_ERROR(Commit(std::move(ended), now));
   if (!same_run) spdlog::info("worker {} has joined", request.worker().name());
 
+  known = roster_.Find(id);
   const Kind earlier_kind = known == nullptr ? 0 : known->kind;
   const bool has_folder = (known != nullptr && !known->worker.folder().empty()) || !request.worker().folder().empty();
   const bool has_more_room = roster_.Hear(id, request.worker(), request.run_id(), caller.name, leased, now);
@@ -79,7 +99,12 @@ absl::Status Dispatcher::Sync(const v1::SyncRequest& request, const Caller& call
   if (has_folder && roster_.Find(id)->kind != earlier_kind) UpdateOffers();
   if (!has_more_room && !frees_jobs) return absl::OkStatus();
   is_forecast_stale_ = true;
-  PlaceIfPossible(now);
+  if (!change) {
+    lock.unlock();
+    if (!change.try_lock_for(kPatienceWithChange)) return absl::OkStatus();  // The next Tick places the jobs.
+    lock.lock();
+  }
+  PlaceIfPossible(Now());
   return absl::OkStatus();
 }
 
@@ -108,12 +133,17 @@ void Dispatcher::OnNewOrders(std::function<void(const std::string&)> listener) {
 void Dispatcher::Disconnect(const std::string& worker_id, const std::string& run_id) {
   const std::lock_guard lock(mutex_);
   const Roster::Member* known = roster_.Find(worker_id);
-  if (known != nullptr && known->run_id == run_id) roster_.NoteOffline(worker_id);
+  if (known == nullptr || known->run_id != run_id) return;
+  roster_.NoteOffline(worker_id);
+  for (ActiveJob* held : jobs_.On(worker_id)) {
+    if (on_job_change_) on_job_change_(held->job);
+    jobs_.NoteChange(*held);
+  }
 }
 
 absl::Status Dispatcher::Dismiss(const std::string& token_name) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   for (const auto& [id, member] : roster_.members()) {
     if (member.token_name == token_name) roster_.NoteOffline(id);
   }
@@ -128,8 +158,8 @@ absl::Status Dispatcher::Dismiss(const std::string& token_name) {
 }
 
 absl::Status Dispatcher::Drain(const v1::DrainWorkerRequest& request, const Caller& caller) {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = clock_();
+  const ChangeLock lock(*this);
+  const absl::Time now = Now();
   const auto has_the_name = [&](const auto& entry) { return entry.second.worker.name() == request.name(); };
   if (!roster_.holds().contains(request.name()) && absl::c_none_of(roster_.members(), has_the_name))
     return absl::NotFoundError("no worker is named " + Quoted(request.name()) + "; 'wheelfarm workers' lists them");
@@ -144,10 +174,8 @@ absl::Status Dispatcher::SetHold(const std::string& name, const v1::Hold& hold, 
                        : hold.kind() == v1::Hold::SET_ASIDE ? "set aside"
                                                             : "resume";
   const Deed deed{caller, action, absl::StrCat("worker ", name, hold.reason().empty() ? "" : ": ", hold.reason())};
-  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(SaveHold(sqlite, name, hold, now));
-    return RecordDone(sqlite, deed, now);
-  }));
+  const auto save = [&](Sqlite& sqlite, const std::vector<int64_t>&) { return SaveHold(sqlite, name, hold, now); };
+  RETURN_IF_ERROR(Commit({}, {deed}, now, save).status());
   spdlog::info("{}: {}", deed.action, deed.subject);
   roster_.SetHold(name, hold);
   is_forecast_stale_ = true;
@@ -160,10 +188,11 @@ absl::Status Dispatcher::ReviewWorkers(const v1::Job& succeeded, absl::Time now)
   if (const auto own = roster_.holds().find(builder);
       own != roster_.holds().end() && own->second.kind() == v1::Hold::SET_ASIDE)
     RETURN_IF_ERROR(SetHold(builder, {}, {}, now));
-  ASSIGN_OR_RETURN(const std::vector<std::string> suspects, WorkersThatFailed(database_, succeeded));
+  ASSIGN_OR_RETURN(const std::vector<std::string> suspects,
+                   AwaitDisk([&] { return WorkersThatFailed(database_, succeeded); }));
   for (const std::string& name : suspects) {
     if (name == builder || roster_.holds().contains(name)) continue;
-    ASSIGN_OR_RETURN(const std::vector<Strike> strikes, StrikesAgainst(database_, name));
+    ASSIGN_OR_RETURN(const std::vector<Strike> strikes, AwaitDisk([&] { return StrikesAgainst(database_, name); }));
     if (strikes.size() < kStrikesToSetAside) continue;
     const std::string reason =
         absl::StrCat("it failed jobs ", strikes[2].job_id, ", ", strikes[1].job_id, " and ", strikes[0].job_id,
@@ -175,9 +204,24 @@ absl::Status Dispatcher::ReviewWorkers(const v1::Job& succeeded, absl::Time now)
 
 std::vector<v1::Worker> Dispatcher::Workers() {
   const std::lock_guard lock(mutex_);
+  std::map<std::string, absl::Time> last_heard_by_name;
+  for (const auto& [id, member] : roster_.members()) {
+    absl::Time& last = last_heard_by_name[member.worker.name()];
+    last = std::max(last, member.last_heard);
+  }
   std::vector<v1::Worker> workers;
   for (const auto& [id, member] : roster_.members()) {
-    if (!member.has_left) workers.push_back(member.worker);
+    if (member.has_left) continue;
+    if (member.worker.online()) {
+      workers.push_back(member.worker);
+      continue;
+    }
+    // A machine that came back with a new state is listed once, and an absent one only with the jobs that it still
+    // owns.
+    const std::vector<ActiveJob*> held = jobs_.On(id);
+    if (held.empty() && member.last_heard < last_heard_by_name[member.worker.name()]) continue;
+    workers.emplace_back(member.worker).clear_shares();
+    for (const ActiveJob* active : held) *workers.back().add_shares() = active->lease->share;
   }
   return workers;
 }
@@ -189,7 +233,7 @@ void Dispatcher::SetReinforcement(Reinforcement reinforcement) {
 
 Dispatcher::Shortage Dispatcher::FindShortage(std::size_t most, const std::string& prefix) {
   const std::lock_guard lock(mutex_);
-  const Outlook outlook = OutlookAt(clock_());
+  const Outlook outlook = OutlookAt(Now());
   Shortage shortage;
   std::map<std::string, int> counted_by_user;
   for (const ActiveJob* active : jobs_.Waiting()) {

@@ -9,10 +9,27 @@
 #include "common/diagnosis/explain.h"
 #include "common/machine/matching_gpus.h"
 #include "common/machine/share.h"
+#include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
 
 using Phrases = std::vector<std::string>;
+
+namespace {
+
+// The oldest Worker.spec_edition that can do all that the job asks.
+int EditionOf(const v1::Job& job) {
+  const v1::Spec& spec = job.spec();
+  const auto is_compiler = [](const v1::Layer& layer) { return IsCompiler(layer.part()); };
+  const v1::Supply& supply = job.needs().supply();
+  const bool has_compiler_layer = FindLayer(supply, "root") != nullptr && absl::c_any_of(supply.layers(), is_compiler);
+  return spec.recipe().keras() || !spec.fixes().empty() || !spec.cuda_runtime().libraries().empty() ||
+                 has_compiler_layer
+             ? 1
+             : 0;
+}
+
+}  // namespace
 
 Phrases LastingObstacles(const v1::Job& job, const v1::Worker& worker) {
   const v1::Machine& machine = worker.machine();
@@ -26,6 +43,8 @@ Phrases LastingObstacles(const v1::Job& job, const v1::Worker& worker) {
   } else if (worker.lacks_qemu() && !job.preflight()) {
     obstacles.emplace_back("qemu is missing, which checks wheels (run 'apt install qemu-user-static')");
   }
+  if (worker.spec_edition() < EditionOf(job))
+    obstacles.emplace_back("Wheelfarm is too old for this job (upgrade the worker)");
   if (machine.memory_mb() < job.needs().memory_mb()) {
     obstacles.push_back(
         absl::StrCat("memory is ", machine.memory_mb(), " MB of the ", job.needs().memory_mb(), " needed"));

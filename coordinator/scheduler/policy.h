@@ -25,8 +25,8 @@ struct Policy {
 
   // How long a Sync may be held back without putting the lease at risk.
   absl::Duration sync_interval() const { return std::min(lease / 4, absl::Seconds(10)); }
-  // How long a silent worker keeps a job that no other could take.
-  absl::Duration longest_silence() const { return 30 * lease; }
+  // How long a silent worker keeps a job that no other could take. A laptop may sleep through a night.
+  absl::Duration longest_silence() const { return std::max(lease, absl::Hours(24)); }
 
   // The pause after so many failures in a row.
   absl::Duration Backoff(int failures) const {

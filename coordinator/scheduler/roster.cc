@@ -7,7 +7,9 @@
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kOfflineWorkersListedFor = absl::Hours(24);
+// A job waits this long for the only worker that can take it, which is enough for a weekend's outage.
+constexpr absl::Duration kRememberedFor = absl::Hours(7 * 24);
+constexpr absl::Duration kTemporaryRememberedFor = absl::Hours(24);
 constexpr int kFaultsBeforeRest = 3;
 // The machines of one purchase differ by some MB, and should be of one kind.
 constexpr int64_t kRoundedFromMb = 16 << 10;
@@ -28,13 +30,14 @@ void AddShareTo(v1::Worker& worker, const v1::Share& share) {
 
 void Crews::Add(const v1::Worker& worker, Kind kind) {
   all[kind].insert(&worker);
+  if (!worker.online() && !worker.temporary()) absent[kind].insert(&worker);
   if (!worker.online()) return;
   (worker.has_hold() ? held : available)[kind].insert(&worker);
   if (!worker.has_hold() && Load::Of(worker).LeavesACore(worker)) open[kind].insert(&worker);
 }
 
 void Crews::Remove(const v1::Worker& worker, Kind kind) {
-  for (Crew* crew : {&all, &held, &available, &open}) {
+  for (Crew* crew : {&all, &absent, &held, &available, &open}) {
     const auto found = crew->find(kind);
     if (found != crew->end() && found->second.erase(&worker) > 0 && found->second.empty()) crew->erase(found);
   }
@@ -45,6 +48,48 @@ const Roster::Member* Roster::Find(const std::string& id) const {
   return found == members_.end() ? nullptr : &found->second;
 }
 
+void Roster::Remember(const SavedWorker& saved, absl::Time now) {
+  if (!saved.worker) return;
+  members_.try_emplace(saved.id);
+  Change(saved.id, [&](Member& member) {
+    member.worker = *saved.worker;
+    member.token_name = saved.token_name;
+    member.has_left = saved.has_left;
+    // One that was connected when the coordinator stopped was saved when it came, which may be long ago.
+    if (member.worker.online()) *member.worker.mutable_last_contact_time() = ToTimestamp(now);
+    member.worker.set_online(false);
+    member.last_heard = FromTimestamp(member.worker.last_contact_time());
+    member.kind = KindOf(member.worker);
+  });
+  if (saved.worker->online()) unsaved_.insert(saved.id);
+}
+
+std::vector<SavedWorker> Roster::TakeUnsaved() {
+  std::vector<SavedWorker> workers;
+  for (const std::string& id : std::exchange(unsaved_, {})) {
+    const Member* member = Find(id);
+    if (member == nullptr) {
+      workers.push_back({id});
+    } else if (!member->worker.temporary()) {
+      v1::Worker worker = member->worker;
+      worker.clear_shares();
+      worker.clear_warm();
+      workers.push_back({id, member->token_name, member->has_left, std::move(worker)});
+    }
+  }
+  return workers;
+}
+
+void Roster::HandBack(const std::vector<SavedWorker>& workers) {
+  for (const SavedWorker& saved : workers) unsaved_.insert(saved.id);
+}
+
+void Roster::ShiftTimes(absl::Duration jump) {
+  for (auto& [id, member] : members_) {
+    for (absl::Time* time : {&member.online_since, &member.last_heard, &member.rest_end}) *time += jump;
+  }
+}
+
 bool Roster::Hear(const std::string& id, const v1::Worker& worker, const std::string& run_id,
                   const std::string& token_name, const std::vector<v1::Share>& leased, absl::Time now) {
   const Member& known = members_[id];
@@ -53,6 +98,7 @@ bool Roster::Hear(const std::string& id, const v1::Worker& worker, const std::st
   const int earlier_shares = known.worker.shares_size();
   Change(id, [&](Member& member) {
     if (!was_online) member.online_since = now;
+    member.last_heard = now;
     member.run_id = run_id;
     member.token_name = token_name;
     member.has_left = false;
@@ -66,6 +112,7 @@ bool Roster::Hear(const std::string& id, const v1::Worker& worker, const std::st
     for (const v1::Share& share : leased) AddShareTo(member.worker, share);
     member.kind = KindOf(member.worker);
   });
+  if (!was_online || known.kind != earlier_kind) unsaved_.insert(id);
   return !was_online || known.kind != earlier_kind || known.worker.shares_size() < earlier_shares;
 }
 
@@ -75,6 +122,7 @@ void Roster::AddShare(const std::string& id, const v1::Share& share) {
 
 void Roster::NoteOffline(const std::string& id, bool has_left) {
   Change(id, [&](Member& member) {
+    if (member.worker.online() || has_left) unsaved_.insert(id);
     member.worker.set_online(false);
     member.has_left = member.has_left || has_left;
   });
@@ -103,22 +151,24 @@ void Roster::SetHold(const std::string& name, const v1::Hold& hold) {
 }
 
 bool Roster::ForgetOffline() {
-  return ForgetIf([](const v1::Worker& worker) { return !worker.online(); }) > 0;
+  return ForgetIf([](const Member& member) { return !member.worker.online(); }) > 0;
 }
 
 void Roster::Tick(absl::Time now) {
-  const auto silence = [&](const v1::Worker& worker) { return now - FromTimestamp(worker.last_contact_time()); };
-  ForgetIf([&](const v1::Worker& worker) { return silence(worker) > kOfflineWorkersListedFor; });
+  ForgetIf([&](const Member& member) {
+    return now - member.last_heard > (member.worker.temporary() ? kTemporaryRememberedFor : kRememberedFor);
+  });
   for (const auto& [id, known] : members_) {
-    if (known.worker.online() && silence(known.worker) > 3 * policy_.sync_interval()) NoteOffline(id);
+    if (known.worker.online() && now - known.last_heard > 3 * policy_.sync_interval()) NoteOffline(id);
     if (known.rest_end != absl::InfinitePast() && known.rest_end <= now)
       Change(id, [](Member& member) { member.rest_end = absl::InfinitePast(); });
   }
 }
 
-std::size_t Roster::ForgetIf(absl::FunctionRef<bool(const v1::Worker&)> is_gone) {
+std::size_t Roster::ForgetIf(absl::FunctionRef<bool(const Member&)> is_gone) {
   return std::erase_if(members_, [&](const auto& entry) {
-    if (!is_gone(entry.second.worker)) return false;
+    if (!is_gone(entry.second)) return false;
+    unsaved_.insert(entry.first);
     crews_.Remove(entry.second.worker, entry.second.kind);
     return true;
   });

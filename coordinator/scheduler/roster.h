@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "coordinator/scheduler/fit_table.h"
@@ -19,6 +20,8 @@ struct Crews {
 
   // Offline ones too, and those that have left.
   Crew all;
+  // Offline, and may come back.
+  Crew absent;
   // Online, with a hold and without.
   Crew held;
   Crew available;
@@ -36,6 +39,7 @@ class Roster {
     std::string token_name;
     bool has_left = false;
     absl::Time online_since;
+    absl::Time last_heard;
     // How many jobs in a row have met a fault of this worker's, and the last of them.
     int faults = 0;
     int64_t last_faulted_job = 0;
@@ -48,6 +52,16 @@ class Roster {
   const std::map<std::string, Member>& members() const { return members_; }
   const Crews& crews() const { return crews_; }
   const Holds& holds() const { return holds_; }
+
+  // Adds one that an earlier run of the coordinator knew, as offline.
+  void Remember(const SavedWorker& saved, absl::Time now);
+  // Those that have come, gone, changed or been forgotten since the last call. If they cannot be saved, hand them back.
+  std::vector<SavedWorker> TakeUnsaved();
+  void HandBack(const std::vector<SavedWorker>& workers);
+  bool has_unsaved() const { return !unsaved_.empty(); }
+
+  // Moves every deadline, since the clock has jumped by that much.
+  void ShiftTimes(absl::Duration jump);
 
   // Takes a worker's word of itself. Returns whether it may now have room for a job that it could not take before.
   bool Hear(const std::string& id, const v1::Worker& worker, const std::string& run_id, const std::string& token_name,
@@ -71,12 +85,13 @@ class Roster {
  private:
   void Change(const std::string& id, absl::FunctionRef<void(Member&)> change);
 
-  std::size_t ForgetIf(absl::FunctionRef<bool(const v1::Worker&)> is_gone);
+  std::size_t ForgetIf(absl::FunctionRef<bool(const Member&)> is_gone);
 
   const Policy& policy_;
   Holds holds_;
   std::map<std::string, Member> members_;
   Crews crews_;
+  std::set<std::string> unsaved_;
 };
 
 }  // namespace wheelfarm

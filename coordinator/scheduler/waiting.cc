@@ -61,6 +61,20 @@ void SortWorkers(const v1::Job& job, const Fit& fit, const Crew::mapped_type& wo
   if (enough != nullptr) enough->unnamed += unseen;
 }
 
+void AddNames(const Crew::mapped_type& workers, Names& names) {
+  const std::size_t count = std::min(workers.size(), kMostNamed);
+  std::for_each_n(workers.begin(), count, [&](const v1::Worker* worker) { names.named.push_back(worker->name()); });
+  names.unnamed += workers.size() - count;
+}
+
+Names AbsentAndAble(const ActiveJob& active, const Outlook& outlook) {
+  Names names;
+  for (const Crew::value_type& workers : outlook.crews.absent) {
+    if (outlook.fits.Of(active.job, active.kind, workers).is_possible()) AddNames(workers.second, names);
+  }
+  return names;
+}
+
 std::optional<std::string> WhyNotItsTurn(const ActiveJob& active, const Outlook& outlook) {
   if (active.retry_time > outlook.now) {
     return absl::StrCat("attempt ", active.job.attempts_size(), " did not work, and the next follows ",
@@ -115,6 +129,11 @@ Wait ExplainWait(const ActiveJob& active, const Outlook& outlook) {
     return {"every worker that can take it is drained or set aside (" + sorted[""].InWords() + ")",
             "'wheelfarm workers' says why", wants_worker};
   }
+  if (const Names absent = AbsentAndAble(active, outlook); !absent.named.empty()) {
+    return {absl::StrCat(sorted.empty() ? "no worker is connected, and " : "",
+                         "every worker that can take it is absent (", absent.InWords(), ")"),
+            "start wheelfarm-worker there", wants_worker};
+  }
   if (sorted.empty()) return {"no worker is connected", "start wheelfarm-worker", wants_worker};
   return {"no connected worker can take it: " + InWords(sorted), "change the request, or give a worker what it lacks",
           wants_worker, /*blocked=*/true};
@@ -134,12 +153,7 @@ std::optional<std::string> WhyNoToolchain(const ActiveJob& active, const Outlook
   NamesByObstacle sorted;
   for (const Crew* crew : {&outlook.crews.available, &outlook.crews.held}) {
     for (const Crew::value_type& workers : *crew) {
-      if (!counts(workers)) continue;
-      Names& names = sorted[fit_of(workers).toolchain_obstacle];
-      const std::size_t count = std::min(workers.second.size(), kMostNamed);
-      std::for_each_n(workers.second.begin(), count,
-                      [&](const v1::Worker* worker) { names.named.push_back(worker->name()); });
-      names.unnamed += workers.second.size() - count;
+      if (counts(workers)) AddNames(workers.second, sorted[fit_of(workers).toolchain_obstacle]);
     }
   }
   if (sorted.empty()) return std::nullopt;

@@ -39,7 +39,7 @@ absl::Status BlobStore::Writer::CommitAs(const fs::path& path) {
 }
 
 absl::Status BlobStore::MakeWayFor(const fs::path& path) const {
-  Renew(path.filename().string()).IgnoreError();
+  if (!Renew(path.filename().string()).ok()) SetTracked(path.filename(), true);
   RETURN_IF_ERROR(MakeDirectories(path.parent_path()));
   return durability_ == Durability::kSynced ? SyncDirectory(path.parent_path().parent_path()) : absl::OkStatus();
 }
@@ -95,6 +95,16 @@ bool BlobStore::RemoveUnlessRenewed(const fs::path& path, absl::Time time) const
   const std::lock_guard lock(*removal_mutex_);
   struct stat file {};
   return lstat(path.c_str(), &file) == 0 && absl::TimeFromTimespec(file.st_mtim) <= time && unlink(path.c_str()) == 0;
+}
+
+bool BlobStore::IsTracked(const std::string& sha256) const {
+  const std::lock_guard lock(*removal_mutex_);
+  return tracked_.contains(sha256);
+}
+
+void BlobStore::SetTracked(const std::string& sha256, bool is_tracked) const {
+  const std::lock_guard lock(*removal_mutex_);
+  is_tracked ? void(tracked_.insert(sha256)) : void(tracked_.erase(sha256));
 }
 
 absl::StatusOr<fs::path> BlobStore::Find(absl::string_view sha256) const {

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "common/base/digest.h"
@@ -74,6 +75,11 @@ class BlobStore {
   // Removes a file of the store unless it was renewed or stored again after `time`, and returns whether it did.
   bool RemoveUnlessRenewed(const fs::path& path, absl::Time time) const;
 
+  // A file that no row names may be deleted only if the farm knows where it came from: this process wrote it, or saw a
+  // row give it up. Any other may belong to a database that was replaced. A file that a row names need not be tracked.
+  bool IsTracked(const std::string& sha256) const;
+  void SetTracked(const std::string& sha256, bool is_tracked) const;
+
   // For temporary files, on the store's disk. It is emptied at each start.
   fs::path scratch() const { return directory_ / kIncoming; }
 
@@ -86,6 +92,7 @@ class BlobStore {
   fs::path directory_;
   Durability durability_;
   std::unique_ptr<std::mutex> removal_mutex_ = std::make_unique<std::mutex>();
+  mutable std::set<std::string> tracked_;  // Guarded by `removal_mutex_`.
 };
 
 // `directory`/ab/abcd...: the first two digits keep directories small.

@@ -9,6 +9,7 @@
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
 #include "coordinator/store/build_records.h"
+#include "coordinator/store/labels.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -130,14 +131,16 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     row.Message(job.mutable_kept_wheel());
     if (!job.kept_wheel().has_file()) job.clear_kept_wheel();
     job.set_gpu_check_of(row.Text());
+    job.set_cancelled_by(row.Text());
     if (job.state() != v1::Job::RUNNING) return;
     record.lease = Lease{row.Text(), row.Text(), row.Text(), row.Text()};
     row.Message(&record.lease->supply);
     row.Message(&record.lease->share);
   };
   RETURN_IF_ERROR(database.Query(
-      "SELECT jobs.id, state, spec_id, spec, variant, needs, build_number, create_us, end_us, failure, diagnosis, "
-      "request, preflight, kept_wheel, gpu_check_of, worker_id, run_id, token_name, cache_token_sha256, supply, share "
+      "SELECT jobs.id, state, spec_id, spec, label, needs, build_number, create_us, end_us, failure, diagnosis, "
+      "request, preflight, kept_wheel, gpu_check_of, cancelled_by, "
+      "worker_id, run_id, token_name, cache_token_sha256, supply, share "
       "FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
       values, read));
@@ -156,17 +159,17 @@ absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job) {
       sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
                  "compiler_version, toolchain, cudnn, nccl, glibc, family_id) "
                  "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                 {job.spec_id(), &spec, job.variant(), spec.package(), spec.version(), spec.cuda(),
+                 {job.spec_id(), &spec, BaseLabel(job.variant()), spec.package(), spec.version(), spec.cuda(),
                   SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
                   spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc(), FamilyId(spec)}));
   ASSIGN_OR_RETURN(
       const int64_t id,
       sqlite.QueryInteger(
           "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight, kept_wheel, "
-          "gpu_check_of) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+          "gpu_check_of, label) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
           {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(),
            SqlTime(job.create_time()), &job.request(), static_cast<int64_t>(job.preflight()), &job.kept_wheel(),
-           job.gpu_check_of()}));
+           job.gpu_check_of(), job.variant()}));
   RETURN_IF_ERROR(SaveAskers(sqlite, id, job));
   return id;
 }
@@ -174,9 +177,10 @@ absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job) {
 absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record) {
   const v1::Job& job = record.job;
   RETURN_IF_ERROR(
-      sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ?, kept_wheel = ? WHERE id = ?",
+      sqlite.Run("UPDATE jobs SET state = ?, end_us = ?, failure = ?, diagnosis = ?, cancelled_by = ?, kept_wheel = ? "
+                 "WHERE id = ?",
                  {v1::Job::State_Name(job.state()), SqlTime(job.end_time()), job.failure(), &job.diagnosis(),
-                  &job.kept_wheel(), job.id()}));
+                  job.cancelled_by(), &job.kept_wheel(), job.id()}));
   RETURN_IF_ERROR(SaveAskers(sqlite, job.id(), job));
   if (!job.attempts().empty()) RETURN_IF_ERROR(SaveAttempt(sqlite, job.id(), *job.attempts().rbegin()));
   if (job.has_wheel()) {
@@ -263,10 +267,19 @@ absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state) {
   return count;
 }
 
+absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int count) {
+  std::vector<int64_t> ids;
+  RETURN_IF_ERROR(
+      database.Query("SELECT id FROM jobs INDEXED BY jobs_by_end WHERE end_us IS NOT NULL AND state != 'CANCELLED' "
+                     "ORDER BY end_us DESC LIMIT ?",
+                     {count}, [&](SqlRow& row) { ids.push_back(row.Integer()); }));
+  return ids;
+}
+
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
                                          const std::string& user, SqlFilter filter, const Page& page) {
   if (!user.empty()) {
-    filter.terms += " AND EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?)";
+    filter.terms += " AND EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ? COLLATE NOCASE)";
     filter.values.emplace_back(user);
   }
   constexpr const char* kSelect = "SELECT jobs.id FROM jobs JOIN specs ON specs.id = spec_id";

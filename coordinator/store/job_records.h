@@ -61,7 +61,10 @@ absl::Status VisitSuccesses(Database& database, int count,
 
 absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state);
 
-// `states` and `user` may be empty.
+// Of those that succeeded or failed, the last to end first.
+absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int count);
+
+// `states` and `user` may be empty. The user's name matches in any letter case.
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
                                          const std::string& user, SqlFilter filter, const Page& page);
 

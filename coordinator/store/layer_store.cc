@@ -175,7 +175,11 @@ absl::Status LayerStore::Commit(const std::vector<v1::StoredLayer>& changed, con
     for (const std::string& key : removed) RETURN_IF_ERROR(sqlite.Run("DELETE FROM layers WHERE key = ?", {key}));
     return absl::OkStatus();
   }));
-  for (const v1::StoredLayer& layer : changed) layers_[layer.key()] = layer;
+  for (const v1::StoredLayer& layer : changed) {
+    v1::StoredLayer& known = layers_[layer.key()];
+    if (known.sha256() != layer.sha256()) files_.SetTracked(known.sha256(), true);
+    known = layer;
+  }
   for (const std::string& key : removed) layers_.erase(key);
   return absl::OkStatus();
 }
@@ -215,7 +219,8 @@ void LayerStore::RemoveUnnamedFiles() {
   for (const auto& [key, layer] : layers_) named.insert(layer.sha256());
   for (const fs::path& shard : EntriesOf(directory_)) {
     for (const fs::path& path : EntriesOf(shard)) {
-      if (shard.filename() == BlobStore::kIncoming || named.contains(path.filename())) continue;
+      const bool is_known = shard.filename() == BlobStore::kPartial || files_.IsTracked(path.filename());
+      if (!is_known || named.contains(path.filename())) continue;
       if (struct stat file{};
           stat(path.c_str(), &file) == 0 && clock_() - absl::TimeFromTimespec(file.st_mtim) > kInUse)
         unlink(path.c_str());

@@ -22,14 +22,24 @@ void AddVersion(SqlFilter& filter, absl::string_view column, const std::string& 
   if (!prefix.empty()) Add(filter, absl::StrCat("instr(specs.", column, " || '.', ?) = 1"), prefix + ".");
 }
 
+// A GPU runs the machine code of an earlier minor version, and the PTX of any earlier capability.
+void AddRunsOn(SqlFilter& filter, int gpu, const Catalog& catalog) {
+  filter.terms += " AND (false";
+  for (const GpuKind& kind : catalog.gpus) {
+    if (kind.capability > gpu) continue;
+    filter.terms += " OR instr(specs.caps, ?)";
+    filter.values.emplace_back(absl::StrCat(kind.capability / 10 == gpu / 10 ? "_" : "compute_", kind.capability, " "));
+  }
+  filter.terms += ")";
+}
+
 }  // namespace
 
 absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog& catalog) {
   ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog));
   SqlFilter filter;
-  if (const Project* sample = catalog.FindProject(kSampleProject);
-      sample != nullptr && (request.sample() || !parsed.tf.empty())) {
-    Add(filter, request.sample() ? "specs.package = ?" : "specs.package != ?", sample->package);
+  if (const Project* sample = catalog.FindProject(kSampleProject); sample != nullptr && request.sample()) {
+    Add(filter, "specs.package = ?", sample->package);
   }
   AddVersion(filter, "version", parsed.tf);
   AddVersion(filter, "python", parsed.python);
@@ -43,7 +53,11 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
   if (!parsed.compiler.empty()) Add(filter, "specs.compiler = ?", parsed.compiler);
   if (!parsed.toolchain.empty()) Add(filter, "specs.toolchain = ?", parsed.toolchain);
   for (const Capability& capability : parsed.caps) {
-    Add(filter, "instr(specs.caps, ?)", absl::StrCat(capability.ptx ? "compute_" : "_", capability.number, " "));
+    if (parsed.caps_are_cards) {
+      AddRunsOn(filter, capability.number, catalog);
+    } else {
+      Add(filter, "instr(specs.caps, ?)", absl::StrCat(capability.ptx ? "compute_" : "_", capability.number, " "));
+    }
   }
   if (parsed.isa) {
     const std::vector<std::string> isa = parsed.AllIsa(catalog);

@@ -1,5 +1,6 @@
 #include "coordinator/store/log_search.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <re2/re2.h>
@@ -20,11 +21,8 @@ constexpr std::size_t kShownAround = 150;
 constexpr std::size_t kLongestLine = 1 << 20;
 
 std::string Around(absl::string_view line, std::size_t match, std::size_t size) {
-  static const RE2 kColour(R"(\x1b\[[0-9;]*[A-Za-z])", RE2::Latin1);
   const std::size_t start = match - std::min(match, kShownAround);
-  std::string shown(line.substr(start, match - start + size + kShownAround));
-  RE2::GlobalReplace(&shown, kColour, "");
-  return (start > 0 ? "..." : "") + PrintableLine(shown);
+  return (start > 0 ? "..." : "") + PrintableLine(line.substr(start, match - start + size + kShownAround));
 }
 
 class Search {
@@ -36,6 +34,23 @@ class Search {
 
   // `lines` starts at that offset of the log.
   void Scan(absl::string_view lines, int64_t offset) {
+    static const RE2 kColour(R"(\x1b\[[0-9;?]*[A-Za-z])", RE2::Latin1);
+    // A line with colours is searched as it is shown.
+    for (std::size_t escape = lines.find('\x1b'); escape < lines.size(); escape = lines.find('\x1b')) {
+      const std::size_t start = lines.rfind('\n', escape) + 1;
+      const std::size_t end = std::min(lines.find('\n', escape), lines.size());
+      ScanPlain(lines.substr(0, start), offset);
+      std::string shown(lines.substr(start, end - start));
+      RE2::GlobalReplace(&shown, kColour, "");
+      ScanPlain(shown, offset + static_cast<int64_t>(start));
+      lines.remove_prefix(end);
+      offset += static_cast<int64_t>(end);
+    }
+    ScanPlain(lines, offset);
+  }
+
+ private:
+  void ScanPlain(absl::string_view lines, int64_t offset) {
     const std::string lower = absl::AsciiStrToLower(lines);
     std::size_t counted = 0;
     for (auto at = static_cast<std::size_t>(std::max<int64_t>(0, from_ - offset)); at < lower.size() && !is_done();) {
@@ -53,9 +68,8 @@ class Search {
     CountLines(lines.substr(counted));
   }
 
- private:
   void CountLines(absl::string_view text) {
-    for (std::size_t at = text.find('\n'); at != absl::string_view::npos; at = text.find('\n', at + 1)) ++number_;
+    for (std::size_t at = text.find('\n'); at < text.size(); at = text.find('\n', at + 1)) ++number_;
   }
 
   void Add(int64_t offset, const std::string& text) {
@@ -94,6 +108,25 @@ absl::StatusOr<v1::LogMatches> SearchLog(LogReader& log, absl::string_view text,
     held_offset += static_cast<int64_t>(whole);
   }
   return search.Finish();
+}
+
+absl::StatusOr<v1::LogMatches::Line> FindLine(LogReader& log, int64_t number, int64_t offset,
+                                              absl::FunctionRef<absl::Status()> go_on) {
+  v1::LogMatches::Line line;
+  line.set_number(1);
+  for (int64_t read = 0; read < offset;) {
+    RETURN_IF_ERROR(go_on());
+    ASSIGN_OR_RETURN(const std::string piece, log.Next());
+    if (piece.empty()) break;
+    for (auto at = absl::c_find(piece, '\n'); at != piece.end(); at = std::find(at + 1, piece.end(), '\n')) {
+      const int64_t start = read + (at - piece.begin()) + 1;
+      if (line.number() >= number || start > offset) return line;
+      line.set_number(line.number() + 1);
+      line.set_offset(start);
+    }
+    read += std::ssize(piece);
+  }
+  return line;
 }
 
 }  // namespace wheelfarm

@@ -185,6 +185,44 @@ CREATE TABLE audit (
   subject TEXT NOT NULL,
   outcome TEXT NOT NULL
 ) STRICT;
+)sql",
+                                    R"sql(
+-- Everyone may read the logs and provenance of its jobs, although it has a user's own code.
+ALTER TABLE specs ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+
+-- The spec's variant, with further parts if another wheel may have had that.
+ALTER TABLE jobs ADD COLUMN label TEXT NOT NULL DEFAULT '';
+UPDATE jobs SET label = (SELECT variant FROM specs WHERE specs.id = spec_id);
+ALTER TABLE wheels ADD COLUMN label TEXT NOT NULL DEFAULT '';
+UPDATE wheels SET label = (SELECT variant FROM specs WHERE specs.id = spec_id);
+CREATE INDEX wheels_by_label ON wheels (label);
+
+ALTER TABLE jobs ADD COLUMN cancelled_by TEXT NOT NULL DEFAULT '';
+CREATE INDEX jobs_by_end ON jobs (end_us) WHERE end_us IS NOT NULL;
+
+-- A Worker each, as it was when it last came, went or changed.
+CREATE TABLE workers (
+  id TEXT PRIMARY KEY,
+  token_name TEXT NOT NULL,
+  has_left INTEGER NOT NULL,
+  worker BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE uploads (
+  user TEXT NOT NULL,
+  -- Empty if it broke off.
+  sha256 TEXT NOT NULL,
+  -- What it counts against the quota.
+  charged_bytes INTEGER NOT NULL,
+  time_us INTEGER NOT NULL
+) STRICT;
+CREATE INDEX uploads_by_user ON uploads (user, sha256);
+
+-- At most one row, which is there once the state directory has its identity file.
+CREATE TABLE identity (
+  -- Empty until the database is restored. It is then a part of each new label.
+  restore_tag TEXT NOT NULL
+) STRICT;
 )sql"};
 
 }  // namespace

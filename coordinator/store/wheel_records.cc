@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/identity.h"
 #include "common/wheel/report.h"
 
 namespace wheelfarm {
@@ -19,10 +20,18 @@ absl::StatusOr<std::vector<v1::Wheel>> Select(Database& database, const std::str
     row.Message(&wheel);
     row.Message(wheel.mutable_spec());
     wheel.set_variant(row.Text());
+    wheel.set_is_private(row.Integer() == 0 && HasUploadedCode(wheel.spec()));
+    if (std::string asker = row.Text(); !IsReleaseBuild(wheel.spec())) wheel.set_owner(std::move(asker));
+    wheel.set_superseded(row.Integer() != 0);
   };
-  RETURN_IF_ERROR(database.Query("SELECT wheel, spec, variant FROM wheels JOIN specs ON specs.id = spec_id WHERE " +
-                                     condition + " ORDER BY number DESC",
-                                 values, read));
+  RETURN_IF_ERROR(database.Query(
+      "SELECT wheel, spec, label, shared, (SELECT user FROM askers WHERE askers.job_id = wheels.job_id AND "
+      "askers.number = 0), "
+      "EXISTS (SELECT 1 FROM wheels AS later WHERE later.spec_id = wheels.spec_id AND later.label = wheels.label AND "
+      "later.number > wheels.number AND later.state = 'PUBLISHED') FROM wheels JOIN specs ON specs.id = spec_id "
+      "WHERE " +
+          condition + " ORDER BY number DESC",
+      values, read));
   return wheels;
 }
 
@@ -37,8 +46,9 @@ absl::StatusOr<v1::Wheel> SelectOne(Database& database, const std::string& condi
 
 absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel) {
   return sqlite.Run(
-      "INSERT INTO wheels (id, job_id, spec_id, filename, state, awaits_gpu, wheel, family_id) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT family_id FROM specs WHERE id = ?3))",
+      "INSERT INTO wheels (id, job_id, spec_id, filename, state, awaits_gpu, wheel, family_id, label) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT family_id FROM specs WHERE id = ?3), "
+      "(SELECT label FROM jobs WHERE id = ?2))",
       {wheel.id(), wheel.job_id(), wheel.spec_id(), wheel.filename(), v1::Wheel::State_Name(wheel.state()),
        static_cast<int64_t>(AwaitsGpuCheck(wheel)), &wheel});
 }
@@ -67,7 +77,7 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const 
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant) {
-  return Select(database, absl::StrCat("variant = ? AND ", kProven), {variant});
+  return Select(database, absl::StrCat("label = ? AND ", kProven), {variant});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database) {
@@ -89,7 +99,8 @@ absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlF
 absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const SqlFilter& filter) {
   std::vector<WheelCount> counts;
   RETURN_IF_ERROR(
-      database.Query("SELECT package, version, cuda, count(*) FROM wheels JOIN specs ON specs.id = spec_id WHERE true" +
+      database.Query("SELECT package, version, cuda, count(*) FROM wheels "
+                     "JOIN specs ON specs.id = spec_id WHERE state = 'PUBLISHED'" +
                          filter.terms + " GROUP BY 1, 2, 3",
                      filter.values, [&](SqlRow& row) {
                        counts.push_back({row.Text(), row.Text(), row.Text(), row.Integer()});
@@ -102,10 +113,11 @@ SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required) {
   return filter;
 }
 
-absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_id) {
-  int number = 1;
-  RETURN_IF_ERROR(database.Query("SELECT 1 FROM wheels WHERE spec_id = ?", {spec_id}, [&](SqlRow&) { ++number; }));
-  return number;
+absl::StatusOr<std::string> NewestWheelId(Sqlite& sqlite) {
+  std::string id;
+  RETURN_IF_ERROR(
+      sqlite.Query("SELECT id FROM wheels ORDER BY number DESC LIMIT 1", {}, [&](SqlRow& row) { id = row.Text(); }));
+  return id;
 }
 
 absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit) {

@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page);
 
-// How many of a filter's wheels one release has for one CUDA.
+// How many of a filter's published wheels one release has for one CUDA.
 struct WheelCount {
   std::string package;
   std::string version;
@@ -39,8 +39,8 @@ absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const Sq
 // Narrows a filter to the wheels that are on an index.
 SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
 
-// One more than the spec has had wheels.
-absl::StatusOr<int> NextBuildNumber(Database& database, const std::string& spec_id);
+// Empty if there is none.
+absl::StatusOr<std::string> NewestWheelId(Sqlite& sqlite);
 
 // Every one, without its spec.
 absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);

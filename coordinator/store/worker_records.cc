@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/diagnosis/explain.h"
+#include "common/spec/identity.h"
 
 namespace wheelfarm {
 
@@ -17,6 +18,21 @@ absl::StatusOr<Holds> ReadHolds(Database& database) {
 absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::Hold& hold, absl::Time now) {
   return sqlite.Run("REPLACE INTO holds (worker_name, hold, change_us) VALUES (?, ?, ?)",
                     {worker_name, &hold, absl::ToUnixMicros(now)});
+}
+
+absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database) {
+  std::vector<SavedWorker> workers;
+  RETURN_IF_ERROR(database.Query("SELECT id, token_name, has_left, worker FROM workers", {}, [&](SqlRow& row) {
+    workers.push_back({row.Text(), row.Text(), row.Integer() != 0});
+    row.Message(&workers.back().worker.emplace());
+  }));
+  return workers;
+}
+
+absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& saved) {
+  if (!saved.worker) return sqlite.Run("DELETE FROM workers WHERE id = ?", {saved.id});
+  return sqlite.Run("REPLACE INTO workers (id, token_name, has_left, worker) VALUES (?, ?, ?, ?)",
+                    {saved.id, saved.token_name, static_cast<int64_t>(saved.has_left), &*saved.worker});
 }
 
 absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job) {
@@ -36,10 +52,14 @@ absl::StatusOr<std::vector<Strike>> StrikesAgainst(Database& database, const std
     Strike strike{row.Integer(), row.Text()};
     v1::Diagnosis diagnosis;
     row.Message(&diagnosis);
+    v1::Spec spec;
+    row.Message(&spec);
+    // Everyone reads why a worker is set aside, and a failure may quote a user's code.
+    if (HasUploadedCode(spec)) strike.failure = diagnosis.cause();
     if (diagnosis.retry() != kRetryFewerJobs && specs.insert(row.Text()).second) strikes.push_back(std::move(strike));
   };
   RETURN_IF_ERROR(database.Query(R"sql(
-      SELECT bad.job_id, bad.failure, bad.diagnosis, jobs.spec_id
+      SELECT bad.job_id, bad.failure, bad.diagnosis, (SELECT spec FROM specs WHERE id = jobs.spec_id), jobs.spec_id
       FROM attempts AS bad CROSS JOIN jobs ON jobs.id = bad.job_id
       WHERE bad.worker_name = ?1 AND bad.state IN ('FAILED', 'WORKER_FAULT')
         AND bad.end_us > ifnull((SELECT change_us FROM holds WHERE worker_name = ?1), 0)

@@ -1,9 +1,10 @@
-// What the database knows of workers: their holds, and how their attempts went.
+// What the database knows of workers: what they have, their holds, and how their attempts went.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,19 @@ absl::StatusOr<Holds> ReadHolds(Database& database);
 
 // Part of a transaction. An empty one lifts the worker's hold.
 absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::Hold& hold, absl::Time now);
+
+struct SavedWorker {
+  std::string id;
+  std::string token_name;
+  bool has_left = false;
+  // Absent if it is to be forgotten.
+  std::optional<v1::Worker> worker;
+};
+
+absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database);
+
+// Part of a transaction.
+absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& saved);
 
 // Those that failed this job, or an earlier one for the same work.
 absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job);

@@ -5,7 +5,10 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/spec/holdings.h"
+#include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
+#include "coordinator/scheduler/stand_ins.h"
+#include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
 namespace {
@@ -34,16 +37,36 @@ bool MayDependOnHoldings(const v1::PlanResponse& plan) {
          (FindLayer(supply, "root") != nullptr && absl::c_any_of(supply.layers(), NeedsMicromamba));
 }
 
-}  // namespace
-
-absl::StatusOr<v1::PlanResponse> AssessOnFarm(const Farm& farm, const v1::Request& request, TreeDigester digest_tree,
-                                              PlanDetail detail) {
+absl::StatusOr<v1::PlanResponse> AssessWithHoldings(const Farm& farm, const v1::Request& request,
+                                                    TreeDigester digest_tree, PlanDetail detail) {
   // Listing a large farm's workers costs more than a plan, and most plans have no need of it.
   ASSIGN_OR_RETURN(v1::PlanResponse plan, Assess(request, farm.catalog, digest_tree, detail));
   if (!MayDependOnHoldings(plan)) return plan;
   const Holdings holdings = HoldingsOf(farm);
   if (holdings.has_micromamba && holdings.supplied.empty()) return plan;
   return AssessWith(holdings, request, farm.catalog, digest_tree, detail);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PlanResponse> AssessOnFarm(const Farm& farm, const v1::Request& request, TreeDigester digest_tree,
+                                              PlanDetail detail) {
+  ASSIGN_OR_RETURN(v1::PlanResponse plan, AssessWithHoldings(farm, request, digest_tree, detail));
+  if (plan.verdict() == kRefuse) return plan;
+  if (!farm.dispatcher.HasWorkers()) WarnOfPartsToSupply(farm.catalog, plan);
+  Order order{plan.spec(), SpecId(plan.spec()), "", plan.needs()};
+  const absl::Status can_come = farm.dispatcher.CheckToolchainCanCome(order);
+  if (can_come.ok()) return plan;
+  order.SetRequest(request, farm.catalog);
+  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(farm.database, FamilyId(order.spec)));
+  if (FindAnswer(order, family) != nullptr) return plan;
+  v1::PlanResponse refusal;
+  refusal.set_verdict(kRefuse);
+  *refusal.mutable_notes() = plan.notes();
+  v1::Finding& conflict = *refusal.add_conflicts();
+  conflict.set_flag("toolchain");
+  conflict.set_message(std::string(can_come.message()));
+  return refusal;
 }
 
 }  // namespace wheelfarm

@@ -7,7 +7,8 @@
 
 namespace wheelfarm {
 
-// As Assess, in the light of the workers' parts folders and of whether they have micromamba.
+// As Assess, in the light of what the workers have and can get. So it refuses what Submit would for want of a
+// toolchain.
 absl::StatusOr<v1::PlanResponse> AssessOnFarm(const Farm& farm, const v1::Request& request, TreeDigester digest_tree,
                                               PlanDetail detail = PlanDetail::kFull);
 

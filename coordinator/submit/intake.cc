@@ -4,14 +4,25 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/spec/assess.h"
 #include "common/spec/identity.h"
+#include "common/spec/patch.h"
 #include "common/spec/requirement.h"
 #include "common/spec/tree_archive.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/submit/farm_plan.h"
 #include "coordinator/submit/git_refs.h"
 
 namespace wheelfarm {
+
+absl::StatusOr<fs::path> TakeUpload(const Farm& farm, const Caller& caller, const std::string& sha256) {
+  ASSIGN_OR_RETURN(const bool may_use, MayUseFile(farm.database, caller, sha256));
+  absl::StatusOr<fs::path> path = may_use ? farm.blobs.Renew(sha256) : absl::NotFoundError("");
+  if (path.ok()) return path;
+  return absl::NotFoundError(
+      absl::StrCat("no file has the digest ", PrintableLine(sha256, 64), "; send it with Upload first"));
+}
 
 absl::StatusOr<v1::PlanResponse> Intake::Assess(const v1::Request& request) {
   return AssessOnFarm(
@@ -22,9 +33,9 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
   RETURN_IF_ERROR(CheckNotRefused(plan));
   v1::Spec spec = plan.spec();
   RETURN_IF_ERROR(farm_.config.source_rules.CheckMayBuild(caller_, spec));
-  for (const std::string& sha256 : StoredInputs(spec)) {
-    if (!farm_.blobs.Renew(sha256).ok())
-      return absl::NotFoundError(absl::StrCat("no file has the digest ", sha256, "; send it with Upload first"));
+  if (!request.tree_sha256().empty()) RETURN_IF_ERROR(TakeUpload(farm_, caller_, spec.source().tree_sha256()).status());
+  for (const auto* patches : {&spec.patches(), &spec.toolchain_patches()}) {
+    for (const std::string& sha256 : *patches) RETURN_IF_ERROR(CheckPatch(sha256));
   }
   if (!spec.source().git().ref().empty()) {
     v1::Source::Git& git = *spec.mutable_source()->mutable_git();
@@ -43,10 +54,21 @@ absl::StatusOr<Order> Intake::OrderFor(const v1::Request& request, const v1::Pla
   return order;
 }
 
+// The command has checked it too, but other clients need not.
+absl::Status Intake::CheckPatch(const std::string& sha256) {
+  if (!checked_patches_.insert(sha256).second) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const fs::path path, TakeUpload(farm_, caller_, sha256));
+  absl::StatusOr<std::string> text = ReadFile(path);
+  if (absl::IsInvalidArgument(text.status()))
+    return absl::InvalidArgumentError("a patch is over the limit of 16 MiB; send a tree instead");
+  RETURN_IF_ERROR(text.status());
+  return CleanPatch(*std::move(text), "the patch " + sha256.substr(0, 12)).status();
+}
+
 absl::StatusOr<std::string> Intake::StoreTree(const fs::path& directory) {
   if (const auto found = digest_by_tree_.find(directory); found != digest_by_tree_.end()) return found->second;
   ASSIGN_OR_RETURN(BlobStore::Writer writer, farm_.blobs.StartWriting(kMostTreeBytes));
-  RETURN_IF_ERROR(WithContext(PackTree(directory, "", [&](absl::string_view piece) { return writer.Write(piece); }),
+  RETURN_IF_ERROR(WithContext(PackTree(directory, {}, [&](absl::string_view piece) { return writer.Write(piece); }),
                               "the coordinator's catalog"));
   ASSIGN_OR_RETURN(const v1::Blob blob, writer.Commit());
   return digest_by_tree_[directory] = blob.sha256();

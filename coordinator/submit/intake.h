@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "common/spec/order.h"
@@ -10,6 +11,9 @@
 #include "wheelfarm/v1/plan.pb.h"
 
 namespace wheelfarm {
+
+// The path of a file that the caller has sent, which is kept for a job to name. NOT_FOUND for anyone else's.
+absl::StatusOr<fs::path> TakeUpload(const Farm& farm, const Caller& caller, const std::string& sha256);
 
 // Turns one call's requests into orders. It packs each tree and looks up each ref once, so that all the cells of a
 // batch get the same source. Not thread-safe.
@@ -25,11 +29,13 @@ class Intake {
   absl::StatusOr<Order> OrderFor(const v1::Request& request, const v1::PlanResponse& plan);
 
  private:
+  absl::Status CheckPatch(const std::string& sha256);
   absl::StatusOr<std::string> StoreTree(const fs::path& directory);
   absl::StatusOr<std::string> Pinned(const std::string& url, const std::string& ref);
 
   const Farm& farm_;
   const Caller& caller_;
+  std::set<std::string> checked_patches_;
   std::map<fs::path, std::string> digest_by_tree_;
   std::map<std::pair<std::string, std::string>, std::string> commit_by_ref_;
 };

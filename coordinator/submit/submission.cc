@@ -7,8 +7,8 @@
 #include "common/base/status.h"
 #include "common/inspect/inspect.h"
 #include "common/spec/identity.h"
-#include "common/spec/toolchain_parts.h"
 #include "common/wheel/report.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/scheduler/stand_ins.h"
 #include "coordinator/store/build_records.h"
 #include "coordinator/store/wheel_records.h"
@@ -18,21 +18,10 @@
 namespace wheelfarm {
 namespace {
 
-// With no worker to ask, it is not known whether one will have them.
-void WarnOfPartsToSupply(const v1::PlanResponse& plan, v1::SubmitResponse& response) {
-  for (const v1::PlannedPart& part : plan.parts()) {
-    if (!part.must_be_supplied() || FindLayer(plan.needs().supply(), part.part()) == nullptr) continue;
-    v1::Finding& warning = *response.add_warnings();
-    warning.set_flag("toolchain");
-    warning.set_message(absl::StrCat("unless a worker has ", PartTitle(part.part(), part.version()),
-                                     ", an administrator must supply it: ", part.origin()));
-  }
-}
-
 std::optional<Leftover> LeftoverOf(const Farm& farm, const v1::Job& job) {
   const v1::KeptWheel& kept = job.kept_wheel();
   const bool is_there = farm.blobs.Renew(kept.file().sha256()).ok() && farm.blobs.Renew(kept.provenance_sha256()).ok();
-  return is_there ? std::optional(Leftover{kept, job.build_number()}) : std::nullopt;
+  return is_there ? std::optional(Leftover{kept, {job.variant(), job.build_number()}}) : std::nullopt;
 }
 
 // A wheel that failed a check may have a cause that was mended since, such as its toolchain, so it is not taken up
@@ -62,6 +51,7 @@ absl::StatusOr<v1::SubmitResponse> Submit(const Farm& farm, const Caller& caller
   RecordReuse(farm.database, caller.name, answers, absl::Now());
   v1::SubmitResponse& response = answers.front();
   Present(farm, *response.mutable_job());
+  Redact(farm.database, caller, *response.mutable_job()).IgnoreError();  // It has the caller's own files.
   // The job is queued, and must be acknowledged with or without an offer.
   if (!response.job().has_end_time()) OfferSlower(farm, spec, response).IgnoreError();
   return std::move(response);
@@ -92,7 +82,6 @@ absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const Caller&
   ASSIGN_OR_RETURN(v1::SubmitResponse response,
                    Submit(farm, caller, request.priority(), Prepare(farm, std::move(order), request.force())));
   *response.mutable_warnings() = plan.warnings();
-  if (!response.job().has_end_time() && !farm.dispatcher.HasWorkers()) WarnOfPartsToSupply(plan, response);
   return response;
 }
 
@@ -104,7 +93,7 @@ absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& 
   choices.set_isa(request.isa());
   *choices.mutable_native_isa() = request.native_isa();
   ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(choices, farm.catalog));
-  ASSIGN_OR_RETURN(const fs::path path, farm.blobs.Renew(request.sha256()));
+  ASSIGN_OR_RETURN(const fs::path path, TakeUpload(farm, caller, request.sha256()));
   ASSIGN_OR_RETURN(const WheelFile wheel, WheelFile::Open(path));
   RETURN_IF_ERROR(CheckImportable(wheel.info, farm.catalog));
   ASSIGN_OR_RETURN(const v1::Inspection found, InspectInTurn(farm, caller, path));
@@ -116,6 +105,7 @@ absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& 
 absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& caller,
                                                const v1::RetryJobRequest& request) {
   ASSIGN_OR_RETURN(const v1::Job job, ReadJob(farm.database, request.job_id()));
+  RETURN_IF_ERROR(CheckMayReadCode(farm.database, caller, job));  // Asking for it would give the right to read it.
   if (!job.gpu_check_of().empty()) {
     ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(farm.database, job.gpu_check_of()));
     ASSIGN_OR_RETURN(const v1::Job built, ReadJob(farm.database, wheel.job_id()));
@@ -125,18 +115,21 @@ absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& c
   Order order{job.spec(), job.spec_id(), job.variant(), job.needs(), std::nullopt, job.preflight()};
   if (job.has_request()) order.SetRequest(job.request(), farm.catalog);
   order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
-  ASSIGN_OR_RETURN(const int build_number, NextBuildNumber(farm.database, job.spec_id()));
+  ASSIGN_OR_RETURN(const WheelName next, NextWheelName(farm.database, job.spec_id(), job.variant()));
+  v1::Asker::Priority priority = request.priority();
+  for (const v1::Asker& asker : job.askers()) {
+    if (priority == v1::Asker::PRIORITY_UNSPECIFIED && asker.user() == caller.name) priority = asker.priority();
+  }
   // Its own wheel is checked even if an older one would answer the request.
-  if (const std::optional<Leftover> own = LeftoverOf(farm, job);
-      own && own->build_number == build_number && !request.force())
-    return Submit(farm, caller, request.priority(), Submission{order, /*force=*/true, own});
+  if (const std::optional<Leftover> own = LeftoverOf(farm, job); own && own->name == next && !request.force())
+    return Submit(farm, caller, priority, Submission{order, /*force=*/true, own});
   for (const std::string& sha256 : StoredInputs(job.spec())) {
     if (farm.blobs.Renew(sha256).ok()) continue;
     return absl::FailedPreconditionError(absl::StrCat(
         "the files that job ", job.id(), " started from are no longer kept; ",
         IsImport(job.spec()) ? "import the wheel again" : "submit its request, which 'wheelfarm status' shows"));
   }
-  return Submit(farm, caller, request.priority(), Prepare(farm, std::move(order), request.force()));
+  return Submit(farm, caller, priority, Prepare(farm, std::move(order), request.force()));
 }
 
 }  // namespace wheelfarm

@@ -34,14 +34,22 @@ HttpResponse JsonResponse(const google::protobuf::Message& message) {
   return response;
 }
 
-absl::StatusOr<HttpResponse> ApiPlan(const WebCall& call) { return Mirror(call, PlanOnFarm); }
-absl::StatusOr<HttpResponse> ApiJobs(const WebCall& call) { return Mirror(call, ListJobs); }
+absl::StatusOr<HttpResponse> ApiPlan(const WebCall& call) {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::Request>(call.fields, call.farm.catalog));
+  return AsJson(PlanOnFarm(call.farm, request));
+}
+
+absl::StatusOr<HttpResponse> ApiJobs(const WebCall& call) {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::ListJobsRequest>(call.fields, call.farm.catalog));
+  return AsJson(ListJobs(call.farm, call.caller, request));
+}
+
 absl::StatusOr<HttpResponse> ApiWheels(const WebCall& call) { return Mirror(call, ListWheels); }
 absl::StatusOr<HttpResponse> ApiRanking(const WebCall& call) { return Mirror(call, RankWheels); }
 
 absl::StatusOr<HttpResponse> ApiJob(const WebCall& call) {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
-  return AsJson(GetJob(call.farm, id));
+  return AsJson(GetJob(call.farm, call.caller, id));
 }
 
 absl::StatusOr<HttpResponse> ApiBatch(const WebCall& call) {
@@ -61,7 +69,7 @@ absl::StatusOr<HttpResponse> ApiWheelFile(const WebCall& call) {
 
 absl::StatusOr<HttpResponse> ApiProvenance(const WebCall& call) {
   ASSIGN_OR_RETURN(const v1::Wheel wheel, GetWheel(call.farm, call.subject));
-  ASSIGN_OR_RETURN(Fd file, OpenFileOf(call.farm, wheel, wheel.provenance_sha256()));
+  ASSIGN_OR_RETURN(Fd file, OpenProvenance(call.farm, call.caller, wheel));
   HttpResponse response = HttpResponse::File(std::move(file));
   response.headers["Content-Type"] = "application/json";
   return response;

@@ -27,6 +27,7 @@ absl::StatusOr<HttpResponse> ApiAudit(const WebCall& call);
 // In log_routes.cc, event_stream.cc and metrics.cc.
 absl::StatusOr<HttpResponse> ApiLog(const WebCall& call);
 absl::StatusOr<HttpResponse> ApiLogSearch(const WebCall& call);
+absl::StatusOr<HttpResponse> ApiLogLine(const WebCall& call);
 absl::StatusOr<HttpResponse> ApiEvents(const WebCall& call);
 absl::StatusOr<HttpResponse> ApiMetrics(const WebCall& call);
 

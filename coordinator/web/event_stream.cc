@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include "common/base/clock.h"
 #include "common/base/json.h"
 #include "coordinator/web/api.h"
 #include "coordinator/web/fields.h"
@@ -20,7 +21,7 @@ class EventStream : public HttpStream {
     if (!absl::ConsumePrefix(&last, events_.run_id() + "-") || !absl::SimpleAtoi(last, &number_)) number_ = -1;
   }
 
-  absl::StatusOr<std::string> Next() override {
+  absl::StatusOr<std::string> Next(bool /*may_wait*/) override {
     if (!call_.caller.check_still_there().ok()) return absl::OutOfRangeError("the end");
     std::string text;
     while (text.empty()) {
@@ -29,7 +30,7 @@ class EventStream : public HttpStream {
         number_ = events_.last_number();
         text = Frame("reset", "{}\n");
       } else if (events->empty()) {
-        if (absl::Now() - last_write_ < kHeartbeat) return text;
+        if (SteadyNow() - last_write_ < kHeartbeat) return text;
         text = ":\n\n";
       } else {
         for (const v1::JobEvent& event : *events) {
@@ -38,7 +39,7 @@ class EventStream : public HttpStream {
         }
       }
     }
-    last_write_ = absl::Now();
+    last_write_ = SteadyNow();
     return text;
   }
 

@@ -93,6 +93,8 @@ absl::Status Fill(const HttpFields& fields, const Catalog& catalog, Message& mes
       ASSIGN_OR_RETURN(*request->add_machines(),
                        ParseProfile(DecodeTextFile(field.value), "the machine's text", catalog));
       request->mutable_machines()->rbegin()->set_name("that machine");
+    } else if (name == "machine_note" && request != nullptr && !request->machines().empty()) {
+      request->mutable_machines()->rbegin()->add_notes(PrintableLine(field.value));
     } else {
       const auto key = [](std::string* out, const auto& entry) { *out += entry.first; };
       return absl::InvalidArgumentError(absl::StrCat(Quoted(field.name), " is not a parameter here; there are ",

@@ -9,7 +9,8 @@
 namespace wheelfarm {
 
 // A field goes by its name in the message, or in the Request that the message holds. Each line of a value is one item
-// of a list, and `machine` is a profile. Empty values are passed over.
+// of a list, and `machine` is a profile, to which each `machine_note` after it adds a note. Empty values are passed
+// over.
 absl::Status Fill(const HttpFields& fields, const Catalog& catalog, google::protobuf::Message& message);
 
 template <typename Message>

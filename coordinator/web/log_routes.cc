@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "coordinator/access/own_code.h"
 #include "coordinator/queries.h"
 #include "coordinator/store/log_search.h"
 #include "coordinator/web/api.h"
@@ -21,6 +22,7 @@ struct OpenedLog {
 absl::StatusOr<OpenedLog> OpenLog(const WebCall& call) {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
   ASSIGN_OR_RETURN(const v1::Job job, call.farm.dispatcher.GetJob(id));
+  RETURN_IF_ERROR(CheckMayReadCode(call.farm.database, call.caller, job));
   ASSIGN_OR_RETURN(const int64_t number, NumberIn(call.fields, "attempt", 0));
   RETURN_IF_ERROR(CheckAttemptNumber(job, number));
   if (job.attempts().empty()) return OpenedLog{LogReader::OfText(""), 0, job.has_end_time()};
@@ -34,7 +36,8 @@ class LogStream : public HttpStream {
   LogStream(WebCall call, LogReader reader, int64_t bytes)
       : call_(std::move(call)), reader_(std::move(reader)), bytes_left_(bytes) {}
 
-  absl::StatusOr<std::string> Next() override {
+  absl::StatusOr<std::string> Next(bool may_wait) override {
+    if (!may_wait) return absl::UnavailableError("it reads the disk");
     RETURN_IF_ERROR(call_.caller.check_still_there());
     ASSIGN_OR_RETURN(std::string piece, bytes_left_ > 0 ? reader_.Next() : std::string());
     if (piece.empty()) return absl::OutOfRangeError("the end");
@@ -74,6 +77,15 @@ absl::StatusOr<HttpResponse> ApiLogSearch(const WebCall& call) {
                    SearchLog(log.reader, FieldValue(call.fields, "text"), std::max<int64_t>(0, offset),
                              call.caller.check_still_there));
   return JsonResponse(matches);
+}
+
+absl::StatusOr<HttpResponse> ApiLogLine(const WebCall& call) {
+  ASSIGN_OR_RETURN(const int64_t number, NumberIn(call.fields, "number", std::numeric_limits<int64_t>::max()));
+  ASSIGN_OR_RETURN(const int64_t offset, NumberIn(call.fields, "offset", std::numeric_limits<int64_t>::max()));
+  ASSIGN_OR_RETURN(OpenedLog log, OpenLog(call));
+  ASSIGN_OR_RETURN(const v1::LogMatches::Line line,
+                   FindLine(log.reader, number, offset, call.caller.check_still_there));
+  return JsonResponse(line);
 }
 
 }  // namespace wheelfarm

@@ -104,19 +104,20 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
     file.set_size(static_cast<double>(wheel.file().size_bytes()));
     file.mutable_upload_time()->set_seconds(wheel.create_time().seconds());
     *file.mutable_caveats() = wheel.caveats();
-    file.set_provenance(file.url() + kProvenanceSuffix);
+    if (!wheel.is_private()) file.set_provenance(file.url() + kProvenanceSuffix);
   }
   return page;
 }
 
-absl::StatusOr<HttpResponse> ServeFile(const Farm& farm, const HttpRequest& request, const std::string& name,
-                                       const Wheels& wheels) {
+absl::StatusOr<HttpResponse> ServeFile(const Farm& farm, const Caller& caller, const HttpRequest& request,
+                                       const std::string& name, const Wheels& wheels) {
   for (const v1::Wheel& wheel : wheels) {
     for (const auto& [suffix, sha256, type] : {std::tuple{"", wheel.file().sha256(), "application/octet-stream"},
                                                {".metadata", wheel.metadata_sha256(), "text/plain; charset=utf-8"},
                                                {kProvenanceSuffix, wheel.provenance_sha256(), "application/json"}}) {
       if (name != wheel.filename() + suffix) continue;
-      ASSIGN_OR_RETURN(Fd file, OpenFileOf(farm, wheel, sha256));
+      ASSIGN_OR_RETURN(Fd file, name.ends_with(kProvenanceSuffix) ? OpenProvenance(farm, caller, wheel)
+                                                                  : OpenFileOf(farm, wheel, sha256));
       NoteDownload(farm, wheel);  // A pip that has the wheel in its cache asks only for the metadata.
       HttpResponse response = HttpResponse::FileOrRange(std::move(file), sha256, request);
       if (response.file.valid()) response.headers["Content-Type"] = type;
@@ -128,7 +129,8 @@ absl::StatusOr<HttpResponse> ServeFile(const Farm& farm, const HttpRequest& requ
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const HttpRequest& request, absl::string_view path) {
+absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const Caller& caller, const HttpRequest& request,
+                                           absl::string_view path) {
   static const RE2 kPath("([^/]+)/(simple|files)(?:/([^/]+))?(/?)");
   std::string variant;
   std::string section;
@@ -141,7 +143,7 @@ absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const HttpRequest& 
   for (v1::Wheel& wheel : wheels) Present(farm, wheel);
   std::erase_if(wheels, [](const v1::Wheel& wheel) { return !IsOnIndex(wheel); });
   if (wheels.empty()) return absl::NotFoundError("no wheel has this label; 'wheelfarm wheels' lists them");
-  if (section == "files") return ServeFile(farm, request, name, wheels);
+  if (section == "files") return ServeFile(farm, caller, request, name, wheels);
   if (name.empty()) return last_slash.empty() ? Redirect("simple/") : Rendered(PackagesPage(wheels), request);
   const std::string package = NormalPackageName(name);
   if (last_slash.empty() || package != name)

@@ -10,6 +10,7 @@ namespace wheelfarm {
 
 // `path` is LABEL/simple/, LABEL/simple/PACKAGE/, or LABEL/files/FILENAME with nothing, ".metadata" or
 // ".provenance.json" after it.
-absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const HttpRequest& request, absl::string_view path);
+absl::StatusOr<HttpResponse> ServePipIndex(const Farm& farm, const Caller& caller, const HttpRequest& request,
+                                           absl::string_view path);
 
 }  // namespace wheelfarm

@@ -35,13 +35,13 @@ struct RouteEntry {
   // Absent if anyone may.
   std::optional<Right> right;
   Audience audience;
-  // Absent for what is quick, and has no limit on its rate.
+  // Absent for what needs no disk. That, and pip, have no limit on their rate.
   std::optional<HttpSlowWork::Lane> lane;
   WebHandler serve;
 };
 
 absl::StatusOr<HttpResponse> ServeIndex(const WebCall& call) {
-  return ServePipIndex(call.farm, call.request, call.subject);
+  return ServePipIndex(call.farm, call.caller, call.request, call.subject);
 }
 
 absl::StatusOr<HttpResponse> ServeHealth(const WebCall& /*call*/) { return HttpResponse::Text(200, "ok"); }
@@ -49,7 +49,7 @@ absl::StatusOr<HttpResponse> ServeStatic(const WebCall& call) { return call.file
 
 constexpr RouteEntry kRoutes[] = {
     {"GET", "/healthz", {}, kTools, {}, ServeHealth},
-    {"GET", "/variants/**", Right::kRead, kTools, {}, ServeIndex},
+    {"GET", "/variants/**", Right::kRead, kTools, kIndex, ServeIndex},
     {"GET", "/static/*", {}, kTools, {}, ServeStatic},
     {"GET", "/metrics", Right::kRead, kTools, kPages, ApiMetrics},
 
@@ -58,6 +58,7 @@ constexpr RouteEntry kRoutes[] = {
     {"GET", "/api/v1/jobs/*", Right::kRead, kPrograms, kPages, ApiJob},
     {"GET", "/api/v1/jobs/*/log", Right::kRead, kPrograms, kScans, ApiLog},
     {"GET", "/api/v1/jobs/*/log/search", Right::kRead, kPrograms, kScans, ApiLogSearch},
+    {"GET", "/api/v1/jobs/*/log/line", Right::kRead, kPrograms, kScans, ApiLogLine},
     {"GET", "/api/v1/batches/*", Right::kRead, kPrograms, kPages, ApiBatch},
     {"GET", "/api/v1/wheels", Right::kRead, kPrograms, kPages, ApiWheels},
     {"GET", "/api/v1/wheels/*", Right::kRead, kPrograms, kPages, ApiWheel},
@@ -86,6 +87,8 @@ constexpr RouteEntry kRoutes[] = {
     {"POST", "/submit", Right::kSubmit, kPeople, kChanges, SubmitForm},
     {"POST", "/jobs/*/cancel", Right::kSubmit, kPeople, kChanges, CancelForm},
     {"POST", "/jobs/*/retry", Right::kSubmit, kPeople, kChanges, RetryForm},
+    {"POST", "/jobs/*/share", Right::kSubmit, kPeople, kChanges, ShareForm},
+    {"POST", "/wheels/*/yank", Right::kSubmit, kPeople, kChanges, YankForm},
 };
 
 // What stands for the stars, if the path fits.
@@ -142,7 +145,8 @@ HttpResponse Serve(const RouteEntry& route, const WebCall& call) {
   const absl::Status genuine = route.lane == kChanges ? CheckOwnForm(call) : absl::OkStatus();
   absl::StatusOr<HttpResponse> response = genuine.ok() ? route.serve(call) : genuine;
   if (!response.ok()) response = Refusal(call, route.audience, response.status());
-  if (route.lane) response->headers.emplace("Cache-Control", "no-store");
+  if (route.lane && route.lane != kIndex) response->headers.emplace("Cache-Control", "no-store");
+  response->file_may_be_cold = true;
   return *std::move(response);
 }
 
@@ -151,6 +155,8 @@ HttpReply Admit(const RouteEntry& route, WebCall call) {
   if (allowed.ok() && route.method == "POST") allowed = CheckSameSite(call);
   if (!allowed.ok()) return Refusal(call, route.audience, allowed);
   if (!route.lane) return Serve(route, call);
+  if (route.lane == kIndex)
+    return HttpSlowWork{kIndex, [&route, call](const HttpFields&) { return Serve(route, call); }};
   absl::StatusOr<std::unique_ptr<Calls::Ticket>> ticket = call.farm.calls.Admit(call.caller, nullptr);
   if (!ticket.ok()) {
     HttpResponse response = Refusal(call, route.audience == kPeople ? kTools : route.audience, ticket.status());

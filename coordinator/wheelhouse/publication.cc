@@ -1,6 +1,7 @@
 #include "coordinator/wheelhouse/publication.h"
 
 #include <absl/strings/str_cat.h>
+#include <fcntl.h>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -18,9 +19,10 @@ absl::Status KeepWheel(const Farm& farm, const v1::KeepWheelRequest& request) {
   const absl::StatusOr<fs::path> path = farm.blobs.Renew(request.sha256());
   if (!path.ok()) return absl::InvalidArgumentError("the wheel was not uploaded");
   v1::KeptWheel kept;
-  std::error_code error;
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(*path, O_RDONLY));
+  ASSIGN_OR_RETURN(const int64_t size, FileSize(file));
   kept.mutable_file()->set_sha256(request.sha256());
-  kept.mutable_file()->set_size_bytes(static_cast<int64_t>(fs::file_size(*path, error)));
+  kept.mutable_file()->set_size_bytes(size);
   kept.set_glibc(PrintableLine(request.glibc(), 20));
   const absl::StatusOr<WheelFile> wheel = WheelFile::Open(*path);
   kept.set_filename(wheel.ok() ? wheel->info.Filename() : absl::StrCat("job-", job.id(), ".whl"));
@@ -36,6 +38,9 @@ absl::StatusOr<v1::Wheel> ExamineForPublication(const v1::Job& job, const v1::Fi
     if (FindCheck(result.report(), name) == nullptr)
       return absl::InvalidArgumentError("the report is silent on a check; upgrade the worker");
   }
+  if (const v1::Check* model = FindCheck(result.report(), kModelCheck);
+      model != nullptr && model->result() != v1::Check::PASSED)
+    return absl::InvalidArgumentError("the report does not show that a model trains");
   const v1::KeptWheel& kept = job.kept_wheel();
   const absl::StatusOr<fs::path> path = blobs.Find(kept.file().sha256());
   if (!path.ok()) return absl::InvalidArgumentError("the job has no kept wheel");

@@ -6,8 +6,8 @@
 
 namespace wheelfarm {
 
-// Those that run come first: by their use of the GPU, then the newest release, then the most CPU features. The others
-// follow, those with the fewest reasons first.
+// Those that run come first: release builds before users' own, then by their use of the GPU, the newest release, and
+// the most CPU features. The sample is the last of them. The others follow, those with the fewest reasons first.
 absl::StatusOr<v1::RankWheelsResponse> RankWheels(const Farm& farm, const v1::RankWheelsRequest& request);
 
 }  // namespace wheelfarm

@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-// Sets the wheel's index_url and pip_command.
+// Sets the wheel's index_url and, unless it is yanked, its pip_command.
 void AddPipLinks(const std::string& public_url, v1::Wheel& wheel);
 
 // Adds what follows from the farm's config: whether it is withheld, its caveats, its index and its pip line.
@@ -22,10 +22,18 @@ inline bool IsOnIndex(const v1::Wheel& wheel) {
 absl::StatusOr<v1::Wheel> GetWheel(const Farm& farm, const std::string& name);
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(const Farm& farm, const v1::ListWheelsRequest& request);
 absl::StatusOr<v1::Wheel> PinWheel(const Farm& farm, const v1::MarkWheelRequest& request);
-absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const v1::MarkWheelRequest& request);
+absl::StatusOr<v1::Wheel> YankWheel(const Farm& farm, const Caller& caller, const v1::MarkWheelRequest& request);
+
+// Or, if it is yanked, put it back.
+bool MayYank(const Caller& caller, const v1::Wheel& wheel);
 
 // NOT_FOUND, with the reason and the fix, if the wheel was removed or has lost that file.
 absl::StatusOr<Fd> OpenFileOf(const Farm& farm, const v1::Wheel& wheel, const std::string& sha256);
+
+// Fails as CheckMayReadCode does.
+absl::StatusOr<Fd> OpenProvenance(const Farm& farm, const Caller& caller, const v1::Wheel& wheel);
+
+absl::Status CheckMayDownload(const Farm& farm, const Caller& caller, const v1::Wheel& wheel);
 
 // Opens the wheel itself, if the caller may have it, and notes the download.
 absl::StatusOr<Fd> StartDownload(const Farm& farm, const Caller& caller, const v1::Wheel& wheel);

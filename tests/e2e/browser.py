@@ -46,7 +46,9 @@ class Browser:
         return ""
 
     def await_text(self, selector, text):
-        wait_until(lambda: text in self.text(selector), f"{text!r} in {selector}")
+        with contextlib.suppress(AssertionError):
+            return wait_until(lambda: text in self.text(selector), text)
+        assert text in self.text(selector)
 
     def click(self, label):
         path = f'(//button|//a|//summary)[normalize-space()="{label}"]'

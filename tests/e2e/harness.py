@@ -174,10 +174,11 @@ class Farm:
                 "--token-file", token_file or self.state / "worker.token", "--name", name,
                 "--config", self.directory / f"{name}.toml", *(["--coordinator-ca", self.ca] if self.ca else [])]
 
-    def start_worker(self, name, config="", state=None, token_file=None, **environment):
+    def start_worker(self, name, config="", state=None, token_file=None, under=(), **environment):
+        """`under` is a command that ends by becoming the worker."""
         if self.worker_cores and not re.search(r"^cores *=", config, re.MULTILINE):
             config = f"cores = {self.worker_cores}\n{config}"
-        return self._start(name, self.worker_command(name, config, state, token_file), environment)
+        return self._start(name, [*under, *self.worker_command(name, config, state, token_file)], environment)
 
     def _start(self, name, argv, environment):
         self.daemons.append(Daemon(argv, self.directory / f"{name}.log", clean_environment(self.home, **environment)))
@@ -196,6 +197,14 @@ class Farm:
                     "WHEELFARM_CA": str(self.ca or ""), **more}
         return clean_environment(self.home, **settings)
 
+    def user(self, name):
+        """The variable that makes a command a new submitter's."""
+        return {"WHEELFARM_TOKEN": self.make_token(name, "submitter")}
+
+    def restart(self):
+        self.coordinator.stop()
+        self.start_coordinator()
+
     def cli(self, *words, expect=0, **environment):
         return run([BIN / "wheelfarm", *words], expect, env=self.environment(**environment), cwd=self.home)
 
@@ -203,8 +212,8 @@ class Farm:
         return subprocess.Popen([BIN / "wheelfarm", *words], env=self.environment(), cwd=self.home, text=True,
                                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
-    def json(self, *words, expect=0):
-        return json.loads(self.cli(*words, "--json", expect=expect).stdout)
+    def json(self, *words, expect=0, **environment):
+        return json.loads(self.cli(*words, "--json", expect=expect, **environment).stdout)
 
     @property
     def url(self):

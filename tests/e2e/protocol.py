@@ -10,7 +10,7 @@ import zipfile
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from harness import PATIENCE, ROOT, run
+from harness import PATIENCE, ROOT, run, wait_until
 
 
 @functools.cache
@@ -67,7 +67,7 @@ class StandInWorker(Client):
     def __init__(self, farm, name, token=None):
         super().__init__(farm.grpc, token or (farm.state / "worker.token").read_text().strip(), secrets.token_hex(16))
         toolchain = {"name": "stand-in", "python": "3.9.2", "bazel": "4.2.3", "gcc": "12.2.0", "glibc": "2.31"}
-        self.description = {"name": name, "toolchains": [toolchain],
+        self.description = {"name": name, "toolchains": [toolchain], "spec_edition": 1,
                             "machine": {"cores": 1, "memory_mb": 9999, "free_disk_mb": 9999}}
 
     def sync(self, wait=False):
@@ -99,6 +99,16 @@ class StandInWorker(Client):
         checks = [{"name": name, "result": "PASSED"} for name in names]
         self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED",
                   report={"checks": checks}, **more)
+
+
+def build_with(worker, client, request, **more):
+    """Returns the published wheel."""
+    job_id = client.call("Farm/Submit", request=request, **more).job.id
+    worker.succeed(wait_until(worker.sync, "the job"), requirements={"platform": "linux-x86_64", "python": "3.9"})
+    return client.call("Farm/GetJob", job_id=job_id).wheel
+
+
+STAND_IN_RELEASE = {"sample": True, "python": "3.9", "toolchain": "stand-in"}
 
 
 def stand_in_request(number):

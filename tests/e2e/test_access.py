@@ -104,8 +104,10 @@ def test_a_submitter_builds_only_listed_sources_and_sends_code_only_if_named(mak
     farm.cli("submit", "--sample", "--patch", "fix.patch", **ann)
     farm.cli("cancel", "1", **ann)
     for words in (["submit", "--sample", "--patch", "fix.patch"], ["submit", "--sample", "--source", farm.tree],
-                  ["submit", "--sample", "--bazel-flag=--copt=-g"], ["retry", "1"]):
+                  ["submit", "--sample", "--bazel-flag=--copt=-g"]):
         assert "bob may not send" in one_line(farm.cli(*words, expect=4, **bob))
+    farm.cli("share", "1", **ann)
+    assert "bob may not send" in one_line(farm.cli("retry", "1", expect=4, **bob))
 
     def submit_from(path, expect):
         url = f"http://{web_server.address}{path}"

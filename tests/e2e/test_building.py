@@ -51,10 +51,11 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     warm = last_attempt(forced["job"])["progress"]
     assert (warm["actions_cached"], warm["actions_run"]) == (cold["actions_run"], "0")
     assert native_library(forced["path"]) == native_library(wheel)
-    assert forced["wheel"]["filename"] == wheel.name.replace("-cp311", "-2-cp311", 1)
+    assert forced["wheel"]["filename"] == wheel.name.replace("-cp311", ".b2-2-cp311", 1)
 
-    status, page = http(forced["wheel"]["index_url"] + "minitf/")
-    assert status == 200 and page.count(b"<a href") == 2
+    for published in (first["wheel"], forced["wheel"]):
+        status, page = http(published["index_url"] + "minitf/")
+        assert status == 200 and page.count(b"<a href") == 1 and published["file"]["sha256"].encode() in page
     assert farm.json("get", wheel.name, "-o", tmp_path / "again")["wheel"] == first["wheel"]
     assert (tmp_path / "again" / wheel.name).read_bytes() == wheel.read_bytes()
 

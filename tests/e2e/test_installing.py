@@ -15,6 +15,7 @@ from harness import BIN, ROOT, block_with, clean_environment, needs_program, run
 LONG = 3000
 # As tests/run.sh builds, so that its ccache serves.
 CMAKE_FLAGS = "-DWHEELFARM_WERROR=ON"
+AS_THE_TESTS_BUILD = "-DCMAKE_BUILD_TYPE="  # So that the compiler cache serves the packages too.
 
 
 def test_cmake_installs_a_tree_that_builds_the_sample_from_anywhere(tmp_path):
@@ -162,7 +163,8 @@ def test_buildah_builds_the_image_and_the_image_builds_the_sample(clean_root, tm
     run(["git", "clone", ROOT, tmp_path / "clone"])
 
     run([*buildah, "build", "--isolation", "chroot", "--pull-never", "--build-arg", "BASE=localhost/clean-debian",
-         "--build-arg", f"CMAKE_FLAGS={CMAKE_FLAGS}", "--volume", f"{ccache_directory()}:/root/.cache/ccache",
+         "--build-arg", f"CMAKE_FLAGS={CMAKE_FLAGS} {AS_THE_TESTS_BUILD}",
+         "--volume", f"{ccache_directory()}:/root/.cache/ccache",
          "-f", "deploy/container/Containerfile", "-t", "wheelfarm", "."], cwd=tmp_path / "clone", timeout=LONG)
 
     container = run([*buildah, "from", "--pull-never", "wheelfarm"]).stdout.strip()

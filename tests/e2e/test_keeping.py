@@ -78,6 +78,8 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
     assert [wheel["id"] for wheel in farm.json("wheels")["wheels"]] == [first["id"]]
     age(farm)
     farm.cli("admin", "gc")
+    assert problems(expect=0) == {"stray": "orphaned"}
+    farm.cli("admin", "gc", "--orphans")
     assert problems(expect=0) == {}
 
     for sidecar in ("metadata_sha256", "provenance_sha256"):
@@ -180,3 +182,39 @@ def test_a_coordinator_does_not_start_on_a_store_whose_database_is_lost(farm, sa
     age(farm)
     farm.cli("admin", "gc")
     assert farm.json("get", wheel["id"])["wheel"]["file"] == wheel["file"]
+
+
+def test_nothing_is_deleted_on_the_word_of_an_older_or_a_foreign_database(farm, sample_wheel, tmp_path):
+    farm.cli("admin", "backup", tmp_path / "early")
+    worker = farm.start_worker("alpha")
+    farm.cli("import", sample_wheel)
+    farm.cli("admin", "backup", tmp_path / "late")
+    worker.stop()
+    farm.coordinator.stop()
+    (farm.state / "layers/ab").mkdir()
+    (farm.state / "layers/ab" / ("ab" * 32)).write_text("a layer that only the newer database knows")
+    files = {*farm.state.glob("blobs/??/*"), *farm.state.glob("layers/??/*")}
+    for path in files:
+        os.utime(path, (0, 0))
+    run([BIN / "wheelfarm", "jobs"], env=clean_environment(tmp_path, WHEELFARM_HOME=str(tmp_path / "other")))
+    wait_until(lambda: not (tmp_path / "other/coordinator/farm.db-wal").exists(), "the other farm to stop")
+
+    shutil.copy(tmp_path / "other/coordinator/farm.db", farm.state)
+    assert "its database is another farm's" in one_line(run(farm.coordinator_command(), 1))
+
+    shutil.copy(tmp_path / "early/farm.db", farm.state)
+    farm.start_coordinator()
+    farm.cli("admin", "fsck", "--repair")
+    assert farm.json("admin", "gc")["orphans_left"] == str(len(files))
+    assert "too old to know" in one_line(farm.cli("admin", "backup", tmp_path / "late", expect=3))
+    run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=tmp_path / "late")
+    assert all(path.exists() for path in files)
+
+
+def test_a_worker_clears_up_only_what_is_its_own(farm):
+    theirs = [farm.directory / "alpha" / name for name in ("attempts/thesis/draft", "store/items/notes/draft")]
+    for path in theirs:
+        path.parent.mkdir(parents=True)
+        path.write_text("a person's")
+    farm.start_worker("alpha")
+    assert all(path.exists() for path in theirs)

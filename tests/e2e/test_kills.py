@@ -46,15 +46,6 @@ def repeating(*steps):
     assert not errors
 
 
-@contextlib.contextmanager
-def unless_its_workers_are_away():
-    try:
-        yield
-    except grpc.RpcError as error:
-        if error.code().name != "FAILED_PRECONDITION":
-            raise
-
-
 class Load:
     """Real workers build the sample and check imports. Stand-ins publish often, so that kills land within that."""
 
@@ -71,8 +62,7 @@ class Load:
     def submit_for_stand_ins(self):
         # Now and then it asks for one again.
         number = max(0, next(self.numbers) - self.chance.choice([0, 0, 0, 1, 5]))
-        with unless_its_workers_are_away():
-            self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
+        self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
         time.sleep(0.15)
 
     def submit_for_real_workers(self):
@@ -87,8 +77,7 @@ class Load:
             return
         wheel = write_wheel(self.farm.home / "import.whl", {**self.members, "minitf/number.txt": b"%d" % number})
         blob = self.client.call("Farm/Upload", [{"data": wheel.read_bytes()}])
-        with unless_its_workers_are_away():
-            self.real.append(self.note(self.client.call("Farm/Import", sha256=blob.sha256)))
+        self.real.append(self.note(self.client.call("Farm/Import", sha256=blob.sha256)))
 
 
 def working(worker):
@@ -133,6 +122,7 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sam
     with contextlib.ExitStack() as stack:
         victims = [stack.enter_context(contextlib.closing(Victim(farm, name))) for name in ("alpha", "beta")]
         stack.enter_context(repeating(*(working(StandInWorker(farm, f"stand-in-{n}")) for n in range(2))))
+        wait_until(lambda: len(farm.json("workers")["workers"]) == 4, "the farm to know its workers")
         with repeating(load.submit_for_stand_ins, load.submit_for_real_workers):
             for number in range(KILLS):
                 wait_until(lambda: len(load.acknowledged) > 2 * number + 1, "the load to go on")

@@ -1,8 +1,11 @@
 """Callers that ask too much or are stuck, and text that looks like something else."""
 
+import contextlib
 import hashlib
 import os
+import pathlib
 import queue
+import re
 import socket
 
 import grpc
@@ -59,7 +62,7 @@ def test_idle_streams_of_reflection_count_against_their_caller(make_farm):
     stranger, silence = Client(farm.grpc), queue.Queue()
     reflect = stranger.channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
     streams = [reflect(iter(silence.get, None)) for _ in range(10)]
-    wait_until(lambda: sum(stream.done() for stream in streams) == 6, "those past the limit to be cut off")
+    wait_until(lambda: sum(stream.done() for stream in streams) == 9, "those in another's way to be cut off")
     assert farm.submit() == "1"
     for _ in streams:
         silence.put(None)
@@ -120,3 +123,70 @@ def test_text_from_users_and_workers_stays_text(farm):
         assert not set(text) & set("\x1b\x07\r") and "\nX-Header" not in text
     assert b"<script>" not in http(wheel["index_url"] + "minitf/")[1]
     assert not [path for path in farm.directory.rglob("*") if path.stem in ("pwned", "escaped")]
+
+
+def peak_mb(daemon):
+    return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) >> 10
+
+
+def raw_outcomes(farm, method, message, count, token=None):
+    """Each call has a connection of its own, and all are made at once."""
+    clients = [Client(farm.grpc, token) for _ in range(count)]
+    calls = [client.channel.unary_stream(method)(message, metadata=client.metadata) for client in clients]
+    for call in calls:
+        with contextlib.suppress(grpc.RpcError):
+            list(call)
+    return {f"{call.code().name}: {call.details()}" for call in calls}
+
+
+EMPTY_CELLS = b"\x0a\x02\x12\x00" * (15 << 18)
+ONE_TEXT = b"\x0a\x80\x80\xc0\x07" + b"x" * (15 << 20)
+
+
+@pytest.mark.parametrize("method, message, refusal", [
+    ("wheelfarm.v1.Farm/SubmitBatch", EMPTY_CELLS, "UNAUTHENTICATED"),
+    ("wheelfarm.v1.Workers/Sync", EMPTY_CELLS, "UNAUTHENTICATED"),
+    ("wheelfarm.v1.Farm/Plan", EMPTY_CELLS, "over the limit of 128 KiB"),
+    ("grpc.health.v1.Health/Check", ONE_TEXT, "over the limit of 128 KiB"),
+    ("grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", ONE_TEXT, ""),
+    ("no.such/Method", ONE_TEXT, "UNIMPLEMENTED"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_twenty_large_messages_without_a_token_cost_under_100_mb(farm, method, message, refusal):
+    before = peak_mb(farm.coordinator)
+    outcomes = raw_outcomes(farm, "/" + method, message, 20)
+    print(method, peak_mb(farm.coordinator) - before, "MB", outcomes)
+    assert peak_mb(farm.coordinator) - before < 100
+    # On a busy machine, a call may take so long to arrive that it is cut off for the others' sake.
+    assert all(refusal in outcome or outcome.startswith("CANCELLED") for outcome in outcomes)
+    assert any(refusal in outcome for outcome in outcomes) and farm.submit() == "1"
+
+
+def test_a_batch_of_countless_empty_cells_is_refused_unparsed_with_a_token_too(farm):
+    before = peak_mb(farm.coordinator)
+    [outcome] = raw_outcomes(farm, "/wheelfarm.v1.Farm/SubmitBatch", EMPTY_CELLS, 1, farm.token)
+    assert "more fields than the limit" in outcome and peak_mb(farm.coordinator) - before < 100
+
+
+def test_uploads_have_a_quota_that_outlasts_a_restart_and_are_audited(make_farm):
+    farm = make_farm(config='upload_mb_per_day = 5\npatchers = "*"')
+    tokens = {name: farm.make_token(name, "submitter") for name in ("ann", "bob")}
+
+    def upload(name, fill):
+        return Client(farm.grpc, tokens[name]).outcome("Farm/Upload", [{"data": fill * (1 << 20)}] * 2)
+
+    assert [upload("ann", fill) for fill in (b"a", b"a", b"a", b"b")] == ["OK"] * 4
+    farm.restart()
+    assert upload("ann", b"c").startswith("FAILED_PRECONDITION: ann would be over the quota of 5 MB")
+    assert upload("bob", b"c") == "OK"
+    assert len(list(farm.state.glob("blobs/??/*"))) == 3
+    assert [entry["subject"].split(", ")[-1] for entry in farm.json("admin", "audit", "--user", "ann")["entries"]] == [
+        "1.0 MB of a file", "2.0 MB", "2.0 MB"]
+
+
+def test_text_that_would_reorder_a_line_is_shown_as_an_escape(farm):
+    worker = StandInWorker(farm, "alpha")
+    worker.sync()
+    Client(farm.grpc, farm.token).call("Farm/DrainWorker", name="alpha", reason="disk\u202egnp.exe")
+    shown = [farm.cli("workers").stdout, farm.cli("admin", "audit").stdout, farm.coordinator.log.read_text(),
+             http(f"{farm.url}/workers")[1].decode()]
+    assert all("disk\\u202egnp.exe" in text and "\u202e" not in text for text in shown)

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, PYTHON, SAMPLE_CATALOG, clean_environment, one_line, run, wait_until
+from harness import BIN, PATIENCE, PYTHON, SAMPLE_CATALOG, clean_environment, one_line, run, wait_until, with_gpu
 
 WORKER = BIN / "wheelfarm-worker"
 
@@ -122,3 +122,24 @@ def test_a_worker_without_control_groups_says_so(farm):
     hidden = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/sys/fs/cgroup"]
     assert any(verdict == "limited" and "memory" in detail and "Delegate=yes" in detail
                for verdict, _, detail in check(farm, under=hidden))
+
+
+def test_check_says_whether_the_source_can_be_reached(farm, web_server):
+    def downloads(config):
+        items = json.loads(run([*farm.worker_command("alpha", config), "--check", "--json"]).stdout)["items"]
+        return [(item["verdict"], item["detail"]) for item in items if item["subject"] == "downloads"]
+
+    [(verdict, detail)] = downloads('proxy = ""')
+    assert verdict == "limited" and "cannot be reached with no proxy" in detail
+    mirror = f'proxy = ""\n[[mirror]]\noriginal = "https://github.com"\nurl = "http://{web_server.address}"'
+    assert downloads(mirror) == [("ok", "TensorFlow's source can be reached with no proxy")]
+
+
+@pytest.mark.parametrize("variables, names", [
+    ({"CUDA_VISIBLE_DEVICES": "0"}, []), ({"CUDA_VISIBLE_DEVICES": "GPU-b"}, ["A100"]),
+    ({"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, ["T4"])])
+def test_a_number_that_could_mean_either_gpu_gives_the_worker_neither(farm, variables, names):
+    path = with_gpu(farm.directory, "two", "echo T4, 16000, 550.1, 7.5, GPU-a; echo A100, 40000, 550.1, 8.0, GPU-b")
+    worker = farm.start_worker("alpha", PATH=path, **variables)
+    assert [gpu["name"] for gpu in farm.json("workers")["workers"][0]["machine"]["gpus"]] == names
+    assert ("CUDA_DEVICE_ORDER" in worker.log.read_text()) == (not names)

@@ -1,5 +1,6 @@
 """Fetches all that one rehearsal needs from the package registries, so that it can then run with no network."""
 
+import fcntl
 import hashlib
 import json
 import pathlib
@@ -24,7 +25,12 @@ def output_of(*argv):
 
 def conda(fixtures, name, *packages):
     prefix = fixtures / "conda" / name
-    if not (prefix / ".complete").exists():
+    prefix.parent.mkdir(exist_ok=True)
+    # Several rehearsals may be prepared at once.
+    with open(prefix.with_name(f"{name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (prefix / ".complete").exists():
+            return prefix
         shutil.rmtree(prefix, ignore_errors=True)
         result = subprocess.run(["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel",
                                  "conda-forge", "--prefix", prefix, *packages], capture_output=True, text=True)
@@ -57,7 +63,7 @@ def tools_for(fixtures, version):
         parts["clang"] = conda(fixtures, f"clang-{clang}", f"clang={clang}", f"lld={clang}") / "bin/clang"
     else:
         gcc = 9 if release >= (2, 9) else 7
-        parts["gcc"] = conda(fixtures, f"gcc-{gcc}", f"gcc_impl_linux-64={gcc}") / "bin/x86_64-conda-linux-gnu-gcc"
+        parts["gcc"] = conda(fixtures, f"gxx-{gcc}", f"gxx_impl_linux-64={gcc}") / "bin/x86_64-conda-linux-gnu-gcc"
     return ["--bazel", bazel, "--toolchain", "rehearsal"], parts
 
 

@@ -26,8 +26,9 @@ Worker::Worker(World& world, Ledger& ledger, std::string name)
 }
 
 void Worker::Start() {
-  run_ = std::make_shared<Run>(Run{absl::StrCat("run", ++runs_)});
-  Sync(run_, /*leaving=*/false);
+  const std::string id = absl::StrCat("run", ++runs_);
+  run_ = std::make_shared<Run>(Run{id, WorkerLoop(*this, id, absl::InfiniteDuration(), world_.now)});
+  Sync(run_, run_->loop.NextRequest());
 }
 
 void Worker::Kill() {
@@ -40,16 +41,12 @@ void Worker::Kill() {
 }
 
 void Worker::ShutDown() {
-  if (run_ != nullptr) Sync(run_, /*leaving=*/true);
+  if (run_ != nullptr) Sync(run_, run_->loop.Goodbye());
   Kill();
 }
 
-void Worker::Sync(const std::weak_ptr<Run>& run, bool leaving) {
-  if (run.expired()) return;
-  v1::SyncRequest request;
-  request.set_run_id(run_->id);
-  request.set_leaving(leaving);
-  v1::Worker& worker = *request.mutable_worker();
+v1::Worker Worker::Describe() {
+  v1::Worker worker;
   worker.set_name(name_);
   worker.mutable_machine()->set_cores(ledger_.cores.at(name_));
   worker.mutable_machine()->set_memory_mb(16000);
@@ -59,9 +56,10 @@ void Worker::Sync(const std::weak_ptr<Run>& run, bool leaving) {
   toolchain.set_python("3.11.2");
   toolchain.set_bazel("4.2.3");
   toolchain.set_gcc("12.2.0");
-  run_->attempts.remove_if([&](const auto& attempt) { return attempt->cleared_up <= world_.now; });
-  for (const auto& attempt : run_->attempts) *worker.add_shares() = attempt->assignment.share();
+  return worker;
+}
 
+void Worker::Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request) {
   const auto hear = [this, request](Coordinator& coordinator) -> absl::StatusOr<v1::SyncResponse> {
     RETURN_IF_ERROR(coordinator.dispatcher->Sync(request, caller_));
     v1::SyncResponse orders = coordinator.dispatcher->OrdersFor(name_, request.run_id());
@@ -70,31 +68,48 @@ void Worker::Sync(const std::weak_ptr<Run>& run, bool leaving) {
   };
   world_.Call<v1::SyncResponse>(link, hear, [this, run](const absl::StatusOr<v1::SyncResponse>& orders) {
     if (run.expired()) return;
-    if (orders.ok()) Obey(*run_, *orders);
-    const absl::Duration pause = orders.ok() ? world_.policy.sync_interval() : absl::Seconds(2);
-    world_.After(pause / 2 + world_.UpTo(pause / 2), [this, run] { Sync(run, /*leaving=*/false); });
+    const WorkerLoop::Next next = run_->loop.TakeReply(orders, world_.now);
+    if (next.end) {
+      Require(!run_->loop.has_joined(), "a worker that had joined gave up on its coordinator");
+      return Kill();
+    }
+    // The coordinator would hold a call back for up to its interval, and a failure takes its time too.
+    const absl::Duration held = orders.ok() ? world_.policy.sync_interval() : absl::Seconds(2);
+    world_.After(next.pause + held / 2 + world_.UpTo(held / 2), [this, run] {
+      if (!run.expired()) Sync(run, run_->loop.NextRequest());
+    });
   });
 }
 
-void Worker::Obey(Run& run, const v1::SyncResponse& orders) {
-  for (const auto& attempt : run.attempts) {
-    const auto is_it = [&](const v1::Assignment& given) {
-      return given.attempt_id() == attempt->assignment.attempt_id();
-    };
-    if (absl::c_none_of(orders.assignments(), is_it))
-      attempt->cleared_up = std::min(attempt->cleared_up, world_.now + world_.UpTo(absl::Seconds(5)));
+class Worker::AttemptHandle : public WorkerLoop::Attempt {
+ public:
+  AttemptHandle(World& world, std::shared_ptr<Worker::Attempt> attempt) : world_(world), attempt_(std::move(attempt)) {}
+
+  void Stop() override {
+    attempt_->cleared_up = std::min(attempt_->cleared_up, world_.now + world_.UpTo(absl::Seconds(5)));
   }
-  for (const v1::Assignment& given : orders.assignments()) {
-    const auto is_it = [&](const auto& attempt) { return attempt->assignment.attempt_id() == given.attempt_id(); };
-    if (absl::c_any_of(run.attempts, is_it)) continue;
-    Attempt attempt{given, world_.now + world_.UpTo(given.has_kept_wheel() ? absl::Seconds(5) : absl::Seconds(90))};
-    attempt.has_kept_wheel = given.has_kept_wheel() || given.preflight();
-    if (world_.Chance(is_broken_ ? 90 : 20)) {
-      attempt.outcome = world_.Chance(50) ? v1::Attempt::FAILED : v1::Attempt::WORKER_FAULT;
-      attempt.has_kept_wheel = attempt.has_kept_wheel || world_.Chance(70);  // It fails before it has one to keep.
-    }
-    Advance(run.attempts.emplace_back(std::make_shared<Attempt>(attempt)));
+  bool HasEnded() const override { return attempt_->is_over || attempt_->cleared_up <= world_.now; }
+
+ private:
+  World& world_;
+  const std::shared_ptr<Worker::Attempt> attempt_;
+};
+
+std::unique_ptr<WorkerLoop::Attempt> Worker::Start(const v1::Assignment& given) {
+  const auto attempt = std::make_shared<Attempt>(
+      Attempt{given, world_.now + world_.UpTo(absl::Seconds(given.has_kept_wheel() ? 5 : 90))});
+  attempt->has_kept_wheel = given.has_kept_wheel() || given.preflight();
+  if (world_.Chance(is_broken_ ? 90 : 20)) {
+    attempt->outcome = world_.Chance(50) ? v1::Attempt::FAILED : v1::Attempt::WORKER_FAULT;
+    attempt->has_kept_wheel = attempt->has_kept_wheel || world_.Chance(70);  // It fails before it has one to keep.
   }
+  Advance(attempt);
+  return std::make_unique<AttemptHandle>(world_, attempt);
+}
+
+// Each of these attempts ends only once the coordinator has taken its report, or has superseded it.
+void Worker::Report(const v1::FinishAttemptRequest& /*report*/) {
+  Require(false, "a worker gave up an attempt that was over");
 }
 
 void Worker::Advance(const AttemptRef& ref) {

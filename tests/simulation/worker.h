@@ -5,11 +5,12 @@
 #include <string>
 
 #include "tests/simulation/ledger.h"
+#include "worker/worker_loop.h"
 
 namespace wheelfarm::simulation {
 
-// A stand-in that keeps to workers.proto as the real worker does, and builds nothing.
-class Worker {
+// The real worker's loop, around attempts that keep to workers.proto and build nothing.
+class Worker : private WorkerLoop::Host {
  public:
   Worker(World& world, Ledger& ledger, std::string name);
 
@@ -18,7 +19,7 @@ class Worker {
   void ShutDown();
 
   const std::string& name() const { return name_; }
-  bool is_idle() const { return run_ != nullptr && run_->attempts.empty(); }
+  bool is_idle() const { return run_ != nullptr && run_->loop.is_idle(); }
   Link link;
 
  private:
@@ -34,16 +35,21 @@ class Worker {
     // Set once it is told to stop. It keeps its share until then.
     absl::Time cleared_up = absl::InfiniteFuture();
   };
+  class AttemptHandle;
   struct Run {
     std::string id;
-    std::list<std::shared_ptr<Attempt>> attempts;
+    WorkerLoop loop;
   };
   // Whatever is under way for a run or an attempt ends with it.
   using AttemptRef = std::weak_ptr<Attempt>;
 
   void Start();
-  void Sync(const std::weak_ptr<Run>& run, bool leaving);
-  void Obey(Run& run, const v1::SyncResponse& orders);
+  void Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request);
+
+  v1::Worker Describe() override;
+  std::unique_ptr<WorkerLoop::Attempt> Start(const v1::Assignment& given) override;
+  void Report(const v1::FinishAttemptRequest& report) override;
+
   void Advance(const AttemptRef& ref);
   void AppendLog(const AttemptRef& ref);
   void Finish(const AttemptRef& ref);

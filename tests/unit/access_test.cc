@@ -58,10 +58,6 @@ TEST_F(CallsTest, EachCallerHasItsOwnRate) {
   now += absl::Seconds(2);
   calls.Tick();
   EXPECT_EQ(admitted(User("ann")), 20);
-  now -= absl::Hours(1);
-  admitted(User("ann"));
-  now += absl::Seconds(1);
-  EXPECT_EQ(admitted(User("ann")), 10) << "a clock that is set back locks nobody out";
 }
 
 TEST_F(CallsTest, CallsInProgressAreCountedAndOnlyStalledOrRevokedOnesAreCutOff) {

@@ -420,8 +420,11 @@ TEST_F(CacheTest, DiscardsAnUnknownFormat) {
   PutBlobs(0, 2);
   cache.reset();
   Overwrite(index, 0, "another format");
-  for (const char* stray : {"cache/cas/ab/cd", "cache/1", "cache/0/007", "cache/5/5/5"}) directory.Write(stray, "?");
+  for (const char* stray : {"cache/1", "cache/0/7", "cache/5/5"}) directory.Write(stray, "?");
+  const std::array foreign = {"cache/notes", "cache/thesis/draft", "cache/0/007", "cache/6/6/6"};
+  for (const char* name : foreign) directory.Write(name, "?");
   Reopen();
+  for (const char* name : foreign) EXPECT_TRUE(fs::remove(directory / name)) << name << " is not the cache's to delete";
   EXPECT_THAT(Files(), ElementsAre());
   PutBlobs(2, 3);
   Reopen();

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "coordinator/scheduler/gpu_checks.h"
 #include "coordinator/store/wheel_records.h"
 #include "tests/unit/dispatcher_fixture.h"
@@ -21,7 +23,7 @@ TEST_F(DispatcherTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler)
   Submit();
   Must(dispatcher->KeepWheel(Sync("a").attempt_id(), Proto<v1::KeptWheel>("file { sha256: 'kept' } glibc: '2.34'")));
   EXPECT_FALSE(Sync("a").has_kept_wheel()) << "the attempt that made it goes on as it began";
-  Pass(31 * kLease);
+  Pass(absl::Hours(25));
   Restart();
   for (const char* glibc : {"2.31", "2.36"}) {
     v1::SyncRequest hello = Hello(glibc, "");
@@ -114,8 +116,59 @@ TEST_F(DispatcherTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver
   EXPECT_EQ(Sync("b").job_id(), 0) << "it is only the first to be back";
   PassWith("b", absl::Seconds(10));
   EXPECT_EQ(Sync("a").attempt_id(), attempt);
-  Pass(30 * kLease + absl::Seconds(1));
+  Pass(absl::Hours(23));
+  EXPECT_TRUE(Job().worker_absent());
+  Pass(absl::Hours(1) + absl::Seconds(1));
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
+}
+
+TEST_F(DispatcherTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
+  Submit();
+  const std::string attempt = Sync("a").attempt_id();
+  Petition petition{User("ann"), v1::Asker::NORMAL, {{OrderFor("--sample --isa avx")}}};
+  std::future<void> meanwhile;
+  petition.store_with_jobs = [&](Sqlite&, const std::vector<int64_t>&) {
+    meanwhile = std::async(std::launch::async, [&] {
+      Must(dispatcher->Sync(Hello("a", ""), WorkerCalled("a")));
+      Must(dispatcher->Sync(Hello("new", ""), WorkerCalled("new")));
+      Must(dispatcher->CheckRunning(attempt));
+      EXPECT_EQ(Job().state(), v1::Job::RUNNING);
+      EXPECT_TRUE(absl::IsNotFound(dispatcher->GetJob(2).status())) << "nobody sees it before it is on the disk";
+    });
+    EXPECT_EQ(meanwhile.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+    return absl::OkStatus();
+  };
+  Must(dispatcher->Submit(petition));
+}
+
+TEST_F(DispatcherTest, ALeaseIsAsLongWhenTheClockIsSet) {
+  absl::Duration set_by;
+  dispatcher = Must(Dispatcher::Start(
+      *database, grants, [&] { return now + set_by; }, policy, [&] { return now; }));
+  Submit();
+  Sync("a");
+  PassWith("b", kLease / 2);
+  for (const int hours : {2, -4}) {
+    set_by += absl::Hours(hours);
+    PassWith("b", kLease / 5);
+    EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::RUNNING);
+  }
+  PassWith("b", kLease / 5);
+  EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
+}
+
+TEST_F(DispatcherTest, AWorkerIsRememberedAcrossRestartsForAWeek) {
+  Sync("a");
+  Sync("scratch", "worker { temporary: true }");
+  for (int day = 0; day < 6; ++day) {
+    Restart();
+    Pass(absl::Hours(24));
+    ASSERT_EQ(dispatcher->Workers().size(), 1);
+    EXPECT_FALSE(dispatcher->Workers()[0].online());
+  }
+  Pass(absl::Hours(25));
+  Restart();
+  EXPECT_TRUE(dispatcher->Workers().empty());
 }
 
 TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {

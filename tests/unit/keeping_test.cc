@@ -114,7 +114,9 @@ TEST_F(KeeperTest, EachKindOfFileGoesInItsOwnTimeAndARunningJobKeepsAll) {
   EXPECT_TRUE(blobs.Find(Sha256Hex("slow tree")).ok() && blobs.Find(Sha256Hex("slow wheel")).ok());
   const v1::Wheel removed = Must(FindWheel(*database, "good"));
   EXPECT_EQ(removed.state(), v1::Wheel::REMOVED);
-  EXPECT_EQ(Must(NextBuildNumber(*database, removed.spec_id())), 2) << "its file name is never used again";
+  EXPECT_EQ(Must(NextWheelName(*database, removed.spec_id(), removed.variant())),
+            (WheelName{removed.variant() + ".b2", 2}))
+      << "its version is never used again";
 }
 
 TEST_F(KeeperTest, AFileThatIsTakenUpWhileItIsBeingCollectedStays) {

@@ -133,5 +133,11 @@ TEST(DestinationPolicyTest, TellsTheInternetFromALab) {
   EXPECT_FALSE(IsOnLocalNetwork(*Must(Resolve({"203.0.113.7", 443}))->ai_addr));
 }
 
+TEST(DestinationTest, ANameThatMayBeTheLabsIsNotLeftToItsProxy) {
+  for (const char* host : {"wiki", "wiki.", "printer.local", "db.lab.internal", "app.localhost"})
+    EXPECT_TRUE(MayBeInLab({host, 80})) << host;
+  EXPECT_FALSE(MayBeInLab({"files.example", 443}));
+}
+
 }  // namespace
 }  // namespace wheelfarm

@@ -13,6 +13,7 @@
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/spec/assess.h"
+#include "common/spec/identity.h"
 #include "common/spec/order.h"
 #include "common/spec/request_flags.h"
 #include "wheelfarm/v1/machine.pb.h"
@@ -110,6 +111,7 @@ inline v1::Worker SampleWorker(const std::string& name, const std::string& more 
                    glibc: "2.36" })");
   worker.set_id(name);
   worker.set_name(name);
+  worker.set_spec_edition(kSpecEdition);
   worker.MergeFrom(Proto<v1::Worker>(more));
   return worker;
 }

@@ -1,4 +1,6 @@
 // Requests as people type them.
+#include <absl/algorithm/container.h>
+
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -62,10 +64,16 @@ TEST(TypedTest, Capabilities) {
 }
 
 TEST(TypedTest, EveryGpuInTheCatalogIsFoundByItsName) {
+  const std::vector<std::string> with_arm_cpu = {"GH200 480GB", "GB200", "GB300", "GB10"};
   for (const GpuKind& kind : ShippedCatalog().gpus) {
     for (const std::string& name : kind.names) {
-      const ParsedRequest parsed = Must(ParseRequest(RequestOf("--caps 'NVIDIA " + name + "'"), ShippedCatalog()));
-      EXPECT_THAT(parsed.caps, ElementsAre(testing::Field(&Capability::number, kind.capability))) << name;
+      const absl::StatusOr<ParsedRequest> parsed =
+          ParseRequest(RequestOf("--caps 'NVIDIA " + name + "'"), ShippedCatalog());
+      if (absl::c_linear_search(with_arm_cpu, name)) {
+        EXPECT_THAT(std::string(parsed.status().message()), testing::HasSubstr("comes with an Arm CPU"));
+      } else {
+        EXPECT_THAT(Must(parsed).caps, ElementsAre(testing::Field(&Capability::number, kind.capability))) << name;
+      }
     }
   }
 }

@@ -13,7 +13,7 @@
 #include "worker/build/drifted_archives.h"
 #include "worker/build/kept_downloads.h"
 #include "worker/sandbox/runner_protocol.h"
-#include "worker/verify/install.h"
+#include "worker/verify/dependencies.h"
 
 namespace wheelfarm {
 namespace {
@@ -41,15 +41,15 @@ absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, Sand
   }
   const fs::path output = sandbox->layout().output();
   sandbox.reset();
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(output, error)) {
-    if (!fs::is_regular_file(entry.symlink_status(error))) continue;
-    const fs::path original = "/" / entry.path().lexically_relative(output);
+  ASSIGN_OR_RETURN(const std::vector<fs::path> copies, ListTree(output));
+  for (const fs::path& copy : copies) {
+    if (std::error_code error; !fs::is_regular_file(fs::symlink_status(copy, error))) continue;
+    const fs::path original = "/" / copy.lexically_relative(output);
     if (IsWithin(original, fs::path(kPartDirectory).parent_path()) && !IsWithin(original, kPartDirectory)) {
       return BuildFailure(
           absl::StrCat("a toolchain patch changes ", PrintableLine(original.string()), ", which is the farm's own"));
     }
-    layout.read_only[original] = entry.path();
+    layout.read_only[original] = copy;
   }
   return layout;
 }
@@ -159,9 +159,9 @@ class StepRunner {
 absl::Status TakeOnlyWheel(const fs::path& directory, const fs::path& destination) {
   std::vector<fs::path> wheels;
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    if (entry.path().extension() == ".whl" && fs::is_regular_file(entry.symlink_status(error)))
-      wheels.push_back(entry.path());
+  ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListDirectory(directory));
+  for (const fs::path& path : paths) {
+    if (path.extension() == ".whl" && fs::is_regular_file(fs::symlink_status(path, error))) wheels.push_back(path);
   }
   if (wheels.size() != 1)
     return BuildFailure(absl::StrCat("the package step left ", wheels.size(), " wheels instead of one"));

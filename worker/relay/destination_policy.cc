@@ -66,6 +66,18 @@ bool IsPlainlyPrivate(const std::string& host) {
   return !IsPublicAddress(*found->ai_addr) || IsOnLocalNetwork(*found->ai_addr);
 }
 
+bool MayBeInLab(const HostPort& destination) {
+  static const RE2 kPrivateName(
+      R"([^.:]*\.?|.*\.(localhost|local|localdomain|internal|intranet|lan|home|corp|private|arpa)\.?)");
+  if (RE2::FullMatch(destination.host, kPrivateName)) return true;
+  // Behind a proxy, public names often cannot be looked up at all.
+  const absl::StatusOr<AddressList> addresses = Resolve(destination);
+  for (const addrinfo* each = addresses.ok() ? addresses->get() : nullptr; each != nullptr; each = each->ai_next) {
+    if (!IsPublicAddress(*each->ai_addr) || IsOnLocalNetwork(*each->ai_addr)) return true;
+  }
+  return false;
+}
+
 bool IsNamedHost(const HostPort& destination, const std::vector<HostPort>& allowed) {
   return absl::c_any_of(allowed, [&](const HostPort& named) {
     return named.host == destination.host &&

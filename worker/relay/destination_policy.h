@@ -37,6 +37,10 @@ inline bool IsWebPort(int port) { return port == 80 || port == 443; }
 // What can be told without looking the name up: it is localhost, or an address that is not public.
 bool IsPlainlyPrivate(const std::string& host);
 
+// For a destination that the lab's proxy will look up itself: whether it has a private address here, or a name that
+// only a private network can have.
+bool MayBeInLab(const HostPort& destination);
+
 // False for loopback, private, link-local, multicast and reserved addresses.
 bool IsPublicAddress(const sockaddr& address);
 

@@ -13,6 +13,7 @@
 #include <future>
 #include <list>
 
+#include "common/base/clock.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -129,9 +130,10 @@ void DownloadProxy::Serve(const Fd& client) {
   const std::string head = ReadHead(client);
   if (head.empty()) return;
   const absl::StatusOr<ProxyRequest> request = ProxyRequest::Parse(head);
-  const absl::Status permitted = request.ok() ? Permit(request->destination) : request.status();
+  absl::Status permitted = request.ok() ? Permit(request->destination) : request.status();
   const bool named = permitted.ok() && IsNamedHost(request->destination, policy_.private_hosts);
   const bool relayed = !named && policy_.proxy;
+  if (permitted.ok() && relayed && MayBeInLab(request->destination)) permitted = NotAllowed(request->destination);
   const absl::StatusOr<Fd> server = permitted.ok() ? Connect(relayed ? policy_.proxy->address : request->destination,
                                                              /*public_only=*/!named && !relayed)
                                                    : permitted;
@@ -186,11 +188,11 @@ absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination, bool publ
     if (public_only && (!IsPublicAddress(*address->ai_addr) || IsOnLocalNetwork(*address->ai_addr))) continue;
     Fd server(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     int error = connect(server.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-    for (const absl::Time deadline = absl::Now() + kConnectTimeout; error == EINPROGRESS;) {
+    for (const absl::Time deadline = SteadyNow() + kConnectTimeout; error == EINPROGRESS;) {
       socklen_t size = sizeof error;
       if (WaitWritable(server)) {
         getsockopt(server.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-      } else if (!is_open() || absl::Now() > deadline) {
+      } else if (!is_open() || SteadyNow() > deadline) {
         error = ETIMEDOUT;
       }
     }

@@ -1,7 +1,6 @@
 #include "worker/sandbox/disk_watch.h"
 
-#include <absl/time/clock.h>
-
+#include "common/base/clock.h"
 #include "common/machine/probe.h"
 
 namespace wheelfarm {
@@ -27,16 +26,16 @@ DiskWatch::~DiskWatch() {
 void DiskWatch::Watch() {
   int64_t used_mb = 0;
   int64_t free_then_mb = FreeDiskMb(directory_);
-  absl::Time measured = absl::Now();
+  absl::Time measured = SteadyNow();
   absl::Duration cost;
   while (!is_over_ && !ending_.Wait(kGlance)) {
-    const absl::Time now = absl::Now();
+    const absl::Time now = SteadyNow();
     const int64_t free_mb = FreeDiskMb(directory_);
     const bool may_be_over = used_mb + free_then_mb - free_mb > most_mb_;
     if (now - measured < (may_be_over ? kShortRest * cost : std::max(kLongestTrust, kUsualRest * cost))) continue;
     used_mb = DiskUse(directory_) >> 20;
     free_then_mb = free_mb;
-    measured = absl::Now();
+    measured = SteadyNow();
     cost = measured - now;
     is_over_ = used_mb > most_mb_;
   }

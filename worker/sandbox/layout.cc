@@ -21,10 +21,9 @@ void Show(const fs::path& source, const fs::path& target, Mounts& mounts) {
 }
 
 void ShowMatching(const fs::path& root, const fs::path& directory, const RE2& names, bool wanted, Mounts& mounts) {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root / directory.relative_path(), error)) {
-    const std::string name = entry.path().filename();
-    if (RE2::FullMatch(name, names) == wanted) Show(entry.path(), directory / name, mounts);
+  for (const fs::path& path : EntriesOf(root / directory.relative_path())) {
+    const std::string name = path.filename();
+    if (RE2::FullMatch(name, names) == wanted) Show(path, directory / name, mounts);
   }
 }
 

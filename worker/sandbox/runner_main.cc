@@ -2,8 +2,6 @@
 // It is static because the sandbox's root may have any libc, or none.
 
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -11,7 +9,6 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -21,6 +18,7 @@
 #include <cstdlib>
 
 #include "worker/sandbox/runner_protocol.h"
+#include "worker/sandbox/system_call_filter.h"
 
 namespace wheelfarm {
 namespace {
@@ -84,19 +82,6 @@ void ReapChildren(int child_signals, pid_t step) {
   }
 }
 
-// The sandbox has one user, so files cannot change hands. Package managers take that failure for a fatal one.
-bool PretendToChangeOwners() {
-  constexpr std::array<unsigned, 4> kCalls = {SYS_chown, SYS_fchown, SYS_lchown, SYS_fchownat};
-  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-  for (const unsigned call : kCalls) {
-    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
-    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO));  // With an error number of 0.
-  }
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-  const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
-  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
-}
-
 // A lower limit that the worker inherited stays.
 void LimitProcesses(rlim_t most) {
   const rlimit limit{most, most};
@@ -111,9 +96,11 @@ int Serve() {
   const int child_signals = signalfd(-1, &children, SFD_CLOEXEC);
   const rlimit no_core_files{0, 0};
   umask(022);
+  // The sandbox has one user, so files cannot change hands, and package managers take that failure for a fatal one.
   // Not being dumpable keeps the steps from tracing this process or taking its socket.
   if (child_signals < 0 || fcntl(kControlFd, F_SETFD, FD_CLOEXEC) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-      setrlimit(RLIMIT_CORE, &no_core_files) != 0 || (getuid() == 0 && !PretendToChangeOwners()) || !HandOverPorts()) {
+      setrlimit(RLIMIT_CORE, &no_core_files) != 0 || !FilterSystemCalls(/*pretend_chown=*/getuid() == 0) ||
+      !HandOverPorts()) {
     std::perror("wheelfarm-step-runner is started by wheelfarm-worker, inside a sandbox");
     return 1;
   }

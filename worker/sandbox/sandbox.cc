@@ -1,10 +1,10 @@
 #include "worker/sandbox/sandbox.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "worker/sandbox/runner_protocol.h"
@@ -117,12 +117,23 @@ absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
     return absl::InternalError(absl::StrCat("the sandbox does not start (",
                                             said.empty() ? "bwrap gave no reason" : said, "); ", AdviseOnStart(said)));
   }
+  if (limits.memory_mb > 0 && (limits.groups == nullptr || !limits.groups->limits_memory()))
+    memory_watch_.emplace(bubblewrap_->pid(), limits.memory_mb);
   cache_listener_ = Fd(hello.fds[0]);
   proxy_listener_ = Fd(hello.fds[1]);
   return absl::OkStatus();
 }
 
+std::vector<std::string> Sandbox::TakeBreaches() {
+  std::vector<std::string> breaches = group_ == nullptr ? std::vector<std::string>() : group_->TakeBreaches();
+  if (memory_watch_ && memory_watch_->TakeBreach())
+    breaches.push_back(absl::StrCat("the worker killed a process for lack of memory; the job's limit is ",
+                                    memory_watch_->most_mb(), " MB"));
+  return breaches;
+}
+
 Sandbox::~Sandbox() {
+  memory_watch_.reset();  // Bubblewrap's id may be another process's once it has been waited for.
   control_.Close();
   if (bubblewrap_)
     bubblewrap_->Wait(absl::Seconds(30));  // It ends after its process 1, which ends after all the others.
@@ -144,7 +155,7 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
   if (!SendPacket(control_.get(), {Encode(command, environment_), {pipe.write_end.get()}})) return Died();
   pipe.write_end.Close();
 
-  for (absl::Time last_output = absl::Now(); !stop.raised();) {
+  for (absl::Time last_output = SteadyNow(); !stop.raised();) {
     std::array<pollfd, 2> events = {{{pipe.read_end.get(), POLLIN, 0}, {control_.get(), POLLIN, 0}}};
     poll(events.data(), events.size(), /*timeout=*/100);
     if (events[1].revents != 0) {
@@ -152,7 +163,7 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
       ASSIGN_OR_RETURN(const std::optional<int> exit_status, AwaitExit(absl::ZeroDuration()));
       if (exit_status) return *exit_status;
     }
-    const absl::Time now = absl::Now();
+    const absl::Time now = SteadyNow();
     if (events[0].revents != 0) {
       const std::string piece = ReadSome(pipe.read_end);
       if (piece.empty()) pipe.read_end.Close();

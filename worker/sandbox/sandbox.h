@@ -13,6 +13,7 @@
 #include "common/base/stop_flag.h"
 #include "worker/sandbox/control_groups.h"
 #include "worker/sandbox/layout.h"
+#include "worker/sandbox/memory_watch.h"
 
 namespace wheelfarm {
 
@@ -27,14 +28,16 @@ struct SandboxCommand {
 };
 
 struct SandboxLimits {
-  // Null for no limit on memory.
+  // Without one for memory, that is measured.
   const ControlGroups* groups = nullptr;
+  // 0 for no limit.
   int64_t memory_mb = 0;
   // Threads count too. 0 for no limit.
   int64_t processes = 0;
 };
 
-// One bubblewrap sandbox: an unprivileged user, its own processes, and no network but its own loopback. It ends with
+// One bubblewrap sandbox: an unprivileged user, its own processes, a filter on system calls, and no network but its
+// own loopback. It ends with
 // the thread that started it. Not thread-safe.
 class Sandbox {
  public:
@@ -57,10 +60,8 @@ class Sandbox {
 
   const std::vector<std::string>& file_system() const { return file_system_; }
 
-  // A sentence on each limit that the kernel has enforced since the last call.
-  std::vector<std::string> TakeBreaches() {
-    return group_ == nullptr ? std::vector<std::string>() : group_->TakeBreaches();
-  }
+  // A sentence on each limit that has been enforced since the last call.
+  std::vector<std::string> TakeBreaches();
 
   // What listens on kCachePort and kProxyPort inside. Dropping one shuts that port.
   Fd TakeCacheListener() { return std::move(cache_listener_); }
@@ -74,6 +75,7 @@ class Sandbox {
   std::map<std::string, std::string> environment_;
   std::unique_ptr<ControlGroup> group_;  // Outlives the processes in it.
   std::optional<Process> bubblewrap_;
+  std::optional<MemoryWatch> memory_watch_;
   Fd control_;
   Fd cache_listener_;
   Fd proxy_listener_;

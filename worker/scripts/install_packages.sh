@@ -11,7 +11,9 @@ python=$environment/bin/python
 pip_install() { "$python" -m pip install --disable-pip-version-check --no-cache-dir "$@"; }
 
 site=$(echo "$environment"/lib/python*/site-packages)
-kept=/build/kept/python-$({ readlink -f "$python" && echo "$site" "$@" && cat "$constraints"; } | sha256sum | cut -c1-16)
+{ readlink -f "$python"; echo "$site" "$@"; cat "$constraints"; } >/tmp/wanted-packages
+sum=$(sha256sum </tmp/wanted-packages)
+kept=/build/kept/python-$(printf %.16s "$sum")
 for other in /build/kept/python-*; do [ "$other" = "$kept" ] || rm -rf "$other"; done
 
 # What is kept must not lean on the toolchain's packages. The second line is for virtualenv.

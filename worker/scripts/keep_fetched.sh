@@ -5,7 +5,8 @@ set -e
 archive=$1
 shift
 # Bazel's default output base, which is the same on every worker.
-external=${HOME#/build/}/.cache/bazel/_bazel_$USER/$(printf %s "$PWD" | md5sum | cut -c1-32)/external
+sum=$(printf %s "$PWD" | md5sum)
+external=${HOME#/build/}/.cache/bazel/_bazel_$USER/${sum%% *}/external
 cd /build
 mkdir -p kept
 touch kept/repositories
@@ -16,4 +17,5 @@ printf '%s\n' "$@" | sort -u -o kept/repositories kept/repositories -
     # Bazel writes the marker last, and takes a repository whose marker matches for fetched.
     [ ! -f "$external/@$name.marker" ] || printf '%s\n' "$external/$name" "$external/@$name.marker"
   done <kept/repositories
-} | tar --create --files-from - | gzip -1 >"$archive"
+} >/tmp/kept-names
+tar --create --files-from /tmp/kept-names --use-compress-program='gzip -1' --file "$archive"

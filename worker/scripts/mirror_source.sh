@@ -22,3 +22,10 @@ git init --quiet --bare --template=
 git fetch --quiet --depth=1 --no-tags "file://$mirror" "$name:$name"
 git update-ref --no-deref HEAD "$name^{commit}"
 git config core.bare false
+# A release is built as it is. Another source's submodules would be missing without a word.
+case $ref in refs/*) exit 0 ;; esac
+git ls-tree -r HEAD >/tmp/entries
+if submodule=$(grep -m 1 '^160000 ' /tmp/entries); then
+  echo "ERROR: this commit has the submodule ${submodule#*	}; clone it with its submodules, and give that directory as --source"
+  exit 1
+fi

@@ -41,7 +41,7 @@ fitting() {
 # patch_one LINE LAST: the file whose header ends on LINE of the patch.
 patch_one() {
   shown=$(path_on_line "$1")
-  sed -n "$(($1 + 1)),$2p" "$file" | grep -avE '^(diff |index |(old|new) mode )' >"$work/hunks"
+  LC_ALL=C sed -nE "$(($1 + 1)),$2{/^(diff |index |(old|new) mode )/!p}" "$file" >"$work/hunks" || exit 1
   real=$(candidates "$(path_on_line $(($1 - 1)))" "$shown")
   [ -n "$real" ] || fail "the toolchain has no file $shown for its hunk #1"
   if [ "$(echo "$real" | wc -l)" -gt 1 ]; then
@@ -52,13 +52,13 @@ patch_one() {
   if [ ! -f "/out$real" ]; then
     mkdir -p "/out${real%/*}" && cp --preserve=mode "$real" "/out$real" && chmod u+w "/out$real" || exit 1
   fi
-  printf -- '--- .%s\t\n+++ .%s\t\n' "$real" "$real" | cat - "$work/hunks" >"$work/one"
+  printf -- '--- .%s\t\n+++ .%s\t\n' "$real" "$real" | cat - "$work/hunks" >"$work/one" || exit 1
   (cd /out && sh "${0%/*}/apply_patch.sh" "$name" "$work/one" 1) || exit 1
 }
 
 header=
-# shellcheck disable=SC2013 # The words are numbers.
-for next in $(awk 'old ~ /^--- / && new ~ /^\+\+\+ / && /^@@ / { print NR - 1 } { old = new; new = $0 }' "$file"); do
+headers=$(awk 'old ~ /^--- / && new ~ /^\+\+\+ / && /^@@ / { print NR - 1 } { old = new; new = $0 }' "$file") || exit 1
+for next in $headers; do
   [ -z "$header" ] || patch_one "$header" $((next - 2))
   header=$next
 done

@@ -78,6 +78,11 @@ compiler() {
   key=$1 configured=$2 callable=$3
   shift 3
   version=$("$callable" "$@" 2>/dev/null | first_version)
+  # Distributions package gcc's C++ compiler separately.
+  if [ -n "$version" ] && ! "$callable" -E -x c++ /dev/null >/dev/null 2>&1; then
+    [ -z "$configured" ] || printf 'problem=%s = "%s" cannot compile C++; install its g++\n' "$key" "$configured"
+    return 0
+  fi
   found "$key" "$configured" "$callable" "$version"
   [ -n "$version" ] || return 0
   if launcher=$(sh "${0%/*}/compiler_launcher.sh" "$key" "$callable" 2>/tmp/errors); then

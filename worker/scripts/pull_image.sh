@@ -14,7 +14,8 @@ esac
 skopeo_() { skopeo --insecure-policy --tmpdir /tmp --override-arch amd64 "$@"; }
 
 skopeo_ inspect --raw --tls-verify=$tls "$source" >/tmp/manifest
-digest=sha256:$(sha256sum </tmp/manifest | cut -c1-64)
+sum=$(sha256sum </tmp/manifest)
+digest=sha256:${sum%% *}
 case $source in
 oci:*) ;;
 *@*) [ "${source##*@}" = "$digest" ] || { echo "ERROR: the registry sent $digest for $image" && exit 1; } ;;

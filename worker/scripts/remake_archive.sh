@@ -15,4 +15,5 @@ mkdir -p "$directory"
 archive=$directory/$5
 git -C "$clone" archive --prefix="${repository##*/}-$commit/" --output="$archive" "$commit^{commit}"
 rm -rf "$clone"
-echo "$pinned $(sha256sum <"$archive" | cut -c1-64)" >>"$directory/pins"
+sum=$(sha256sum <"$archive")
+echo "$pinned ${sum%% *}" >>"$directory/pins"

@@ -3,5 +3,6 @@
 set -e
 while read -r pinned actual; do
   echo "Checksum $pinned is now $actual."
-  grep -rlZF --include='*.bzl' --include='*.bazel' --include=WORKSPACE -e "$pinned" . | xargs -0r sed -i "s/$pinned/$actual/g"
+  grep -rlZF --include='*.bzl' --include='*.bazel' --include=WORKSPACE -e "$pinned" . >/tmp/pinning || [ $? -eq 1 ]
+  xargs -0r sed -i "s/$pinned/$actual/g" </tmp/pinning
 done <"$1/pins"

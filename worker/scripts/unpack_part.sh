@@ -37,7 +37,9 @@ unpack_archive() {
 for file; do
   if [ -d "$file" ] && [ "$part" = root ]; then
     # A system has files that only its root user can read, and no build needs them.
-    tar --create --ignore-failed-read --exclude='./dev/*' -C "$file" . | tar --extract --no-same-owner -C "$directory"
+    { tar --create --ignore-failed-read --exclude='./dev/*' -C "$file" . && touch /tmp/read-whole; } |
+      tar --extract --no-same-owner -C "$directory"
+    rm /tmp/read-whole # A pipeline has only its last command's status.
     continue
   elif [ -d "$file" ]; then
     cp -R --preserve=mode,links,timestamps "$file/." "$directory"

@@ -52,8 +52,10 @@ bool FailedAttempt::Remove() const {
 
 absl::Status SweepAttempts(const fs::path& work_directory) {
   RETURN_IF_ERROR(MakeDirectories(work_directory, 0700));
+  static const RE2 kOwn(R"(job-\d+\.\d+|probe-[0-9a-f]{8})");
   for (const fs::path& directory : EntriesOf(work_directory)) {
-    if (!PathExists(directory / kMarker)) RETURN_IF_ERROR(RemoveTree(directory));
+    if (RE2::FullMatch(directory.filename().string(), kOwn) && !PathExists(directory / kMarker))
+      RETURN_IF_ERROR(RemoveTree(directory));
   }
   return absl::OkStatus();
 }

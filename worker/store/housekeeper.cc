@@ -2,6 +2,7 @@
 
 #include <absl/time/clock.h>
 
+#include "common/base/clock.h"
 #include "common/machine/probe.h"
 #include "worker/store/failed_attempts.h"
 #include "worker/toolchain/parts_folder.h"
@@ -30,11 +31,11 @@ Housekeeper::~Housekeeper() {
 
 void Housekeeper::Watch() {
   std::vector<fs::path> entries = EntriesOf(config_.parts);
-  for (absl::Time last = absl::Now(); !ending_.Wait(absl::Seconds(1));) {
+  for (absl::Time last = SteadyNow(); !ending_.Wait(absl::Seconds(1));) {
     const bool same = std::exchange(entries, EntriesOf(config_.parts)) == entries;
-    if (same && absl::Now() - last < kBetweenRounds) continue;
+    if (same && SteadyNow() - last < kBetweenRounds) continue;
     MakeRound();
-    last = absl::Now();
+    last = SteadyNow();
   }
 }
 

@@ -137,7 +137,9 @@ absl::Status Shelf::Link(const std::string& digest, const fs::path& name) const 
 Shelf::Inventory Shelf::Evict(int64_t most_mb, absl::Time oldest) const {
   std::vector<Listed> items;
   int64_t bytes = 0;
-  for (const fs::path& directory : EntriesOf(items_)) bytes += items.emplace_back(Examine(directory)).bytes;
+  for (const fs::path& directory : EntriesOf(items_)) {
+    if (IsSha256Hex(directory.filename().string())) bytes += items.emplace_back(Examine(directory)).bytes;
+  }
   absl::c_sort(items, [](const Listed& a, const Listed& b) { return a.used < b.used; });
   Inventory inventory;
   int64_t evictable = 0;

@@ -7,6 +7,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/sandbox_paths.h"
 #include "common/spec/toolchain_parts.h"
 #include "worker/build/logged_sandbox.h"
 #include "worker/store/layer_exchange.h"
@@ -97,19 +98,24 @@ absl::StatusOr<std::string> Fingerprint(const AttemptContext& context, const Pro
   const Shelf& shelf = context.setup.shelf;
   const Environment variables = FingerprintVariables(toolchain);
   const auto digest = [&](const char* what) -> absl::StatusOr<std::string> {
-    Sha256 hash;
-    RETURN_IF_ERROR(sandbox->Ask(Script("describe_toolchain.sh", {what}), variables, [&](absl::string_view piece) {
-      hash.Add(piece);
-      return absl::OkStatus();
-    }));
-    return hash.FinishHex();
+    std::string said;
+    const absl::Status status =
+        sandbox->Ask({toolchain.site.python, "-BSE", absl::StrCat(kScriptDirectory, "/describe_toolchain.py"), what},
+                     variables, [&](absl::string_view piece) {
+                       absl::StrAppend(&said, piece);
+                       return absl::OkStatus();
+                     });
+    if (status.ok() && IsSha256Hex(LastLine(said))) return LastLine(said);
+    if (absl::IsCancelled(status)) return status;
+    return absl::InternalError(
+        absl::StrCat("cannot take the toolchain's fingerprint: ", said.empty() ? status.message() : LastLine(said)));
   };
   ASSIGN_OR_RETURN(const std::string stamp, digest("stamp"));
   // Reading every header takes seconds, so the result is remembered.
   const std::string memo = Shelf::MadeFrom(stamp);
   const std::optional<Shelf::Item> known = shelf.Take(memo);
   std::string contents = known ? ReadFile(known->path).value_or("") : "";
-  if (contents.empty()) {
+  if (!IsSha256Hex(contents)) {
     ASSIGN_OR_RETURN(contents, digest("contents"));
     ASSIGN_OR_RETURN(const Shelf::Bench bench, shelf.NewBench());
     RETURN_IF_ERROR(WriteFile(bench.path() / "memo", contents));

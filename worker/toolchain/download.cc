@@ -2,13 +2,13 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 
+#include "common/base/clock.h"
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -40,7 +40,7 @@ std::size_t TakeBytes(char* bytes, std::size_t /*one*/, std::size_t count, void*
 int AbortIfOver(void* state, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/,
                 curl_off_t /*unused*/) {
   const AttemptContext& context = static_cast<Transfer*>(state)->context;
-  return context.stop.raised() || absl::Now() > context.deadline ? 1 : 0;
+  return context.stop.raised() || SteadyNow() > context.deadline ? 1 : 0;
 }
 
 void ChooseRoute(CURL* curl, const std::string& url, const DownloadPolicy& policy) {
@@ -181,6 +181,18 @@ absl::StatusOr<std::vector<v1::Origin::Download>> ArchivesInManifest(const std::
   }
   if (archives.empty()) return BuildFailure("the manifest has no archive for Linux on x86-64");
   return archives;
+}
+
+absl::Status TryToReach(const std::string& url, const WorkerConfig& config) {
+  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
+  curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl.get(), CURLOPT_NOBODY, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT, 10L);
+  if (!config.ca_file.empty()) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, config.ca_file.c_str());
+  ChooseRoute(curl.get(), url, config.downloads);
+  const CURLcode code = curl_easy_perform(curl.get());
+  return code == CURLE_OK ? absl::OkStatus() : absl::UnavailableError(curl_easy_strerror(code));
 }
 
 }  // namespace wheelfarm

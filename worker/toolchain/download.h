@@ -21,6 +21,9 @@ struct Downloaded {
 absl::StatusOr<Downloaded> DownloadPart(const AttemptContext& context, const v1::Origin::Download& download,
                                         const fs::path& directory);
 
+// Whether the URL's server answers at all, by the route that a download would take.
+absl::Status TryToReach(const std::string& url, const WorkerConfig& config);
+
 // The archives for Linux on x86-64 of those components that one of NVIDIA's manifests has, by paths relative to it.
 // Where a component has one for each CUDA, `cuda` chooses.
 absl::StatusOr<std::vector<v1::Origin::Download>> ArchivesInManifest(const std::string& json,

@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/toolchain_parts.h"
@@ -43,13 +43,15 @@ absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, const s
   sandbox->TakeProxyListener();
   const SandboxCommand command{.argv = Script("probe_toolchain.sh"),
                                .environment = ProbeVariables(definition, parts),
-                               .deadline = absl::Now() + absl::Minutes(10)};
+                               .deadline = SteadyNow() + absl::Minutes(10)};
   std::string text;
   const auto collect = [&](absl::string_view piece) {
     absl::StrAppend(&text, piece);
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(sandbox->Run(command, collect, stop).status());
+  ASSIGN_OR_RETURN(const int exit_status, sandbox->Run(command, collect, stop));
+  if (exit_status > 128)
+    return absl::InternalError(absl::StrCat("the probe of toolchain '", definition.name, "' was killed"));
   Findings findings;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     const std::pair<std::string, std::string> finding = absl::StrSplit(line, absl::MaxSplits('=', 1));

@@ -1,8 +1,8 @@
 #include "worker/toolchain/retry.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "common/base/clock.h"
 #include "common/diagnosis/passing_fault.h"
 
 namespace wheelfarm {
@@ -10,7 +10,7 @@ namespace wheelfarm {
 absl::Status OutlastPassingFaults(const AttemptContext& context, absl::FunctionRef<absl::Status()> attempt) {
   constexpr int kMostTries = 5;
   const absl::Status status = WithBackoff(kMostTries, attempt, [&](const absl::Status& fault, absl::Duration pause) {
-    if (absl::Now() + pause > context.deadline) return false;
+    if (SteadyNow() + pause > context.deadline) return false;
     context.log.Note(absl::StrCat("trying again in ", absl::FormatDuration(pause), ", after: ", fault.message()));
     return !context.stop.Wait(pause);
   });

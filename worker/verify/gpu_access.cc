@@ -1,6 +1,7 @@
 #include "worker/verify/gpu_access.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
@@ -53,6 +54,16 @@ absl::Status ProbeVisibleGpus(const Catalog& catalog, v1::Machine& machine) {
   const std::vector<std::string> names = absl::StrSplit(visible, absl::ByAnyChar(", "), absl::SkipEmpty());
   const auto all = std::move(*machine.mutable_gpus());
   machine.clear_gpus();
+  // CUDA counts from the fastest GPU, and nvidia-smi and Slurm by place on the bus.
+  const auto is_number = [](const std::string& name) { return absl::ascii_isdigit(name.front()); };
+  const bool are_alike = absl::c_all_of(all, [&](const v1::Gpu& gpu) { return gpu.name() == all[0].name(); });
+  if (!are_alike && std::ssize(names) < all.size() && absl::c_any_of(names, is_number) &&
+      GetEnv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && GetEnv("SLURM_JOB_ID").empty()) {
+    return absl::InvalidArgumentError(
+        "the GPUs differ, so CUDA and nvidia-smi may number them differently; give CUDA_VISIBLE_DEVICES their UUIDs, "
+        "or "
+        "set CUDA_DEVICE_ORDER=PCI_BUS_ID");
+  }
   for (int index = 0; index < all.size(); ++index) {
     const auto is_it = [&](const std::string& name) {
       return absl::StartsWith(name, "GPU-") ? absl::StartsWith(all[index].id(), name) : name == std::to_string(index);

@@ -16,7 +16,8 @@ namespace wheelfarm {
 // Where a sandbox has the driver's libraries.
 inline constexpr const char* kDriverDirectory = "/wheelfarm/driver";
 
-// As ProbeGpus, less those that CUDA_VISIBLE_DEVICES hides. Slurm sets that, and nvidia-smi ignores it.
+// As ProbeGpus, less those that CUDA_VISIBLE_DEVICES hides. Slurm sets that, and nvidia-smi ignores it. It is an error,
+// and leaves no GPU, if its numbers could mean either of two.
 absl::Status ProbeVisibleGpus(const Catalog& catalog, v1::Machine& machine);
 
 // A GPU that no other job on this machine has, of this worker or another, for as long as this lives.

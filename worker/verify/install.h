@@ -7,11 +7,11 @@
 #include "common/wheel/wheel_file.h"
 #include "worker/build/logged_sandbox.h"
 #include "worker/toolchain/probe.h"
+#include "worker/verify/pip_environment.h"
 
 namespace wheelfarm {
 
 inline constexpr const char* kVerifyStep = "verify";
-inline constexpr const char* kEnvironmentPython = "/build/env/bin/python";
 
 struct Installation {
   // In words.
@@ -20,11 +20,6 @@ struct Installation {
   // is not shown to be at fault.
   std::string beyond_limits;
 };
-
-// Installs what the wheel will require before it is compiled, and has the farm keep that for its checks. A build
-// failure if pip cannot; an index that gives no answer is only noted.
-absl::Status ResolveDependencies(const AttemptContext& context, const ProbedToolchain& toolchain,
-                                 std::vector<std::string> requirements);
 
 // Installs the wheel, which is in the input directory, for kEnvironmentPython. Its dependencies are the toolchain's if
 // that has them all, or else those that the farm kept, or else downloaded and kept.

@@ -53,6 +53,7 @@ class CapsReader {
 
   void Fill(ParsedRequest& parsed) const {
     for (const auto& [number, ptx] : ptx_by_number_) parsed.caps.push_back({number, ptx});
+    parsed.caps_are_cards = names_a_card_ && written_.empty();
     absl::c_copy_if(inside_ranges_, std::back_inserter(parsed.optional_caps),
                     [&](int number) { return !ptx_by_number_.contains(number); });
   }
@@ -113,12 +114,18 @@ class CapsReader {
   absl::Status ReplaceNames(std::string& text) {
     static const RE2 kOnlyCapabilities(R"((?:(?:sm_|compute_)?1?\d\.?\d(?:,|$))+)");
     static const RE2 kArmBoard(R"(\b(?:jetson|tegra|xavier|orin|tx[12])\b)");
+    static const RE2 kWithGraceCpu(R"(\b(?:gh200|gb[23]00|gb10|grace)\b)");
     // In lspci's "GF117M [GeForce 610M/710M]", the chip says it all.
     static const RE2 kChipAndCards(R"(\b((?:g[fkmpvahb]|tu|ad)\d{3}[a-z]*) \[[^\]]*\](?: \[\w+:\w+\])?)");
     if (RE2::FullMatch(text, kOnlyCapabilities)) return absl::OkStatus();
     if (RE2::PartialMatch(text, kArmBoard)) {
       return absl::FailedPreconditionError(
           absl::StrCat("--caps ", Quoted(typed_), " is the GPU of an Arm board; only Linux x86-64 is built"));
+    }
+    if (RE2::PartialMatch(text, kWithGraceCpu)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "--caps ", Quoted(typed_), " comes with an Arm CPU, and only Linux x86-64 is built; for such a GPU in an ",
+          "x86-64 machine, give its own name or capability, such as H100 or 9.0"));
     }
     ASSIGN_OR_RETURN(const GpuNames names, GpuNames::Load(catalog_));
     RE2::GlobalReplace(&text, kChipAndCards, R"(\1)");

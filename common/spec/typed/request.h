@@ -65,6 +65,8 @@ struct ParsedRequest {
   std::vector<Capability> caps;
   // Those inside a range, wanted where they work.
   std::vector<int> optional_caps;
+  // They were given as the names of GPUs.
+  bool caps_are_cards = false;
   // With implied features. Present and empty for "none".
   std::optional<std::vector<std::string>> isa;
   // Those of "native", wanted where the compiler and the target machines have them.

@@ -5,6 +5,7 @@
 #include "common/base/digest.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 
 namespace wheelfarm {
 namespace {
@@ -16,7 +17,7 @@ mustache::data DataOf(const View& view) {
   for (const auto& [key, value] : view) {
     mustache::data list(mustache::data::type::list);
     for (const View& item : value.list) list.push_back(DataOf(item));
-    data.set(key, value.text.empty() ? list : mustache::data(value.text));
+    data.set(key, value.text.empty() ? list : mustache::data(WithDirectionsEscaped(value.text)));
   }
   return data;
 }

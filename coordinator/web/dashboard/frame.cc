@@ -9,6 +9,8 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "coordinator/web/dashboard/links.h"
+#include "coordinator/web/dashboard/request_form.h"
+#include "coordinator/web/dashboard/views.h"
 
 namespace wheelfarm {
 namespace {
@@ -29,7 +31,8 @@ std::string Here(const WebCall& call) {
   const std::string path(absl::StripPrefix(call.request.path, "/"));
   if (absl::StartsWith(path, "sign-")) return FieldValue(call.fields, "next");
   if (call.request.method == "GET") return path + QueryOf(call.request.query);
-  return path == "submit" ? "request" : path.substr(0, path.rfind('/'));
+  return path == "submit" || path == "request" ? "request" + QueryOf(TypedFields(call.fields))
+                                               : path.substr(0, path.rfind('/'));
 }
 
 Views Tabs(const WebCall& call) {
@@ -61,6 +64,9 @@ absl::StatusOr<HttpResponse> ShowPage(const WebCall& call, const std::string& na
                {"next", Here(call)},
                {"next_in_url", UrlEscaped(Here(call))},
                {"signed_in_as", call.session ? call.caller.name : ""},
+               {"user_in_url", UrlEscaped(call.caller.name)},
+               {"pip_needs_token", call.farm.config.is_private},
+               {"pip_needs_ca", call.farm.public_url.starts_with("https:")},
                {"form_secret", call.session ? call.session->form_secret : ""},
                {"may_submit", call.session && call.farm.tokens.Require(Right::kSubmit, call.caller).ok()}});
   ASSIGN_OR_RETURN(std::string html, call.files.Render(name, view));
@@ -70,7 +76,7 @@ absl::StatusOr<HttpResponse> ShowPage(const WebCall& call, const std::string& na
 }
 
 HttpResponse ErrorPage(const WebCall& call, const absl::Status& status) {
-  const std::string problem = PrintableLine(status.message(), 6000);
+  const std::string problem = Sentence(InFormWords(PrintableLine(status.message(), 6000)));
   absl::StatusOr<HttpResponse> page =
       absl::IsUnauthenticated(status)
           ? ShowPage(call, "sign_in", "Sign in",

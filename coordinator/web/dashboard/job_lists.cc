@@ -2,12 +2,14 @@
 #include <absl/algorithm/container.h>
 
 #include "common/base/text.h"
+#include "common/words/phrases.h"
 #include "coordinator/queries.h"
 #include "coordinator/store/build_records.h"
 #include "coordinator/web/dashboard/charts.h"
 #include "coordinator/web/dashboard/frame.h"
 #include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
+#include "coordinator/web/dashboard/request_form.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"
 
@@ -15,6 +17,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr std::size_t kMostInOverview = 12;
+constexpr int kMostFinished = 5;
 constexpr int kJobsPerPage = 50;
 
 Views JobRows(const v1::ListJobsResponse& page, const Catalog& catalog) {
@@ -36,15 +39,38 @@ absl::Status AddActiveJobs(const Farm& farm, View& view) {
 }
 
 void AddWorkers(const Farm& farm, View& view) {
-  const v1::ListWorkersResponse all = WorkersNamed(farm, "");
+  v1::ListWorkersResponse all = WorkersNamed(farm, "");
+  // There is room for few, so those that need attention come first, and then the busy ones.
+  const auto turn = [](const v1::Worker& worker) {
+    return std::tuple(worker.online(), !worker.has_hold(), worker.shares().empty());
+  };
+  absl::c_stable_sort(*all.mutable_workers(), [&](const auto& a, const auto& b) { return turn(a) < turn(b); });
+  const int64_t online = absl::c_count_if(all.workers(), std::mem_fn(&v1::Worker::online));
   Views rows;
   for (const v1::Worker& worker : all.workers()) {
     if (rows.size() < kMostInOverview) rows.push_back(WorkerRow(worker));
   }
   view.insert({{"workers", rows},
-               {"online_count", absl::c_count_if(all.workers(), std::mem_fn(&v1::Worker::online))},
+               {"online_count", online},
+               {"is_one_online", online == 1},
+               {"worker_count", all.workers_size()},
                {"has_more_workers", all.workers_size() > std::ssize(rows)},
                {"has_slurm", farm.config.slurm.has_value()}});
+}
+
+absl::Status AddJobs(const WebCall& call, View& view) {
+  ASSIGN_OR_RETURN(auto request, MessageFrom<v1::ListJobsRequest>(Without(call.fields, {"newer"}), call.farm.catalog));
+  request.set_page_size(kJobsPerPage);
+  ASSIGN_OR_RETURN(const v1::ListJobsResponse page, ListJobs(call.farm, call.caller, request));
+  view["jobs"] = JobRows(page, call.farm.catalog);
+  AddPaging(call.fields, page.next_page_token(), view);
+  std::vector<v1::Job::State> states;
+  for (int index = 0; index < request.states_size(); ++index) states.push_back(request.states(index));
+  ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), call.farm.catalog));
+  ASSIGN_OR_RETURN(const PageOfNumbers all,
+                   ListJobIds(call.farm.database, states, request.user(), filter, {.size = 1000}));
+  view["count"] = (all.next_token.empty() ? "" : "Over ") + Counted(std::ssize(all.numbers), "job");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -52,13 +78,15 @@ void AddWorkers(const Farm& farm, View& view) {
 absl::StatusOr<HttpResponse> OverviewPage(const WebCall& call) {
   const Farm& farm = call.farm;
   ASSIGN_OR_RETURN(const v1::History history, ReadHistory(farm.database, absl::Now()));
-  v1::ListJobsRequest latest;
-  latest.set_page_size(5);
-  for (const v1::Job::State state : {v1::Job::SUCCEEDED, v1::Job::FAILED}) latest.add_states(state);
-  ASSIGN_OR_RETURN(const v1::ListJobsResponse ended, ListJobs(farm, latest));
+  ASSIGN_OR_RETURN(const std::vector<int64_t> ids, LastFinishedJobIds(farm.database, kMostFinished));
+  v1::ListJobsResponse ended;
+  for (const int64_t id : ids) {
+    ASSIGN_OR_RETURN(*ended.add_jobs(), GetJob(farm, call.caller, id));
+  }
   View view = {{"is_live", true},
                {"charts", Charts(history)},
                {"ended", JobRows(ended, farm.catalog)},
+               {"is_one_built", history.all_time().builds() == 1},
                {"built_count", history.all_time().builds()}};
   RETURN_IF_ERROR(AddActiveJobs(farm, view));
   AddWorkers(farm, view);
@@ -66,16 +94,13 @@ absl::StatusOr<HttpResponse> OverviewPage(const WebCall& call) {
 }
 
 absl::StatusOr<HttpResponse> JobsPage(const WebCall& call) {
-  absl::StatusOr<v1::ListJobsRequest> request = MessageFrom<v1::ListJobsRequest>(call.fields, call.farm.catalog);
-  if (request.ok()) request->set_page_size(kJobsPerPage);
-  const absl::StatusOr<v1::ListJobsResponse> page = request.ok() ? ListJobs(call.farm, *request) : request.status();
   Views states;
   for (const char* word : {"waiting", "running", "succeeded", "failed", "cancelled"})
     states.push_back({{"text", word}, {"is_chosen", FieldValue(call.fields, "state") == word}});
-  View view = {{"is_live", true}, {"states", states}, {"problem", std::string(page.status().message())}};
+  View view = {{"is_live", true}, {"states", states}};
+  const absl::Status listed = AddJobs(call, view);
+  view["problem"] = Sentence(InFormWords(std::string(listed.message())));
   AddTyped(call.fields, view);
-  if (page.ok()) view["jobs"] = JobRows(*page, call.farm.catalog);
-  if (page.ok()) view["older"] = NextPageQuery(call.fields, page->next_page_token());
   return ShowPage(call, "jobs", "Jobs", std::move(view));
 }
 

@@ -1,17 +1,22 @@
-// One job, and cancelling or retrying it.
+// One job, and cancelling, retrying or sharing it.
 #include <absl/strings/str_cat.h>
 
 #include <cmath>
 
 #include "common/base/text.h"
+#include "common/spec/identity.h"
 #include "common/spec/request_flags.h"
 #include "common/words/phrases.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/queries.h"
 #include "coordinator/submit/submission.h"
 #include "coordinator/web/dashboard/frame.h"
+#include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
+#include "coordinator/web/dashboard/request_form.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"
+#include "coordinator/wheelhouse/wheels.h"
 
 namespace wheelfarm {
 namespace {
@@ -49,7 +54,7 @@ Views Attempts(const v1::Job& job) {
                      {"waited", ShortDuration(absl::ToInt64Seconds(start - std::exchange(free_since, end)))},
                      {"took", ShortDuration(absl::ToInt64Seconds(end - start))},
                      {"cache", CacheSummary(attempt.progress())},
-                     {"failure", attempt.failure()},
+                     {"failure", Sentence(attempt.failure())},
                      {"steps", Steps(attempt, absl::ToDoubleMilliseconds(end - start))}});
   }
   return views;
@@ -62,8 +67,8 @@ Views Diagnosis(const v1::Job& job) {
   for (const v1::Diagnosis::Line& line : diagnosis.lines())
     lines.push_back({{"number", line.number()}, {"text", line.text()}});
   return {View{{"cause", diagnosis.cause()},
-               {"headline", job.has_diagnosis() ? diagnosis.summary() : job.failure()},
-               {"fix", diagnosis.fix()},
+               {"headline", Sentence(job.has_diagnosis() ? diagnosis.summary() : job.failure())},
+               {"fix", InFormWords(diagnosis.fix())},
                {"has_lines", !lines.empty()},
                {"lines", lines}}};
 }
@@ -74,6 +79,7 @@ Views Facts(const v1::Job& job) {
   for (const v1::Patch& patch : job.request().toolchain_patch()) AddFact(facts, "Toolchain patch", patch.name());
   AddFact(facts, "Label", job.variant());
   AddFact(facts, "Asked as", RequestFlags(job.request()));
+  AddFact(facts, "Cancelled by", job.cancelled_by());
   AddFact(facts, "Submitted", ExactTime(job.create_time()));
   return facts;
 }
@@ -97,19 +103,51 @@ void AddActions(const v1::Job& job, const Caller& caller, View& view) {
   view["is_active"] = is_active;
   view["cancel_label"] = !is_active || !wants_it ? "" : others_do ? "Withdraw" : "Cancel";
   view["may_cancel_for_all"] = is_active && caller.is_administrator() && (others_do || !wants_it);
-  view["may_retry"] = job.state() == v1::Job::FAILED || job.state() == v1::Job::CANCELLED;
+  view["may_retry"] = !job.redacted() && (job.state() == v1::Job::FAILED || job.state() == v1::Job::CANCELLED);
+  if (!job.has_request()) return;
+  v1::SubmitRequest submission;
+  *submission.mutable_request() = job.request();
+  submission.set_preflight(job.preflight());
+  for (const v1::Asker& asker : job.askers()) {
+    if (asker.user() == caller.name) submission.set_priority(asker.priority());
+  }
+  view["edit_query"] = QueryOf(FieldsOf(submission));
+}
+
+absl::Status AddSharing(const WebCall& call, const v1::Job& job, View& view) {
+  if (!HasUploadedCode(job.spec())) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool has_asked, HasAskedFor(call.farm.database, call.caller, job.spec_id()));
+  view.insert({{"is_private", job.is_private()}, {"redacted", job.redacted()}, {"may_share", has_asked}});
+  return absl::OkStatus();
+}
+
+// What the submission that led here came to.
+void AddAnswer(const WebCall& call, const v1::Job& job, View& view) {
+  const std::string outcome = FieldValue(call.fields, "outcome");
+  view["answer"] =
+      outcome == "ALREADY_BUILT" ? "This wheel was already in the store, so nothing was built."
+      : outcome == "COVERED"
+          ? "This wheel was already in the store. It has the GPUs that you asked for and more, so nothing was built."
+      : outcome == "JOINED" ? "This job was already under way, and you now share it."
+                            : "";
+  const std::string slower = FieldValue(call.fields, "meanwhile");
+  if (slower.empty() || job.has_end_time()) return;
+  if (const absl::StatusOr<v1::Wheel> wheel = GetWheel(call.farm, slower); wheel.ok())
+    view["meanwhile"] = Views{WheelCard(*wheel, call.farm.catalog)};
 }
 
 }  // namespace
 
 absl::StatusOr<HttpResponse> JobPage(const WebCall& call) {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
-  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, id));
+  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, call.caller, id));
   View view = JobRow(job, call.farm.catalog);
   view.insert(
       {{"is_live", true}, {"attempts", Attempts(job)}, {"attempt_count", job.attempts_size()}, {"facts", Facts(job)}});
   AddOutcome(job, call.farm.catalog, view);
   AddActions(job, call.caller, view);
+  AddAnswer(call, job, view);
+  RETURN_IF_ERROR(AddSharing(call, job, view));
   const std::string title = absl::StrCat("Job ", id, ": ", view["state"].text);
   return ShowPage(call, "job", title, std::move(view));
 }
@@ -125,7 +163,14 @@ absl::StatusOr<HttpResponse> RetryForm(const WebCall& call) {
   v1::RetryJobRequest request;
   request.set_job_id(id);
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, SubmitAgain(call.farm, call.caller, request));
-  return GoTo(call, absl::StrCat("jobs/", response.job().id()));
+  return GoTo(call, JobLink(response));
+}
+
+absl::StatusOr<HttpResponse> ShareForm(const WebCall& call) {
+  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const v1::Job job, call.farm.dispatcher.GetJob(id));
+  RETURN_IF_ERROR(Share(call.farm.database, call.caller, job, FieldValue(call.fields, "undo").empty()));
+  return GoTo(call, absl::StrCat("jobs/", id));
 }
 
 }  // namespace wheelfarm

@@ -2,6 +2,8 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include "common/base/text.h"
 
@@ -21,10 +23,31 @@ std::string QueryOf(const HttpFields& fields) {
   return query;
 }
 
-std::string NextPageQuery(const HttpFields& fields, const std::string& token) {
-  HttpFields next = Without(fields, {"page_token"});
-  next.push_back({"page_token", token});
-  return token.empty() ? "" : QueryOf(next);
+HttpFields WithoutPaging(const HttpFields& fields) { return Without(fields, {"page_token", "newer"}); }
+
+void AddPaging(const HttpFields& fields, const std::string& next_token, View& view) {
+  const auto query = [&](std::vector<std::string> tokens) {
+    HttpFields page = WithoutPaging(fields);
+    if (tokens.empty()) return QueryOf(page).empty() ? "?" : QueryOf(page);
+    page.push_back({"page_token", tokens.back()});
+    tokens.pop_back();
+    page.push_back({"newer", absl::StrJoin(tokens, ".")});
+    return QueryOf(page);
+  };
+  std::vector<std::string> tokens = absl::StrSplit(FieldValue(fields, "newer"), '.', absl::SkipEmpty());
+  if (const std::string own = FieldValue(fields, "page_token"); !own.empty()) {
+    view["previous_page"] = query(tokens);
+    tokens.push_back(own);
+  }
+  tokens.push_back(next_token);
+  if (!next_token.empty()) view["next_page"] = query(tokens);
+}
+
+std::string JobLink(const v1::SubmitResponse& response) {
+  const bool is_new = response.outcome() == v1::SubmitResponse::CREATED;
+  return absl::StrCat("jobs/", response.job().id(),
+                      QueryOf({{"outcome", is_new ? "" : v1::SubmitResponse::Outcome_Name(response.outcome())},
+                               {"meanwhile", response.meanwhile().id()}}));
 }
 
 }  // namespace wheelfarm

@@ -12,6 +12,8 @@ absl::StatusOr<HttpResponse> JobPage(const WebCall& call);
 absl::StatusOr<HttpResponse> CancelForm(const WebCall& call);
 absl::StatusOr<HttpResponse> RetryForm(const WebCall& call);
 
+absl::StatusOr<HttpResponse> ShareForm(const WebCall& call);
+absl::StatusOr<HttpResponse> YankForm(const WebCall& call);
 absl::StatusOr<HttpResponse> WheelsPage(const WebCall& call);
 absl::StatusOr<HttpResponse> WheelPage(const WebCall& call);
 

@@ -1,110 +1,55 @@
 // The request form, its verdict, and submitting it.
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
-#include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/spec/assess.h"
-#include "common/spec/identity.h"
-#include "common/spec/patch.h"
+#include "coordinator/access/own_code.h"
 #include "coordinator/queries.h"
 #include "coordinator/store/disk_room.h"
 #include "coordinator/submit/submission.h"
 #include "coordinator/web/dashboard/frame.h"
 #include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
+#include "coordinator/web/dashboard/request_form.h"
+#include "coordinator/web/dashboard/verdict.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"
 
 namespace wheelfarm {
 namespace {
 
-struct RequestForm {
-  v1::SubmitRequest submission;
-  std::vector<std::string> patches;
-};
-
-HttpFields TextFields(const WebCall& call) { return Without(call.fields, {"form_secret", "patch", "toolchain_patch"}); }
-
-absl::StatusOr<RequestForm> ReadForm(const WebCall& call) {
-  RequestForm form;
-  RETURN_IF_ERROR(Fill(TextFields(call), call.farm.catalog, form.submission));
-  v1::Request& request = *form.submission.mutable_request();
-  for (const HttpField& field : call.fields) {
-    if (field.filename.empty() || !field.name.ends_with("patch")) continue;
-    v1::Patch& patch = *(field.name == "patch" ? request.add_patch() : request.add_toolchain_patch());
-    patch.set_name(PrintableLine(field.filename, 300));
-    ASSIGN_OR_RETURN(form.patches.emplace_back(), CleanPatch(DecodeTextFile(field.value), patch.name()));
-    patch.set_sha256(Sha256Hex(form.patches.back()));
+// The names of the patches that a link has named, and whose files have to be chosen again.
+absl::StatusOr<std::vector<std::string>> LackingPatches(const WebCall& call, const RequestForm& form) {
+  std::vector<std::string> names;
+  for (const auto* patches : {&form.submission.request().patch(), &form.submission.request().toolchain_patch()}) {
+    for (const v1::Patch& patch : *patches) {
+      if (form.patches.contains(patch.sha256())) continue;
+      ASSIGN_OR_RETURN(const bool may_use, MayUseFile(call.farm.database, call.caller, patch.sha256()));
+      if (!may_use || !call.farm.blobs.Find(patch.sha256()).ok()) names.push_back(patch.name());
+    }
   }
-  return form;
+  return names;
 }
 
-// The fields of a request that a link can carry.
-HttpFields FieldsOf(const v1::Request& request) {
-  const google::protobuf::Reflection& reader = *v1::Request::GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> set;
-  reader.ListFields(request, &set);
-  HttpFields fields = {{"sample", request.sample() ? "true" : ""}};
-  for (const google::protobuf::FieldDescriptor* field : set) {
-    if (field->type() != google::protobuf::FieldDescriptor::TYPE_STRING) continue;
-    std::string value = field->is_repeated() ? "" : reader.GetString(request, field);
-    for (int index = 0; field->is_repeated() && index < reader.FieldSize(request, field); ++index)
-      absl::StrAppend(&value, index == 0 ? "" : "\n", reader.GetRepeatedString(request, field, index));
-    fields.push_back({field->name(), value});
-  }
-  return fields;
-}
-
-Views Findings(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
-  Views views;
-  for (const v1::Finding& finding : findings)
-    views.push_back({{"flag", finding.flag()}, {"text", finding.message()}, {"valid", finding.valid()}});
-  return views;
-}
-
-// A machine's text is too long for a link, so what followed from it goes there instead.
-HttpFields WithChoicesOf(const v1::Spec& spec, const Catalog& catalog, const HttpFields& typed) {
-  HttpFields fields = Without(typed, {"machine", "cuda", "caps", "isa", "python", "glibc"});
-  fields.insert(fields.end(), {{"cuda", spec.cuda().empty() ? "none" : spec.cuda()},
-                               {"caps", absl::StrJoin(spec.caps(), ",")},
-                               {"isa", absl::StrJoin(LeadingFeatures(spec, catalog), ",")},
-                               {"python", spec.python()},
-                               {"glibc", spec.glibc()}});
-  return fields;
-}
-
-void SetLink(const HttpFields& fields, View& view) {
-  view["link"] = "request" + QueryOf(fields);
-  view["next_in_url"] = UrlEscaped(view["link"].text);
-}
-
-absl::Status AddVerdict(const WebCall& call, View& view) {
-  ASSIGN_OR_RETURN(const RequestForm form, ReadForm(call));
+absl::Status AddVerdict(const WebCall& call, const RequestForm& form, View& view) {
   const v1::Request& request = form.submission.request();
   if (request.tf().empty() && !request.sample() && request.source().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, PlanOnFarm(call.farm, request));
-  const bool is_refused = plan.verdict() == kRefuse;
-  std::vector<std::string> fixes;
-  for (const v1::PlannedFix& fix : plan.fixes()) fixes.push_back(fix.name() + ": " + fix.why());
-  view.insert({{"verdict", plan.verdict()},
-               {"headline", is_refused                ? "This cannot work"
+  ASSIGN_OR_RETURN(const std::vector<std::string> lacking, LackingPatches(call, form));
+  view.merge(VerdictView(plan, form.submission));
+  view.insert({{"headline", plan.verdict() == kRefuse ? "This cannot work"
                             : plan.verdict() == kWarn ? "This may work"
                                                       : "This can be built"},
-               {"conflicts", Findings(plan.conflicts())},
-               {"warnings", Findings(plan.warnings())},
-               {"notes", Texts(plan.notes())},
-               {"fixes", Texts(fixes)},
-               {"nearest_flags", plan.nearest_flags()},
-               {"nearest_query", QueryOf(FieldsOf(plan.nearest()))}});
-  if (is_refused) return absl::OkStatus();
-  if (!request.machines().empty()) SetLink(WithChoicesOf(plan.spec(), call.farm.catalog, TextFields(call)), view);
+               {"lacking_patches", Listed(lacking)}});
+  for (const std::string& note : plan.notes()) view["notes"].list.push_back({{"text", Sentence(InFormWords(note))}});
+  for (const v1::PlannedFix& fix : plan.fixes())
+    view["fixes"].list.push_back({{"text", fix.name() + ": " + fix.why()}});
   Views facts = SpecFacts(plan.spec());
   for (const v1::PlannedPart& part : plan.parts()) {
     if (part.must_be_supplied())
       AddFact(facts, "To be supplied", absl::StrCat(part.part(), " ", part.version(), ": ", part.origin()));
   }
-  view.insert({{"can_work", true}, {"facts", facts}, {"command", "wheelfarm build " + plan.flags()}});
+  view["facts"] = facts;
   return absl::OkStatus();
 }
 
@@ -122,32 +67,55 @@ void AddChoices(const WebCall& call, View& view) {
     view["priorities"].list.push_back({{"text", word}, {"is_chosen", FieldValue(call.fields, "priority") == word}});
 }
 
-// `problem` goes before the verdict.
-absl::StatusOr<HttpResponse> ShowForm(const WebCall& call, absl::Status problem) {
-  View view;
-  SetLink(Without(TextFields(call), {"machine"}), view);
-  const int status = HttpStatusFor(problem.code());
-  problem.Update(AddVerdict(call, view));
-  view["problem"] = PrintableLine(problem.message(), 6000);
-  view["has_more"] =
-      !QueryOf(Without(TextFields(call), {"tf", "sample", "cuda", "caps", "isa", "python", "machine", "priority"}))
-           .empty();
+// The fields that there may be several of.
+void AddRepeated(const HttpFields& fields, View& view) {
+  for (const HttpField& field : fields) {
+    if (field.name == "machine" && !field.value.empty()) view["machines"].list.push_back({{"text", field.value}});
+    if (!field.name.starts_with("carried_")) continue;
+    view["carried"].list.push_back({{"field", field.name},
+                                    {"value", field.value},
+                                    {"name", field.value.substr(field.value.find(' ') + 1)},
+                                    {"kind", field.name == "carried_patch" ? "patch" : "toolchain patch"}});
+  }
+}
+
+// `refusal` is why the request was not submitted, if that was tried.
+absl::StatusOr<HttpResponse> ShowForm(const WebCall& call, const absl::Status& refusal) {
+  const absl::StatusOr<RequestForm> form = RequestForm::Read(call.fields, call.farm.catalog);
+  const HttpFields fields = form.ok() ? FieldsOf(form->submission) : TypedFields(call.fields);
+  const std::string link = "request" + QueryOf(fields);
+  View view = {{"link", link}, {"next_in_url", UrlEscaped(link)}};
+  absl::Status problem = refusal;
+  problem.Update(form.ok() ? AddVerdict(call, *form, view) : form.status());
+  if (!refusal.ok()) std::tie(view["verdict"], view["headline"]) = std::pair(kRefuse, "This was not submitted");
+  // A refused plan gives its reasons itself.
+  if (view["conflicts"].list.empty()) view["problem"] = Sentence(InFormWords(PrintableLine(problem.message(), 6000)));
+  view["has_more"] = !QueryOf(Without(fields, {"tf", "sample", "cuda", "caps", "isa", "native_isa", "python", "machine",
+                                               "machine_note", "priority"}))
+                          .empty();
   AddChoices(call, view);
   AddTyped(call.fields, view);
+  AddRepeated(call.fields, view);
   ASSIGN_OR_RETURN(HttpResponse page, ShowPage(call, "request", "Request a wheel", std::move(view)));
-  page.status = status;
+  page.status = HttpStatusFor(refusal.code());
   return page;
 }
 
+absl::Status StorePatch(const WebCall& call, const std::string& text) {
+  RETURN_IF_ERROR(call.farm.config.source_rules.CheckMaySendCode(call.caller));
+  const auto store = [&](Uploads::Charge charge) -> absl::StatusOr<v1::Blob> {
+    RETURN_IF_ERROR(CheckRoom(call.farm.blobs.scratch(), text.size()));
+    RETURN_IF_ERROR(charge(std::ssize(text)));
+    ASSIGN_OR_RETURN(BlobStore::Writer writer, call.farm.blobs.StartWriting(std::ssize(text)));
+    RETURN_IF_ERROR(writer.Write(text));
+    return writer.Commit();
+  };
+  return call.farm.uploads.Receive(call.caller, store).status();
+}
+
 absl::StatusOr<v1::SubmitResponse> Submit(const WebCall& call) {
-  ASSIGN_OR_RETURN(const RequestForm form, ReadForm(call));
-  for (const std::string& patch : form.patches) {
-    RETURN_IF_ERROR(call.farm.config.source_rules.CheckMaySendCode(call.caller));
-    RETURN_IF_ERROR(CheckRoom(call.farm.blobs.scratch(), patch.size()));
-    ASSIGN_OR_RETURN(BlobStore::Writer writer, call.farm.blobs.StartWriting(std::ssize(patch)));
-    RETURN_IF_ERROR(writer.Write(patch));
-    RETURN_IF_ERROR(writer.Commit().status());
-  }
+  ASSIGN_OR_RETURN(const RequestForm form, RequestForm::Read(call.fields, call.farm.catalog));
+  for (const auto& [sha256, text] : form.patches) RETURN_IF_ERROR(StorePatch(call, text));
   return SubmitRequest(call.farm, call.caller, form.submission);
 }
 
@@ -157,8 +125,7 @@ absl::StatusOr<HttpResponse> RequestPage(const WebCall& call) { return ShowForm(
 
 absl::StatusOr<HttpResponse> SubmitForm(const WebCall& call) {
   const absl::StatusOr<v1::SubmitResponse> response = Submit(call);
-  if (!response.ok()) return ShowForm(call, response.status());
-  return GoTo(call, absl::StrCat("jobs/", response->job().id()));
+  return response.ok() ? GoTo(call, JobLink(*response)) : ShowForm(call, response.status());
 }
 
 }  // namespace wheelfarm

@@ -1,11 +1,12 @@
 #include "coordinator/web/dashboard/views.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <re2/re2.h>
 
 #include "common/base/text.h"
-#include "common/spec/capability.h"
 #include "common/spec/identity.h"
 #include "common/wheel/report.h"
 #include "common/words/phrases.h"
@@ -40,6 +41,14 @@ std::string Percent(double part, double whole) {
   return absl::StrFormat("%.2f", whole > 0 ? std::clamp(100 * part / whole, 0.0, 100.0) : 0);
 }
 
+std::string Sentence(std::string text) {
+  static const RE2 kOrdinaryWord(
+      R"((?:an?|the|this|that|there|its?|no|none|not|nothing|every|only|another|job|attempt|wheel|workers|cancelled|cannot|give|name|read|unless) )");
+  re2::StringPiece start(text);
+  if (RE2::Consume(&start, kOrdinaryWord)) text.front() = absl::ascii_toupper(text.front());
+  return text;
+}
+
 void AddFact(Views& facts, const std::string& name, const std::string& value) {
   if (!value.empty()) facts.push_back({{"name", name}, {"value", value}});
 }
@@ -49,7 +58,7 @@ Views SpecFacts(const v1::Spec& spec) {
   AddFact(facts, "Release", spec.package() + " " + spec.version());
   AddFact(facts, "Source", SourceInWords(spec.source()));
   AddFact(facts, "CUDA", spec.cuda().empty() ? "none" : spec.cuda());
-  AddFact(facts, "GPU code", Spaced(spec.caps()));
+  AddFact(facts, "GPU code", CapabilitiesInWords(spec));
   AddFact(facts, "cuDNN", spec.cudnn());
   AddFact(facts, "NCCL", spec.nccl());
   AddFact(facts, "CPU features", spec.isa().empty() ? "plain x86-64" : Spaced(spec.isa()));
@@ -66,11 +75,9 @@ Views SpecFacts(const v1::Spec& spec) {
 }
 
 std::string SpecInWords(const v1::Spec& spec, const Catalog& catalog) {
-  std::vector<std::string> caps;
-  for (const std::string& cap : spec.caps()) caps.push_back(Capability::Parse(cap).value_or(Capability()).Dotted());
-  std::vector<std::string> parts = {spec.cuda().empty() && caps.empty()
+  std::vector<std::string> parts = {spec.cuda().empty() && spec.caps().empty()
                                         ? "CPU only"
-                                        : absl::StrCat("CUDA ", spec.cuda(), " for ", absl::StrJoin(caps, ", ")),
+                                        : absl::StrCat("CUDA ", spec.cuda(), " for ", CapabilitiesInWords(spec)),
                                     absl::StrJoin(LeadingFeatures(spec, catalog), ", "), "Python " + spec.python(),
                                     spec.source().custom() ? "own source or patches" : ""};
   std::erase(parts, "");
@@ -90,8 +97,9 @@ View JobRow(const v1::Job& job, const Catalog& catalog) {
                                                  : ""},
           {"summary", SpecInWords(job.spec(), catalog)},
           {"askers", Askers(job)},
-          {"note", PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : JobNote(job), 600)},
-          {"is_running", is_running},
+          {"note", Sentence(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : JobNote(job), 600))},
+          {"is_running", is_running && !job.worker_absent()},
+          {"worker_absent", job.worker_absent()},
           {"percent", progress.actions_total() > 0 ? Percent(static_cast<double>(progress.actions_done()),
                                                              static_cast<double>(progress.actions_total()))
                                                    : ""},
@@ -105,7 +113,7 @@ View WheelCard(const v1::Wheel& wheel, const Catalog& catalog) {
           {"summary", SpecInWords(wheel.spec(), catalog)},
           {"filename", wheel.filename()},
           {"size", Megabytes(wheel.file().size_bytes())},
-          {"state", EnumWord(v1::Wheel::State_Name(wheel.state()))},
+          {"is_published", wheel.state() == v1::Wheel::PUBLISHED},
           {"caveats", Texts(wheel.caveats())},
           {"command", wheel.pip_command()},
           {"ago", wheel.has_create_time() ? Ago(wheel.create_time()) : ""},
@@ -116,11 +124,11 @@ View WorkerRow(const v1::Worker& worker) {
   Views jobs;
   for (const v1::Share& share : worker.shares()) jobs.push_back({{"id", share.job_id()}});
   return {{"name", worker.name()},
-          {"state", !worker.online()    ? "offline"
+          {"state", !worker.online()    ? "absent"
                     : worker.has_hold() ? EnumWord(v1::Hold::Kind_Name(worker.hold().kind()))
                     : jobs.empty()      ? "idle"
                                         : "busy"},
-          {"busy_cores", Load::Of(worker).cores},
+          {"busy_cores", worker.online() ? Load::Of(worker).cores : 0},
           {"cores", worker.machine().cores()},
           {"gpus", worker.machine().gpus().empty() ? "no GPU" : GpuSummary(worker.machine())},
           {"jobs", jobs}};

@@ -12,6 +12,9 @@ std::string ExactTime(const google::protobuf::Timestamp& stamp);
 // From 0 to 100, with two decimals.
 std::string Percent(double part, double whole);
 
+// With a capital, unless it starts with a name, a path or a flag.
+std::string Sentence(std::string text);
+
 // Each has `text`.
 template <typename Strings>
 Views Texts(const Strings& strings) {
@@ -24,7 +27,7 @@ Views Texts(const Strings& strings) {
 void AddFact(Views& facts, const std::string& name, const std::string& value);
 Views SpecFacts(const v1::Spec& spec);
 
-// "CUDA 12.2 for 7.5, 8.6; avx2, fma; Python 3.11".
+// "CUDA 12.2 for 7.5, 8.6+PTX; avx2, fma; Python 3.11".
 std::string SpecInWords(const v1::Spec& spec, const Catalog& catalog);
 
 View JobRow(const v1::Job& job, const Catalog& catalog);

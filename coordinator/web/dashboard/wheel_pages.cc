@@ -4,14 +4,18 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 
+#include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/spec/assess.h"
 #include "common/words/phrases.h"
 #include "coordinator/queries.h"
 #include "coordinator/store/wheel_records.h"
+#include "coordinator/submit/farm_plan.h"
 #include "coordinator/web/dashboard/frame.h"
 #include "coordinator/web/dashboard/links.h"
 #include "coordinator/web/dashboard/pages.h"
+#include "coordinator/web/dashboard/request_form.h"
+#include "coordinator/web/dashboard/verdict.h"
 #include "coordinator/web/dashboard/views.h"
 #include "coordinator/web/fields.h"
 #include "coordinator/wheelhouse/ranking.h"
@@ -23,15 +27,26 @@ namespace {
 constexpr int kWheelsPerPage = 30;
 constexpr int64_t kMostProvenanceShown = 256 << 10;
 
+bool CanBeBuilt(const Farm& farm, const HttpFields& fields) {
+  const absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, farm.catalog);
+  const auto any_digest = [](const fs::path&) { return Sha256Hex(""); };
+  const absl::StatusOr<v1::PlanResponse> plan =
+      request.ok() ? AssessOnFarm(farm, *request, any_digest, PlanDetail::kVerdict) : request.status();
+  return plan.ok() && plan->verdict() != kRefuse;
+}
+
 View Cell(const WebCall& call, const WheelCount& count) {
   const Project* project = call.farm.catalog.ProjectOfPackage(count.package);
   const HttpFields own = {{"sample", project != nullptr && project->name == kSampleProject ? "true" : ""},
                           {"tf", count.version},
                           {"cuda", count.cuda.empty() ? "none" : count.cuda}};
-  HttpFields fields = Without(call.fields, {"sample", "tf", "cuda", "page_token", "machine"});
+  HttpFields fields = Without(WithoutPaging(call.fields), {"sample", "tf", "cuda", "package", "all"});
   fields.insert(fields.begin(), own.begin(), own.end());
+  const bool can_be_built = count.wheels == 0 && CanBeBuilt(call.farm, fields);
+  if (count.wheels > 0) fields.push_back({"package", count.package});
   const auto is_typed = [&](const HttpField& field) { return FieldValue(call.fields, field.name) == field.value; };
   return {{"count", count.wheels == 0 ? "" : absl::StrCat(count.wheels)},
+          {"can_be_built", can_be_built},
           {"query", QueryOf(fields)},
           {"column", count.cuda.empty() ? "the CPU" : "CUDA " + count.cuda},
           {"is_chosen", absl::c_all_of(own, is_typed)}};
@@ -42,7 +57,6 @@ absl::Status AddGrid(const WebCall& call, v1::Request filter, View& view) {
   filter.clear_tf();
   filter.clear_cuda();
   filter.clear_sample();
-  filter.clear_machines();
   ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(filter, call.farm.catalog));
   ASSIGN_OR_RETURN(std::vector<WheelCount> counts,
                    CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
@@ -80,24 +94,6 @@ std::string MachineInWords(const v1::Machine& machine) {
   return absl::StrJoin(parts, "; ");
 }
 
-// For the release that was asked for, or else the newest that can work there.
-absl::StatusOr<View> RequestThatWouldMakeOne(const Farm& farm, v1::Request request) {
-  std::vector<std::string> releases = {request.tf()};
-  if (request.tf().empty() && !request.sample()) {
-    releases.clear();
-    for (const Release& release : farm.catalog.FindProject(kDefaultProject)->releases)
-      releases.insert(releases.begin(), release.latest);
-  }
-  std::string why_not;
-  for (const std::string& release : releases) {
-    request.set_tf(release);
-    ASSIGN_OR_RETURN(const v1::PlanResponse plan, PlanOnFarm(farm, request));
-    if (plan.verdict() != kRefuse) return View{{"command", "wheelfarm build " + plan.flags()}, {"release", release}};
-    if (why_not.empty()) why_not = plan.conflicts(0).message();
-  }
-  return View{{"command", ""}, {"why_not", why_not}};
-}
-
 absl::Status AddRanking(const Farm& farm, const v1::Request& filter, View& view) {
   v1::RankWheelsRequest request;
   *request.mutable_filter() = filter;
@@ -106,26 +102,43 @@ absl::Status AddRanking(const Farm& farm, const v1::Request& filter, View& view)
   for (const auto& entry : ranking.entries()) {
     const v1::Fitness& fitness = entry.fitness();
     View card = WheelCard(entry.wheel(), farm.catalog);
+    const bool is_best = fitness.runs() && view["best"].list.empty();
     card["fitness"] = fitness.runs() ? "runs there" : "does not run there";
-    card["remarks"] = Texts(fitness.runs() ? fitness.notes() : fitness.reasons());
+    for (const std::string& remark : fitness.runs() ? fitness.notes() : fitness.reasons())
+      card["remarks"].list.push_back({{"text", Sentence(remark)}});
     if (!fitness.runs()) card["command"] = "";
-    view["wheels"].list.push_back(std::move(card));
+    view[is_best ? "best" : "wheels"].list.push_back(std::move(card));
   }
   view["machine"] = MachineInWords(filter.machines(0));
-  view["some_run"] = !ranking.entries().empty() && ranking.entries(0).fitness().runs();
-  ASSIGN_OR_RETURN(View offer, RequestThatWouldMakeOne(farm, filter));
+  view["has_best"] = !view["best"].list.empty();
+  view["hides_list"] = view["wheels"].list.empty();
+  v1::SubmitRequest submission;
+  *submission.mutable_request() = ranking.request();
+  View offer = VerdictView(ranking.plan(), submission);
+  offer["request_query"] = QueryOf(FieldsOf(submission));
   view["offer"] = Views{std::move(offer)};
   return absl::OkStatus();
 }
 
 absl::Status AddWheels(const WebCall& call, View& view) {
-  ASSIGN_OR_RETURN(auto request, MessageFrom<v1::ListWheelsRequest>(call.fields, call.farm.catalog));
-  RETURN_IF_ERROR(AddGrid(call, request.filter(), view));
+  ASSIGN_OR_RETURN(auto request,
+                   MessageFrom<v1::ListWheelsRequest>(Without(call.fields, {"newer"}), call.farm.catalog));
   if (!request.filter().machines().empty()) return AddRanking(call.farm, request.filter(), view);
+  RETURN_IF_ERROR(AddGrid(call, request.filter(), view));
   request.set_page_size(kWheelsPerPage);
   ASSIGN_OR_RETURN(const v1::ListWheelsResponse page, ListWheels(call.farm, request));
-  for (const v1::Wheel& wheel : page.wheels()) view["wheels"].list.push_back(WheelCard(wheel, call.farm.catalog));
-  view["older"] = NextPageQuery(call.fields, page.next_page_token());
+  for (const v1::Wheel& wheel : page.wheels()) {
+    if (request.all() || wheel.state() == v1::Wheel::PUBLISHED)
+      view["wheels"].list.push_back(WheelCard(wheel, call.farm.catalog));
+  }
+  AddPaging(call.fields, page.next_page_token(), view);
+  ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(request.filter(), call.farm.catalog));
+  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts,
+                   CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
+  int64_t published = 0;
+  for (const WheelCount& count : counts)
+    published += request.package().empty() || request.package() == count.package ? count.wheels : 0;
+  view["count"] = Counted(published, "published wheel");
   return absl::OkStatus();
 }
 
@@ -143,15 +156,22 @@ Views Needs(const v1::Requirements& needs) {
 }  // namespace
 
 absl::StatusOr<HttpResponse> WheelsPage(const WebCall& call) {
+  // A pasted text is too long for an address, and the profile that was read from it is not. So the page can be shared,
+  // and come back to.
+  if (const auto request = MessageFrom<v1::ListWheelsRequest>(call.fields, call.farm.catalog);
+      call.request.method == "POST" && request.ok())
+    return GoTo(call, "wheels" + QueryOf(FieldsOf(request->filter())));
   View view = {{"is_live", call.request.method == "GET"}, {"is_filtered", !QueryOf(call.fields).empty()}};
-  view["problem"] = std::string(AddWheels(call, view).message());
+  const absl::Status listed = AddWheels(call, view);
+  view["problem"] = Sentence(InFormWords(std::string(listed.message())));
+  view["has_machine_problem"] = !listed.ok() && !FieldValue(call.fields, "machine").empty();
   AddTyped(call.fields, view);
   return ShowPage(call, "wheels", "Wheels", std::move(view));
 }
 
 absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
   ASSIGN_OR_RETURN(const v1::Wheel wheel, GetWheel(call.farm, call.subject));
-  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, wheel.job_id()));
+  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, call.caller, wheel.job_id()));
   Views origin;
   for (const v1::Attempt& attempt : job.attempts()) {
     AddFact(origin, absl::StrCat("Attempt ", attempt.number()),
@@ -160,7 +180,7 @@ absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
   }
   AddFact(origin, "Asked for by", Askers(job));
   AddFact(origin, "SHA-256", wheel.file().sha256());
-  const absl::StatusOr<Fd> provenance = OpenFileOf(call.farm, wheel, wheel.provenance_sha256());
+  const absl::StatusOr<Fd> provenance = OpenProvenance(call.farm, call.caller, wheel);
   View view = WheelCard(wheel, call.farm.catalog);
   view.insert({{"is_live", true},
                {"job_id", wheel.job_id()},
@@ -168,9 +188,21 @@ absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
                {"spec", Views{View{{"facts", SpecFacts(wheel.spec())}}}},
                {"needs", Views{View{{"facts", Needs(wheel.requirements())}}}},
                {"origin", Views{View{{"facts", origin}}}},
-               {"has_file", wheel.state() != v1::Wheel::REMOVED},
+               {"may_download", wheel.state() != v1::Wheel::REMOVED && wheel.state() != v1::Wheel::YANKED &&
+                                    CheckMayDownload(call.farm, call.caller, wheel).ok()},
+               {"may_yank", call.session && IsOnIndex(wheel) && MayYank(call.caller, wheel)},
+               {"redacted", job.redacted()},
                {"provenance", provenance.ok() ? ReadAt(*provenance, 0, kMostProvenanceShown).value_or("") : ""}});
   return ShowPage(call, "wheel", wheel.filename(), std::move(view));
+}
+
+absl::StatusOr<HttpResponse> YankForm(const WebCall& call) {
+  v1::MarkWheelRequest request;
+  request.set_wheel(PrintableLine(call.subject));
+  request.set_undo(!FieldValue(call.fields, "undo").empty());
+  request.set_reason("withdrawn by " + call.caller.name);
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, YankWheel(call.farm, call.caller, request));
+  return GoTo(call, "wheels/" + wheel.id());
 }
 
 }  // namespace wheelfarm

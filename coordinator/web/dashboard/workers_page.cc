@@ -52,10 +52,8 @@ absl::StatusOr<HttpResponse> WorkersPage(const WebCall& call) {
     if (has_more) break;
     cards.push_back(WorkerCard(worker, call.farm.catalog));
   }
-  View view = {{"is_live", true},
-               {"workers", cards},
-               {"has_slurm", call.farm.config.slurm.has_value()},
-               {"more", NextPageQuery(call.fields, has_more ? absl::StrCat(seen - 1) : "")}};
+  View view = {{"is_live", true}, {"workers", cards}, {"has_slurm", call.farm.config.slurm.has_value()}};
+  AddPaging(call.fields, has_more ? absl::StrCat(seen - 1) : "", view);
   AddTyped(call.fields, view);
   return ShowPage(call, "workers", "Workers", std::move(view));
 }

@@ -55,6 +55,7 @@ function adoptPage(html) {
 function keepFresh() {
   const SHORTEST_PAUSE_MS = 700;
   const LONGEST_PAUSE_MS = 5000; // Times and workers change without an event.
+  const PATIENCE_MS = 8000; // A coordinator that hangs closes no connection.
   const job = document.getElementById("job");
   let events = null;
   let isStale = false;
@@ -74,7 +75,7 @@ function keepFresh() {
   async function refresh() {
     isStale = false;
     lastRefresh = Date.now();
-    const response = await fetch(location.href).catch(() => null);
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => null);
     const html = response && (await response.text().catch(() => null));
     if (response && response.status === 401) return location.reload();
     const isCurrent = Boolean(html) && adoptPage(html);

@@ -11,9 +11,9 @@
   const search = document.getElementById("log-search");
   const base = `${document.body.dataset.top}api/v1/jobs/${job.dataset.job}/log`;
 
-  // `start` and `end` bound the bytes that are shown.
-  const view = { attempt: 0, start: 0, end: 0, size: 0, hasEnded: false, isPinned: false, isAtBottom: true };
-  const sizes = new WeakMap();
+  // `start` and `end` bound the bytes that are shown, and are in the lines `startLine` and `endLine`.
+  const view = { attempt: 0, start: 0, end: 0, startLine: 1, endLine: 1, size: 0, hasEnded: false, isPinned: false, isAtBottom: true };
+  const pieces = new WeakMap();
   let turn = Promise.resolve();
   let lastSearch = 0;
 
@@ -22,10 +22,21 @@
   const noteScroll = () => (view.isAtBottom = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 30);
   const inWords = (bytes) => (bytes < 1 << 20 ? `${Math.ceil(bytes / 1024)} kB` : `${(bytes / (1 << 20)).toFixed(1)} MB`);
 
-  // Progress bars redraw a line after a carriage return, and tools colour their output.
-  function printable(bytes) {
-    const text = new TextDecoder().decode(bytes).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, ""); // eslint-disable-line no-control-regex
-    return text.replace(/\r+\n?/g, "\n");
+  const countLines = (bytes) => bytes.reduce((count, byte) => count + (byte === NEWLINE), 0);
+
+  // Progress bars redraw a line after a carriage return, tools colour their output, and some characters reorder text.
+  function printableLines(bytes) {
+    const text = new TextDecoder().decode(bytes).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "") // eslint-disable-line no-control-regex
+      .replace(/[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, (mark) => "\\u" + mark.charCodeAt(0).toString(16).padStart(4, "0"));
+    return text.replace(/\n$/, "").split("\n").map((line) => line.replace(/\r+$/, "").replace(/\r+/g, "\n"));
+  }
+
+  // `where` is "offset=N" or "number=N".
+  async function locate(attempt, where) {
+    const response = await fetch(`${base}/line?attempt=${attempt}&${where}`);
+    if (!response.ok) throw new Error(response.statusText);
+    const line = await response.json();
+    return { number: Number(line.number), offset: Number(line.offset) };
   }
 
   async function read(offset, limit) {
@@ -37,13 +48,17 @@
     return bytes;
   }
 
-  function pieceOf(bytes) {
-    const piece = Object.assign(document.createElement("div"), { textContent: printable(bytes) });
-    sizes.set(piece, bytes.length);
+  function pieceOf(bytes, firstLine) {
+    const piece = document.createElement("div");
+    printableLines(bytes).forEach((text, index) => {
+      piece.appendChild(Object.assign(document.createElement("div"), { textContent: text })).dataset.line = firstLine + index;
+    });
+    pieces.set(piece, { size: bytes.length, lines: countLines(bytes) });
     return piece;
   }
 
   function describe() {
+    pane.style.setProperty("--digits", String(view.endLine).length);
     const part = view.start > 0 || view.end < view.size - PIECE_BYTES ? `, at ${Math.round((100 * view.end) / view.size)}%` : "";
     document.getElementById("log-place").textContent = view.attempt ? `attempt ${view.attempt}, ${inWords(view.size)}${part}` : "";
     document.getElementById("log-whole").href = `${base}?attempt=${view.attempt}`;
@@ -54,11 +69,13 @@
     const wholeLines = bytes.lastIndexOf(NEWLINE) + 1;
     const isLast = view.hasEnded && view.end + bytes.length === view.size;
     if (!isLast && (wholeLines > 0 || bytes.length < PIECE_BYTES)) bytes = bytes.subarray(0, wholeLines);
-    if (bytes.length > 0) pane.append(pieceOf(bytes));
+    if (bytes.length > 0) pane.append(pieceOf(bytes, view.endLine));
     view.end += bytes.length;
+    view.endLine += countLines(bytes);
     while (view.end - view.start > MOST_BYTES) {
       const top = pane.scrollTop - pane.firstChild.offsetHeight;
-      view.start += sizes.get(pane.firstChild);
+      view.start += pieces.get(pane.firstChild).size;
+      view.startLine += pieces.get(pane.firstChild).lines;
       pane.firstChild.remove();
       pane.scrollTop = top;
     }
@@ -71,42 +88,42 @@
     if (from > 0) bytes = bytes.subarray(bytes.subarray(0, -1).indexOf(NEWLINE) + 1);
     if (bytes.length === 0) return;
     const top = pane.scrollTop;
-    pane.prepend(pieceOf(bytes));
+    view.startLine -= countLines(bytes);
+    pane.prepend(pieceOf(bytes, view.startLine));
     pane.scrollTop = top + pane.firstChild.offsetHeight;
     view.start -= bytes.length;
     while (view.end - view.start > MOST_BYTES) {
-      view.end -= sizes.get(pane.lastChild);
+      view.end -= pieces.get(pane.lastChild).size;
+      view.endLine -= pieces.get(pane.lastChild).lines;
       pane.lastChild.remove();
     }
     describe();
   }
 
-  function clear(attempt, offset) {
+  function clear(attempt, { offset, number }) {
     if (attempt !== view.attempt) showFound("", []);
-    Object.assign(view, { attempt, start: offset, end: offset, size: offset, hasEnded: false });
+    Object.assign(view, { attempt, start: offset, end: offset, startLine: number, endLine: number, size: offset, hasEnded: false });
     pane.replaceChildren();
   }
 
   async function showEnd(attempt) {
-    clear(attempt, 0);
-    await read(0, 0);
-    view.start = view.end = view.size;
+    clear(attempt, await locate(attempt, ""));
+    await showLater();
     await showEarlier();
     describe();
     pane.scrollTop = pane.scrollHeight;
     noteScroll();
   }
 
-  // Marks the line that starts there.
-  async function showAt(attempt, offset) {
-    clear(attempt, offset);
+  // Marks that line.
+  async function showAt(attempt, where) {
+    clear(attempt, await locate(attempt, where));
     await showLater();
     const piece = pane.firstChild;
     await showEarlier();
     if (!piece) return;
-    const [line] = piece.textContent.split("\n", 1);
-    const mark = Object.assign(document.createElement("mark"), { textContent: line });
-    piece.replaceChildren(mark, piece.textContent.slice(line.length));
+    const mark = Object.assign(document.createElement("mark"), { textContent: piece.firstChild.textContent });
+    piece.firstChild.replaceChildren(mark);
     pane.scrollTop += mark.getBoundingClientRect().top - pane.getBoundingClientRect().top - pane.clientHeight / 4;
     noteScroll();
   }
@@ -140,7 +157,7 @@
     const found = await fetch(url).then((response) => response.json()).catch(() => ({ message: "The coordinator does not answer." }));
     if (number !== lastSearch) return;
     if (!found.lines) return showFound(found.message, []);
-    const buttons = found.lines.map((line) => buttonFor(`${line.number}: ${line.text}`, () => inTurn(() => showAt(attempt, Number(line.offset)))));
+    const buttons = found.lines.map((line) => buttonFor(`${line.number}: ${line.text}`, () => inTurn(() => showAt(attempt, `offset=${line.offset}`))));
     const hasMore = found.next_offset !== "0";
     const count = buttons.length === 1 ? "1 line" : `${buttons.length} lines`;
     if (hasMore) buttons.push(buttonFor("Later matches…", () => find(text, found.next_offset)));
@@ -159,14 +176,15 @@
     event.preventDefault();
     find(search.elements.text.value, 0);
   });
-  document.getElementById("log-start").addEventListener("click", () => inTurn(() => showAt(view.attempt, 0)));
+  document.getElementById("log-start").addEventListener("click", () => inTurn(() => showAt(view.attempt, "offset=0")));
   document.getElementById("log-end").addEventListener("click", () => inTurn(() => showEnd(view.attempt)));
   job.addEventListener("click", (event) => {
-    const link = event.target.closest("[data-attempt]");
+    const link = event.target.closest("[data-attempt], [data-line]");
     if (!link) return;
-    const attempt = Number(link.dataset.attempt);
+    const attempt = Number(link.dataset.attempt || job.dataset.attempts);
+    const where = link.dataset.line ? `number=${link.dataset.line}` : link.dataset.offset && `offset=${link.dataset.offset}`;
     view.isPinned = attempt !== Number(job.dataset.attempts);
-    inTurn(() => (link.dataset.offset ? showAt(attempt, Number(link.dataset.offset)) : showEnd(attempt)));
+    inTurn(() => (where ? showAt(attempt, where) : showEnd(attempt)));
   });
 
   (async function keepFollowing() {

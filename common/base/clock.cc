@@ -1,0 +1,44 @@
+#include "common/base/clock.h"
+
+#include <absl/time/clock.h>
+
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+namespace wheelfarm {
+namespace {
+
+// The kernel's monotonic clock runs on while a process is stopped or frozen. So a thread reads this clock regularly,
+// and a longer gap between two readings is not counted.
+class SteadyClock {
+ public:
+  SteadyClock() {
+    std::thread([this] {
+      for (;; Now()) std::this_thread::sleep_for(kLongestGap / 4);
+    }).detach();
+  }
+
+  absl::Time Now() {
+    const std::lock_guard lock(mutex_);
+    const auto reading = std::chrono::steady_clock::now();
+    now_ += absl::FromChrono(std::min(reading - std::exchange(last_reading_, reading), kLongestGap));
+    return now_;
+  }
+
+ private:
+  static constexpr std::chrono::nanoseconds kLongestGap = std::chrono::seconds(1);
+
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point last_reading_ = std::chrono::steady_clock::now();
+  absl::Time now_ = absl::Now();
+};
+
+}  // namespace
+
+absl::Time SteadyNow() {
+  static auto* const clock = new SteadyClock;  // Its thread runs until the process ends.
+  return clock->Now();
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,16 @@
+// Between a call's bytes and its messages.
+#pragma once
+
+#include <absl/status/status.h>
+#include <google/protobuf/message.h>
+#include <grpcpp/support/byte_buffer.h>
+
+namespace wheelfarm {
+
+// INVALID_ARGUMENT, before anything is parsed, if there are over `most_bytes`, or so many fields that the message would
+// take many times that in memory.
+absl::Status ParseWithin(std::size_t most_bytes, const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+
+grpc::ByteBuffer BytesOf(const google::protobuf::Message& message);
+
+}  // namespace wheelfarm

@@ -1,0 +1,84 @@
+#include "coordinator/rpc/transfers.h"
+
+#include <absl/strings/str_cat.h>
+#include <unistd.h>
+
+#include "coordinator/store/disk_room.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t most_bytes, const Visit& visit,
+                                          Uploads::Charge charge, v1::Chunk& chunk) {
+  v1::Blob blob;
+  blob.set_sha256(chunk.sha256());
+  // The call that broke off may be alive here until its connection is seen to be dead.
+  ASSIGN_OR_RETURN(PartialFile file,
+                   blobs.OpenPartial(blob.sha256(), [&] { return visit.caller.check_still_there().ok(); }));
+  const bool is_resumed = file.size_bytes() > 0;
+  if (chunk.offset() < 0 || chunk.offset() > file.size_bytes())
+    return absl::UnavailableError("the farm no longer has the start of that upload; ask GetUpload again");
+  int64_t repeated = file.size_bytes() - chunk.offset();
+  for (bool has_chunk = true; has_chunk;) {
+    absl::string_view bytes = chunk.data();
+    bytes.remove_prefix(std::min(repeated, std::ssize(bytes)));
+    repeated -= std::ssize(chunk.data()) - std::ssize(bytes);
+    if (file.size_bytes() + std::ssize(bytes) > most_bytes) {
+      std::move(file).Discard();
+      return absl::InvalidArgumentError(absl::StrCat("the file is over the limit of ", most_bytes >> 20, " MiB"));
+    }
+    absl::Status written = CheckRoom(blobs.scratch(), bytes.size());
+    if (written.ok()) written = charge(std::ssize(bytes));
+    if (written.ok()) written = file.Append(bytes);
+    if (!written.ok()) {
+      std::move(file).Discard();  // Logs and smaller files need the room more.
+      return written;
+    }
+    ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
+  }
+  RETURN_IF_ERROR(visit.caller.check_still_there());
+  blob.set_size_bytes(file.size_bytes());
+  const absl::Status committed = blobs.CommitPartial(std::move(file), blob.sha256());
+  if (!absl::IsDataLoss(committed)) return committed.ok() ? absl::StatusOr<v1::Blob>(blob) : committed;
+  return is_resumed ? absl::UnavailableError("what was left of an earlier upload did not fit; send it all again")
+                    : absl::InvalidArgumentError("the bytes do not match their digest; did the file change meanwhile?");
+}
+
+}  // namespace
+
+absl::Status SendChunk(const Visit& visit, absl::string_view bytes) {
+  v1::Chunk chunk;
+  chunk.set_data(bytes.data(), bytes.size());
+  return visit.Send(chunk);
+}
+
+absl::Status SendFile(const Visit& visit, const Fd& file, int64_t offset) {
+  if (lseek(file.get(), offset, SEEK_SET) < 0)
+    return absl::InvalidArgumentError("offset is out of range; give 0 for the whole file");
+  return ReadInPieces(file, [&](absl::string_view piece) { return SendChunk(visit, piece); });
+}
+
+absl::StatusOr<v1::Blob> ReceiveBlob(const Visit& visit, const BlobStore& blobs, int64_t most_bytes,
+                                     Uploads::Charge charge) {
+  v1::Chunk chunk;
+  ASSIGN_OR_RETURN(bool has_chunk, visit.Receive(chunk));
+  if (!chunk.sha256().empty()) return ReceiveResumably(blobs, most_bytes, visit, charge, chunk);
+  ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs.StartWriting(most_bytes));
+  while (has_chunk) {
+    RETURN_IF_ERROR(CheckRoom(blobs.scratch(), chunk.data().size()));
+    RETURN_IF_ERROR(charge(std::ssize(chunk.data())));
+    RETURN_IF_ERROR(writer.Write(chunk.data()));
+    ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
+  }
+  RETURN_IF_ERROR(visit.caller.check_still_there());
+  return writer.Commit();
+}
+
+v1::Blob PartialUpload(const BlobStore& blobs, const v1::UploadRequest& request) {
+  v1::Blob blob;
+  blob.set_sha256(request.sha256());
+  blob.set_size_bytes(blobs.PartialSize(request.sha256()));
+  return blob;
+}
+
+}  // namespace wheelfarm

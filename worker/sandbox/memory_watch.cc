@@ -1,0 +1,111 @@
+#include "worker/sandbox/memory_watch.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "common/base/files.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr absl::Duration kBetweenLooks = absl::Milliseconds(200);
+
+// Empty if the process has gone.
+std::string ReadProc(pid_t pid, const char* name) {
+  const Fd file(open(absl::StrCat("/proc/", pid, "/", name).c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 4096> bytes{};
+  return {bytes.data(), static_cast<std::size_t>(std::max<ssize_t>(0, read(file.get(), bytes.data(), bytes.size())))};
+}
+
+// Parents come before their children.
+std::vector<pid_t> TreeOf(pid_t top) {
+  std::multimap<pid_t, pid_t> children;
+  for (const fs::path& entry : EntriesOf("/proc")) {
+    pid_t pid = 0;
+    if (!absl::SimpleAtoi(entry.filename().string(), &pid)) continue;
+    const std::string stat = ReadProc(pid, "stat");
+    // The program's name may hold anything, and ends at the last bracket. The state and the parent follow.
+    const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), absl::MaxSplits(' ', 3));
+    if (pid_t parent = 0; fields.size() > 2 && absl::SimpleAtoi(fields[2], &parent)) children.emplace(parent, pid);
+  }
+  std::vector<pid_t> tree = {top};
+  for (std::size_t index = 0; index < tree.size(); ++index) {
+    const auto [first, end] = children.equal_range(tree[index]);
+    for (auto child = first; child != end; ++child) tree.push_back(child->second);
+    children.erase(first, end);
+  }
+  return tree;
+}
+
+// Absent if the file has no such lines.
+std::optional<int64_t> SumOfKb(const std::string& text, const RE2& lines) {
+  std::optional<int64_t> sum;
+  re2::StringPiece rest(text);
+  for (int64_t kb = 0; RE2::FindAndConsume(&rest, lines, &kb);) sum = sum.value_or(0) + kb;
+  return sum;
+}
+
+// Pages of files do not count, since the kernel can drop them.
+int64_t ResidentKb(pid_t pid) {
+  static const RE2 kResident(R"(\nRss(?:Anon|Shmem):\s*(\d+))");
+  return SumOfKb(ReadProc(pid, "status"), kResident).value_or(0);
+}
+
+// A page that a fork shares counts once, but this takes long to find out.
+int64_t ProportionalKb(pid_t pid) {
+  static const RE2 kProportional(R"(\nPss_(?:Anon|Shmem):\s*(\d+))");
+  const std::optional<int64_t> kb = SumOfKb(ReadProc(pid, "smaps_rollup"), kProportional);
+  return kb ? *kb : ResidentKb(pid);
+}
+
+// The sandbox's /dev, with /dev/shm, is kept in memory.
+int64_t DevKb(pid_t pid) {
+  struct statvfs space {};
+  if (statvfs(absl::StrCat("/proc/", pid, "/root/dev").c_str(), &space) != 0) return 0;
+  return static_cast<int64_t>((space.f_blocks - space.f_bfree) * space.f_frsize >> 10);
+}
+
+}  // namespace
+
+MemoryWatch::MemoryWatch(pid_t top, int64_t most_mb)
+    : top_(top), most_mb_(most_mb), watcher_([this] {
+        while (!ending_.Wait(kBetweenLooks)) Enforce();
+      }) {}
+
+MemoryWatch::~MemoryWatch() {
+  ending_.Raise();
+  watcher_.join();
+}
+
+void MemoryWatch::Enforce() {
+  constexpr std::size_t kOwnProcesses = 2;  // Bubblewrap and the step runner.
+  const std::vector<pid_t> tree = TreeOf(top_);
+  if (tree.size() <= kOwnProcesses) return;
+  const int64_t files_kb = DevKb(tree[kOwnProcesses]);
+  std::pair<int64_t, pid_t> largest;
+  for (const auto measure : {ResidentKb, ProportionalKb}) {
+    int64_t total_kb = files_kb;
+    largest = {};
+    for (std::size_t index = kOwnProcesses; index < tree.size(); ++index) {
+      const int64_t kb = measure(tree[index]);
+      total_kb += kb;
+      largest = std::max(largest, {kb, tree[index]});
+    }
+    if (total_kb <= most_mb_ << 10) return;
+  }
+  has_killed_ = true;
+  kill(largest.second, SIGKILL);
+}
+
+}  // namespace wheelfarm
