@@ -64,8 +64,9 @@ absl::Status RunExplain(const Options& options, const UserSettings& settings, co
                                                           : OpenFile(options.subject, O_RDONLY);
   if (!log.ok()) return is_job ? log.status() : unreadable(log.status());
   ASSIGN_OR_RETURN(const DiagnosisRules rules, DiagnosisRules::Load(options.data_files));
-  const absl::StatusOr<v1::Diagnosis> diagnosis = Explain(*log, rules, stop);
+  absl::StatusOr<v1::Diagnosis> diagnosis = Explain(*log, rules, stop);
   if (!diagnosis.ok()) return stop.raised() ? diagnosis.status() : unreadable(diagnosis.status());
+  if (is_job) NameJob(*JobId(options), *diagnosis);
   std::cout << (options.json ? Json(*diagnosis) : DiagnosisText(*diagnosis));
   return absl::OkStatus();
 }

@@ -41,12 +41,21 @@ Words SubmodulesIn(const Words& records) {
   return paths;
 }
 
+// A directory that the repository around it ignores has nothing to do with that repository.
+bool BelongsToRepository(const fs::path& directory) {
+  if (PathExists(directory / ".git")) return true;
+  std::error_code error;
+  for (fs::path above = fs::canonical(directory, error); above.has_relative_path();) {
+    above = above.parent_path();
+    if (PathExists(above / ".git")) return !Git(directory, {"check-ignore", "--quiet", "."}).ok();
+  }
+  return false;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): as deep as repositories lie within each other.
 absl::Status AddIgnored(const fs::path& top, const fs::path& repository, std::set<fs::path>& ignored) {
   const fs::path directory = top / repository;
   const absl::StatusOr<Words> tracked = Git(directory, {"ls-files", "-z", "--stage"});
-  // A plain directory may lie in a repository that has nothing to do with it.
-  if (!PathExists(directory / ".git") && (!tracked.ok() || tracked->empty())) return absl::OkStatus();
   if (!tracked.ok())
     return absl::InvalidArgumentError(
         absl::StrCat(tracked.status().message(),
@@ -68,6 +77,17 @@ absl::Status AddIgnored(const fs::path& top, const fs::path& repository, std::se
   for (const std::string& path : inner) {
     if (PathExists(directory / path / ".git"))
       RETURN_IF_ERROR(AddIgnored(top, repository / std::string(absl::StripSuffix(path, "/")), ignored));
+  }
+  return absl::OkStatus();
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the tree.
+absl::Status AddIgnoredOfCheckoutsIn(const fs::path& top, const fs::path& plain, std::set<fs::path>& ignored) {
+  for (const fs::path& entry : EntriesOf(top / plain)) {
+    if (std::error_code error; !fs::is_directory(fs::symlink_status(entry, error))) continue;
+    const fs::path name = plain / entry.filename();
+    RETURN_IF_ERROR(PathExists(entry / ".git") ? AddIgnored(top, name, ignored)
+                                               : AddIgnoredOfCheckoutsIn(top, name, ignored));
   }
   return absl::OkStatus();
 }
@@ -99,7 +119,8 @@ absl::Status CheckOut(const fs::path& repository, const std::string& ref, const 
 absl::StatusOr<LocalTree> LocalTree::Open(const fs::path& directory, const std::string& ref) {
   LocalTree tree{directory};
   if (ref.empty()) {
-    RETURN_IF_ERROR(AddIgnored(directory, "", tree.ignored));
+    RETURN_IF_ERROR(BelongsToRepository(directory) ? AddIgnored(directory, "", tree.ignored)
+                                                   : AddIgnoredOfCheckoutsIn(directory, "", tree.ignored));
     return tree;
   }
   ASSIGN_OR_RETURN(ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));

@@ -93,6 +93,7 @@ add_library(wheelfarm_web STATIC
 target_link_libraries(wheelfarm_web PUBLIC wheelfarm_coordinator PRIVATE PkgConfig::prometheus)
 
 add_executable(wheelfarm-coordinator chores.cc main.cc news/webhook.cc rpc/farm_service.cc rpc/held_syncs.cc
-               rpc/messages.cc rpc/read_turns.cc rpc/server.cc rpc/service.cc rpc/transfers.cc rpc/workers_service.cc)
-target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_web PkgConfig::grpc ${GRPC_REFLECTION} CLI11::CLI11
+               rpc/messages.cc rpc/read_turns.cc rpc/reflection_service.cc rpc/server.cc rpc/service.cc rpc/transfers.cc
+               rpc/workers_service.cc)
+target_link_libraries(wheelfarm-coordinator PRIVATE wheelfarm_web PkgConfig::grpc CLI11::CLI11
                       CURL::libcurl)

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
@@ -141,10 +140,7 @@ class AttemptRun {
   void Diagnose() {
     if (const absl::StatusOr<Fd> log = OpenFile(directory_ / "log", O_RDONLY); log.ok()) {
       *result_.mutable_diagnosis() = Explain(*log, *setup_.diagnosis_rules, stop_).value_or(v1::Diagnosis());
-      // A rule does not know the job.
-      absl::StrReplaceAll({{"job-N'", absl::StrCat("job-", assignment_.job_id(), "'")},
-                           {"retry N'", absl::StrCat("retry ", assignment_.job_id(), "'")}},
-                          result_.mutable_diagnosis()->mutable_fix());
+      NameJob(assignment_.job_id(), *result_.mutable_diagnosis());
     }
   }
 

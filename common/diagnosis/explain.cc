@@ -1,5 +1,8 @@
 #include "common/diagnosis/explain.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+
 #include "common/base/status.h"
 #include "common/diagnosis/diagnoser.h"
 
@@ -23,6 +26,12 @@ absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules
     added.set_text(line.text);
   }
   return diagnosis;
+}
+
+void NameJob(int64_t job_id, v1::Diagnosis& diagnosis) {
+  absl::StrReplaceAll(
+      {{"job-N'", absl::StrCat("job-", job_id, "'")}, {"retry N'", absl::StrCat("retry ", job_id, "'")}},
+      diagnosis.mutable_fix());
 }
 
 }  // namespace wheelfarm

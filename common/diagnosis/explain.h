@@ -17,4 +17,7 @@ inline constexpr const char* kRetryElsewhere = "elsewhere";
 // Diagnoses a log from the file's position to its end. CANCELLED on `stop`.
 absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules, const StopFlag& stop);
 
+// Puts the job's id into the commands of the fix, since a rule does not know it.
+void NameJob(int64_t job_id, v1::Diagnosis& diagnosis);
+
 }  // namespace wheelfarm

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::size_t kBufferBytes = 16 << 10;
 constexpr std::size_t kMostFields = 1000;
+// So that nobody can keep others from signing in.
+constexpr int64_t kUncountedBytes = 4 << 10;
 
 MHD_Result OnPiece(void* to, MHD_ValueKind /*kind*/, const char* name, const char* filename, const char* /*type*/,
                    const char* /*encoding*/, const char* bytes, uint64_t offset, std::size_t size) {
@@ -27,18 +29,27 @@ MHD_Result OnPiece(void* to, MHD_ValueKind /*kind*/, const char* name, const cha
 
 }  // namespace
 
-FormReader::FormReader(MHD_Connection* connection, int64_t most_bytes)
-    : processor_(MHD_create_post_processor(connection, kBufferBytes, OnPiece, &fields_)), most_bytes_(most_bytes) {}
+FormReader::FormReader(MHD_Connection* connection, FormLimits& limits)
+    : processor_(MHD_create_post_processor(connection, kBufferBytes, OnPiece, &fields_)), limits_(limits) {}
 
-FormReader::~FormReader() { Finish(); }
+FormReader::~FormReader() {
+  Finish();
+  limits_.held_bytes -= held_bytes_;
+}
 
-absl::Status FormReader::CheckSize(int64_t bytes, int64_t most_bytes) {
-  if (bytes <= most_bytes) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the form is over the limit of ", most_bytes >> 20, " MiB"));
+absl::Status FormReader::CheckSize(int64_t bytes) const {
+  if (bytes <= limits_.most_bytes_each) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the form is over the limit of ", limits_.most_bytes_each >> 20, " MiB"));
 }
 
 absl::Status FormReader::Read(absl::string_view bytes) {
-  RETURN_IF_ERROR(CheckSize(bytes_ += std::ssize(bytes), most_bytes_));
+  RETURN_IF_ERROR(CheckSize(bytes_ += std::ssize(bytes)));
+  if (bytes_ > kUncountedBytes) {
+    held_bytes_ += std::ssize(bytes);
+    if ((limits_.held_bytes += std::ssize(bytes)) > limits_.most_bytes_together)
+      return absl::ResourceExhaustedError("too many large forms are arriving at once; send it again in a moment");
+  }
   if (processor_ != nullptr && MHD_post_process(processor_, bytes.data(), bytes.size()) == MHD_YES)
     return absl::OkStatus();
   return absl::InvalidArgumentError("the body is not a form of up to 1,000 fields; programs make changes over gRPC");

@@ -7,24 +7,25 @@ struct MHD_PostProcessor;
 
 namespace wheelfarm {
 
-// Reads the body of a request as a browser's form, in either encoding. Errors are INVALID_ARGUMENT.
+// Reads the body of a request as a browser's form, in either encoding. RESOURCE_EXHAUSTED: too many forms are arriving.
+// Other errors are INVALID_ARGUMENT.
 class FormReader {
  public:
-  FormReader(MHD_Connection* connection, int64_t most_bytes);
+  FormReader(MHD_Connection* connection, FormLimits& limits);
   FormReader(const FormReader&) = delete;
   FormReader& operator=(const FormReader&) = delete;
   ~FormReader();
 
-  static absl::Status CheckSize(int64_t bytes, int64_t most_bytes);
-
+  absl::Status CheckSize(int64_t bytes) const;
   absl::Status Read(absl::string_view bytes);
   HttpFields Finish();
 
  private:
   HttpFields fields_;
   MHD_PostProcessor* processor_;
-  const int64_t most_bytes_;
+  FormLimits& limits_;
   int64_t bytes_ = 0;
+  int64_t held_bytes_ = 0;
 };
 
 }  // namespace wheelfarm

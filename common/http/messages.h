@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -87,9 +88,20 @@ struct HttpResponse {
 class HttpUpload {
  public:
   virtual ~HttpUpload() = default;
+  // False if writing that many more bytes would take long. MakeRoom is then called first, on a thread that can wait.
+  // Only a server with a pool can do that.
+  virtual bool TryToMakeRoom(std::size_t /*bytes*/) { return true; }
+  virtual absl::Status MakeRoom(std::size_t /*bytes*/) { return absl::OkStatus(); }
   // After an error the rest of the body is dropped, and the error is the response.
   virtual absl::Status Write(absl::string_view bytes) = 0;
   virtual HttpResponse Finish() = 0;
+};
+
+// Bounds the memory of the forms that one class of callers is sending.
+struct FormLimits {
+  const int64_t most_bytes_each;
+  const int64_t most_bytes_together;
+  std::atomic<int64_t> held_bytes = 0;
 };
 
 // Work that would hold up the other connections of a pool's thread, and so runs on another.
@@ -99,8 +111,8 @@ struct HttpSlowWork {
 
   Lane lane;
   std::function<HttpResponse(const HttpFields& form)> run;
-  // With 0, the request's body is dropped.
-  int64_t most_form_bytes = 0;
+  // Without these, the request's body is dropped.
+  FormLimits* form_limits = nullptr;
 };
 
 using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>, HttpSlowWork>;

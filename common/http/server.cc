@@ -177,9 +177,20 @@ HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char
 
 // One request, from its headers to its response.
 struct Exchange {
+  HttpUpload* upload() {
+    auto* held = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
+    return held == nullptr ? nullptr : held->get();
+  }
+
   absl::Status Take(absl::string_view body) {
-    if (const auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&reply)) return (*upload)->Write(body);
-    return form != nullptr && std::holds_alternative<HttpSlowWork>(reply) ? form->Read(body) : absl::OkStatus();
+    if (upload() != nullptr) return upload()->Write(body);
+    return form == nullptr ? absl::OkStatus() : form->Read(body);
+  }
+
+  void RefuseUnless(const absl::Status& status) {
+    if (status.ok()) return;
+    reply = HttpResponse::FromStatus(status);
+    form.reset();
   }
 
   HttpResponse RunSlowWork() {
@@ -211,10 +222,9 @@ class HttpServer::Exchanges {
       auto* exchange = new Exchange{exchanges.handler_(request)};
       *state = exchange;
       if (const auto* work = std::get_if<HttpSlowWork>(&exchange->reply);
-          work != nullptr && work->most_form_bytes > 0) {
-        exchange->form = std::make_unique<FormReader>(connection, work->most_form_bytes);
-        const absl::Status size = FormReader::CheckSize(request.content_length, work->most_form_bytes);
-        if (!size.ok()) exchange->reply = HttpResponse::FromStatus(size);
+          work != nullptr && work->form_limits != nullptr) {
+        exchange->form = std::make_unique<FormReader>(connection, *work->form_limits);
+        exchange->RefuseUnless(exchange->form->CheckSize(request.content_length));
       }
       const bool is_refused =
           std::holds_alternative<HttpResponse>(exchange->reply) && request.content_length > kMostDroppedBytes;
@@ -222,8 +232,9 @@ class HttpServer::Exchanges {
     }
     Exchange& exchange = *static_cast<Exchange*>(*state);
     if (*body_size == 0) return exchanges.Answer(connection, exchange);
-    if (const absl::Status taken = exchange.Take({body, *body_size}); !taken.ok())
-      exchange.reply = HttpResponse::FromStatus(taken);
+    if (exchange.upload() != nullptr && !exchange.upload()->TryToMakeRoom(*body_size))
+      return exchanges.AwaitRoom(connection, exchange, *body_size);
+    exchange.RefuseUnless(exchange.Take({body, *body_size}));
     *body_size = 0;
     return MHD_YES;
   }
@@ -235,12 +246,21 @@ class HttpServer::Exchanges {
   }
 
  private:
+  // The library offers the same bytes again once the connection is resumed.
+  MHD_Result AwaitRoom(MHD_Connection* connection, Exchange& exchange, std::size_t bytes) {
+    const auto make_room = [connection, &exchange, bytes] {
+      exchange.RefuseUnless(exchange.upload()->MakeRoom(bytes));
+      MHD_resume_connection(connection);
+    };
+    const auto suspend = [connection] { MHD_suspend_connection(connection); };
+    return slow_lanes_.at(HttpSlowWork::kDisk).Add(suspend, make_room) ? MHD_YES : MHD_NO;
+  }
+
   MHD_Result Answer(MHD_Connection* connection, Exchange& exchange) {
     const Pauses pauses{waiting_room_, slow_lanes_.at(HttpSlowWork::kBodies)};
     if (auto* response = std::get_if<HttpResponse>(&exchange.reply))
       return Send(connection, std::move(*response), pauses);
-    if (auto* upload = std::get_if<std::unique_ptr<HttpUpload>>(&exchange.reply))
-      return Send(connection, (*upload)->Finish(), pauses);
+    if (exchange.upload() != nullptr) return Send(connection, exchange.upload()->Finish(), pauses);
     if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), pauses);
     SlowLane& lane = slow_lanes_.at(std::get<HttpSlowWork>(exchange.reply).lane);
     const bool is_taken = lane.Add([connection] { MHD_suspend_connection(connection); },

@@ -187,12 +187,13 @@ absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const 
   }
   if (machine.gpus().empty() && !doubts.empty()) {
     const auto unknown = absl::c_find_if(
-        found_, [](const Found& gpu) { return gpu.meanings.empty() && WholeWords(gpu.name) == gpu.name; });
+        found_, [](const Found& gpu) { return gpu.meanings.size() != 1 && WholeWords(gpu.name) == gpu.name; });
     if (unknown == found_.end()) return absl::InvalidArgumentError(doubts.front());
     // No request can be made for it, but the wheels without GPU code can still be judged.
     machine.add_gpus()->set_name(unknown->name);
   }
-  for (const std::string& doubt : doubts) notes.remarks.push_back("left out: " + doubt);
+  for (const std::string& doubt : doubts)
+    notes.remarks.push_back((name_by_capability.empty() ? "" : "left out: ") + doubt);
   machine.set_gpu_driver(driver_);
   if (!driver_.empty()) notes.read.push_back("driver " + driver_);
   if (found_.empty()) notes.untold.emplace_back("any GPU of NVIDIA's");

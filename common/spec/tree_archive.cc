@@ -33,16 +33,17 @@ absl::Status CheckLink(const fs::path& top, const fs::path& link, const std::set
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the tree.
 absl::Status AddNames(const fs::path& top, const fs::path& directory, const std::set<fs::path>& ignored,
                       std::string& names) {
-  static const RE2 kLeftByABuild(
-      R"((?s)(.*/)?(\.git|__pycache__)|bazel-[^/]*|\.tf_configure\.bazelrc|tools/python_bin_path\.sh)", RE2::Latin1);
+  static const RE2 kLeftByABuild(R"((?s)(.*/)?(\.git|__pycache__)|\.tf_configure\.bazelrc|tools/python_bin_path\.sh)",
+                                 RE2::Latin1);
   const absl::StatusOr<std::vector<fs::path>> entries = ListDirectory(top / directory);
   if (!entries.ok()) return Unpackable(top, absl::StrCat(entries.status().message(), "; make all of it readable"));
   for (const fs::path& entry : *entries) {
     const fs::path name = directory / entry.filename();
-    if (ignored.contains(name) || RE2::FullMatch(name.string(), kLeftByABuild)) continue;
-    absl::StrAppend(&names, "./", name.string(), absl::string_view("\0", 1));
     std::error_code error;
     const fs::file_status status = fs::symlink_status(entry, error);
+    const bool is_bazels_link = fs::is_symlink(status) && directory.empty() && name.string().starts_with("bazel-");
+    if (ignored.contains(name) || is_bazels_link || RE2::FullMatch(name.string(), kLeftByABuild)) continue;
+    absl::StrAppend(&names, "./", name.string(), absl::string_view("\0", 1));
     if (fs::is_symlink(status)) RETURN_IF_ERROR(CheckLink(top, name, ignored));
     if (fs::is_directory(status)) RETURN_IF_ERROR(AddNames(top, name, ignored, names));
   }

@@ -10,6 +10,9 @@
 namespace wheelfarm {
 namespace {
 
+// Each file also costs an inode and rows that stay.
+constexpr int64_t kLeastChargedBytes = 64 << 10;
+
 int64_t DayAgo() { return absl::ToUnixMicros(absl::Now() - absl::Hours(24)); }
 
 }  // namespace
@@ -33,6 +36,7 @@ absl::StatusOr<v1::Blob> Uploads::Receive(const Caller& caller,
   const absl::Status recorded =
       blob.ok() || charged_bytes > 0 ? Record(caller, blob.value_or(v1::Blob()), charged_bytes) : absl::OkStatus();
   const std::lock_guard lock(mutex_);
+  if (charged_bytes > 0) accounts_[caller.name].bytes += std::max<int64_t>(0, kLeastChargedBytes - charged_bytes);
   if (--accounts_[caller.name].uploads == 0) accounts_.erase(caller.name);
   return blob.ok() && !recorded.ok() ? recorded : blob;
 }
@@ -56,8 +60,9 @@ absl::Status Uploads::Record(const Caller& caller, const v1::Blob& blob, int64_t
                      sqlite.QueryInteger("SELECT count(*) FROM uploads WHERE user = ? AND sha256 = ? AND time_us > ?",
                                          {caller.name, blob.sha256(), DayAgo()}));
     if (is_whole && repeats > 0) return absl::OkStatus();
-    RETURN_IF_ERROR(sqlite.Run("INSERT INTO uploads (user, sha256, charged_bytes, time_us) VALUES (?, ?, ?, ?)",
-                               {caller.name, blob.sha256(), charged_bytes, absl::ToUnixMicros(absl::Now())}));
+    RETURN_IF_ERROR(sqlite.Run(
+        "INSERT INTO uploads (user, sha256, charged_bytes, time_us) VALUES (?, ?, ?, ?)",
+        {caller.name, blob.sha256(), std::max(charged_bytes, kLeastChargedBytes), absl::ToUnixMicros(absl::Now())}));
     const std::string subject =
         is_whole ? absl::StrCat("file ", blob.sha256().substr(0, 12), ", ", Megabytes(blob.size_bytes()))
                  : Megabytes(charged_bytes) + " of a file";

@@ -137,12 +137,13 @@ bool EntryStore::Confirm(const Ticket& ticket) {
   return true;
 }
 
-absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes) {
+absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes, Haste haste) {
   if (size_bytes > most_bytes_)
     return absl::ResourceExhaustedError("this is larger than the whole cache; raise cache_mb");
   if (is_swept_) {
     if (const std::optional<Slot> taken = TakeRoom(slot, size_bytes)) return *taken;
   }
+  if (haste == Haste::kCannotWait) return absl::UnavailableError("room must be made first");
   const std::lock_guard lock(room_mutex_);
   RemoveStrays(size_bytes + 1, Time::max());
   bool has_searched = false;

@@ -22,7 +22,8 @@ struct CachedBytes {
   Fd file;
 };
 
-// The first read of an entry after start-up checks all of it, which for a large one takes seconds.
+// The first read of an entry after start-up checks all of it, which for a large one takes seconds. So can making
+// room.
 enum class Haste {
   kCanWait,
   // Fail with UNAVAILABLE rather than take long.
@@ -63,7 +64,7 @@ class EntryStore {
 
   // To write an entry: Reserve, Create, write no more than was reserved, then Commit or Discard.
   // Reserve enlarges `slot`, or takes a new one for kNoSlot. RESOURCE_EXHAUSTED: no room can be made.
-  absl::StatusOr<Slot> Reserve(Slot slot, int64_t size_bytes);
+  absl::StatusOr<Slot> Reserve(Slot slot, int64_t size_bytes, Haste haste = Haste::kCanWait);
   absl::StatusOr<Fd> Create(Slot slot);
   // RESOURCE_EXHAUSTED while the disk is short of room with no entry left to evict: what was reserved no longer holds.
   absl::Status CheckDisk() const;

@@ -37,6 +37,19 @@ CacheUpload::~CacheUpload() {
   if (slot_ != SlotTable::kNoSlot) store_.Discard(slot_);
 }
 
+absl::Status CacheUpload::MakeRoom(std::size_t bytes, Haste haste) {
+  const int64_t total = std::max(hash_.size_bytes() + static_cast<int64_t>(bytes), expected_bytes_);
+  return twin_ || total > most_bytes_ ? absl::OkStatus() : Reserve(total, haste);
+}
+
+absl::Status CacheUpload::Reserve(int64_t bytes, Haste haste) {
+  if (slot_ != SlotTable::kNoSlot && bytes <= reserved_bytes_) return absl::OkStatus();
+  bytes = std::max(bytes, expected_bytes_);
+  ASSIGN_OR_RETURN(slot_, store_.Reserve(slot_, bytes, haste));
+  reserved_bytes_ = bytes;
+  return absl::OkStatus();
+}
+
 absl::Status CacheUpload::Write(absl::string_view bytes) {
   hash_.Add(bytes);
   if (std::max(hash_.size_bytes(), expected_bytes_) > most_bytes_) {
@@ -92,10 +105,7 @@ absl::Status CacheUpload::LeaveTwin() {
 absl::Status CacheUpload::Store(absl::string_view bytes) {
   RETURN_IF_ERROR(store_.CheckDisk());
   stored_bytes_ += std::ssize(bytes);
-  if (slot_ == SlotTable::kNoSlot || stored_bytes_ > reserved_bytes_) {
-    reserved_bytes_ = std::max(stored_bytes_, expected_bytes_);
-    ASSIGN_OR_RETURN(slot_, store_.Reserve(slot_, reserved_bytes_));
-  }
+  RETURN_IF_ERROR(Reserve(stored_bytes_, Haste::kCanWait));
   if (!file_.valid()) {
     ASSIGN_OR_RETURN(file_, store_.Create(slot_));
   }

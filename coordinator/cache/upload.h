@@ -26,10 +26,13 @@ class CacheUpload {
   CacheUpload& operator=(const CacheUpload&) = delete;
   ~CacheUpload();
 
+  // Reserves room for that many more bytes, so that Write need not evict entries.
+  absl::Status MakeRoom(std::size_t bytes, Haste haste);
   absl::Status Write(absl::string_view bytes);
   absl::Status Finish();
 
  private:
+  absl::Status Reserve(int64_t bytes, Haste haste);
   absl::Status Flush();
   absl::Status Store(absl::string_view bytes);
   absl::Status LeaveTwin();

@@ -3,6 +3,7 @@
 #include "common/base/status.h"
 #include "coordinator/keeping/inventory.h"
 #include "coordinator/keeping/keeper.h"
+#include "coordinator/store/labels.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -38,14 +39,29 @@ absl::Status SendStored(const fs::path& state, const std::string& path, NamedFil
   return send(piece);
 }
 
+absl::Status HasMoreThanTheFarm() {
+  return absl::FailedPreconditionError(
+      "that directory is the backup of another farm, or has wheels that this farm's database is too old to know, and "
+      "stays as it was; check WHEELFARM_COORDINATOR, or name a new directory");
+}
+
+// A backup in format 1 does not name its newest wheel, so a restored farm goes by its files.
+absl::Status CheckKnowsFiles(Sqlite& sqlite, const Inventory& inventory, const v1::BackupRequest& request) {
+  ASSIGN_OR_RETURN(const absl::Time restored, LastRestore(sqlite));
+  if (!request.newest_wheel_id().empty() || restored == absl::InfinitePast()) return absl::OkStatus();
+  for (const std::string& path : request.paths()) {
+    if (path.starts_with(kBlobsName) && !inventory.needed.contains(path) && !inventory.spare.contains(path))
+      return HasMoreThanTheFarm();
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Keeper::Backup(const v1::BackupRequest& request, Send send) {
   if (!request.newest_wheel_id().empty() &&
       absl::IsNotFound(FindWheel(stores_.database, request.newest_wheel_id()).status())) {
-    return absl::FailedPreconditionError(
-        "that directory is the backup of another farm, or has wheels that this farm's database is too old to know, and "
-        "stays as it was; check WHEELFARM_COORDINATOR, or name a new directory");
+    return HasMoreThanTheFarm();
   }
   const std::shared_lock lock(files_mutex_);
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(stores_.blobs.scratch()));
@@ -57,6 +73,7 @@ absl::Status Keeper::Backup(const v1::BackupRequest& request, Send send) {
   }
   ASSIGN_OR_RETURN(Sqlite snapshot, Sqlite::Open(copy));
   ASSIGN_OR_RETURN(const Inventory inventory, Inventory::Read(snapshot));
+  RETURN_IF_ERROR(CheckKnowsFiles(snapshot, inventory, request));
   std::map<std::string, NamedFile::Owner> files;
   for (const auto& [path, named] : inventory.needed) files.emplace(path, named.owner);
   for (const auto& [path, last_use] : inventory.spare) {

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "coordinator/keeping/inventory.h"
 #include "coordinator/keeping/keeper.h"
+#include "coordinator/store/labels.h"
 #include "coordinator/store/wheel_records.h"
 
 namespace wheelfarm {
@@ -22,7 +23,9 @@ Claim ClaimOf(const NamedFile& file) {
 
 int64_t MicrosBefore(absl::Time now, absl::Duration time) { return absl::ToUnixMicros(now - time); }
 
-absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, absl::Time now) {
+// The wheels of jobs that ended before `trusted_from` stay.
+absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, absl::Time trusted_from,
+                                    absl::Time now) {
   std::vector<v1::Wheel> wheels;
   RETURN_IF_ERROR(VisitWheels(sqlite, [&](const v1::Wheel& wheel) {
     if (wheel.state() != v1::Wheel::REMOVED) wheels.emplace_back(wheel).clear_report();
@@ -30,18 +33,20 @@ absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, 
   Expired expired;
   for (const auto& [id, reason] : WheelsToRemove(std::move(wheels), retention, now))
     expired[{NamedFile::kWheel, id}] = reason;
-  const auto add = [&](NamedFile::Owner owner, const char* sql, absl::Duration longest) {
-    return sqlite.Query(sql, {MicrosBefore(now, longest)}, [&](SqlRow& row) {
+  const auto add = [&](NamedFile::Owner owner, const char* sql, absl::Duration longest, absl::Time earliest) {
+    return sqlite.Query(sql, {MicrosBefore(now, longest), absl::ToUnixMicros(earliest)}, [&](SqlRow& row) {
       expired[{owner, row.Text()}] = "its job ended over " + InDays(longest) + " ago";
     });
   };
-  RETURN_IF_ERROR(
-      add(NamedFile::kKeptWheel, "SELECT id FROM jobs WHERE kept_wheel != x'' AND end_us < ?", retention.unproven));
+  RETURN_IF_ERROR(add(NamedFile::kKeptWheel,
+                      "SELECT id FROM jobs WHERE kept_wheel != x'' AND end_us < ? AND end_us >= ?", retention.unproven,
+                      trusted_from));
   RETURN_IF_ERROR(add(NamedFile::kLog,
                       "SELECT attempts.id FROM attempts JOIN jobs ON jobs.id = job_id "
-                      "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND NOT EXISTS (SELECT 1 FROM wheels WHERE "
+                      "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND jobs.end_us >= ? AND NOT EXISTS (SELECT 1 "
+                      "FROM wheels WHERE "
                       "(wheels.job_id = jobs.id OR wheels.id = gpu_check_of) AND wheels.state != 'REMOVED')",
-                      retention.logs));
+                      retention.logs, absl::InfinitePast()));
   return expired;
 }
 
@@ -59,12 +64,16 @@ class Collection {
   absl::StatusOr<v1::CollectGarbageResponse> Run() {
     ASSIGN_OR_RETURN(Sqlite reader, stores_.database.OpenReader());
     ASSIGN_OR_RETURN(inventory_, Inventory::Read(reader));
+    // A restored database does not know what was downloaded after its backup, or which unproven wheels were published.
+    ASSIGN_OR_RETURN(const absl::Time restored, LastRestore(reader));
+    if (now_ - restored < retention_.wheels) retention_.wheels = absl::InfiniteDuration();
+    if (!with_orphans_) trusted_from_ = restored;
     if (response_.dry_run()) {
-      ASSIGN_OR_RETURN(expired_, FindExpired(reader, retention_, now_));
+      ASSIGN_OR_RETURN(expired_, FindExpired(reader, retention_, trusted_from_, now_));
     } else {
       // In one transaction, so that a wheel that has just been pinned stays.
       RETURN_IF_ERROR(stores_.database.Write([&](Sqlite& sqlite) {
-        ASSIGN_OR_RETURN(expired_, FindExpired(sqlite, retention_, now_));
+        ASSIGN_OR_RETURN(expired_, FindExpired(sqlite, retention_, trusted_from_, now_));
         for (const auto& [claim, reason] : expired_)
           RETURN_IF_ERROR(DropClaim(sqlite, claim.first, claim.second, reason));
         return absl::OkStatus();
@@ -93,7 +102,8 @@ class Collection {
       Remove(file, named.owner == NamedFile::kWheel ? -absl::InfiniteDuration() : Keeper::kGrace,
              KindOf(ClaimOf(named).first), named.subject, expired_.at(ClaimOf(named)));
     } else if (const auto spare = inventory_.spare.find(file.path); spare != inventory_.spare.end()) {
-      if (now_ - spare->second > retention_.unproven)
+      if (now_ - spare->second > retention_.unproven &&
+          (spare->second >= trusted_from_ || spare->second == absl::Time()))
         Remove(file, Keeper::kGrace, "input", file.path, "no wheel or recent job needs it");
     } else if (fs::path(file.path).parent_path().filename() == BlobStore::kPartial) {
       Remove(file, kBrokenUploadsStay, "upload", file.path, "it broke off, and was not taken up");
@@ -123,7 +133,8 @@ class Collection {
   }
 
   const Keeper::Stores& stores_;
-  const Retention& retention_;
+  Retention retention_;
+  absl::Time trusted_from_ = absl::InfinitePast();
   const absl::Time now_;
   const bool with_orphans_;
   Inventory inventory_;

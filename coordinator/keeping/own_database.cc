@@ -42,6 +42,18 @@ std::string FileStamp(const fs::path& path) {
                                             : absl::StrCat(file.stx_ino);
 }
 
+// The identity file is made anew for each wheel, so its own stamp shows an older copy that was written over it.
+std::string Stamps(const fs::path& database, const fs::path& identity) {
+  return absl::StrCat(FileStamp(database), "/", FileStamp(identity));
+}
+
+absl::Status CheckIntegrity(const fs::path& path) {
+  ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path));
+  std::string finding;
+  RETURN_IF_ERROR(sqlite.Query("PRAGMA quick_check(1)", {}, [&](SqlRow& row) { finding = row.Text(); }));
+  return finding == "ok" ? absl::OkStatus() : absl::DataLossError(path.string() + " is damaged");
+}
+
 std::string Advice(const fs::path& state) {
   return absl::StrCat("; put the farm's own ", kDatabaseName, " back, or move every ", kDatabaseName,
                       "* file aside and run 'wheelfarm admin restore BACKUP --state ", state.string(),
@@ -56,7 +68,8 @@ absl::Status NoteAnyRestore(const fs::path& path, const Header& header, const st
   RETURN_IF_ERROR(database.Query("SELECT 1 FROM identity", {}, [&](SqlRow&) { had_identity = true; }));
   RETURN_IF_ERROR(database.Query("SELECT 1 FROM wheels WHERE id = ?", {knows_newest ? "" : identity[2]},
                                  [&](SqlRow&) { knows_newest = true; }));
-  const bool is_copy = identity.size() < 2 ? had_identity : identity[1] != FileStamp(path);
+  const bool is_copy =
+      identity.size() < 2 ? had_identity : identity[1] != Stamps(path, path.parent_path() / kIdentityName);
   const bool is_restored = !header.farm_id.empty() && (header.is_from_backup || is_copy || !knows_newest);
   if (had_identity && !is_restored) return absl::OkStatus();
   if (is_restored)
@@ -78,12 +91,14 @@ absl::StatusOr<std::unique_ptr<Database>> OpenDatabaseOf(const fs::path& state) 
   if ((header.farm_id.empty() || is_foreign) &&
       !(FilesUnder(state, kBlobsName).empty() && FilesUnder(state, kLayersName).empty())) {
     return absl::DataLossError(absl::StrCat(state.string(), " holds a farm's files, but its database is ",
-                                            !header.farm_id.empty() ? "another farm's"
-                                            : PathExists(path)      ? "empty or not a farm's"
-                                                                    : "missing",
+                                            !header.farm_id.empty()
+                                                ? "another farm's (if it is the right one, delete the file 'identity')"
+                                            : PathExists(path) ? "empty or not a farm's"
+                                                               : "missing",
                                             Advice(state)));
   }
-  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path);
+  const absl::Status sound = header.farm_id.empty() ? absl::OkStatus() : CheckIntegrity(path);
+  absl::StatusOr<std::unique_ptr<Database>> database = absl::IsDataLoss(sound) ? sound : Database::Open(path);
   if (absl::IsDataLoss(database.status()))
     return absl::DataLossError(absl::StrCat(database.status().message(), Advice(state)));
   RETURN_IF_ERROR(database.status());
@@ -94,16 +109,23 @@ absl::StatusOr<std::unique_ptr<Database>> OpenDatabaseOf(const fs::path& state) 
 }
 
 absl::Status SaveIdentity(const fs::path& state, Database& database) {
-  std::string text;
+  std::string farm_id;
+  std::string newest_wheel_id;
   RETURN_IF_ERROR(
       database.Query("SELECT printf('%08x', application_id), (SELECT id FROM wheels ORDER BY number DESC LIMIT 1) FROM "
                      "pragma_application_id",
                      {}, [&](SqlRow& row) {
-                       text = absl::StrCat(row.Text(), " ", FileStamp(state / kDatabaseName), " ");
-                       absl::StrAppend(&text, row.Text(), "\n");
+                       farm_id = row.Text();
+                       newest_wheel_id = row.Text();
                      }));
+  const auto text_for = [&](const fs::path& file) {
+    return absl::StrCat(farm_id, " ", Stamps(state / kDatabaseName, file), " ", newest_wheel_id, "\n");
+  };
   const fs::path path = state / kIdentityName;
-  return ReadFile(path).value_or("") == text ? absl::OkStatus() : WriteFileAtomically(path, text);
+  if (ReadFile(path).value_or("") == text_for(path)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(TempFile file, TempFile::Create(state));
+  RETURN_IF_ERROR(WriteAll(file.fd(), text_for(file.path())));
+  return file.CommitAs(path, /*durable=*/true);
 }
 
 }  // namespace wheelfarm

@@ -38,10 +38,17 @@ class HeldSyncs::Call : public Service::RawReactor {
   static constexpr Method kMethod{"Sync", Right::kWork, Method::kLasting, 256 << 10};
 
   void OnReadDone(bool has_request) override {
-    absl::Status status = has_request ? ParseWithin(kMethod.most_bytes, bytes_, request)
-                                      : absl::InvalidArgumentError("the call has no request");
-    if (status.ok()) status = syncs_.hear_(*visit_, request);
-    status.ok() ? syncs_.Post([this] { syncs_.Hold(*this); }) : End(status);
+    const absl::Status parsed = has_request ? ParseWithin(kMethod.most_bytes, bytes_, request)
+                                            : absl::InvalidArgumentError("the call has no request");
+    if (!parsed.ok()) return End(parsed);
+    // gRPC has few threads for this, and they renew every worker's leases.
+    if (!syncs_.dispatcher_.MayWaitForDisk(request, worker_id) || !syncs_.changes_.Add([] {}, [this] { Hear(); }))
+      Hear();
+  }
+
+  void Hear() {
+    const absl::Status heard = syncs_.hear_(*visit_, request);
+    heard.ok() ? syncs_.Post([this] { syncs_.Hold(*this); }) : End(heard);
   }
 
   void End(const absl::Status& status) {
@@ -80,6 +87,7 @@ HeldSyncs::HeldSyncs(const Farm& farm, Hearer hear)
 }
 
 HeldSyncs::~HeldSyncs() {
+  changes_.Close();
   dispatcher_.OnNewOrders(nullptr);
   Post([this] { is_ending_ = true; });
   thread_.join();

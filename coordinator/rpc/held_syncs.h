@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "common/http/slow_lane.h"
 #include "coordinator/rpc/service.h"
 
 namespace wheelfarm {
@@ -43,6 +44,8 @@ class HeldSyncs {
   Dispatcher& dispatcher_;
   const absl::Duration interval_;
   std::atomic<int64_t> last_serial_ = 0;
+  // For the calls that may change jobs.
+  SlowLane changes_;
 
   std::mutex mutex_;  // Guards the tasks.
   std::deque<std::function<void()>> tasks_;

@@ -2,7 +2,6 @@
 
 #include <absl/strings/match.h>
 #include <grpc/support/log.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -26,7 +25,6 @@ constexpr int kWindowBytes = 1 << 20;
 constexpr int kMostStreamsOfAConnection = 1000;
 constexpr std::size_t kMostStrangersRead = 4;
 constexpr std::size_t kMostReflecting = 2;
-constexpr std::size_t kMostReflectionBytes = 16 << 10;
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerIdentity>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -34,51 +32,6 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerI
   options.pem_key_cert_pairs.push_back({tls->key, tls->certificates});
   return grpc::SslServerCredentials(options);
 }
-
-// Reflection is gRPC's own service. This counts its streams like a stranger's calls, and has them take turns.
-class ReflectionLimit : public grpc::experimental::Interceptor {
- public:
-  class Factory : public grpc::experimental::ServerInterceptorFactoryInterface {
-   public:
-    explicit Factory(Calls& calls) : calls_(calls) {}
-
-    Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* call) override {
-      const bool is_reflection =
-          absl::NullSafeStringView(call->method()) == "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
-      return is_reflection ? new ReflectionLimit(calls_, turns_, *call->server_context()) : nullptr;
-    }
-
-   private:
-    Calls& calls_;
-    ReadTurns turns_{kMostReflecting};
-  };
-
-  ReflectionLimit(Calls& calls, ReadTurns& turns, grpc::ServerContextBase& context)
-      : calls_(calls), turns_(turns), context_(context) {}
-
-  void Intercept(grpc::experimental::InterceptorBatchMethods* step) override {
-    using Point = grpc::experimental::InterceptionHookPoints;
-    if (step->QueryInterceptionHookPoint(Point::POST_RECV_INITIAL_METADATA)) {
-      ticket_ = calls_.Admit({.address = AddressOf(context_)}, nullptr);
-      if (ticket_.ok()) turn_ = turns_.Await(context_, AddressOf(context_));
-      if (!ticket_.ok()) context_.TryCancel();
-    } else if (step->QueryInterceptionHookPoint(Point::POST_RECV_MESSAGE)) {
-      // The response would repeat the request.
-      auto* request = static_cast<google::protobuf::Message*>(step->GetRecvMessage());
-      if (request != nullptr && request->ByteSizeLong() > kMostReflectionBytes) request->Clear();
-    } else if (step->QueryInterceptionHookPoint(Point::PRE_SEND_STATUS)) {
-      turn_.reset();
-    }
-    step->Proceed();
-  }
-
- private:
-  Calls& calls_;
-  ReadTurns& turns_;
-  grpc::ServerContextBase& context_;
-  absl::StatusOr<std::unique_ptr<Calls::Ticket>> ticket_;
-  ReadTurns::Turn turn_;
-};
 
 std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
   using Request = grpc::health::v1::HealthCheckRequest;
@@ -107,7 +60,8 @@ std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
 class GrpcServer : public RpcServer {
  public:
   GrpcServer(const Farm& farm, const HostPort& address, const std::optional<ServerIdentity>& tls)
-      : services_{MakeFarmService(farm, turns_), MakeWorkersService(farm, turns_), MakeHealthService(farm, turns_)} {
+      : services_{MakeFarmService(farm, turns_), MakeWorkersService(farm, turns_), MakeHealthService(farm, turns_),
+                  MakeReflectionService(farm, reflection_turns_)} {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Otherwise two coordinators would share one port.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
@@ -118,9 +72,9 @@ class GrpcServer : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
     builder.SetMaxReceiveMessageSize(kMostMessageBytes);
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
-    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
-    interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(farm.calls));
-    builder.experimental().SetInterceptorCreators(std::move(interceptors));
+    // gRPC would inflate a message without a bound, and check its size only then.
+    for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
+      builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
     builder.AddListeningPort(address.ToString(), Credentials(tls), &port_);
     for (const std::unique_ptr<Service>& service : services_) builder.RegisterService(service.get());
     server_ = builder.BuildAndStart();
@@ -135,7 +89,9 @@ class GrpcServer : public RpcServer {
 
  private:
   ReadTurns turns_{kMostStrangersRead};
-  std::array<std::unique_ptr<Service>, 3> services_;
+  // Its clients keep their streams open between requests, which must not hold up other calls.
+  ReadTurns reflection_turns_{kMostReflecting};
+  std::array<std::unique_ptr<Service>, 4> services_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
 };
@@ -147,7 +103,6 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Farm& farm, co
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
   TurnOffDeadlockDetection();
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto server = std::make_unique<GrpcServer>(farm, address, tls);
   if (!server->started()) return absl::AlreadyExistsError("cannot listen on " + address.ToString());
   return server;

@@ -99,6 +99,7 @@ class Service : public grpc::Service {
 
 std::unique_ptr<Service> MakeFarmService(const Farm& farm, ReadTurns& turns);
 std::unique_ptr<Service> MakeWorkersService(const Farm& farm, ReadTurns& turns);
+std::unique_ptr<Service> MakeReflectionService(const Farm& farm, ReadTurns& turns);
 
 // The host that the call came from.
 std::string AddressOf(const grpc::ServerContextBase& context);

@@ -35,7 +35,9 @@ const ActiveJob* ActiveJobs::Put(JobRecord record, absl::Time now) {
     jobs_.erase(entry);
     return nullptr;
   }
+  if (is_new) active.create_time = FromTimestamp(record.job.create_time());
   if (record.job.state() != active.job.state()) {
+    if (record.lease) active.attempt_start = FromTimestamp(record.job.attempts().rbegin()->start_time());
     active.lease_end = now + policy_.lease;
     active.last_hope = now;
     active.kept_worker_id.clear();
@@ -58,7 +60,9 @@ void ActiveJobs::NoteChange(ActiveJob& active) {
 
 void ActiveJobs::ShiftTimes(absl::Duration jump) {
   for (auto& [id, active] : jobs_) {
-    for (absl::Time* time : {&active.lease_end, &active.retry_time, &active.last_hope}) *time += jump;
+    for (absl::Time* time :
+         {&active.create_time, &active.attempt_start, &active.lease_end, &active.retry_time, &active.last_hope})
+      *time += jump;
   }
   for (auto& [user, standing] : standings_) {
     standing.all.last_served += jump;

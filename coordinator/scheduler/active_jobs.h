@@ -22,6 +22,9 @@ struct ActiveJob : JobRecord {
   const v1::Attempt& attempt() const { return *job.attempts().rbegin(); }
 
   Kind kind = 0;
+  // These two are its own times, but move when the clock is set.
+  absl::Time create_time;
+  absl::Time attempt_start;
   // While it runs.
   absl::Time lease_end;
   // The end of its attempt is on its way to the disk.

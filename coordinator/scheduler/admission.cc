@@ -99,6 +99,7 @@ absl::StatusOr<Admissions::Verdict> Admissions::Judge(const Submission& submissi
     verdict.job_id = active->job.id();
     record = {active->job, active->lease};
   } else {
+    record.job.set_forced(submission.force && !submission.leftover);
     if (submission.leftover && submission.leftover->name == precedent.name)
       *record.job.mutable_kept_wheel() = submission.leftover->wheel;
     if (all_workers_are_known_) RETURN_IF_ERROR(CheckCanCome(record.job, outlook_));

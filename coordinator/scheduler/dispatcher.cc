@@ -218,8 +218,7 @@ void Dispatcher::NoteEnd(const ActiveJob& before, const v1::Job& after, absl::Ti
   const v1::Attempt& attempt = *after.attempts().rbegin();
   grants_.Dismiss(before.lease->cache_token_sha256);
   roster_.NoteOutcome(before.lease->worker_id, after.id(), attempt.state(), now);
-  if (attempt.state() == v1::Attempt::SUCCEEDED)
-    durations_.Note(after, attempt.kind(), now - FromTimestamp(attempt.start_time()));
+  if (attempt.state() == v1::Attempt::SUCCEEDED) durations_.Note(after, attempt.kind(), now - before.attempt_start);
   if (on_new_orders_) on_new_orders_(before.lease->worker_id);
 }
 

@@ -68,6 +68,8 @@ class Dispatcher {
 
   // Takes a worker's word of itself, and renews its leases. ALREADY_EXISTS while another process has the worker's id.
   absl::Status Sync(const v1::SyncRequest& request, const Caller& caller);
+  // Whether that Sync would end attempts or make room for jobs, rather than only renew leases.
+  bool MayWaitForDisk(const v1::SyncRequest& request, const std::string& worker_id);
   // What that run of the worker should be running.
   v1::SyncResponse OrdersFor(const std::string& worker_id, const std::string& run_id);
   // `listener` hears the id of each worker whose orders have changed. It must be quick, and not call back.

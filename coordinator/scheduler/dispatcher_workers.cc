@@ -49,6 +49,13 @@ bool Dispatcher::EndsAttempts(const v1::SyncRequest& request, const std::string&
          });
 }
 
+bool Dispatcher::MayWaitForDisk(const v1::SyncRequest& request, const std::string& worker_id) {
+  const std::lock_guard lock(mutex_);
+  const Roster::Member* known = roster_.Find(worker_id);
+  return known == nullptr || !known->worker.online() || EndsAttempts(request, worker_id) ||
+         known->worker.shares_size() > request.worker().shares_size();
+}
+
 absl::Status Dispatcher::CheckMayJoin(const std::string& worker_id, const std::string& run_id) {
   const Roster::Member* known = roster_.Find(worker_id);
   if (known != nullptr && known->run_id != run_id && known->worker.online()) {
@@ -211,17 +218,15 @@ std::vector<v1::Worker> Dispatcher::Workers() {
   }
   std::vector<v1::Worker> workers;
   for (const auto& [id, member] : roster_.members()) {
-    if (member.has_left) continue;
+    if (member.has_left && member.worker.temporary()) continue;
     if (member.worker.online()) {
       workers.push_back(member.worker);
       continue;
     }
-    // A machine that came back with a new state is listed once, and an absent one only with the jobs that it still
-    // owns.
-    const std::vector<ActiveJob*> held = jobs_.On(id);
-    if (held.empty() && member.last_heard < last_heard_by_name[member.worker.name()]) continue;
+    // A machine that came back with a new state is listed once.
+    if (member.last_heard < last_heard_by_name[member.worker.name()]) continue;
     workers.emplace_back(member.worker).clear_shares();
-    for (const ActiveJob* active : held) *workers.back().add_shares() = active->lease->share;
+    for (const ActiveJob* active : jobs_.On(id)) *workers.back().add_shares() = active->lease->share;
   }
   return workers;
 }

@@ -46,8 +46,7 @@ void FairOrder::NoteStarted() {
 int FairOrder::AgedLevel(const User& user, int level) const {
   const Line& line = user.lines.at(level);
   const Standing::Part& part = user.standing.by_level.at(level);
-  absl::Time since =
-      part.running > 0 ? now_ : std::max(FromTimestamp(line.jobs[line.next]->job.create_time()), part.last_served);
+  absl::Time since = part.running > 0 ? now_ : std::max(line.jobs[line.next]->create_time, part.last_served);
   for (; level + 1 < kLevels && since + policy_.ageing <= now_; since += policy_.ageing) ++level;
   return level;
 }

@@ -132,6 +132,7 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
     if (!job.kept_wheel().has_file()) job.clear_kept_wheel();
     job.set_gpu_check_of(row.Text());
     job.set_cancelled_by(row.Text());
+    job.set_forced(row.Integer() != 0);
     if (job.state() != v1::Job::RUNNING) return;
     record.lease = Lease{row.Text(), row.Text(), row.Text(), row.Text()};
     row.Message(&record.lease->supply);
@@ -139,7 +140,7 @@ absl::StatusOr<std::vector<JobRecord>> Select(Database& database, const std::str
   };
   RETURN_IF_ERROR(database.Query(
       "SELECT jobs.id, state, spec_id, spec, label, needs, build_number, create_us, end_us, failure, diagnosis, "
-      "request, preflight, kept_wheel, gpu_check_of, cancelled_by, "
+      "request, preflight, kept_wheel, gpu_check_of, cancelled_by, forced, "
       "worker_id, run_id, token_name, cache_token_sha256, supply, share "
       "FROM jobs JOIN specs ON specs.id = spec_id LEFT JOIN leases ON job_id = jobs.id WHERE " +
           condition,
@@ -166,10 +167,10 @@ absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job) {
       const int64_t id,
       sqlite.QueryInteger(
           "INSERT INTO jobs (spec_id, state, needs, build_number, create_us, request, preflight, kept_wheel, "
-          "gpu_check_of, label) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+          "gpu_check_of, label, forced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
           {job.spec_id(), v1::Job::State_Name(job.state()), &job.needs(), job.build_number(),
            SqlTime(job.create_time()), &job.request(), static_cast<int64_t>(job.preflight()), &job.kept_wheel(),
-           job.gpu_check_of(), job.variant()}));
+           job.gpu_check_of(), job.variant(), static_cast<int64_t>(job.forced())}));
   RETURN_IF_ERROR(SaveAskers(sqlite, id, job));
   return id;
 }

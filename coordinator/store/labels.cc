@@ -37,13 +37,19 @@ absl::StatusOr<WheelName> NextWheelName(Database& database, const std::string& s
   return next;
 }
 
+absl::StatusOr<absl::Time> LastRestore(Sqlite& sqlite) {
+  ASSIGN_OR_RETURN(const int64_t micros, sqlite.QueryInteger("SELECT coalesce(max(restore_us), 0) FROM identity"));
+  return micros == 0 ? absl::InfinitePast() : absl::FromUnixMicros(micros);
+}
+
 absl::Status StartLabelsAfterRestore(Sqlite& sqlite, absl::Time now) {
   const std::string tag = ".r" + RandomHex(3);
-  RETURN_IF_ERROR(sqlite.Run("UPDATE identity SET restore_tag = ?", {tag}));
-  RETURN_IF_ERROR(
-      sqlite.Run("UPDATE jobs SET label = (SELECT variant FROM specs WHERE specs.id = spec_id) || ? || "
-                 "iif(build_number > 1, '.b' || build_number, '') WHERE end_us IS NULL AND kept_wheel = x''",
-                 {tag}));
+  RETURN_IF_ERROR(sqlite.Run("UPDATE identity SET restore_tag = ?, restore_us = ?", {tag, absl::ToUnixMicros(now)}));
+  // A wheel that was awaiting its checks has a name that another may have had since.
+  RETURN_IF_ERROR(sqlite.Run(
+      "UPDATE jobs SET kept_wheel = x'', label = (SELECT variant FROM specs WHERE specs.id = spec_id) || ? || "
+      "iif(build_number > 1, '.b' || build_number, '') WHERE end_us IS NULL AND gpu_check_of = ''",
+      {tag}));
   RETURN_IF_ERROR(sqlite.Run(
       "UPDATE attempts SET state = 'HANDED_BACK', failure = 'the farm was restored', end_us = ? WHERE end_us IS NULL",
       {absl::ToUnixMicros(now)}));

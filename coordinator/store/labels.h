@@ -28,4 +28,7 @@ absl::StatusOr<WheelName> NextWheelName(Database& database, const std::string& s
 // uses labels that none of them can have. Builds under way start again.
 absl::Status StartLabelsAfterRestore(Sqlite& sqlite, absl::Time now);
 
+// When that was last done, or the infinite past.
+absl::StatusOr<absl::Time> LastRestore(Sqlite& sqlite);
+
 }  // namespace wheelfarm

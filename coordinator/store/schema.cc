@@ -197,6 +197,15 @@ ALTER TABLE wheels ADD COLUMN label TEXT NOT NULL DEFAULT '';
 UPDATE wheels SET label = (SELECT variant FROM specs WHERE specs.id = spec_id);
 CREATE INDEX wheels_by_label ON wheels (label);
 
+-- A forced build that has made no wheel yet starts again under a label of its own, so that it takes over no pin.
+ALTER TABLE jobs ADD COLUMN forced INTEGER NOT NULL DEFAULT 0;
+UPDATE jobs SET forced = 1, label = label || '.b' || build_number, state = 'WAITING'
+  WHERE end_us IS NULL AND kept_wheel = x'' AND build_number > 1 AND NOT preflight
+  AND spec_id IN (SELECT spec_id FROM wheels WHERE state = 'PUBLISHED');
+UPDATE attempts SET state = 'HANDED_BACK', failure = 'the farm was upgraded', end_us = unixepoch() * 1000000
+  WHERE end_us IS NULL AND job_id IN (SELECT id FROM jobs WHERE forced);
+DELETE FROM leases WHERE job_id IN (SELECT id FROM jobs WHERE forced);
+
 ALTER TABLE jobs ADD COLUMN cancelled_by TEXT NOT NULL DEFAULT '';
 CREATE INDEX jobs_by_end ON jobs (end_us) WHERE end_us IS NOT NULL;
 
@@ -221,7 +230,9 @@ CREATE INDEX uploads_by_user ON uploads (user, sha256);
 -- At most one row, which is there once the state directory has its identity file.
 CREATE TABLE identity (
   -- Empty until the database is restored. It is then a part of each new label.
-  restore_tag TEXT NOT NULL
+  restore_tag TEXT NOT NULL,
+  -- When it was last restored, or 0.
+  restore_us INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 )sql"};
 

@@ -14,8 +14,9 @@ namespace wheelfarm {
 namespace {
 
 Holdings HoldingsOf(const Farm& farm) {
-  const std::vector<v1::Worker> workers = farm.dispatcher.Workers();
   // A private farm and a Slurm pool start their workers only for a job, and from this machine.
+  const std::vector<v1::Worker> workers =
+      farm.dispatcher.HasWorkers() ? farm.dispatcher.Workers() : std::vector<v1::Worker>();
   Holdings holdings{.has_micromamba = workers.empty() && !FindProgram("micromamba").empty()};
   for (const v1::Worker& worker : workers) {
     holdings.has_micromamba |= absl::c_linear_search(worker.origins(), "conda");

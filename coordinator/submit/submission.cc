@@ -102,6 +102,12 @@ absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& 
   return Submit(farm, caller, v1::Asker::PRIORITY_UNSPECIFIED, Prepare(farm, std::move(order), /*force=*/false));
 }
 
+v1::Asker::Priority PriorityToKeep(const v1::Job& job, const Caller& caller) {
+  const auto own = absl::c_find_if(job.askers(), [&](const v1::Asker& asker) { return asker.user() == caller.name; });
+  if (own != job.askers().end()) return own->priority();
+  return job.askers().empty() ? v1::Asker::PRIORITY_UNSPECIFIED : job.askers(0).priority();
+}
+
 absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& caller,
                                                const v1::RetryJobRequest& request) {
   ASSIGN_OR_RETURN(const v1::Job job, ReadJob(farm.database, request.job_id()));
@@ -116,10 +122,8 @@ absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& c
   if (job.has_request()) order.SetRequest(job.request(), farm.catalog);
   order.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
   ASSIGN_OR_RETURN(const WheelName next, NextWheelName(farm.database, job.spec_id(), job.variant()));
-  v1::Asker::Priority priority = request.priority();
-  for (const v1::Asker& asker : job.askers()) {
-    if (priority == v1::Asker::PRIORITY_UNSPECIFIED && asker.user() == caller.name) priority = asker.priority();
-  }
+  const v1::Asker::Priority priority =
+      request.priority() == v1::Asker::PRIORITY_UNSPECIFIED ? PriorityToKeep(job, caller) : request.priority();
   // Its own wheel is checked even if an older one would answer the request.
   if (const std::optional<Leftover> own = LeftoverOf(farm, job); own && own->name == next && !request.force())
     return Submit(farm, caller, priority, Submission{order, /*force=*/true, own});
@@ -129,7 +133,7 @@ absl::StatusOr<v1::SubmitResponse> SubmitAgain(const Farm& farm, const Caller& c
         "the files that job ", job.id(), " started from are no longer kept; ",
         IsImport(job.spec()) ? "import the wheel again" : "submit its request, which 'wheelfarm status' shows"));
   }
-  return Submit(farm, caller, priority, Prepare(farm, std::move(order), request.force()));
+  return Submit(farm, caller, priority, Prepare(farm, std::move(order), request.force() || job.forced()));
 }
 
 }  // namespace wheelfarm

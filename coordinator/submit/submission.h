@@ -10,6 +10,9 @@ namespace wheelfarm {
 // Gives the order a label that no other variant has, and the wheel that an earlier job left unchecked.
 absl::StatusOr<Submission> Prepare(const Farm& farm, Order order, bool force);
 
+// For asking again: the priority that the caller gave the job, or else its first asker's.
+v1::Asker::Priority PriorityToKeep(const v1::Job& job, const Caller& caller);
+
 absl::StatusOr<v1::SubmitResponse> SubmitRequest(const Farm& farm, const Caller& caller,
                                                  const v1::SubmitRequest& request);
 absl::StatusOr<v1::SubmitResponse> SubmitImport(const Farm& farm, const Caller& caller,

@@ -37,6 +37,10 @@ class Put : public HttpUpload {
  public:
   explicit Put(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
 
+  bool TryToMakeRoom(std::size_t bytes) override {
+    return !absl::IsUnavailable(upload_->MakeRoom(bytes, Haste::kCannotWait));
+  }
+  absl::Status MakeRoom(std::size_t bytes) override { return upload_->MakeRoom(bytes, Haste::kCanWait); }
   absl::Status Write(absl::string_view bytes) override { return upload_->Write(bytes); }
   HttpResponse Finish() override {
     const absl::Status status = upload_->Finish();

@@ -21,8 +21,6 @@ namespace {
 
 using enum HttpSlowWork::Lane;
 
-constexpr int64_t kMostFormBytes = 1 << 20;
-constexpr int64_t kMostFormBytesWithPatches = 16 << 20;
 constexpr absl::string_view kCachePrefix = "/cache/";
 
 // It decides how an error is told.
@@ -150,6 +148,14 @@ HttpResponse Serve(const RouteEntry& route, const WebCall& call) {
   return *std::move(response);
 }
 
+FormLimits& FormLimitsFor(const WebCall& call) {
+  static FormLimits strangers{1 << 20, 32 << 20};
+  static FormLimits users{1 << 20, 32 << 20};
+  static FormLimits patchers{16 << 20, 128 << 20};
+  if (!call.session) return strangers;
+  return call.farm.config.source_rules.CheckMaySendCode(call.caller).ok() ? patchers : users;
+}
+
 HttpReply Admit(const RouteEntry& route, WebCall call) {
   absl::Status allowed = Identify(route, call);
   if (allowed.ok() && route.method == "POST") allowed = CheckSameSite(call);
@@ -164,13 +170,12 @@ HttpReply Admit(const RouteEntry& route, WebCall call) {
     return response;
   }
   call.ticket = *std::move(ticket);
-  const bool may_patch = call.session && call.farm.config.source_rules.CheckMaySendCode(call.caller).ok();
-  const int64_t most_form_bytes = route.method != "POST" ? 0 : may_patch ? kMostFormBytesWithPatches : kMostFormBytes;
+  FormLimits* form_limits = route.method == "POST" ? &FormLimitsFor(call) : nullptr;
   const auto run = [&route, call = std::move(call)](const HttpFields& form) mutable {
     if (route.method == "POST") call.fields = form;
     return Serve(route, call);
   };
-  return HttpSlowWork{*route.lane, run, most_form_bytes};
+  return HttpSlowWork{*route.lane, run, form_limits};
 }
 
 HttpResponse NoRoute(WebCall call, bool has_other_method) {

@@ -28,6 +28,8 @@ def test_a_job_waits_through_a_restart_for_the_one_worker_that_can_take_it(make_
     wait_until(lambda: Client(farm.grpc).call("Farm/Plan", request={"sample": True, "toolchain": "other"}).verdict ==
                "refuse", "the end of the roll call")
 
+    online = {worker["name"]: worker["online"] for worker in farm.json("workers")["workers"]}
+    assert online == {"alpha": True, "special": False}
     second = farm.submit("--python", "3.9", "--toolchain", "stand-in")
     for job in (farm.job(1), farm.job(second)):
         assert "every worker that can take it is absent (special)" in job["waiting_reason"] and not job["blocked"]

@@ -171,6 +171,13 @@ def test_a_private_farm_with_tls_is_cancelled_and_retried_by_keyboard(make_farm,
     browser.await_text("h1", "Sign in")
 
 
+def test_a_pip_line_says_what_a_farm_with_tls_needs(make_farm, browser, sample_wheel):
+    farm = make_farm(tls=True)
+    farm.start_worker("alpha")
+    browser.open(f"{farm.url}/wheels/{farm.json('import', sample_wheel)['wheel']['id']}")
+    assert "PIP_CERT" in browser.text() and "netrc" not in browser.text()
+
+
 def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
     farm.submit()
     browser.open(farm.url)

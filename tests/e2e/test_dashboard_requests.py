@@ -40,17 +40,18 @@ def test_a_whole_request_survives_the_nearest_link_signing_in_a_retry_and_editin
     command = browser.text("#verdict code")
     assert "--caps compute_89" in command and command.endswith("--force --preflight --priority high")
     assert b"Choose fix.patch again" in http(browser.driver.current_url)[1], "a colleague has no such file"
-    browser.sign_in(token)
+    browser.click("Sign in to submit")
+    browser.type("token", token + Keys.ENTER)
     browser.find("#submit")
     assert browser.text("#verdict code") == command
     browser.click("Submit")
     browser.await_text("#state", "waiting")
 
     def whole(job):
-        return job["spec"], job["preflight"], job["askers"][0]["priority"]
+        return job["spec"], job["preflight"], job["forced"], job["askers"][0]["priority"]
 
     first = whole(farm.job(1))
-    assert (len(first[0]["patches"]), first[0]["caps"], *first[1:]) == (1, ["compute_89"], True, "HIGH")
+    assert (len(first[0]["patches"]), first[0]["caps"], *first[1:]) == (1, ["compute_89"], True, True, "HIGH")
     farm.cli("cancel", 1)
     browser.await_text("#details", "Cancelled by\nadmin")
     browser.click("Retry")
@@ -61,6 +62,47 @@ def test_a_whole_request_survives_the_nearest_link_signing_in_a_retry_and_editin
     browser.click("Submit")
     browser.await_text("h1", "#3")
     assert whole(farm.job(2)) == whole(farm.job(3)) == first
+
+
+def test_signing_in_keeps_a_patch_beside_a_field_that_cannot_be_read(farm, browser, tmp_path):
+    (tmp_path / "fix.patch").write_text(PATCH)
+    browser.open(farm.url + "/request?sample=true")
+    browser.click("For a machine")
+    browser.paste("machine", "nothing of a machine")
+    browser.click("Tools, source and patches")
+    browser.find("[name=patch]").send_keys(str(tmp_path / "fix.patch"))
+    wait_until(lambda: "carried_patch" in browser.driver.current_url, "the address")
+    browser.sign_in(farm.token)
+    browser.type("machine", "")
+    browser.await_text("#verdict code", "--patch fix.patch")
+    browser.click("Submit")
+    browser.await_text("#state", "waiting")
+    assert len(farm.job(1)["spec"]["patches"]) == 1
+
+
+def test_a_dead_worker_and_its_job_are_shown_as_absent_and_a_failed_job_can_be_edited(make_farm, browser):
+    farm = make_farm(config="lease_seconds = 4")
+    farm.configure_with("echo started; sleep 1000")
+    worker = farm.start_worker("alpha")
+    farm.submit("--priority", "low")
+    browser.open(farm.url)
+    browser.await_text("#workers", "busy")
+    assert "1 workers" not in browser.text()
+    worker.kill()
+    browser.await_text("#running", "worker absent")
+    browser.await_text("#workers", "absent")
+    assert " left" not in browser.text("#running") and browser.find("#workers progress").get_property("value") == 0
+
+    StandInWorker(farm, "alpha").sync()
+    browser.open(farm.url + "/workers")
+    assert browser.count("#workers .card") == 1
+    farm.cli("cancel", 1)
+    farm.configure_with("exit 1")
+    farm.start_worker("beta")
+    assert farm.finish(farm.submit("--priority", "low", "--isa", "sse3"))["state"] == "FAILED"
+    browser.open(farm.url + "/jobs/2")
+    browser.click("Edit this request")
+    assert (value_of(browser, "isa"), value_of(browser, "priority")) == ("sse3", "low")
 
 
 def test_submitting_says_what_came_of_it(make_farm, browser):
@@ -115,6 +157,14 @@ def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, br
     farm.cli("wheels", "--for", "node.txt", "--python", "3.9")
     match(OLD_LSCPU + nvidia_smi("NVIDIA GeForce RTX 4090"), tf="1.15")
     assert "The nearest that can" in browser.text("#offer")
+    match(NEW_LSCPU, tf="2.99")
+    assert "untried" in browser.text("#offer .warn")
+
+    worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
+    worker.sync()
+    older_than_the_sample = build_with(worker, client, {"tf": "2.7", "python": "3.9", "toolchain": "stand-in"})
+    match(NEW_LSCPU + "Python 3.9.2\n")
+    assert older_than_the_sample.pip_command in browser.text("#best")
 
 
 def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):

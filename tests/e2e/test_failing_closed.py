@@ -23,8 +23,11 @@ HOG = "import os; os.fork(); os.fork(); held = b'x' * (%d << 20); import time; t
 
 
 @pytest.mark.parametrize("words, status", [(["plan", "--tf", "2.15", "--cuda", "9.0"], 3), (["probe"], 0),
-                                           (["wheels", "--for", "this-machine", "--json"], 1)])
+                                           (["wheels", "--for", "this-machine", "--json"], 1),
+                                           (["build", "--sample", "--json"], 1)])
 def test_a_command_keeps_its_status_when_nobody_reads_its_output(farm, words, status):
+    farm.configure_with("exit 1")
+    farm.start_worker("alpha")
     reader, writer = os.pipe()
     os.close(reader)
     ended = subprocess.run([BIN / "wheelfarm", *words], stdout=writer, stderr=subprocess.PIPE, env=farm.environment())

@@ -54,6 +54,7 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
     farm.cli("admin", "backup", tmp_path / "backup")
     second = farm.json("import", padded(sample_wheel, tmp_path / "b.whl", 0))["wheel"]
     assert "all is well" in farm.cli("admin", "fsck").stdout
+    assert farm.json("inspect", first["id"])["requirements"] == farm.json("inspect", sample_wheel)["requirements"]
 
     blob(farm, first["file"]["sha256"]).unlink()
     with open(blob(farm, second["file"]["sha256"]), "r+b") as file:
@@ -168,7 +169,8 @@ def test_a_coordinator_does_not_start_on_a_store_whose_database_is_lost(farm, sa
     database = farm.state / "farm.db"
     whole = database.read_bytes()
 
-    for contents in (b"", b"another program's file" * 100, whole[:100] + bytes(len(whole) - 100), None):
+    one_page_lost = whole[:-4096] + bytes(4096)
+    for contents in (b"", b"another program's file" * 100, whole[:100] + bytes(len(whole) - 100), one_page_lost, None):
         for path in farm.state.glob("farm.db*"):
             path.unlink()
         if contents is not None:
@@ -206,6 +208,8 @@ def test_nothing_is_deleted_on_the_word_of_an_older_or_a_foreign_database(farm, 
     farm.start_coordinator()
     farm.cli("admin", "fsck", "--repair")
     assert farm.json("admin", "gc")["orphans_left"] == str(len(files))
+    assert "too old to know" in one_line(farm.cli("admin", "backup", tmp_path / "late", expect=3))
+    (tmp_path / "late/NEWEST_WHEEL").unlink()  # A backup in format 1 has none.
     assert "too old to know" in one_line(farm.cli("admin", "backup", tmp_path / "late", expect=3))
     run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=tmp_path / "late")
     assert all(path.exists() for path in files)

@@ -129,10 +129,10 @@ def peak_mb(daemon):
     return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) >> 10
 
 
-def raw_outcomes(farm, method, message, count, token=None):
+def raw_outcomes(farm, method, message, count, token=None, **options):
     """Each call has a connection of its own, and all are made at once."""
     clients = [Client(farm.grpc, token) for _ in range(count)]
-    calls = [client.channel.unary_stream(method)(message, metadata=client.metadata) for client in clients]
+    calls = [client.channel.unary_stream(method)(message, metadata=client.metadata, **options) for client in clients]
     for call in calls:
         with contextlib.suppress(grpc.RpcError):
             list(call)
@@ -140,6 +140,7 @@ def raw_outcomes(farm, method, message, count, token=None):
 
 
 EMPTY_CELLS = b"\x0a\x02\x12\x00" * (15 << 18)
+UNKNOWN_FIELDS = b"\x7a\x00" * (15 << 19)
 ONE_TEXT = b"\x0a\x80\x80\xc0\x07" + b"x" * (15 << 20)
 
 
@@ -148,7 +149,7 @@ ONE_TEXT = b"\x0a\x80\x80\xc0\x07" + b"x" * (15 << 20)
     ("wheelfarm.v1.Workers/Sync", EMPTY_CELLS, "UNAUTHENTICATED"),
     ("wheelfarm.v1.Farm/Plan", EMPTY_CELLS, "over the limit of 128 KiB"),
     ("grpc.health.v1.Health/Check", ONE_TEXT, "over the limit of 128 KiB"),
-    ("grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", ONE_TEXT, ""),
+    ("grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", UNKNOWN_FIELDS, "over the limit of 16 KiB"),
     ("no.such/Method", ONE_TEXT, "UNIMPLEMENTED"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_twenty_large_messages_without_a_token_cost_under_100_mb(farm, method, message, refusal):
@@ -159,6 +160,26 @@ def test_twenty_large_messages_without_a_token_cost_under_100_mb(farm, method, m
     # On a busy machine, a call may take so long to arrive that it is cut off for the others' sake.
     assert all(refusal in outcome or outcome.startswith("CANCELLED") for outcome in outcomes)
     assert any(refusal in outcome for outcome in outcomes) and farm.submit() == "1"
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_compressed_message_is_refused_before_it_is_inflated(farm, compression):
+    before = peak_mb(farm.coordinator)
+    [outcome] = raw_outcomes(farm, "/grpc.health.v1.Health/Check", bytes(150 << 20), 1, compression=compression)
+    assert outcome.startswith("UNIMPLEMENTED") and peak_mb(farm.coordinator) - before < 100
+
+
+def test_forms_that_never_end_cost_under_100_mb_and_keep_nobody_from_signing_in(farm):
+    before = peak_mb(farm.coordinator)
+    head = ("POST /sign-in HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-www-form-urlencoded\r\n"
+            f"Content-Length: {1 << 20}\r\n\r\ntoken=")
+    with contextlib.ExitStack() as stack:
+        for _ in range(150):
+            connection = stack.enter_context(socket.create_connection(tuple(farm.http.split(":")), timeout=60))
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+            connection.sendall(head.encode() + b"x" * 1_000_000)
+        assert http(f"{farm.url}/sign-in", "POST", f"token={farm.token}".encode())[0] == 200
+        assert peak_mb(farm.coordinator) - before < 100
 
 
 def test_a_batch_of_countless_empty_cells_is_refused_unparsed_with_a_token_too(farm):
@@ -181,6 +202,13 @@ def test_uploads_have_a_quota_that_outlasts_a_restart_and_are_audited(make_farm)
     assert len(list(farm.state.glob("blobs/??/*"))) == 3
     assert [entry["subject"].split(", ")[-1] for entry in farm.json("admin", "audit", "--user", "ann")["entries"]] == [
         "1.0 MB of a file", "2.0 MB", "2.0 MB"]
+
+
+def test_tiny_uploads_use_up_the_quota_too(make_farm):
+    farm = make_farm(config="upload_mb_per_day = 1")
+    client = Client(farm.grpc, farm.token)
+    outcomes = [client.outcome("Farm/Upload", [{"data": bytes([number])}]) for number in range(17)]
+    assert outcomes[:16] == ["OK"] * 16 and "over the quota" in outcomes[16]
 
 
 def test_text_that_would_reorder_a_line_is_shown_as_an_escape(farm):

@@ -31,6 +31,14 @@ def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm,
     assert (build_tag(forced), build_tag(replacement)) == ("2", "3")
 
 
+def test_a_retry_of_a_forced_job_builds_again(farm):
+    client = Client(farm.grpc, farm.token)
+    build_with(StandInWorker(farm, "alpha"), client, STAND_IN_RELEASE)
+    client.call("Farm/Submit", request=STAND_IN_RELEASE, force=True)
+    farm.cli("cancel", 2)
+    assert client.call("Farm/RetryJob", job_id=2).job.id == 3
+
+
 def restore_from_backup(farm, saved):
     shutil.rmtree(farm.state)
     farm.cli("admin", "restore", saved / "backup", "--state", farm.state)
@@ -45,7 +53,12 @@ def overwrite_the_database(farm, saved):
     shutil.copyfile(saved / "copy/farm.db", farm.state / "farm.db")
 
 
-@pytest.mark.parametrize("go_back", [restore_from_backup, put_back_a_copy, overwrite_the_database])
+def overwrite_every_file(farm, saved):
+    shutil.copytree(saved / "copy", farm.state, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("go_back", [restore_from_backup, put_back_a_copy, overwrite_the_database,
+                                     overwrite_every_file])
 def test_a_farm_that_goes_back_in_time_uses_no_name_again(farm, tmp_path, go_back):
     def build(number):
         farm.token = (farm.state / "admin.token").read_text().strip()

@@ -23,7 +23,8 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     (farm.home / "idea.patch").write_text(PATCH)
     farm.cli("submit", *STAND_IN, "--patch", "idea.patch", **ann)
     failing = worker.sync()
-    worker.call("Workers/AppendLog", attempt_id=failing.attempt_id, data=SECRET.encode())
+    log = f"wheelfarm: the import check failed: {SECRET}\n"
+    worker.call("Workers/AppendLog", attempt_id=failing.attempt_id, data=log.encode())
     worker.call("Workers/FinishAttempt", attempt_id=failing.attempt_id, state="FAILED", failure=SECRET,
                 report={"checks": [{"name": "import", "result": "FAILED", "detail": SECRET}]},
                 diagnosis={"cause": "unknown", "retry": "no", "summary": SECRET, "fix": SECRET,
@@ -51,6 +52,7 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     assert http(f"{farm.url}/{file}")[0] == 200, "pip lines need no token"
     for words in (["logs", "1"], ["retry", "1"], ["get", wheel["id"], "--provenance"], ["explain", "1"]):
         assert "wheelfarm share" in farm.cli(*words, expect=4, **bob).stderr
+    assert "'wheelfarm get job-1'" in farm.json("explain", "1", **ann)["fix"]
     assert "did not ask" in one_line(farm.cli("share", "1", expect=4, **bob))
     by_digest = {**stand_in_request(1), "patch": [{"sha256": hashlib.sha256(PATCH.encode()).hexdigest()}]}
     assert Client(farm.grpc, bob["WHEELFARM_TOKEN"]).outcome("Farm/Submit", request=by_digest).startswith("NOT_FOUND")
@@ -86,6 +88,7 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
         (directory / "scratch").mkdir()
         for name in (".env", "scratch/notes", "tracked.log", "kept"):
             (directory / name).write_text(name)
+    (farm.tree / "bazel-notes").write_text("not one of Bazel's links")
     (farm.tree / ".gitattributes").write_text("kept export-ignore\n")
     (farm.tree / "link").symlink_to("tensorflow/../kept")
     shelved = inner.rename(farm.home / "vendored")
@@ -93,7 +96,7 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
     git(farm.tree, "add", "--force", "tracked.log")
     commit(farm.tree)
     as_committed = names_sent(farm)
-    assert {"kept", "tracked.log", "link"} <= as_committed and not {".env", "scratch"} & as_committed
+    assert {"kept", "tracked.log", "link", "bazel-notes"} <= as_committed and not {".env", "scratch"} & as_committed
     assert names_sent(farm, "--ref", "main") - {"third_party"} == as_committed - {"third_party"}
     assert git(farm.tree, "status", "--porcelain") == ""
 
@@ -108,6 +111,15 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
     inner.rename(farm.home / "away")
     inner.mkdir()
     assert "git submodule update" in one_line(farm.cli("submit", "--sample", "--source", farm.tree, expect=2))
+
+
+@pytest.mark.parametrize("repository", ["..", "third_party"])
+def test_ignored_files_stay_home_where_the_repository_is_around_the_tree_or_within_it(farm, repository):
+    git(farm.tree / repository, "init")
+    (farm.tree / repository / ".git/info/exclude").write_text(".env\n")
+    for name in (".env", "kept"):
+        (farm.tree / "third_party" / name).write_text(name)
+    assert {"third_party/.env", "third_party/kept"} & names_sent(farm) == {"third_party/kept"}
 
 
 @pytest.mark.parametrize("target", ["../elsewhere", "/usr/include", "up/..", ".env"])

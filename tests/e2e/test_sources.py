@@ -107,10 +107,11 @@ def test_a_patched_tree_builds_with_a_patched_toolkit_and_extra_packages(farm, w
     ("--patch", "--- a/WORKSPACE\n+++ b/WORKSPACE\n@@ -1,0 +1 @@\n+# fine\n@@ -4 +5 @@\n-absent\n+new\n",
      "patch 1 does not apply: hunk #2 of WORKSPACE does not match near line 5"),
     ("--patch", "--- old/absent.cc\n+++ new/absent.cc\n@@ -1 +1 @@\n-a\n+b\n", "there is no file new/absent.cc"),
+    ("--patch", "--- a/configure\n+++ b/configure\n@@ -1 +1,2 @@\n+# added\n #!/", "hunk #1 of configure does not match"),
     ("--toolchain-patch", "--- /usr/include/stdio.h\n+++ /tmp/stdio.h\n@@ -7 +7 @@\n-absent\n+new\n",
      "toolchain patch 1 does not apply: hunk #1 of usr/include/stdio.h does not match"),
     ("--toolchain-patch", "--- a/absent.h\n+++ b/absent.h\n@@ -1 +1 @@\n-a\n+b\n", "has no file b/absent.h"),
-], ids=["hunk", "file", "toolchain hunk", "toolchain file"])
+], ids=["hunk", "file", "cut in context", "toolchain hunk", "toolchain file"])
 def test_a_patch_that_does_not_apply_fails_before_configure_and_names_the_hunk(farm, flag, diff, says):
     (farm.home / "fix.diff").write_text(diff)
     farm.start_worker("alpha")

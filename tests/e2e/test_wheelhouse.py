@@ -84,7 +84,7 @@ def test_wheels_are_ranked_for_a_machine_and_the_rest_get_a_reason(stocked, tmp_
         (ids["avx"], []), (ids["none"], []), (ids["avx2,fma"], ["it needs avx2 and fma, which the CPU lacks"])]
     assert stocked.cli("wheels", "--for", "this-machine", tmp_path / "old.toml").stdout.splitlines()[-1] == \
         stocked.built["avx"]["pip_command"]
-    assert "none runs there" in stocked.cli("wheels", "--for", tmp_path / "older.toml").stdout
+    assert "none runs there" in stocked.cli("wheels", "--for", tmp_path / "older.toml", expect=1).stdout
 
 
 @pytest.mark.slow
@@ -100,6 +100,7 @@ def test_compare_gives_each_work_its_spread_and_a_verdict(stocked, tmp_path):
     broken = altered(quick, tmp_path / "broken.whl", "ops.py", b"import array", b"import absent")
     assert "broken.whl does not run here (ModuleNotFoundError" in stocked.cli("compare", quick, broken, expect=1).stderr
     assert "give --python" in stocked.cli("compare", quick, quick, "--python", "absent", expect=2).stderr
+    assert stocked.json("compare", *(stocked.built[isa]["wheel"]["id"] for isa in ("none", "avx")))["works"]
     assert "name a .whl file" in one_line(stocked.cli("compare", quick, "absent.whl", expect=2))
 
 

@@ -211,6 +211,16 @@ TEST_F(CacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
   EXPECT_THAT(Present(13), ElementsAre(0, 1, 5, 6, 7, 8, 9, 10, 11, 12));
 }
 
+TEST_F(CacheTest, AnUploadThatCannotWaitEvictsNothing) {
+  PutBlobs(0, 10);
+  upload = cache->StartPut(grant, KeyOf(Blob(10)), kTenth);
+  EXPECT_TRUE(absl::IsUnavailable(upload->MakeRoom(1, Haste::kCannotWait)));
+  EXPECT_EQ(Present(10).size(), 10U);
+  Must(upload->MakeRoom(1, Haste::kCanWait));
+  Must(upload->MakeRoom(kTenth, Haste::kCannotWait));
+  EXPECT_EQ(Present(10).size(), 9U);
+}
+
 TEST_F(CacheTest, ServingAResultRenewsItsFiles) {
   PutResult(action, Blob(100));
   for (int i = 0; i < 30; ++i) {

@@ -353,7 +353,7 @@ TEST_F(DispatcherTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
   Sync("a", "leaving: true");
   Submit();
   EXPECT_EQ(Sync("a").attempt_id(), "");
-  EXPECT_TRUE(dispatcher->Workers().empty());
+  EXPECT_FALSE(dispatcher->Workers().at(0).online());
 }
 
 TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {

@@ -5,6 +5,7 @@
 #include "coordinator/keeping/inventory.h"
 #include "coordinator/keeping/keeper.h"
 #include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/store/labels.h"
 #include "coordinator/store/wheel_records.h"
 #include "tests/unit/support.h"
 
@@ -117,6 +118,21 @@ TEST_F(KeeperTest, EachKindOfFileGoesInItsOwnTimeAndARunningJobKeepsAll) {
   EXPECT_EQ(Must(NextWheelName(*database, removed.spec_id(), removed.variant())),
             (WheelName{removed.variant() + ".b2", 2}))
       << "its version is never used again";
+}
+
+TEST_F(KeeperTest, ARestoredDatabaseGivesUpNothingThatMayHaveBeenUsedSinceItsBackup) {
+  RunJob("good", v1::Attempt::SUCCEEDED);
+  RunJob("published since", v1::Attempt::FAILED);
+  now += 200 * kDay;
+  Must(database->Write([&](Sqlite& sqlite) {
+    Must(sqlite.RunScript("INSERT INTO identity (restore_tag) VALUES ('')"));
+    return StartLabelsAfterRestore(sqlite, now);
+  }));
+  EXPECT_THAT(CollectAfter(99 * kDay), ElementsAre("log"));
+  EXPECT_THAT(CollectAfter(2 * kDay), ElementsAre("wheel"));
+  EXPECT_TRUE(blobs.Find(Sha256Hex("published since wheel")).ok());
+  Must(keeper.CollectGarbage(/*dry_run=*/false, /*with_orphans=*/true));
+  EXPECT_FALSE(blobs.Find(Sha256Hex("published since wheel")).ok());
 }
 
 TEST_F(KeeperTest, AFileThatIsTakenUpWhileItIsBeingCollectedStays) {

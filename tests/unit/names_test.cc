@@ -33,6 +33,14 @@ std::string IsaOf(const std::string& typed) {
 std::string MachineOf(const std::string& text) {
   const absl::StatusOr<v1::Machine> machine = ParseProfile(text, "it", ShippedCatalog());
   if (!machine.ok()) return std::string(machine.status().message());
+  // Wheels can be judged for a machine with an unknown GPU. No request can be made for it, and its notes say why.
+  if (!machine->gpus().empty() && machine->gpus(0).capability().empty()) {
+    v1::Request request;
+    *request.add_machines() = *machine;
+    EXPECT_THAT(std::string(ParseRequest(request, ShippedCatalog()).status().message()),
+                HasSubstr("does not tell the compute capability"));
+    return absl::StrJoin(machine->notes(), "\n");
+  }
   Texts parts;
   const auto add = [&](const char* kind, const std::string& value) {
     if (!value.empty()) parts.push_back(absl::StrCat(kind, " ", value));

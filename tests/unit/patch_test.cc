@@ -13,7 +13,7 @@ constexpr const char* kSecondFile =
 TEST(PatchTest, OneThatIsCutShortWithinAHunkOrAHeaderIsRefused) {
   const std::string whole = std::string(kFirstFile) + kSecondFile;
   EXPECT_EQ(Must(CleanPatch(whole, "it")), whole);
-  // Around the end of the first file, what is left is a whole patch.
+  // Around the end of the first file, what is left looks whole. A part of a line of context fails when it is applied.
   const std::size_t boundary = std::string(kFirstFile).size();
   for (std::size_t size = 1; size < whole.size(); ++size) {
     if (size + std::string(" three\n").size() >= boundary && size <= boundary + std::string("diff --git").size())

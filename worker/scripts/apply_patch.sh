@@ -3,7 +3,8 @@
 name=$1
 file=$2
 
-run_patch() { LC_ALL=C patch --batch --forward --no-backup-if-mismatch --input="$file" "$@" 2>&1; }
+# With fuzz, a hunk could land in the wrong place, and a patch that is cut within its last line would apply.
+run_patch() { LC_ALL=C patch --batch --forward --fuzz=0 --no-backup-if-mismatch --input="$file" "$@" 2>&1; }
 
 # A first component that differs between the old and the new name, as a/ and b/ do, is not part of the tree.
 least_strip() {

@@ -1,7 +1,9 @@
-#!/bin/sh
+#!/bin/bash
 # compiler_launcher.sh gcc|clang PROGRAM: prints, on one line, a script that runs the compiler with the root's own C and
 # C++ libraries, so that what it links needs nothing that the root lacks. Prints nothing if it needs no such help.
-set -e
+set -Eo pipefail
+# A failure within a command's argument would otherwise only leave a flag out.
+trap 'kill $$; exit 1' ERR
 kind=$1
 program=$2
 layer=/wheelfarm/parts/$kind
@@ -10,7 +12,7 @@ layer=/wheelfarm/parts/$kind
 roots_gcc() {
   for names in '/opt/rh/*toolset-*/root/usr/bin/g++' /usr/bin/g++ '/usr/bin/g++-*'; do
     # shellcheck disable=SC2012,SC2086 # The pattern is to expand, and ls sorts by version.
-    newest=$(ls -v $names 2>/dev/null | tail -n 1)
+    newest=$(ls -v $names 2>/dev/null | tail -n 1 || true)
     [ -z "$newest" ] || { echo "$newest" && return; }
   done
   echo "the root has no g++, whose libstdc++ a compiler layer needs" >&2
@@ -53,7 +55,10 @@ gcc_headers() {
 }
 
 case $program in
-"$layer"/*) own=$(roots_gcc) && flags=$("$kind"_flags | paste -sd' ') ;;
+"$layer"/*)
+  own=$(roots_gcc)
+  flags=$("$kind"_flags | paste -sd' ')
+  ;;
 # TensorFlow's CUDA rules pass -B/usr/bin, where the assembler is too old for a toolset.
 /opt/rh/*toolset-*) own=$program flags=-B${program%/*} ;;
 *) exit 0 ;;

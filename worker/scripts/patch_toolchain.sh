@@ -33,7 +33,7 @@ candidates() {
 fitting() {
   while read -r real; do
     [ -f "/out$real" ] && current=/out$real || current=$real
-    patch --batch --forward --output="$work/trial" --reject-file=- "$current" "$work/hunks" >/dev/null 2>&1 &&
+    patch --batch --forward --fuzz=0 --output="$work/trial" --reject-file=- "$current" "$work/hunks" >/dev/null 2>&1 &&
       echo "$real"
   done
 }

@@ -85,7 +85,7 @@ compiler() {
   fi
   found "$key" "$configured" "$callable" "$version"
   [ -n "$version" ] || return 0
-  if launcher=$(sh "${0%/*}/compiler_launcher.sh" "$key" "$callable" 2>/tmp/errors); then
+  if launcher=$(bash "${0%/*}/compiler_launcher.sh" "$key" "$callable" 2>/tmp/errors); then
     [ -n "$launcher" ] || return 0
     echo "${key}_launcher=$launcher"
     callable=/tmp/$key

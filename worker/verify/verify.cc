@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/spec/identity.h"
 #include "common/wheel/report.h"
 #include "worker/verify/contents.h"
 #include "worker/verify/emulation.h"
@@ -77,7 +78,9 @@ class Checks {
                                      : IsBuildFailure(status) ? v1::Check::FAILED
                                                               : v1::Check::NOT_RUN;
     const std::string detail = PrintableLine(status.ok() ? *outcome : status.message());
-    Add(name, result, detail);
+    // Everyone reads a published wheel's report, and the reason may quote a user's own code.
+    const bool is_withheld = result == v1::Check::NOT_RUN && HasUploadedCode(context_.assignment.spec());
+    Add(name, result, is_withheld ? "the worker could not run it; the job's log says why" : detail);
     context_.log.Note(absl::StrCat("check ", name, " ", EnumWord(v1::Check::Result_Name(result)), ": ", detail));
     if (status.ok()) return status;
     return {status.code(),

@@ -108,9 +108,8 @@ void AddActions(const v1::Job& job, const Caller& caller, View& view) {
   v1::SubmitRequest submission;
   *submission.mutable_request() = job.request();
   submission.set_preflight(job.preflight());
-  for (const v1::Asker& asker : job.askers()) {
-    if (asker.user() == caller.name) submission.set_priority(asker.priority());
-  }
+  submission.set_force(job.forced());
+  submission.set_priority(PriorityToKeep(job, caller));
   view["edit_query"] = QueryOf(FieldsOf(submission));
 }
 

@@ -93,6 +93,16 @@ HttpFields TypedFields(const HttpFields& fields) {
     if (field.name == "machine" && field.value.size() > kLongestMachineInLink)
       field.value = "# Paste the machine's text again.";
   }
+  // The browser keeps the files, and the link names them.
+  for (const HttpField& file : fields) {
+    if (file.filename.empty() || (file.name != "patch" && file.name != "toolchain_patch")) continue;
+    const std::string name = PrintableLine(file.filename, 300);
+    const std::string text = CleanPatch(DecodeTextFile(file.value), name).value_or(file.value);
+    std::erase_if(typed, [&](const HttpField& field) {
+      return field.name == "carried_" + file.name && field.value.ends_with(" " + name);
+    });
+    typed.push_back({"carried_" + file.name, Sha256Hex(text) + " " + name});
+  }
   return typed;
 }
 
