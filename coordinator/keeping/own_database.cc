@@ -48,7 +48,9 @@ std::string Stamps(const fs::path& database, const fs::path& identity) {
 }
 
 absl::Status CheckIntegrity(const fs::path& path) {
+  const bool has_log = PathExists(path.string() + "-wal");
   ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path));
+  if (has_log) sqlite.LeaveFilesAsTheyAre();
   std::string finding;
   RETURN_IF_ERROR(sqlite.Query("PRAGMA quick_check(1)", {}, [&](SqlRow& row) { finding = row.Text(); }));
   return finding == "ok" ? absl::OkStatus() : absl::DataLossError(path.string() + " is damaged");

@@ -48,7 +48,7 @@ class Browser:
     def await_text(self, selector, text):
         with contextlib.suppress(AssertionError):
             return wait_until(lambda: text in self.text(selector), text)
-        assert text in self.text(selector)
+        assert text in self.text(selector), self.text(selector)
 
     def click(self, label):
         path = f'(//button|//a|//summary)[normalize-space()="{label}"]'

@@ -62,12 +62,12 @@ class Client:
 
 
 class StandInWorker(Client):
-    """Builds nothing. It has the one toolchain "stand-in", so it gets only jobs that ask for that or for any."""
+    """Builds nothing. It has the one toolchain "stand-in", and claims that it can prepare others from `origins`."""
 
-    def __init__(self, farm, name, token=None):
+    def __init__(self, farm, name, token=None, origins=()):
         super().__init__(farm.grpc, token or (farm.state / "worker.token").read_text().strip(), secrets.token_hex(16))
         toolchain = {"name": "stand-in", "python": "3.9.2", "bazel": "4.2.3", "gcc": "12.2.0", "glibc": "2.31"}
-        self.description = {"name": name, "toolchains": [toolchain], "spec_edition": 1,
+        self.description = {"name": name, "toolchains": [toolchain], "spec_edition": 1, "origins": origins,
                             "machine": {"cores": 1, "memory_mb": 9999, "free_disk_mb": 9999}}
 
     def sync(self, wait=False):
@@ -108,6 +108,7 @@ def build_with(worker, client, request, **more):
     return client.call("Farm/GetJob", job_id=job_id).wheel
 
 
+ALL_ORIGINS = ["download", "conda", "image"]
 STAND_IN_RELEASE = {"sample": True, "python": "3.9", "toolchain": "stand-in"}
 
 

@@ -5,7 +5,7 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import PYTHON, install_and_run, wait_until
 from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
-from protocol import Client, StandInWorker, stand_in_request
+from protocol import ALL_ORIGINS, Client, StandInWorker, stand_in_request
 
 HOSTILE = """<img src=x onerror="document.title='owned'"><script>document.title='owned'</script>{{title}}&amp;"""
 PATCH = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+patched\n"
@@ -192,7 +192,7 @@ def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
 
 
 def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
-    worker = StandInWorker(farm, "stand-in")
+    worker = StandInWorker(farm, "stand-in", origins=ALL_ORIGINS)
     worker.description["machine"]["cpu_features"] = farm.json("plan", "--sample", "--isa", "avx2,fma")["spec"]["isa"]
     worker.succeed(start_stand_in_job(farm, worker, isa="avx2,fma"),
                    requirements={"platform": "linux-x86_64", "python": "3.9", "isa": ["avx", "avx2", "fma"]})
@@ -240,7 +240,7 @@ def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, b
     worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=b"x" * 500 + b"\n",
                 progress={"step": "build", "actions_done": 30, "actions_total": 120})
     Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(3))
-    browser.await_text("#queue", "every worker that can take it is busy")
+    browser.await_text("#queue", "Every worker that can take it is busy")
     browser.await_text("#running", "build 30/120")
     assert browser.find("#running progress").get_property("value") == 25 and " left" in browser.text("#running")
 

@@ -6,7 +6,7 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import http, wait_until
 from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
-from protocol import STAND_IN_RELEASE, Client, StandInWorker, build_with, stand_in_request
+from protocol import ALL_ORIGINS, STAND_IN_RELEASE, Client, StandInWorker, build_with, stand_in_request
 
 PATCH = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+patched\n"
 
@@ -130,7 +130,7 @@ def test_submitting_says_what_came_of_it(make_farm, browser):
 
 
 def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, browser):
-    worker, client = StandInWorker(farm, "alpha"), Client(farm.grpc, farm.token)
+    worker, client = StandInWorker(farm, "alpha", origins=ALL_ORIGINS), Client(farm.grpc, farm.token)
     wheels = [build_with(worker, client, request) for request in (STAND_IN_RELEASE, stand_in_request(1))]
 
     def match(text, **fields):
@@ -157,7 +157,7 @@ def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, br
     farm.cli("wheels", "--for", "node.txt", "--python", "3.9")
     match(OLD_LSCPU + nvidia_smi("NVIDIA GeForce RTX 4090"), tf="1.15")
     assert "The nearest that can" in browser.text("#offer")
-    match(NEW_LSCPU, tf="2.99")
+    match(NEW_LSCPU, tf="2.23.0")
     assert "untried" in browser.text("#offer .warn")
 
     worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
@@ -192,6 +192,9 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
         assert browser.count("#list li") == count == len(farm.json("wheels", "--caps", gpu)["wheels"]), gpu
     browser.open(farm.url + "/wheels")
     assert "8.6+PTX" in browser.text("#list") and "~/.netrc" in browser.text("#list")
+    assert browser.count("#grid .none") == 0, "the stand-in has no toolchain for a plain request"
+    farm.start_worker("real")
+    browser.open(farm.url + "/wheels")
     offers = browser.run("return [...document.querySelectorAll('#grid .none')].map(link => link.href)")
     assert offers and not any(b"cannot work" in http(link, token=token)[1] for link in offers)
 

@@ -55,7 +55,7 @@ def test_a_wheel_says_that_no_gpu_has_run_it_until_one_that_matches_joins(farm, 
     farm.coordinator.stop()
     farm.start_coordinator()
 
-    start_gpu_worker(farm, "match", "8.9", "6.1", "8.9", CUDA_VISIBLE_DEVICES="1,2")
+    start_gpu_worker(farm, "match", "8.9", "6.1", "8.9", CUDA_VISIBLE_DEVICES="1,2", CUDA_DEVICE_ORDER="PCI_BUS_ID")
     check = ended(farm, "2")
 
     assert (check["state"], check["gpu_check_of"], last_attempt(check)["worker_name"]) == \
@@ -87,6 +87,13 @@ def test_a_withheld_wheel_appears_once_a_working_gpu_has_run_it(make_farm, cuda_
     assert ended(farm, "4")["state"] == "SUCCEEDED" and http(index)[0] == 200
 
 
+def test_the_reason_why_a_gpu_could_not_run_a_private_wheel_quotes_none_of_it(farm, cuda_wheel, tmp_path):
+    start_gpu_worker(farm, "card", "7.5")
+    farm.cli("import", pretending(cuda_wheel, tmp_path / "a.whl", "raise RuntimeError('my idea is out of memory')"))
+    told = http(f"{farm.url}/api/v1/wheels")[1].decode()
+    assert "out of memory" in told and "my idea" not in told and "my idea" in farm.log("1")
+
+
 def test_a_wheel_that_fails_on_a_gpu_leaves_its_index(farm, cuda_wheel, tmp_path):
     farm.start_worker("plain")
     failing = pretending(cuda_wheel, tmp_path / "a.whl", "raise RuntimeError('no kernel image is available')")
@@ -96,7 +103,7 @@ def test_a_wheel_that_fails_on_a_gpu_leaves_its_index(farm, cuda_wheel, tmp_path
 
     assert "no kernel image" in ended(farm, "2")["failure"]
     assert http(wheel["index_url"])[0] == 404 and farm.json("wheels")["wheels"] == []
-    assert farm.json("get", wheel["id"])["wheel"]["caveats"] == ["failed its gpu check"]
+    assert farm.json("get", wheel["id"])["wheel"]["caveats"] == ["failed its gpu check", "imported by admin"]
     assert "stays off every index" in one_line(farm.cli("admin", "yank", "--undo", wheel["id"], expect=3))
     again = farm.json("import", failing, expect=1)["job"]
     assert checks_of(last_attempt(again)["report"])["gpu"] == "FAILED"

@@ -29,7 +29,7 @@ def test_the_line_joins_a_farm_with_tls_and_the_worker_remembers_it(make_farm, t
     again = run([BIN / "wheelfarm-worker", "--state", tmp_path / "state", "--idle-seconds", 1],
                 env=join_environment(tmp_path))
     assert again.stdout.startswith(f"ready: {worker['name']} has joined") and "without a job" in again.stderr
-    assert farm.json("workers")["workers"] == []
+    assert [(left["id"], left["online"]) for left in farm.json("workers")["workers"]] == [(worker["id"], False)]
 
     for broken in (echo[:-30], echo.replace("wfjoin_", "wfjoin_A"), "true"):
         assert "cut short or mistyped" in one_line(run(["sh", "-c", f"{broken} | {join}"], 2,

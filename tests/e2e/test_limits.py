@@ -100,7 +100,8 @@ def test_text_from_users_and_workers_stays_text(farm):
     admin, worker = Client(farm.grpc, farm.token), StandInWorker(farm, "alpha")
     worker.description |= {"unenforced": [HOSTILE], "origins": [HOSTILE]}
     worker.description["machine"] |= {"gpus": [{"name": HOSTILE}], "gpu_driver": HOSTILE}
-    patch = {"name": HOSTILE, "sha256": admin.call("Farm/Upload", [{"data": b"x"}]).sha256}
+    upload = admin.call("Farm/Upload", [{"data": b"--- a\n+++ a\n@@ -0,0 +1 @@\n+x\n"}])
+    patch = {"name": HOSTILE, "sha256": upload.sha256}
     admin.call("Farm/SubmitBatch", cells=[{"title": HOSTILE, "request": stand_in_request(n) | {"patch": [patch]}}
                                           for n in range(3)])
     worker.succeed(worker.sync())

@@ -26,11 +26,12 @@ def test_a_dry_run_gives_each_cells_verdict_with_or_without_a_farm(farm):
     dry = farm.json("submit", "--dry-run", "-f", write(farm, matrix))
     assert [(cell["title"], cell["verdict"]) for cell in dry["cells"]] == [
         ("--tf 2.10 --cuda none --python 3.10", "accept"),
-        ("--tf 2.10 --cuda 11.2 --python 3.10", "accept"),
+        ("--tf 2.10 --cuda 11.2 --python 3.10", "warn"),
         ("--tf v2.12 --cuda none --python 3.10", "accept"),
         ("--tf v2.12 --cuda none --python cp311", "accept"),
         ("--tf v2.12 --cuda 11.2 --python 3.10", "refuse"),
         ("--tf v2.12 --cuda 11.2 --python cp311", "refuse")]
+    assert "unless a worker has TensorRT" in dry["cells"][1]["reasons"]
     assert "--cuda can be 11.3" in dry["cells"][-1]["reasons"]
     text = farm.cli("submit", "--dry-run", "-f", "matrix.toml").stdout
     for encoding in ("utf-8-sig", "utf-16"):

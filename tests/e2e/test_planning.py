@@ -65,13 +65,16 @@ def test_probed_profiles_give_one_spec_for_all_the_machines(alone, tmp_path):
 
 def test_a_patch_counts_by_its_content_however_it_was_saved(alone, tmp_path):
     saved = {"a": PATCH.encode(), "crlf": PATCH.replace("\n", "\r\n").encode("utf-8-sig"),
-             "powershell": PATCH.replace("\n", "\r\n").encode("utf-16"), "pasted": PATCH.strip().encode(),
+             "powershell": PATCH.replace("\n", "\r\n").encode("utf-16"), "spaced": (PATCH + "\n\n").encode(),
              "other": PATCH.replace("new", "newer").encode()}
     ids = []
     for name, data in saved.items():
         (tmp_path / name).write_bytes(data)
         ids.append(plan_of(alone, "--sample", "--patch", name)["spec_id"])
     assert ids.count(ids[0]) == 4
+    (tmp_path / "pasted").write_text(PATCH.strip())
+    assert "if it is whole, end it with a line break" in one_line(
+        alone("plan", "--sample", "--patch", "pasted", expect=2))
     (tmp_path / "page").write_text("<html>a page about the patch</html>")
     assert "not a unified diff" in one_line(alone("plan", "--sample", "--patch", "page", expect=2))
     assert "No such file" in one_line(alone("plan", "--sample", "--patch", "none", expect=2))

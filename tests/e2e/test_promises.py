@@ -14,7 +14,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 
 from harness import ROOT, Daemon, clean_environment, http, install_and_run, out_of_reach, run, wait_until
-from protocol import StandInWorker, methods
+from protocol import ALL_ORIGINS, StandInWorker, methods
 
 TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text('WHEEL'))"
 
@@ -26,11 +26,15 @@ def released(tmp_path):
     return tmp_path / "released"
 
 
-def has_all_of(old, new):
-    """Whether `new` says all that `old` does."""
+def as_far_as(old, new):
+    """What `new` says in the fields that `old` has."""
     if isinstance(old, dict):
-        return all(key in new and has_all_of(value, new[key]) for key, value in old.items())
-    return len(old) == len(new) and all(map(has_all_of, old, new)) if isinstance(old, list) else old == new
+        return {key: as_far_as(old[key], new[key]) for key in old.keys() & new.keys()}
+    return [*map(as_far_as, old, new), *new[len(old):]] if isinstance(old, list) else new
+
+
+def assert_has_all_of(old, new):
+    assert as_far_as(old, new) == old
 
 
 def without(message, *keys):
@@ -51,15 +55,16 @@ def test_what_the_release_stored_opens_whole(farm, released, tmp_path, kind):
     farm.token = (farm.state / "admin.token").read_text().strip()
 
     assert farm.json("admin", "fsck")["problems"] == []
-    assert has_all_of(said["audit"], farm.json("admin", "audit")["entries"])
+    assert_has_all_of(said["audit"], farm.json("admin", "audit")["entries"])
     assert {job_id: farm.log(job_id) for job_id in said["logs"]} == said["logs"]
     # These are worked out anew at each read.
     passing = ["wheel", "waiting_reason", "queue_position", "expected_start_time", "expected_end_time"]
-    relabelled = ["variant"] * (kind == "backup")
+    relabelled = {"state": ["7"], "backup": ["6", "7"]}[kind]
     for job in said["jobs"]:
-        assert has_all_of(without(job, *passing, *relabelled * (job["state"] == "WAITING")), farm.job(job["id"]))
+        assert_has_all_of(without(job, *passing, *["variant"] * (job["id"] in relabelled)), farm.job(job["id"]))
+    assert farm.job(7)["variant"].endswith(".b3"), "a forced build that was waiting takes over no pin"
     wheels = farm.json("wheels", "--all")["wheels"]
-    assert has_all_of([without(wheel, "index_url", "pip_command", "caveats") for wheel in said["wheels"]], wheels)
+    assert_has_all_of([without(wheel, "index_url", "pip_command", "caveats") for wheel in said["wheels"]], wheels)
     for wheel in said["wheels"]:
         data = http(f"{farm.url}/variants/{wheel['variant']}/files/{wheel['filename']}")[1]
         assert hashlib.sha256(data).hexdigest() == wheel["file"]["sha256"]
@@ -101,7 +106,7 @@ def test_every_call_and_field_of_the_release_is_still_there(released):
 
 
 def test_a_worker_of_the_release_is_told_to_upgrade_for_what_it_cannot_do(farm):
-    worker = StandInWorker(farm, "old")
+    worker = StandInWorker(farm, "old", origins=ALL_ORIGINS)
     del worker.description["spec_edition"]
     worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
     worker.sync()

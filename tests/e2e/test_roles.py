@@ -23,9 +23,10 @@ RPCS = {
         "Plan", "GetBatch", "GetJob", "WatchJob", "ListJobs", "ReadLog", "ListWorkers", "ListWheels", "RankWheels",
         "GetWheel", "DownloadWheel", "DownloadProvenance", "ListLayers")},
     **{f"Farm/{name}": SUBMIT for name in (
-        "Submit", "RetryJob", "SubmitBatch", "CancelBatch", "CancelJob", "Upload", "GetUpload", "Import")},
+        "Submit", "RetryJob", "SubmitBatch", "CancelBatch", "CancelJob", "Upload", "GetUpload", "Import", "ShareJob",
+        "YankWheel")},
     **{f"Farm/{name}": ADMINISTER for name in (
-        "DrainWorker", "PinWheel", "YankWheel", "CollectGarbage", "CheckStore", "Backup", "PurgeJob", "CreateToken",
+        "DrainWorker", "PinWheel", "CollectGarbage", "CheckStore", "Backup", "PurgeJob", "CreateToken",
         "RevokeToken", "ListTokens", "ListAudit")},
     **{f"Workers/{name}": WORK for name in (
         "Sync", "AppendLog", "DownloadSource", "FindLayers", "DownloadLayer", "UploadLayer", "KeepLayers", "OpenCache",
@@ -35,9 +36,9 @@ RPCS = {
 ENTRY = "/ac/" + "0" * 64
 READ_PATHS = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/metrics", *(
     f"/api/v1/{name}" for name in (
-        "plan", "jobs", "jobs/*", "jobs/*/log", "jobs/*/log/search", "batches/*", "wheels", "wheels/*", "wheels/*/file",
-        "wheels/*/provenance", "ranking", "workers", "layers", "history", "events"))]
-CHANGES = ["/submit", "/jobs/*/cancel", "/jobs/*/retry"]
+        "plan", "jobs", "jobs/*", "jobs/*/log", "jobs/*/log/search", "jobs/*/log/line", "batches/*", "wheels",
+        "wheels/*", "wheels/*/file", "wheels/*/provenance", "ranking", "workers", "layers", "history", "events"))]
+CHANGES = ["/submit", "/jobs/*/cancel", "/jobs/*/retry", "/jobs/*/share", "/wheels/*/yank"]
 # Each row has a method, what stands for the stars, and who may send it with a token in the header.
 ROUTES = {
     **{path: [("HEAD" if path.endswith("events") else "GET", "1", READ)] for path in READ_PATHS},

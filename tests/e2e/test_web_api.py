@@ -14,7 +14,7 @@ import pytest
 
 from harness import PATIENCE, PYTHON, ROOT, block_with, exchange, http as get, needs_program, run, wait_until
 from machines import NEW_LSCPU, nvidia_smi
-from protocol import Client, StandInWorker, stand_in_request
+from protocol import ALL_ORIGINS, Client, StandInWorker, stand_in_request
 
 
 def api(farm, path, expect=200):
@@ -33,7 +33,7 @@ def build(farm, worker, number, cached=0):
 
 
 def test_the_json_is_that_of_the_command_and_is_paged_and_filtered(farm):
-    worker = StandInWorker(farm, "stand-in")
+    worker = StandInWorker(farm, "stand-in", origins=ALL_ORIGINS)
     for number in range(3):
         build(farm, worker, number)
     farm.cli("cancel", submit(farm, 3))

@@ -118,10 +118,10 @@ def test_check_says_what_is_missing_and_how_to_fix_it(farm, tmp_path):
     assert ("limited", "programs", "skopeo is needed for roots from images; run 'apt install skopeo'") in items
 
 
-def test_a_worker_without_control_groups_says_so(farm):
+def test_a_worker_without_control_groups_says_which_limit_it_lacks(farm):
     hidden = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/sys/fs/cgroup"]
-    assert any(verdict == "limited" and "memory" in detail and "Delegate=yes" in detail
-               for verdict, _, detail in check(farm, under=hidden))
+    [(verdict, detail)] = [(item[0], item[2]) for item in check(farm, under=hidden) if item[1] == "limits"]
+    assert (verdict, detail.split(":")[0]) == ("limited", "not on processes") if os.geteuid() == 0 else verdict == "ok"
 
 
 def test_check_says_whether_the_source_can_be_reached(farm, web_server):

@@ -38,14 +38,16 @@ def use(farm):
     farm.finish(farm.submit("--bazel-flag=--no-such-flag"))
     farm.cli("admin", "drain", "alpha")
     farm.submit("--isa", "sse3")
+    farm.submit("--force")
     wait_until(lambda: not list((farm.state / "logs").iterdir()), "the logs to be archived")
     farm.cli("admin", "backup", farm.directory / "backup")
-    jobs = farm.json("jobs")["jobs"]
-    said = {"url": farm.url, "ann": ann, "jobs": jobs, "wheels": farm.json("wheels", "--all")["wheels"],
-            "logs": {job["id"]: farm.log(job["id"]) for job in jobs}, "audit": farm.json("admin", "audit")["entries"],
-            "worker_id": farm.json("workers")["workers"][0]["id"]}
+    worker_id = farm.json("workers")["workers"][0]["id"]
     worker.stop()
-    return said
+    farm.restart()  # It then says only what it has stored.
+    jobs = farm.json("jobs")["jobs"]
+    return {"url": farm.url, "ann": ann, "jobs": jobs, "wheels": farm.json("wheels", "--all")["wheels"],
+            "logs": {job["id"]: farm.log(job["id"]) for job in jobs}, "audit": farm.json("admin", "audit")["entries"],
+            "worker_id": worker_id}
 
 
 def anonymous(member):

@@ -7,6 +7,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/machine/matching_gpus.h"
+#include "common/spec/identity.h"
 #include "worker/verify/gpu_access.h"
 #include "worker/verify/install.h"
 #include "worker/verify/smoke_runner.h"
@@ -29,14 +30,14 @@ Environment GpuEnvironment(const BuildSite& site, const v1::Gpu& gpu) {
 }
 
 // Faults of the machine or the toolchain, which would befall any wheel.
-std::string MachinesFault(const std::string& output, bool cuda_from_pip) {
+std::string MachinesFault(const std::string& output, bool cuda_from_pip, bool may_quote) {
   // A library that cannot get memory for its handle says only that it is not initialised.
   static const RE2 kFault(
-      R"((?im)^(.{0,300}(?:driver version is insufficient|out.of.memory|ALLOC_FAILED|busy or unavailable|)"
+      R"((?im)^(.{0,300}(driver version is insufficient|out.of.memory|ALLOC_FAILED|busy or unavailable|)"
       R"(CU(?:BLAS|DNN)_STATUS_NOT_INITIALIZED|uncorrectable ECC).*)$)",
       RE2::Latin1);
   static const RE2 kToolkitsFault(
-      R"((?im)^(.{0,300}(?:Cannot dlopen some GPU libraries|Could not (?:dlopen|load dynamic) library 'libcu|)"
+      R"((?im)^(.{0,300}(Cannot dlopen some GPU libraries|Could not (?:dlopen|load dynamic) library 'libcu|)"
       R"(libdevice not found|(?:find|invoke|launch) (?:a suitable )?ptxas).*)$)",
       RE2::Latin1);
   static const RE2 kWheelsFault(
@@ -45,11 +46,18 @@ std::string MachinesFault(const std::string& output, bool cuda_from_pip) {
       RE2::Latin1);
   std::string line;
   if (RE2::PartialMatch(output, kWheelsFault)) return line;
-  if (!RE2::PartialMatch(output, kFault, &line) && !cuda_from_pip) RE2::PartialMatch(output, kToolkitsFault, &line);
-  return PrintableLine(line, 400);
+  std::string phrase;
+  if (!RE2::PartialMatch(output, kFault, &line, &phrase) && !cuda_from_pip)
+    RE2::PartialMatch(output, kToolkitsFault, &line, &phrase);
+  return PrintableLine(may_quote ? line : phrase, 400);
 }
 
 }  // namespace
+
+std::string PublicReason(const v1::Spec& spec, const absl::Status& failure) {
+  return HasUploadedCode(spec) ? "it did not install or import; the job's log says why"
+                               : std::string(failure.message());
+}
 
 absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain,
                                        bool cuda_from_pip) {
@@ -74,11 +82,11 @@ absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const Prob
       absl::StrCat(held.gpu.name(), " (", held.gpu.capability(), ", driver ", machine.gpu_driver(), ")");
   // It has imported without a GPU, so whatever keeps it from that here is the machine's.
   if (!Said(run.output(), "imported").ok())
-    return absl::InternalError(absl::StrCat("on ", where, ", ", product.status().message()));
+    return absl::InternalError(absl::StrCat("on ", where, ", ", PublicReason(spec, product.status())));
   if (!absl::StartsWith(Said(run.output(), "driver").value_or(""), kDriverDirectory))
     return absl::InternalError("the toolchain's own libcuda was loaded in place of the driver");
   if (product.ok()) return absl::StrCat(*product, ", on ", where, " with PTX compilation off");
-  const std::string fault = MachinesFault(run.output(), cuda_from_pip);
+  const std::string fault = MachinesFault(run.output(), cuda_from_pip, !HasUploadedCode(spec));
   return fault.empty() ? BuildFailure(absl::StrCat("on ", where, ", ", product.status().message()))
                        : absl::InternalError(absl::StrCat("on ", where, ": ", fault));
 }

@@ -15,4 +15,7 @@ namespace wheelfarm {
 absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const ProbedToolchain& toolchain,
                                        bool cuda_from_pip);
 
+// Why the check could not run. Everyone reads that in the wheel's report, so it quotes nothing of a user's own code.
+std::string PublicReason(const v1::Spec& spec, const absl::Status& failure);
+
 }  // namespace wheelfarm

@@ -78,9 +78,7 @@ class Checks {
                                      : IsBuildFailure(status) ? v1::Check::FAILED
                                                               : v1::Check::NOT_RUN;
     const std::string detail = PrintableLine(status.ok() ? *outcome : status.message());
-    // Everyone reads a published wheel's report, and the reason may quote a user's own code.
-    const bool is_withheld = result == v1::Check::NOT_RUN && HasUploadedCode(context_.assignment.spec());
-    Add(name, result, is_withheld ? "the worker could not run it; the job's log says why" : detail);
+    Add(name, result, detail);
     context_.log.Note(absl::StrCat("check ", name, " ", EnumWord(v1::Check::Result_Name(result)), ": ", detail));
     if (status.ok()) return status;
     return {status.code(),
@@ -146,7 +144,9 @@ absl::Status VerifyOnGpu(const AttemptContext& context, const ProbedToolchain& t
   if (IsInterruption(installed)) return installed;
   // It has been installed before, so a failure now is the worker's.
   absl::Status status =
-      installed.ok() ? checks.OnGpu() : checks.Record(kGpuCheck, absl::InternalError(installed.message()));
+      installed.ok()
+          ? checks.OnGpu()
+          : checks.Record(kGpuCheck, absl::InternalError(PublicReason(context.assignment.spec(), installed)));
   return status.ok() || IsInterruption(status) ? status : BuildFailure(status.message());
 }
 
