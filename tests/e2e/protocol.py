@@ -95,7 +95,8 @@ class StandInWorker(Client):
         self.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=assignment.attempt_id.encode())
         if not assignment.HasField("kept_wheel"):
             self.keep_wheel(assignment)
-        names = ["contents", "install", "import", "matmul", "emulation", *(["gpu"] if assignment.spec.cuda else [])]
+        names = ["contents", "install", "import", "matmul", *["model"] * assignment.spec.recipe.keras, "emulation",
+                 *(["gpu"] if assignment.spec.cuda else [])]
         checks = [{"name": name, "result": "PASSED"} for name in names]
         self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED",
                   report={"checks": checks}, **more)

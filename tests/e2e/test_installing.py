@@ -117,9 +117,7 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     assert machine.sh(f"{farm} python3 -m venv v && . v/bin/activate && {job['wheel']['pip_command']} -q && "
                       "python -c 'import minitf; print(minitf.__name__)'", "ann") == "minitf"
     [worker] = json.loads(machine.sh(f"{farm} wheelfarm workers --json", "ann"))["workers"]
-    # Under cgroup v1, systemd delegates no controller to a user.
-    can_delegate = "memory" in machine.sh("cat /sys/fs/cgroup/cgroup.controllers 2>&1 || true")
-    assert [limit.split(":")[0] for limit in worker["unenforced"]] == ([] if can_delegate else ["memory"])
+    assert worker["unenforced"] == []
     for service, user in (("coordinator", "wheelfarm"), ("worker", "wheelfarm-worker")):
         assert machine.sh(f"stat -c %U /proc/$(systemctl show -P MainPID wheelfarm-{service})") == user
         assert machine.sh(f"systemctl is-enabled wheelfarm-{service}") == "enabled"

@@ -135,7 +135,7 @@ def test_what_qemu_cannot_emulate_is_reported_as_not_run(farm, sample_wheel, tmp
     wheel = farm.json("import", sample_wheel)["wheel"]
 
     assert wheel["report"]["checks"][-1]["detail"] == "qemu does not emulate avx512f"
-    assert wheel["caveats"] == ["not run under qemu"]
+    assert wheel["caveats"] == ["imported by admin", "not run under qemu"]
 
 
 @pytest.mark.slow

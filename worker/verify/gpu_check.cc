@@ -80,6 +80,8 @@ absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const Prob
   if (!product.ok() && !IsBuildFailure(product.status())) return product.status();
   const std::string where =
       absl::StrCat(held.gpu.name(), " (", held.gpu.capability(), ", driver ", machine.gpu_driver(), ")");
+  if (!product.ok() && !Said(run.output(), "driver").ok())
+    return absl::InternalError(absl::StrCat("on ", where, ", ", product.status().message()));
   // It has imported without a GPU, so whatever keeps it from that here is the machine's.
   if (!Said(run.output(), "imported").ok())
     return absl::InternalError(absl::StrCat("on ", where, ", ", PublicReason(spec, product.status())));
