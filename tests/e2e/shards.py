@@ -9,6 +9,11 @@ def pytest_addoption(parser):
     parser.addoption("--claims", help="an empty directory that the runs share")
 
 
+def pytest_collection_modifyitems(items):
+    # The longest file starts first, so that the runs end together.
+    items.sort(key=lambda item: item.path.name != "test_rehearsals.py")
+
+
 def claimed(items, directory):
     for path, tests in itertools.groupby(items, lambda item: item.path):
         with contextlib.suppress(FileExistsError):
