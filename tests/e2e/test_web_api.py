@@ -148,7 +148,7 @@ def test_metrics_pass_promtool_and_count_what_happened(farm):
                               'jobs_ended_total{state="succeeded"}': 2, "wheels": 2, "builds_total": 2,
                               'actions_total{result="cached"}': 8, 'actions_total{result="run"}': 12}.items()
     assert api(farm, "history")["all_time"]["actions_cached"] == "8"
-    documented = (ROOT / "docs/api.md").read_text()
+    documented = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in values if f"`{name.split('{')[0]}`" not in documented] == []
 
 
