@@ -25,7 +25,8 @@ void AddSpecFlag(CLI::App& command, const SpecFlag& flag, SpecFlags& spec) {
 
 void AddSpec(CLI::App& command, SpecFlags& spec, bool as_filter = false) {
   command.add_flag_callback(
-      "--sample", [&spec] { spec["sample"] = {"true"}; }, "The small sample tree, which builds in seconds");
+      "--sample", [&spec] { spec["sample"] = {"true"}; },
+      "The sample: a small project with TensorFlow's build interface");
   for (const SpecFlag& flag : kSpecFlags) {
     if (flag.filters || !as_filter) AddSpecFlag(command, flag, spec);
   }
@@ -82,7 +83,8 @@ class CommandLine {
   void AddOutput(CLI::App& command) {
     command.add_option("-o,--output", options_.output_directory, "Where to put the wheel (default: here)")
         ->type_name("DIR");
-    command.add_flag("--provenance", options_.provenance, "Put its SLSA provenance beside it");
+    command.add_flag("--provenance", options_.provenance,
+                     "Also save the wheel's SLSA provenance, which records how it was built");
   }
 
   void AddMachines(CLI::App& command, const char* help) {
@@ -90,7 +92,9 @@ class CommandLine {
   }
 
   void AddPriority(CLI::App& command) {
-    command.add_option("--priority", options_.priority, "low, normal or high; asking again changes it")
+    command
+        .add_option("--priority", options_.priority,
+                    "low, normal or high; repeat a request to change its job's priority")
         ->type_name("LEVEL");
   }
 
@@ -114,12 +118,12 @@ class CommandLine {
       AddPriority(*command);
       command->add_flag("--force", options_.force, "Build again although the wheel exists");
       command->add_flag("--preflight", options_.preflight,
-                        "Try the toolchain, configure, downloads and analysis, and stop");
+                        "Prepare the toolchain, run configure and fetch the dependencies, but compile nothing");
     }
     AddOutput(build);
     submit.add_option("-f,--file", options_.file, "A matrix of requests, in TOML, in place of the flags")
         ->type_name("FILE");
-    submit.add_flag("--dry-run", options_.dry_run, "Give the verdicts, and submit nothing");
+    submit.add_flag("--dry-run", options_.dry_run, "Say which requests can work, and submit nothing");
   }
 
   void AddLocal() {
@@ -134,7 +138,7 @@ class CommandLine {
     CLI::App& plan = Add("plan", RunPlan, "Say whether a request can work, and show its variables and commands",
                          "plan --tf 2.15 --caps \"RTX 4090\"");
     AddSpec(plan, options_.spec);
-    add_data_files(plan, "--catalog", "Try a catalog file, over the catalog on this machine");
+    add_data_files(plan, "--catalog", "Add a catalog file to this machine's catalog, for this plan only");
     Add("probe", RunProbe, "Write this machine's profile, for --for", "probe -o node7.toml")
         .add_option("-o,--output", options_.file, "Where to write it (default: standard output)")
         ->type_name("FILE");
@@ -148,46 +152,51 @@ class CommandLine {
     CLI::App& compare = Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
                             "compare generic.whl tuned.whl");
     AddSubject(compare, "A", "A .whl file, or the id of a wheel in the farm");
-    compare.add_option("B", options_.second_subject, "The one that may be faster")->type_name("")->required();
+    compare.add_option("B", options_.second_subject, "The wheel to compare with A")->type_name("")->required();
     compare.add_option("--python", options_.python, "The interpreter (default: that of each wheel's version on PATH)")
         ->type_name("PROGRAM");
   }
 
   void AddAboutJobs() {
-    CLI::App& jobs = Add("jobs", RunJobs, "List jobs, newest first", "jobs --state waiting,running --tf 2.15");
+    CLI::App& jobs = Add("jobs", RunJobs, "List jobs, newest first; the request flags filter the list",
+                         "jobs --state waiting,running --tf 2.15");
     jobs.add_option("--state", options_.states, "waiting, running, succeeded, failed or cancelled")
         ->type_name("LIST")
         ->delimiter(',');
-    jobs.add_option("--user", options_.user, "Only those that this user asked for")->type_name("NAME");
+    jobs.add_option("--user", options_.user, "Only the jobs that this user asked for")->type_name("NAME");
     AddFilterAndPaging(jobs);
     AddSubject(Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12"), "JOB",
                "A job id, a wheel's id, or a batch such as batch-3");
     CLI::App& logs = Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
-    AddSubject(logs, "JOB", "A job id");
+    AddSubject(logs, "JOB", "A job id, or a wheel's id");
     logs.add_flag("-f,--follow", options_.follow, "Keep printing until the job ends");
     logs.add_option("--attempt", options_.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
     CLI::App& cancel = Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
     AddSubject(cancel, "JOB", "A job id, or a batch such as batch-3");
     cancel.add_flag("--everyone", options_.everyone, "Stop it although others want it; for an administrator");
     CLI::App& retry =
-        Add("retry", RunRetry, "Submit a job again; if it left a wheel, that is only checked", "retry 12");
+        Add("retry", RunRetry, "Submit a job again; if it had made a wheel, only the checks are repeated", "retry 12");
     AddSubject(retry, "JOB", "A job id");
     retry.add_flag("--force", options_.force, "Build the wheel again");
     AddPriority(retry);
     CLI::App& share =
         Add("share", RunShare, "Let the lab read the logs and provenance of a job with your own code", "share 12");
     AddSubject(share, "JOB", "A job id");
-    share.add_flag("--undo", options_.undo, "Make it private again");
+    share.add_flag("--undo", options_.undo, "Make the job private again");
   }
 
   void AddAboutWheels() {
-    CLI::App& wheels = Add("wheels", RunWheels, "List published wheels, or rank them for a machine",
-                           "wheels --tf 2.15 --for this-machine");
+    CLI::App& wheels =
+        Add("wheels", RunWheels, "List published wheels, filtered by the request flags, or rank them for a machine",
+            "wheels --tf 2.15 --for this-machine");
     AddFilterAndPaging(wheels);
-    AddMachines(wheels, "Rank those that run there, say why the others do not, and exit with 1 if none does");
-    wheels.add_flag("--all", options_.all, "Those that are withheld, unproven or removed too");
+    AddMachines(wheels,
+                "Rank the wheels that run on that machine, say why the others do not, and exit with 1 if none does");
+    wheels.add_flag("--all", options_.all,
+                    "Also list the wheels that are not published, such as yanked or removed ones");
     CLI::App& rebuild =
-        Add("rebuild", RunRebuild, "Build a wheel again, as its provenance says", "rebuild 3f9c1a7b20de");
+        Add("rebuild", RunRebuild, "Build a wheel again from the source and settings that its provenance records",
+            "rebuild 3f9c1a7b20de");
     AddSubject(rebuild, "WHEEL", "A wheel's id or file name, or a .provenance.json file from any farm");
     AddOutput(rebuild);
     CLI::App& get = Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
@@ -203,23 +212,28 @@ class CommandLine {
   }
 
   void AddAdmin() {
-    parent_ = app_.add_subcommand("admin", "Look after the farm")->require_subcommand(1);
+    parent_ = app_.add_subcommand("admin", "Administer the farm")->require_subcommand(1);
     parent_->footer("Example: wheelfarm admin purge 12");
     AddSubject(
         Add("purge", RunPurge, "Remove what a job wrote to the cache, and the layers that it stored", "admin purge 12"),
         "JOB", "A job id");
-    CLI::App& qualify = Add("qualify", RunQualify, "Run a preflight of each of some releases, and print a table",
-                            "admin qualify 2.15 2.20 --caps 8.6");
+    CLI::App& qualify =
+        Add("qualify", RunQualify, "Try each release as far as --preflight goes, and print a table of the results",
+            "admin qualify 2.15 2.20 --caps 8.6");
     qualify.add_option("RELEASE", options_.releases, "Series or releases (default: every series in the catalog)")
         ->type_name("");
     AddSpec(qualify, options_.spec);
+    qualify.get_option("--tf")->group("");  // It is refused, with advice, so the help leaves it out.
     AddPriority(qualify);
     CLI::App& drain =
         Add("drain", RunDrain, "Let a worker finish its jobs, and give it no more", "admin drain node7 --wait");
     AddSubject(drain, "WORKER", "A worker's name");
-    CLI::Option* undo = drain.add_flag("--undo", options_.undo, "Give it jobs again, also after the farm set it aside");
-    drain.add_flag("--wait", options_.wait, "Return once it is idle")->excludes(undo);
-    drain.add_option("--reason", options_.reason, "What 'wheelfarm workers' shows")->type_name("TEXT")->excludes(undo);
+    CLI::Option* undo = drain.add_flag("--undo", options_.undo,
+                                       "Give the worker jobs again, also if the farm set it aside for failing");
+    drain.add_flag("--wait", options_.wait, "Return only once the worker is idle")->excludes(undo);
+    drain.add_option("--reason", options_.reason, "A reason for 'wheelfarm workers' to show")
+        ->type_name("TEXT")
+        ->excludes(undo);
     AddAccess();
     AddKeeping();
     parent_ = &app_;
@@ -231,16 +245,17 @@ class CommandLine {
     AddSubject(token, "NAME", "Its holder's name. An earlier token of that name stops working");
     CLI::Option* role =
         token.add_option("--role", options_.role, "reader, submitter, worker or administrator")->type_name("ROLE");
-    token.add_flag("--cache", options_.cache, "Let a person's own Bazel use the cache instead")->excludes(role);
+    token.add_flag("--cache", options_.cache, "Make a token with which a person's own Bazel can use the cache")
+        ->excludes(role);
     AddSubject(Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice"), "NAME",
                "A token's name, or the token itself");
     Add("tokens", RunTokens, "List the tokens' names and roles", "admin tokens");
     CLI::App& audit = Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
     audit.add_option("--user", options_.user, "Only this token's changes")->type_name("NAME");
     AddPaging(audit);
-    CLI::App& certs = Add("certs", RunCerts, "Make a CA for the lab and a certificate for TLS, or renew that",
+    CLI::App& certs = Add("certs", RunCerts, "Make a CA for the lab and a TLS certificate, or renew the certificate",
                           "admin certs tls --host head.lab.example");
-    AddSubject(certs, "DIR", "Where to keep them");
+    AddSubject(certs, "DIR", "The directory for the keys and certificates");
     certs.add_option("--host", options_.hosts, "A name or address by which others reach the coordinator")
         ->type_name("HOST")
         ->delimiter(',')
@@ -248,24 +263,26 @@ class CommandLine {
   }
 
   void AddKeeping() {
-    CLI::App& pin = Add("pin", RunPin, "Keep a wheel whatever the retention", "admin pin 3f9c1a7b20de");
+    CLI::App& pin = Add("pin", RunPin, "Exempt a wheel from automatic removal", "admin pin 3f9c1a7b20de");
     CLI::App& yank = Add("yank", RunYank, "Stop offering a wheel. A submitter can yank their own builds and imports",
                          "admin yank 3f9c1a7b20de --reason \"wrong gradients\"");
     for (CLI::App* command : {&pin, &yank}) {
       AddSubject(*command, "WHEEL", "A wheel's id or file name");
-      command->add_flag("--undo", options_.undo, "Take that back");
+      command->add_flag("--undo", options_.undo, "Reverse this command");
     }
-    yank.add_option("--reason", options_.reason, "What pip shows")->type_name("TEXT");
-    CLI::App& gc = Add("gc", RunGc, "Remove what the retention no longer keeps", "admin gc --dry-run");
+    yank.add_option("--reason", options_.reason, "A reason for pip to show")->type_name("TEXT");
+    CLI::App& gc = Add("gc", RunGc, "Remove the wheels, logs and files that are past their retention limits",
+                       "admin gc --dry-run");
     gc.add_flag("--dry-run", options_.dry_run, "Say what would go, and remove nothing");
     gc.add_flag("--orphans", options_.orphans, "Also remove the files that the database does not know");
     Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck")
-        .add_flag("--repair", options_.repair, "Give up what is missing or damaged, so that it can be made again");
+        .add_flag("--repair", options_.repair,
+                  "Mark what is missing or damaged as removed, so that it can be built again");
     AddSubject(Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
                    "admin backup /backup/farm"),
                "DIR", "A new directory, or an earlier backup to bring up to date");
     CLI::App& restore =
-        Add("restore", RunRestore, "Make a coordinator's state from a backup, or give one back its lost files",
+        Add("restore", RunRestore, "Make a coordinator's state from a backup, or replace a state's lost files",
             "admin restore /backup/farm --state /srv/farm");
     AddSubject(restore, "DIR", "A backup");
     restore.add_option("--state", options_.second_subject, "The state directory, whose coordinator must be stopped")
@@ -282,7 +299,7 @@ class CommandLine {
                                                  : absl::InternalError("cannot write the output; is the disk full?");
   }
 
-  CLI::App app_{"Builds TensorFlow wheels, proves them, and serves them to pip.", "wheelfarm"};
+  CLI::App app_{"Builds TensorFlow wheels, tests them, and serves them to pip.", "wheelfarm"};
   // Where Add puts a command.
   CLI::App* parent_ = &app_;
   Options options_;

@@ -1,4 +1,4 @@
-// Matrix files, which docs/matrices.md describes.
+// Matrix files, which docs/machines-and-matrices.md describes.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -114,7 +114,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   config.policy = ReadPolicy(file);
   config.upload_mb_per_day = file.Integer("upload_mb_per_day", config.upload_mb_per_day, 1, kMostMb);
   config.cache_mb = file.Integer("cache_mb", config.cache_mb, 1, kMostMb);
-  if (file.Has("external_cache")) config.external_cache = ReadExternalCache(file);
+  if (file.Has("external_cache") || file.Has("external_cache_login")) config.external_cache = ReadExternalCache(file);
   config.layers_mb = file.Integer("layers_mb", config.layers_mb, 0, kMostMb);
   config.layers_days = file.Integer("layers_days", config.layers_days, 1, 36500);
   config.retention = ReadRetention(file);

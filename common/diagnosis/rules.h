@@ -1,4 +1,4 @@
-// The rules that explain a failed build, read from TOML files. docs/failures.md gives their format.
+// The rules that explain a failed build, read from TOML files. See docs/diagnosis-rules.md.
 #pragma once
 
 #include <absl/status/statusor.h>

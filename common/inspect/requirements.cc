@@ -44,7 +44,7 @@ bool IsNvidias(const v1::Binary& binary) { return IsCudas(FileName(binary.path()
 
 // The farm's label is exact, where a count can only suggest.
 std::optional<std::vector<std::string>> FeaturesInLabel(const std::string& version, const Catalog& catalog) {
-  static const RE2 kLabel(R"([^+]*\+((?:cpu|cu\d+|imported)(?:\.\w+)*)\.h[0-9a-f]{8,})");
+  static const RE2 kLabel(R"([^+]*\+((?:cpu|cu\d+|imported)(?:\.\w+)*)\.h[0-9a-f]{8,}(?:\.r[0-9a-f]+)?(?:\.b\d+)?)");
   static const RE2 kPunctuation("[.-]");
   std::string label;
   if (!RE2::FullMatch(version, kLabel, &label)) return std::nullopt;

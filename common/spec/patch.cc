@@ -105,7 +105,9 @@ absl::StatusOr<std::string> CleanPatch(std::string text, const std::string& name
     return absl::InvalidArgumentError(name + " is not a unified diff; make one with 'git diff' or 'diff -u'");
   ASSIGN_OR_RETURN(const std::size_t end, EndOfHunks(text, name));
   text += '\n';
-  while (text.size() > end && absl::EndsWith(text, "\n\n")) text.pop_back();
+  const std::size_t last_line =
+      text.find('\n', std::max(text.find_last_not_of(" \t\n"), std::max<std::size_t>(end, 1) - 1));
+  text.resize(last_line + 1);
   return text;
 }
 

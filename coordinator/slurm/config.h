@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-// The [slurm] table; docs/slurm.md describes the keys.
+// The [slurm] table; docs/configuration.md describes the keys.
 struct SlurmConfig {
   // Errors go to the file.
   static SlurmConfig Read(const Settings& table);

@@ -1,4 +1,4 @@
-# A coordinator and one worker, for this machine's users alone. docs/installing.md says how to open it to a lab.
+# A coordinator and one worker, for this machine's users alone. docs/install.md says how to open it to a lab.
 name: wheelfarm
 
 x-image: &image

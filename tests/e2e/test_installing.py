@@ -104,13 +104,13 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").exists(), "the coordinator")
     before = (machine.root / "var/lib/wheelfarm/join-command").read_text()
 
-    machine.sh(block_with("docs/installing.md", "admin certs"))
+    machine.sh(block_with("docs/install.md", "admin certs"))
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").read_text() != before, "a line with TLS")
     machine.sh(f"{install} /srv/wheelfarm-worker_*.deb")
     assert "now works for head:7070" in machine.sh((machine.root / "var/lib/wheelfarm/join-command").read_text())
     machine.sh("cp /var/lib/wheelfarm/tls/ca.pem /srv")
     farm = "export WHEELFARM_COORDINATOR=head:7070 WHEELFARM_CA=/srv/ca.pem PIP_CERT=/srv/ca.pem;"
-    token = machine.sh(block_with("docs/installing.md", "admin token"))
+    token = machine.sh(block_with("docs/install.md", "admin token"))
 
     job = json.loads(machine.sh(f"{farm} WHEELFARM_TOKEN={token} wheelfarm build --sample --json", "ann"))["job"]
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import BIN, ROOT, Daemon, clean_environment, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
 # Blocks that are not run here, by words in them.
 OTHERS = {
@@ -16,12 +16,6 @@ OTHERS = {
     "sudo systemctl": "test_installing.py runs it",
     "cd /var/lib/wheelfarm": "test_installing.py runs it",
     "--grpc_python_out": "test_web_api.py runs it",
-    "admin restore": "it needs a stopped farm; test_keeping.py restores one",
-    "request -> spec": "a diagram",
-    "manylinux_2_35": "a file name",
-    "--pip 'numpy<2'": "flags alone",
-    "--state DIR": "a synopsis",
-    "inspect FILE": "a synopsis",
 }
 
 
@@ -32,8 +26,7 @@ def blocks_of(page):
 
 def offline(block):
     """TensorFlow itself cannot be built here, so such a request is planned."""
-    block = re.sub(r" \[--.*?\]| --preflight", "", block.replace("build --tf", "plan --tf"))
-    return block.replace("; nvidia-smi; nvidia-smi -L", "")
+    return block.replace("build --tf", "plan --tf").replace(" --preflight", "")
 
 
 def test_every_link_leads_somewhere():
@@ -47,12 +40,15 @@ def test_every_link_leads_somewhere():
                 assert anchor in anchors, (page.name, path)
 
 
+def test_every_page_that_the_code_names_exists():
+    named = run(["git", "grep", "-ohE", r"docs/[a-z-]+\.md"], cwd=ROOT).stdout.split()
+    assert len(named) > 20 and [name for name in named if not (ROOT / name).exists()] == []
+
+
 @pytest.mark.slow
-def test_every_command_runs(tmp_path, sample_wheel, fetched):
-    blocks = [block for page in PAGES for block in blocks_of(page)]
-    assert all(any(words in block for block in blocks) for words in OTHERS)
-    blocks = [offline(block) for block in blocks if not any(words in block for words in OTHERS)]
-    alone, start, export, *rest = blocks
+def test_every_command_runs(tmp_path, sample_wheel, fetched, avx2_and_fma):
+    blocks = [(page, block) for page in PAGES for block in blocks_of(page)]
+    assert len(blocks) > 40 and all(any(words in block for _, block in blocks) for words in OTHERS)
     for name in ("any.whl", "generic.whl", "tuned.whl"):
         shutil.copy(sample_wheel, tmp_path / name)
     machines = (ROOT / "docs/machines-and-matrices.md").read_text()
@@ -63,22 +59,23 @@ def test_every_command_runs(tmp_path, sample_wheel, fetched):
         (tmp_path / name).write_text(text)
     environment = clean_environment(tmp_path, PATH=f"{BIN}:{fetched('grpcurl')}/bin:/usr/bin:/bin")
 
-    def shell(script):
-        return run(["bash", "-exc", script], env=environment, cwd=tmp_path)
-
     def daemon(name, line):
-        started = Daemon(["bash", "-c", f"exec {line.strip()}"], tmp_path / f"{name}.log", environment)
-        stack.callback(started.stop)
+        stack.callback(Daemon(["bash", "-c", f"exec {line}"], tmp_path / f"{name}.log", environment).stop)
 
-    shell(alone)
     with contextlib.ExitStack() as stack:
-        daemon("coordinator", start)
+        daemon("coordinator", "wheelfarm-coordinator --state ~/farm")
         daemon("worker", "wheelfarm-worker --join --name node7 <~/farm/join-command")
-        assert len(rest) > 12
+        on_the_farm = {**environment, "WHEELFARM_COORDINATOR": "127.0.0.1:7070",
+                       "WHEELFARM_TOKEN": (tmp_path / "farm/admin.token").read_text().strip()}
+        run(["wheelfarm", "build", "--sample"], env=on_the_farm, cwd=tmp_path)
         failures = []
-        for block in rest:
+        for page, block in blocks:
+            if any(words in block for words in OTHERS):
+                continue
             try:
-                shell(export + block)
+                # The README's commands are for a machine without a farm.
+                variables = environment if page == PAGES[0] else on_the_farm
+                run(["bash", "-exc", offline(block)], env=variables, cwd=tmp_path)
             except AssertionError as failure:
-                failures.append(f"{block}{str(failure)[-600:]}")
+                failures.append(f"{page.name}:\n{block}{str(failure)[-600:]}")
         assert not failures, "\n\n".join(failures)

@@ -13,9 +13,10 @@ TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text
 
 def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm, tmp_path):
     farm.start_worker("alpha")
-    first = farm.json("build", "--sample")["wheel"]
-    forced = farm.json("build", "--sample", "--force")["wheel"]
+    first = farm.json("build", "--sample", "--isa", "sse3")["wheel"]
+    forced = farm.json("build", "--sample", "--isa", "sse3", "--force")["wheel"]
     assert forced["version"] == first["version"] + ".b2"
+    assert "sse3" in farm.json("inspect", forced["id"])["requirements"]["isa"], "only its label can tell that"
 
     def build_tag(wheel):
         line = farm.json("get", wheel["id"])["pip_command"]
@@ -25,7 +26,7 @@ def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm,
     assert (build_tag(first), build_tag(forced)) == (None, "2")
 
     farm.cli("admin", "yank", forced["id"])
-    replacement = farm.json("build", "--sample", "--force")["wheel"]
+    replacement = farm.json("build", "--sample", "--isa", "sse3", "--force")["wheel"]
     assert replacement["pip_command"] == forced["pip_command"]
     farm.cli("admin", "yank", forced["id"], "--undo")
     assert (build_tag(forced), build_tag(replacement)) == ("2", "3")

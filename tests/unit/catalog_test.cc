@@ -45,11 +45,16 @@ TEST(CatalogTest, AForkKeepsItsModelsRulesAndAddsItsOwn) {
       git = "https://example.org/tf.git"
       [[conflict]]
       flag = "python"
-      python = "3.9"
+      python = ">=3.9"
       why = "our ops crash on Python {python}")"));
-  EXPECT_EQ(OrderFor("--source ours --tf 2.8", catalog).spec.source().git().url(), "https://example.org/tf.git");
+  EXPECT_EQ(OrderFor("--source ours --tf 2.8 --python 3.8", catalog).spec.source().git().url(),
+            "https://example.org/tf.git");
   EXPECT_EQ(Must(Assessed("--source ours --tf 2.8 --python 3.9", catalog)).conflicts(0).message(),
             "our ops crash on Python 3.9");
+  for (const std::string release : {"2.8", "2.9", "2.10"}) {
+    const v1::Request nearest = Must(Assessed("--source ours --python 3.9 --tf " + release, catalog)).nearest();
+    EXPECT_EQ(nearest.tf(), release) << "Python changes before the release does";
+  }
   EXPECT_EQ(Must(Assessed("--source ours --tf 2.8 --cuda 12.4", catalog)).verdict(), kRefuse);
   EXPECT_EQ(Must(Assessed("--tf 2.8 --python 3.9", catalog)).verdict(), kAccept);
 }

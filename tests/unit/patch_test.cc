@@ -25,7 +25,7 @@ TEST(PatchTest, OneThatIsCutShortWithinAHunkOrAHeaderIsRefused) {
 TEST(PatchTest, WhatMailAndEditorsDoToAWholeOneIsNoCut) {
   const std::string first = kFirstFile;
   EXPECT_EQ(Must(CleanPatch(first.substr(0, first.size() - 1), "it")), first);
-  EXPECT_EQ(Must(CleanPatch(first + "\n\n", "it")), first);
+  EXPECT_EQ(Must(CleanPatch(first + "\n  \n", "it")), first);
   for (const std::string& text :
        {"Subject: a fix\n---\n a | 2 +-\n\n" + first + "-- \n2.39.5\n", first + "\\ No newline at end of file\n",
         first + "diff --git a/empty b/empty\nnew file mode 100644\nindex 0000000..e69de29\n",

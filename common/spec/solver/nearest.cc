@@ -121,6 +121,14 @@ struct Compromise {
   std::set<std::string> changed_flags;
 };
 
+// A lab's conflict may forbid the release's default.
+void ReplaceForbiddenPython(const Basis& basis, ParsedRequest& request) {
+  for (const std::string& python : NearestFirst(basis.release.pythons, basis.release.default_python)) {
+    request.python = python;
+    if (CanWork(basis, request)) return;
+  }
+}
+
 // Grants each wish that still lets the request work. Gives up once the cost reaches `most`.
 void Negotiate(const Basis& basis, const std::vector<Wish>& wishes, int most, Compromise& compromise) {
   if (!CanWork(basis, compromise.request)) compromise.cost = most;
@@ -261,6 +269,7 @@ std::optional<v1::Request> NearestRequest(const v1::Request& typed, const Catalo
     }
     if (next.cost >= best.cost) break;
     const Basis basis(catalog, project, *release, next.version, &holdings);
+    if (!asked.python.empty()) ReplaceForbiddenPython(basis, next.request);
     Negotiate(basis, wishes, best.cost, next);
     if (next.cost < best.cost) best = std::move(next);
   }
