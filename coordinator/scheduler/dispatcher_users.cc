@@ -51,8 +51,12 @@ absl::StatusOr<std::vector<v1::SubmitResponse>> Dispatcher::Submit(const Petitio
     const std::lock_guard change(change_mutex_);
     std::erase_if(pending, [&](PendingPetition* each) {
       absl::StatusOr<std::vector<Precedent>> found = FindPrecedents(database_, each->petition);
-      found.ok() ? void(each->precedents = *std::move(found)) : void(each->answers = found.status());
-      return !found.ok();
+      if (!found.ok()) {
+        each->answers = found.status();
+        return true;
+      }
+      each->precedents = *std::move(found);
+      return false;
     });
     const std::lock_guard lock(mutex_);
     while (!pending.empty()) pending = AnswerSome(pending);

@@ -49,7 +49,8 @@ def test_it_names_all_that_went_in_and_any_farm_builds_the_wheel_again_from_it(r
     built = release.json("build", "--source", "ours", "--patch", tmp_path / "abs.patch", "--provenance")
     wheel, text = built["wheel"], pathlib.Path(built["provenance_path"]).read_bytes()
 
-    assert http(wheel["index_url"].replace("simple/", f"files/{wheel['filename']}.provenance.json")) == (200, text)
+    address = wheel["index_url"].replace("simple/", f"files/{wheel['filename']}.provenance.json")
+    assert http(address, token=release.token) == (200, text)
     statement = json.loads(text)
     assert (statement["_type"], statement["predicateType"]) == \
         ("https://in-toto.io/Statement/v1", "https://slsa.dev/provenance/v1")

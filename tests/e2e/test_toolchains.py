@@ -64,9 +64,19 @@ def serve_official_bazel(web_server, fetched, version):
     return mirror(BAZEL_RELEASES, f"http://{web_server.address}/bazel")
 
 
-def farm_for_old_bazel(make_farm, version, catalog=""):
-    farm = make_farm(catalog='applies_to = "sample"\n' + SAMPLE_CATALOG + catalog +
+def farm_for_bazel(make_farm, version, catalog=""):
+    return make_farm(catalog='applies_to = "sample"\n' + SAMPLE_CATALOG + catalog +
                      f'[[release]]\nlatest = "2.8.0"\nlike = "2.8"\nbazel = "{version}"\n')
+
+
+def parts_with_bazel_6(fetched, parts):
+    parts.mkdir(exist_ok=True)
+    (parts / "bazel-6.5.0").symlink_to(fetched("bazel-6.5.0"))
+    return f'parts = "{parts}"\n'
+
+
+def farm_for_old_bazel(make_farm, version):
+    farm = farm_for_bazel(make_farm, version)
     farm.edit("third_party/toolchain/generate.bzl", '"exec"', '"host"')
     return farm
 
@@ -153,14 +163,14 @@ def test_the_sample_builds_in_an_image_and_again_with_every_server_gone(make_far
     archive = tar_of({"BUILD": 'exports_files(["extra.py"])', "extra.py": "origin = 'an archive'"})
     publish(web_server, "extra.tar.gz", archive)
     lab_proxy.ports = {"images.lab.test": registry.port, "files.lab.test": web_server.server_port}
-    farm = farm_for_old_bazel(make_farm, "2.0.0", IMAGE_TOOLCHAIN)
+    farm = farm_for_bazel(make_farm, "6.5.0", IMAGE_TOOLCHAIN)
     farm.append("WORKSPACE", 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
                 f'http_archive(name = "extra", url = "http://files.lab.test/extra.tar.gz", '
                 f'sha256 = "{sha256(archive)}")')
     farm.add_to_package('generate(name = "extra", srcs = ["@extra//:extra.py"], out = "extra.py", cmd = "cp $2 $1")',
                         ":extra")
     farm.append("tensorflow/python/pywrap_tensorflow.cc", "#include <marker.h>\n")
-    config = f'proxy = "{lab_proxy.url}"\n' + serve_official_bazel(web_server, fetched, "2.0.0")
+    config = f'proxy = "{lab_proxy.url}"\n' + parts_with_bazel_6(fetched, tmp_path / "parts")
     first = farm.start_worker("alpha", config)
 
     built = farm.json("build", "--sample")
@@ -259,15 +269,15 @@ def test_what_has_no_origin_is_refused_until_an_administrator_supplies_it(farm, 
 
 
 @pytest.mark.slow
-def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, fetched, tmp_path):
+def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, tmp_path):
     parts = tmp_path / "parts"
     (parts / "python-3.9").mkdir(parents=True)
     installer = io.BytesIO(b"#!/bin/bash\nexit 1\n")
     with zipfile.ZipFile(installer, "a") as archive:
-        archive.write(fetched("official-bazel-2.0.0") / "bazel-2.0.0-linux-x86_64", "bazel-real")
+        archive.write("/usr/bin/bazel-4", "bazel-real")
     (parts / "bazel-5.3.0-installer-linux-x86_64.sh").write_bytes(installer.getvalue())
     farm.start_worker("alpha", f'parts = "{parts}"')
-    assert "Bazel 2.0.0 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
+    assert "Bazel 4.2.3 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
     assert "python-3.9 in a worker's parts folder: there is no bin/python in it" in farm.finish(
         farm.submit("--python", "3.9"))["failure"]
 
@@ -302,12 +312,11 @@ def test_conda_forge_is_tried_where_micromamba_is_present(farm, web_server, cuda
 def test_a_root_from_a_folder_is_set_up_in_a_copy(make_farm, fetched, tmp_path):
     (tmp_path / "parts/bookworm").mkdir(parents=True)
     run(["tar", "-xf", fetched("gcc11-root") / "root.tar", "-C", tmp_path / "parts/bookworm"])
-    shutil.copy(fetched("official-bazel-2.0.0") / "bazel-2.0.0-linux-x86_64", tmp_path / "parts")
     toolchain = '[[toolchain]]\nname = "{}"\nfolder = "bookworm"\ngcc = "{}"\npython = "3.11"\nsetup = "{}"\n'
-    farm = farm_for_old_bazel(make_farm, "2.0.0", toolchain.format("good", 11, "echo gcc {gcc} > /opt/note") +
-                              toolchain.format("broken", 11, "no-such-command") + toolchain.format("wrong", 9, "true"))
+    farm = farm_for_bazel(make_farm, "6.5.0", toolchain.format("good", 11, "echo gcc {gcc} > /opt/note") +
+                          toolchain.format("broken", 11, "no-such-command") + toolchain.format("wrong", 9, "true"))
     farm.configure_with("cat /opt/note; exit 1")
-    farm.start_worker("alpha", f'parts = "{tmp_path}/parts"\ndownload_toolchains = false')
+    farm.start_worker("alpha", parts_with_bazel_6(fetched, tmp_path / "parts") + "download_toolchains = false")
 
     for name, says in (("good", "with 1: gcc 11"), ("broken", "no-such-command: not found"), ("wrong", "no gcc")):
         assert says in farm.finish(farm.submit("--toolchain", name))["failure"]

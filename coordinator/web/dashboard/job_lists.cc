@@ -65,6 +65,7 @@ absl::Status AddJobs(const WebCall& call, View& view) {
   view["jobs"] = JobRows(page, call.farm.catalog);
   AddPaging(call.fields, page.next_page_token(), view);
   std::vector<v1::Job::State> states;
+  states.reserve(request.states_size());
   for (int index = 0; index < request.states_size(); ++index) states.push_back(request.states(index));
   ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), call.farm.catalog));
   ASSIGN_OR_RETURN(const PageOfNumbers all,
