@@ -274,10 +274,10 @@ def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, tmp_path):
     (parts / "python-3.9").mkdir(parents=True)
     installer = io.BytesIO(b"#!/bin/bash\nexit 1\n")
     with zipfile.ZipFile(installer, "a") as archive:
-        archive.write("/usr/bin/bazel-4", "bazel-real")
+        archive.writestr("bazel-real", "#!/bin/sh\necho bazel 2.0.0\n")
     (parts / "bazel-5.3.0-installer-linux-x86_64.sh").write_bytes(installer.getvalue())
     farm.start_worker("alpha", f'parts = "{parts}"')
-    assert "Bazel 4.2.3 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
+    assert "Bazel 2.0.0 instead of 5.3.0" in farm.finish(farm.submit("--bazel", "5.3.0"))["failure"]
     assert "python-3.9 in a worker's parts folder: there is no bin/python in it" in farm.finish(
         farm.submit("--python", "3.9"))["failure"]
 
