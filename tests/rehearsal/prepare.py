@@ -180,7 +180,7 @@ def prepare(fixtures, version, python_version, cuda):
     flags, parts = tools_for(fixtures, version)
     gpu_flags, changed = gpus_of(wheel) if cuda else ([], {})
     wheel = official.repacked(wheel, changed)
-    isa = "avx" if numbers(version) >= (1, 6) else "none"
+    isa = "avx" if numbers(version) >= (1, 5, 1) else "none"  # As the official wheels were compiled.
     flags += ["--tf", version, "--python", python_version, "--isa", isa, *gpu_flags]
     plan = plan_for(flags)
     parts["python"] = python_for(fixtures, python_version)
