@@ -95,8 +95,10 @@ class StandInWorker(Client):
         self.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=assignment.attempt_id.encode())
         if not assignment.HasField("kept_wheel"):
             self.keep_wheel(assignment)
-        names = ["contents", "install", "import", "matmul", *["model"] * assignment.spec.recipe.keras, "emulation",
-                 *(["gpu"] if assignment.spec.cuda else [])]
+        spec = assignment.spec
+        wanted = {"model": spec.recipe.keras, "libraries": spec.cuda_runtime.libraries, "emulation": True,
+                  "gpu": spec.cuda}
+        names = ["contents", "install", "import", "matmul", *filter(wanted.get, wanted)]
         checks = [{"name": name, "result": "PASSED"} for name in names]
         self.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="SUCCEEDED",
                   report={"checks": checks}, **more)
