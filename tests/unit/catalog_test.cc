@@ -36,6 +36,12 @@ TEST(CatalogTest, TakesANewReleaseAToolkitAndAGpu) {
   EXPECT_EQ(OrderFor("--tf 2.23 --python 3.10", catalog).spec.python(), "3.10");
 }
 
+TEST(CatalogTest, AFixLimitsNumPyBesideTheReleasesOwnLimit) {
+  const Catalog catalog = Must(CatalogWith("[[fix]]\nname = 'ours'\npip_constraints = ['numpy<2.3']\nwhy = 'a test'"));
+  EXPECT_THAT(OrderFor("--tf 2.22", catalog).spec.pip_constraints(),
+              testing::IsSupersetOf({"numpy>=1.26,<2.6", "numpy<2.3"}));
+}
+
 TEST(CatalogTest, AForkKeepsItsModelsRulesAndAddsItsOwn) {
   const Catalog catalog = Must(CatalogWith(R"(
       applies_to = "ours"

@@ -117,8 +117,11 @@ Texts PipConstraints(const Basis& basis, const ParsedRequest& request, const Cho
     limits.push_back("numpy" + basis.release.numpy);
   const bool has_numpy = !limits.empty();
   for (const Era* era : ErasOf(basis, choices)) {
-    absl::c_copy_if(era->pip_constraints, std::back_inserter(limits),
-                    [&](const std::string& limit) { return !has_numpy || RequirementName(limit) != "numpy"; });
+    // The release's own NumPy replaces that of its era, but the plan names each fix as applied.
+    const bool is_fix = !era->fix.name().empty();
+    absl::c_copy_if(era->pip_constraints, std::back_inserter(limits), [&](const std::string& limit) {
+      return is_fix || !has_numpy || RequirementName(limit) != "numpy";
+    });
   }
   std::erase_if(limits, [&](const std::string& limit) { return IsAskedFor(request, limit); });
   return limits;
