@@ -33,20 +33,19 @@ absl::StatusOr<Expired> FindExpired(Sqlite& sqlite, const Retention& retention, 
   Expired expired;
   for (const auto& [id, reason] : WheelsToRemove(std::move(wheels), retention, now))
     expired[{NamedFile::kWheel, id}] = reason;
-  const auto add = [&](NamedFile::Owner owner, const char* sql, absl::Duration longest, absl::Time earliest) {
-    return sqlite.Query(sql, {MicrosBefore(now, longest), absl::ToUnixMicros(earliest)}, [&](SqlRow& row) {
+  const auto expire = [&](NamedFile::Owner owner, absl::Duration longest) {
+    return [&expired, owner, longest](SqlRow& row) {
       expired[{owner, row.Text()}] = "its job ended over " + InDays(longest) + " ago";
-    });
+    };
   };
-  RETURN_IF_ERROR(add(NamedFile::kKeptWheel,
-                      "SELECT id FROM jobs WHERE kept_wheel != x'' AND end_us < ? AND end_us >= ?", retention.unproven,
-                      trusted_from));
-  RETURN_IF_ERROR(add(NamedFile::kLog,
-                      "SELECT attempts.id FROM attempts JOIN jobs ON jobs.id = job_id "
-                      "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND jobs.end_us >= ? AND NOT EXISTS (SELECT 1 "
-                      "FROM wheels WHERE "
-                      "(wheels.job_id = jobs.id OR wheels.id = gpu_check_of) AND wheels.state != 'REMOVED')",
-                      retention.logs, absl::InfinitePast()));
+  RETURN_IF_ERROR(sqlite.Query("SELECT id FROM jobs WHERE kept_wheel != x'' AND end_us < ? AND end_us >= ?",
+                               {MicrosBefore(now, retention.unproven), absl::ToUnixMicros(trusted_from)},
+                               expire(NamedFile::kKeptWheel, retention.unproven)));
+  RETURN_IF_ERROR(
+      sqlite.Query("SELECT attempts.id FROM attempts JOIN jobs ON jobs.id = job_id "
+                   "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND NOT EXISTS (SELECT 1 FROM wheels WHERE "
+                   "(wheels.job_id = jobs.id OR wheels.id = gpu_check_of) AND wheels.state != 'REMOVED')",
+                   {MicrosBefore(now, retention.logs)}, expire(NamedFile::kLog, retention.logs)));
   return expired;
 }
 
