@@ -82,7 +82,7 @@ wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
 wheelfarm_data(templates ${PROJECT_SOURCE_DIR}/coordinator/web/dashboard/templates)
 wheelfarm_data(static ${PROJECT_SOURCE_DIR}/coordinator/web/dashboard/static)
 wheelfarm_data(command-scripts ${PROJECT_SOURCE_DIR}/cli/scripts)
-wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/tests/minitf)
+wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/deploy/sample)
 
 add_subdirectory(proto)
 

@@ -37,7 +37,7 @@ def main(directory):
     report("starting the command", f"{WHEELFARM} --version", 50, directory)
     report("plan, accepted", f"{WHEELFARM} plan --tf 2.15 --caps 'RTX 4090'", 50, directory)
     report("plan, refused for nine flags", f"{WHEELFARM} plan {HOPELESS}", 50, directory, status=3)
-    tree = shutil.copytree(ROOT / "tests/minitf", directory / "tree")
+    tree = shutil.copytree(ROOT / "deploy/sample", directory / "tree")
     report("peer: the sample's configure and analysis", BY_HAND, 3, tree)
 
     (directory / "matrix.toml").write_text(

@@ -145,7 +145,7 @@ class Farm:
         self.home.mkdir()
         self.state = directory / "coordinator"
         self.tree = directory / "sample"
-        shutil.copytree(ROOT / "tests/minitf", self.tree)
+        shutil.copytree(ROOT / "deploy/sample", self.tree)
         (directory / "catalog.toml").write_text(catalog)
         no_backoff = "" if "retry_seconds" in config else "retry_seconds = 0\n"
         (directory / "coordinator.toml").write_text(f'catalogs = ["catalog.toml"]\n{no_backoff}{config}')

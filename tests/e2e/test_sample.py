@@ -10,7 +10,7 @@ from wheels import gpu_targets, native_library
 
 @pytest.fixture
 def by_hand(tmp_path):
-    shutil.copytree(ROOT / "tests/minitf", tmp_path / "tree")
+    shutil.copytree(ROOT / "deploy/sample", tmp_path / "tree")
     return lambda *argv, **variables: run(argv, cwd=tmp_path / "tree", env=clean_environment(tmp_path, **variables))
 
 

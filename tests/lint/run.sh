@@ -10,7 +10,7 @@ install_packages clang-format clang-tidy eslint flake8 mypy shellcheck
 
 if [[ ${1:-} != --tidy ]]; then
   git ls-files -z '*.cc' '*.h' '*.cu' | xargs -0 clang-format --dry-run -Werror
-  git ls-files -z '*.sh' '*.bash' 'deploy/debian/p*' .ci/run tests/minitf/configure tests/rehearsal/tree/configure |
+  git ls-files -z '*.sh' '*.bash' 'deploy/debian/p*' .ci/run deploy/sample/configure tests/rehearsal/tree/configure |
     xargs -0 shellcheck --external-sources
   git ls-files -z '*.js' | NODE_PATH=/usr/share/nodejs xargs -0 /usr/bin/eslint --format unix
   git ls-files -z '*.py' | xargs -0 /usr/bin/python3 -m flake8

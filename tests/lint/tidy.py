@@ -21,7 +21,7 @@ import sysconfig
 import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-SAMPLE = ROOT / "tests/minitf"
+SAMPLE = ROOT / "deploy/sample"
 CUSTOM_OP = ROOT / "tests/e2e/custom_op"
 MOST_JOINED = 12
 
