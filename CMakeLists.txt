@@ -30,6 +30,8 @@ if(NOT WHEELFARM_SANITIZE)
   add_link_options(-Wl,-z,relro,-z,now)
 endif()
 
+add_compile_definitions(WHEELFARM_VERSION="${PROJECT_VERSION}")
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
@@ -46,6 +48,7 @@ find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
@@ -54,19 +57,71 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
-find_library(ZYDIS Zydis REQUIRED)
+find_package(zydis REQUIRED)
 find_file(MUSTACHE kainjow/mustache.hpp REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
-# Gives a target the headers of these top-level directories and of no other, which enforces the layers: the
-# coordinator, the worker and the command use common/ and never each other.
-function(wheelfarm_sees target)
-  foreach(layer IN LISTS ARGN)
-    set(view ${PROJECT_BINARY_DIR}/layers/${layer})
-    file(MAKE_DIRECTORY ${view})
-    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${view}/${layer} SYMBOLIC)
-    target_include_directories(${target} PUBLIC ${view})
+# Parsing the libraries' headers is most of the time that a file takes to compile. So they are precompiled once, and
+# the sources of each target are compiled as one file. Two sources in a folder must not define the same name.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+add_library(third_party INTERFACE)
+target_link_libraries(third_party INTERFACE absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
+                      absl::statusor absl::str_format absl::strings absl::time PkgConfig::re2 protobuf::libprotobuf
+                      spdlog::spdlog Threads::Threads)
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+add_library(precompiled_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
+target_link_libraries(precompiled_headers PRIVATE third_party)
+target_precompile_headers(precompiled_headers PRIVATE
+  <absl/algorithm/container.h> <absl/container/flat_hash_map.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
+  <absl/strings/str_format.h> <absl/strings/str_join.h> <absl/strings/str_replace.h> <absl/strings/str_split.h>
+  <absl/time/clock.h> <google/protobuf/generated_message_reflection.h> <google/protobuf/map_field_inl.h>
+  <google/protobuf/message.h> <google/protobuf/timestamp.pb.h> <re2/re2.h> <spdlog/spdlog.h> <filesystem> <future>
+  <iostream> <random>)
+
+# Makes `target` from the sources of `folder`. They can include the headers of that folder and of the folders in the
+# remaining arguments, and no others. A folder must be declared before it is used, so there can be no cycle.
+function(wheelfarm_compile_folder target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  target_sources(${target} PRIVATE ${sources} ${PROJECT_BINARY_DIR}/empty.cc)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
+
+  set(view ${PROJECT_BINARY_DIR}/include/${target})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${view}/${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${view})
+
+  target_link_libraries(${target} PUBLIC wheelfarm_messages)
+  foreach(used IN LISTS ARGN)
+    string(REPLACE / _ library ${used})
+    if(NOT TARGET ${library})
+      message(FATAL_ERROR "${folder} uses ${used}, which must be declared before it")
+    endif()
+    target_link_libraries(${target} PUBLIC ${library})
   endforeach()
+endfunction()
+
+# wheelfarm_library(FOLDER [HOT] [USES FOLDER_OR_TARGET...]) makes the library of one folder: common/base becomes
+# common_base. HOT is for a folder with a hot loop, which is worth the time that -O2 takes.
+function(wheelfarm_library folder)
+  cmake_parse_arguments(ARG "HOT" "" "USES" ${ARGN})
+  string(REPLACE / _ target ${folder})
+  add_library(${target} STATIC)
+  wheelfarm_compile_folder(${target} ${folder} ${ARG_USES})
+  if(ARG_HOT AND NOT CMAKE_BUILD_TYPE)
+    # gcc 12 crashes on a header that was precompiled at another level of optimisation.
+    target_compile_options(${target} PRIVATE -O2)
+  else()
+    target_precompile_headers(${target} REUSE_FROM precompiled_headers)
+  endif()
+endfunction()
+
+# wheelfarm_program(NAME FOLDER USES FOLDER_OR_TARGET...) makes a program from the sources directly in a folder.
+function(wheelfarm_program name folder)
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  add_executable(${name})
+  wheelfarm_compile_folder(${name} ${folder} ${ARG_USES})
+  target_precompile_headers(${name} REUSE_FROM precompiled_headers)
 endfunction()
 
 # The programs look for their data in ../share/wheelfarm, in the build tree as in an installed one.
@@ -76,30 +131,23 @@ function(wheelfarm_data name directory)
   install(DIRECTORY ${directory}/ DESTINATION share/wheelfarm/${name} USE_SOURCE_PERMISSIONS COMPONENT programs
           PATTERN __pycache__ EXCLUDE PATTERN bazel-* EXCLUDE)
 endfunction()
-wheelfarm_data(catalog ${PROJECT_SOURCE_DIR}/common/spec/catalog)
+wheelfarm_data(catalog ${PROJECT_SOURCE_DIR}/common/catalog/data)
 wheelfarm_data(diagnosis ${PROJECT_SOURCE_DIR}/common/diagnosis/rules)
 wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
-wheelfarm_data(templates ${PROJECT_SOURCE_DIR}/coordinator/web/dashboard/templates)
-wheelfarm_data(static ${PROJECT_SOURCE_DIR}/coordinator/web/dashboard/static)
+wheelfarm_data(templates ${PROJECT_SOURCE_DIR}/coordinator/dashboard/templates)
+wheelfarm_data(static ${PROJECT_SOURCE_DIR}/coordinator/dashboard/static)
 wheelfarm_data(command-scripts ${PROJECT_SOURCE_DIR}/cli/scripts)
 wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/deploy/sample)
 
 add_subdirectory(proto)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${WHEELFARM_WERROR}>:-Werror>)
-add_compile_definitions(WHEELFARM_VERSION="${PROJECT_VERSION}")
+# gcc takes each source of a unity build for a header, and would warn of the types in its unnamed namespace.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+                    $<$<BOOL:${WHEELFARM_WERROR}>:-Werror>)
 add_subdirectory(common)
 add_subdirectory(coordinator)
 add_subdirectory(worker)
 add_subdirectory(cli)
-# Parsing the libraries' headers is most of the time that a file takes to compile.
-foreach(target wheelfarm_common wheelfarm_coordinator wheelfarm_web wheelfarm_worker wheelfarm)
-  target_precompile_headers(${target} PRIVATE
-    <absl/algorithm/container.h> <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_format.h>
-    <absl/strings/str_join.h> <absl/strings/str_replace.h> <absl/strings/str_split.h> <absl/time/clock.h>
-    <google/protobuf/generated_message_reflection.h> <google/protobuf/map_field_inl.h> <google/protobuf/message.h>
-    <google/protobuf/timestamp.pb.h> <re2/re2.h> <filesystem> <future> <iostream> <random>)
-endforeach()
 add_subdirectory(deploy)
 if(WHEELFARM_TESTS)
   add_subdirectory(tests)

@@ -8,16 +8,16 @@
 #include "cli/lab_ca.h"
 #include "cli/render.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/base/token_file.h"
+#include "common/format/table.h"
+#include "common/net/token_file.h"
 
 namespace wheelfarm {
 namespace {
 
 absl::StatusOr<v1::Token::Role> RoleIn(const Options& options) {
   if (options.cache) return v1::Token::CACHE;
-  const std::string word = absl::AsciiStrToUpper(Folded(options.role));
+  const std::string word = absl::AsciiStrToUpper(LowerAndTrim(options.role));
   v1::Token::Role role = v1::Token::ROLE_UNSPECIFIED;
   v1::Token::Role_Parse(word == "ADMIN" ? "ADMINISTRATOR" : word, &role);
   if (role != v1::Token::ROLE_UNSPECIFIED) return role;
@@ -87,7 +87,7 @@ absl::Status RunAudit(const Options& options, const FarmAccess& farm) {
   return absl::OkStatus();
 }
 
-absl::Status RunCerts(const Options& options, const UserSettings& /*settings*/, const StopFlag& /*stop*/) {
+absl::Status RunCerts(const Options& options, const UserSettings& /*settings*/, const CancellationToken& /*stop*/) {
   ASSIGN_OR_RETURN(const v1::Certificates files,
                    MakeCertificates(fs::absolute(options.subject).lexically_normal(), options.hosts));
   std::cerr << (files.ca_is_new() ? "made a CA, and" : "kept the CA, and made") << " a certificate that lasts until "

@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/render.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/format/table.h"
 
 namespace wheelfarm {
 
@@ -49,13 +49,13 @@ absl::Status RunGc(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const v1::CollectGarbageResponse response, farm.client().CollectGarbage(request));
   std::vector<Row> rows;
   for (const auto& item : response.items())
-    rows.push_back({item.kind(), Megabytes(item.size_bytes()), item.name(), item.reason()});
-  std::cout << (options.json
-                    ? Json(response)
-                    : absl::StrCat(Table(rows), options.dry_run ? "would remove " : "removed ", rows.size(),
-                                   rows.size() == 1 ? " file, " : " files, ", Megabytes(response.size_bytes()), "\n"));
+    rows.push_back({item.kind(), FormatMegabytes(item.size_bytes()), item.name(), item.reason()});
+  std::cout << (options.json ? Json(response)
+                             : absl::StrCat(Table(rows), options.dry_run ? "would remove " : "removed ", rows.size(),
+                                            rows.size() == 1 ? " file, " : " files, ",
+                                            FormatMegabytes(response.size_bytes()), "\n"));
   if (response.orphans_left() > 0) {
-    std::cerr << "left " << Counted(response.orphans_left(), "file")
+    std::cerr << "left " << FormatCount(response.orphans_left(), "file")
               << " that the database does not know; unless it is an older one, --orphans may remove them\n";
   }
   return absl::OkStatus();
@@ -72,9 +72,10 @@ absl::Status RunFsck(const Options& options, const FarmAccess& farm) {
     rows.push_back({problem.kind(), problem.path(), problem.subject() + (problem.repaired() ? " (repaired)" : "")});
     if (!problem.repaired()) ++(problem.kind() == "orphaned" ? orphans : faults);
   }
-  std::cout << (options.json ? Json(response)
-                             : absl::StrCat(Table(rows), "read the database and ", response.files(), " files, ",
-                                            Megabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
+  std::cout << (options.json
+                    ? Json(response)
+                    : absl::StrCat(Table(rows), "read the database and ", response.files(), " files, ",
+                                   FormatMegabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
   if (orphans > 0)
     std::cerr << "an orphan is left by a kill or an unused upload, or is a file that an older database does not know; "
                  "'admin gc --orphans' removes it\n";

@@ -12,11 +12,11 @@
 
 #include "cli/commands.h"
 #include "cli/render.h"
-#include "common/base/daemon.h"
 #include "common/base/digest.h"
 #include "common/base/file_lock.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/program/daemon.h"
 #include "wheelfarm/v1/command.pb.h"
 
 namespace wheelfarm {
@@ -99,11 +99,11 @@ class BackupWriter {
 
   absl::StatusOr<v1::BackupSummary> Run(FarmClient& client) {
     v1::BackupRequest request;
-    request.set_newest_wheel_id(PrintableLine(Folded(ReadFile(directory_ / kNewestWheel).value_or(""))));
+    request.set_newest_wheel_id(PrintableLine(LowerAndTrim(ReadFile(directory_ / kNewestWheel).value_or(""))));
     ASSIGN_OR_RETURN(const std::vector<std::string> earlier, PathsIn(directory_));
-    constexpr int kMostPathsInACall = 200'000;  // Any more are sent again.
+    constexpr int kMaxPathsInACall = 200'000;  // Any more are sent again.
     for (const std::string& path : earlier) {
-      if (request.paths_size() == kMostPathsInACall) break;
+      if (request.paths_size() == kMaxPathsInACall) break;
       if (!DigestInName(path).empty() && DigestOfFile(directory_ / path).value_or("") == DigestInName(path))
         request.add_paths(path);
     }
@@ -188,14 +188,14 @@ absl::StatusOr<Files> ReadManifest(const fs::path& directory) {
 
 // Returns whether the backup has it whole.
 absl::StatusOr<bool> RestoreFile(const fs::path& backup, const fs::path& state, const std::string& path,
-                                 const std::string& sha256, const StopFlag& stop, v1::BackupSummary& summary) {
+                                 const std::string& sha256, const CancellationToken& stop, v1::BackupSummary& summary) {
   for (const char* suffix : {"", BackupWriter::kNext}) {
     const absl::StatusOr<Fd> file = OpenFile(backup / (path + suffix), O_RDONLY);
     if (absl::IsNotFound(file.status())) continue;
     RETURN_IF_ERROR(file.status());
     ASSIGN_OR_RETURN(Copy copy, Copy::Start(state, path));
-    RETURN_IF_ERROR(ReadInPieces(*file, [&](absl::string_view piece) {
-      return stop.raised() ? absl::CancelledError("interrupted") : copy.Add(piece);
+    RETURN_IF_ERROR(ReadInChunks(*file, [&](absl::string_view piece) {
+      return stop.cancelled() ? absl::CancelledError("interrupted") : copy.Add(piece);
     }));
     const int64_t size = copy.size_bytes();
     ASSIGN_OR_RETURN(const std::optional<std::string> whole, copy.Finish(sha256));
@@ -210,7 +210,7 @@ absl::StatusOr<bool> RestoreFile(const fs::path& backup, const fs::path& state, 
 absl::Status Report(const Options& options, const v1::BackupSummary& summary, absl::string_view advice) {
   std::cout << (options.json ? Json(summary)
                              : absl::StrCat(summary.directory(), ": ", summary.files(), " files, ",
-                                            Megabytes(summary.copied_bytes()), " copied\n"));
+                                            FormatMegabytes(summary.copied_bytes()), " copied\n"));
   if (summary.lost().empty()) return absl::OkStatus();
   return absl::DataLossError(
       absl::StrCat(summary.lost_size(), " more were missing or damaged, such as ", summary.lost(0), "; ", advice));
@@ -220,7 +220,7 @@ absl::Status Report(const Options& options, const v1::BackupSummary& summary, ab
 
 absl::Status RunBackup(const Options& options, const FarmAccess& farm) {
   const fs::path directory = options.subject;
-  if (!EntriesOf(directory).empty() && (!PathExists(directory / kManifest) || PathExists(directory / kStateLockName)))
+  if (!ListOrEmpty(directory).empty() && (!PathExists(directory / kManifest) || PathExists(directory / kStateLockName)))
     return absl::InvalidArgumentError(directory.string() + " holds something else than a backup; name a new directory");
   absl::Status made = MakeDirectories(directory, 0700);
   if (made.ok() && !PathExists(directory / kManifest)) made = WriteFile(directory / kManifest, "");
@@ -233,11 +233,11 @@ absl::Status RunBackup(const Options& options, const FarmAccess& farm) {
   return Report(options, summary, "'wheelfarm admin fsck' says what they are");
 }
 
-absl::Status RunRestore(const Options& options, const UserSettings& /*settings*/, const StopFlag& stop) {
+absl::Status RunRestore(const Options& options, const UserSettings& /*settings*/, const CancellationToken& stop) {
   const fs::path backup = options.subject;
   const fs::path state = options.second_subject;
   ASSIGN_OR_RETURN(Files files, ReadManifest(backup));
-  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(state));
+  ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(state));
   // A state that has a database keeps it, and gets back only the files that it has lost.
   const bool is_mending = PathExists(state / kDatabase);
   if (is_mending ? FarmId(state / kDatabase) != FarmId(backup / kDatabase) : PathExists(state / "farm.db-wal"))

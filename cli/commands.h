@@ -84,21 +84,21 @@ absl::Status RunTokens(const Options& options, const FarmAccess& farm);
 absl::Status RunAudit(const Options& options, const FarmAccess& farm);
 
 // These start no private farm.
-absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunProbe(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunInspect(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunCompare(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunRestore(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunCerts(const Options& options, const UserSettings& settings, const StopFlag& stop);
-absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop);
+absl::Status RunPlan(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunProbe(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunExplain(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunInspect(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunCompare(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunRestore(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunCerts(const Options& options, const UserSettings& settings, const CancellationToken& stop);
+absl::Status RunSubmit(const Options& options, const UserSettings& settings, const CancellationToken& stop);
 
 // The subject, as a job's id.
 absl::StatusOr<int64_t> JobId(const Options& options);
 
 // The file of that name. If there is none and the name is a wheel's id, that wheel is downloaded into `scratch`.
 absl::StatusOr<fs::path> FileOrFarmsWheel(const std::string& name, const fs::path& scratch,
-                                          const UserSettings& settings, const StopFlag& stop);
+                                          const UserSettings& settings, const CancellationToken& stop);
 
 absl::StatusOr<v1::Asker::Priority> PriorityIn(const Options& options);
 

@@ -9,8 +9,8 @@
 #include "cli/user_files.h"
 #include "common/base/json.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
-#include "common/wheel/speedup.h"
+#include "common/checks/speedup.h"
+#include "common/format/table.h"
 
 namespace wheelfarm {
 namespace {
@@ -21,7 +21,7 @@ constexpr int kRoundsPerStart = 4;
 
 using RoundsByWork = std::map<std::string, std::vector<std::vector<Round>>>;
 
-absl::Status TimeOneStart(const InstalledWheel& first, const InstalledWheel& second, const StopFlag& stop,
+absl::Status TimeOneStart(const InstalledWheel& first, const InstalledWheel& second, const CancellationToken& stop,
                           RoundsByWork& rounds) {
   ASSIGN_OR_RETURN(WheelTimer first_timer, WheelTimer::Start(first, stop));
   ASSIGN_OR_RETURN(WheelTimer second_timer, WheelTimer::Start(second, stop));
@@ -58,7 +58,7 @@ std::string ComparisonText(const v1::Comparison& comparison) {
 
 }  // namespace
 
-absl::Status RunCompare(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status RunCompare(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
   ASSIGN_OR_RETURN(const fs::path first_file, FileOrFarmsWheel(options.subject, scratch.path(), settings, stop));
   ASSIGN_OR_RETURN(const fs::path second_file,
@@ -78,7 +78,7 @@ absl::Status RunCompare(const Options& options, const UserSettings& settings, co
   comparison.set_first(first.name);
   comparison.set_second(second.name);
   comparison.set_rounds(kStarts * kRoundsPerStart);
-  for (const char* work : kWorks) *comparison.add_works() = JudgeSpeedup(work, rounds[work]);
+  for (const char* work : kWorks) *comparison.add_works() = CompareTimings(work, rounds[work]);
   comparison.set_verdict(OverallVerdict(comparison));
   std::cout << (options.json ? Json(comparison) : ComparisonText(comparison));
   return absl::OkStatus();

@@ -5,7 +5,7 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const StopFlag& stop) {
+absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const CancellationToken& stop) {
   FarmAccess access(stop);
   if (settings.coordinator) {
     access.client_ = FarmClient::OverGrpc(*settings.coordinator, stop);
@@ -17,15 +17,15 @@ absl::StatusOr<FarmAccess> FarmAccess::Open(const UserSettings& settings, const 
 }
 
 absl::Status FarmAccess::FollowThroughOutages(absl::FunctionRef<absl::Status()> stream) const {
-  constexpr absl::Duration kLongestOutage = absl::Minutes(5);
+  constexpr absl::Duration kMaxOutage = absl::Minutes(5);
   // A call that fails at once each time, while the coordinator answers others, has no outage to wait out.
-  constexpr int kMostQuickFailures = 60;
+  constexpr int kMaxQuickFailures = 60;
   for (int quick_failures = 0;;) {
     const absl::Time start = SteadyNow();
     absl::Status status = stream();
     quick_failures = SteadyNow() - start < absl::Milliseconds(200) ? quick_failures + 1 : 0;
-    if (private_farm_ != nullptr || !absl::IsUnavailable(status) || quick_failures > kMostQuickFailures) return status;
-    const absl::Time give_up = SteadyNow() + kLongestOutage;
+    if (private_farm_ != nullptr || !absl::IsUnavailable(status) || quick_failures > kMaxQuickFailures) return status;
+    const absl::Time give_up = SteadyNow() + kMaxOutage;
     do {
       if (stop_.Wait(absl::Milliseconds(500))) return absl::CancelledError("interrupted");
       if (SteadyNow() > give_up) return status;

@@ -14,10 +14,10 @@ namespace wheelfarm {
 // The farm that a command works with: the lab's, or else the private one.
 class FarmAccess {
  public:
-  static absl::StatusOr<FarmAccess> Open(const UserSettings& settings, const StopFlag& stop);
+  static absl::StatusOr<FarmAccess> Open(const UserSettings& settings, const CancellationToken& stop);
 
   FarmClient& client() const { return *client_; }
-  const StopFlag& stop() const { return stop_; }
+  const CancellationToken& stop() const { return stop_; }
   // Null for the lab's.
   PrivateFarm* private_farm() const { return private_farm_.get(); }
 
@@ -29,9 +29,9 @@ class FarmAccess {
   void DropPassingLinks(v1::Job& job) const;
 
  private:
-  explicit FarmAccess(const StopFlag& stop) : stop_(stop) {}
+  explicit FarmAccess(const CancellationToken& stop) : stop_(stop) {}
 
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   std::unique_ptr<PrivateFarm> private_farm_;
   std::unique_ptr<FarmClient> client_;
 };

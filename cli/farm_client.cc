@@ -28,7 +28,7 @@ v1::WheelRequest WheelNamed(const std::string& name) {
 
 class GrpcClient : public FarmClient {
  public:
-  GrpcClient(const Endpoint& endpoint, const StopFlag& stop)
+  GrpcClient(const Endpoint& endpoint, const CancellationToken& stop)
       : connection_(endpoint), stub_(connection_.channel), stop_(stop) {}
 
   absl::Status Ping() override {
@@ -59,7 +59,7 @@ class GrpcClient : public FarmClient {
   }
 
   absl::StatusOr<std::string> Upload(const fs::path& path) override {
-    ASSIGN_OR_RETURN(const v1::Blob sent, AskWhatWasSent(connection_, stop_, stub_, path));
+    ASSIGN_OR_RETURN(const v1::Blob sent, QueryPartialUpload(connection_, stop_, stub_, path));
     Call call = Long();
     return call.SendFile(
         path, [&](v1::Blob* stored) { return stub_.Upload(call.context(), stored); }, sent);
@@ -192,12 +192,12 @@ class GrpcClient : public FarmClient {
 
   Connection connection_;
   Stub stub_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
 };
 
 }  // namespace
 
-std::unique_ptr<FarmClient> FarmClient::OverGrpc(const Endpoint& endpoint, const StopFlag& stop) {
+std::unique_ptr<FarmClient> FarmClient::OverGrpc(const Endpoint& endpoint, const CancellationToken& stop) {
   return std::make_unique<GrpcClient>(endpoint, stop);
 }
 

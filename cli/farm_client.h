@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
+#include "common/base/cancellation.h"
 #include "common/base/files.h"
-#include "common/base/stop_flag.h"
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
@@ -17,7 +17,7 @@ namespace wheelfarm {
 // Raising `stop` cancels them.
 class FarmClient {
  public:
-  static std::unique_ptr<FarmClient> OverGrpc(const Endpoint& endpoint, const StopFlag& stop);
+  static std::unique_ptr<FarmClient> OverGrpc(const Endpoint& endpoint, const CancellationToken& stop);
   virtual ~FarmClient() = default;
 
   // Whether the coordinator answers, and would let this caller read.

@@ -12,9 +12,9 @@
 #include "cli/request_reader.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/inspect/fitness.h"
+#include "common/format/table.h"
+#include "common/inspect/compatibility.h"
 #include "common/inspect/inspect.h"
 #include "common/inspect/instructions.h"
 #include "common/inspect/requirements.h"
@@ -23,9 +23,9 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int kMostBinariesShown = 5;
+constexpr int kMaxBinariesShown = 5;
 
-std::string InstructionsInWords(const v1::Instructions& counts) {
+std::string FormatInstructions(const v1::Instructions& counts) {
   if (VectorInstructions(counts) == 0) return "no vector instructions";
   const auto percent = [&](int64_t count) { return 100 * ShareOf(count, counts); };
   return absl::StrFormat("%d vector instructions: SSE %.2f%%, AVX %.2f%%, AVX2 %.2f%%, FMA %.2f%%, AVX-512 %.2f%%",
@@ -33,7 +33,7 @@ std::string InstructionsInWords(const v1::Instructions& counts) {
                          percent(counts.avx2()), percent(counts.fma()), percent(counts.avx512()));
 }
 
-std::string GpuCodeInWords(const v1::GpuCode& group) {
+std::string FormatGpuCode(const v1::GpuCode& group) {
   return absl::StrCat(absl::StrJoin(group.targets(), " "), " (", group.containers(), group.empty() ? " empty" : "",
                       group.containers() == 1 ? " container" : " containers", group.section().empty() ? "" : " in ",
                       group.section(), ")");
@@ -47,7 +47,7 @@ void AddRequirements(const v1::Inspection& inspection, const Catalog& catalog, s
   if (!is_ours && !needs.platform().empty()) rows.push_back({"platform", needs.platform()});
   if (is_ours) {
     const double share = AvxShare(MainBinary(inspection)->instructions());
-    rows.push_back({"CPU", !needs.isa().empty() ? "needs " + Listed(LeadingFeatures(spec, catalog))
+    rows.push_back({"CPU", !needs.isa().empty() ? "needs " + JoinWithAnd(LeadingFeatures(spec, catalog))
                            : share == 0         ? "generic: no AVX"
                                                 : absl::StrFormat(
                                                       "generic: AVX and later are %.2f%%, like code that is chosen at run time",
@@ -55,7 +55,7 @@ void AddRequirements(const v1::Inspection& inspection, const Catalog& catalog, s
   }
   if (needs.gpu_code().empty()) rows.push_back({"GPU", "no code"});
   for (const v1::GpuCode& group : needs.gpu_code()) {
-    if (!group.empty() || needs.gpu_code_size() == 1) rows.push_back({"GPU", GpuCodeInWords(group)});
+    if (!group.empty() || needs.gpu_code_size() == 1) rows.push_back({"GPU", FormatGpuCode(group)});
   }
   if (!needs.cuda().empty()) rows.push_back({"CUDA", needs.cuda()});
   if (!needs.cudnn().empty()) rows.push_back({"cuDNN", needs.cudnn()});
@@ -74,12 +74,12 @@ std::string BinariesText(const v1::Inspection& inspection) {
   std::string text;
   int shown = 0;
   for (const v1::Binary& binary : inspection.binaries()) {
-    if (shown >= kMostBinariesShown && binary.gpu_code().empty()) continue;
+    if (shown >= kMaxBinariesShown && binary.gpu_code().empty()) continue;
     ++shown;
-    std::vector<Row> rows = {{"  CPU", binary.architecture() == "x86-64" ? InstructionsInWords(binary.instructions())
+    std::vector<Row> rows = {{"  CPU", binary.architecture() == "x86-64" ? FormatInstructions(binary.instructions())
                                                                          : binary.architecture()}};
-    for (const v1::GpuCode& group : binary.gpu_code()) rows.push_back({"  GPU", GpuCodeInWords(group)});
-    absl::StrAppend(&text, "\n", binary.path(), ", ", Megabytes(binary.size_bytes()), "\n", Table(rows));
+    for (const v1::GpuCode& group : binary.gpu_code()) rows.push_back({"  GPU", FormatGpuCode(group)});
+    absl::StrAppend(&text, "\n", binary.path(), ", ", FormatMegabytes(binary.size_bytes()), "\n", Table(rows));
   }
   const int others = inspection.binaries_size() - shown;
   return others == 0 ? text : absl::StrCat(text, "\nand ", others, " smaller, which --json lists\n");
@@ -91,7 +91,7 @@ std::string InspectionText(const v1::Inspection& inspection, const Catalog& cata
     rows = {{"wheel", inspection.package() + " " + inspection.version()},
             {"tag", inspection.tag()},
             {"RECORD", absl::StrCat("all ", inspection.files(), " files match, ",
-                                    Megabytes(inspection.unpacked_bytes()), " unpacked")}};
+                                    FormatMegabytes(inspection.unpacked_bytes()), " unpacked")}};
   }
   AddRequirements(inspection, catalog, rows);
   std::string text = Table(rows) + BinariesText(inspection);
@@ -122,12 +122,12 @@ v1::Requirements LessWhatIsInstalled(v1::Requirements needs) {
 
 }  // namespace
 
-absl::Status RunInspect(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status RunInspect(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   ASSIGN_OR_RETURN(const v1::Request request, RequestReader().Read(options.spec));
-  std::vector<MachineJudge> judges;
+  std::vector<CompatibilityChecker> judges;
   for (const v1::Machine& machine : request.machines()) {
-    ASSIGN_OR_RETURN(MachineJudge judge, MachineJudge::For(machine, catalog));
+    ASSIGN_OR_RETURN(CompatibilityChecker judge, CompatibilityChecker::For(machine, catalog));
     judges.push_back(std::move(judge));
   }
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
@@ -136,16 +136,16 @@ absl::Status RunInspect(const Options& options, const UserSettings& settings, co
   if (absl::IsResourceExhausted(inspection.status()))
     return absl::InternalError(
         absl::StrCat(inspection.status().message(), "; set TMPDIR to a directory with more room"));
-  if (!inspection.ok() && !stop.raised()) {
+  if (!inspection.ok() && !stop.cancelled()) {
     return absl::InvalidArgumentError(
         absl::StrCat(options.subject, " is ", inspection.status().message(), "; name a whole .whl or .so file"));
   }
   RETURN_IF_ERROR(inspection.status());
   absl::Status verdict;
   for (std::size_t i = 0; i < judges.size(); ++i) {
-    const bool is_here = Folded(request.machines(static_cast<int>(i)).name()) == "this-machine";
+    const bool is_here = LowerAndTrim(request.machines(static_cast<int>(i)).name()) == "this-machine";
     const v1::Fitness& fitness = *inspection->add_fitness() =
-        judges[i].Judge(is_here ? LessWhatIsInstalled(inspection->requirements()) : inspection->requirements());
+        judges[i].Check(is_here ? LessWhatIsInstalled(inspection->requirements()) : inspection->requirements());
     if (!fitness.runs())
       verdict.Update(absl::AbortedError(
           absl::StrCat("it will not run on ", fitness.machine(), ": ", absl::StrJoin(fitness.reasons(), "; "))));

@@ -20,8 +20,8 @@ namespace {
 
 std::optional<int64_t> BatchId(const Options& options) {
   int64_t id = 0;
-  return RE2::FullMatch(Folded(options.subject), R"(b(?:atch)?[ -]?(\d{1,18}))", &id) ? std::optional(id)
-                                                                                      : std::nullopt;
+  return RE2::FullMatch(LowerAndTrim(options.subject), R"(b(?:atch)?[ -]?(\d{1,18}))", &id) ? std::optional(id)
+                                                                                            : std::nullopt;
 }
 
 absl::StatusOr<int64_t> JobOrWheelsJob(const Options& options, const FarmAccess& farm) {
@@ -39,7 +39,8 @@ absl::Status PrintBatch(const Options& options, const absl::StatusOr<v1::Batch>&
 
 absl::StatusOr<int64_t> JobId(const Options& options) {
   int64_t id = 0;
-  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripPrefix(Folded(options.subject), "job-"), "#"), &id)) return id;
+  if (absl::SimpleAtoi(absl::StripPrefix(absl::StripPrefix(LowerAndTrim(options.subject), "job-"), "#"), &id))
+    return id;
   return absl::InvalidArgumentError(Quoted(options.subject) + " is not a job id; 'wheelfarm jobs' lists them");
 }
 
@@ -59,7 +60,7 @@ absl::Status RunCancel(const Options& options, const FarmAccess& farm) {
   }
   ASSIGN_OR_RETURN(const int64_t id, JobId(options));
   ASSIGN_OR_RETURN(const v1::Job job, farm.client().CancelJob(id, options.everyone));
-  const std::string outcome = job.has_end_time() ? "is cancelled" : "goes on without you, for " + Askers(job);
+  const std::string outcome = job.has_end_time() ? "is cancelled" : "goes on without you, for " + FormatAskers(job);
   std::cout << (options.json ? Json(job) : PrintableLine(absl::StrCat("job ", id, " ", outcome)) + "\n");
   return absl::OkStatus();
 }
@@ -80,7 +81,7 @@ absl::Status RunLogs(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const int64_t id, JobOrWheelsJob(options, farm));
   // Also fails at once if there is no coordinator, rather than waiting for one.
   ASSIGN_OR_RETURN(const v1::Job job, farm.client().GetJob(id));
-  if (job.state() == v1::Job::WAITING) std::cerr << "waiting: " << WaitInWords(job) << '\n';
+  if (job.state() == v1::Job::WAITING) std::cerr << "waiting: " << FormatWait(job) << '\n';
   v1::ReadLogRequest request;
   request.set_job_id(id);
   request.set_attempt_number(options.attempt);

@@ -9,12 +9,12 @@
 #include <array>
 #include <set>
 
-#include "common/base/certificates.h"
 #include "common/base/digest.h"
-#include "common/base/network.h"
-#include "common/base/pem.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/net/address.h"
+#include "common/net/certificates.h"
+#include "common/net/pem.h"
 
 namespace wheelfarm {
 namespace {
@@ -79,7 +79,7 @@ absl::StatusOr<Identity> LoadOrMakeCa(const fs::path& certificate_file, const fs
 absl::StatusOr<std::string> AlternativeName(const std::string& typed) {
   std::array<unsigned char, sizeof(in6_addr)> bytes{};
   const absl::StatusOr<HostPort> parsed = HostPort::Parse(typed, /*default_port=*/0);
-  const std::string host = parsed.ok() ? parsed->host : Folded(typed);
+  const std::string host = parsed.ok() ? parsed->host : LowerAndTrim(typed);
   if (inet_pton(AF_INET, host.c_str(), bytes.data()) == 1 || inet_pton(AF_INET6, host.c_str(), bytes.data()) == 1)
     return "IP:" + host;
   if (parsed.ok() && host.size() <= 253) return "DNS:" + host;

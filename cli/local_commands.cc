@@ -13,14 +13,14 @@
 #include "common/base/status.h"
 #include "common/diagnosis/explain.h"
 #include "common/machine/profile.h"
-#include "common/spec/assess.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 
 namespace {
 
 // Of its last attempt, in a file without a name.
-absl::StatusOr<Fd> LogOfJob(int64_t id, const UserSettings& settings, const StopFlag& stop) {
+absl::StatusOr<Fd> LogOfJob(int64_t id, const UserSettings& settings, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
   ASSIGN_OR_RETURN(const TempFile file, TempFile::Create(SystemTempDirectory(), 0600));
   v1::ReadLogRequest request;
@@ -32,14 +32,14 @@ absl::StatusOr<Fd> LogOfJob(int64_t id, const UserSettings& settings, const Stop
 
 }  // namespace
 
-absl::Status RunPlan(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status RunPlan(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const v1::Request request, RequestReader().WithoutNotes().Read(options.spec));
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, Planner(settings, options.data_files, stop).Plan(request));
   std::cout << (options.json ? Json(plan) : PlanText(plan));
   return plan.verdict() == kRefuse ? absl::FailedPreconditionError("the request is refused") : absl::OkStatus();
 }
 
-absl::Status RunProbe(const Options& options, const UserSettings& /*settings*/, const StopFlag& /*stop*/) {
+absl::Status RunProbe(const Options& options, const UserSettings& /*settings*/, const CancellationToken& /*stop*/) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   ASSIGN_OR_RETURN(const v1::Machine machine, ProfileOfThisMachine(catalog));
   const std::string text = options.json ? Json(machine) : ProfileText(machine);
@@ -53,7 +53,7 @@ absl::Status RunProbe(const Options& options, const UserSettings& /*settings*/, 
              : absl::InvalidArgumentError(absl::StrCat(written.message(), "; give -o a file that can be written"));
 }
 
-absl::Status RunExplain(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status RunExplain(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   const auto unreadable = [&](const absl::Status& status) {
     return absl::InvalidArgumentError(
         absl::StrCat(status.message(), "; name a build's log or a job's id, or - for standard input"));
@@ -65,7 +65,7 @@ absl::Status RunExplain(const Options& options, const UserSettings& settings, co
   if (!log.ok()) return is_job ? log.status() : unreadable(log.status());
   ASSIGN_OR_RETURN(const DiagnosisRules rules, DiagnosisRules::Load(options.data_files));
   absl::StatusOr<v1::Diagnosis> diagnosis = Explain(*log, rules, stop);
-  if (!diagnosis.ok()) return stop.raised() ? diagnosis.status() : unreadable(diagnosis.status());
+  if (!diagnosis.ok()) return stop.cancelled() ? diagnosis.status() : unreadable(diagnosis.status());
   if (is_job) NameJob(*JobId(options), *diagnosis);
   std::cout << (options.json ? Json(*diagnosis) : DiagnosisText(*diagnosis));
   return absl::OkStatus();

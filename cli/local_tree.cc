@@ -67,7 +67,7 @@ absl::Status AddIgnored(const fs::path& top, const fs::path& repository, std::se
   ASSIGN_OR_RETURN(Words inner, Git(directory, {"ls-files", "-z", "--others", "--exclude-standard"}));
   std::erase_if(inner, [](const std::string& path) { return !path.ends_with("/"); });
   for (const std::string& path : SubmodulesIn(*tracked)) {
-    if (EntriesOf(directory / path).empty()) {
+    if (ListOrEmpty(directory / path).empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat("the submodule ", (directory / path).string(),
                        " is not checked out; run 'git submodule update --init --recursive'"));
@@ -83,7 +83,7 @@ absl::Status AddIgnored(const fs::path& top, const fs::path& repository, std::se
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the tree.
 absl::Status AddIgnoredOfCheckoutsIn(const fs::path& top, const fs::path& plain, std::set<fs::path>& ignored) {
-  for (const fs::path& entry : EntriesOf(top / plain)) {
+  for (const fs::path& entry : ListOrEmpty(top / plain)) {
     if (std::error_code error; !fs::is_directory(fs::symlink_status(entry, error))) continue;
     const fs::path name = plain / entry.filename();
     RETURN_IF_ERROR(PathExists(entry / ".git") ? AddIgnored(top, name, ignored)

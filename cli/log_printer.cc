@@ -13,7 +13,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kLongestLine = 1 << 20;
+constexpr std::size_t kMaxLine = 1 << 20;
 
 }  // namespace
 
@@ -30,7 +30,7 @@ absl::Status LogPrinter::Print(const v1::LogChunk& chunk) {
   } else {
     for (const char c : chunk.data()) {
       if (c != '\n') line_ += c;
-      if (c == '\n' || line_.size() >= kLongestLine) EndLine(/*even_if_empty=*/true);
+      if (c == '\n' || line_.size() >= kMaxLine) EndLine(/*even_if_empty=*/true);
     }
   }
   return std::cout.flush() ? absl::OkStatus() : absl::CancelledError("cannot write the output");
@@ -42,7 +42,7 @@ void LogPrinter::EndLine(bool even_if_empty) {
   RE2::GlobalReplace(&line_, kColour, "");
   v1::LogLine line;
   line.set_attempt_number(attempt_number_);
-  line.set_text(PrintableLine(absl::StripSuffix(line_, "\r"), kLongestLine));
+  line.set_text(PrintableLine(absl::StripSuffix(line_, "\r"), kMaxLine));
   std::cout << (json_ ? Json(line, /*indented=*/false) : line.text() + "\n");
   line_.clear();
 }

@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "common/base/command_line.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/program/command_line.h"
 
 namespace wheelfarm {
 namespace {
@@ -51,16 +51,17 @@ class CommandLine {
     AddAdmin();
   }
 
-  int Run(int argc, char** argv, const StopFlag& stop) {
+  int Run(int argc, char** argv, const CancellationToken& stop) {
     if (const std::optional<int> exit_status = ParseCommandLine(app_, argc, argv)) return *exit_status;
     return ReportOutcome(app_.get_name(), Execute(stop));
   }
 
  private:
-  using Runner = std::function<absl::Status(const Options&, const UserSettings&, const StopFlag&)>;
+  using Runner = std::function<absl::Status(const Options&, const UserSettings&, const CancellationToken&)>;
 
   CLI::App& Add(const char* name, CommandFunction function, const char* help, const std::string& example) {
-    const auto with_farm = [function](const Options& options, const UserSettings& settings, const StopFlag& stop) {
+    const auto with_farm = [function](const Options& options, const UserSettings& settings,
+                                      const CancellationToken& stop) {
       ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
       return function(options, farm);
     };
@@ -290,7 +291,7 @@ class CommandLine {
         ->required();
   }
 
-  absl::Status Execute(const StopFlag& stop) const {
+  absl::Status Execute(const CancellationToken& stop) const {
     ASSIGN_OR_RETURN(const UserSettings settings, UserSettings::Load(options_.coordinator));
     absl::Status status = chosen_(options_, settings, stop);
     if (std::cout.flush() || !(status.ok() || absl::IsCancelled(status))) return status;
@@ -310,6 +311,6 @@ class CommandLine {
 }  // namespace wheelfarm
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or lack of memory throws.
-  const wheelfarm::StopFlag& stop = wheelfarm::StopOnSignals();
+  const wheelfarm::CancellationToken& stop = wheelfarm::CancelOnSignals();
   return wheelfarm::CommandLine().Run(argc, argv, stop);
 }

@@ -9,12 +9,12 @@
 
 #include <set>
 
-#include "common/base/settings.h"
+#include "common/base/config_file.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
-#include "common/spec/request_flags.h"
-#include "common/spec/typed/request.h"
+#include "common/request/request.h"
+#include "common/request/request_flags.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 namespace {
@@ -31,12 +31,12 @@ struct Axis {
 using Exclusion = std::map<std::size_t, std::set<std::size_t>>;
 
 // A key may be written as the flag is, or with an underscore.
-std::string KeyOf(const Settings& table, const std::string& flag) {
+std::string KeyOf(const ConfigFile& table, const std::string& flag) {
   std::string key = absl::StrReplaceAll(flag, {{"-", "_"}});
   return table.Has(key) ? key : flag;
 }
 
-std::vector<Value> ReadValues(const Settings& table, const SpecFlag& flag) {
+std::vector<Value> ReadValues(const ConfigFile& table, const SpecFlag& flag) {
   const std::string key = KeyOf(table, flag.name);
   if (!table.Has(key)) return {};
   if (flag.kind == SpecFlag::kRepeated && !table.HoldsInnerLists(key)) return {table.Texts(key)};
@@ -53,7 +53,7 @@ std::string Meaning(const std::string& flag, const Value& value, const Catalog& 
   v1::Request request;
   if (flag == "source" || flag == "ref" || !SetTextField(flag, PrintableLine(typed), request)) return typed;
   const absl::StatusOr<ParsedRequest> parsed = ParseRequest(request, catalog);
-  if (!parsed.ok()) return Folded(typed);
+  if (!parsed.ok()) return LowerAndTrim(typed);
   if (flag == "cuda") return parsed->cuda.value_or("default").empty() ? "none" : parsed->cuda.value_or("default");
   if (flag == "compiler")
     return parsed->compiler + (parsed->compiler_version.empty() ? "" : "." + parsed->compiler_version);
@@ -63,10 +63,10 @@ std::string Meaning(const std::string& flag, const Value& value, const Catalog& 
                          [](std::string* out, const Capability& c) { absl::StrAppend(out, c.number); });
   const std::string version =
       absl::StrCat(parsed->tf, parsed->cudnn, parsed->nccl, parsed->python, parsed->bazel, parsed->glibc);
-  return version.empty() ? Folded(typed) : version;
+  return version.empty() ? LowerAndTrim(typed) : version;
 }
 
-Exclusion ReadExclusion(const Settings& table, const std::vector<Axis>& axes, const Catalog& catalog) {
+Exclusion ReadExclusion(const ConfigFile& table, const std::vector<Axis>& axes, const Catalog& catalog) {
   Exclusion exclusion;
   for (const SpecFlag& flag : kSpecFlags) {
     const auto axis = absl::c_find_if(axes, [&](const Axis& other) { return other.flag == flag.name; });
@@ -138,7 +138,7 @@ std::vector<MatrixCell> Expand(const std::vector<Axis>& axes, const std::vector<
 }  // namespace
 
 absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path) {
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
+  ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
   const bool sample = file.Boolean("sample", false);
   std::vector<Axis> axes;
   double count = 1;
@@ -148,8 +148,8 @@ absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path) {
       axes.push_back({flag.name, std::move(values)});
     }
   }
-  const std::vector<Settings> tables = file.Tables("exclude");
-  if (count > kMostCells || std::ssize(tables) > kMostCells) {
+  const std::vector<ConfigFile> tables = file.Tables("exclude");
+  if (count > kMaxCells || std::ssize(tables) > kMaxCells) {
     return absl::FailedPreconditionError(
         absl::StrFormat("%s has %.0f cells and %d exclusions, over the limit of 1,000 each; split it", path.string(),
                         count, tables.size()));
@@ -157,7 +157,7 @@ absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   std::vector<Exclusion> exclusions;
   exclusions.reserve(tables.size());
-  for (const Settings& table : tables) exclusions.push_back(ReadExclusion(table, axes, catalog));
+  for (const ConfigFile& table : tables) exclusions.push_back(ReadExclusion(table, axes, catalog));
   RETURN_IF_ERROR(file.Finish());
   std::vector<MatrixCell> cells = Expand(axes, exclusions, static_cast<std::size_t>(count), catalog);
   if (cells.empty())

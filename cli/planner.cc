@@ -2,15 +2,15 @@
 
 #include <iostream>
 
-#include "common/base/settings.h"
+#include "common/base/config_file.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/tree_archive.h"
 
 namespace wheelfarm {
 
-Planner::Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const StopFlag& stop)
+Planner::Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const CancellationToken& stop)
     : settings_(settings), extra_catalogs_(std::move(catalogs)) {
   if (settings.coordinator && extra_catalogs_.empty()) client_ = FarmClient::OverGrpc(*settings.coordinator, stop);
 }
@@ -24,7 +24,7 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
     client_.reset();
   }
   if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
-  absl::StatusOr<v1::PlanResponse> plan = Assess(request, *catalog_, [&](const fs::path& tree) {
+  absl::StatusOr<v1::PlanResponse> plan = ResolveRequest(request, *catalog_, [&](const fs::path& tree) {
     if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
     return digest_by_tree_[tree];
   });
@@ -35,7 +35,7 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
 absl::Status Planner::LoadCatalog() {
   std::vector<fs::path> files;
   if (const fs::path config = settings_.home / "coordinator.toml"; !settings_.coordinator && PathExists(config)) {
-    ASSIGN_OR_RETURN(const Settings file, Settings::Load(config));
+    ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(config));
     files = file.Paths("catalogs");  // The coordinator checks the rest of that file when it starts.
   }
   files.insert(files.end(), extra_catalogs_.begin(), extra_catalogs_.end());

@@ -7,7 +7,7 @@
 
 #include "cli/farm_client.h"
 #include "cli/user_settings.h"
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 
 namespace wheelfarm {
 
@@ -16,7 +16,7 @@ namespace wheelfarm {
 class Planner {
  public:
   // Any `catalogs` are read after the one here, and no coordinator is asked.
-  Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const StopFlag& stop);
+  Planner(const UserSettings& settings, std::vector<fs::path> catalogs, const CancellationToken& stop);
 
   absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request);
 

@@ -4,11 +4,11 @@
 
 #include "common/base/file_lock.h"
 #include "common/base/status.h"
-#include "common/base/token_file.h"
+#include "common/net/token_file.h"
 
 namespace wheelfarm {
 
-absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Open(const fs::path& home, const StopFlag& stop) {
+absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Open(const fs::path& home, const CancellationToken& stop) {
   absl::Status made = MakeDirectories(home, 0700);
   made.Update(MakeDirectories(home / "waiters"));
   if (!made.ok())
@@ -68,7 +68,7 @@ fs::path PrivateFarm::WaitersFile(int64_t job_id) const { return home_ / "waiter
 
 absl::Status PrivateFarm::CancelAbandonedJobs() const {
   ASSIGN_OR_RETURN(const Fd jobs_lock, LockJobs());
-  const StopFlag never;  // This has to work after Ctrl-C too.
+  const CancellationToken never;  // This has to work after Ctrl-C too.
   const std::unique_ptr<FarmClient> client = FarmClient::OverGrpc({address_, token_}, never);
   v1::ListJobsRequest active;
   active.add_states(v1::Job::WAITING);
@@ -80,7 +80,7 @@ absl::Status PrivateFarm::CancelAbandonedJobs() const {
     if (!absl::IsFailedPrecondition(cancelled)) RETURN_IF_ERROR(cancelled);  // It may have ended meanwhile.
   }
   std::error_code error;
-  for (const fs::path& path : EntriesOf(home_ / "waiters")) {
+  for (const fs::path& path : ListOrEmpty(home_ / "waiters")) {
     if (TryLock(path, LockKind::kExclusive).ok()) fs::remove(path, error);
   }
   return absl::OkStatus();

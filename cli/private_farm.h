@@ -18,7 +18,7 @@ namespace wheelfarm {
 class PrivateFarm {
  public:
   // Starts the coordinator only.
-  static absl::StatusOr<std::unique_ptr<PrivateFarm>> Open(const fs::path& home, const StopFlag& stop);
+  static absl::StatusOr<std::unique_ptr<PrivateFarm>> Open(const fs::path& home, const CancellationToken& stop);
   // Cancels the job if this was the last command waiting for it.
   ~PrivateFarm();
 
@@ -34,14 +34,14 @@ class PrivateFarm {
   absl::Status CheckCanRun(const v1::Job& job) const;
 
  private:
-  PrivateFarm(fs::path home, const StopFlag& stop) : home_(std::move(home)), stop_(stop) {}
+  PrivateFarm(fs::path home, const CancellationToken& stop) : home_(std::move(home)), stop_(stop) {}
 
   absl::StatusOr<Fd> LockJobs() const;
   fs::path WaitersFile(int64_t job_id) const;
   absl::Status CancelAbandonedJobs() const;
 
   const fs::path home_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   HostPort address_;
   std::string token_;
   // In this order, so that the worker leaves first.

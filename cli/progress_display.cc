@@ -62,7 +62,7 @@ ProgressDisplay::ProgressDisplay()
 }
 
 ProgressDisplay::~ProgressDisplay() {
-  done_.Raise();
+  done_.Cancel();
   ticker_.join();
   if (terminal_) std::cerr << kClearLine;
 }
@@ -78,14 +78,14 @@ void ProgressDisplay::Show(const v1::Job& job) {
         ended.has_diagnosis() && ended.state() == v1::Attempt::FAILED ? ended.diagnosis().summary() : ended.failure()));
   }
   if (job.state() != v1::Job::RUNNING || job.attempts().empty()) {
-    bar_ = Bar(0, "waiting" + TimeLeft(job));
+    bar_ = Bar(0, "waiting" + FormatTimeLeft(job));
     // Not each time that the estimate moves.
     const std::string wait = absl::StrCat(job.waiting_reason(), job.queue_position());
-    if (std::exchange(last_wait_, wait) != wait) Say("waiting: " + WaitInWords(job));
+    if (std::exchange(last_wait_, wait) != wait) Say("waiting: " + FormatWait(job));
   } else {
     const v1::Attempt& attempt = *job.attempts().rbegin();
     const int percent = Percent(attempt.progress());
-    bar_ = Bar(percent, PrintableLine(Activity(attempt)) + TimeLeft(job));
+    bar_ = Bar(percent, PrintableLine(FormatActivity(attempt)) + FormatTimeLeft(job));
     last_wait_.clear();
     const std::string milestone = absl::StrCat(attempt.number(), attempt.progress().step(), percent / 10);
     if (!terminal_ && std::exchange(last_said_, milestone) != milestone) std::cerr << bar_ << '\n';
@@ -95,7 +95,7 @@ void ProgressDisplay::Show(const v1::Job& job) {
 
 void ProgressDisplay::Draw() const {
   if (!terminal_ || bar_.empty()) return;
-  const std::string line = absl::StrCat(bar_, "  ", ShortDuration(absl::ToInt64Seconds(SteadyNow() - start_)));
+  const std::string line = absl::StrCat(bar_, "  ", FormatShortDuration(absl::ToInt64Seconds(SteadyNow() - start_)));
   std::cerr << kClearLine + line.substr(0, TerminalColumns() - 1);  // A line that wraps cannot be redrawn.
 }
 

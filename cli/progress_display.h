@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "wheelfarm/v1/job.pb.h"
 
 namespace wheelfarm {
@@ -28,7 +28,7 @@ class ProgressDisplay {
 
   const bool terminal_;
   const absl::Time start_;
-  StopFlag done_;
+  CancellationToken done_;
 
   std::mutex mutex_;  // Guards these, and the output.
   std::string bar_;

@@ -9,9 +9,9 @@
 #include "cli/render.h"
 #include "cli/request_reader.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
+#include "common/format/table.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 namespace {

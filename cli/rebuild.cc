@@ -8,14 +8,14 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/identity.h"
 #include "standards/slsa.pb.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMostProvenanceBytes = 300 << 20;
+constexpr int64_t kMaxProvenanceBytes = 300 << 20;
 
 std::string DigestOf(const slsa::Resource& resource, const std::string& algorithm) {
   const auto found = resource.digest().find(algorithm);
@@ -28,7 +28,7 @@ absl::StatusOr<slsa::Statement> ReadProvenance(const fs::path& path) {
         absl::StrCat(path.string(), " is not a wheel's provenance (", PrintableLine(why, 200),
                      "); name a file from 'wheelfarm get --provenance', or a wheel's id"));
   };
-  const absl::StatusOr<std::string> bytes = ReadFile(path, kMostProvenanceBytes);
+  const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxProvenanceBytes);
   if (!bytes.ok()) return unusable(bytes.status().message());
   slsa::Statement statement;
   google::protobuf::util::JsonParseOptions options;

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
-#include "common/spec/request_flags.h"
+#include "common/checks/report.h"
+#include "common/format/table.h"
+#include "common/request/request_flags.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/toolchain_parts.h"
-#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
@@ -21,7 +21,7 @@ std::string AttemptLine(const v1::Attempt& attempt) {
   Row parts = {absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
                attempt.kind() == v1::Attempt::VERIFY ? "checking the kept wheel" : "",
                absl::StrCat("toolchain '", attempt.toolchain(), "'"),
-               ShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
+               FormatShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
                CacheSummary(attempt.progress())};
   parts.push_back(attempt.state() == v1::Attempt::FAILED ? attempt.diagnosis().cause() : attempt.failure());
   std::erase(parts, "");
@@ -57,7 +57,7 @@ std::string JobsTable(const v1::ListJobsResponse& response) {
   std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "BY", "WHAT", "NOTE"}};
   for (const v1::Job& job : response.jobs()) {
     rows.push_back({std::to_string(job.id()), EnumWord(v1::Job::State_Name(job.state())), LocalTime(job.create_time()),
-                    PrintableLine(Askers(job), 40), JobTitle(job), PrintableLine(JobNote(job), 200)});
+                    PrintableLine(FormatAskers(job), 40), JobTitle(job), PrintableLine(JobNote(job), 200)});
   }
   return Table(rows);
 }
@@ -65,9 +65,10 @@ std::string JobsTable(const v1::ListJobsResponse& response) {
 std::string WheelsTable(const v1::ListWheelsResponse& response) {
   std::vector<Row> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "NOTE"}};
   for (const v1::Wheel& wheel : response.wheels()) {
-    rows.push_back({wheel.id(), LocalTime(wheel.create_time()), Megabytes(wheel.file().size_bytes()), wheel.filename(),
+    rows.push_back({wheel.id(), LocalTime(wheel.create_time()), FormatMegabytes(wheel.file().size_bytes()),
+                    wheel.filename(),
                     absl::StrCat(wheel.pinned() ? "pinned" : "", wheel.pinned() && !wheel.caveats().empty() ? "; " : "",
-                                 Caveats(wheel))});
+                                 FormatCaveats(wheel))});
   }
   return Table(rows);
 }
@@ -81,7 +82,8 @@ std::string RankingText(const v1::RankWheelsResponse& response) {
         {fitness.runs() ? std::to_string(++rank) + "." : "no", entry.wheel().id(), entry.wheel().filename()});
     for (const std::string& line : fitness.runs() ? fitness.notes() : fitness.reasons())
       rows.push_back({"", "", "  " + line});
-    if (fitness.runs() && !entry.wheel().caveats().empty()) rows.push_back({"", "", "  " + Caveats(entry.wheel())});
+    if (fitness.runs() && !entry.wheel().caveats().empty())
+      rows.push_back({"", "", "  " + FormatCaveats(entry.wheel())});
   }
   if (rank == 0) return absl::StrCat(Table(rows), rows.empty() ? "" : "\n", HowToMakeOne(response.plan()));
   const v1::Wheel& best = response.entries(0).wheel();
@@ -96,12 +98,12 @@ std::string WorkersTable(const v1::ListWorkersResponse& response) {
     const v1::Machine& machine = worker.machine();
     if (!rows.empty()) rows.emplace_back();
     rows.push_back({worker.name(), WorkerState(worker)});
-    rows.push_back({"  machine", absl::StrCat(machine.cores(), " cores, ", Gigabytes(machine.memory_mb()), " memory, ",
-                                              Gigabytes(machine.free_disk_mb()), " free disk")});
+    rows.push_back({"  machine", absl::StrCat(machine.cores(), " cores, ", FormatGigabytes(machine.memory_mb()),
+                                              " memory, ", FormatGigabytes(machine.free_disk_mb()), " free disk")});
     rows.push_back({"  CPU", absl::StrJoin(machine.cpu_features(), " ")});
     rows.push_back({"  GPUs", GpuSummary(machine)});
     for (const v1::Toolchain& toolchain : worker.toolchains())
-      rows.push_back({"  toolchain", ToolchainInWords(toolchain)});
+      rows.push_back({"  toolchain", FormatToolchain(toolchain)});
     for (const v1::Layer& entry : worker.folder()) rows.push_back({"  in its folder", entry.origins(0).folder()});
     rows.push_back(
         {"  prepares from", worker.origins().empty() ? "its folder only" : absl::StrJoin(worker.origins(), ", ")});
@@ -113,9 +115,9 @@ std::string WorkersTable(const v1::ListWorkersResponse& response) {
 std::string LayersTable(const v1::ListLayersResponse& response) {
   std::vector<Row> rows = {{"PART", "VERSION", "SIZE", "LAST USED", "JOB", "FROM"}};
   for (const v1::StoredLayer& layer : response.layers()) {
-    rows.push_back({layer.part(), layer.version(), layer.size_bytes() == 0 ? "evicted" : Megabytes(layer.size_bytes()),
-                    LocalTime(layer.use_time()), layer.job_id() == 0 ? "" : std::to_string(layer.job_id()),
-                    layer.origin()});
+    rows.push_back(
+        {layer.part(), layer.version(), layer.size_bytes() == 0 ? "evicted" : FormatMegabytes(layer.size_bytes()),
+         LocalTime(layer.use_time()), layer.job_id() == 0 ? "" : std::to_string(layer.job_id()), layer.origin()});
   }
   return Table(rows);
 }
@@ -126,7 +128,7 @@ std::string JobDetails(const v1::Job& job) {
   std::vector<Row> rows = {
       {absl::StrCat("job ", job.id()), JobTitle(job)},
       {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
-      {"submitted", LocalTime(job.create_time()) + ", by " + Askers(job)}};
+      {"submitted", LocalTime(job.create_time()) + ", by " + FormatAskers(job)}};
   if (job.has_expected_end_time()) rows.push_back({"should end", LocalTime(job.expected_end_time())});
   if (job.is_private())
     rows.push_back({"private", job.redacted() ? "it has a user's own code, so its log and diagnosis are hidden"
@@ -135,7 +137,7 @@ std::string JobDetails(const v1::Job& job) {
   if (job.has_request()) rows.push_back({"request", RequestFlags(job.request())});
   if (const v1::Source::Git& git = spec.source().git(); !git.commit().empty())
     rows.push_back({"source", git.url() + " at " + git.commit()});
-  if (!spec.cuda().empty()) rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", CapabilitiesInWords(spec))});
+  if (!spec.cuda().empty()) rows.push_back({"CUDA", absl::StrCat(spec.cuda(), " for ", FormatCapabilities(spec))});
   if (!spec.isa().empty()) rows.push_back({"CPU features", absl::StrJoin(spec.isa(), " ")});
   if (!spec.bazel().empty())
     rows.push_back(
@@ -149,7 +151,7 @@ std::string JobDetails(const v1::Job& job) {
   if (job.has_diagnosis()) AddDiagnosis(job.diagnosis(), rows);
   if (job.has_wheel()) {
     const v1::Wheel& wheel = job.wheel();
-    rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", Megabytes(wheel.file().size_bytes()))});
+    rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", FormatMegabytes(wheel.file().size_bytes()))});
     if (wheel.state() != v1::Wheel::YANKED)
       rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
                                                  : Row{"install", wheel.pip_command()});
@@ -170,9 +172,9 @@ std::string WorkerState(const v1::Worker& worker) {
   for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
   std::string state = !worker.online() ? "absent since " + LocalTime(worker.last_contact_time())
                       : jobs.empty()   ? "idle"
-                                       : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
+                                       : absl::StrCat("running job", jobs.size() == 1 ? " " : "s ", JoinWithAnd(jobs));
   if (!worker.online() && !jobs.empty())
-    absl::StrAppend(&state, ", with job", jobs.size() == 1 ? " " : "s ", Listed(jobs));
+    absl::StrAppend(&state, ", with job", jobs.size() == 1 ? " " : "s ", JoinWithAnd(jobs));
   if (!worker.has_hold()) return state;
   const v1::Hold& hold = worker.hold();
   return absl::StrCat(state, ", and ", EnumWord(v1::Hold::Kind_Name(hold.kind())), hold.reason().empty() ? "" : ": ",

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/base/json.h"
-#include "common/words/phrases.h"
+#include "common/format/format.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {

@@ -6,10 +6,10 @@
 
 #include <map>
 
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
-#include "common/words/phrases.h"
+#include "common/format/format.h"
+#include "common/format/table.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 namespace {
@@ -36,7 +36,7 @@ std::string SourceOf(const v1::Spec& spec) {
 std::string GpuOf(const v1::Spec& spec) {
   if (spec.cuda().empty()) return "none";
   return absl::StrCat("CUDA ", spec.cuda(), spec.cudnn().empty() ? "" : ", cuDNN ", spec.cudnn(),
-                      spec.nccl().empty() ? "" : ", NCCL ", spec.nccl(), ", for ", CapabilitiesInWords(spec));
+                      spec.nccl().empty() ? "" : ", NCCL ", spec.nccl(), ", for ", FormatCapabilities(spec));
 }
 
 std::string ToolsOf(const v1::Spec& spec, const v1::Needs& needs) {

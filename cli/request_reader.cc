@@ -14,7 +14,7 @@
 #include "common/base/text.h"
 #include "common/machine/probe.h"
 #include "common/machine/profile.h"
-#include "common/spec/request_flags.h"
+#include "common/request/request_flags.h"
 #include "common/spec/tree_archive.h"
 
 namespace wheelfarm {
@@ -101,10 +101,10 @@ absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) 
   static const RE2 kPath(R"(^\S*/|\.[a-z]{2,4}$)");
   if (const auto found = machines_.find(name); found != machines_.end()) return found->second;
   v1::Machine machine;
-  if (Folded(name) == "this-machine") {
+  if (LowerAndTrim(name) == "this-machine") {
     ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
     ASSIGN_OR_RETURN(machine, ProfileOfThisMachine(*catalog));
-  } else if (RE2::FullMatch(Folded(name), kOtherSystem) && !PathExists(PathOf(name))) {
+  } else if (RE2::FullMatch(LowerAndTrim(name), kOtherSystem) && !PathExists(PathOf(name))) {
     machine.set_platform("another platform");
   } else {
     ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
@@ -122,7 +122,7 @@ absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) 
 }
 
 absl::Status RequestReader::ReadNativeIsa(v1::Request& request) {
-  if (!absl::StrContains(Folded(request.isa()), "native")) return absl::OkStatus();
+  if (!absl::StrContains(LowerAndTrim(request.isa()), "native")) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
   *request.mutable_native_isa() = ProbeCpuAndMemory(*catalog).cpu_features();
   return absl::OkStatus();

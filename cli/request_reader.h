@@ -9,7 +9,7 @@
 #include "cli/farm_client.h"
 #include "cli/local_tree.h"
 #include "cli/spec_flags.h"
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 
 namespace wheelfarm {
 

@@ -5,11 +5,11 @@
 #include <absl/strings/strip.h>
 #include <fcntl.h>
 
-#include "common/base/daemon.h"
 #include "common/base/exit_status.h"
 #include "common/base/file_lock.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/program/daemon.h"
 
 namespace wheelfarm {
 namespace {
@@ -24,7 +24,7 @@ constexpr const char* kLog = ".log";
 
 absl::StatusOr<std::unique_ptr<SharedDaemon>> SharedDaemon::Use(const fs::path& home, const std::string& role,
                                                                 const std::vector<std::string>& arguments,
-                                                                const StopFlag& stop) {
+                                                                const CancellationToken& stop) {
   std::unique_ptr<SharedDaemon> daemon(new SharedDaemon(home, role));
   ASSIGN_OR_RETURN(const Fd gate, Lock(daemon->File(kGate), LockKind::kExclusive));
   ASSIGN_OR_RETURN(daemon->use_, Lock(daemon->File(kUsers), LockKind::kShared));  // Waits out one that is stopping.
@@ -64,7 +64,7 @@ absl::Status SharedDaemon::Start(const std::vector<std::string>& arguments) {
   return absl::OkStatus();
 }
 
-absl::Status SharedDaemon::AwaitReady(const StopFlag& stop) {
+absl::Status SharedDaemon::AwaitReady(const CancellationToken& stop) {
   do {
     ready_line_ = ReadFile(File(kReady)).value_or("");
     if (absl::EndsWith(ready_line_, "\n")) return absl::OkStatus();

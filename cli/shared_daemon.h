@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/cancellation.h"
 #include "common/base/process.h"
-#include "common/base/stop_flag.h"
 
 namespace wheelfarm {
 
@@ -21,7 +21,7 @@ class SharedDaemon {
   // Runs wheelfarm-ROLE unless it is running, and waits until it is ready. If it fails, its error is returned.
   static absl::StatusOr<std::unique_ptr<SharedDaemon>> Use(const fs::path& home, const std::string& role,
                                                            const std::vector<std::string>& arguments,
-                                                           const StopFlag& stop);
+                                                           const CancellationToken& stop);
   // The last user waits here until the daemon has ended.
   ~SharedDaemon();
 
@@ -35,7 +35,7 @@ class SharedDaemon {
 
   fs::path File(const char* suffix) const { return home_ / (role_ + suffix); }
   absl::Status Start(const std::vector<std::string>& arguments);
-  absl::Status AwaitReady(const StopFlag& stop);
+  absl::Status AwaitReady(const CancellationToken& stop);
 
   const fs::path home_;
   const std::string role_;

@@ -14,12 +14,12 @@
 #include "cli/request_reader.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/assess.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<FarmAccess> OpenLabFarm(const UserSettings& settings, const StopFlag& stop) {
+absl::StatusOr<FarmAccess> OpenLabFarm(const UserSettings& settings, const CancellationToken& stop) {
   if (settings.coordinator) return FarmAccess::Open(settings, stop);
   return absl::UnavailableError(
       "no coordinator is set; set WHEELFARM_COORDINATOR, or use 'wheelfarm build' to build on this machine");
@@ -29,7 +29,7 @@ absl::Status SubmitOne(const Options& options, const FarmAccess& farm) {
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, PrepareSubmission(options, farm));
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, farm.client().Submit(request));
   AnnounceSubmission(response);
-  if (response.job().state() == v1::Job::WAITING) std::cerr << "waiting: " << WaitInWords(response.job()) << '\n';
+  if (response.job().state() == v1::Job::WAITING) std::cerr << "waiting: " << FormatWait(response.job()) << '\n';
   std::cout << (options.json ? Json(response) : std::to_string(response.job().id()) + "\n");
   return absl::OkStatus();
 }
@@ -45,7 +45,7 @@ void PrintSubmittedBatch(const Options& options, const v1::Batch& batch) {
   std::cerr << BatchSummary(batch) << "; 'wheelfarm status batch-" << batch.id() << "' shows them\n";
 }
 
-absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   if (!options.spec.empty())
     return absl::InvalidArgumentError(
         absl::StrCat("-f takes the whole request from its file; move --", options.spec.begin()->first, " there"));
@@ -64,7 +64,7 @@ absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, 
     const absl::StatusOr<v1::Request> read = reader.Read(cell.flags);
     const absl::StatusOr<v1::PlanResponse> plan = read.ok() ? planner.Plan(*read) : read.status();
     RETURN_IF_ERROR(WithContext(plan.status(), context));
-    if (stop.raised()) return absl::CancelledError("interrupted");
+    if (stop.cancelled()) return absl::CancelledError("interrupted");
     *verdicts.add_cells() = CellFor(cell.title, *plan);
     v1::SubmitBatchRequest::Cell& asked = *request.add_cells();
     asked.set_title(cell.title);
@@ -85,7 +85,8 @@ absl::Status SubmitMatrix(const Options& options, const UserSettings& settings, 
 
 absl::StatusOr<v1::Asker::Priority> PriorityIn(const Options& options) {
   v1::Asker::Priority priority = v1::Asker::PRIORITY_UNSPECIFIED;
-  if (options.priority.empty() || v1::Asker::Priority_Parse(absl::AsciiStrToUpper(Folded(options.priority)), &priority))
+  if (options.priority.empty() ||
+      v1::Asker::Priority_Parse(absl::AsciiStrToUpper(LowerAndTrim(options.priority)), &priority))
     return priority;
   return absl::InvalidArgumentError(Quoted(options.priority) +
                                     " is not a priority; give --priority low, normal or high");
@@ -123,7 +124,7 @@ void AnnounceSubmission(const v1::SubmitResponse& response) {
   if (const v1::Wheel& slower = response.meanwhile(); response.has_meanwhile()) {
     std::cerr << PrintableLine(
                      absl::StrCat("meanwhile, this slower wheel runs there too",
-                                  slower.caveats().empty() ? "" : " (" + Caveats(slower) + ")", ": ",
+                                  slower.caveats().empty() ? "" : " (" + FormatCaveats(slower) + ")", ": ",
                                   slower.pip_command().empty() ? "wheelfarm get " + slower.id() : slower.pip_command()))
               << '\n';
   }
@@ -131,7 +132,7 @@ void AnnounceSubmission(const v1::SubmitResponse& response) {
     std::cerr << "warning: " << PrintableLine(warning.message()) << '\n';
 }
 
-absl::Status RunSubmit(const Options& options, const UserSettings& settings, const StopFlag& stop) {
+absl::Status RunSubmit(const Options& options, const UserSettings& settings, const CancellationToken& stop) {
   if (!options.file.empty()) return SubmitMatrix(options, settings, stop);
   if (options.dry_run) return RunPlan(options, settings, stop);
   ASSIGN_OR_RETURN(const FarmAccess farm, OpenLabFarm(settings, stop));

@@ -8,7 +8,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/order.h"
+#include "common/resolver/job_template.h"
 
 namespace wheelfarm {
 namespace {
@@ -20,35 +20,35 @@ constexpr absl::Duration kSlice = absl::Milliseconds(100);
 fs::path PythonOf(const fs::path& directory) { return directory / "env/bin/python"; }
 
 // ABORTED with its last line unless it exits with 0.
-absl::Status RunQuietly(const Words& argv, const fs::path& directory, const StopFlag& stop) {
+absl::Status RunQuietly(const Words& argv, const fs::path& directory, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const Fd log, OpenFile(directory / "log", O_WRONLY | O_CREAT | O_TRUNC));
   ASSIGN_OR_RETURN(Process process, Process::Start({.argv = argv, .descriptors = {{1, log.get()}, {2, log.get()}}}));
   std::optional<int> exit_status;
   while (!(exit_status = process.Wait(kSlice))) {
-    if (stop.raised()) return absl::CancelledError("interrupted");
+    if (stop.cancelled()) return absl::CancelledError("interrupted");
   }
   return *exit_status == 0 ? absl::OkStatus() : absl::AbortedError(LastLine(ReadFile(directory / "log").value_or("")));
 }
 
 absl::Status MakeEnvironment(const std::string& python, const WheelInfo& info, const fs::path& directory,
-                             const StopFlag& stop) {
+                             const CancellationToken& stop) {
   const std::string advice =
       absl::StrCat("; give --python a Python ", info.Python(), " that can make virtual environments");
   Words argv = {python.empty() ? "python" + info.Python() : python, "-m", "venv", "--system-site-packages",
                 directory / "env"};
   if (info.Python() == "2.7") argv = {argv[0], "-m", "virtualenv", "--no-download", argv[3], argv[4]};
   const absl::Status made = RunQuietly(argv, directory, stop);
-  return made.ok() || stop.raised() ? made : absl::InvalidArgumentError(absl::StrCat(made.message(), advice));
+  return made.ok() || stop.cancelled() ? made : absl::InvalidArgumentError(absl::StrCat(made.message(), advice));
 }
 
 }  // namespace
 
 absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, const std::string& python,
                                                        const fs::path& directory, const Catalog& catalog,
-                                                       const StopFlag& stop) {
+                                                       const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WheelFile file, WheelFile::Open(wheel));
   const WheelInfo& info = file.info;
-  ASSIGN_OR_RETURN(const Order order, Order::ForImport(info, {}, "", {}, catalog));
+  ASSIGN_OR_RETURN(const JobTemplate order, JobTemplate::ForImport(info, {}, "", {}, catalog));
   RETURN_IF_ERROR(MakeDirectories(directory));
   RETURN_IF_ERROR(MakeEnvironment(python, info, directory, stop));
   // pip goes by the file's name, which a download may have changed.
@@ -68,7 +68,7 @@ absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, co
   return InstalledWheel{PrintableLine(wheel.string()), order.spec.module(), directory};
 }
 
-absl::StatusOr<WheelTimer> WheelTimer::Start(const InstalledWheel& wheel, const StopFlag& stop) {
+absl::StatusOr<WheelTimer> WheelTimer::Start(const InstalledWheel& wheel, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Pipe questions, MakePipe());
   ASSIGN_OR_RETURN(Pipe answers, MakePipe());
   const int output = answers.write_end.get();
@@ -83,7 +83,7 @@ absl::StatusOr<double> WheelTimer::Time(const std::string& work) {
   static const RE2 kAnswer(R"(\ntimed ([\d.]+)\n)", RE2::Latin1);
   WriteAll(questions_, work + "\n").IgnoreError();  // If it has ended, its output says why.
   std::string output;
-  while (!stop_.raised()) {
+  while (!stop_.cancelled()) {
     if (!WaitReadable(answers_, kSlice)) continue;
     const std::string piece = ReadSome(answers_);
     output.erase(0, output.size() - std::min<std::size_t>(output.size(), 4096)).append(piece);

@@ -5,9 +5,9 @@
 
 #include <string>
 
+#include "common/base/cancellation.h"
 #include "common/base/process.h"
-#include "common/base/stop_flag.h"
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 
 namespace wheelfarm {
 
@@ -16,7 +16,7 @@ struct InstalledWheel {
   // dependencies are that Python's if it has them all, and otherwise come from pip's index.
   static absl::StatusOr<InstalledWheel> Install(const fs::path& wheel, const std::string& python,
                                                 const fs::path& directory, const Catalog& catalog,
-                                                const StopFlag& stop);
+                                                const CancellationToken& stop);
 
   std::string name;
   std::string module;
@@ -26,13 +26,13 @@ struct InstalledWheel {
 // A Python process that has the wheel loaded, and waits to be asked.
 class WheelTimer {
  public:
-  static absl::StatusOr<WheelTimer> Start(const InstalledWheel& wheel, const StopFlag& stop);
+  static absl::StatusOr<WheelTimer> Start(const InstalledWheel& wheel, const CancellationToken& stop);
 
   // The best of some calls, in seconds. ABORTED with the reason if the process ends.
   absl::StatusOr<double> Time(const std::string& work);
 
  private:
-  WheelTimer(const InstalledWheel& wheel, Process process, Fd questions, Fd answers, const StopFlag& stop)
+  WheelTimer(const InstalledWheel& wheel, Process process, Fd questions, Fd answers, const CancellationToken& stop)
       : wheel_(wheel),
         process_(std::move(process)),
         questions_(std::move(questions)),
@@ -43,7 +43,7 @@ class WheelTimer {
   Process process_;
   Fd questions_;
   Fd answers_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
 };
 
 }  // namespace wheelfarm

@@ -57,7 +57,7 @@ absl::Status CheckWheelFile(const fs::path& path) {
   if (error)
     return absl::InvalidArgumentError(
         absl::StrCat("cannot read ", path.string(), ": ", error.message(), "; name a .whl file"));
-  if (size > kMostWheelBytes)
+  if (size > kMaxWheelBytes)
     return absl::InvalidArgumentError(path.string() + " is over the limit of 4 GiB for a wheel");
   const absl::Status status = WheelFile::Open(path).status();
   return status.ok() ? status

@@ -1,15 +1,15 @@
 #include "cli/user_settings.h"
 
-#include "common/base/certificates.h"
+#include "common/base/config_file.h"
 #include "common/base/process.h"
-#include "common/base/settings.h"
 #include "common/base/status.h"
-#include "common/base/token_file.h"
+#include "common/net/certificates.h"
+#include "common/net/token_file.h"
 
 namespace wheelfarm {
 namespace {
 
-struct ConfigFile {
+struct UserConfig {
   fs::path path;
   std::string coordinator;
   std::string token;
@@ -29,11 +29,11 @@ fs::path UserDirectory(const char* variable, const char* usual) {
   return fs::path(FirstOf({GetEnv(variable), fs::path(GetEnv("HOME")) / usual})) / "wheelfarm";
 }
 
-absl::StatusOr<ConfigFile> ReadConfigFile() {
+absl::StatusOr<UserConfig> ReadUserConfig() {
   const std::string named = GetEnv("WHEELFARM_CONFIG");
-  ConfigFile config{.path = FirstOf({named, UserDirectory("XDG_CONFIG_HOME", ".config") / "config.toml"})};
+  UserConfig config{.path = FirstOf({named, UserDirectory("XDG_CONFIG_HOME", ".config") / "config.toml"})};
   if (named.empty() && !PathExists(config.path)) return config;
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(config.path));
+  ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(config.path));
   config.coordinator = file.Text("coordinator");
   if (!config.coordinator.empty() && !HostPort::Parse(config.coordinator).ok())
     file.Reject("coordinator", "must be \"HOST:PORT\"");
@@ -47,7 +47,7 @@ absl::StatusOr<ConfigFile> ReadConfigFile() {
   return config;
 }
 
-absl::StatusOr<std::string> ChooseToken(const ConfigFile& config) {
+absl::StatusOr<std::string> ChooseToken(const UserConfig& config) {
   if (const std::string token = GetEnv("WHEELFARM_TOKEN"); !token.empty()) return CleanToken(token, "WHEELFARM_TOKEN");
   if (!config.token.empty()) return CleanToken(config.token, "`token` in " + config.path.string());
   if (!config.token_file.empty()) return ReadTokenFile(config.token_file);
@@ -57,7 +57,7 @@ absl::StatusOr<std::string> ChooseToken(const ConfigFile& config) {
 }  // namespace
 
 absl::StatusOr<UserSettings> UserSettings::Load(const std::string& coordinator_flag) {
-  ASSIGN_OR_RETURN(const ConfigFile config, ReadConfigFile());
+  ASSIGN_OR_RETURN(const UserConfig config, ReadUserConfig());
   UserSettings settings;
   settings.home =
       fs::absolute(FirstOf({GetEnv("WHEELFARM_HOME"), config.home, UserDirectory("XDG_STATE_HOME", ".local/state")}));

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 
 namespace wheelfarm {
 

@@ -13,7 +13,7 @@
 #include "cli/user_files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/wheel/report.h"
+#include "common/checks/report.h"
 #include "wheelfarm/v1/command.pb.h"
 
 namespace wheelfarm {
@@ -92,7 +92,7 @@ absl::Status Deliver(const Options& options, const FarmAccess& farm, v1::Deliver
       delivery.has_job() && wheel.state() != v1::Wheel::PUBLISHED && wheel.state() != v1::Wheel::YANKED;
   if (!directory.empty() && !is_held_back) RETURN_IF_ERROR(Download(options, farm, directory, delivery));
   std::cerr << ReportLines(wheel.report());
-  if (!wheel.caveats().empty()) std::cerr << "note: " << Caveats(wheel) << '\n';
+  if (!wheel.caveats().empty()) std::cerr << "note: " << FormatCaveats(wheel) << '\n';
   if (options.json) std::cout << Json(delivery);
   if (is_held_back) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -188,7 +188,7 @@ absl::Status RunImport(const Options& options, const FarmAccess& farm) {
 }
 
 absl::StatusOr<fs::path> FileOrFarmsWheel(const std::string& name, const fs::path& scratch,
-                                          const UserSettings& settings, const StopFlag& stop) {
+                                          const UserSettings& settings, const CancellationToken& stop) {
   if (PathExists(name) || !RE2::FullMatch(name, R"([0-9a-f]{12}|job-\d+)")) return name;
   ASSIGN_OR_RETURN(const FarmAccess farm, FarmAccess::Open(settings, stop));
   ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(name));

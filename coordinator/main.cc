@@ -8,17 +8,17 @@
 #include <iostream>
 #include <thread>
 
-#include "common/base/command_line.h"
-#include "common/base/daemon.h"
-#include "common/base/network.h"
 #include "common/base/status.h"
 #include "common/http/server.h"
-#include "coordinator/chores.h"
-#include "coordinator/keeping/inventory.h"
-#include "coordinator/keeping/own_database.h"
-#include "coordinator/news/webhook.h"
+#include "common/net/address.h"
+#include "common/program/command_line.h"
+#include "common/program/daemon.h"
+#include "coordinator/background_tasks.h"
+#include "coordinator/maintenance/database_identity.h"
+#include "coordinator/maintenance/inventory.h"
+#include "coordinator/routes.h"
 #include "coordinator/rpc/server.h"
-#include "coordinator/web/routes.h"
+#include "coordinator/webhook/webhook.h"
 
 namespace wheelfarm {
 namespace {
@@ -116,14 +116,14 @@ struct Lasting {
 };
 
 // The command holds a token, so only a person at a terminal is shown it, and no log.
-void Welcome(const Farm& farm, const Joining& joining) {
-  joining.WriteCommand().IgnoreError();  // It is tried again each second.
+void PrintStartupInfo(const Services& farm, const JoinCommand& join_command) {
+  join_command.WriteCommand().IgnoreError();  // It is tried again each second.
   spdlog::info("the dashboard is at {}/", farm.public_url);
-  spdlog::info("the command that makes a machine a worker is in {}", joining.command_file().string());
-  if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << joining.Command().value_or("") << "\n\n";
+  spdlog::info("the command that makes a machine a worker is in {}", join_command.command_file().string());
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << join_command.Command().value_or("") << "\n\n";
 }
 
-absl::Status ServeUntilStopped(const Farm& farm, const Flags& flags, Ports ports, Lasting& lasting) {
+absl::Status ServeUntilStopped(const Services& farm, const Flags& flags, Ports ports, Lasting& lasting) {
   ASSIGN_OR_RETURN(const DashboardFiles files, DashboardFiles::Load());
   const auto route = [&](const HttpRequest& request) { return Route(farm, files, request); };
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
@@ -134,56 +134,55 @@ absl::Status ServeUntilStopped(const Farm& farm, const Flags& flags, Ports ports
   const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(farm, ports.grpc, ports.tls);
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
   lasting.grpc_port = ports.grpc.port = (*rpc)->port();
-  const Joining joining(ports.Invitation(farm.config), flags.state);
+  const JoinCommand join_command(ports.Invitation(farm.config), flags.state);
   std::optional<SlurmPool> slurm;
   if (farm.config.slurm)
-    slurm.emplace(*farm.config.slurm, flags.state, farm.dispatcher, [&] { return joining.Invite(); });
+    slurm.emplace(*farm.config.slurm, flags.state, farm.scheduler, [&] { return join_command.Invite(); });
   if (slurm && ports.grpc.IsLoopback() && farm.config.public_grpc.empty())
     spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
   if (is_reload) {
     spdlog::info("reloaded the config, the catalog and the certificate");
   } else {
-    Welcome(farm, joining);
+    PrintStartupInfo(farm, join_command);
     AnnounceReady(absl::StrCat("ready: grpc ", ports.grpc.ToString(), " http ", ports.http.ToString()));
   }
-  DoChores(farm, flags.state, joining, slurm ? &*slurm : nullptr);
+  RunBackgroundTasks(farm, flags.state, join_command, slurm ? &*slurm : nullptr);
   return absl::OkStatus();
 }
 
-absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, const StopFlag& stop) {
+absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, const CancellationToken& stop) {
   const CoordinatorConfig& config = setup.config;
   const fs::path state = flags.state;
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenDatabaseOf(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Open(state, *database, config.is_private));
-  Calls calls(config.call_limits, SteadyNow);
-  Uploads uploads(*database, config.upload_mb_per_day << 20);
+  RateLimiter calls(config.call_limits, SteadyNow);
+  UploadQuota uploads(*database, config.upload_mb_per_day << 20);
   ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName, BlobStore::Durability::kSynced));
   CacheGrants grants;
   RETURN_IF_ERROR(MakeDirectories(state / kLogsName));
   RETURN_IF_ERROR(SyncDirectory(state));
   LogStore logs(state / kLogsName, *database, blobs);
   RETURN_IF_ERROR(logs.RemoveArchived());
-  if (config.webhook) RETURN_IF_ERROR(NoteEndsForWebhook(*database));
+  if (config.webhook) RETURN_IF_ERROR(EnableWebhookOutbox(*database));
   JobEvents events;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Dispatcher> dispatcher,
-                   Dispatcher::Start(*database, grants, absl::Now, config.policy, SteadyNow));
-  dispatcher->OnJobChange([&](const v1::Job& job) { events.Add(job); });
+  ASSIGN_OR_RETURN(const std::unique_ptr<Scheduler> scheduler,
+                   Scheduler::Start(*database, grants, absl::Now, config.policy, SteadyNow));
+  scheduler->OnJobChange([&](const v1::Job& job) { events.Add(job); });
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<LayerStore> layers,
-      LayerStore::Open(state / kLayersName, *database, absl::Now,
-                       {config.layers_mb << 20, absl::Hours(24 * config.layers_days)},
-                       [&](LayerStore::Layers stored) { dispatcher->SetStoredLayers(std::move(stored)); }));
+  ASSIGN_OR_RETURN(const std::unique_ptr<LayerStore> layers,
+                   LayerStore::Open(state / kLayersName, *database, absl::Now,
+                                    {config.layers_mb << 20, absl::Hours(24 * config.layers_days)},
+                                    [&](LayerStore::Layers stored) { scheduler->SetStoredLayers(std::move(stored)); }));
 
-  Keeper keeper({state, *database, blobs, logs, *layers}, config.retention, absl::Now);
+  StoreMaintenance maintenance({state, *database, blobs, logs, *layers}, config.retention, absl::Now);
 
   Ports ports = setup.ports;
   ports.http.port = BoundPort(lasting.http_listener);
   const std::string public_url = config.public_url.empty() ? ports.HttpUrl() : config.public_url;
-  const Farm farm{config,      setup.catalog, *tokens, calls,   lasting.sessions, uploads,
-                  *database,   blobs,         logs,    *layers, *cache,           grants,
-                  *dispatcher, keeper,        events,  stop,    public_url,       ports.http.port};
+  const Services farm{config,     setup.catalog, *tokens, calls,   lasting.sessions, uploads,
+                      *database,  blobs,         logs,    *layers, *cache,           grants,
+                      *scheduler, maintenance,   events,  stop,    public_url,       ports.http.port};
   RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, lasting));
   // On a full disk these stay as they are, and the next start tries again.
   logs.ArchiveEnded().IgnoreError();
@@ -192,17 +191,17 @@ absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, con
 }
 
 // A reload stops every part and starts it again on the same ports, once the new settings are known to be good.
-absl::Status ServeAndReload(const Flags& flags, StopFlag& stop, std::atomic<bool>& is_reload_due) {
+absl::Status ServeAndReload(const Flags& flags, CancellationToken& stop, std::atomic<bool>& is_reload_due) {
   ASSIGN_OR_RETURN(std::optional<Setup> next, Setup::Load(flags));
-  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(flags.state));
+  ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(flags.state));
   absl::StatusOr<Fd> http_listener = Listen(next->ports.http);
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
   Lasting lasting{*std::move(http_listener)};
-  if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
+  if (!flags.while_locked.empty()) CancelWhenUnused(flags.while_locked, stop);
   while (next) {
     const Setup setup = *std::exchange(next, std::nullopt);
-    StopFlag end;
-    const StopFlag::Listener on_stop(stop, [&] { end.Raise(); });
+    CancellationToken end;
+    const CancellationToken::Listener on_stop(stop, [&] { end.Cancel(); });
     std::thread reloader([&] {
       while (!end.Wait(absl::Milliseconds(100))) {
         if (!is_reload_due.exchange(false)) continue;
@@ -212,13 +211,13 @@ absl::Status ServeAndReload(const Flags& flags, StopFlag& stop, std::atomic<bool
           continue;
         }
         next = *std::move(loaded);
-        end.Raise();
+        end.Cancel();
       }
     });
     absl::Status status = Serve(flags, setup, lasting, end);
-    end.Raise();
+    end.Cancel();
     reloader.join();
-    if (!status.ok() || stop.raised()) return status;
+    if (!status.ok() || stop.cancelled()) return status;
   }
   return absl::OkStatus();
 }
@@ -229,7 +228,7 @@ absl::Status ServeAndReload(const Flags& flags, StopFlag& stop, std::atomic<bool
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or lack of memory throws.
   using namespace wheelfarm;       // NOLINT(google-build-using-namespace)
   static std::atomic<bool> is_reload_due = false;
-  StopFlag& stop = StopOnSignals([] { is_reload_due = true; });
+  CancellationToken& stop = CancelOnSignals([] { is_reload_due = true; });
   Flags flags;
   CLI::App app("Queues wheel builds, and serves the wheels and Bazel's shared cache.", "wheelfarm-coordinator");
   app.add_option("--state", flags.state, "Directory for the database, wheels, logs, cache and tokens")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes common/spec/catalog/names/cards.toml: NVIDIA's cards and PCI device ids, by chip.
+"""Writes common/catalog/data/names/cards.toml: NVIDIA's cards and PCI device ids, by chip.
 
 Usage: card_names.py PCI_IDS DBGPU_DATA
 
@@ -17,7 +17,7 @@ import textwrap
 import tomllib
 from typing import Iterator
 
-CATALOG = pathlib.Path(__file__).resolve().parent.parent / "common/spec/catalog"
+CATALOG = pathlib.Path(__file__).resolve().parent.parent / "common/catalog/data"
 HEADING = """\
 # NVIDIA's cards and PCI device ids by chip, less the words that tell one edition from another.
 # deploy/card_names.py writes this from the PCI ID Project's list (3-clause BSD; Martin Mares and Albert Pool) and from

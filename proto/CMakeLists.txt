@@ -31,7 +31,17 @@ wheelfarm_generate(service_sources GRPC FILES ${services})
 
 add_library(wheelfarm_messages STATIC ${message_sources})
 target_include_directories(wheelfarm_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(wheelfarm_messages PUBLIC protobuf::libprotobuf)
+target_link_libraries(wheelfarm_messages PUBLIC third_party)
+target_precompile_headers(wheelfarm_messages REUSE_FROM precompiled_headers)
+# Every generated file defines these two static arrays, so a unity build has to number them.
+set_target_properties(wheelfarm_messages PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12 UNITY_BUILD_UNIQUE_ID FILE_ID
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE [[
+#define PASTE_EXPANDED(a, b) PASTE(a, b)
+#define PASTE(a, b) a##b
+#define schemas PASTE_EXPANDED(schemas_, FILE_ID)
+#define file_default_instances PASTE_EXPANDED(file_default_instances_, FILE_ID)]])
 
 add_library(wheelfarm_services STATIC ${service_sources})
 target_link_libraries(wheelfarm_services PUBLIC wheelfarm_messages PkgConfig::grpc)
+target_precompile_headers(wheelfarm_services REUSE_FROM precompiled_headers)
+set_target_properties(wheelfarm_services PROPERTIES UNITY_BUILD ON)

@@ -1,4 +1,4 @@
-add_library(wheelfarm_worker STATIC
+add_library(wheelfarm_worker STATIC 
   attempt.cc
   build/attempt_log.cc
   build/build.cc
@@ -53,15 +53,22 @@ add_library(wheelfarm_worker STATIC
   verify/smoke_runner.cc
   verify/smoke_test.cc
   verify/verify.cc
-  worker_loop.cc)
-wheelfarm_sees(wheelfarm_worker worker)
-target_link_libraries(wheelfarm_worker PUBLIC wheelfarm_common CURL::libcurl)
+  worker_loop.cc coordinator_link.cc)
+target_include_directories(wheelfarm_worker PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(wheelfarm_worker PUBLIC common_format common_http common_machine common_resolver common_diagnosis common_program common_rpc)
+target_precompile_headers(wheelfarm_worker REUSE_FROM precompiled_headers)
+set_target_properties(wheelfarm_worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group build relay sandbox store toolchain verify)
+  file(GLOB members ${group}/*.cc)
+  list(FILTER members EXCLUDE REGEX "runner_main|system_call_filter")
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 
 add_executable(wheelfarm-step-runner sandbox/runner_main.cc sandbox/system_call_filter.cc)
-wheelfarm_sees(wheelfarm-step-runner worker)
+target_include_directories(wheelfarm-step-runner PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(wheelfarm-step-runner PROPERTIES WHEELFARM_STATIC ON)
 target_link_options(wheelfarm-step-runner PRIVATE -static -s -Wl,--gc-sections)
 
-add_executable(wheelfarm-worker coordinator_link.cc main.cc)
-target_link_libraries(wheelfarm-worker PRIVATE wheelfarm_worker wheelfarm_rpc CLI11::CLI11)
+add_executable(wheelfarm-worker main.cc)
+target_link_libraries(wheelfarm-worker PRIVATE wheelfarm_worker)
 add_dependencies(wheelfarm-worker wheelfarm-step-runner)

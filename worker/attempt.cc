@@ -11,8 +11,8 @@
 #include "common/base/text.h"
 #include "common/diagnosis/explain.h"
 #include "common/machine/probe.h"
+#include "common/recipe/sandbox_paths.h"
 #include "common/spec/identity.h"
-#include "common/spec/sandbox_paths.h"
 #include "worker/build/build.h"
 #include "worker/store/failed_attempts.h"
 #include "worker/store/layer_exchange.h"
@@ -29,7 +29,7 @@ constexpr const char* kDiskFull = "disk-full";
 class AttemptRun {
  public:
   AttemptRun(const v1::Assignment& assignment, const WorkerSetup& setup, Housekeeper& housekeeper,
-             CoordinatorLink& link, const StopFlag& stop)
+             CoordinatorLink& link, const CancellationToken& stop)
       : assignment_(assignment),
         setup_(setup),
         housekeeper_(housekeeper),
@@ -157,7 +157,7 @@ class AttemptRun {
   absl::Status Report() {
     // Slurm ends an allocation by signalling all its processes, so a step may fail just before the worker hears of it.
     if (result_.state() != v1::Attempt::SUCCEEDED && !GetEnv("SLURM_JOB_ID").empty()) stop_.Wait(absl::Seconds(2));
-    while (!stop_.raised() && result_.state() != v1::Attempt::CANCELLED) {
+    while (!stop_.cancelled() && result_.state() != v1::Attempt::CANCELLED) {
       absl::Status status = Persevere(stop_, [&] { return link_.FinishAttempt(result_, stop_); });
       if (status.ok() || absl::IsAborted(status) || absl::IsInvalidArgument(status) || absl::IsCancelled(status))
         return status;
@@ -172,7 +172,7 @@ class AttemptRun {
   Housekeeper& housekeeper_;
   const fs::path directory_;
   CoordinatorLink& link_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   v1::FinishAttemptRequest result_;
   worker::FailedStep last_step_;
   v1::BuildRecord record_;
@@ -181,7 +181,7 @@ class AttemptRun {
 }  // namespace
 
 v1::Attempt::State RunAttempt(const v1::Assignment& assignment, const WorkerSetup& setup, Housekeeper& housekeeper,
-                              CoordinatorLink& link, const StopFlag& stop) {
+                              CoordinatorLink& link, const CancellationToken& stop) {
   return AttemptRun(assignment, setup, housekeeper, link, stop).Run();
 }
 

@@ -20,7 +20,7 @@ struct AttemptContext {
   fs::path directory;
   absl::Time deadline;
   AttemptLog& log;
-  const StopFlag& stop;
+  const CancellationToken& stop;
   // The last that a sandbox with the job's toolchain ran.
   worker::FailedStep& last_step;
   // What is known so far of how its wheel is made.

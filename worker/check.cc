@@ -44,7 +44,7 @@ constexpr std::array<Program, 9> kPrograms = {
 
 class Checker {
  public:
-  Checker(const WorkerSetup& setup, const v1::Worker& worker, const StopFlag& stop)
+  Checker(const WorkerSetup& setup, const v1::Worker& worker, const CancellationToken& stop)
       : setup_(setup), worker_(worker), stop_(stop) {}
 
   void Add(absl::string_view subject, const char* verdict, absl::string_view detail) {
@@ -73,7 +73,7 @@ class Checker {
         Add("toolchain", kMissing, probed.status().message());
         continue;
       }
-      Add("toolchain", kOk, ToolchainInWords(probed->description));
+      Add("toolchain", kOk, FormatToolchain(probed->description));
       if (!probed->warning.empty()) Add("toolchain", kLimited, probed->warning);
     }
   }
@@ -139,7 +139,7 @@ class Checker {
       Add("downloads", kLimited,
           "download_toolchains is off, so toolchains come only from the farm and the parts folder");
     if (const Project* project = setup_.catalog->FindProject(kDefaultProject)) CheckReach(project->git);
-    for (const fs::path& entry : EntriesOf(config.parts)) {
+    for (const fs::path& entry : ListOrEmpty(config.parts)) {
       const std::optional<v1::Layer> layer = FolderLayer(entry);
       if (!layer) continue;
       const std::string name = entry.filename();
@@ -174,12 +174,12 @@ class Checker {
  private:
   const WorkerSetup& setup_;
   const v1::Worker& worker_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
 };
 
 }  // namespace
 
-v1::WorkerCheck CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator, const StopFlag& stop) {
+v1::WorkerCheck CheckWorker(const WorkerSetup& setup, const absl::Status* coordinator, const CancellationToken& stop) {
   const v1::Worker worker = DescribeWorker(setup);
   Checker checker(setup, worker, stop);
   checker.CheckSandbox();

@@ -6,8 +6,8 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include "common/base/config_file.h"
 #include "common/base/process.h"
-#include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/toolchain_parts.h"
@@ -15,15 +15,15 @@
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kLongestTime = absl::Hours(10 * 365 * 24);
-constexpr int64_t kMostCount = 1'000'000;
-constexpr int64_t kMostMb = 100'000'000;
+constexpr absl::Duration kMaxTime = absl::Hours(10 * 365 * 24);
+constexpr int64_t kMaxCount = 1'000'000;
+constexpr int64_t kMaxMb = 100'000'000;
 
 bool HasToolchain(const WorkerConfig& config, const std::string& name) {
   return absl::c_any_of(config.toolchains, [&](const ToolchainDefinition& other) { return other.name == name; });
 }
 
-ToolchainDefinition ReadToolchain(const Settings& table) {
+ToolchainDefinition ReadToolchain(const ConfigFile& table) {
   ToolchainDefinition definition{.name = table.RequiredText("name"),
                                  .python = table.Path("python"),
                                  .bazel = table.Path("bazel"),
@@ -35,7 +35,7 @@ ToolchainDefinition ReadToolchain(const Settings& table) {
                                  .tensorrt = table.Path("tensorrt"),
                                  .mpi = table.Path("mpi"),
                                  .mounts = table.Paths("mounts")};
-  if (!IsPlainName(definition.name)) table.Reject("name", "must be 1 to 64 letters, digits, dots or dashes");
+  if (!IsValidName(definition.name)) table.Reject("name", "must be 1 to 64 letters, digits, dots or dashes");
   if (const fs::path root = table.Path("root"); !root.empty()) definition.root = root;
   if (!PathExists(definition.root))
     table.Reject("root", "names " + definition.root.string() + ", which does not exist");
@@ -47,24 +47,24 @@ ToolchainDefinition ReadToolchain(const Settings& table) {
   return definition;
 }
 
-void ReadLimits(const Settings& file, WorkerConfig& config) {
-  const auto duration = [&](const char* key, absl::Duration fallback, absl::Duration unit, int64_t least) {
-    return unit * file.Integer(key, fallback / unit, least, kLongestTime / unit);
+void ReadLimits(const ConfigFile& file, WorkerConfig& config) {
+  const auto duration = [&](const char* key, absl::Duration fallback, absl::Duration unit, int64_t min_value) {
+    return unit * file.Integer(key, fallback / unit, min_value, kMaxTime / unit);
   };
-  config.cores = file.Integer("cores", 0, 1, kMostCount);
-  config.memory_mb = file.Integer("memory_mb", 0, 1, kMostMb);
-  config.cores_per_job = file.Integer("cores_per_job", 0, 1, kMostCount);
+  config.cores = file.Integer("cores", 0, 1, kMaxCount);
+  config.memory_mb = file.Integer("memory_mb", 0, 1, kMaxMb);
+  config.cores_per_job = file.Integer("cores_per_job", 0, 1, kMaxCount);
   config.wall_time = duration("wall_seconds", config.wall_time, absl::Seconds(1), 1);
   config.silence = duration("silence_seconds", config.silence, absl::Seconds(1), 1);
-  config.process_limit = file.Integer("process_limit", config.process_limit, 16, kMostCount);
-  config.disk_limit_mb = file.Integer("disk_limit_mb", 0, 1, kMostMb);
-  config.log_limit_mb = file.Integer("log_limit_mb", config.log_limit_mb, 1, kMostMb);
+  config.process_limit = file.Integer("process_limit", config.process_limit, 16, kMaxCount);
+  config.disk_limit_mb = file.Integer("disk_limit_mb", 0, 1, kMaxMb);
+  config.log_limit_mb = file.Integer("log_limit_mb", config.log_limit_mb, 1, kMaxMb);
   config.keep_failed = duration("keep_failed_hours", config.keep_failed, absl::Hours(1), 0);
-  config.store_mb = file.Integer("store_mb", config.store_mb, 0, kMostMb);
+  config.store_mb = file.Integer("store_mb", config.store_mb, 0, kMaxMb);
   config.store_time = duration("store_days", config.store_time, absl::Hours(24), 1);
 }
 
-void ReadMirror(const Settings& table, WorkerConfig& config) {
+void ReadMirror(const ConfigFile& table, WorkerConfig& config) {
   static const RE2 kUrl(R"((https?)://([^/@\s]+)(/\S*)?)");
   Mirror mirror{table.RequiredText("original"), table.RequiredText("url")};
   std::string scheme;
@@ -78,23 +78,23 @@ void ReadMirror(const Settings& table, WorkerConfig& config) {
   config.mirrors.push_back(std::move(mirror));
 }
 
-void ReadDownloads(const Settings& file, WorkerConfig& config) {
+void ReadDownloads(const ConfigFile& file, WorkerConfig& config) {
   for (const std::string& text : file.Texts("private_hosts")) {
     const absl::StatusOr<HostPort> host = HostPort::Parse(text, /*default_port=*/0);
     if (!host.ok()) file.Reject("private_hosts", "has " + Quoted(text) + "; write HOST or HOST:PORT");
     config.downloads.private_hosts.push_back(host.value_or(HostPort()));
   }
   for (const std::string& text : file.Texts("allowed_hosts")) {
-    if (!IsHostPattern(Folded(text)))
+    if (!IsHostPattern(LowerAndTrim(text)))
       file.Reject("allowed_hosts", "has " + Quoted(text) + "; write HOST, *.DOMAIN or *, with no scheme or port");
-    config.downloads.allowed_hosts.push_back(Folded(text));
+    config.downloads.allowed_hosts.push_back(LowerAndTrim(text));
   }
   if (const std::string url = file.Text("proxy"); !url.empty()) {
     const absl::StatusOr<LabProxy> proxy = LabProxy::Parse(url);
     if (!proxy.ok()) file.Reject("proxy", proxy.status().message());
     config.downloads.proxy = proxy.value_or(LabProxy());
   }
-  for (const Settings& table : file.Tables("mirror")) ReadMirror(table, config);
+  for (const ConfigFile& table : file.Tables("mirror")) ReadMirror(table, config);
   config.pip_index_url = file.Text("pip_index_url");
   if (!config.pip_index_url.empty() && !RE2::FullMatch(config.pip_index_url, R"(https?://[^/@\s]+(/\S*)?)")) {
     file.Reject("pip_index_url", "must be an http or https URL, and hold no password, since builds can read it");
@@ -124,12 +124,12 @@ absl::Status TakeProxyFromEnvironment(WorkerConfig& config) {
 }
 
 absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(path));
+  ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
   ReadLimits(file, config);
   ReadDownloads(file, config);
   if (!file.Has("proxy")) RETURN_IF_ERROR(TakeProxyFromEnvironment(config));
   config.diagnosis_rules = file.Paths("diagnosis_rules");
-  for (const Settings& table : file.Tables("toolchain")) {
+  for (const ConfigFile& table : file.Tables("toolchain")) {
     ToolchainDefinition definition = ReadToolchain(table);
     if (HasToolchain(config, definition.name)) table.Reject("name", "is that of an earlier toolchain; choose another");
     config.toolchains.push_back(std::move(definition));

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
+#include "common/base/cancellation.h"
 #include "common/base/files.h"
-#include "common/base/stop_flag.h"
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
@@ -24,27 +24,27 @@ class CoordinatorLink {
   const HostPort& address() const { return endpoint().address; }
 
   virtual absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, absl::Duration timeout,
-                                                const StopFlag& stop) = 0;
+                                                const CancellationToken& stop) = 0;
   virtual absl::StatusOr<v1::AppendLogResponse> AppendLog(const v1::AppendLogRequest& request,
-                                                          const StopFlag& stop) = 0;
+                                                          const CancellationToken& stop) = 0;
   virtual absl::Status DownloadSource(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
-                                      const StopFlag& stop) = 0;
+                                      const CancellationToken& stop) = 0;
   virtual absl::StatusOr<v1::FindLayersResponse> FindLayers(const v1::FindLayersRequest& request,
-                                                            const StopFlag& stop) = 0;
+                                                            const CancellationToken& stop) = 0;
   virtual absl::Status DownloadLayer(const std::string& attempt_id, const std::string& sha256, const fs::path& path,
-                                     const StopFlag& stop) = 0;
-  virtual absl::Status KeepLayers(const v1::KeepLayersRequest& request, const StopFlag& stop) = 0;
+                                     const CancellationToken& stop) = 0;
+  virtual absl::Status KeepLayers(const v1::KeepLayersRequest& request, const CancellationToken& stop) = 0;
   virtual absl::StatusOr<v1::OpenCacheResponse> OpenCache(const v1::OpenCacheRequest& request,
-                                                          const StopFlag& stop) = 0;
+                                                          const CancellationToken& stop) = 0;
   // These return the SHA-256.
-  virtual absl::StatusOr<std::string> UploadLayer(const fs::path& path, const StopFlag& stop) = 0;
-  virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const StopFlag& stop) = 0;
-  virtual absl::Status KeepWheel(const v1::KeepWheelRequest& request, const StopFlag& stop) = 0;
-  virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const StopFlag& stop) = 0;
+  virtual absl::StatusOr<std::string> UploadLayer(const fs::path& path, const CancellationToken& stop) = 0;
+  virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const CancellationToken& stop) = 0;
+  virtual absl::Status KeepWheel(const v1::KeepWheelRequest& request, const CancellationToken& stop) = 0;
+  virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const CancellationToken& stop) = 0;
 };
 
 // Repeats `call` for as long as the coordinator is away or out of disk. Hours of compiling may depend on it.
-inline absl::Status Persevere(const StopFlag& stop, absl::FunctionRef<absl::Status()> call) {
+inline absl::Status Persevere(const CancellationToken& stop, absl::FunctionRef<absl::Status()> call) {
   for (absl::Duration pause = absl::Milliseconds(200);; pause = std::min(pause * 2, absl::Seconds(10))) {
     absl::Status status = call();
     if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return status;

@@ -4,16 +4,16 @@
 
 #include <iostream>
 
-#include "common/base/certificates.h"
-#include "common/base/command_line.h"
-#include "common/base/daemon.h"
 #include "common/base/digest.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/base/token_file.h"
+#include "common/format/table.h"
+#include "common/net/certificates.h"
+#include "common/net/token_file.h"
+#include "common/program/command_line.h"
+#include "common/program/daemon.h"
 #include "worker/check.h"
 #include "worker/membership.h"
 #include "worker/run_worker.h"
@@ -45,7 +45,7 @@ struct Flags {
 // The secret by which the coordinator knows this worker from others with the same token.
 absl::StatusOr<std::string> LoadOrCreateKey(const fs::path& path) {
   std::string key(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-  if (IsPlainName(key)) return key;
+  if (IsValidName(key)) return key;
   key = RandomHex(16);
   RETURN_IF_ERROR(WriteFileAtomically(path, key + "\n", 0600));
   return key;
@@ -74,16 +74,16 @@ absl::StatusOr<Endpoint> EndpointFrom(const Flags& flags, const WorkerConfig& co
   return Endpoint{coordinator, token, ca_pem};
 }
 
-absl::Status Work(const Flags& flags, StopFlag& stop) {
+absl::Status Work(const Flags& flags, CancellationToken& stop) {
   if (flags.state.empty()) return absl::InvalidArgumentError("--state is required; see 'wheelfarm-worker --help'");
-  if (!IsPlainName(flags.name)) {
+  if (!IsValidName(flags.name)) {
     return absl::InvalidArgumentError(Quoted(flags.name) +
                                       " cannot name a worker; give --name 1 to 64 letters, digits, dots or dashes");
   }
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, setup.config));
-  ASSIGN_OR_RETURN(const StateLock state_lock, ClaimStateDirectory(flags.state));
-  if (!flags.while_locked.empty()) StopWhenUnused(flags.while_locked, stop);
+  ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(flags.state));
+  if (!flags.while_locked.empty()) CancelWhenUnused(flags.while_locked, stop);
   RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
   RETURN_IF_ERROR(setup.shelf.Sweep());
 
@@ -93,9 +93,8 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   worker.set_name(flags.name);
   worker.set_temporary(!flags.scratch.empty());
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
-  const absl::Duration most_idle =
-      flags.idle_seconds > 0 ? absl::Seconds(flags.idle_seconds) : absl::InfiniteDuration();
-  return RunWorker(std::move(worker), setup, *link, stop, most_idle, [&] {
+  const absl::Duration max_idle = flags.idle_seconds > 0 ? absl::Seconds(flags.idle_seconds) : absl::InfiniteDuration();
+  return RunWorker(std::move(worker), setup, *link, stop, max_idle, [&] {
     // Only now, so that a wrong invitation cannot replace one that works.
     if (const absl::Status saved = flags.invitation ? SaveInvitation(*flags.invitation, flags.state) : absl::OkStatus();
         !saved.ok()) {
@@ -107,7 +106,7 @@ absl::Status Work(const Flags& flags, StopFlag& stop) {
   });
 }
 
-absl::Status TryCoordinator(const Flags& flags, const WorkerConfig& config, const StopFlag& stop) {
+absl::Status TryCoordinator(const Flags& flags, const WorkerConfig& config, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, config));
   endpoint.worker_key = RandomHex(16);
   // Only a caller with a good token hears that there is no such attempt.
@@ -115,7 +114,7 @@ absl::Status TryCoordinator(const Flags& flags, const WorkerConfig& config, cons
   return absl::IsAborted(status) ? absl::OkStatus() : status;
 }
 
-absl::Status Check(const Flags& flags, const StopFlag& stop) {
+absl::Status Check(const Flags& flags, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
   const absl::Status reached = TryCoordinator(flags, setup.config, stop);
   const bool has_farm = !flags.coordinator.empty() || EndpointFrom(flags, setup.config).ok();
@@ -128,7 +127,7 @@ absl::Status Check(const Flags& flags, const StopFlag& stop) {
                           : absl::AbortedError("this machine cannot be a worker until what is missing is fixed");
 }
 
-absl::Status JoinAsService(const Flags& flags, const StopFlag& stop) {
+absl::Status JoinAsService(const Flags& flags, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load({}));
   RETURN_IF_ERROR(TryCoordinator(flags, config, stop));
   RETURN_IF_ERROR(StartService(*flags.invitation));
@@ -137,7 +136,7 @@ absl::Status JoinAsService(const Flags& flags, const StopFlag& stop) {
   return absl::OkStatus();
 }
 
-absl::Status Start(Flags flags, bool has_only_join, StopFlag& stop) {
+absl::Status Start(Flags flags, bool has_only_join, CancellationToken& stop) {
   if (flags.join) {
     ASSIGN_OR_RETURN(flags.invitation, ReadInvitationFromInput());
     if (has_only_join && CanStartService()) return JoinAsService(flags, stop);
@@ -151,7 +150,7 @@ absl::Status Start(Flags flags, bool has_only_join, StopFlag& stop) {
   return Work(flags, stop);
 }
 
-int Shell(const Flags& flags, const StopFlag& stop) {
+int Shell(const Flags& flags, const CancellationToken& stop) {
   const absl::StatusOr<WorkerSetup> setup = LoadSetup(flags);
   const absl::StatusOr<int> exit_status =
       setup.ok() ? OpenShell(*setup, flags.shell, flags.command, stop) : setup.status();
@@ -163,7 +162,7 @@ int Shell(const Flags& flags, const StopFlag& stop) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or lack of memory throws.
   using namespace wheelfarm;       // NOLINT(google-build-using-namespace)
-  StopFlag& stop = StopOnSignals();
+  CancellationToken& stop = CancelOnSignals();
   Flags flags;
   CLI::App app("Builds and checks wheels for a coordinator, in a sandbox.", "wheelfarm-worker");
   CLI::Option* state =

@@ -6,11 +6,11 @@
 
 #include <iostream>
 
-#include "common/base/certificates.h"
-#include "common/base/invitation.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/net/certificates.h"
+#include "common/net/invitation.h"
 
 namespace wheelfarm {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 // Also the name of its user.
 constexpr const char* kService = "wheelfarm-worker";
 constexpr const char* kInvitationName = "invitation";
-constexpr std::size_t kMostInvitationBytes = 1 << 20;
+constexpr std::size_t kMaxInvitationBytes = 1 << 20;
 
 absl::Status Run(const std::vector<std::string>& argv) {
   ASSIGN_OR_RETURN(const Output output, RunAndCapture(argv, absl::Minutes(2)));
@@ -29,7 +29,7 @@ absl::Status Run(const std::vector<std::string>& argv) {
 }  // namespace
 
 absl::StatusOr<worker::Invitation> ReadInvitationFromInput() {
-  std::string text(kMostInvitationBytes, '\0');
+  std::string text(kMaxInvitationBytes, '\0');
   if (isatty(STDIN_FILENO) == 0) std::cin.read(text.data(), std::ssize(text));
   text.resize(std::cin.gcount());
   return ParseInvitation(text);

@@ -4,7 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/base/files.h"
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 #include "wheelfarm/worker/invitation.pb.h"
 
 namespace wheelfarm {

@@ -23,21 +23,21 @@ constexpr absl::Duration kGoodbyeTimeout = absl::Seconds(2);
 
 class AttemptThread : public WorkerLoop::Attempt {
  public:
-  explicit AttemptThread(std::function<void(const StopFlag&)> run)
+  explicit AttemptThread(std::function<void(const CancellationToken&)> run)
       : end_(std::async(std::launch::async, std::move(run), std::cref(stop_))) {}
 
-  void Stop() override { stop_.Raise(); }
+  void Stop() override { stop_.Cancel(); }
   bool HasEnded() const override { return end_.wait_for(std::chrono::seconds(0)) == std::future_status::ready; }
 
  private:
-  StopFlag stop_;
+  CancellationToken stop_;
   std::future<void> end_;
 };
 
 class ThisMachine : public WorkerLoop::Host {
  public:
   ThisMachine(v1::Worker worker, const WorkerSetup& setup, InstalledToolchains& toolchains, CoordinatorLink& link,
-              const StopFlag& stop)
+              const CancellationToken& stop)
       : worker_(std::move(worker)),
         setup_(setup),
         toolchains_(toolchains),
@@ -55,7 +55,7 @@ class ThisMachine : public WorkerLoop::Host {
   std::unique_ptr<WorkerLoop::Attempt> Start(const v1::Assignment& assignment) override {
     spdlog::info("job {}: {} {}+{}", assignment.job_id(), assignment.spec().package(), assignment.spec().version(),
                  assignment.variant());
-    return std::make_unique<AttemptThread>([this, assignment](const StopFlag& stop) {
+    return std::make_unique<AttemptThread>([this, assignment](const CancellationToken& stop) {
       const v1::Attempt::State state = RunAttempt(assignment, setup_, housekeeper_, link_, stop);
       spdlog::info("job {}: {}", assignment.job_id(), EnumWord(v1::Attempt::State_Name(state)));
       // Before its share is free, so that the next job is not placed by a toolchain that has gone.
@@ -70,17 +70,17 @@ class ThisMachine : public WorkerLoop::Host {
   const WorkerSetup& setup_;
   InstalledToolchains& toolchains_;
   CoordinatorLink& link_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   Housekeeper housekeeper_;
 };
 
-absl::Status Serve(WorkerLoop& loop, CoordinatorLink& link, const StopFlag& stop,
+absl::Status Serve(WorkerLoop& loop, CoordinatorLink& link, const CancellationToken& stop,
                    const std::function<void()>& on_joined) {
   while (true) {
     const bool had_joined = loop.has_joined();
     const absl::StatusOr<v1::SyncResponse> reply =
         link.Sync(loop.NextRequest(), had_joined ? kSyncTimeout : kJoinTimeout, stop);
-    if (stop.raised()) return absl::OkStatus();
+    if (stop.cancelled()) return absl::OkStatus();
     const WorkerLoop::Next next = loop.TakeReply(reply, SteadyNow());
     if (!had_joined && loop.has_joined()) on_joined();
     if (next.end) return *next.end;
@@ -94,15 +94,15 @@ absl::Status Serve(WorkerLoop& loop, CoordinatorLink& link, const StopFlag& stop
 
 }  // namespace
 
-absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link, const StopFlag& stop,
-                       absl::Duration most_idle, const std::function<void()>& on_joined) {
+absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link,
+                       const CancellationToken& stop, absl::Duration max_idle, const std::function<void()>& on_joined) {
   InstalledToolchains toolchains(setup, stop);
-  if (absl::Status probed = toolchains.Probe(); !probed.ok()) return stop.raised() ? absl::OkStatus() : probed;
+  if (absl::Status probed = toolchains.Probe(); !probed.ok()) return stop.cancelled() ? absl::OkStatus() : probed;
   ThisMachine machine(std::move(worker), setup, toolchains, link, stop);
-  WorkerLoop loop(machine, RandomHex(8), most_idle, SteadyNow());
+  WorkerLoop loop(machine, RandomHex(8), max_idle, SteadyNow());
   absl::Status status = Serve(loop, link, stop, on_joined);
   // If this does not arrive, the lease runs out.
-  if (loop.has_joined()) link.Sync(loop.Goodbye(), kGoodbyeTimeout, StopFlag()).status().IgnoreError();
+  if (loop.has_joined()) link.Sync(loop.Goodbye(), kGoodbyeTimeout, CancellationToken()).status().IgnoreError();
   return status;
 }
 

@@ -7,8 +7,8 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/machine/probe.h"
+#include "common/recipe/sandbox_paths.h"
 #include "common/spec/identity.h"
-#include "common/spec/sandbox_paths.h"
 #include "worker/verify/gpu_access.h"
 
 namespace wheelfarm {

@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "common/catalog/catalog.h"
 #include "common/diagnosis/rules.h"
-#include "common/spec/catalog.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/config.h"
 #include "worker/sandbox/control_groups.h"

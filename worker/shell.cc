@@ -37,8 +37,9 @@ absl::StatusOr<FailedAttempt> FindFailed(const WorkerSetup& setup, int64_t job_i
                                                  "; 'wheelfarm status ", job_id, "' names its worker"));
 }
 
-absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const StopFlag& stop, absl::FunctionRef<absl::Status()> pass_on) {
-  while (!stop.raised()) {
+absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const CancellationToken& stop,
+                             absl::FunctionRef<absl::Status()> pass_on) {
+  while (!stop.cancelled()) {
     RETURN_IF_ERROR(pass_on());
     ASSIGN_OR_RETURN(const std::optional<int> exit_status, sandbox.AwaitExit(absl::ZeroDuration()));
     if (exit_status) return *exit_status;
@@ -47,7 +48,7 @@ absl::StatusOr<int> AwaitEnd(Sandbox& sandbox, const StopFlag& stop, absl::Funct
 }
 
 // The sandbox gets a terminal of its own: with the user's, its code could type into the user's shell.
-absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& command, const StopFlag& stop) {
+absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& command, const CancellationToken& stop) {
   termios usual{};
   std::array<int, 2> ends{};
   if (tcgetattr(STDIN_FILENO, &usual) != 0 || openpty(ends.data(), &ends[1], nullptr, &usual, nullptr) != 0) {
@@ -80,7 +81,7 @@ absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& comman
 }  // namespace
 
 absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vector<std::string> argv,
-                              const StopFlag& stop) {
+                              const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const FailedAttempt attempt, FindFailed(setup, job_id));
   ASSIGN_OR_RETURN(const Fd hold, attempt.Hold());
   const worker::FailedStep& step = attempt.step;
@@ -99,7 +100,7 @@ absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vec
   policy.allowed_hosts.insert(policy.allowed_hosts.end(), step.allowed_hosts().begin(), step.allowed_hosts().end());
   DownloadProxy proxy(sandbox->TakeProxyListener(), policy,
                       [](const std::string& line) { std::cerr << line + "\r\n"; });
-  proxy.SetReach(Reach::kAllowedHosts);
+  proxy.SetReach(NetworkPolicy::kAllowedHosts);
 
   SandboxCommand command{.argv = std::move(argv),
                          .environment = {step.environment().begin(), step.environment().end()}};

@@ -49,8 +49,8 @@ WorkerLoop::Next WorkerLoop::TakeReply(const absl::StatusOr<v1::SyncResponse>& r
     has_joined_ = true;
     Obey(*reply);
   }
-  if (!running_.empty() || now - last_busy_ < most_idle_) return next;
-  spdlog::info("leaving, after {} without a job", absl::FormatDuration(most_idle_));
+  if (!running_.empty() || now - last_busy_ < max_idle_) return next;
+  spdlog::info("leaving, after {} without a job", absl::FormatDuration(max_idle_));
   return {.end = absl::OkStatus()};
 }
 

@@ -41,9 +41,9 @@ class WorkerLoop {
     std::optional<absl::Status> end;
   };
 
-  // It leaves once it has had no job for `most_idle`.
-  WorkerLoop(Host& host, std::string run_id, absl::Duration most_idle, absl::Time now)
-      : host_(host), run_id_(std::move(run_id)), most_idle_(most_idle), start_(now), last_busy_(now) {}
+  // It leaves once it has had no job for `max_idle`.
+  WorkerLoop(Host& host, std::string run_id, absl::Duration max_idle, absl::Time now)
+      : host_(host), run_id_(std::move(run_id)), max_idle_(max_idle), start_(now), last_busy_(now) {}
 
   // Calls to these two alternate. Before it has joined, it gives up on a coordinator that is away; later it never does.
   v1::SyncRequest NextRequest();
@@ -71,7 +71,7 @@ class WorkerLoop {
 
   Host& host_;
   const std::string run_id_;
-  const absl::Duration most_idle_;
+  const absl::Duration max_idle_;
   const absl::Time start_;
   absl::Time last_busy_;
   bool has_joined_ = false;

@@ -15,19 +15,19 @@ class SteadyClock {
  public:
   SteadyClock() {
     std::thread([this] {
-      for (;; Now()) std::this_thread::sleep_for(kLongestGap / 4);
+      for (;; Now()) std::this_thread::sleep_for(kMaxGap / 4);
     }).detach();
   }
 
   absl::Time Now() {
     const std::lock_guard lock(mutex_);
     const auto reading = std::chrono::steady_clock::now();
-    now_ += absl::FromChrono(std::min(reading - std::exchange(last_reading_, reading), kLongestGap));
+    now_ += absl::FromChrono(std::min(reading - std::exchange(last_reading_, reading), kMaxGap));
     return now_;
   }
 
  private:
-  static constexpr std::chrono::nanoseconds kLongestGap = std::chrono::seconds(1);
+  static constexpr std::chrono::nanoseconds kMaxGap = std::chrono::seconds(1);
 
   std::mutex mutex_;
   std::chrono::steady_clock::time_point last_reading_ = std::chrono::steady_clock::now();

@@ -80,7 +80,7 @@ absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_b
   return bytes;
 }
 
-absl::Status ReadInPieces(const Fd& file, ByteSink sink) {
+absl::Status ReadInChunks(const Fd& file, ByteSink sink) {
   std::string piece(kPieceBytes, '\0');
   while (true) {
     const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), piece.data(), piece.size()));
@@ -93,7 +93,7 @@ absl::Status ReadInPieces(const Fd& file, ByteSink sink) {
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
   std::string bytes;
-  const absl::Status status = ReadInPieces(file, [&](absl::string_view piece) {
+  const absl::Status status = ReadInChunks(file, [&](absl::string_view piece) {
     absl::StrAppend(&bytes, piece);
     if (std::ssize(bytes) <= max_bytes) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("larger than ", max_bytes, " bytes; is it the right file?"));
@@ -105,7 +105,7 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
 absl::StatusOr<std::string> DigestOfFile(const fs::path& path) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW));
   Sha256 hash;
-  RETURN_IF_ERROR(ReadInPieces(file, [&](absl::string_view piece) {
+  RETURN_IF_ERROR(ReadInChunks(file, [&](absl::string_view piece) {
     hash.Add(piece);
     return absl::OkStatus();
   }));
@@ -168,7 +168,7 @@ int64_t DiskUse(const fs::path& path) {
   return bytes;
 }
 
-std::vector<fs::path> EntriesOf(const fs::path& directory) {
+std::vector<fs::path> ListOrEmpty(const fs::path& directory) {
   return ListDirectory(directory).value_or(std::vector<fs::path>());
 }
 

@@ -49,7 +49,7 @@ absl::Status WriteAll(const Fd& file, absl::string_view bytes);
 absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_bytes);
 
 // Streams from the current position to the end, in constant memory.
-absl::Status ReadInPieces(const Fd& file, ByteSink sink);
+absl::Status ReadInChunks(const Fd& file, ByteSink sink);
 
 // For small files. INVALID_ARGUMENT past `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
@@ -77,7 +77,7 @@ absl::Status Rename(const fs::path& from, const fs::path& to);
 int64_t DiskUse(const fs::path& path);
 
 // Sorted. Empty if the directory cannot be read.
-std::vector<fs::path> EntriesOf(const fs::path& directory);
+std::vector<fs::path> ListOrEmpty(const fs::path& directory);
 
 // For work that would be wrong if it missed one: these fail if a directory cannot be read to its end. The second lists
 // all that lies under the directory, each directory before its entries, and follows no link.

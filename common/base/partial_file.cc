@@ -31,7 +31,7 @@ absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& path, std::string 
                                               absl::FunctionRef<bool()> is_wanted) {
   ASSIGN_OR_RETURN(Fd file, OpenAlone(path, is_wanted));
   PartialFile partial(path, std::move(file), std::move(sha256));
-  RETURN_IF_ERROR(ReadInPieces(partial.file_, [&](absl::string_view piece) {
+  RETURN_IF_ERROR(ReadInChunks(partial.file_, [&](absl::string_view piece) {
     partial.hash_.Add(piece);
     return absl::OkStatus();
   }));

@@ -7,7 +7,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kLongestWord = 40;
+constexpr std::size_t kMaxWord = 40;
 
 // How many letters must be added, dropped, changed or swapped with the next.
 std::size_t Slips(const std::string& from, const std::string& to) {
@@ -28,8 +28,8 @@ std::size_t Slips(const std::string& from, const std::string& to) {
 }  // namespace
 
 std::string NearestSpelling(absl::string_view typed, const std::vector<std::string>& choices) {
-  const std::string word = Folded(typed);
-  if (word.size() > kLongestWord) return "";
+  const std::string word = LowerAndTrim(typed);
+  if (word.size() > kMaxWord) return "";
   std::string nearest;
   std::size_t fewest = word.size() < 6 ? 2 : 3;
   for (const std::string& choice : choices) {

@@ -85,9 +85,9 @@ std::string UrlEscaped(absl::string_view text) {
 
 std::string EnumWord(absl::string_view name) { return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", " "}}); }
 
-std::string Folded(absl::string_view text) { return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)); }
+std::string LowerAndTrim(absl::string_view text) { return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)); }
 
-std::string Listed(const std::vector<std::string>& items, absl::string_view conjunction) {
+std::string JoinWithAnd(const std::vector<std::string>& items, absl::string_view conjunction) {
   if (items.size() < 2) return absl::StrJoin(items, "");
   return absl::StrCat(absl::StrJoin(items.begin(), items.end() - 1, ", "), " ", conjunction, " ", items.back());
 }
@@ -97,7 +97,7 @@ std::string LastLine(absl::string_view text) {
   return std::string(absl::StripLeadingAsciiWhitespace(text.substr(text.rfind('\n') + 1)));
 }
 
-bool IsPlainName(absl::string_view text) {
+bool IsValidName(absl::string_view text) {
   static const RE2 kName("[A-Za-z0-9][A-Za-z0-9._-]{0,63}");
   return RE2::FullMatch(std::string(text), kName);
 }

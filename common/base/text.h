@@ -31,16 +31,16 @@ std::string UrlEscaped(absl::string_view text);
 std::string EnumWord(absl::string_view name);
 
 // In lower case, without space at either end.
-std::string Folded(absl::string_view text);
+std::string LowerAndTrim(absl::string_view text);
 
 // "a", "a and b", "a, b and c".
-std::string Listed(const std::vector<std::string>& items, absl::string_view conjunction = "and");
+std::string JoinWithAnd(const std::vector<std::string>& items, absl::string_view conjunction = "and");
 
 // The last line that is not blank.
 std::string LastLine(absl::string_view text);
 
 // Whether `text` has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit.
-bool IsPlainName(absl::string_view text);
+bool IsValidName(absl::string_view text);
 
 // UTF-8 without a byte order mark, from a text file as editors save it: UTF-8, or UTF-16 with a mark.
 std::string DecodeTextFile(absl::string_view bytes);

@@ -16,10 +16,10 @@ namespace {
 
 using Role = LinePattern::Role;
 
-constexpr std::size_t kLongestShown = 390;
+constexpr std::size_t kMaxShown = 390;
 constexpr std::size_t kShownOfLongStart = 120;
-constexpr std::size_t kMostLines = 4;
-constexpr std::size_t kMostEarlierLines = 32;
+constexpr std::size_t kMaxLines = 4;
+constexpr std::size_t kMaxEarlierLines = 32;
 
 bool IsInsideCharacter(absl::string_view text, std::size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; }
 
@@ -34,13 +34,13 @@ absl::string_view Characters(absl::string_view text, std::size_t begin, std::siz
 // A match that is too long keeps its start and its end, where a message has its subject and its reason.
 std::string Excerpt(absl::string_view line, std::size_t begin, std::size_t end) {
   std::string middle;
-  if (end - begin > kLongestShown) {
-    const std::size_t tail = kLongestShown - kShownOfLongStart;
+  if (end - begin > kMaxShown) {
+    const std::size_t tail = kMaxShown - kShownOfLongStart;
     middle = absl::StrCat(Characters(line, begin, kShownOfLongStart), "...", Characters(line, end - tail, tail));
   } else {
-    const std::size_t spare = kLongestShown - (end - begin);
-    end = std::min(line.size(), std::max(end + spare / 2, kLongestShown));
-    begin = end - std::min(end, kLongestShown);
+    const std::size_t spare = kMaxShown - (end - begin);
+    end = std::min(line.size(), std::max(end + spare / 2, kMaxShown));
+    begin = end - std::min(end, kMaxShown);
     middle = std::string(Characters(line, begin, end - begin));
   }
   return absl::StrCat(begin > 0 ? "..." : "", middle, end < line.size() ? "..." : "");
@@ -72,7 +72,7 @@ absl::string_view WithStraightQuotes(absl::string_view text, std::string& buffer
 }
 
 bool HasRoomFor(absl::string_view text, const std::vector<DecidingLine>& lines) {
-  return lines.size() < kMostLines && absl::c_none_of(lines, [&](const DecidingLine& l) { return l.text == text; });
+  return lines.size() < kMaxLines && absl::c_none_of(lines, [&](const DecidingLine& l) { return l.text == text; });
 }
 
 void AddLine(DecidingLine line, std::vector<DecidingLine>& lines) {
@@ -99,7 +99,7 @@ Diagnoser::Diagnoser(const DiagnosisRules& rules)
 void Diagnoser::ReadLine(const LogLine& line) {
   if (!line.continued) {
     last_line_.number = line.number;
-    last_line_.text.assign(line.text.data(), std::min(line.text.size(), 2 * kLongestShown));
+    last_line_.text.assign(line.text.data(), std::min(line.text.size(), 2 * kMaxShown));
   }
   const absl::string_view text = WithStraightQuotes(line.text, straight_);
   std::vector<int> candidates = rules_.Candidates(text);
@@ -114,7 +114,7 @@ void Diagnoser::ReadLine(const LogLine& line) {
     std::optional<LinePattern::Found> found = pattern.Find(stripped);
     if (!found) continue;
     std::string shown =
-        line.text.size() <= kLongestShown ? std::string(line.text) : Excerpt(stripped, found->begin, found->end);
+        line.text.size() <= kMaxShown ? std::string(line.text) : Excerpt(stripped, found->begin, found->end);
     Record(pattern, {.lines = {{line.number, std::move(shown)}}, .details = std::move(found->details)});
   }
 }
@@ -162,7 +162,7 @@ void Diagnoser::Record(const LinePattern& pattern, Evidence found) {
     case Role::kAfter:
       std::deque<Evidence>& earlier = current_.earlier_lines[pattern.rule];
       earlier.push_front(std::move(found));
-      if (earlier.size() > kMostEarlierLines) earlier.pop_back();
+      if (earlier.size() > kMaxEarlierLines) earlier.pop_back();
       break;
   }
 }

@@ -8,11 +8,11 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules, const StopFlag& stop) {
+absl::StatusOr<v1::Diagnosis> Explain(const Fd& log, const DiagnosisRules& rules, const CancellationToken& stop) {
   Diagnoser diagnoser(rules);
-  RETURN_IF_ERROR(ReadInPieces(log, [&](absl::string_view piece) {
+  RETURN_IF_ERROR(ReadInChunks(log, [&](absl::string_view piece) {
     diagnoser.Read(piece);
-    return stop.raised() ? absl::CancelledError("interrupted") : absl::OkStatus();
+    return stop.cancelled() ? absl::CancelledError("interrupted") : absl::OkStatus();
   }));
   const Diagnosis found = diagnoser.Finish();
   v1::Diagnosis diagnosis;

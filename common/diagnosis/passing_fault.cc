@@ -14,7 +14,7 @@ constexpr absl::string_view kMark = "wheelfarm/passing";
 
 }  // namespace
 
-std::string LineOfPassingFault(absl::string_view output) {
+std::string FindTransientErrorLine(absl::string_view output) {
   static const RE2 kFault(
       R"((?i)(?:status|status code|code|HTTP error|returned error|response|from registry):? \[?(?:5\d\d|429|408)\b|)"
       R"(Too ?Many ?Requests|Service (?:Temporarily )?Unavailable|Bad Gateway|Internal Server Error|)"
@@ -29,21 +29,21 @@ std::string LineOfPassingFault(absl::string_view output) {
   return PrintableLine(found, 600);
 }
 
-absl::Status AsPassing(absl::Status error) {
+absl::Status MarkTransient(absl::Status error) {
   error.SetPayload(kMark, absl::Cord());
   return error;
 }
 
-bool IsPassing(const absl::Status& status) { return status.GetPayload(kMark).has_value(); }
+bool IsTransient(const absl::Status& status) { return status.GetPayload(kMark).has_value(); }
 
-absl::Status WithBackoff(int most_tries, absl::FunctionRef<absl::Status()> attempt,
-                         absl::FunctionRef<bool(const absl::Status&, absl::Duration)> pause) {
+absl::Status RetryTransient(int max_tries, absl::FunctionRef<absl::Status()> attempt,
+                            absl::FunctionRef<bool(const absl::Status&, absl::Duration)> pause) {
   absl::Duration length = absl::Seconds(1);
   for (int tries = 1;; ++tries, length *= 4) {
     absl::Status status = attempt();
-    if (!IsPassing(status)) return status;
-    if (tries == most_tries || !pause(status, length))
-      return {status.code(), absl::StrCat(status.message(), kPassingFault, tries, " times)")};
+    if (!IsTransient(status)) return status;
+    if (tries == max_tries || !pause(status, length))
+      return {status.code(), absl::StrCat(status.message(), kTransientErrorNote, tries, " times)")};
   }
 }
 

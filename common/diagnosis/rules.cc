@@ -9,8 +9,8 @@
 #include <array>
 #include <set>
 
+#include "common/base/config_file.h"
 #include "common/base/process.h"
-#include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -20,16 +20,16 @@ namespace {
 using Role = LinePattern::Role;
 
 constexpr std::array<absl::string_view, 4> kRetries = {"same", "fewer-jobs", "elsewhere", "no"};
-constexpr int kMostStripsPerLine = 8;
-constexpr std::size_t kLongestDetail = 200;
+constexpr int kMaxStripsPerLine = 8;
+constexpr std::size_t kMaxDetail = 200;
 // RE2 builds its automata as it reads, and starts afresh at these limits, which so bound the memory.
 constexpr int64_t kCandidatesBytes = 24 << 20;
 constexpr int64_t kPatternBytes = 2 << 20;
 
-RE2::Options Options(int64_t most_bytes) {
+RE2::Options Options(int64_t max_bytes) {
   RE2::Options options(RE2::Quiet);
   options.set_encoding(RE2::Options::EncodingLatin1);  // Bytes, since a log need not be valid UTF-8.
-  options.set_max_mem(most_bytes);
+  options.set_max_mem(max_bytes);
   return options;
 }
 
@@ -55,7 +55,7 @@ bool ConsumePlaceholder(re2::StringPiece& text, std::string& before, std::string
 absl::StatusOr<std::vector<fs::path>> ShippedFiles() {
   const fs::path directory = DataDirectory() / "diagnosis";
   std::vector<fs::path> files;
-  for (const fs::path& path : EntriesOf(directory)) {
+  for (const fs::path& path : ListOrEmpty(directory)) {
     if (path.extension() == ".toml") files.push_back(path);
   }
   if (files.empty()) {
@@ -70,12 +70,12 @@ absl::StatusOr<std::vector<fs::path>> ShippedFiles() {
 class DiagnosisRules::Reader {
  public:
   // For every file before any ReadRules, so that the order of the files does not matter.
-  void ReadNames(const Settings& file) {
+  void ReadNames(const ConfigFile& file) {
     for (const std::string& cause : file.Texts("causes")) {
-      if (!IsPlainName(cause)) file.Reject("causes", "must be plain words such as \"disk-full\"");
+      if (!IsValidName(cause)) file.Reject("causes", "must be plain words such as \"disk-full\"");
       causes_.insert(cause);
     }
-    for (const Settings& table : file.Tables("term")) {
+    for (const ConfigFile& table : file.Tables("term")) {
       const std::string name = absl::StrCat("%{", table.RequiredText("name"), "}");
       const std::vector<std::string> patterns = ReadPatterns(table, "match");
       if (patterns.empty()) table.Reject("match", "is missing; add it");
@@ -83,13 +83,13 @@ class DiagnosisRules::Reader {
     }
   }
 
-  void ReadRules(const Settings& file) {
+  void ReadRules(const ConfigFile& file) {
     absl::c_copy(ReadPatterns(file, "strip"), std::back_inserter(strip_));
     absl::c_copy(ReadPatterns(file, "noise"), std::back_inserter(noise_));
     AddPatterns(file, "success", Role::kSuccess);
     AddPatterns(file, "restart", Role::kRestart);
     AddPatterns(file, "error", Role::kError);
-    for (const Settings& table : file.Tables("rule")) result_.rules_.push_back(ReadRule(table));
+    for (const ConfigFile& table : file.Tables("rule")) result_.rules_.push_back(ReadRule(table));
   }
 
   absl::StatusOr<DiagnosisRules> Finish() && {
@@ -110,7 +110,7 @@ class DiagnosisRules::Reader {
 
  private:
   // The good ones, with their terms written out.
-  std::vector<std::string> ReadPatterns(const Settings& table, absl::string_view key) const {
+  std::vector<std::string> ReadPatterns(const ConfigFile& table, absl::string_view key) const {
     std::vector<std::string> patterns;
     for (const std::string& text : table.Texts(key)) {
       std::string pattern = absl::StrReplaceAll(text, terms_);
@@ -129,7 +129,7 @@ class DiagnosisRules::Reader {
   }
 
   // Returns the names that all of them capture, or nothing if there are no patterns.
-  std::optional<std::set<std::string>> AddPatterns(const Settings& table, absl::string_view key, Role role) {
+  std::optional<std::set<std::string>> AddPatterns(const ConfigFile& table, absl::string_view key, Role role) {
     std::optional<std::set<std::string>> common;
     for (const std::string& text : ReadPatterns(table, key)) {
       auto expression = std::make_unique<RE2>(text, Options(kPatternBytes));
@@ -143,7 +143,7 @@ class DiagnosisRules::Reader {
     return common;
   }
 
-  DiagnosisRule ReadRule(const Settings& table) {
+  DiagnosisRule ReadRule(const ConfigFile& table) {
     DiagnosisRule rule;
     rule.cause = table.RequiredText("cause");
     if (!causes_.contains(rule.cause)) {
@@ -170,7 +170,8 @@ class DiagnosisRules::Reader {
     return rule;
   }
 
-  static std::string ReadSentence(const Settings& table, absl::string_view key, const std::set<std::string>& captured) {
+  static std::string ReadSentence(const ConfigFile& table, absl::string_view key,
+                                  const std::set<std::string>& captured) {
     std::string text = table.RequiredText(key);
     re2::StringPiece rest(text);
     for (std::string before, name, fallback; ConsumePlaceholder(rest, before, name, fallback);) {
@@ -195,7 +196,7 @@ std::optional<LinePattern::Found> LinePattern::Find(absl::string_view line) cons
   const std::size_t begin = groups.front().data() - line.data();
   Found found{.begin = begin, .end = begin + groups.front().size(), .details = {}};
   for (const auto& [name, group] : expression->NamedCapturingGroups()) {
-    if (!groups[group].empty()) found.details[name] = std::string(groups[group].substr(0, 2 * kLongestDetail));
+    if (!groups[group].empty()) found.details[name] = std::string(groups[group].substr(0, 2 * kMaxDetail));
   }
   return found;
 }
@@ -204,13 +205,13 @@ absl::StatusOr<DiagnosisRules> DiagnosisRules::Load(const std::vector<fs::path>&
   ASSIGN_OR_RETURN(std::vector<fs::path> paths, ShippedFiles());
   paths.insert(paths.end(), extra_files.begin(), extra_files.end());
   Reader reader;
-  std::vector<Settings> files;
+  std::vector<ConfigFile> files;
   for (const fs::path& path : paths) {
-    ASSIGN_OR_RETURN(Settings file, Settings::Load(path));
+    ASSIGN_OR_RETURN(ConfigFile file, ConfigFile::Load(path));
     reader.ReadNames(file);
     files.push_back(std::move(file));
   }
-  for (const Settings& file : files) {
+  for (const ConfigFile& file : files) {
     reader.ReadRules(file);
     RETURN_IF_ERROR(file.Finish());
   }
@@ -227,7 +228,7 @@ std::vector<int> DiagnosisRules::Candidates(absl::string_view line) const {
 
 std::string DiagnosisRules::Stripped(absl::string_view line) const {
   std::string text(line);
-  for (int strips = 0; strips < kMostStripsPerLine; ++strips) {
+  for (int strips = 0; strips < kMaxStripsPerLine; ++strips) {
     if (!RE2::Replace(&text, *strip_, "")) break;
   }
   return text;
@@ -240,7 +241,7 @@ std::string WithDetails(absl::string_view text, const LineDetails& details) {
   re2::StringPiece rest = Piece(text);
   for (std::string before, name, fallback; ConsumePlaceholder(rest, before, name, fallback);) {
     const auto found = details.find(name);
-    absl::StrAppend(&result, before, found == details.end() ? fallback : PrintableLine(found->second, kLongestDetail));
+    absl::StrAppend(&result, before, found == details.end() ? fallback : PrintableLine(found->second, kMaxDetail));
   }
   return result.append(rest.data(), rest.size());
 }

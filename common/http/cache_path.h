@@ -25,7 +25,7 @@ struct CacheKey {
     return CacheKey{is_result, std::string(path)};
   }
 
-  int64_t most_bytes() const { return is_result ? int64_t{16} << 20 : int64_t{16} << 30; }
+  int64_t max_bytes() const { return is_result ? int64_t{16} << 20 : int64_t{16} << 30; }
   std::string Path() const { return absl::StrCat(is_result ? "/ac/" : "/cas/", hash); }
 };
 

@@ -9,7 +9,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr std::size_t kBufferBytes = 16 << 10;
-constexpr std::size_t kMostFields = 1000;
+constexpr std::size_t kMaxFields = 1000;
 // So that nobody can keep others from signing in.
 constexpr int64_t kUncountedBytes = 4 << 10;
 
@@ -24,7 +24,7 @@ MHD_Result OnPiece(void* to, MHD_ValueKind /*kind*/, const char* name, const cha
     if (!is_repeat) fields.push_back(std::move(field));
   }
   fields.back().value.append(bytes, size);
-  return fields.size() <= kMostFields ? MHD_YES : MHD_NO;
+  return fields.size() <= kMaxFields ? MHD_YES : MHD_NO;
 }
 
 }  // namespace
@@ -38,16 +38,16 @@ FormReader::~FormReader() {
 }
 
 absl::Status FormReader::CheckSize(int64_t bytes) const {
-  if (bytes <= limits_.most_bytes_each) return absl::OkStatus();
+  if (bytes <= limits_.max_bytes_each) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("the form is over the limit of ", limits_.most_bytes_each >> 20, " MiB"));
+      absl::StrCat("the form is over the limit of ", limits_.max_bytes_each >> 20, " MiB"));
 }
 
 absl::Status FormReader::Read(absl::string_view bytes) {
   RETURN_IF_ERROR(CheckSize(bytes_ += std::ssize(bytes)));
   if (bytes_ > kUncountedBytes) {
     held_bytes_ += std::ssize(bytes);
-    if ((limits_.held_bytes += std::ssize(bytes)) > limits_.most_bytes_together)
+    if ((limits_.held_bytes += std::ssize(bytes)) > limits_.max_bytes_together)
       return absl::ResourceExhaustedError("too many large forms are arriving at once; send it again in a moment");
   }
   if (processor_ != nullptr && MHD_post_process(processor_, bytes.data(), bytes.size()) == MHD_YES)

@@ -99,13 +99,13 @@ class HttpUpload {
 
 // Bounds the memory of the forms that one class of callers is sending.
 struct FormLimits {
-  const int64_t most_bytes_each;
-  const int64_t most_bytes_together;
+  const int64_t max_bytes_each;
+  const int64_t max_bytes_together;
   std::atomic<int64_t> held_bytes = 0;
 };
 
 // Work that would hold up the other connections of a pool's thread, and so runs on another.
-struct HttpSlowWork {
+struct BlockingHandler {
   // Each has threads of its own, so that work waits only behind its like.
   enum Lane { kDisk, kPages, kScans, kChanges, kIndex, kBodies, kLanes };
 
@@ -115,6 +115,6 @@ struct HttpSlowWork {
   FormLimits* form_limits = nullptr;
 };
 
-using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>, HttpSlowWork>;
+using HttpReply = std::variant<HttpResponse, std::unique_ptr<HttpUpload>, BlockingHandler>;
 
 }  // namespace wheelfarm

@@ -11,21 +11,21 @@
 #include <thread>
 #include <vector>
 
+#include "common/base/thread_pool.h"
 #include "common/http/form.h"
-#include "common/http/slow_lane.h"
-#include "common/http/waiting_room.h"
+#include "common/http/suspended_connections.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr unsigned kMostPooledConnections = 20000;
+constexpr unsigned kMaxPooledConnections = 20000;
 // So that one machine cannot take them all. Fifty busy workers can still share an address.
-constexpr unsigned kMostFromOneAddress = 5000;
+constexpr unsigned kMaxFromOneAddress = 5000;
 // Bazel opens up to 100.
-constexpr unsigned kMostThreadedConnections = 256;
+constexpr unsigned kMaxThreadedConnections = 256;
 constexpr unsigned kIdleSeconds = 300;
 // Up to this, the body of a refused request is read and dropped, which keeps its connection usable.
-constexpr int64_t kMostDroppedBytes = 16 << 20;
+constexpr int64_t kMaxDroppedBytes = 16 << 20;
 // The library clears all of it after each request and receives into half, so more slows small requests and less slows
 // large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
@@ -54,8 +54,8 @@ class FileStream : public HttpStream {
 
 // Where a connection is kept while its body has nothing to send.
 struct Pauses {
-  WaitingRoom& waiting_room;
-  SlowLane& lane;
+  SuspendedConnections& waiting_room;
+  ThreadPool& lane;
 };
 
 // Hands the pieces of a stream to the library.
@@ -194,7 +194,7 @@ struct Exchange {
   }
 
   HttpResponse RunSlowWork() {
-    return std::get<HttpSlowWork>(reply).run(form == nullptr ? HttpFields() : form->Finish());
+    return std::get<BlockingHandler>(reply).run(form == nullptr ? HttpFields() : form->Finish());
   }
 
   HttpReply reply;
@@ -221,13 +221,13 @@ class HttpServer::Exchanges {
       const HttpRequest request = RequestOn(connection, method, path);
       auto* exchange = new Exchange{exchanges.handler_(request)};
       *state = exchange;
-      if (const auto* work = std::get_if<HttpSlowWork>(&exchange->reply);
+      if (const auto* work = std::get_if<BlockingHandler>(&exchange->reply);
           work != nullptr && work->form_limits != nullptr) {
         exchange->form = std::make_unique<FormReader>(connection, *work->form_limits);
         exchange->RefuseUnless(exchange->form->CheckSize(request.content_length));
       }
       const bool is_refused =
-          std::holds_alternative<HttpResponse>(exchange->reply) && request.content_length > kMostDroppedBytes;
+          std::holds_alternative<HttpResponse>(exchange->reply) && request.content_length > kMaxDroppedBytes;
       return is_refused ? exchanges.Answer(connection, *exchange) : MHD_YES;
     }
     Exchange& exchange = *static_cast<Exchange*>(*state);
@@ -241,7 +241,7 @@ class HttpServer::Exchanges {
 
   // The library must not be stopped while a connection is suspended.
   void ResumeAll() {
-    for (SlowLane& lane : slow_lanes_) lane.Close();
+    for (ThreadPool& lane : slow_lanes_) lane.Close();
     waiting_room_.Close();
   }
 
@@ -253,16 +253,16 @@ class HttpServer::Exchanges {
       MHD_resume_connection(connection);
     };
     const auto suspend = [connection] { MHD_suspend_connection(connection); };
-    return slow_lanes_.at(HttpSlowWork::kDisk).Add(suspend, make_room) ? MHD_YES : MHD_NO;
+    return slow_lanes_.at(BlockingHandler::kDisk).Add(suspend, make_room) ? MHD_YES : MHD_NO;
   }
 
   MHD_Result Answer(MHD_Connection* connection, Exchange& exchange) {
-    const Pauses pauses{waiting_room_, slow_lanes_.at(HttpSlowWork::kBodies)};
+    const Pauses pauses{waiting_room_, slow_lanes_.at(BlockingHandler::kBodies)};
     if (auto* response = std::get_if<HttpResponse>(&exchange.reply))
       return Send(connection, std::move(*response), pauses);
     if (exchange.upload() != nullptr) return Send(connection, exchange.upload()->Finish(), pauses);
     if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), pauses);
-    SlowLane& lane = slow_lanes_.at(std::get<HttpSlowWork>(exchange.reply).lane);
+    ThreadPool& lane = slow_lanes_.at(std::get<BlockingHandler>(exchange.reply).lane);
     const bool is_taken = lane.Add([connection] { MHD_suspend_connection(connection); },
                                    [connection, &exchange] {
                                      exchange.reply = exchange.RunSlowWork();
@@ -273,8 +273,8 @@ class HttpServer::Exchanges {
 
   const Handler handler_;
   const Threads threads_;
-  std::array<SlowLane, HttpSlowWork::kLanes> slow_lanes_;
-  WaitingRoom waiting_room_;
+  std::array<ThreadPool, BlockingHandler::kLanes> slow_lanes_;
+  SuspendedConnections waiting_room_;
 };
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler,
@@ -290,8 +290,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
     return MHD_OptionItem{option, 0, const_cast<char*>(value)};  // The library only reads it.
   };
   std::vector<MHD_OptionItem> more;
-  if (pool)
-    more = {{MHD_OPTION_THREAD_POOL_SIZE, pool_size}, {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMostFromOneAddress}};
+  if (pool) more = {{MHD_OPTION_THREAD_POOL_SIZE, pool_size}, {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMaxFromOneAddress}};
   if (tls) {
     more.insert(more.end(), {text(MHD_OPTION_HTTPS_MEM_CERT, tls->certificates.c_str()),
                              text(MHD_OPTION_HTTPS_MEM_KEY, tls->key.c_str()),
@@ -299,12 +298,12 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
   }
   more.push_back({MHD_OPTION_END});
   server->daemon_ =
-      MHD_start_daemon(flags, 0, nullptr, nullptr, Exchanges::OnRequest, server->exchanges_.get(),             //
-                       MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                           //
-                       MHD_OPTION_NOTIFY_COMPLETED, OnRequestEnd, nullptr,                                     //
-                       MHD_OPTION_CONNECTION_LIMIT, pool ? kMostPooledConnections : kMostThreadedConnections,  //
-                       MHD_OPTION_CONNECTION_TIMEOUT, pool ? kIdleSeconds : 0U,                                //
-                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,                                   //
+      MHD_start_daemon(flags, 0, nullptr, nullptr, Exchanges::OnRequest, server->exchanges_.get(),           //
+                       MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                         //
+                       MHD_OPTION_NOTIFY_COMPLETED, OnRequestEnd, nullptr,                                   //
+                       MHD_OPTION_CONNECTION_LIMIT, pool ? kMaxPooledConnections : kMaxThreadedConnections,  //
+                       MHD_OPTION_CONNECTION_TIMEOUT, pool ? kIdleSeconds : 0U,                              //
+                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,                                 //
                        MHD_OPTION_ARRAY, more.data(), MHD_OPTION_END);
   if (server->daemon_ == nullptr)
     return absl::InternalError("cannot start an HTTP server; is the machine out of threads?");

@@ -6,8 +6,8 @@
 #include <functional>
 #include <memory>
 
-#include "common/base/certificates.h"
 #include "common/http/messages.h"
+#include "common/net/certificates.h"
 
 struct MHD_Daemon;
 

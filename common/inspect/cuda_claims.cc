@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
-#include "common/spec/version.h"
+#include "common/catalog/version.h"
 
 namespace wheelfarm {
 namespace {

@@ -11,16 +11,16 @@
 #include "common/base/little_endian.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/version.h"
 #include "common/inspect/fatbin.h"
 #include "common/inspect/instructions.h"
-#include "common/spec/version.h"
 
 namespace wheelfarm {
 namespace {
 
 // Of libraries, of symbol versions, and of kinds of GPU code.
-constexpr int kMostNeeds = 2000;
-constexpr std::size_t kMostNameBytes = 300;
+constexpr int kMaxNeeds = 2000;
+constexpr std::size_t kMaxNameBytes = 300;
 
 absl::Status Malformed(absl::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat("its ", what, " cut short or malformed"));
@@ -42,7 +42,7 @@ std::string ArchitectureOf(const GElf_Ehdr& header) {
 }
 
 absl::StatusOr<std::string> NameIn(absl::string_view table, uint64_t offset) {
-  const absl::string_view start = Holds(table, offset, 0) ? table.substr(offset, kMostNameBytes) : "";
+  const absl::string_view start = Holds(table, offset, 0) ? table.substr(offset, kMaxNameBytes) : "";
   const std::size_t end = start.find('\0');
   if (end == absl::string_view::npos) return Malformed("names are");
   return PrintableLine(start.substr(0, end));
@@ -64,7 +64,7 @@ class ElfReader {
  public:
   ElfReader(absl::string_view bytes, Elf* elf) : bytes_(bytes), elf_(elf) {}
 
-  absl::StatusOr<v1::Binary> Read(const StopFlag& stop) {
+  absl::StatusOr<v1::Binary> Read(const CancellationToken& stop) {
     if (gelf_getehdr(elf_, &header_) == nullptr) return Malformed("ELF header is");
     if ((header_.e_type != ET_DYN && header_.e_type != ET_EXEC) || header_.e_machine == EM_CUDA ||
         header_.e_machine == EM_AMDGPU) {
@@ -88,7 +88,7 @@ class ElfReader {
       if (region.name == "__nv_relfatbin") continue;  // What was there before linking, and is never loaded on a GPU.
       ASSIGN_OR_RETURN(const std::vector<v1::GpuCode> groups, FindGpuCode(region.name, region.bytes));
       binary_.mutable_gpu_code()->Add(groups.begin(), groups.end());
-      if (binary_.gpu_code_size() > kMostNeeds) return Malformed("GPU code is");
+      if (binary_.gpu_code_size() > kMaxNeeds) return Malformed("GPU code is");
     }
     ASSIGN_OR_RETURN(*binary_.mutable_instructions(), CountInstructions(code, stop));
     return binary_;
@@ -136,7 +136,7 @@ class ElfReader {
     Elf_Data* table = Table(BytesOf(dynamic), ELF_T_DYN);
     std::map<int64_t, uint64_t> values;
     std::vector<uint64_t> needed;
-    for (int index = 0; index < kMostNeeds; ++index) {
+    for (int index = 0; index < kMaxNeeds; ++index) {
       GElf_Dyn entry{};
       if (gelf_getdyn(table, index, &entry) == nullptr || entry.d_tag == DT_NULL) break;
       values[entry.d_tag] = entry.d_un.d_val;
@@ -155,7 +155,7 @@ class ElfReader {
 
   // Two kinds of record, each of 16 bytes, which end with how far the next of their kind is.
   absl::Status ReadSymbolVersions(absl::string_view table, absl::string_view names) {
-    int left = kMostNeeds;
+    int left = kMaxNeeds;
     for (uint64_t library = 0, step = 1; step != 0; library += step) {
       if (!Holds(table, library, sizeof(Elf64_Verneed))) return Malformed("symbol versions are");
       uint64_t version = library + NumberAt<uint32_t>(table, library + offsetof(Elf64_Verneed, vn_aux));
@@ -216,7 +216,7 @@ bool ClaimsTooManySections(absl::string_view bytes) {
 
 }  // namespace
 
-absl::StatusOr<v1::Binary> InspectElf(absl::string_view bytes, const StopFlag& stop) {
+absl::StatusOr<v1::Binary> InspectElf(absl::string_view bytes, const CancellationToken& stop) {
   static const bool kIsReady = elf_version(EV_CURRENT) != EV_NONE;
   if (NumberAt<uint16_t>(bytes, offsetof(Elf64_Ehdr, e_type)) == ET_REL)
     return absl::UnimplementedError("it is an object file, not a shared library");

@@ -19,7 +19,7 @@ namespace {
 // The magic number, version 1, and a header of 16 bytes. The size of the entries follows.
 constexpr absl::string_view kStart("\x50\xed\x55\xba\x01\x00\x10\x00", 8);
 constexpr uint64_t kContainerHeaderBytes = 16;
-constexpr uint64_t kLeastEntryHeaderBytes = 64;
+constexpr uint64_t kMinEntryHeaderBytes = 64;
 constexpr uint64_t kPtx = 1;
 constexpr uint64_t kMachineCode = 2;
 constexpr uint64_t kLz4 = 0x2000;
@@ -29,16 +29,16 @@ constexpr int kPtxStartBytes = 2048;
 constexpr uint64_t kOnlyThisGpu = 0x100000;
 constexpr uint64_t kOnlyThisFamily = 0x200000;
 // A cubin with no kernel has 0.7 to 2 KB, and one with an empty kernel 2.3 KB or more.
-constexpr uint64_t kMostEmptyCubinBytes = 2200;
-constexpr std::size_t kMostTargets = 200;
-constexpr std::size_t kMostGroups = 1000;
+constexpr uint64_t kMaxEmptyCubinBytes = 2200;
+constexpr std::size_t kMaxTargetsPerFatbin = 200;
+constexpr std::size_t kMaxGroups = 1000;
 
 // Whether it is PTX, the capability, and a suffix. They sort as they are listed.
-using Target = std::tuple<bool, uint64_t, absl::string_view>;
+using EntryTarget = std::tuple<bool, uint64_t, absl::string_view>;
 
 struct Container {
   uint64_t size = 0;
-  std::set<Target> targets;
+  std::set<EntryTarget> targets;
   bool empty = true;
 };
 
@@ -61,7 +61,7 @@ std::string StartOfPtx(absl::string_view payload, uint64_t flags) {
 }
 
 // The driver goes by the text. TensorFlow 2.16 to 2.20 put sm_90a under a header that says 90.
-Target TargetOfPtx(absl::string_view payload, uint64_t flags, const Target& in_header) {
+EntryTarget TargetOfPtx(absl::string_view payload, uint64_t flags, const EntryTarget& in_header) {
   static const RE2 kTarget(R"((?m)^\s*\.target\s+sm_(\d{2,3})([af]?))", RE2::Latin1);
   uint64_t capability = 0;
   std::string suffix;
@@ -80,14 +80,14 @@ std::optional<Container> ReadContainer(absl::string_view bytes, int64_t& entries
     const uint64_t payload = NumberAt<uint64_t>(rest, 8);
     const uint64_t capability = NumberAt<uint32_t>(rest, 28);
     const uint64_t flags = NumberAt<uint64_t>(rest, 40);
-    if (--entries_left < 0 || header < kLeastEntryHeaderBytes || !Holds(rest, header, payload)) return std::nullopt;
+    if (--entries_left < 0 || header < kMinEntryHeaderBytes || !Holds(rest, header, payload)) return std::nullopt;
     if (kind == kPtx || kind == kMachineCode) {
-      if (capability < 10 || capability > 999 || container.targets.size() == kMostTargets) return std::nullopt;
+      if (capability < 10 || capability > 999 || container.targets.size() == kMaxTargetsPerFatbin) return std::nullopt;
       const char* suffix = (flags & kOnlyThisGpu) != 0 ? "a" : (flags & kOnlyThisFamily) != 0 ? "f" : "";
-      const Target target(kind == kPtx, capability, suffix);
+      const EntryTarget target(kind == kPtx, capability, suffix);
       container.targets.insert(kind == kPtx ? TargetOfPtx(rest.substr(header, payload), flags, target) : target);
       const uint64_t unpacked = std::max(payload, NumberAt<uint64_t>(rest, 56));
-      if (kind == kPtx || unpacked > kMostEmptyCubinBytes) container.empty = false;
+      if (kind == kPtx || unpacked > kMaxEmptyCubinBytes) container.empty = false;
     }
     rest.remove_prefix(header + payload);
   }
@@ -104,7 +104,7 @@ absl::StatusOr<std::vector<v1::GpuCode>> FindGpuCode(absl::string_view section, 
   const bool holds_nothing_else = section == ".nv_fatbin";
   // Otherwise many false starts, each with a long run of entries, would take quadratic time.
   int64_t entries_left = std::ssize(bytes) / 16 + 1000;
-  std::map<std::pair<bool, std::set<Target>>, int64_t> counts;
+  std::map<std::pair<bool, std::set<EntryTarget>>, int64_t> counts;
   for (std::size_t place = 0; place < bytes.size();) {
     const void* found = memmem(bytes.data() + place, bytes.size() - place, kStart.data(), kStart.size());
     const std::size_t start = found == nullptr ? bytes.size() : static_cast<const char*>(found) - bytes.data();
@@ -114,7 +114,7 @@ absl::StatusOr<std::vector<v1::GpuCode>> FindGpuCode(absl::string_view section, 
     if (!container && (holds_nothing_else || entries_left < 0)) return Malformed(section, start);
     place = start + (container ? container->size : kStart.size());
     if (container && !container->targets.empty()) ++counts[{container->empty, std::move(container->targets)}];
-    if (counts.size() > kMostGroups) return Malformed(section, start);
+    if (counts.size() > kMaxGroups) return Malformed(section, start);
   }
   std::vector<v1::GpuCode> groups;
   for (const auto& [kind, count] : counts) {

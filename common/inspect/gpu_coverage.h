@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/capability.h"
+#include "common/catalog/capability.h"
 #include "wheelfarm/v1/inspection.pb.h"
 
 namespace wheelfarm {

@@ -22,12 +22,12 @@ namespace wheelfarm {
 namespace {
 
 // TensorFlow has some hundred.
-constexpr int kMostBinaries = 5000;
+constexpr int kMaxBinaries = 5000;
 // Of what is found in them, where TensorFlow has 100 KB and a few kinds. A small file can repeat a name without end.
-constexpr std::size_t kMostFindingBytes = 4 << 20;
-constexpr int kMostKindsOfGpuCode = 100;
-constexpr std::size_t kMostTargets = 100;
-constexpr int64_t kMostBuildInfoBytes = 1 << 20;
+constexpr std::size_t kMaxFindingBytes = 4 << 20;
+constexpr int kMaxKindsOfGpuCode = 100;
+constexpr std::size_t kMaxTargets = 100;
+constexpr int64_t kMaxBuildInfoBytes = 1 << 20;
 
 struct Member {
   std::size_t place = 0;
@@ -44,15 +44,15 @@ absl::Status About(const std::string& name, const absl::Status& status, absl::st
 }
 
 absl::Status CheckGpuCodeIsPlausible(const v1::Requirements& needs) {
-  if (needs.gpu_code_size() <= kMostKindsOfGpuCode && AllTargets(needs.gpu_code()).size() <= kMostTargets)
+  if (needs.gpu_code_size() <= kMaxKindsOfGpuCode && AllTargets(needs.gpu_code()).size() <= kMaxTargets)
     return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("its GPU code is over the limit of ", kMostTargets, " targets, or sets of them"));
+      absl::StrCat("its GPU code is over the limit of ", kMaxTargets, " targets, or sets of them"));
 }
 
 class WheelInspector {
  public:
-  WheelInspector(const WheelFile& wheel, fs::path scratch, const StopFlag& stop)
+  WheelInspector(const WheelFile& wheel, fs::path scratch, const CancellationToken& stop)
       : wheel_(wheel), scratch_(std::move(scratch)), stop_(stop) {}
 
   absl::StatusOr<v1::Inspection> Run(const Catalog& catalog) {
@@ -61,8 +61,8 @@ class WheelInspector {
     // So that the largest does not start last, and leave the other cores idle.
     absl::c_stable_sort(members, [](const Member& a, const Member& b) { return a.size > b.size; });
     RETURN_IF_ERROR(ForEachInParallel(members.size(), [&](std::size_t index) { return Unpack(members[index]); }));
-    if (absl::c_count_if(members, [](const Member& member) { return member.is_elf; }) > kMostBinaries)
-      return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMostBinaries, " ELF files"));
+    if (absl::c_count_if(members, [](const Member& member) { return member.is_elf; }) > kMaxBinaries)
+      return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMaxBinaries, " ELF files"));
 
     v1::Inspection inspection;
     const WheelInfo& info = wheel_.info;
@@ -118,7 +118,7 @@ class WheelInspector {
     Fd copy;
     bool is_first = true;
     RETURN_IF_ERROR(wheel_.archive.Stream(member.place, [&](absl::string_view piece) {
-      if (stop_.raised()) return absl::CancelledError("interrupted");
+      if (stop_.cancelled()) return absl::CancelledError("interrupted");
       recorded.Add(piece);
       if (std::exchange(is_first, false) && absl::StartsWith(piece, kElfMagic)) {
         member.is_elf = true;
@@ -136,7 +136,7 @@ class WheelInspector {
     binary->set_path(PrintableLine(member.name));
     finding_bytes_ += binary->ByteSizeLong();
     *inspection.add_binaries() = *std::move(binary);
-    return finding_bytes_ <= kMostFindingBytes
+    return finding_bytes_ <= kMaxFindingBytes
                ? absl::OkStatus()
                : absl::InvalidArgumentError("the names of libraries and targets are over 4 MiB by now");
   }
@@ -144,19 +144,19 @@ class WheelInspector {
   std::string TextOf(const std::vector<Member>& members, absl::string_view suffix) const {
     const auto found =
         absl::c_find_if(members, [&](const Member& member) { return absl::EndsWith(member.name, suffix); });
-    return found == members.end() ? "" : wheel_.archive.Read(found->place, kMostBuildInfoBytes).value_or("");
+    return found == members.end() ? "" : wheel_.archive.Read(found->place, kMaxBuildInfoBytes).value_or("");
   }
 
   const WheelFile& wheel_;
   const fs::path scratch_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   std::size_t finding_bytes_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
-                                            const StopFlag& stop) {
+                                            const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WheelFile wheel, WheelFile::Open(path));
   ASSIGN_OR_RETURN(const ScratchDirectory copies, ScratchDirectory::Create(scratch));
   absl::StatusOr<v1::Inspection> inspection = WheelInspector(wheel, copies.path(), stop).Run(catalog);
@@ -164,14 +164,14 @@ absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog&
 }
 
 absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
-                                           const StopFlag& stop) {
+                                           const CancellationToken& stop) {
   const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
   if (!file.ok()) return WithContext(file.status(), "unreadable");
   if (absl::StartsWith(file->bytes(), "PK")) return InspectWheel(path, catalog, scratch, stop);
   if (!absl::StartsWith(file->bytes(), kElfMagic))
     return absl::InvalidArgumentError(file->bytes().empty() ? "empty" : "neither a wheel nor an ELF library");
   absl::StatusOr<v1::Binary> binary = InspectElf(file->bytes(), stop);
-  if (!binary.ok() && !stop.raised())
+  if (!binary.ok() && !stop.cancelled())
     return absl::InvalidArgumentError(absl::StrCat("not a well-formed library: ", binary.status().message()));
   v1::Inspection inspection;
   ASSIGN_OR_RETURN(*inspection.add_binaries(), std::move(binary));

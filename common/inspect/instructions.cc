@@ -33,7 +33,8 @@ CountByExtension Sweep(absl::string_view code) {
 
 }  // namespace
 
-absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::string_view>& code, const StopFlag& stop) {
+absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::string_view>& code,
+                                                   const CancellationToken& stop) {
   std::vector<absl::string_view> pieces;
   for (const absl::string_view run : code) {
     for (std::size_t place = 0; place < run.size(); place += kPieceBytes)
@@ -45,7 +46,7 @@ absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::strin
     const CountByExtension counts = Sweep(pieces[index]);
     const std::lock_guard lock(mutex);
     for (std::size_t extension = 0; extension < all.size(); ++extension) all[extension] += counts[extension];
-    return stop.raised() ? absl::CancelledError("interrupted") : absl::OkStatus();
+    return stop.cancelled() ? absl::CancelledError("interrupted") : absl::OkStatus();
   }));
   v1::Instructions counts;
   counts.set_sse(all[ZYDIS_ISA_EXT_SSE] + all[ZYDIS_ISA_EXT_SSE2] + all[ZYDIS_ISA_EXT_SSE3] + all[ZYDIS_ISA_EXT_SSSE3] +

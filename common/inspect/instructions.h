@@ -5,13 +5,14 @@
 
 #include <vector>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "wheelfarm/v1/inspection.pb.h"
 
 namespace wheelfarm {
 
 // Decodes all of it, on every core: a sample can be off by a factor of four. CANCELLED on `stop`.
-absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::string_view>& code, const StopFlag& stop);
+absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::string_view>& code,
+                                                   const CancellationToken& stop);
 
 int64_t VectorInstructions(const v1::Instructions& counts);
 

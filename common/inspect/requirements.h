@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 #include "wheelfarm/v1/inspection.pb.h"
 
 namespace wheelfarm {

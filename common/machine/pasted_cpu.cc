@@ -13,8 +13,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr std::size_t kMostWordsBytes = 1000;
-constexpr std::size_t kMostCpusNamed = 4;
+constexpr std::size_t kMaxWordsBytes = 1000;
+constexpr std::size_t kMaxCpusNamed = 4;
 
 Names KnownFlags(const std::string& flags, const Catalog& catalog) {
   return ParseCpuFeatures("flags: " + flags, catalog);
@@ -48,8 +48,8 @@ bool PastedCpu::ReadFlags(const std::string& line) {
   static const RE2 kFlags(R"(\bfpu\b.*\b(?:vme|tsc|cmov|mmx|sse\w*|avx\w*)\b|:\s*fpu\b|\bcmov\b.*\bsse2\b)");
   static const RE2 kMoreFlags(R"(\s*[a-z0-9_][a-z0-9_ \t-]*)");
   static const RE2 kProse(R"(\b(?:no|not|non|noavx|without|lacks|grep)\b)");
-  Names words = FlagsIn(Folded(line));
-  if (RE2::PartialMatch(Folded(line), kFlags)) {
+  Names words = FlagsIn(LowerAndTrim(line));
+  if (RE2::PartialMatch(LowerAndTrim(line), kFlags)) {
     in_flags_ = true;
     flag_lists_.push_back(std::move(words));
     return true;
@@ -73,7 +73,7 @@ absl::StatusOr<bool> PastedCpu::Read(const std::string& line) {
   static const RE2 kLabel(
       R"(^\W*(?:cpu|cpu[ _]\w+|processor|model name|flags|features|isa|instruction sets?|extensions)\W*?[:=|](.*))");
   if (ReadFlags(line)) return true;
-  const std::string lower = Folded(line.substr(0, kMostWordsBytes));
+  const std::string lower = LowerAndTrim(line.substr(0, kMaxWordsBytes));
   if (const std::optional<std::string> features = FeaturesInLog(lower)) return ReadWords(*features, true);
   if (RE2::PartialMatch(lower, kElsewhere)) return false;
   std::string value;
@@ -117,9 +117,9 @@ absl::Status PastedCpu::Finish(v1::Machine& machine, PastedNotes& notes) const {
       absl::c_all_of(claims_.models, [](const CpuNames::Model& model) { return model.is_family; });
   std::set<std::string> names(claims_.cpus.begin(), claims_.cpus.end());
   for (const CpuNames::Model& model : claims_.models) {
-    if (names.size() < kMostCpusNamed && (only_families || !model.is_family)) names.insert(Quoted(model.words));
+    if (names.size() < kMaxCpusNamed && (only_families || !model.is_family)) names.insert(Quoted(model.words));
   }
-  const std::string named = Listed({names.begin(), names.end()});
+  const std::string named = JoinWithAnd({names.begin(), names.end()});
   Names features;
   if (flag_lists_.empty()) {
     if (has_features_in_prose_) {
@@ -142,7 +142,7 @@ absl::Status PastedCpu::Finish(v1::Machine& machine, PastedNotes& notes) const {
   notes.read.push_back(
       absl::StrCat(named.empty() ? "a CPU" : "the CPU " + named, " with ",
                    features.empty() ? "plain x86-64" : machine.cpu_features(0),
-                   lacking.empty() ? "" : " and without " + Listed({lacking.begin(), lacking.end()}, "or")));
+                   lacking.empty() ? "" : " and without " + JoinWithAnd({lacking.begin(), lacking.end()}, "or")));
   return absl::OkStatus();
 }
 

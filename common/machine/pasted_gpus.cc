@@ -4,17 +4,17 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/text.h"
+#include "common/catalog/capability.h"
 #include "common/machine/pasted_parts.h"
-#include "common/spec/capability.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMostGpus = 64;
-constexpr std::size_t kMostRemarks = 4;
-constexpr std::size_t kMostLineBytes = 1000;
+constexpr std::size_t kMaxGpus = 64;
+constexpr std::size_t kMaxRemarks = 4;
+constexpr std::size_t kMaxGpuLineBytes = 1000;
 // No TensorFlow runs on less.
-constexpr int kLeastCapability = 30;
+constexpr int kMinCapability = 30;
 
 // Only nvidia-smi's table cuts names short.
 std::string WholeWords(std::string name) {
@@ -31,13 +31,13 @@ PastedGpus::PastedGpus(GpuNames names, const std::string& whole_text)
 
 void PastedGpus::Add(const std::string& name, GpuMeanings meanings) {
   Found gpu{PrintableLine(absl::StripAsciiWhitespace(name), 100), std::move(meanings)};
-  if (found_.size() <= kMostGpus && !absl::c_linear_search(found_, gpu)) found_.push_back(std::move(gpu));
+  if (found_.size() <= kMaxGpus && !absl::c_linear_search(found_, gpu)) found_.push_back(std::move(gpu));
 }
 
 bool PastedGpus::Read(const std::string& line) {
   static const RE2 kNoGpu(R"((?i)audio|usb|ethernet|bridge:|nvswitch|subsystem:)");
   static const RE2 kTable(R"(^\s*[|+])");
-  const std::string start = line.substr(0, kMostLineBytes);
+  const std::string start = line.substr(0, kMaxGpuLineBytes);
   const bool has_driver = ReadDriver(start);
   if (ReadListing(start)) return true;
   // The table's other cells have such words as "P4", which is a power state there.
@@ -151,12 +151,12 @@ std::optional<std::string> PastedGpus::Doubt(const Found& gpu) const {
     return subject + " is not known by that name; add a line such as 'compute capability 8.6', or use the output of " +
            "'wheelfarm probe' instead";
   }
-  return absl::StrCat(subject, " may be ", MeaningsInWords(gpu.meanings), "; add a line such as 'compute capability ",
+  return absl::StrCat(subject, " may be ", FormatMeanings(gpu.meanings), "; add a line such as 'compute capability ",
                       Capability{gpu.meanings.rbegin()->first}.Dotted(), "', or the output of lspci");
 }
 
 absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const {
-  if (found_.size() > kMostGpus) return absl::InvalidArgumentError("it lists over 64 GPUs; give one machine at a time");
+  if (found_.size() > kMaxGpus) return absl::InvalidArgumentError("it lists over 64 GPUs; give one machine at a time");
   if (found_.empty() && has_smi_) {
     return absl::InvalidArgumentError(
         "nvidia-smi lists no GPU; add the output of 'nvidia-smi -L', or leave its part out to do without GPUs");
@@ -168,7 +168,7 @@ absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const 
     if (gpu.meanings.size() == 1) {
       std::string& name = name_by_capability[gpu.meanings.begin()->first];
       if (!gpu.name.empty() && (name.empty() || absl::EndsWith(name, "..."))) name = gpu.name;
-    } else if (const std::optional<std::string> doubt = Doubt(gpu); doubt && doubts.size() < kMostRemarks) {
+    } else if (const std::optional<std::string> doubt = Doubt(gpu); doubt && doubts.size() < kMaxRemarks) {
       doubts.push_back(*doubt);
     }
   }
@@ -176,7 +176,7 @@ absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const 
     const std::string capability = Capability{number}.Dotted();
     const std::string words =
         absl::StrCat(name.empty() ? "a GPU" : "the GPU " + Quoted(name), " of capability ", capability);
-    if (number < kLeastCapability) {
+    if (number < kMinCapability) {
       notes.read.push_back(words + ", which is too old for any TensorFlow and is left out");
       continue;
     }

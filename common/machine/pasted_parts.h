@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/gpu_names.h"
-#include "common/spec/typed/isa.h"
+#include "common/catalog/gpu_names.h"
+#include "common/request/isa.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {

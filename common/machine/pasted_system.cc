@@ -1,23 +1,23 @@
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/base/config_file.h"
 #include "common/base/process.h"
-#include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/cpu_names.h"
 #include "common/machine/pasted_parts.h"
-#include "common/spec/cpu_names.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMostLineBytes = 1000;
-constexpr std::size_t kMostPythons = 8;
+constexpr std::size_t kMaxSystemLineBytes = 1000;
+constexpr std::size_t kMaxPythons = 8;
 
 absl::StatusOr<std::vector<PastedSystem::Distribution>> ReadDistributions() {
-  ASSIGN_OR_RETURN(const Settings file, Settings::Load(DataDirectory() / "catalog/names/systems.toml"));
+  ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(DataDirectory() / "catalog/names/systems.toml"));
   std::vector<PastedSystem::Distribution> distributions;
-  for (const Settings& table : file.Tables("system"))
+  for (const ConfigFile& table : file.Tables("system"))
     distributions.push_back({ReadNamePatterns(table), table.RequiredText("glibc")});
   RETURN_IF_ERROR(file.Finish());
   return distributions;
@@ -34,9 +34,9 @@ absl::StatusOr<PastedSystem> PastedSystem::Make() {
 bool PastedSystem::Read(const std::string& line) {
   static const RE2 kPython(R"((?:^|[^/\\\w])(?:c?python3?)(?: version)?[\s:="|*v(-]*([23]\.\d{1,2})\b)");
   static const RE2 kGlibc(R"((?:^ldd \(.*\)|\b(?:glibc|gnu libc|libc6)(?: version)?)[\s:="|*(-]*(2\.\d{1,2})\b)");
-  const std::string lower = Folded(line.substr(0, kMostLineBytes));
+  const std::string lower = LowerAndTrim(line.substr(0, kMaxSystemLineBytes));
   std::string python;
-  if (RE2::PartialMatch(lower, kPython, &python) && pythons_.size() < kMostPythons &&
+  if (RE2::PartialMatch(lower, kPython, &python) && pythons_.size() < kMaxPythons &&
       !absl::c_linear_search(pythons_, python))
     pythons_.push_back(python);
   std::string glibc;
@@ -107,7 +107,7 @@ void PastedSystem::Finish(v1::Machine& machine, PastedNotes& notes) const {
     notes.read.push_back("Python " + pythons.back());
   }
   if (pythons.size() > 1)
-    notes.remarks.push_back("of Python " + Listed(pythons) + " the newest was taken; --python chooses");
+    notes.remarks.push_back("of Python " + JoinWithAnd(pythons) + " the newest was taken; --python chooses");
 
   machine.set_glibc(glibc_.empty() ? distributions_glibc_ : glibc_);
   if (has_glibc) {

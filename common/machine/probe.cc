@@ -13,8 +13,8 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/capability.h"
-#include "common/spec/gpu_names.h"
+#include "common/catalog/capability.h"
+#include "common/catalog/gpu_names.h"
 
 namespace wheelfarm {
 namespace {

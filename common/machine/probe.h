@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/files.h"
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {

@@ -10,13 +10,13 @@
 #include <re2/re2.h>
 #include <sys/utsname.h>
 
-#include "common/base/network.h"
+#include "common/base/config_file.h"
 #include "common/base/process.h"
-#include "common/base/settings.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/machine/probe.h"
 #include "common/machine/tool_output.h"
+#include "common/net/address.h"
 
 namespace wheelfarm {
 namespace {
@@ -50,10 +50,10 @@ bool IsToml(const std::string& text) {
 
 absl::StatusOr<v1::Machine> ParseToml(const std::string& text, const std::string& name) {
   // Anyone may paste one into the dashboard, and the parser recurses once for each part of a dotted key.
-  constexpr std::size_t kMostBytes = 8 << 10;
-  if (text.size() > kMostBytes)
+  constexpr std::size_t kMaxBytes = 8 << 10;
+  if (text.size() > kMaxBytes)
     return absl::InvalidArgumentError(name + " is over a profile's limit of 8 KiB; write one with 'wheelfarm probe'");
-  ASSIGN_OR_RETURN(const Settings file, Settings::Parse(text, name));
+  ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Parse(text, name));
   v1::Machine machine;
   machine.set_platform(file.Text("platform"));
   machine.set_python(file.Text("python"));
@@ -61,7 +61,7 @@ absl::StatusOr<v1::Machine> ParseToml(const std::string& text, const std::string
   machine.set_glibcxx(file.Text("glibcxx"));
   machine.set_gpu_driver(file.Text("gpu_driver"));
   for (const std::string& features : file.Texts("cpu_features")) machine.add_cpu_features(features);
-  for (const Settings& table : file.Tables("gpu")) {
+  for (const ConfigFile& table : file.Tables("gpu")) {
     v1::Gpu& gpu = *machine.add_gpus();
     gpu.set_name(table.Text("name"));
     gpu.set_capability(table.Text("capability"));
@@ -81,7 +81,7 @@ absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog) {
   utsname system{};
   uname(&system);
   machine.set_name(PrintableLine(HostName()));
-  machine.set_platform(absl::StrCat(Folded(system.sysname), "-", system.machine));
+  machine.set_platform(absl::StrCat(LowerAndTrim(system.sysname), "-", system.machine));
   machine.set_python(PythonOnPath());
   machine.set_glibc(gnu_get_libc_version());
   machine.set_glibcxx(OwnGlibcxx());

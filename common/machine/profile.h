@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {

@@ -16,11 +16,11 @@ namespace wheelfarm {
 namespace {
 
 // Anyone may paste into the dashboard. These take the /proc/cpuinfo of 350 cores.
-constexpr std::size_t kMostLines = 10'000;
-constexpr std::size_t kMostBytes = 1 << 20;
+constexpr std::size_t kMaxLines = 10'000;
+constexpr std::size_t kMaxBytes = 1 << 20;
 // Four times the flags of any CPU.
-constexpr std::size_t kMostLineBytes = 16 << 10;
-constexpr std::size_t kMostRanges = 8;
+constexpr std::size_t kMaxLineBytes = 16 << 10;
+constexpr std::size_t kMaxRanges = 8;
 
 // Terminals add colours, and browsers and chat programs turn spaces into ones that do not break.
 std::string Plain(const std::string& text) {
@@ -46,14 +46,14 @@ class UnreadLines {
   std::string InWords() const {
     std::vector<std::string> words;
     for (const auto& [first, last] : ranges_) {
-      if (words.size() == kMostRanges) {
+      if (words.size() == kMaxRanges) {
         words.emplace_back("later ones");
         break;
       }
       words.push_back(first == last ? absl::StrCat(first) : absl::StrCat(first, "-", last));
     }
     const bool is_one = ranges_.size() == 1 && ranges_.front().first == ranges_.front().second;
-    return absl::StrCat(is_one ? "line " : "lines ", Listed(words));
+    return absl::StrCat(is_one ? "line " : "lines ", JoinWithAnd(words));
   }
 
  private:
@@ -74,7 +74,7 @@ void RemarkOnToolkit(const std::string& text, PastedNotes& notes) {
 
 absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::string& name, const Catalog& catalog) {
   static const RE2 kWord("[[:alnum:]]");
-  if (text.size() > kMostBytes)
+  if (text.size() > kMaxBytes)
     return absl::InvalidArgumentError(name + " is over the limit of 1 MiB; give the output of lscpu instead");
   const std::string plain = Plain(text);
   ASSIGN_OR_RETURN(GpuNames gpu_names, GpuNames::Load(catalog));
@@ -84,9 +84,9 @@ absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::
   UnreadLines unread;
   std::size_t number = 0;
   for (const absl::string_view whole : absl::StrSplit(plain, '\n')) {
-    if (++number > kMostLines)
+    if (++number > kMaxLines)
       return absl::InvalidArgumentError(name + " is over the limit of 10,000 lines; give the output of lscpu instead");
-    const std::string line(whole.substr(0, kMostLineBytes));
+    const std::string line(whole.substr(0, kMaxLineBytes));
     ASSIGN_OR_RETURN(const bool of_cpu, cpu.Read(line));
     const bool of_gpus = gpus.Read(line);
     const bool of_system = system.Read(line);
@@ -102,13 +102,13 @@ absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::
   if (notes.read.empty() || is_only_platform) {
     return absl::InvalidArgumentError(absl::StrCat(
         name, is_only_platform ? " lacks lscpu's line of flags, and" : "", " does not tell ",
-        Listed(notes.untold, "or"),
+        JoinWithAnd(notes.untold, "or"),
         "; give the output of 'wheelfarm probe', or of 'lscpu; nvidia-smi -L; python3 -V; ldd --version'"));
   }
   RemarkOnToolkit(plain, notes);
   machine.add_notes("read: " + absl::StrJoin(notes.read, "; "));
   if (!unread.empty()) machine.add_notes("not read: " + unread.InWords());
-  if (!notes.untold.empty()) machine.add_notes("the text does not tell " + Listed(notes.untold, "or"));
+  if (!notes.untold.empty()) machine.add_notes("the text does not tell " + JoinWithAnd(notes.untold, "or"));
   for (const std::string& remark : notes.remarks) machine.add_notes(remark);
   return machine;
 }

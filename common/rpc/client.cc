@@ -43,9 +43,9 @@ gpr_timespec After(absl::Duration time) {
 
 // A connection is set up only while some thread waits on the channel, and a call on a broken one fails without waiting.
 // gRPC then looks at it every five seconds, at which pace a TLS handshake times out, again and again.
-void HelpToReconnect(grpc::Channel& channel, const StopFlag& stop) {
+void HelpToReconnect(grpc::Channel& channel, const CancellationToken& stop) {
   constexpr int kSlices = 10;
-  for (int slice = 0; slice < kSlices && !stop.raised(); ++slice) {
+  for (int slice = 0; slice < kSlices && !stop.cancelled(); ++slice) {
     const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/false);
     if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
     channel.WaitForStateChange(state, After(absl::Milliseconds(100)));
@@ -70,7 +70,7 @@ Connection::Connection(Endpoint endpoint) : Endpoint(std::move(endpoint)) {
   channel = grpc::CreateCustomChannel("dns:///" + address.ToString(), Credentials(ca_pem), arguments);
 }
 
-Call::Call(const Connection& connection, const StopFlag& stop, absl::Duration timeout)
+Call::Call(const Connection& connection, const CancellationToken& stop, absl::Duration timeout)
     : connection_(connection), stop_(stop), cancel_on_stop_(stop, [this] { context_.TryCancel(); }) {
   HelpToReconnect(*connection.channel, stop);
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
@@ -80,7 +80,7 @@ Call::Call(const Connection& connection, const StopFlag& stop, absl::Duration ti
 
 absl::Status Call::Outcome(const grpc::Status& status) const {
   if (status.ok()) return absl::OkStatus();
-  if (stop_.raised()) return absl::CancelledError("interrupted");
+  if (stop_.cancelled()) return absl::CancelledError("interrupted");
   const std::string address = connection_.address.ToString();
   switch (status.error_code()) {
     case grpc::StatusCode::CANCELLED:
@@ -108,7 +108,7 @@ absl::StatusOr<std::string> Call::SendFile(const fs::path& path, StartUpload sta
   bool stream_ended = !writer->Write(chunk);
   chunk.Clear();
   Sha256 hash;
-  const absl::Status read = ReadInPieces(file, [&](absl::string_view piece) {
+  const absl::Status read = ReadInChunks(file, [&](absl::string_view piece) {
     if (sent.sha256().empty()) hash.Add(piece);
     chunk.set_data(piece.data(), piece.size());
     stream_ended = stream_ended || !writer->Write(chunk);
@@ -129,7 +129,7 @@ absl::StatusOr<std::string> Call::SendFile(const fs::path& path, StartUpload sta
 absl::Status Call::ReceiveFile(StartDownload start, const fs::path& path, const std::string& sha256) {
   if (!IsSha256Hex(sha256)) return absl::NotFoundError("the farm has no such file");
   ASSIGN_OR_RETURN(PartialFile file, PartialFile::Open(path.parent_path() / ("." + sha256 + ".part"), sha256,
-                                                       [&] { return !stop_.raised(); }));
+                                                       [&] { return !stop_.cancelled(); }));
   const int64_t offset = file.size_bytes();
   absl::Status status = ReadAll(*start(offset), [&](const v1::Chunk& chunk) { return file.Append(chunk.data()); });
   if (!status.ok()) {

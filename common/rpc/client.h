@@ -11,10 +11,10 @@
 #include <memory>
 #include <string>
 
+#include "common/base/cancellation.h"
 #include "common/base/files.h"
 #include "common/base/status.h"
-#include "common/base/stop_flag.h"
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 #include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
@@ -31,7 +31,7 @@ struct Connection : Endpoint {
 // One call. Raising `stop` cancels it.
 class Call {
  public:
-  Call(const Connection& connection, const StopFlag& stop, absl::Duration timeout = kCallTimeout);
+  Call(const Connection& connection, const CancellationToken& stop, absl::Duration timeout = kCallTimeout);
 
   grpc::ClientContext* context() { return &context_; }
 
@@ -69,16 +69,16 @@ class Call {
 
  private:
   const Connection& connection_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   grpc::ClientContext context_;
-  StopFlag::Listener cancel_on_stop_;
+  CancellationToken::Listener cancel_on_stop_;
 };
 
 // For SendFile: what the coordinator has of a file, by either service's GetUpload. A small file is not worth asking
 // for.
 template <typename Stub>
-absl::StatusOr<v1::Blob> AskWhatWasSent(const Connection& connection, const StopFlag& stop, Stub& stub,
-                                        const fs::path& path) {
+absl::StatusOr<v1::Blob> QueryPartialUpload(const Connection& connection, const CancellationToken& stop, Stub& stub,
+                                            const fs::path& path) {
   std::error_code error;
   if (fs::file_size(path, error) < (uintmax_t{4} << 20) || error) return v1::Blob();
   v1::UploadRequest request;

@@ -9,8 +9,8 @@
 namespace wheelfarm {
 
 inline grpc::Status ToGrpc(const absl::Status& status) {
-  constexpr std::size_t kMostBytes = 6000;  // It travels in a header of at most 8 KiB.
-  return {static_cast<grpc::StatusCode>(status.code()), PrintableLine(status.message(), kMostBytes)};
+  constexpr std::size_t kMaxBytes = 6000;  // It travels in a header of at most 8 KiB.
+  return {static_cast<grpc::StatusCode>(status.code()), PrintableLine(status.message(), kMaxBytes)};
 }
 
 inline absl::Status FromGrpc(const grpc::Status& status) {

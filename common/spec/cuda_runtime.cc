@@ -28,7 +28,7 @@ v1::CudaRuntime CudaRuntimeFor(const Catalog& catalog, const std::string& cuda, 
   return runtime;
 }
 
-std::string CudaRuntimeInWords(const v1::Spec& spec) {
+std::string FormatCudaRuntime(const v1::Spec& spec) {
   const v1::CudaRuntime& runtime = spec.cuda_runtime();
   if (runtime.packages().empty()) {
     const std::string cudnn =

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 
 namespace wheelfarm {
 
@@ -12,6 +12,6 @@ namespace wheelfarm {
 v1::CudaRuntime CudaRuntimeFor(const Catalog& catalog, const std::string& cuda, const std::string& cudnn);
 
 // A sentence on where the wheel's CUDA comes from.
-std::string CudaRuntimeInWords(const v1::Spec& spec);
+std::string FormatCudaRuntime(const v1::Spec& spec);
 
 }  // namespace wheelfarm

@@ -17,8 +17,8 @@ namespace {
 namespace pb = google::protobuf;
 
 // Beyond these a list is shortened, to keep file names well under 255 bytes.
-constexpr int kMostCapsInLabel = 4;
-constexpr std::size_t kMostFeaturesInLabel = 6;
+constexpr int kMaxCapsInLabel = 4;
+constexpr std::size_t kMaxFeaturesInLabel = 6;
 
 void AppendCanonical(const pb::Message& message, std::string& text);
 
@@ -81,7 +81,7 @@ v1::Spec ReleaseOf(const v1::Spec& spec) {
 }
 
 // Neither GPUs nor CPU features change what is downloaded.
-KeptKeys KeysFor(const std::string& kind, v1::Spec spec, const v1::Spec& related) {
+DownloadCacheKeys KeysFor(const std::string& kind, v1::Spec spec, const v1::Spec& related) {
   spec.clear_caps();
   spec.clear_isa();
   return {ShortKey(kind, spec), ShortKey(kind, related), IsReleaseBuild(spec)};
@@ -93,7 +93,7 @@ std::string MachineCodeName(absl::string_view capability) {
 
 void AddCudaParts(const v1::Spec& spec, std::vector<std::string>& parts) {
   if (!spec.cuda().empty()) parts.push_back("cu" + absl::StrReplaceAll(spec.cuda(), {{".", ""}}));
-  if (spec.caps_size() > kMostCapsInLabel) {
+  if (spec.caps_size() > kMaxCapsInLabel) {
     parts.push_back(MachineCodeName(spec.caps(0)) + "to" + MachineCodeName(*spec.caps().rbegin()).substr(2));
     return;
   }
@@ -105,7 +105,7 @@ void AddIsaParts(const v1::Spec& spec, const Catalog& catalog, std::vector<std::
   // The vector extensions say the most about a wheel.
   absl::c_stable_partition(leading,
                            [](const std::string& name) { return absl::StartsWith(name, "avx") || name == "fma"; });
-  leading.resize(std::min(leading.size(), kMostFeaturesInLabel));
+  leading.resize(std::min(leading.size(), kMaxFeaturesInLabel));
   for (const std::string& feature : leading) parts.push_back(absl::StrReplaceAll(feature, {{".", ""}, {"-", ""}}));
 }
 
@@ -175,11 +175,11 @@ v1::Layer SourceLayer(const v1::Source::Git& git) {
   return Keyed(std::move(layer));
 }
 
-KeptKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc) {
+DownloadCacheKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc) {
   return KeysFor("fetched " + glibc, spec, ReleaseOf(spec));
 }
 
-KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
+DownloadCacheKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
   v1::Spec related = ReleaseOf(spec);
   related.set_python(spec.python());
   related.set_pip_extra(spec.pip_extra());

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/spec/catalog.h"
+#include "common/catalog/catalog.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {
@@ -56,7 +56,7 @@ v1::Layer Keyed(v1::Layer layer);
 v1::Layer SourceLayer(const v1::Source::Git& git);
 
 // Where the farm keeps what a build downloads.
-struct KeptKeys {
+struct DownloadCacheKeys {
   // Shared only by builds that run the same code, since that code decides what is kept.
   std::string own;
   // A start for builds that have nothing under their own key.
@@ -65,7 +65,7 @@ struct KeptKeys {
 };
 
 // For what the python and fetch steps download, and for the wheel's dependencies. pip chooses by the toolchain's glibc.
-KeptKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc);
-KeptKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc);
+DownloadCacheKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc);
+DownloadCacheKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc);
 
 }  // namespace wheelfarm

@@ -4,8 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "common/catalog/version.h"
 #include "common/spec/identity.h"
-#include "common/spec/version.h"
 
 namespace wheelfarm {
 namespace {
@@ -14,7 +14,7 @@ const google::protobuf::FieldDescriptor* FieldOf(const std::string& part) {
   return v1::Toolchain::descriptor()->FindFieldByName(part);
 }
 
-std::string GapInWords(const WantedPart& wanted, const std::string& has) {
+std::string FormatGap(const WantedPart& wanted, const std::string& has) {
   if (has.empty() && wanted.part != "glibc") return "no " + PartTitle(wanted.part, wanted.version);
   const std::string title = PartTitle(wanted.part, has.empty() ? "of an unknown version" : has);
   if (!wanted.version.empty() && !VersionMatches(has, wanted.version)) return title + " instead of " + wanted.version;
@@ -33,16 +33,11 @@ v1::PlannedPart Planned(const std::string& part, const std::string& version, con
 
 v1::PlannedPart PlannedLayer(const v1::Layer& layer, const std::string& version) {
   if (layer.origins().empty()) return Planned(layer.part(), version, HowToSupply(layer), true);
-  const auto words = [](std::string* out, const v1::Origin& origin) { *out += OriginInWords(origin); };
+  const auto words = [](std::string* out, const v1::Origin& origin) { *out += FormatOrigin(origin); };
   return Planned(layer.part(), version, absl::StrJoin(layer.origins(), ", or ", words), layer.origins(0).has_folder());
 }
 
 }  // namespace
-
-const Part* FindPart(absl::string_view name) {
-  const auto* found = absl::c_find_if(kParts, [&](const Part& part) { return part.name == name; });
-  return found == kParts.end() ? nullptr : found;
-}
 
 std::string PartTitle(absl::string_view part, absl::string_view version) {
   const Part* known = FindPart(part);
@@ -58,7 +53,7 @@ void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::st
   v1::Toolchain::GetReflection()->SetString(&toolchain, FieldOf(part), version);
 }
 
-std::string ToolchainInWords(const v1::Toolchain& toolchain) {
+std::string FormatToolchain(const v1::Toolchain& toolchain) {
   std::vector<std::string> parts;
   for (const Part& part : kParts) {
     if (const std::string& version = VersionOf(toolchain, part.name); !version.empty())
@@ -89,17 +84,17 @@ std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs
   return parts;
 }
 
-std::vector<Gap> ToolchainGaps(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain) {
-  std::vector<Gap> gaps;
+std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain) {
+  std::vector<MissingPart> gaps;
   for (const WantedPart& wanted : WantedParts(spec, needs)) {
     const std::string& has = VersionOf(toolchain, wanted.part);
-    if (!wanted.IsMetBy(has)) gaps.push_back({wanted.part, GapInWords(wanted, has)});
+    if (!wanted.IsMetBy(has)) gaps.push_back({wanted.part, FormatGap(wanted, has)});
   }
   return gaps;
 }
 
-std::string GapsInWords(const std::vector<Gap>& gaps) {
-  return absl::StrJoin(gaps, ", ", [](std::string* out, const Gap& gap) { *out += gap.words; });
+std::string FormatMissingParts(const std::vector<MissingPart>& gaps) {
+  return absl::StrJoin(gaps, ", ", [](std::string* out, const MissingPart& gap) { *out += gap.words; });
 }
 
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
@@ -113,7 +108,7 @@ bool EntryServes(absl::string_view version, absl::string_view cuda, absl::string
          (cuda.empty() || wanted_cuda.empty() || VersionMatches(wanted_cuda, cuda));
 }
 
-std::string OriginInWords(const v1::Origin& origin) {
+std::string FormatOrigin(const v1::Origin& origin) {
   if (origin.has_image()) return "the image " + origin.image();
   if (origin.has_folder()) return origin.folder() + " in a worker's parts folder";
   if (origin.has_conda()) return "conda-forge (with micromamba)";

@@ -3,41 +3,13 @@
 
 #include <absl/strings/string_view.h>
 
-#include <array>
 #include <string>
 #include <vector>
 
+#include "common/catalog/parts.h"
 #include "wheelfarm/v1/plan.pb.h"
 
 namespace wheelfarm {
-
-// The toolchain that every worker has: what is installed on the machine.
-inline constexpr const char* kHostToolchain = "host";
-
-// Among a conda origin's packages, this and a version name the glibc that the others must run on.
-inline constexpr const char* kCondaGlibc = "__glibc=";
-
-struct Part {
-  // As in v1::Toolchain.
-  const char* name;
-  const char* title;
-  // It can be a layer over a root that lacks it.
-  bool is_layer;
-};
-
-inline constexpr std::array<Part, 10> kParts = {{{"python", "Python", true},
-                                                 {"bazel", "Bazel", true},
-                                                 {"gcc", "gcc", true},
-                                                 {"clang", "clang", true},
-                                                 {"cuda", "CUDA", true},
-                                                 {"cudnn", "cuDNN", true},
-                                                 {"nccl", "NCCL", true},
-                                                 {"tensorrt", "TensorRT", true},
-                                                 {"mpi", "MPI", true},
-                                                 {"glibc", "glibc", false}}};
-
-// Null if there is none.
-const Part* FindPart(absl::string_view name);
 
 inline bool IsCompiler(absl::string_view part) { return part == "gcc" || part == "clang"; }
 
@@ -52,7 +24,7 @@ const std::string& VersionOf(const v1::Toolchain& toolchain, const std::string& 
 void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::string& version);
 
 // "host: Python 3.11.2, gcc 12.2.0".
-std::string ToolchainInWords(const v1::Toolchain& toolchain);
+std::string FormatToolchain(const v1::Toolchain& toolchain);
 
 struct WantedPart {
   std::string part;
@@ -67,14 +39,14 @@ struct WantedPart {
 // What Bazel downloads for itself is not among them.
 std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs);
 
-struct Gap {
+struct MissingPart {
   std::string part;
   // "no CUDA 9.2", "Bazel 4.2.3 instead of 6.5.0".
   std::string words;
 };
 
-std::vector<Gap> ToolchainGaps(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain);
-std::string GapsInWords(const std::vector<Gap>& gaps);
+std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain);
+std::string FormatMissingParts(const std::vector<MissingPart>& gaps);
 
 // Null if there is none.
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part);
@@ -89,7 +61,7 @@ inline bool NeedsMicromamba(const v1::Layer& layer) {
   return layer.origins_size() == 1 && layer.origins(0).has_conda();
 }
 
-std::string OriginInWords(const v1::Origin& origin);
+std::string FormatOrigin(const v1::Origin& origin);
 
 // "put it in a worker's parts folder as nccl-2.2.12".
 std::string HowToSupply(const v1::Layer& layer);

@@ -82,9 +82,9 @@ absl::Status PackTree(const fs::path& directory, const std::set<fs::path>& ignor
                                    .inherit_environment = false}));
   archive.write_end.Close();
   int64_t size = 0;
-  RETURN_IF_ERROR(ReadInPieces(archive.read_end, [&](absl::string_view piece) {
+  RETURN_IF_ERROR(ReadInChunks(archive.read_end, [&](absl::string_view piece) {
     size += std::ssize(piece);
-    if (size <= kMostTreeBytes) return sink(piece);
+    if (size <= kMaxTreeBytes) return sink(piece);
     return absl::InvalidArgumentError(
         directory.string() + " is over the limit of 4 GiB for a source tree; move what is not source out of it");
   }));

@@ -9,7 +9,7 @@
 
 namespace wheelfarm {
 
-inline constexpr int64_t kMostTreeBytes = int64_t{4} << 30;
+inline constexpr int64_t kMaxTreeBytes = int64_t{4} << 30;
 
 // Streams a source tree as a tar archive. Only names, contents, links and the executable bit count, so equal trees give
 // equal bytes on every machine. What a build by hand leaves behind is left out, and so is each of `ignored`, whose

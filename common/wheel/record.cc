@@ -63,7 +63,7 @@ absl::StatusOr<std::map<std::string, RecordedFile::Row>> ParseRecord(absl::strin
     const auto [known, is_new] = rows.emplace(plain + absl::StrReplaceAll(quoted, {{"\"\"", "\""}}), row);
     if (known->second.hash != row.hash)
       return absl::InvalidArgumentError(absl::StrCat("line ", number, " of its RECORD gives a file a second hash"));
-    if (rows.size() > kMostMembers) return absl::InvalidArgumentError("its RECORD lists too many files");
+    if (rows.size() > kMaxMembers) return absl::InvalidArgumentError("its RECORD lists too many files");
   }
   return rows;
 }

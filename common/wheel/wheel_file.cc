@@ -24,7 +24,7 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-constexpr int64_t kMostMetadataBytes = 32 << 20;
+constexpr int64_t kMaxMetadataBytes = 32 << 20;
 
 struct Member {
   std::size_t place = 0;
@@ -53,7 +53,7 @@ absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
        {std::pair{"METADATA", &info.metadata}, {"WHEEL", &info.wheel}, {"RECORD", &info.record}}) {
     member->place = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
     if (member->place == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
-    ASSIGN_OR_RETURN(member->text, archive.Read(member->place, kMostMetadataBytes));
+    ASSIGN_OR_RETURN(member->text, archive.Read(member->place, kMaxMetadataBytes));
   }
   return info;
 }
@@ -122,7 +122,7 @@ absl::StatusOr<WheelInfo> ParseInfo(const DistInfo& files) {
   info.package = NormalPackageName(name);
   info.version = absl::AsciiStrToLower(Header(files.metadata.text, "Version"));
   info.build_tag = Header(files.wheel.text, "Build");
-  if (!IsPlainName(name) || !RE2::FullMatch(info.version, kVersion) || !RE2::FullMatch(info.build_tag, kBuildTag)) {
+  if (!IsValidName(name) || !RE2::FullMatch(info.version, kVersion) || !RE2::FullMatch(info.build_tag, kBuildTag)) {
     return absl::InvalidArgumentError(
         absl::StrCat("its name ", Quoted(name), ", version ", Quoted(info.version), " or build tag is malformed"));
   }
@@ -224,7 +224,7 @@ absl::StatusOr<WheelInfo> Relabel(const fs::path& path, const WheelLabel& label)
   const auto is_to_patch = [&](const std::string& name) { return absl::EndsWith(name, label.patched_member); };
   if (const std::size_t place = absl::c_find_if(names, is_to_patch) - names.begin();
       !label.appended_code.empty() && place < names.size()) {
-    ASSIGN_OR_RETURN(const std::string text, archive.Read(place, kMostMetadataBytes));
+    ASSIGN_OR_RETURN(const std::string text, archive.Read(place, kMaxMetadataBytes));
     members.push_back({place, WithAppended(text, label.appended_code)});
   }
   std::map<std::string, std::string> changed;

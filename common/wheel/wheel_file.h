@@ -11,7 +11,7 @@
 
 namespace wheelfarm {
 
-inline constexpr int64_t kMostWheelBytes = int64_t{4} << 30;
+inline constexpr int64_t kMaxWheelBytes = int64_t{4} << 30;
 
 // From a wheel's own metadata, never from its file name. Names, versions and tags are safe in a path or a URL.
 struct WheelInfo {

@@ -30,9 +30,9 @@ constexpr uint64_t kLocatorBytes = 20;
 constexpr uint64_t kElsewhere = 0xffffffff;
 
 // Real wheels unpack to three to six times their size.
-constexpr uint64_t kMostExpansion = 50;
+constexpr uint64_t kMaxExpansion = 50;
 constexpr uint64_t kHarmlessBytes = 256 << 20;
-constexpr uint64_t kMostDirectoryBytes = 64 << 20;
+constexpr uint64_t kMaxDirectoryBytes = 64 << 20;
 
 struct Directory {
   uint64_t members = 0;
@@ -76,8 +76,8 @@ absl::StatusOr<Directory> FindDirectory(absl::string_view zip) {
   }
   if (directory.size > end || directory.offset != end - directory.size)
     return absl::InvalidArgumentError("its directory is not where it says; a part is missing, or was added");
-  if (directory.members > kMostMembers || directory.size > kMostDirectoryBytes)
-    return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMostMembers, " files or their names"));
+  if (directory.members > kMaxMembers || directory.size > kMaxDirectoryBytes)
+    return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMaxMembers, " files or their names"));
   return directory;
 }
 
@@ -144,14 +144,14 @@ absl::Status CheckZipLayout(absl::string_view zip) {
   ASSIGN_OR_RETURN(const Directory directory, FindDirectory(zip));
   ASSIGN_OR_RETURN(std::vector<Entry> entries,
                    ReadEntries(zip.substr(directory.offset, directory.size), directory.members));
-  uint64_t room = std::clamp(kMostExpansion * zip.size(), kHarmlessBytes, kMostUnpackedBytes);
+  uint64_t room = std::clamp(kMaxExpansion * zip.size(), kHarmlessBytes, kMaxUnpackedBytes);
   std::set<absl::string_view> names;
   for (const Entry& entry : entries) {
     RETURN_IF_ERROR(CheckNameAndKind(entry));
     if (!names.insert(entry.name).second) return Refusal(entry.name, "is there twice");
     if (entry.unpacked_size > room) {
-      return absl::InvalidArgumentError(absl::StrCat("it would unpack to over ", kMostExpansion, " times its size or ",
-                                                     kMostUnpackedBytes >> 30, " GiB, as a zip bomb does"));
+      return absl::InvalidArgumentError(absl::StrCat("it would unpack to over ", kMaxExpansion, " times its size or ",
+                                                     kMaxUnpackedBytes >> 30, " GiB, as a zip bomb does"));
     }
     room -= entry.unpacked_size;
   }

@@ -9,8 +9,8 @@
 namespace wheelfarm {
 
 // TensorFlow has some 13,000 files, and 2 GB with CUDA.
-inline constexpr uint64_t kMostMembers = 200'000;
-inline constexpr uint64_t kMostUnpackedBytes = uint64_t{32} << 30;
+inline constexpr uint64_t kMaxMembers = 200'000;
+inline constexpr uint64_t kMaxUnpackedBytes = uint64_t{32} << 30;
 
 // OK if every program would read the same members from it, and unpacking them is safe. Otherwise INVALID_ARGUMENT: it
 // is cut short, its members overlap or repeat, a name leaves the directory, a member is a link, or it is a bomb.

@@ -8,7 +8,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMostTreeBytes = 64 << 20;
+constexpr int64_t kMaxTreeBytes = 64 << 20;
 constexpr char kEmptySha256[] = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 absl::Status Incomplete() { return absl::NotFoundError("no complete result has that key"); }
@@ -23,7 +23,7 @@ bool Parse(const CachedBytes& contents, google::protobuf::Message& message) {
 // Finds, and so renews, all that a result names.
 class CompletenessCheck {
  public:
-  CompletenessCheck(EntryStore& store, Haste haste) : store_(store), haste_(haste) {}
+  CompletenessCheck(EntryStore& store, IoMode mode) : store_(store), haste_(mode) {}
 
   absl::Status OfResult(const bazel::ActionResult& result) {
     RETURN_IF_ERROR(OfFile(result.stdout_digest()));
@@ -51,7 +51,7 @@ class CompletenessCheck {
 
   absl::Status OfTree(const bazel::Digest& digest) {
     if (digest.size_bytes() == 0) return absl::OkStatus();
-    if (digest.size_bytes() > kMostTreeBytes) return Incomplete();
+    if (digest.size_bytes() > kMaxTreeBytes) return Incomplete();
     RETURN_IF_ERROR(OfFile(digest));
     ASSIGN_OR_RETURN(const CachedBytes contents, store_.Read(FileKey(digest.hash()), haste_));
     bazel::Tree tree;
@@ -61,40 +61,40 @@ class CompletenessCheck {
   }
 
   EntryStore& store_;
-  const Haste haste_;
+  const IoMode haste_;
 };
 
-absl::StatusOr<CachedBytes> GetResult(EntryStore& store, const EntryKey& key, Haste haste) {
-  ASSIGN_OR_RETURN(CachedBytes contents, store.Read(key, haste));
+absl::StatusOr<CachedBytes> GetResult(EntryStore& store, const EntryKey& key, IoMode mode) {
+  ASSIGN_OR_RETURN(CachedBytes contents, store.Read(key, mode));
   bazel::ActionResult result;
   // No bytes at all would parse as a result with no outputs.
   if ((!contents.file.valid() && contents.bytes.empty()) || !Parse(contents, result)) return Incomplete();
-  RETURN_IF_ERROR(CompletenessCheck(store, haste).OfResult(result));
+  RETURN_IF_ERROR(CompletenessCheck(store, mode).OfResult(result));
   return contents;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<BazelCache>> BazelCache::Open(const fs::path& directory, int64_t most_bytes,
+absl::StatusOr<std::unique_ptr<BazelCache>> BazelCache::Open(const fs::path& directory, int64_t max_bytes,
                                                              const CacheGrants& grants) {
   std::error_code error;
   if (fs::is_regular_file(directory, error)) fs::remove(directory, error);
   // A full disk may pass.
   if (absl::Status made = MakeDirectories(directory); !made.ok() && !absl::IsResourceExhausted(made)) return made;
-  return std::unique_ptr<BazelCache>(new BazelCache(directory, most_bytes, grants));
+  return std::unique_ptr<BazelCache>(new BazelCache(directory, max_bytes, grants));
 }
 
-absl::StatusOr<CachedBytes> BazelCache::Get(const CacheGrant& grant, const CacheKey& key, Haste haste) {
-  if (!key.is_result) return key.hash == kEmptySha256 ? CachedBytes{} : store_.Read(FileKey(key.hash), haste);
-  absl::StatusOr<CachedBytes> own = GetResult(store_, EntryKey::OfResult(grant.name_space, key.hash), haste);
+absl::StatusOr<CachedBytes> BazelCache::Get(const CacheGrant& grant, const CacheKey& key, IoMode mode) {
+  if (!key.is_result) return key.hash == kEmptySha256 ? CachedBytes{} : store_.Read(FileKey(key.hash), mode);
+  absl::StatusOr<CachedBytes> own = GetResult(store_, EntryKey::OfResult(grant.name_space, key.hash), mode);
   if (!absl::IsNotFound(own.status()) || grant.also_reads.empty()) return own;
-  return GetResult(store_, EntryKey::OfResult(grant.also_reads, key.hash), haste);
+  return GetResult(store_, EntryKey::OfResult(grant.also_reads, key.hash), mode);
 }
 
 std::unique_ptr<CacheUpload> BazelCache::StartPut(const CacheGrant& grant, const CacheKey& key,
                                                   int64_t expected_bytes) {
   const EntryKey entry_key = key.is_result ? EntryKey::OfResult(grant.name_space, key.hash) : FileKey(key.hash);
-  return std::make_unique<CacheUpload>(store_, entry_key, grant.job_id, expected_bytes, key.most_bytes());
+  return std::make_unique<CacheUpload>(store_, entry_key, grant.job_id, expected_bytes, key.max_bytes());
 }
 
 }  // namespace wheelfarm

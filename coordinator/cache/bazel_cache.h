@@ -16,12 +16,12 @@ namespace wheelfarm {
 // a deleted file costs. Thread-safe.
 class BazelCache {
  public:
-  // Shrinks what it finds to `most_bytes`, and discards what it cannot read. `grants` must outlive it.
-  static absl::StatusOr<std::unique_ptr<BazelCache>> Open(const fs::path& directory, int64_t most_bytes,
+  // Shrinks what it finds to `max_bytes`, and discards what it cannot read. `grants` must outlive it.
+  static absl::StatusOr<std::unique_ptr<BazelCache>> Open(const fs::path& directory, int64_t max_bytes,
                                                           const CacheGrants& grants);
 
   // NOT_FOUND for a miss. A result is a miss unless every file that it names is present and sound; a hit renews them.
-  absl::StatusOr<CachedBytes> Get(const CacheGrant& grant, const CacheKey& key, Haste haste = Haste::kCanWait);
+  absl::StatusOr<CachedBytes> Get(const CacheGrant& grant, const CacheKey& key, IoMode mode = IoMode::kBlocking);
 
   // `expected_bytes` is 0 if the size is not known. The upload must not outlive the cache.
   std::unique_ptr<CacheUpload> StartPut(const CacheGrant& grant, const CacheKey& key, int64_t expected_bytes);
@@ -37,8 +37,8 @@ class BazelCache {
   EntryStore::Usage usage() const { return store_.usage(); }
 
  private:
-  BazelCache(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants)
-      : store_(directory, most_bytes, grants) {}
+  BazelCache(const fs::path& directory, int64_t max_bytes, const CacheGrants& grants)
+      : store_(directory, max_bytes, grants) {}
 
   EntryStore store_;
 };

@@ -13,8 +13,8 @@ namespace wheelfarm {
 namespace {
 
 // Up to here one read and one send beat sendfile.
-constexpr int64_t kMostBytesInMemory = 32 << 10;
-constexpr int64_t kMostBytesToCheckInHaste = 1 << 20;
+constexpr int64_t kMaxBytesInMemory = 32 << 10;
+constexpr int64_t kMaxBytesToCheckInHaste = 1 << 20;
 
 absl::Status Miss() { return absl::NotFoundError("not in the cache"); }
 
@@ -24,7 +24,7 @@ absl::Status DiskIsLow() {
 
 // Nothing if the file is unreadable or of another size.
 std::optional<CachedBytes> Load(Fd file, int64_t size_bytes) {
-  if (size_bytes > kMostBytesInMemory) {
+  if (size_bytes > kMaxBytesInMemory) {
     if (FileSize(file).value_or(-1) != size_bytes) return std::nullopt;
     return CachedBytes{.file = std::move(file)};
   }
@@ -42,7 +42,7 @@ bool IsSound(const CachedBytes& contents, const Entry& entry) {
     return absl::OkStatus();
   };
   if (contents.file.valid() &&
-      (!ReadInPieces(contents.file, add).ok() || lseek(contents.file.get(), 0, SEEK_SET) != 0)) {
+      (!ReadInChunks(contents.file, add).ok() || lseek(contents.file.get(), 0, SEEK_SET) != 0)) {
     return false;
   }
   return entry.Matches(hash.FinishRaw());
@@ -66,84 +66,84 @@ Stamp EntryStore::NeededFrom() const {
   return std::min(StampAt(*since), *since <= heirs_until_ ? inherited_needed_from_ : kNever);
 }
 
-bool EntryStore::IsCurrent(const Ticket& ticket) const {
-  return table_[ticket.slot].generation == ticket.row.generation;
+bool EntryStore::IsCurrent(const Handle& handle) const {
+  return table_[handle.slot].generation == handle.row.generation;
 }
 
 Entry EntryStore::RecordOf(Slot slot) const {
   return table_[slot].state == SlotTable::State::kLive ? table_[slot].entry : Entry{};
 }
 
-std::optional<EntryStore::Ticket> EntryStore::Use(const EntryKey& key) {
+std::optional<EntryStore::Handle> EntryStore::Use(const EntryKey& key) {
   const std::lock_guard lock(mutex_);
   const std::optional<Slot> slot = table_.Find(key);
   if (!slot) return std::nullopt;
   table_.Touch(*slot, StampAt(Time::clock::now()));
-  return Ticket{*slot, table_[*slot]};
+  return Handle{*slot, table_[*slot]};
 }
 
-absl::StatusOr<CachedBytes> EntryStore::Read(const EntryKey& key, Haste haste) {
-  while (const std::optional<Ticket> ticket = Use(key)) {
-    absl::StatusOr<CachedBytes> contents = Read(*ticket, haste);
+absl::StatusOr<CachedBytes> EntryStore::Read(const EntryKey& key, IoMode mode) {
+  while (const std::optional<Handle> handle = Use(key)) {
+    absl::StatusOr<CachedBytes> contents = Read(*handle, mode);
     if (!absl::IsNotFound(contents.status())) return contents;  // Otherwise it is gone, but may have a successor.
   }
   return Miss();
 }
 
-absl::StatusOr<CachedBytes> EntryStore::Read(const Ticket& ticket, Haste haste) {
-  const Entry& entry = ticket.row.entry;
-  if (!ticket.row.is_verified && haste == Haste::kCannotWait && entry.size_bytes > kMostBytesToCheckInHaste) {
+absl::StatusOr<CachedBytes> EntryStore::Read(const Handle& handle, IoMode mode) {
+  const Entry& entry = handle.row.entry;
+  if (!handle.row.is_verified && mode == IoMode::kNonBlocking && entry.size_bytes > kMaxBytesToCheckInHaste) {
     return absl::UnavailableError("this entry must be checked first");
   }
-  Fd file(open(SlotPath(ticket.slot).c_str(), O_RDONLY | O_CLOEXEC));
+  Fd file(open(SlotPath(handle.slot).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid() && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
     return SystemError(errno, "cannot open a file of the cache");
   }
   std::optional<CachedBytes> contents = Load(std::move(file), entry.size_bytes);
-  if (!contents || !(ticket.row.is_verified || IsSound(*contents, entry))) {
-    Drop(ticket);
+  if (!contents || !(handle.row.is_verified || IsSound(*contents, entry))) {
+    Drop(handle);
     return Miss();
   }
   // The slot may have been given to another entry before the file was opened.
   const std::lock_guard lock(mutex_);
-  if (!IsCurrent(ticket)) return Miss();
-  table_.MarkVerified(ticket.slot);
+  if (!IsCurrent(handle)) return Miss();
+  table_.MarkVerified(handle.slot);
   return *std::move(contents);
 }
 
-absl::Status EntryStore::Require(const EntryKey& key, int64_t size_bytes, Haste haste) {
-  const std::optional<Ticket> ticket = Use(key);
-  if (!ticket || ticket->row.entry.size_bytes != size_bytes) return Miss();
+absl::Status EntryStore::Require(const EntryKey& key, int64_t size_bytes, IoMode mode) {
+  const std::optional<Handle> handle = Use(key);
+  if (!handle || handle->row.entry.size_bytes != size_bytes) return Miss();
   struct stat info {};
-  if (ticket->row.is_verified && stat(SlotPath(ticket->slot).c_str(), &info) == 0 && info.st_size == size_bytes) {
+  if (handle->row.is_verified && stat(SlotPath(handle->slot).c_str(), &info) == 0 && info.st_size == size_bytes) {
     return absl::OkStatus();
   }
-  return Read(key, haste).status();
+  return Read(key, mode).status();
 }
 
-std::optional<std::pair<EntryStore::Ticket, Fd>> EntryStore::Peek(const EntryKey& key) {
-  const std::optional<Ticket> ticket = Use(key);
-  if (!ticket) return std::nullopt;
-  Fd file(open(SlotPath(ticket->slot).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid() || FileSize(file).value_or(-1) != ticket->row.entry.size_bytes) return std::nullopt;
-  return std::pair(*ticket, std::move(file));
+std::optional<std::pair<EntryStore::Handle, Fd>> EntryStore::Peek(const EntryKey& key) {
+  const std::optional<Handle> handle = Use(key);
+  if (!handle) return std::nullopt;
+  Fd file(open(SlotPath(handle->slot).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid() || FileSize(file).value_or(-1) != handle->row.entry.size_bytes) return std::nullopt;
+  return std::pair(*handle, std::move(file));
 }
 
-bool EntryStore::Confirm(const Ticket& ticket) {
+bool EntryStore::Confirm(const Handle& handle) {
   const std::lock_guard lock(mutex_);
-  if (!IsCurrent(ticket)) return false;
-  table_.MarkVerified(ticket.slot);
-  table_.Touch(ticket.slot, StampAt(Time::clock::now()));
+  if (!IsCurrent(handle)) return false;
+  table_.MarkVerified(handle.slot);
+  table_.Touch(handle.slot, StampAt(Time::clock::now()));
   return true;
 }
 
-absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes, Haste haste) {
-  if (size_bytes > most_bytes_)
+absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes, IoMode mode) {
+  if (size_bytes > max_bytes_)
     return absl::ResourceExhaustedError("this is larger than the whole cache; raise cache_mb");
   if (is_swept_) {
     if (const std::optional<Slot> taken = TakeRoom(slot, size_bytes)) return *taken;
   }
-  if (haste == Haste::kCannotWait) return absl::UnavailableError("room must be made first");
+  if (mode == IoMode::kNonBlocking) return absl::UnavailableError("room must be made first");
   const std::lock_guard lock(room_mutex_);
   RemoveStrays(size_bytes + 1, Time::max());
   bool has_searched = false;
@@ -152,7 +152,7 @@ absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes, Haste ha
     if (EvictFor(slot, size_bytes)) continue;
     if (std::exchange(has_searched, true)) {
       const std::lock_guard table_lock(mutex_);
-      if (table_.budget_bytes() < most_bytes_) return DiskIsLow();
+      if (table_.budget_bytes() < max_bytes_) return DiskIsLow();
       return absl::ResourceExhaustedError("the cache is full of what running builds need; raise cache_mb");
     }
     LookForLostSpace();
@@ -215,14 +215,14 @@ void EntryStore::Discard(Slot slot) {
   table_.Release(slot);
 }
 
-void EntryStore::Drop(const Ticket& ticket) {
+void EntryStore::Drop(const Handle& handle) {
   {
     const std::lock_guard lock(mutex_);
-    if (!IsCurrent(ticket)) return;
-    table_.Withdraw(ticket.slot);
+    if (!IsCurrent(handle)) return;
+    table_.Withdraw(handle.slot);
     if (unaudited_groups_ == 0) unaudited_groups_ = table_.groups();  // Files are seldom lost alone.
   }
-  Discard(ticket.slot);
+  Discard(handle.slot);
 }
 
 void EntryStore::SaveSlot(Slot slot) {

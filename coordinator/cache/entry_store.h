@@ -24,10 +24,10 @@ struct CachedBytes {
 
 // The first read of an entry after start-up checks all of it, which for a large one takes seconds. So can making
 // room.
-enum class Haste {
-  kCanWait,
+enum class IoMode {
+  kBlocking,
   // Fail with UNAVAILABLE rather than take long.
-  kCannotWait,
+  kNonBlocking,
 };
 
 // Entries in a directory that never outgrows its limit, one file for each. The least recently used make room, but never
@@ -38,7 +38,7 @@ enum class Haste {
 class EntryStore {
  public:
   // Names an entry for as long as it stays in its slot.
-  struct Ticket {
+  struct Handle {
     Slot slot;
     SlotTable::Row row;
   };
@@ -51,20 +51,20 @@ class EntryStore {
   using DiskGauge = std::function<fs::space_info(const fs::path&, std::error_code&)>;
 
   // Discards whatever in `directory` it does not understand. `grants` must outlive it.
-  EntryStore(const fs::path& directory, int64_t most_bytes, const CacheGrants& grants, DiskGauge gauge = nullptr);
+  EntryStore(const fs::path& directory, int64_t max_bytes, const CacheGrants& grants, DiskGauge gauge = nullptr);
   ~EntryStore();
 
   // These count as a use. NOT_FOUND if the entry is missing or damaged.
-  absl::StatusOr<CachedBytes> Read(const EntryKey& key, Haste haste);
-  absl::Status Require(const EntryKey& key, int64_t size_bytes, Haste haste);
+  absl::StatusOr<CachedBytes> Read(const EntryKey& key, IoMode mode);
+  absl::Status Require(const EntryKey& key, int64_t size_bytes, IoMode mode);
   // The entry's file, unchecked.
-  std::optional<std::pair<Ticket, Fd>> Peek(const EntryKey& key);
+  std::optional<std::pair<Handle, Fd>> Peek(const EntryKey& key);
   // Records that the caller found the entry's bytes right. False if it has gone meanwhile.
-  bool Confirm(const Ticket& ticket);
+  bool Confirm(const Handle& handle);
 
   // To write an entry: Reserve, Create, write no more than was reserved, then Commit or Discard.
   // Reserve enlarges `slot`, or takes a new one for kNoSlot. RESOURCE_EXHAUSTED: no room can be made.
-  absl::StatusOr<Slot> Reserve(Slot slot, int64_t size_bytes, Haste haste = Haste::kCanWait);
+  absl::StatusOr<Slot> Reserve(Slot slot, int64_t size_bytes, IoMode mode = IoMode::kBlocking);
   absl::StatusOr<Fd> Create(Slot slot);
   // RESOURCE_EXHAUSTED while the disk is short of room with no entry left to evict: what was reserved no longer holds.
   absl::Status CheckDisk() const;
@@ -88,14 +88,14 @@ class EntryStore {
   // These need mutex_.
   Stamp StampAt(Time time) const;
   Stamp NeededFrom() const;
-  bool IsCurrent(const Ticket& ticket) const;
+  bool IsCurrent(const Handle& handle) const;
   Entry RecordOf(Slot slot) const;
 
-  std::optional<Ticket> Use(const EntryKey& key);
-  absl::StatusOr<CachedBytes> Read(const Ticket& ticket, Haste haste);
+  std::optional<Handle> Use(const EntryKey& key);
+  absl::StatusOr<CachedBytes> Read(const Handle& handle, IoMode mode);
   std::optional<Slot> TakeRoom(Slot slot, int64_t size_bytes);
   bool EvictFor(Slot slot, int64_t size_bytes);
-  void Drop(const Ticket& ticket);
+  void Drop(const Handle& handle);
   void SaveSlot(Slot slot);
 
   // In entry_store_upkeep.cc.
@@ -111,7 +111,7 @@ class EntryStore {
   absl::Status SaveIndex(bool anew);
 
   const std::string directory_;
-  const int64_t most_bytes_;
+  const int64_t max_bytes_;
   const CacheGrants& grants_;
   const DiskGauge gauge_;
   const Time opened_ = Time::clock::now();

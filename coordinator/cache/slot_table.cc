@@ -21,17 +21,16 @@ int64_t DiskBytes(int64_t size_bytes) {
 
 }  // namespace
 
-SlotTable::SlotTable(int64_t most_bytes)
-    : most_bytes_(most_bytes),
-      most_groups_(std::clamp<int64_t>(most_bytes / (kSlotsPerGroup * kBlockBytes + kGroupBytes) + 1, 1, kMostGroups)) {
-}
+SlotTable::SlotTable(int64_t max_bytes)
+    : max_bytes_(max_bytes),
+      max_groups_(std::clamp<int64_t>(max_bytes / (kSlotsPerGroup * kBlockBytes + kGroupBytes) + 1, 1, kMaxGroups)) {}
 
 std::size_t SlotTable::Hash(const EntryKey& key) {
   return absl::Hash<absl::string_view>()({key.digest.data(), key.digest.size()});
 }
 
 void SlotTable::Restore(Slot slot, const Entry& entry) {
-  if (entry.key.kind == EntryKey::Kind::kNone || slot >= kMostGroups * kSlotsPerGroup) return;
+  if (entry.key.kind == EntryKey::Kind::kNone || slot >= kMaxGroups * kSlotsPerGroup) return;
   while (slot >= slots()) AddGroup();
   At(slot) = {.entry = entry, .state = State::kLive};
 }
@@ -71,8 +70,8 @@ void SlotTable::Rebuild() {
 }
 
 void SlotTable::Compact(absl::FunctionRef<void(Slot from, Slot to)> move_file) {
-  if (groups() <= most_groups_) return;
-  const Slot end = most_groups_ * kSlotsPerGroup;
+  if (groups() <= max_groups_) return;
+  const Slot end = max_groups_ * kSlotsPerGroup;
   Slot to = 0;
   for (Slot from = end; from < slots(); ++from) {
     if (At(from).state != State::kLive) continue;
@@ -81,7 +80,7 @@ void SlotTable::Compact(absl::FunctionRef<void(Slot from, Slot to)> move_file) {
     move_file(from, to);
     At(to) = At(from);
   }
-  groups_.resize(most_groups_);
+  groups_.resize(max_groups_);
   touched_groups_.clear();
   Rebuild();
 }
@@ -93,7 +92,7 @@ std::optional<Slot> SlotTable::Find(const EntryKey& key) const {
 }
 
 int64_t SlotTable::used_bytes() const {
-  return kFixedBytes + std::min(groups(), most_groups_) * kGroupBytes + file_bytes_;
+  return kFixedBytes + std::min(groups(), max_groups_) * kGroupBytes + file_bytes_;
 }
 
 int64_t SlotTable::Shortfall(Slot slot, int64_t size_bytes) const {
@@ -101,7 +100,7 @@ int64_t SlotTable::Shortfall(Slot slot, int64_t size_bytes) const {
   if (slot != kNoSlot) return over - DiskBytes((*this)[slot].entry.size_bytes);
   if (!free_.empty()) return over;
   // Any victim leaves a free slot, which saves adding a group.
-  return groups() < most_groups_ && over + kGroupBytes <= 0 ? 0 : std::max<int64_t>(over, 1);
+  return groups() < max_groups_ && over + kGroupBytes <= 0 ? 0 : std::max<int64_t>(over, 1);
 }
 
 std::vector<Slot> SlotTable::Victims(int64_t bytes, Stamp needed_from) const {

@@ -23,7 +23,7 @@ class SlotTable {
   enum class State : uint8_t { kFree, kBusy, kLive };
   static constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
   // Bounds the memory to about 200 MB.
-  static constexpr Slot kMostGroups = 10000;
+  static constexpr Slot kMaxGroups = 10000;
 
   struct Row {
     Entry entry;
@@ -36,7 +36,7 @@ class SlotTable {
     bool is_verified = false;
   };
 
-  explicit SlotTable(int64_t most_bytes);
+  explicit SlotTable(int64_t max_bytes);
   SlotTable(const SlotTable&) = delete;
   SlotTable& operator=(const SlotTable&) = delete;
 
@@ -56,7 +56,7 @@ class SlotTable {
   Stamp last_use() const { return newest_ == kNoSlot ? 0 : (*this)[newest_].entry.last_use; }
 
   // A second limit, which may change at any time. The lower of the two holds for Shortfall.
-  void SetBudget(int64_t bytes) { budget_bytes_ = std::min(bytes, most_bytes_); }
+  void SetBudget(int64_t bytes) { budget_bytes_ = std::min(bytes, max_bytes_); }
   int64_t budget_bytes() const { return budget_bytes_; }
 
   // How many bytes must be freed before a busy slot, or a new one for kNoSlot, may hold `size_bytes`.
@@ -94,9 +94,9 @@ class SlotTable {
   void LinkAsNewest(Slot slot);
   void Unlink(Slot slot);
 
-  const int64_t most_bytes_;
-  const Slot most_groups_;
-  int64_t budget_bytes_ = most_bytes_;
+  const int64_t max_bytes_;
+  const Slot max_groups_;
+  int64_t budget_bytes_ = max_bytes_;
   std::vector<std::unique_ptr<std::array<Row, kSlotsPerGroup>>> groups_;
   absl::flat_hash_set<Slot, ByKey, ByKey> by_key_{0, ByKey{this}, ByKey{this}};
   std::vector<Slot> free_;

@@ -13,20 +13,20 @@ namespace {
 // Large writes cost far less for each byte, but thousands of uploads cannot all have a large buffer.
 constexpr std::size_t kLargeGatherBytes = 256 << 10;
 constexpr std::size_t kSmallGatherBytes = 8 << 10;
-constexpr int kMostLargeBuffers = 100;
+constexpr int kMaxLargeBuffers = 100;
 
 std::atomic<int> uploads_in_progress = 0;
 
 }  // namespace
 
 CacheUpload::CacheUpload(EntryStore& store, const EntryKey& key, int64_t job_id, int64_t expected_bytes,
-                         int64_t most_bytes)
+                         int64_t max_bytes)
     : store_(store),
       key_(key),
       job_id_(job_id),
       expected_bytes_(expected_bytes),
-      most_bytes_(most_bytes),
-      gather_bytes_(uploads_in_progress++ < kMostLargeBuffers ? kLargeGatherBytes : kSmallGatherBytes) {
+      max_bytes_(max_bytes),
+      gather_bytes_(uploads_in_progress++ < kMaxLargeBuffers ? kLargeGatherBytes : kSmallGatherBytes) {
   gathered_.reserve(expected_bytes > 0 ? std::min<std::size_t>(expected_bytes, gather_bytes_) : 0);
   if (key.kind == EntryKey::Kind::kFile) twin_ = store.Peek(key);
 }
@@ -37,23 +37,23 @@ CacheUpload::~CacheUpload() {
   if (slot_ != SlotTable::kNoSlot) store_.Discard(slot_);
 }
 
-absl::Status CacheUpload::MakeRoom(std::size_t bytes, Haste haste) {
+absl::Status CacheUpload::MakeRoom(std::size_t bytes, IoMode mode) {
   const int64_t total = std::max(hash_.size_bytes() + static_cast<int64_t>(bytes), expected_bytes_);
-  return twin_ || total > most_bytes_ ? absl::OkStatus() : Reserve(total, haste);
+  return twin_ || total > max_bytes_ ? absl::OkStatus() : Reserve(total, mode);
 }
 
-absl::Status CacheUpload::Reserve(int64_t bytes, Haste haste) {
+absl::Status CacheUpload::Reserve(int64_t bytes, IoMode mode) {
   if (slot_ != SlotTable::kNoSlot && bytes <= reserved_bytes_) return absl::OkStatus();
   bytes = std::max(bytes, expected_bytes_);
-  ASSIGN_OR_RETURN(slot_, store_.Reserve(slot_, bytes, haste));
+  ASSIGN_OR_RETURN(slot_, store_.Reserve(slot_, bytes, mode));
   reserved_bytes_ = bytes;
   return absl::OkStatus();
 }
 
 absl::Status CacheUpload::Write(absl::string_view bytes) {
   hash_.Add(bytes);
-  if (std::max(hash_.size_bytes(), expected_bytes_) > most_bytes_) {
-    return absl::InvalidArgumentError(absl::StrCat("the cache takes at most ", most_bytes_, " bytes for one of these"));
+  if (std::max(hash_.size_bytes(), expected_bytes_) > max_bytes_) {
+    return absl::InvalidArgumentError(absl::StrCat("the cache takes at most ", max_bytes_, " bytes for one of these"));
   }
   while (!bytes.empty()) {
     if (gathered_.size() == gather_bytes_) RETURN_IF_ERROR(Flush());
@@ -105,7 +105,7 @@ absl::Status CacheUpload::LeaveTwin() {
 absl::Status CacheUpload::Store(absl::string_view bytes) {
   RETURN_IF_ERROR(store_.CheckDisk());
   stored_bytes_ += std::ssize(bytes);
-  RETURN_IF_ERROR(Reserve(stored_bytes_, Haste::kCanWait));
+  RETURN_IF_ERROR(Reserve(stored_bytes_, IoMode::kBlocking));
   if (!file_.valid()) {
     ASSIGN_OR_RETURN(file_, store_.Create(slot_));
   }

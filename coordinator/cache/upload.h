@@ -21,18 +21,18 @@ namespace wheelfarm {
 class CacheUpload {
  public:
   // `expected_bytes` is 0 if the size is not known.
-  CacheUpload(EntryStore& store, const EntryKey& key, int64_t job_id, int64_t expected_bytes, int64_t most_bytes);
+  CacheUpload(EntryStore& store, const EntryKey& key, int64_t job_id, int64_t expected_bytes, int64_t max_bytes);
   CacheUpload(const CacheUpload&) = delete;
   CacheUpload& operator=(const CacheUpload&) = delete;
   ~CacheUpload();
 
   // Reserves room for that many more bytes, so that Write need not evict entries.
-  absl::Status MakeRoom(std::size_t bytes, Haste haste);
+  absl::Status MakeRoom(std::size_t bytes, IoMode mode);
   absl::Status Write(absl::string_view bytes);
   absl::Status Finish();
 
  private:
-  absl::Status Reserve(int64_t bytes, Haste haste);
+  absl::Status Reserve(int64_t bytes, IoMode mode);
   absl::Status Flush();
   absl::Status Store(absl::string_view bytes);
   absl::Status LeaveTwin();
@@ -41,13 +41,13 @@ class CacheUpload {
   const EntryKey key_;
   const int64_t job_id_;
   const int64_t expected_bytes_;
-  const int64_t most_bytes_;
+  const int64_t max_bytes_;
   const std::size_t gather_bytes_;
 
   Sha256 hash_;
   std::string gathered_;
   // The stored entry that this one has repeated so far, and for how many bytes.
-  std::optional<std::pair<EntryStore::Ticket, Fd>> twin_;
+  std::optional<std::pair<EntryStore::Handle, Fd>> twin_;
   int64_t repeated_bytes_ = 0;
 
   Slot slot_ = SlotTable::kNoSlot;

@@ -13,7 +13,7 @@ using Wire = pb::internal::WireFormatLite;
 // About what one takes in memory, however few bytes it has.
 constexpr int64_t kMessageCost = 256;
 constexpr int64_t kValueCost = 64;
-constexpr int64_t kMostCost = 24 << 20;
+constexpr int64_t kMaxCost = 24 << 20;
 
 // Takes each field's cost from `budget`. False if that runs out, or the bytes are malformed.
 // NOLINTNEXTLINE(misc-no-recursion): no message of the API holds its own type.
@@ -38,16 +38,16 @@ bool FitsBudget(const pb::Descriptor& type, pb::io::CodedInputStream& input, int
 
 }  // namespace
 
-absl::Status ParseWithin(std::size_t most_bytes, const grpc::ByteBuffer& bytes, pb::Message& message) {
+absl::Status ParseWithin(std::size_t max_bytes, const grpc::ByteBuffer& bytes, pb::Message& message) {
   const auto refusal = [&](absl::string_view why) {
     return absl::InvalidArgumentError(absl::StrCat("the ", message.GetDescriptor()->name(), " ", why));
   };
-  if (bytes.Length() > most_bytes) return refusal(absl::StrCat("is over the limit of ", most_bytes >> 10, " KiB"));
+  if (bytes.Length() > max_bytes) return refusal(absl::StrCat("is over the limit of ", max_bytes >> 10, " KiB"));
   grpc::Slice slice;
   if (!bytes.DumpToSingleSlice(&slice).ok()) return refusal("cannot be read");
   const int size = static_cast<int>(slice.size());
   pb::io::CodedInputStream input(slice.begin(), size);
-  int64_t budget = std::min(kMostCost, 8 * static_cast<int64_t>(most_bytes));
+  int64_t budget = std::min(kMaxCost, 8 * static_cast<int64_t>(max_bytes));
   const bool fits = FitsBudget(*message.GetDescriptor(), input, budget);
   if (budget < 0) return refusal("has more fields than the limit; split it");
   return fits && message.ParseFromArray(slice.begin(), size) ? absl::OkStatus() : refusal("is malformed");

@@ -7,9 +7,9 @@
 
 namespace wheelfarm {
 
-// INVALID_ARGUMENT, before anything is parsed, if there are over `most_bytes`, or so many fields that the message would
+// INVALID_ARGUMENT, before anything is parsed, if there are over `max_bytes`, or so many fields that the message would
 // take many times that in memory.
-absl::Status ParseWithin(std::size_t most_bytes, const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+absl::Status ParseWithin(std::size_t max_bytes, const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 grpc::ByteBuffer BytesOf(const google::protobuf::Message& message);
 

@@ -14,7 +14,7 @@ using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
 using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
 constexpr const char* kName = "grpc.reflection.v1alpha.ServerReflection";
-constexpr std::size_t kMostRequestBytes = 16 << 10;
+constexpr std::size_t kMaxReflectionRequestBytes = 16 << 10;
 
 // Clients expect the file first, and then all that it imports.
 void AddWithImports(const pb::FileDescriptor& first, Response& response) {
@@ -55,10 +55,10 @@ Response Answer(const Request& request) {
 
 }  // namespace
 
-std::unique_ptr<Service> MakeReflectionService(const Farm& farm, ReadTurns& turns) {
+std::unique_ptr<Service> MakeReflectionService(const Services& farm, AnonymousReads& turns) {
   auto service = std::make_unique<Service>(kName, farm, turns);
-  service->AddRaw({.name = "ServerReflectionInfo", .most_bytes = kMostRequestBytes},
-                  [](const Visit& visit) -> absl::Status {
+  service->AddRaw({.name = "ServerReflectionInfo", .max_bytes = kMaxReflectionRequestBytes},
+                  [](const CallContext& visit) -> absl::Status {
                     while (true) {
                       Request request;
                       ASSIGN_OR_RETURN(const bool has_request, visit.Receive(request));

@@ -17,14 +17,14 @@ namespace wheelfarm {
 namespace {
 
 // Each method has a limit of its own, which is at most this.
-constexpr int kMostMessageBytes = 16 << 20;
+constexpr int kMaxMessageBytes = 16 << 20;
 // For the buffers of all connections together. Past it, gRPC cuts calls off.
-constexpr std::size_t kMostBufferedBytes = 512 << 20;
+constexpr std::size_t kMaxBufferedBytes = 512 << 20;
 // What a caller can send of a message that is not yet being read. gRPC would raise it with the speed of the link.
 constexpr int kWindowBytes = 1 << 20;
-constexpr int kMostStreamsOfAConnection = 1000;
-constexpr std::size_t kMostStrangersRead = 4;
-constexpr std::size_t kMostReflecting = 2;
+constexpr int kMaxStreamsOfAConnection = 1000;
+constexpr std::size_t kMaxStrangersRead = 4;
+constexpr std::size_t kMaxReflecting = 2;
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerIdentity>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -33,7 +33,7 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerI
   return grpc::SslServerCredentials(options);
 }
 
-std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
+std::unique_ptr<Service> MakeHealthService(const Services& farm, AnonymousReads& turns) {
   using Request = grpc::health::v1::HealthCheckRequest;
   using Response = grpc::health::v1::HealthCheckResponse;
   static constexpr auto kAnswer = [](const Request& request) {
@@ -45,13 +45,13 @@ std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
     return response;
   };
   auto service = std::make_unique<Service>("grpc.health.v1.Health", farm, turns);
-  service->AddStream<Request>({"Check"}, [](const Visit& visit, const Request& request) {
+  service->AddStream<Request>({"Check"}, [](const CallContext& visit, const Request& request) {
     const Response response = kAnswer(request);
     return response.status() == Response::SERVING ? visit.Reply(response) : absl::NotFoundError("no such service");
   });
-  service->AddStream<Request>({"Watch"}, [&farm](const Visit& visit, const Request& request) {
+  service->AddStream<Request>({"Watch"}, [&farm](const CallContext& visit, const Request& request) {
     RETURN_IF_ERROR(visit.Send(kAnswer(request)));
-    while (!farm.stop.Wait(absl::Milliseconds(500))) RETURN_IF_ERROR(visit.caller.check_still_there());
+    while (!farm.stop.Wait(absl::Milliseconds(500))) RETURN_IF_ERROR(visit.caller.check_connected());
     return absl::UnavailableError("the coordinator is stopping");
   });
   return service;
@@ -59,7 +59,7 @@ std::unique_ptr<Service> MakeHealthService(const Farm& farm, ReadTurns& turns) {
 
 class GrpcServer : public RpcServer {
  public:
-  GrpcServer(const Farm& farm, const HostPort& address, const std::optional<ServerIdentity>& tls)
+  GrpcServer(const Services& farm, const HostPort& address, const std::optional<ServerIdentity>& tls)
       : services_{MakeFarmService(farm, turns_), MakeWorkersService(farm, turns_), MakeHealthService(farm, turns_),
                   MakeReflectionService(farm, reflection_turns_)} {
     grpc::ServerBuilder builder;
@@ -67,11 +67,11 @@ class GrpcServer : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostStreamsOfAConnection);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxStreamsOfAConnection);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
-    builder.SetMaxReceiveMessageSize(kMostMessageBytes);
-    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
+    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMaxBufferedBytes));
     // gRPC would inflate a message without a bound, and check its size only then.
     for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
       builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
@@ -88,9 +88,9 @@ class GrpcServer : public RpcServer {
   bool started() const { return server_ != nullptr; }
 
  private:
-  ReadTurns turns_{kMostStrangersRead};
+  AnonymousReads turns_{kMaxStrangersRead};
   // Its clients keep their streams open between requests, which must not hold up other calls.
-  ReadTurns reflection_turns_{kMostReflecting};
+  AnonymousReads reflection_turns_{kMaxReflecting};
   std::array<std::unique_ptr<Service>, 4> services_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
@@ -98,7 +98,7 @@ class GrpcServer : public RpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Farm& farm, const HostPort& address,
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Services& farm, const HostPort& address,
                                                             const std::optional<ServerIdentity>& tls) {
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
   TurnOffDeadlockDetection();

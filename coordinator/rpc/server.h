@@ -4,9 +4,9 @@
 
 #include <memory>
 
-#include "common/base/certificates.h"
-#include "common/base/network.h"
-#include "coordinator/farm.h"
+#include "common/net/address.h"
+#include "common/net/certificates.h"
+#include "coordinator/services/services.h"
 
 namespace wheelfarm {
 
@@ -14,7 +14,7 @@ namespace wheelfarm {
 class RpcServer {
  public:
   // ALREADY_EXISTS if the port is busy.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Farm& farm, const HostPort& address,
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Services& farm, const HostPort& address,
                                                           const std::optional<ServerIdentity>& tls);
   virtual ~RpcServer() = default;
 

@@ -7,7 +7,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/text.h"
-#include "common/rpc/endpoint.h"
+#include "common/net/endpoint.h"
 #include "common/rpc/status.h"
 #include "coordinator/rpc/messages.h"
 
@@ -25,54 +25,55 @@ absl::string_view Metadata(const grpc::ServerContextBase& context, const char* k
   return found == context.client_metadata().end() ? "" : absl::string_view(found->second.data(), found->second.size());
 }
 
-absl::StatusOr<Visit> Visit::Begin(const Method& method, const Farm& farm, grpc::ServerContextBase& context) {
+absl::StatusOr<CallContext> CallContext::Begin(const Method& method, const Services& farm,
+                                               grpc::ServerContextBase& context) {
   const absl::string_view authorization = method.right ? Metadata(context, "authorization") : "";
   ASSIGN_OR_RETURN(Caller caller, farm.tokens.Identify(authorization));
   if (method.right) RETURN_IF_ERROR(farm.tokens.Require(*method.right, caller));
   caller.address = AddressOf(context);
-  caller.check_still_there = [&context] {
+  caller.check_connected = [&context] {
     return context.IsCancelled() ? absl::CancelledError("the caller has gone") : absl::OkStatus();
   };
-  if (method.right == Right::kWork) {
+  if (method.right == Permission::kWork) {
     const absl::string_view key = Metadata(context, kWorkerKeyHeader);
-    if (!IsPlainName(key))
+    if (!IsValidName(key))
       return absl::InvalidArgumentError("a worker's call needs the metadata worker-key, of 1 to 64 letters and digits");
     caller.worker_id = Sha256Hex(key).substr(0, 32);
   }
   const auto cut_off = [&context] { context.TryCancel(); };
-  ASSIGN_OR_RETURN(std::unique_ptr<Calls::Ticket> ticket,
+  ASSIGN_OR_RETURN(std::unique_ptr<RateLimiter::Permit> permit,
                    farm.calls.Admit(caller, cut_off, method.length == Method::kShort));
   // It may have been revoked just before it had a ticket to be cut off by.
-  if (method.length == Method::kLasting) RETURN_IF_ERROR(farm.tokens.Identify(authorization).status());
-  return Visit{std::move(caller), std::move(ticket), method.most_bytes, &context};
+  if (method.length == Method::kCancellable) RETURN_IF_ERROR(farm.tokens.Identify(authorization).status());
+  return CallContext{std::move(caller), std::move(permit), method.max_bytes, &context};
 }
 
-absl::StatusOr<bool> Visit::Receive(google::protobuf::Message& message) const {
-  const ReadTurns::Turn turn = caller.name.empty() ? turns->Await(*context, caller.address) : nullptr;
+absl::StatusOr<bool> CallContext::Receive(google::protobuf::Message& message) const {
+  const AnonymousReads::Turn turn = caller.name.empty() ? turns->Await(*context, caller.address) : nullptr;
   grpc::ByteBuffer bytes;
-  if (!ticket->AwaitClient([&] { return stream->Read(&bytes); })) {
-    RETURN_IF_ERROR(caller.check_still_there());
+  if (!permit->AwaitClient([&] { return stream->Read(&bytes); })) {
+    RETURN_IF_ERROR(caller.check_connected());
     return false;
   }
-  RETURN_IF_ERROR(ParseWithin(most_bytes, bytes, message));
+  RETURN_IF_ERROR(ParseWithin(max_bytes, bytes, message));
   return true;
 }
 
-absl::Status Visit::Send(const google::protobuf::Message& message) const {
-  const bool is_sent = ticket->AwaitClient([&] { return stream->Write(BytesOf(message)); });
+absl::Status CallContext::Send(const google::protobuf::Message& message) const {
+  const bool is_sent = permit->AwaitClient([&] { return stream->Write(BytesOf(message)); });
   return is_sent ? absl::OkStatus() : absl::CancelledError("the caller has gone");
 }
 
-absl::Status Visit::Reply(const google::protobuf::Message& response) const {
+absl::Status CallContext::Reply(const google::protobuf::Message& response) const {
   stream->WriteLast(BytesOf(response), grpc::WriteOptions());  // It goes out with the status.
   return absl::OkStatus();
 }
 
-void Service::AddRaw(const Method& method, std::function<absl::Status(const Visit&)> handler) {
+void Service::AddRaw(const Method& method, std::function<absl::Status(const CallContext&)> handler) {
   const auto serve = [this, method, handler = std::move(handler)](
                          Service*, grpc::ServerContext* context,
                          grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream) {
-    absl::StatusOr<Visit> visit = Visit::Begin(method, farm_, *context);
+    absl::StatusOr<CallContext> visit = CallContext::Begin(method, farm_, *context);
     if (!visit.ok()) return ToGrpc(visit.status());
     visit->stream = stream;
     visit->turns = &turns_;

@@ -15,26 +15,27 @@
 #include <string>
 
 #include "common/base/status.h"
-#include "coordinator/farm.h"
-#include "coordinator/rpc/read_turns.h"
+#include "coordinator/rpc/anonymous_reads.h"
+#include "coordinator/services/services.h"
 
 namespace wheelfarm {
 
 struct Method {
   // A lasting call is cut off when its token is revoked.
-  enum Length { kShort, kLasting };
+  enum Length { kShort, kCancellable };
 
   const char* name;
   // Absent if anyone may.
-  std::optional<Right> right;
+  std::optional<Permission> right;
   Length length = kShort;
   // Of each message that it takes.
-  std::size_t most_bytes = 128 << 10;
+  std::size_t max_bytes = 128 << 10;
 };
 
 // A call that has been let in.
-struct Visit {
-  static absl::StatusOr<Visit> Begin(const Method& method, const Farm& farm, grpc::ServerContextBase& context);
+struct CallContext {
+  static absl::StatusOr<CallContext> Begin(const Method& method, const Services& farm,
+                                           grpc::ServerContextBase& context);
 
   // False at the end of the caller's messages.
   absl::StatusOr<bool> Receive(google::protobuf::Message& message) const;
@@ -48,12 +49,12 @@ struct Visit {
   }
 
   Caller caller;
-  std::unique_ptr<Calls::Ticket> ticket;
-  std::size_t most_bytes = 0;
+  std::unique_ptr<RateLimiter::Permit> permit;
+  std::size_t max_bytes = 0;
   grpc::ServerContextBase* context = nullptr;
   // These two are null in a method without a thread.
   grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream = nullptr;
-  ReadTurns* turns = nullptr;
+  AnonymousReads* turns = nullptr;
 };
 
 class Service : public grpc::Service {
@@ -61,15 +62,16 @@ class Service : public grpc::Service {
   using RawReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
   // `name` is the service's full name. Strangers are read in `turns`.
-  Service(std::string name, const Farm& farm, ReadTurns& turns) : name_(std::move(name)), farm_(farm), turns_(turns) {}
+  Service(std::string name, const Services& farm, AnonymousReads& turns)
+      : name_(std::move(name)), farm_(farm), turns_(turns) {}
 
   // The handler receives and sends the messages itself.
-  void AddRaw(const Method& method, std::function<absl::Status(const Visit&)> handler);
+  void AddRaw(const Method& method, std::function<absl::Status(const CallContext&)> handler);
 
   // The handler takes the Visit and the request, and sends what it will.
   template <typename Request, typename Handler>
   void AddStream(const Method& method, Handler handler) {
-    AddRaw(method, [handler](const Visit& visit) -> absl::Status {
+    AddRaw(method, [handler](const CallContext& visit) -> absl::Status {
       Request request;
       ASSIGN_OR_RETURN(const bool has_request, visit.Receive(request));
       return has_request ? handler(visit, request) : absl::InvalidArgumentError("the call has no request");
@@ -79,7 +81,7 @@ class Service : public grpc::Service {
   // The handler takes the Caller and the request, and returns the response or a StatusOr of it.
   template <typename Request, typename Handler>
   void Add(const Method& method, Handler handler) {
-    AddStream<Request>(method, [handler](const Visit& visit, const Request& request) {
+    AddStream<Request>(method, [handler](const CallContext& visit, const Request& request) {
       return visit.Reply(handler(visit.caller, request));
     });
   }
@@ -91,15 +93,15 @@ class Service : public grpc::Service {
   const char* PathOf(const char* method);
 
   const std::string name_;
-  const Farm& farm_;
-  ReadTurns& turns_;
+  const Services& farm_;
+  AnonymousReads& turns_;
   // gRPC keeps pointers to them.
   std::deque<std::string> paths_;
 };
 
-std::unique_ptr<Service> MakeFarmService(const Farm& farm, ReadTurns& turns);
-std::unique_ptr<Service> MakeWorkersService(const Farm& farm, ReadTurns& turns);
-std::unique_ptr<Service> MakeReflectionService(const Farm& farm, ReadTurns& turns);
+std::unique_ptr<Service> MakeFarmService(const Services& farm, AnonymousReads& turns);
+std::unique_ptr<Service> MakeWorkersService(const Services& farm, AnonymousReads& turns);
+std::unique_ptr<Service> MakeReflectionService(const Services& farm, AnonymousReads& turns);
 
 // The host that the call came from.
 std::string AddressOf(const grpc::ServerContextBase& context);

@@ -3,18 +3,18 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
-#include "coordinator/store/disk_room.h"
+#include "coordinator/db/disk_space.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t most_bytes, const Visit& visit,
-                                          Uploads::Charge charge, v1::Chunk& chunk) {
+absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t max_bytes, const CallContext& visit,
+                                          UploadQuota::Charge charge, v1::Chunk& chunk) {
   v1::Blob blob;
   blob.set_sha256(chunk.sha256());
   // The call that broke off may be alive here until its connection is seen to be dead.
   ASSIGN_OR_RETURN(PartialFile file,
-                   blobs.OpenPartial(blob.sha256(), [&] { return visit.caller.check_still_there().ok(); }));
+                   blobs.OpenPartial(blob.sha256(), [&] { return visit.caller.check_connected().ok(); }));
   const bool is_resumed = file.size_bytes() > 0;
   if (chunk.offset() < 0 || chunk.offset() > file.size_bytes())
     return absl::UnavailableError("the farm no longer has the start of that upload; ask GetUpload again");
@@ -23,11 +23,11 @@ absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t most_b
     absl::string_view bytes = chunk.data();
     bytes.remove_prefix(std::min(repeated, std::ssize(bytes)));
     repeated -= std::ssize(chunk.data()) - std::ssize(bytes);
-    if (file.size_bytes() + std::ssize(bytes) > most_bytes) {
+    if (file.size_bytes() + std::ssize(bytes) > max_bytes) {
       std::move(file).Discard();
-      return absl::InvalidArgumentError(absl::StrCat("the file is over the limit of ", most_bytes >> 20, " MiB"));
+      return absl::InvalidArgumentError(absl::StrCat("the file is over the limit of ", max_bytes >> 20, " MiB"));
     }
-    absl::Status written = CheckRoom(blobs.scratch(), bytes.size());
+    absl::Status written = CheckFreeSpace(blobs.scratch(), bytes.size());
     if (written.ok()) written = charge(std::ssize(bytes));
     if (written.ok()) written = file.Append(bytes);
     if (!written.ok()) {
@@ -36,7 +36,7 @@ absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t most_b
     }
     ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
   }
-  RETURN_IF_ERROR(visit.caller.check_still_there());
+  RETURN_IF_ERROR(visit.caller.check_connected());
   blob.set_size_bytes(file.size_bytes());
   const absl::Status committed = blobs.CommitPartial(std::move(file), blob.sha256());
   if (!absl::IsDataLoss(committed)) return committed.ok() ? absl::StatusOr<v1::Blob>(blob) : committed;
@@ -46,31 +46,31 @@ absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t most_b
 
 }  // namespace
 
-absl::Status SendChunk(const Visit& visit, absl::string_view bytes) {
+absl::Status SendChunk(const CallContext& visit, absl::string_view bytes) {
   v1::Chunk chunk;
   chunk.set_data(bytes.data(), bytes.size());
   return visit.Send(chunk);
 }
 
-absl::Status SendFile(const Visit& visit, const Fd& file, int64_t offset) {
+absl::Status SendFile(const CallContext& visit, const Fd& file, int64_t offset) {
   if (lseek(file.get(), offset, SEEK_SET) < 0)
     return absl::InvalidArgumentError("offset is out of range; give 0 for the whole file");
-  return ReadInPieces(file, [&](absl::string_view piece) { return SendChunk(visit, piece); });
+  return ReadInChunks(file, [&](absl::string_view piece) { return SendChunk(visit, piece); });
 }
 
-absl::StatusOr<v1::Blob> ReceiveBlob(const Visit& visit, const BlobStore& blobs, int64_t most_bytes,
-                                     Uploads::Charge charge) {
+absl::StatusOr<v1::Blob> ReceiveBlob(const CallContext& visit, const BlobStore& blobs, int64_t max_bytes,
+                                     UploadQuota::Charge charge) {
   v1::Chunk chunk;
   ASSIGN_OR_RETURN(bool has_chunk, visit.Receive(chunk));
-  if (!chunk.sha256().empty()) return ReceiveResumably(blobs, most_bytes, visit, charge, chunk);
-  ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs.StartWriting(most_bytes));
+  if (!chunk.sha256().empty()) return ReceiveResumably(blobs, max_bytes, visit, charge, chunk);
+  ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs.StartWriting(max_bytes));
   while (has_chunk) {
-    RETURN_IF_ERROR(CheckRoom(blobs.scratch(), chunk.data().size()));
+    RETURN_IF_ERROR(CheckFreeSpace(blobs.scratch(), chunk.data().size()));
     RETURN_IF_ERROR(charge(std::ssize(chunk.data())));
     RETURN_IF_ERROR(writer.Write(chunk.data()));
     ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
   }
-  RETURN_IF_ERROR(visit.caller.check_still_there());
+  RETURN_IF_ERROR(visit.caller.check_connected());
   return writer.Commit();
 }
 

@@ -6,13 +6,13 @@
 namespace wheelfarm {
 
 // Of one Chunk.
-inline constexpr std::size_t kMostChunkBytes = 16 << 20;
+inline constexpr std::size_t kMaxChunkBytes = 16 << 20;
 
-absl::Status SendChunk(const Visit& visit, absl::string_view bytes);
-absl::Status SendFile(const Visit& visit, const Fd& file, int64_t offset);
+absl::Status SendChunk(const CallContext& visit, absl::string_view bytes);
+absl::Status SendFile(const CallContext& visit, const Fd& file, int64_t offset);
 
-absl::StatusOr<v1::Blob> ReceiveBlob(const Visit& visit, const BlobStore& blobs, int64_t most_bytes,
-                                     Uploads::Charge charge);
+absl::StatusOr<v1::Blob> ReceiveBlob(const CallContext& visit, const BlobStore& blobs, int64_t max_bytes,
+                                     UploadQuota::Charge charge);
 
 // GetUpload's answer.
 v1::Blob PartialUpload(const BlobStore& blobs, const v1::UploadRequest& request);

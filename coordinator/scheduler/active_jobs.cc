@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "common/spec/order.h"
+#include "common/resolver/job_template.h"
 #include "coordinator/scheduler/transitions.h"
 
 namespace wheelfarm {
@@ -30,7 +30,7 @@ const ActiveJob* ActiveJobs::Put(JobRecord record, absl::Time now) {
   const auto [entry, is_new] = jobs_.try_emplace(record.job.id());
   ActiveJob& active = entry->second;
   if (!is_new) Unindex(active, now);
-  NoteChange(active);
+  NotifyWatchers(active);
   if (record.job.has_end_time()) {
     jobs_.erase(entry);
     return nullptr;
@@ -39,34 +39,34 @@ const ActiveJob* ActiveJobs::Put(JobRecord record, absl::Time now) {
   if (record.job.state() != active.job.state()) {
     if (record.lease) active.attempt_start = FromTimestamp(record.job.attempts().rbegin()->start_time());
     active.lease_end = now + policy_.lease;
-    active.last_hope = now;
-    active.kept_worker_id.clear();
+    active.last_feasible_time = now;
+    active.reserved_worker_id.clear();
     active.times_overtaken = 0;
     active.position = 0;
     active.expected_start = absl::InfiniteFuture();
   }
   active.job = AsItIsPlaced(std::move(record.job));
   active.lease = std::move(record.lease);
-  active.kind = KindOf(active.job);
+  active.kind = ClassOf(active.job);
   active.retry_time = RetryTime(active.job, policy_);
   Index(active, now);
   return &active;
 }
 
-void ActiveJobs::NoteChange(ActiveJob& active) {
+void ActiveJobs::NotifyWatchers(ActiveJob& active) {
   active.revision = ++last_revision_;
   if (active.changed != nullptr) active.changed->notify_all();
 }
 
 void ActiveJobs::ShiftTimes(absl::Duration jump) {
   for (auto& [id, active] : jobs_) {
-    for (absl::Time* time :
-         {&active.create_time, &active.attempt_start, &active.lease_end, &active.retry_time, &active.last_hope})
+    for (absl::Time* time : {&active.create_time, &active.attempt_start, &active.lease_end, &active.retry_time,
+                             &active.last_feasible_time})
       *time += jump;
   }
-  for (auto& [user, standing] : standings_) {
-    standing.all.last_served += jump;
-    for (Standing::Part& part : standing.by_level) part.last_served += jump;
+  for (auto& [user, usage] : usage_by_user_) {
+    usage.all.last_served += jump;
+    for (UserUsage::Part& part : usage.by_level) part.last_served += jump;
   }
 }
 
@@ -97,9 +97,9 @@ std::vector<ActiveJob*> ActiveJobs::Select(bool running) {
   return jobs;
 }
 
-Standing ActiveJobs::StandingOf(const std::string& user) const {
-  const auto found = standings_.find(user);
-  return found == standings_.end() ? Standing() : found->second;
+UserUsage ActiveJobs::UsageOf(const std::string& user) const {
+  const auto found = usage_by_user_.find(user);
+  return found == usage_by_user_.end() ? UserUsage() : found->second;
 }
 
 void ActiveJobs::Index(const ActiveJob& active, absl::Time now) {
@@ -120,8 +120,8 @@ void ActiveJobs::Unindex(const ActiveJob& active, absl::Time now) {
 
 void ActiveJobs::Count(const ActiveJob& active, int step, absl::Time now) {
   for (const v1::Asker* asker : AskersOf(active.job)) {
-    Standing& standing = standings_[asker->user()];
-    for (Standing::Part* part : {&standing.all, &standing.by_level.at(LevelOf(*asker))}) {
+    UserUsage& usage = usage_by_user_[asker->user()];
+    for (UserUsage::Part* part : {&usage.all, &usage.by_level.at(LevelOf(*asker))}) {
       part->jobs += step;
       if (!active.lease) continue;
       part->running += step;

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/scheduler/fit_table.h"
+#include "coordinator/db/job_records.h"
+#include "coordinator/scheduler/feasibility_cache.h"
 #include "coordinator/scheduler/policy.h"
-#include "coordinator/store/job_records.h"
 
 namespace wheelfarm {
 
@@ -31,9 +31,9 @@ struct ActiveJob : JobRecord {
   bool is_ending = false;
   // While it waits: the end of its backoff, and when a worker was last known that could get its toolchain.
   absl::Time retry_time = absl::InfinitePast();
-  absl::Time last_hope;
+  absl::Time last_feasible_time;
   // The worker that is kept for it, if any, and how many other jobs have started there since.
-  std::string kept_worker_id;
+  std::string reserved_worker_id;
   int times_overtaken = 0;
   // From the last forecast.
   int position = 0;
@@ -50,7 +50,7 @@ inline int LevelOf(const v1::Asker& asker) {
 }
 
 // What a user has of the farm. A shared job counts for each who wants it.
-struct Standing {
+struct UserUsage {
   struct Part {
     int jobs = 0;
     int running = 0;
@@ -61,7 +61,7 @@ struct Standing {
   Part all;
   std::array<Part, kLevels> by_level;
 };
-using Standings = std::map<std::string, Standing>;
+using UsageByUser = std::map<std::string, UserUsage>;
 
 // A build, its preflight and the GPU check of each of its wheels are different work.
 std::string WorkKey(const v1::Job& job);
@@ -80,7 +80,7 @@ class ActiveJobs {
   // In place of the job with its id, whose watchers it wakes. One that has ended is dropped, and null returned.
   const ActiveJob* Put(JobRecord record, absl::Time now);
   // Wakes its watchers.
-  void NoteChange(ActiveJob& active);
+  void NotifyWatchers(ActiveJob& active);
 
   // Moves every deadline, since the clock has jumped by that much.
   void ShiftTimes(absl::Duration jump);
@@ -97,8 +97,8 @@ class ActiveJobs {
 
   std::size_t size() const { return jobs_.size(); }
   std::size_t running_count() const { return by_attempt_.size(); }
-  const Standings& standings() const { return standings_; }
-  Standing StandingOf(const std::string& user) const;
+  const UsageByUser& usage_by_user() const { return usage_by_user_; }
+  UserUsage UsageOf(const std::string& user) const;
 
  private:
   ActiveJob* Find(const std::map<std::string, int64_t>& index, const std::string& key);
@@ -112,7 +112,7 @@ class ActiveJobs {
   std::map<std::string, int64_t> by_work_;
   std::map<std::string, int64_t> by_attempt_;
   std::set<std::pair<std::string, int64_t>> by_worker_;
-  Standings standings_;
+  UsageByUser usage_by_user_;
   int64_t last_revision_ = 0;
 };
 

@@ -5,10 +5,10 @@
 
 #include "common/base/status.h"
 #include "common/spec/identity.h"
-#include "coordinator/scheduler/stand_ins.h"
+#include "coordinator/db/wheel_records.h"
 #include "coordinator/scheduler/transitions.h"
-#include "coordinator/scheduler/waiting.h"
-#include "coordinator/store/wheel_records.h"
+#include "coordinator/scheduler/wait_reason.h"
+#include "coordinator/scheduler/wheel_reuse.h"
 
 namespace wheelfarm {
 
@@ -24,60 +24,61 @@ bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& jo
   return true;
 }
 
-absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const Petition& petition) {
+absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const SubmitCall& call) {
   std::vector<Precedent> precedents;
-  for (const Submission& submission : petition.submissions) {
-    const Order& order = submission.order;
+  for (const Submission& submission : call.submissions) {
+    const JobTemplate& job_template = submission.job_template;
     Precedent& precedent = precedents.emplace_back();
-    ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database, FamilyId(order.spec)));
-    if (const v1::Wheel* answer = submission.force ? nullptr : FindAnswer(order, family)) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database, FamilyId(job_template.spec)));
+    if (const v1::Wheel* answer = submission.force ? nullptr : FindCoveringWheel(job_template, family)) {
       ASSIGN_OR_RETURN(precedent.built, ReadJob(database, answer->job_id()));
     } else {
-      ASSIGN_OR_RETURN(precedent.name, NextWheelName(database, order.spec_id, order.variant));
+      ASSIGN_OR_RETURN(precedent.name, NextWheelName(database, job_template.spec_id, job_template.variant));
     }
   }
   return precedents;
 }
 
-v1::Job NewJob(const Order& order, const WheelName& name, absl::Time now) {
+v1::Job NewJob(const JobTemplate& job_template, const WheelName& name, absl::Time now) {
   v1::Job job;
   job.set_state(v1::Job::WAITING);
-  job.set_spec_id(order.spec_id);
-  *job.mutable_spec() = order.spec;
+  job.set_spec_id(job_template.spec_id);
+  *job.mutable_spec() = job_template.spec;
   job.set_variant(name.label);
-  *job.mutable_needs() = order.needs;
-  if (order.request) *job.mutable_request() = *order.request;
-  job.set_preflight(order.preflight);
+  *job.mutable_needs() = job_template.needs;
+  if (job_template.request) *job.mutable_request() = *job_template.request;
+  job.set_preflight(job_template.preflight);
   job.set_build_number(name.build_number);
   *job.mutable_create_time() = ToTimestamp(now);
   return job;
 }
 
-bool Admissions::Overlaps(const Petition& petition) const {
-  return absl::c_any_of(petition.submissions,
-                        [&](const Submission& submission) { return spec_ids_.contains(submission.order.spec_id); });
+bool AdmissionController::Overlaps(const SubmitCall& call) const {
+  return absl::c_any_of(call.submissions, [&](const Submission& submission) {
+    return spec_ids_.contains(submission.job_template.spec_id);
+  });
 }
 
-absl::StatusOr<std::vector<Admissions::Verdict>> Admissions::Consider(const Petition& petition,
-                                                                      const std::vector<Precedent>& precedents) {
-  if (!v1::Asker::Priority_IsValid(petition.priority))
+absl::StatusOr<std::vector<AdmissionController::Verdict>> AdmissionController::Consider(
+    const SubmitCall& call, const std::vector<Precedent>& precedents) {
+  if (!v1::Asker::Priority_IsValid(call.priority))
     return absl::InvalidArgumentError("priority must be LOW, NORMAL or HIGH");
-  const std::string& user = petition.caller.name;
+  const std::string& user = call.caller.name;
   Draft draft;
   std::vector<Verdict> verdicts;
-  for (const Submission& submission : petition.submissions) {
-    absl::StatusOr<Verdict> verdict = Judge(submission, precedents.at(verdicts.size()), petition, draft);
+  for (const Submission& submission : call.submissions) {
+    absl::StatusOr<Verdict> verdict = Judge(submission, precedents.at(verdicts.size()), call, draft);
     if (!verdict.ok() && precedents.size() > 1)
       return WithContext(verdict.status(),
-                         absl::StrCat(submission.order.spec.version(), "+", submission.order.variant));
+                         absl::StrCat(submission.job_template.spec.version(), "+", submission.job_template.variant));
     ASSIGN_OR_RETURN(verdicts.emplace_back(), std::move(verdict));
   }
   RETURN_IF_ERROR(CheckQuotas(user, draft));
   for (JobRecord& record : draft.records) {
     spec_ids_.insert(record.job.spec_id());
-    deeds_.push_back({petition.caller, record.job.id() != 0          ? "join"
-                                       : IsImport(record.job.spec()) ? "import"
-                                                                     : "submit"});
+    audit_events_.push_back({call.caller, record.job.id() != 0          ? "join"
+                                          : IsImport(record.job.spec()) ? "import"
+                                                                        : "submit"});
     records_.push_back(std::move(record));
   }
   added_[user].jobs += draft.added.jobs;
@@ -86,47 +87,47 @@ absl::StatusOr<std::vector<Admissions::Verdict>> Admissions::Consider(const Peti
   return verdicts;
 }
 
-absl::StatusOr<Admissions::Verdict> Admissions::Judge(const Submission& submission, const Precedent& precedent,
-                                                      const Petition& petition, Draft& draft) const {
+absl::StatusOr<AdmissionController::Verdict> AdmissionController::Judge(const Submission& submission,
+                                                                        const Precedent& precedent,
+                                                                        const SubmitCall& call, Draft& draft) const {
   if (const std::optional<v1::Job>& built = precedent.built) {
-    const bool is_same = built->spec_id() == submission.order.spec_id;
+    const bool is_same = built->spec_id() == submission.job_template.spec_id;
     return Verdict{is_same ? v1::SubmitResponse::ALREADY_BUILT : v1::SubmitResponse::COVERED, *built, built->id()};
   }
-  JobRecord record{NewJob(submission.order, precedent.name, outlook_.now)};
+  JobRecord record{NewJob(submission.job_template, precedent.name, view_.now)};
   Verdict verdict{.outcome = v1::SubmitResponse::CREATED, .record = records_.size() + draft.records.size()};
-  if (const ActiveJob* active = outlook_.jobs.OfWork(WorkKey(record.job))) {
+  if (const ActiveJob* active = view_.jobs.OfWork(WorkKey(record.job))) {
     verdict.outcome = v1::SubmitResponse::JOINED;
     verdict.job_id = active->job.id();
     record = {active->job, active->lease};
   } else {
-    record.job.set_forced(submission.force && !submission.leftover);
-    if (submission.leftover && submission.leftover->name == precedent.name)
-      *record.job.mutable_kept_wheel() = submission.leftover->wheel;
-    if (all_workers_are_known_) RETURN_IF_ERROR(CheckCanCome(record.job, outlook_));
+    record.job.set_forced(submission.force && !submission.unverified_wheel);
+    if (submission.unverified_wheel && submission.unverified_wheel->name == precedent.name)
+      *record.job.mutable_kept_wheel() = submission.unverified_wheel->wheel;
+    if (all_workers_are_known_) RETURN_IF_ERROR(CheckToolchainObtainable(record.job, view_));
     ++draft.new_jobs;
   }
-  const v1::Asker* earlier = FindAsker(record.job, petition.caller.name);
+  const v1::Asker* earlier = FindAsker(record.job, call.caller.name);
   if (earlier == nullptr || earlier->withdrawn()) ++draft.added.jobs;
-  if (!AddAsker(petition.caller.name, petition.priority, record.job)) return verdict;
-  if (petition.priority == v1::Asker::HIGH) ++draft.added.high;
+  if (!AddAsker(call.caller.name, call.priority, record.job)) return verdict;
+  if (call.priority == v1::Asker::HIGH) ++draft.added.high;
   draft.records.push_back(std::move(record));
   return verdict;
 }
 
-absl::Status CheckCanCome(const v1::Job& job, const Outlook& outlook) {
-  if (outlook.crews.available.empty() && outlook.crews.held.empty()) return absl::OkStatus();
+absl::Status CheckToolchainObtainable(const v1::Job& job, const SchedulerView& view) {
+  if (view.index.available.empty() && view.index.held.empty()) return absl::OkStatus();
   ActiveJob placed{{AsItIsPlaced(job)}};
-  placed.kind = KindOf(placed.job);
-  if (const std::optional<std::string> why = WhyNoToolchain(placed, outlook))
-    return absl::FailedPreconditionError(*why);
+  placed.kind = ClassOf(placed.job);
+  if (const std::optional<std::string> why = WhyNoToolchain(placed, view)) return absl::FailedPreconditionError(*why);
   // An import's owner is waiting for the verdict, and loses nothing by trying again later.
-  const Wait wait = IsImport(job.spec()) ? ExplainWait(placed, outlook) : Wait();
+  const Wait wait = IsImport(job.spec()) ? ExplainWait(placed, view) : Wait();
   return wait.blocked ? absl::FailedPreconditionError(wait.reason) : absl::OkStatus();
 }
 
-absl::Status Admissions::CheckQuotas(const std::string& user, const Draft& draft) const {
-  const Policy& policy = outlook_.policy;
-  const Standing before = outlook_.jobs.StandingOf(user);
+absl::Status AdmissionController::CheckQuotas(const std::string& user, const Draft& draft) const {
+  const Policy& policy = view_.policy;
+  const UserUsage before = view_.jobs.UsageOf(user);
   const Added meanwhile = added_.contains(user) ? added_.at(user) : Added();
   if (const int jobs = before.all.jobs + meanwhile.jobs + draft.added.jobs;
       draft.added.jobs > 0 && jobs > policy.jobs_per_user) {
@@ -140,8 +141,8 @@ absl::Status Admissions::CheckQuotas(const std::string& user, const Draft& draft
         absl::StrCat(user, " would have ", high, " jobs of high priority, and the quota is ", policy.high_per_user,
                      "; leave --priority out, or submit one of the others again without it"));
   }
-  if (draft.new_jobs > 0 && outlook_.jobs.size() + new_jobs_ + draft.new_jobs > kMostActiveJobs) {
-    return absl::FailedPreconditionError(absl::StrCat("the farm would be over its limit of ", kMostActiveJobs,
+  if (draft.new_jobs > 0 && view_.jobs.size() + new_jobs_ + draft.new_jobs > kMaxActiveJobs) {
+    return absl::FailedPreconditionError(absl::StrCat("the farm would be over its limit of ", kMaxActiveJobs,
                                                       " jobs waiting or running; try again when some have ended"));
   }
   return absl::OkStatus();

@@ -9,32 +9,32 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/order.h"
-#include "coordinator/scheduler/outlook.h"
-#include "coordinator/store/audit_records.h"
-#include "coordinator/store/labels.h"
+#include "common/resolver/job_template.h"
+#include "coordinator/db/audit_records.h"
+#include "coordinator/db/labels.h"
+#include "coordinator/scheduler/scheduler_view.h"
 #include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
 
-inline constexpr std::size_t kMostActiveJobs = 50'000;
+inline constexpr std::size_t kMaxActiveJobs = 50'000;
 
 // A wheel that an earlier job made and did not prove.
-struct Leftover {
+struct UnverifiedWheel {
   v1::KeptWheel wheel;
   WheelName name;
 };
 
 struct Submission {
-  Order order;
+  JobTemplate job_template;
   bool force = false;
-  std::optional<Leftover> leftover;
+  std::optional<UnverifiedWheel> unverified_wheel;
 };
 
 using StoreWithJobs = std::function<absl::Status(Sqlite&, const std::vector<int64_t>& job_ids)>;
 
 // What one call asks for. No two of its submissions may be for the same work.
-struct Petition {
+struct SubmitCall {
   Caller caller;
   v1::Asker::Priority priority = v1::Asker::PRIORITY_UNSPECIFIED;
   std::vector<Submission> submissions;
@@ -51,18 +51,18 @@ struct Precedent {
 };
 
 // One for each of its submissions.
-absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const Petition& petition);
+absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const SubmitCall& call);
 
-v1::Job NewJob(const Order& order, const WheelName& name, absl::Time now);
+v1::Job NewJob(const JobTemplate& job_template, const WheelName& name, absl::Time now);
 
 // FAILED_PRECONDITION if workers are connected, and none that the farm knows can get the job's toolchain.
-absl::Status CheckCanCome(const v1::Job& job, const Outlook& outlook);
+absl::Status CheckToolchainObtainable(const v1::Job& job, const SchedulerView& view);
 
 // Returns whether that changed the job.
 bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& job);
 
 // The petitions that go into one commit.
-class Admissions {
+class AdmissionController {
  public:
   struct Verdict {
     v1::SubmitResponse::Outcome outcome;
@@ -74,19 +74,19 @@ class Admissions {
   };
 
   // Until `all_workers_are_known`, nothing is refused for want of one.
-  Admissions(const Outlook& outlook, bool all_workers_are_known)
-      : outlook_(outlook), all_workers_are_known_(all_workers_are_known) {}
+  AdmissionController(const SchedulerView& view, bool all_workers_are_known)
+      : view_(view), all_workers_are_known_(all_workers_are_known) {}
 
   // Whether it is for a spec that an earlier one was, and so has to wait for the next commit.
-  bool Overlaps(const Petition& petition) const;
+  bool Overlaps(const SubmitCall& call) const;
 
   // A verdict on each of its submissions. FAILED_PRECONDITION, with nothing added to the changes, if a quota is used
   // up, or if workers are connected and a toolchain cannot come.
-  absl::StatusOr<std::vector<Verdict>> Consider(const Petition& petition, const std::vector<Precedent>& precedents);
+  absl::StatusOr<std::vector<Verdict>> Consider(const SubmitCall& call, const std::vector<Precedent>& precedents);
 
   // Each deed goes with the record in its place.
   std::vector<JobRecord> TakeRecords() { return std::move(records_); }
-  const std::vector<Deed>& deeds() const { return deeds_; }
+  const std::vector<AuditEvent>& audit_events() const { return audit_events_; }
 
  private:
   struct Added {
@@ -99,14 +99,14 @@ class Admissions {
     std::size_t new_jobs = 0;
   };
 
-  absl::StatusOr<Verdict> Judge(const Submission& submission, const Precedent& precedent, const Petition& petition,
+  absl::StatusOr<Verdict> Judge(const Submission& submission, const Precedent& precedent, const SubmitCall& call,
                                 Draft& draft) const;
   absl::Status CheckQuotas(const std::string& user, const Draft& draft) const;
 
-  const Outlook& outlook_;
+  const SchedulerView& view_;
   const bool all_workers_are_known_;
   std::vector<JobRecord> records_;
-  std::vector<Deed> deeds_;
+  std::vector<AuditEvent> audit_events_;
   std::set<std::string> spec_ids_;
   std::map<std::string, Added> added_;
   std::size_t new_jobs_ = 0;

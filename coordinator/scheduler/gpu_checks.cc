@@ -4,15 +4,15 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
-#include "common/machine/matching_gpus.h"
-#include "coordinator/store/wheel_records.h"
+#include "common/spec/matching_gpus.h"
+#include "coordinator/db/wheel_records.h"
 
 namespace wheelfarm {
 
 absl::Status GpuChecks::Tick() {
   const absl::Time now = clock_();
-  RETURN_IF_ERROR(dispatcher_.DropHopelessGpuChecks());
-  const std::vector<v1::Worker> workers = dispatcher_.AvailableWorkersWithGpus();
+  RETURN_IF_ERROR(scheduler_.CancelUnschedulableGpuChecks());
+  const std::vector<v1::Worker> workers = scheduler_.AvailableWorkersWithGpus();
   if (workers.empty()) {
     tries_.clear();
     last_seen_.clear();
@@ -44,7 +44,7 @@ absl::Status GpuChecks::Consider(const v1::Wheel& wheel, const std::vector<v1::W
   last.workers = std::move(able);
   if (!is_due) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::Job built, ReadJob(database_, wheel.job_id()));
-  const absl::Status status = dispatcher_.StartGpuCheck(built, Caller()).status();
+  const absl::Status status = scheduler_.StartGpuCheck(built, Caller()).status();
   last.time = status.ok() ? now : absl::InfinitePast();
   return absl::IsFailedPrecondition(status) ? absl::OkStatus() : status;  // The GPU's worker lacks something else.
 }

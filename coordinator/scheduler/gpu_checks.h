@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "coordinator/scheduler/dispatcher.h"
+#include "coordinator/scheduler/scheduler.h"
 
 namespace wheelfarm {
 
@@ -17,8 +17,8 @@ class GpuChecks {
   // A check that could not run is tried again when another such worker is online, or after this long.
   static constexpr absl::Duration kPause = absl::Hours(6);
 
-  GpuChecks(Database& database, Dispatcher& dispatcher, Clock clock)
-      : database_(database), dispatcher_(dispatcher), clock_(std::move(clock)) {}
+  GpuChecks(Database& database, Scheduler& scheduler, Clock clock)
+      : database_(database), scheduler_(scheduler), clock_(std::move(clock)) {}
 
   // Call it about once a second.
   absl::Status Tick();
@@ -33,7 +33,7 @@ class GpuChecks {
   absl::Status Consider(const v1::Wheel& wheel, const std::vector<v1::Worker>& workers, absl::Time now);
 
   Database& database_;
-  Dispatcher& dispatcher_;
+  Scheduler& scheduler_;
   const Clock clock_;
   // By the wheel's id.
   std::map<std::string, Try> tries_;

@@ -17,7 +17,7 @@ struct Policy {
   // Waiting this long raises a priority by one.
   absl::Duration ageing = absl::Hours(6);
   // A job fails once this many of its attempts were lost or met a fault of their worker.
-  int most_faults = 3;
+  int max_faults = 3;
   // A user's quotas: of jobs that have not ended, of those with high priority, and of running ones (0 for any number).
   int jobs_per_user = 5000;
   int high_per_user = 3;
@@ -26,7 +26,7 @@ struct Policy {
   // How long a Sync may be held back without putting the lease at risk.
   absl::Duration sync_interval() const { return std::min(lease / 4, absl::Seconds(10)); }
   // How long a silent worker keeps a job that no other could take. A laptop may sleep through a night.
-  absl::Duration longest_silence() const { return std::max(lease, absl::Hours(24)); }
+  absl::Duration max_silence() const { return std::max(lease, absl::Hours(24)); }
 
   // The pause after so many failures in a row.
   absl::Duration Backoff(int failures) const {

@@ -3,8 +3,8 @@
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/checks/report.h"
 #include "common/diagnosis/explain.h"
-#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
@@ -29,7 +29,7 @@ bool IsWorthRetrying(const v1::Job& job, const AttemptEnd& end) {
     return attempt.state() == v1::Attempt::FAILED && attempt.diagnosis().retry() != kRetryFewerJobs;
   };
   return (retry == kRetrySame || (retry == kRetryElsewhere && end.could_go_elsewhere)) &&
-         absl::c_count_if(job.attempts(), was_unchanged_retry) <= kMostRetries;
+         absl::c_count_if(job.attempts(), was_unchanged_retry) <= kMaxRetries;
 }
 
 JobRecord Failed(v1::Job job, std::string failure, absl::Time now) {
@@ -46,12 +46,12 @@ JobRecord Failed(v1::Job job, std::string failure, absl::Time now) {
 
 }  // namespace
 
-int MostParallelJobs(const v1::Job& job) {
-  int most = 0;
+int MaxParallelJobs(const v1::Job& job) {
+  int max_jobs = 0;
   for (const v1::Attempt& attempt : job.attempts()) {
-    if (attempt.diagnosis().retry() == kRetryFewerJobs) most = std::max(1, attempt.progress().parallel_jobs() / 2);
+    if (attempt.diagnosis().retry() == kRetryFewerJobs) max_jobs = std::max(1, attempt.progress().parallel_jobs() / 2);
   }
-  return most;
+  return max_jobs;
 }
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
@@ -91,13 +91,13 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, const Policy& policy, ab
   }
   if (end.state == v1::Attempt::CANCELLED) return Ended(std::move(job), v1::Job::CANCELLED, now);
   if (end.state == v1::Attempt::FAILED && !IsWorthRetrying(job, end)) return Failed(std::move(job), end.failure, now);
-  if (absl::c_count_if(job.attempts(), IsFault) >= policy.most_faults) {
-    std::string failure = absl::StrCat("workers failed it ", policy.most_faults, " times, last ", attempt.worker_name(),
+  if (absl::c_count_if(job.attempts(), IsFault) >= policy.max_faults) {
+    std::string failure = absl::StrCat("workers failed it ", policy.max_faults, " times, last ", attempt.worker_name(),
                                        ": ", end.failure);
     return Failed(std::move(job), std::move(failure), now);
   }
-  if (job.attempts_size() >= kMostAttempts)
-    return Failed(std::move(job), absl::StrCat("it was started ", kMostAttempts, " times, and never finished"), now);
+  if (job.attempts_size() >= kMaxAttempts)
+    return Failed(std::move(job), absl::StrCat("it was started ", kMaxAttempts, " times, and never finished"), now);
   job.set_state(v1::Job::WAITING);
   return {std::move(job), std::nullopt};
 }

@@ -6,17 +6,17 @@
 #include <optional>
 #include <string>
 
+#include "coordinator/db/job_records.h"
 #include "coordinator/scheduler/policy.h"
-#include "coordinator/store/job_records.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
 
 // However they ended, so that workers which keep handing a job back cannot keep it for ever.
-inline constexpr int kMostAttempts = 200;
+inline constexpr int kMaxAttempts = 200;
 
 // A build that failed is run again unchanged, here or elsewhere, at most this many times.
-inline constexpr int kMostRetries = 2;
+inline constexpr int kMaxRetries = 2;
 
 struct AttemptEnd {
   v1::Attempt::State state = v1::Attempt::STATE_UNSPECIFIED;
@@ -40,7 +40,7 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, const Policy& policy, ab
 absl::Time RetryTime(const v1::Job& job, const Policy& policy);
 
 // Half of Bazel's --jobs in the last attempt that ran out of memory; 0 if none did.
-int MostParallelJobs(const v1::Job& job);
+int MaxParallelJobs(const v1::Job& job);
 
 // The job must be WAITING.
 JobRecord WithoutToolchain(v1::Job job, std::string why, absl::Time now);

@@ -4,20 +4,20 @@
 
 #include "common/base/process.h"
 #include "common/base/status.h"
-#include "common/spec/holdings.h"
+#include "common/resolver/farm_inventory.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
-#include "coordinator/scheduler/stand_ins.h"
-#include "coordinator/store/wheel_records.h"
+#include "coordinator/db/wheel_records.h"
+#include "coordinator/scheduler/wheel_reuse.h"
 
 namespace wheelfarm {
 namespace {
 
-Holdings HoldingsOf(const Farm& farm) {
+FarmInventory HoldingsOf(const Services& farm) {
   // A private farm and a Slurm pool start their workers only for a job, and from this machine.
   const std::vector<v1::Worker> workers =
-      farm.dispatcher.HasWorkers() ? farm.dispatcher.Workers() : std::vector<v1::Worker>();
-  Holdings holdings{.has_micromamba = workers.empty() && !FindProgram("micromamba").empty()};
+      farm.scheduler.HasWorkers() ? farm.scheduler.Workers() : std::vector<v1::Worker>();
+  FarmInventory holdings{.has_micromamba = workers.empty() && !FindProgram("micromamba").empty()};
   for (const v1::Worker& worker : workers) {
     holdings.has_micromamba |= absl::c_linear_search(worker.origins(), "conda");
     absl::c_copy(worker.folder(), std::back_inserter(holdings.supplied));
@@ -38,29 +38,29 @@ bool MayDependOnHoldings(const v1::PlanResponse& plan) {
          (FindLayer(supply, "root") != nullptr && absl::c_any_of(supply.layers(), NeedsMicromamba));
 }
 
-absl::StatusOr<v1::PlanResponse> AssessWithHoldings(const Farm& farm, const v1::Request& request,
+absl::StatusOr<v1::PlanResponse> AssessWithHoldings(const Services& farm, const v1::Request& request,
                                                     TreeDigester digest_tree, PlanDetail detail) {
   // Listing a large farm's workers costs more than a plan, and most plans have no need of it.
-  ASSIGN_OR_RETURN(v1::PlanResponse plan, Assess(request, farm.catalog, digest_tree, detail));
+  ASSIGN_OR_RETURN(v1::PlanResponse plan, ResolveRequest(request, farm.catalog, digest_tree, detail));
   if (!MayDependOnHoldings(plan)) return plan;
-  const Holdings holdings = HoldingsOf(farm);
+  const FarmInventory holdings = HoldingsOf(farm);
   if (holdings.has_micromamba && holdings.supplied.empty()) return plan;
-  return AssessWith(holdings, request, farm.catalog, digest_tree, detail);
+  return ResolveWithInventory(holdings, request, farm.catalog, digest_tree, detail);
 }
 
 }  // namespace
 
-absl::StatusOr<v1::PlanResponse> AssessOnFarm(const Farm& farm, const v1::Request& request, TreeDigester digest_tree,
-                                              PlanDetail detail) {
+absl::StatusOr<v1::PlanResponse> ResolveOnFarm(const Services& farm, const v1::Request& request,
+                                               TreeDigester digest_tree, PlanDetail detail) {
   ASSIGN_OR_RETURN(v1::PlanResponse plan, AssessWithHoldings(farm, request, digest_tree, detail));
   if (plan.verdict() == kRefuse) return plan;
-  if (!farm.dispatcher.HasWorkers()) WarnOfPartsToSupply(farm.catalog, plan);
-  Order order{plan.spec(), SpecId(plan.spec()), "", plan.needs()};
-  const absl::Status can_come = farm.dispatcher.CheckToolchainCanCome(order);
+  if (!farm.scheduler.HasWorkers()) WarnOfPartsToSupply(farm.catalog, plan);
+  JobTemplate job_template{plan.spec(), SpecId(plan.spec()), "", plan.needs()};
+  const absl::Status can_come = farm.scheduler.CheckToolchainAvailable(job_template);
   if (can_come.ok()) return plan;
-  order.SetRequest(request, farm.catalog);
-  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(farm.database, FamilyId(order.spec)));
-  if (FindAnswer(order, family) != nullptr) return plan;
+  job_template.SetRequest(request, farm.catalog);
+  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(farm.database, FamilyId(job_template.spec)));
+  if (FindCoveringWheel(job_template, family) != nullptr) return plan;
   v1::PlanResponse refusal;
   refusal.set_verdict(kRefuse);
   *refusal.mutable_notes() = plan.notes();

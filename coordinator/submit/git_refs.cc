@@ -18,7 +18,7 @@ namespace wheelfarm {
 namespace {
 
 // The asker is waiting.
-constexpr int kMostTries = 3;
+constexpr int kMaxTries = 3;
 
 absl::Status ListRefs(const std::string& url, const std::string& ref, std::string& listing) {
   // Workers fetch with no credentials, so the coordinator's own must not make a private repository seem reachable.
@@ -28,12 +28,12 @@ absl::Status ListRefs(const std::string& url, const std::string& ref, std::strin
                     absl::Seconds(30));
   listing = output.ok() ? output->text : "";
   if (output.ok() && output->exit_status == 0) return absl::OkStatus();
-  const bool passing = !LineOfPassingFault(listing).empty();
+  const bool passing = !FindTransientErrorLine(listing).empty();
   const absl::Status error = absl::FailedPreconditionError(
       absl::StrCat("the coordinator cannot ask ", url, " for ", Quoted(ref), " (",
                    PrintableLine(output.ok() ? LastLine(listing) : output.status().message(), 300), "); ",
                    passing ? "try again later" : "correct the URL", ", or give a whole commit id"));
-  return passing ? AsPassing(error) : error;
+  return passing ? MarkTransient(error) : error;
 }
 
 }  // namespace
@@ -45,8 +45,8 @@ absl::StatusOr<std::string> CommitOfRef(const std::string& url, const std::strin
     absl::SleepFor(pause);
     return true;
   };
-  RETURN_IF_ERROR(WithBackoff(
-      kMostTries, [&] { return ListRefs(url, ref, listing); }, sleep));
+  RETURN_IF_ERROR(RetryTransient(
+      kMaxTries, [&] { return ListRefs(url, ref, listing); }, sleep));
   std::map<std::string, std::string> commit_by_name;
   for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
     const std::pair<std::string, std::string> columns = absl::StrSplit(line, '\t');

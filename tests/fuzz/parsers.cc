@@ -19,7 +19,7 @@ int FeedParsers(absl::string_view bytes) {
     return status.ok();
   };
   takes(CheckZipLayout(bytes));
-  takes(InspectElf(bytes, StopFlag()).status());
+  takes(InspectElf(bytes, CancellationToken()).status());
   if (const auto record = ParseRecord(bytes); takes(record.status())) {
     for (const auto& [name, row] : *record) RecordedFile(row).Finish().IgnoreError();
   }

@@ -16,18 +16,18 @@
 
 #include "common/base/exit_status.h"
 #include "common/rpc/client.h"
-#include "tests/load/stand_in_worker.h"
+#include "tests/load/fake_worker.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"
 
 namespace wheelfarm::load {
 namespace {
 
-using Stub = v1::Farm::Stub;
+using FarmStub = v1::Farm::Stub;
 using Words = std::vector<std::string>;
 
 class User {
  public:
-  User(const HostPort& address, const std::string& token, const StopFlag& stop)
+  User(const HostPort& address, const std::string& token, const CancellationToken& stop)
       : connection_({address, token}), stub_(connection_.channel), stop_(stop) {}
 
   // A different spec for each number, of 192 kinds.
@@ -43,26 +43,26 @@ class User {
     asked.set_isa(kIsas.at(number / 24 % 4));
     asked.set_caps(number / 96 % 2 == 0 ? "" : "7.5,8.6");
     asked.add_bazel_flag(absl::StrCat("--define=n=", number));
-    ASSIGN_OR_RETURN(const v1::SubmitResponse response, Ask(&Stub::Submit, request));
+    ASSIGN_OR_RETURN(const v1::SubmitResponse response, Ask(&FarmStub::Submit, request));
     return response.outcome() == v1::SubmitResponse::CREATED ? absl::OkStatus()
                                                              : absl::InternalError("no job was made");
   }
 
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+  absl::StatusOr<Response> Ask(grpc::Status (FarmStub::*method)(grpc::ClientContext*, const Request&, Response*),
                                const Request& request) {
     return Call(connection_, stop_).Unary(stub_, method, request);
   }
 
  private:
   Connection connection_;
-  Stub stub_;
-  const StopFlag& stop_;
+  FarmStub stub_;
+  const CancellationToken& stop_;
 };
 
 double SecondsSince(absl::Time start) { return absl::ToDoubleSeconds(absl::Now() - start); }
 
-absl::Status Submit(const HostPort& address, const Words& words, const StopFlag& stop) {
+absl::Status Submit(const HostPort& address, const Words& words, const CancellationToken& stop) {
   const int first = std::stoi(words.at(0));
   const int end = first + std::stoi(words.at(1));
   const absl::Time start = absl::Now();
@@ -85,7 +85,7 @@ absl::Status Submit(const HostPort& address, const Words& words, const StopFlag&
   return status;
 }
 
-absl::Status Work(const HostPort& address, const Words& words, const StopFlag& stop) {
+absl::Status Work(const HostPort& address, const Words& words, const CancellationToken& stop) {
   const int count = std::stoi(words.at(0));
   const bool finishes = words.at(1) == "1";
   std::vector<std::future<absl::Status>> workers(count);
@@ -99,7 +99,7 @@ absl::Status Work(const HostPort& address, const Words& words, const StopFlag& s
   return status;
 }
 
-absl::Status Dispatch(const HostPort& address, const Words& words, StopFlag& stop) {
+absl::Status Dispatch(const HostPort& address, const Words& words, CancellationToken& stop) {
   std::atomic<int64_t> arrival_ns = 0;
   std::future<absl::Status> worker = std::async(std::launch::async, [&] {
     return RunStandInWorker(address, words.at(3), 0, /*finishes=*/true, stop,
@@ -119,13 +119,13 @@ absl::Status Dispatch(const HostPort& address, const Words& words, StopFlag& sto
     seconds.push_back(absl::ToDoubleSeconds(absl::Nanoseconds(arrival_ns - start_ns)));
   }
   absl::SleepFor(absl::Milliseconds(100));
-  stop.Raise();
+  stop.Cancel();
   RETURN_IF_ERROR(worker.get());
   std::cout << "[" << absl::StrJoin(seconds, ", ") << "]\n";
   return status;
 }
 
-absl::Status Read(const HostPort& address, const Words& words, const StopFlag& stop) {
+absl::Status Read(const HostPort& address, const Words& words, const CancellationToken& stop) {
   User user(address, "", stop);
   v1::JobRequest job;
   job.set_job_id(std::stoi(words.at(0)));
@@ -135,10 +135,10 @@ absl::Status Read(const HostPort& address, const Words& words, const StopFlag& s
   std::vector<double> lists;
   for (int index = 0; index < std::stoi(words.at(1)); ++index) {
     absl::Time start = absl::Now();
-    RETURN_IF_ERROR(user.Ask(&Stub::GetJob, job).status());
+    RETURN_IF_ERROR(user.Ask(&FarmStub::GetJob, job).status());
     statuses.push_back(SecondsSince(start));
     start = absl::Now();
-    RETURN_IF_ERROR(user.Ask(&Stub::ListJobs, page).status());
+    RETURN_IF_ERROR(user.Ask(&FarmStub::ListJobs, page).status());
     lists.push_back(SecondsSince(start));
   }
   std::cout << R"({"status": [)" << absl::StrJoin(statuses, ", ") << R"(], "list": [)" << absl::StrJoin(lists, ", ")
@@ -146,7 +146,7 @@ absl::Status Read(const HostPort& address, const Words& words, const StopFlag& s
   return absl::OkStatus();
 }
 
-absl::Status Run(const Words& words, StopFlag& stop) {
+absl::Status Run(const Words& words, CancellationToken& stop) {
   if (words.size() < 4) return absl::InvalidArgumentError("too few arguments; see tests/load/main.cc");
   ASSIGN_OR_RETURN(const HostPort address, HostPort::Parse(words[0]));
   const Words rest(words.begin() + 2, words.end());
@@ -161,6 +161,6 @@ absl::Status Run(const Words& words, StopFlag& stop) {
 }  // namespace wheelfarm::load
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a bad argument may as well end it.
-  wheelfarm::StopFlag& stop = wheelfarm::StopOnSignals();
+  wheelfarm::CancellationToken& stop = wheelfarm::CancelOnSignals();
   return wheelfarm::ReportOutcome("wheelfarm-load", wheelfarm::load::Run({argv + 1, argv + argc}, stop));
 }

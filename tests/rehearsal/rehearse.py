@@ -22,7 +22,7 @@ from prepare import ROOT, Unavailable, prepare  # noqa: E402
 def releases():
     """The Pythons of each series' latest release."""
     pythons = {}
-    for release in tomllib.loads((ROOT / "common/spec/catalog/tensorflow.toml").read_text())["release"]:
+    for release in tomllib.loads((ROOT / "common/catalog/data/tensorflow.toml").read_text())["release"]:
         like = [version for version in pythons if version.startswith(release.get("like", "") + ".")]
         pythons[release["latest"]] = release.get("python") or pythons[like[0]]
     return pythons

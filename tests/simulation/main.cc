@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "common/base/parallel.h"
-#include "tests/simulation/story.h"
+#include "tests/simulation/scenario.h"
 
 namespace wheelfarm::simulation {
 namespace {

@@ -35,7 +35,7 @@ void Worker::Kill() {
   if (run_ == nullptr) return;
   ++world_.tally["kills of a worker"];
   if (world_.Chance(60))  // Otherwise its machine lost power, and no connection was closed.
-    world_.Serve([&](Coordinator& coordinator) { coordinator.dispatcher->Disconnect(name_, run_->id); });
+    world_.Serve([&](Coordinator& coordinator) { coordinator.scheduler->Disconnect(name_, run_->id); });
   run_.reset();
   world_.After(world_.UpTo(world_.Chance(50) ? absl::Seconds(5) : 3 * world_.policy.lease), [this] { Start(); });
 }
@@ -61,8 +61,8 @@ v1::Worker Worker::Describe() {
 
 void Worker::Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request) {
   const auto hear = [this, request](Coordinator& coordinator) -> absl::StatusOr<v1::SyncResponse> {
-    RETURN_IF_ERROR(coordinator.dispatcher->Sync(request, caller_));
-    v1::SyncResponse orders = coordinator.dispatcher->OrdersFor(name_, request.run_id());
+    RETURN_IF_ERROR(coordinator.scheduler->Sync(request, caller_));
+    v1::SyncResponse orders = coordinator.scheduler->AssignmentsFor(name_, request.run_id());
     if (!orders.assignments().empty()) ledger_.last_heard[name_] = world_.now;
     return orders;
   };
@@ -120,7 +120,7 @@ void Worker::Advance(const AttemptRef& ref) {
   if (is_building) attempt->printed += 1 + world_.Below(40);
   if (!attempt->has_cache) {
     const auto open = [id = assignment.attempt_id()](Coordinator& coordinator) -> absl::StatusOr<int64_t> {
-      RETURN_IF_ERROR(coordinator.dispatcher->OpenCache(id, "print", id).status());
+      RETURN_IF_ERROR(coordinator.scheduler->OpenCache(id, "print", id).status());
       return 0;
     };
     Report(ref, open, [](Attempt& opened, int64_t) { opened.has_cache = true; });
@@ -130,7 +130,7 @@ void Worker::Advance(const AttemptRef& ref) {
     const auto keep = [this, assignment](Coordinator& coordinator) -> absl::StatusOr<int64_t> {
       v1::KeptWheel kept;
       kept.mutable_file()->set_sha256(DigestOf(assignment));
-      RETURN_IF_ERROR(coordinator.dispatcher->KeepWheel(assignment.attempt_id(), kept));
+      RETURN_IF_ERROR(coordinator.scheduler->KeepWheel(assignment.attempt_id(), kept));
       ledger_.promised_wheels[assignment.job_id()] = DigestOf(assignment);
       return 0;
     };
@@ -144,7 +144,7 @@ void Worker::AppendLog(const AttemptRef& ref) {
   const Attempt attempt = *ref.lock();
   const auto append = [this, id = attempt.assignment.attempt_id(), offset = attempt.delivered,
                        end = attempt.printed](Coordinator& coordinator) -> absl::StatusOr<int64_t> {
-    const auto check_running = [&] { return coordinator.dispatcher->CheckRunning(id); };
+    const auto check_running = [&] { return coordinator.scheduler->CheckRunning(id); };
     ASSIGN_OR_RETURN(const int64_t size,
                      coordinator.logs->Append(id, offset, LogText(offset, end - offset), check_running));
     int64_t& promised = ledger_.promised_log_sizes[id];
@@ -167,7 +167,7 @@ void Worker::Finish(const AttemptRef& ref) {
   end.wheel.set_filename(DigestOf(assignment));
   end.wheel.mutable_file()->set_sha256(DigestOf(assignment));
   const auto finish = [this, id = assignment.attempt_id(), end](Coordinator& coordinator) -> absl::StatusOr<int64_t> {
-    const absl::Status status = coordinator.dispatcher->EndAttempt(id, end);
+    const absl::Status status = coordinator.scheduler->EndAttempt(id, end);
     const bool was_accepted_before = ledger_.promised_ends.contains(id);
     Require(status.ok() || !was_accepted_before, "a report that was accepted cannot be repeated");
     RETURN_IF_ERROR(status);
@@ -183,8 +183,8 @@ void Worker::Report(const AttemptRef& ref, const std::function<absl::StatusOr<in
   const auto checked = [this, handle, id = ref.lock()->assignment.attempt_id()](Coordinator& coordinator) {
     const std::string state = ledger_.StateOfAttempt(id);
     const bool is_running = state == "RUNNING";
-    Require(coordinator.dispatcher->CheckOwner(id, name_).ok(), "a worker is refused its own attempt");
-    Require(!is_running || !coordinator.dispatcher->CheckOwner(id, "another").ok(),
+    Require(coordinator.scheduler->CheckOwner(id, name_).ok(), "a worker is refused its own attempt");
+    Require(!is_running || !coordinator.scheduler->CheckOwner(id, "another").ok(),
             "a worker may report on another's attempt");
     const int64_t commits = world_.commits();
     absl::StatusOr<int64_t> reply = handle(coordinator);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "tests/simulation/ledger.h"
+#include "tests/simulation/invariant_checker.h"
 #include "worker/worker_loop.h"
 
 namespace wheelfarm::simulation {

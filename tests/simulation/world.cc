@@ -23,7 +23,7 @@ World::World(uint64_t seed, fs::path directory)
   policy = {.lease = absl::Seconds(20 + Below(40)),
             .retry = absl::Seconds(Below(4)),
             .ageing = absl::Minutes(1 + Below(5)),
-            .most_faults = 2 + Below(4),
+            .max_faults = 2 + Below(4),
             .jobs_per_user = 2 + Below(6),
             .high_per_user = Below(3),
             .running_per_user = Below(3)};
@@ -98,7 +98,7 @@ void World::StartCoordinator() {
                       Must(BlobStore::Open(directory_ / "blobs", BlobStore::Durability::kSynced))});
   started->logs = std::make_unique<LogStore>(directory_ / "logs", *started->database, started->blobs);
   Require(started->logs->RemoveArchived().ok(), "cannot tidy the logs");
-  started->dispatcher = Must(Dispatcher::Start(
+  started->scheduler = Must(Scheduler::Start(
       *started->database, started->grants, [this] { return now; }, policy));
   coordinator_ = std::move(started);
   has_served_ = true;
@@ -107,7 +107,7 @@ void World::StartCoordinator() {
 void World::Tick() {
   After(absl::Seconds(1 + Below(3)), [this] { Tick(); });
   Serve([this](Coordinator& coordinator) {
-    absl::Status status = coordinator.dispatcher->Tick();
+    absl::Status status = coordinator.scheduler->Tick();
     if (Chance(10)) status.Update(coordinator.logs->ArchiveEnded());
     Require(status.ok() || !is_calm_, "a tick failed on a sound disk");
   });

@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "coordinator/scheduler/dispatcher.h"
-#include "coordinator/store/log_store.h"
+#include "coordinator/scheduler/scheduler.h"
+#include "coordinator/storage/log_store.h"
 
 namespace wheelfarm::simulation {
 
@@ -36,7 +36,7 @@ struct Coordinator {
   BlobStore blobs;
   CacheGrants grants;
   std::unique_ptr<LogStore> logs;
-  std::unique_ptr<Dispatcher> dispatcher;
+  std::unique_ptr<Scheduler> scheduler;
 };
 
 // A client's way to the coordinator.
@@ -54,7 +54,7 @@ class World {
   // The library's distributions differ between its versions, so these are made by hand.
   int Below(int count) { return static_cast<int>(random_() % count); }
   bool Chance(int percent) { return Below(100) < percent; }
-  absl::Duration UpTo(absl::Duration most) { return most * Below(1001) / 1000; }
+  absl::Duration UpTo(absl::Duration limit) { return limit * Below(1001) / 1000; }
 
   void After(absl::Duration delay, std::function<void()> event) { events_.emplace(now + delay, std::move(event)); }
   // Runs the next event, and returns whether the coordinator had a part in it.

@@ -12,10 +12,10 @@
 
 #include "common/base/digest.h"
 #include "common/base/files.h"
-#include "common/spec/assess.h"
+#include "common/request/request_flags.h"
+#include "common/resolver/job_template.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/identity.h"
-#include "common/spec/order.h"
-#include "common/spec/request_flags.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
@@ -93,13 +93,13 @@ inline v1::Request RequestOf(const std::string& flags) {
 }
 
 inline absl::StatusOr<v1::PlanResponse> Assessed(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
-  return Assess(RequestOf(flags), catalog, [](const fs::path&) { return Sha256Hex("tree"); });
+  return ResolveRequest(RequestOf(flags), catalog, [](const fs::path&) { return Sha256Hex("tree"); });
 }
 
-inline Order OrderFor(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
+inline JobTemplate OrderFor(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
   const v1::PlanResponse plan = Must(Assessed(flags, catalog));
   Must(CheckNotRefused(plan));
-  return Order::For(plan.spec(), plan.needs(), catalog);
+  return JobTemplate::For(plan.spec(), plan.needs(), catalog);
 }
 
 // One that can build the sample, changed by `more`.

@@ -11,30 +11,31 @@ namespace {
 // Past the limit, the worker can still say why the attempt ended.
 constexpr int64_t kRoomForNotes = 64 << 10;
 // With more, the progress would be too large for the coordinator.
-constexpr int kMostSteps = 30;
-constexpr int64_t kMostBytesPerCall = 1 << 20;
+constexpr int kMaxSteps = 30;
+constexpr int64_t kMaxBytesPerCall = 1 << 20;
 constexpr absl::Duration kShippingInterval = absl::Milliseconds(200);
 
 }  // namespace
 
-AttemptLog::AttemptLog(Fd file, int64_t most_mb, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop)
+AttemptLog::AttemptLog(Fd file, int64_t max_mb, std::string attempt_id, CoordinatorLink& link,
+                       const CancellationToken& stop)
     : file_(std::move(file)),
-      most_mb_(most_mb),
+      max_mb_(max_mb),
       attempt_id_(std::move(attempt_id)),
       link_(link),
       stop_(stop),
       shipper_([this] { Ship(); }) {}
 
 AttemptLog::~AttemptLog() {
-  closing_.Raise();
+  closing_.Cancel();
   shipper_.join();
 }
 
 absl::Status AttemptLog::Write(absl::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  if (size_ + std::ssize(bytes) > most_mb_ << 20) {
+  if (size_ + std::ssize(bytes) > max_mb_ << 20) {
     return absl::OutOfRangeError(
-        absl::StrCat("the log is over the limit of ", most_mb_,
+        absl::StrCat("the log is over the limit of ", max_mb_,
                      " MB; make the build print less, or raise log_limit_mb in the worker's config"));
   }
   return WriteLocked(bytes);
@@ -42,7 +43,7 @@ absl::Status AttemptLog::Write(absl::string_view bytes) {
 
 void AttemptLog::Note(absl::string_view line) {
   const std::lock_guard lock(mutex_);
-  if (size_ > (most_mb_ << 20) + kRoomForNotes) return;
+  if (size_ > (max_mb_ << 20) + kRoomForNotes) return;
   // A log that cannot be written fails the next Write, and with it the attempt.
   WriteLocked(absl::StrCat(in_mid_line_ ? "\n" : "", "wheelfarm: ", line, "\n")).IgnoreError();
 }
@@ -57,7 +58,7 @@ absl::Status AttemptLog::WriteLocked(absl::string_view bytes) {
 void AttemptLog::StartStep(const std::string& step, absl::string_view detail) {
   {
     const std::lock_guard lock(mutex_);
-    if (step != progress_.step() && progress_.steps_size() < kMostSteps) {
+    if (step != progress_.step() && progress_.steps_size() < kMaxSteps) {
       v1::Progress::Step& started = *progress_.add_steps();
       started.set_name(step);
       started.set_start_ms((std::chrono::steady_clock::now() - start_) / std::chrono::milliseconds(1));
@@ -83,8 +84,8 @@ void AttemptLog::Ship() {
   v1::AppendLogRequest request;
   request.set_attempt_id(attempt_id_);
   for (absl::Duration pause = kShippingInterval;;) {
-    const bool closing = closing_.Wait(std::ssize(request.data()) == kMostBytesPerCall ? absl::ZeroDuration() : pause);
-    request.set_data(ReadAt(file_, request.offset(), kMostBytesPerCall).value_or(""));
+    const bool closing = closing_.Wait(std::ssize(request.data()) == kMaxBytesPerCall ? absl::ZeroDuration() : pause);
+    request.set_data(ReadAt(file_, request.offset(), kMaxBytesPerCall).value_or(""));
     if (request.data().empty() && closing) return;
     if (request.data().empty()) continue;
     *request.mutable_progress() = progress();

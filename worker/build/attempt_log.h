@@ -16,7 +16,7 @@ namespace wheelfarm {
 class AttemptLog {
  public:
   // `file` is empty, and open for reading and writing.
-  AttemptLog(Fd file, int64_t most_mb, std::string attempt_id, CoordinatorLink& link, const StopFlag& stop);
+  AttemptLog(Fd file, int64_t max_mb, std::string attempt_id, CoordinatorLink& link, const CancellationToken& stop);
   // Waits until the coordinator has all of it, the attempt is over, or `stop` is raised.
   ~AttemptLog();
 
@@ -36,12 +36,12 @@ class AttemptLog {
   void Ship();
 
   const Fd file_;
-  const int64_t most_mb_;
+  const int64_t max_mb_;
   const std::string attempt_id_;
   CoordinatorLink& link_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  StopFlag closing_;
+  CancellationToken closing_;
 
   std::mutex mutex_;  // Guards the three below, and writing to the file.
   v1::Progress progress_;

@@ -7,9 +7,9 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/machine/share.h"
-#include "common/spec/configure.h"
-#include "common/spec/version.h"
+#include "common/catalog/version.h"
+#include "common/recipe/configure.h"
+#include "common/spec/share.h"
 #include "worker/build/drifted_archives.h"
 #include "worker/build/kept_downloads.h"
 #include "worker/sandbox/runner_protocol.h"
@@ -19,7 +19,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr const char* kScratchName = "build";
-constexpr std::size_t kMostRemadeArchives = 20;
+constexpr std::size_t kMaxRemadeArchives = 20;
 constexpr const char* kFirstBazelWithDistdir = "0.12";
 
 void Record(const Step& step, const Environment& environment, v1::BuildRecord& record) {
@@ -82,7 +82,8 @@ void NoteEnvironment(const Plan& plan, AttemptLog& log) {
 
 class StepRunner {
  public:
-  StepRunner(const AttemptContext& context, const ProbedToolchain& toolchain, BuildSite site, LoggedSandbox& sandbox)
+  StepRunner(const AttemptContext& context, const ProbedToolchain& toolchain, ResolvedToolchain site,
+             LoggedSandbox& sandbox)
       : context_(context),
         spec_(context.assignment.spec()),
         toolchain_(toolchain),
@@ -137,7 +138,7 @@ class StepRunner {
       if (!status.ok() && !IsBuildFailure(status)) return status;
       const bool may_remake = !status.ok() && VersionAtLeast(site_.bazel_version, kFirstBazelWithDistdir);
       const std::optional<DriftedArchive> drifted = may_remake ? DriftedArchive::Find(output) : std::nullopt;
-      if (!drifted || !remade.insert(drifted->commit).second || remade.size() > kMostRemadeArchives) {
+      if (!drifted || !remade.insert(drifted->commit).second || remade.size() > kMaxRemadeArchives) {
         status.Update(downloads_.Keep(status.ok()));
         return status;
       }
@@ -149,7 +150,7 @@ class StepRunner {
   const AttemptContext& context_;
   const v1::Spec& spec_;
   const ProbedToolchain& toolchain_;
-  BuildSite site_;
+  ResolvedToolchain site_;
   LoggedSandbox& sandbox_;
   KeptDownloads downloads_;
   Plan plan_;
@@ -180,7 +181,7 @@ absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& to
   if (assignment.most_parallel_jobs() > 0)
     progress.set_parallel_jobs(std::min(progress.parallel_jobs(), assignment.most_parallel_jobs()));
   context.log.SetProgress(progress);
-  BuildSite site = toolchain.site;
+  ResolvedToolchain site = toolchain.site;
   site.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
   site.jobs = std::to_string(progress.parallel_jobs());
 

@@ -56,7 +56,7 @@ CacheAccess::~CacheAccess() {
 // A cache that fails while the coordinator answers is down by itself. Otherwise it may be the link, or a restart.
 void CacheAccess::DeliverHeld() {
   const int64_t waiting = held_->counts().waiting;
-  if (waiting == 0 || context_.stop.raised()) return;
+  if (waiting == 0 || context_.stop.cancelled()) return;
   context_.log.Note(absl::StrCat("uploads still to deliver to the shared cache: ", waiting));
   int rounds = 0;
   int64_t delivered = held_->counts().delivered;

@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-#include "common/spec/sandbox_paths.h"
+#include "common/recipe/sandbox_paths.h"
 
 namespace wheelfarm {
 
@@ -21,7 +21,7 @@ std::optional<DriftedArchive> DriftedArchive::Find(const std::string& output) {
 
 Step DriftedArchive::RemakeStep() const {
   return {"fetch", Script("remake_archive.sh", {kArchiveDirectory, repository, commit, pinned, file}),
-          Reach::kAllowedHosts};
+          NetworkPolicy::kAllowedHosts};
 }
 
 Step RepinStep() { return {"fetch", Script("repin_archives.sh", {kArchiveDirectory})}; }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/spec/plan.h"
+#include "common/recipe/plan.h"
 
 namespace wheelfarm {
 

@@ -16,8 +16,8 @@ namespace wheelfarm {
 namespace {
 
 // The build wrote the log. TensorFlow has some hundred repositories.
-constexpr std::size_t kMostNames = 5000;
-constexpr int64_t kMostLogBytes = 256 << 20;
+constexpr std::size_t kMaxNames = 5000;
+constexpr int64_t kMaxLogBytes = 256 << 20;
 
 // Empty if the download has no SHA-256.
 template <typename Download>
@@ -45,8 +45,8 @@ FetchLog FetchLog::Read(const fs::path& path) {
   const absl::StatusOr<Fd> file = OpenFile(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (!file.ok()) return log;
   google::protobuf::io::FileInputStream whole(file->get());
-  google::protobuf::io::LimitingInputStream stream(&whole, kMostLogBytes);
-  for (bazel::WorkspaceEvent event; log.digests.size() + log.uncached.size() < kMostNames &&
+  google::protobuf::io::LimitingInputStream stream(&whole, kMaxLogBytes);
+  for (bazel::WorkspaceEvent event; log.digests.size() + log.uncached.size() < kMaxNames &&
                                     google::protobuf::util::ParseDelimitedFromZeroCopyStream(&event, &stream, nullptr);
        event.Clear()) {
     const bool downloads = event.has_download() || event.has_download_and_extract();

@@ -5,8 +5,8 @@
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
-#include "common/spec/sandbox_paths.h"
-#include "common/spec/version.h"
+#include "common/catalog/version.h"
+#include "common/recipe/sandbox_paths.h"
 #include "worker/build/fetch_log.h"
 #include "worker/store/layer_exchange.h"
 
@@ -17,11 +17,11 @@ constexpr const char* kArchiveName = "fetched.tar.gz";
 // An entry has a file with this name, and an empty one for each id under which Bazel may take it.
 constexpr const char* kFile = "file";
 constexpr absl::string_view kIdPrefix = "id-";
-constexpr int kMostIds = 64;
+constexpr int kMaxIds = 64;
 
 }  // namespace
 
-KeptDownloads::KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const BuildSite& site)
+KeptDownloads::KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const ResolvedToolchain& site)
     : context_(context),
       sandbox_(sandbox),
       entries_(sandbox.layout().OnHost(kDownloadDirectory) / "content_addressable/sha256"),
@@ -92,7 +92,7 @@ std::set<std::string> KeptDownloads::ShelveNewDownloads() const {
   std::set<std::string> digests;
   // A sparse file takes the build no room, and its copy all of it.
   auto room = static_cast<std::uintmax_t>(context_.disk_limit_mb()) << 20;
-  for (const fs::path& entry : EntriesOf(entries_)) {
+  for (const fs::path& entry : ListOrEmpty(entries_)) {
     v1::StoredLayer::Download download;
     download.set_sha256(entry.filename());
     if (std::error_code error; !IsSha256Hex(download.sha256()) || fs::is_symlink(entry / kFile, error)) continue;
@@ -101,9 +101,9 @@ std::set<std::string> KeptDownloads::ShelveNewDownloads() const {
     if (unreadable || size > room) continue;
     room -= size;
     const absl::StatusOr<Shelf::Item> item = Shelve(context_, entry / kFile, download.sha256());
-    for (const fs::path& file : EntriesOf(entry)) {
+    for (const fs::path& file : ListOrEmpty(entry)) {
       const std::string name = file.filename();
-      if (absl::string_view id = name; absl::ConsumePrefix(&id, kIdPrefix) && download.ids_size() < kMostIds)
+      if (absl::string_view id = name; absl::ConsumePrefix(&id, kIdPrefix) && download.ids_size() < kMaxIds)
         download.add_ids(std::string(id));
     }
     if (item.ok() && context_.setup.shelf.MarkAsDownload(download).ok()) digests.insert(download.sha256());

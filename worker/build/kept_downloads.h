@@ -17,7 +17,7 @@ namespace wheelfarm {
 // leaves it. What goes past that cache cannot be checked, so it is kept under the build's own key.
 class KeptDownloads {
  public:
-  KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const BuildSite& site);
+  KeptDownloads(const AttemptContext& context, LoggedSandbox& sandbox, const ResolvedToolchain& site);
 
   // Call it before the sandbox runs any code of the job's.
   absl::Status Restore();
@@ -36,7 +36,7 @@ class KeptDownloads {
   // The repository cache's entries, on the host.
   const fs::path entries_;
   const bool has_fetch_log_;
-  const KeptKeys keys_;
+  const DownloadCacheKeys keys_;
   std::optional<v1::StoredLayer> record_;
 };
 

@@ -87,7 +87,7 @@ absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::
   log.StartStep(step.name, ShellCommand(step.argv));
   AddPipIndex(config.pip_index_url, environment);
   // To git and pip, localhost is the worker's. To Bazel it is also the cache relay, inside the sandbox.
-  if (step.reach == Reach::kPublicWeb) environment["no_proxy"] = "";
+  if (step.network == NetworkPolicy::kPublicWeb) environment["no_proxy"] = "";
   if (is_for_job_) Remember(step, environment);
 
   v1::Progress progress = log.progress();
@@ -100,11 +100,11 @@ absl::Status LoggedSandbox::Run(const Step& step, Environment environment, std::
     log.SetProgress(progress);
     return log.Write(piece);
   };
-  proxy_.SetReach(step.reach);
+  proxy_.SetReach(step.network);
   const absl::StatusOr<int> exit_status = sandbox_->Run(
       {step.argv, std::move(environment), context_.deadline, config.silence, [this] { return CheckDisk(); }},
       take_output, context_.stop);
-  proxy_.SetReach(Reach::kNowhere);
+  proxy_.SetReach(NetworkPolicy::kNowhere);
   last_exit_status_ = exit_status.value_or(0);
   for (const std::string& breach : sandbox_->TakeBreaches()) log.Note(breach);
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "common/spec/configure.h"
-#include "common/spec/plan.h"
+#include "common/recipe/configure.h"
+#include "common/recipe/plan.h"
 #include "worker/attempt_context.h"
 #include "worker/relay/download_proxy.h"
 #include "worker/sandbox/disk_watch.h"

@@ -12,7 +12,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kLongestLine = 4096;
+constexpr std::size_t kMaxLine = 4096;
 
 int64_t Count(const std::string& digits) {
   int64_t count = 0;
@@ -40,7 +40,7 @@ void ReadSummary(const std::string& kinds, v1::Progress& progress) {
 void OutputReader::Read(absl::string_view piece, v1::Progress& progress) {
   while (!piece.empty()) {
     const std::size_t end = piece.find_first_of("\r\n");
-    const absl::string_view part = piece.substr(0, std::min(end, kLongestLine - line_.size()));
+    const absl::string_view part = piece.substr(0, std::min(end, kMaxLine - line_.size()));
     line_.append(part.data(), part.size());
     if (end == absl::string_view::npos) return;
     ReadLine(progress);

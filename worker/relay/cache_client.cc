@@ -9,7 +9,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr int kTries = 2;
-constexpr int64_t kLeastBytesToHoldBack = 1 << 20;
+constexpr int64_t kMinBytesToHoldBack = 1 << 20;
 constexpr int kPatiencesWhileFull = 6;
 // Each follows an answered probe. An upload that breaks the link every time must not block those behind it.
 constexpr int kTriesWhenHeld = 5;
@@ -28,7 +28,8 @@ bool IsFull(int status) { return status == 413 || status == 507; }
 
 }  // namespace
 
-CacheClient::CacheClient(CacheEndpoint endpoint, absl::Duration patience, HeldUploads& held, const StopFlag& stop)
+CacheClient::CacheClient(CacheEndpoint endpoint, absl::Duration patience, HeldUploads& held,
+                         const CancellationToken& stop)
     : endpoint_(std::move(endpoint)),
       patience_(patience),
       held_(held),
@@ -88,7 +89,7 @@ bool CacheClient::NoteAnswer(int status, const SpooledBody& body) {
   if (IsFull(status)) {
     was_ever_full_ = true;
     const std::lock_guard lock(mutex_);
-    refused_bytes_ = std::max(kLeastBytesToHoldBack, body.size_bytes());
+    refused_bytes_ = std::max(kMinBytesToHoldBack, body.size_bytes());
     full_until_ = Now() + kPatiencesWhileFull * patience_;
   } else if (!IsStored(status)) {
     was_ever_away_ = true;
@@ -134,7 +135,7 @@ bool CacheClient::AwaitCache() {
   return !is_stopped_ && !health_.is_away();
 }
 
-int CacheClient::TryOnce(const CacheConnection::Call& call, absl::Duration least_timeout) {
+int CacheClient::TryOnce(const CacheConnection::Call& call, absl::Duration min_timeout) {
   std::unique_lock lock(mutex_);
   std::unique_ptr<CacheConnection> connection;
   if (!idle_connections_.empty()) {
@@ -142,7 +143,7 @@ int CacheClient::TryOnce(const CacheConnection::Call& call, absl::Duration least
     idle_connections_.pop_back();
   }
   const absl::Duration grace = health_.grace();
-  CallWatch watch(std::max(least_timeout, health_.CallTimeout(Now())), Now(), moved_bytes_);
+  CallWatch watch(std::max(min_timeout, health_.CallTimeout(Now())), Now(), moved_bytes_);
   lock.unlock();
 
   if (connection == nullptr) connection = std::make_unique<CacheConnection>(endpoint_.authorization, endpoint_.ca_pem);

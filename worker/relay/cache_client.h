@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "worker/relay/cache_connection.h"
 #include "worker/relay/cache_health.h"
 #include "worker/relay/held_uploads.h"
@@ -36,7 +36,7 @@ struct CacheEndpoint {
 // Uploads that it missed wait in `held`, and go to it in the background, in order. Thread-safe.
 class CacheClient {
  public:
-  CacheClient(CacheEndpoint endpoint, absl::Duration patience, HeldUploads& held, const StopFlag& stop);
+  CacheClient(CacheEndpoint endpoint, absl::Duration patience, HeldUploads& held, const CancellationToken& stop);
   ~CacheClient();
 
   // The whole entry, or nothing. A large one is kept in `spool`.
@@ -59,7 +59,7 @@ class CacheClient {
   bool NoteAnswer(int status, const SpooledBody& body);
   // These give the HTTP status, or 0 if there was no answer.
   int Call(const CacheConnection::Call& call);
-  int TryOnce(const CacheConnection::Call& call, absl::Duration least_timeout = absl::ZeroDuration());
+  int TryOnce(const CacheConnection::Call& call, absl::Duration min_timeout = absl::ZeroDuration());
   bool AwaitCache();
   void ProbeWhileAway();
   void DeliverHeld();
@@ -85,7 +85,7 @@ class CacheClient {
   bool is_stopped_ = false;
   std::condition_variable changed_;
 
-  StopFlag::Listener on_stop_;
+  CancellationToken::Listener on_stop_;
   std::thread prober_;
   std::thread deliverer_;
 };

@@ -8,7 +8,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr int64_t kBufferBytes = 64 << 10;
-constexpr int64_t kMostIgnoredBytes = 1 << 20;
+constexpr int64_t kMaxIgnoredBytes = 1 << 20;
 
 curl_slist* HeadersWith(const std::string& authorization) {
   curl_slist* headers = curl_slist_append(nullptr, "Expect:");
@@ -81,7 +81,7 @@ std::size_t CacheConnection::Receive(char* bytes, std::size_t /*one*/, std::size
   connection.moved_bytes_ += static_cast<int64_t>(count);
   SpooledBody* download = connection.call_->download;
   if (download != nullptr && connection.Status() == 200) return download->Append({bytes, count}) ? count : 0;
-  return connection.moved_bytes_ - connection.sent_bytes_ <= kMostIgnoredBytes ? count : 0;
+  return connection.moved_bytes_ - connection.sent_bytes_ <= kMaxIgnoredBytes ? count : 0;
 }
 
 std::size_t CacheConnection::Send(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {

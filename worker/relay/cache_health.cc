@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kUptimePerAllowance = 100;
 constexpr int kPatiencesInLongestPause = 60;
-constexpr double kLeastBytesPerSecond = 256 << 10;
+constexpr double kMinBytesPerSecond = 256 << 10;
 
 }  // namespace
 
@@ -48,7 +48,7 @@ void CacheHealth::NoteProbe(bool answered, absl::Time now) {
 void CallWatch::Look(absl::Time now, int64_t own_bytes, int64_t all_bytes) {
   const auto moved = static_cast<double>(all_bytes - std::exchange(all_bytes_, all_bytes));
   const absl::Duration passed = now - std::exchange(last_look_, now);
-  lag_ = std::max(absl::ZeroDuration(), lag_ + passed - absl::Seconds(moved / kLeastBytesPerSecond));
+  lag_ = std::max(absl::ZeroDuration(), lag_ + passed - absl::Seconds(moved / kMinBytesPerSecond));
   if (std::exchange(own_bytes_, own_bytes) != own_bytes) last_progress_ = now;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/network.h"
+#include "common/net/address.h"
 
 namespace wheelfarm {
 

@@ -21,8 +21,8 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMostConnections = 128;
-constexpr std::size_t kMostHeadBytes = 64 << 10;
+constexpr std::size_t kMaxConnections = 128;
+constexpr std::size_t kMaxHeadBytes = 64 << 10;
 constexpr absl::Duration kConnectTimeout = absl::Seconds(20);
 // Every wait is cut into slices, to notice that the proxy was shut.
 constexpr int kSliceMs = 50;
@@ -92,7 +92,7 @@ DownloadProxy::DownloadProxy(Fd listener, DownloadPolicy policy, Reporter report
       acceptor_([this] { Accept(); }) {}
 
 DownloadProxy::~DownloadProxy() {
-  reach_ = Reach::kNowhere;
+  reach_ = NetworkPolicy::kNowhere;
   ending_ = true;
   shutdown(listener_.get(), SHUT_RDWR);  // Wakes the acceptor.
   acceptor_.join();
@@ -113,7 +113,7 @@ void DownloadProxy::Accept() {
   while (!ending_) {
     connections.remove_if(
         [](const auto& served) { return served.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
-    if (connections.size() >= kMostConnections) {
+    if (connections.size() >= kMaxConnections) {
       absl::SleepFor(absl::Milliseconds(kSliceMs));
     } else if (WaitReadable(listener_, absl::Milliseconds(kSliceMs))) {
       Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -155,7 +155,7 @@ void DownloadProxy::Serve(const Fd& client) {
 std::string DownloadProxy::ReadHead(const Fd& client) const {
   std::string received;
   while (!absl::StrContains(received, kEndOfHead)) {
-    if (ending_ || received.size() > kMostHeadBytes) return "";
+    if (ending_ || received.size() > kMaxHeadBytes) return "";
     if (!WaitReadable(client, absl::Milliseconds(kSliceMs))) continue;
     const std::string piece = ReadSome(client);
     if (piece.empty()) return "";
@@ -166,16 +166,16 @@ std::string DownloadProxy::ReadHead(const Fd& client) const {
 
 // This comes before the name is looked up, because a look-up is itself a way out.
 absl::Status DownloadProxy::Permit(const HostPort& destination) const {
-  const Reach reach = reach_;
-  if (reach == Reach::kNowhere) {
+  const NetworkPolicy network = reach_;
+  if (network == NetworkPolicy::kNowhere) {
     return absl::PermissionDeniedError(
         absl::StrCat(destination.ToString(), " was asked for in a step that may not download"));
   }
   if (IsNamedHost(destination, policy_.private_hosts)) return absl::OkStatus();
   if (!IsWebPort(destination.port) || IsPlainlyPrivate(destination.host)) return NotAllowed(destination);
   const auto allows = [&](const std::string& pattern) { return MatchesHostPattern(destination.host, pattern); };
-  if (reach == Reach::kPublicWeb ||
-      (IsHostPattern(Folded(destination.host)) && absl::c_any_of(allowed_hosts(), allows)))
+  if (network == NetworkPolicy::kPublicWeb ||
+      (IsHostPattern(LowerAndTrim(destination.host)) && absl::c_any_of(allowed_hosts(), allows)))
     return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat(destination.host, " is not an allowed host; to allow it, add \"",
                                                   destination.host, "\" to allowed_hosts in the worker's config"));

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/spec/plan.h"
+#include "common/recipe/plan.h"
 #include "worker/relay/destination_policy.h"
 
 namespace wheelfarm {
@@ -25,7 +25,7 @@ class DownloadProxy {
   ~DownloadProxy();
 
   // Shutting it also cuts the connections that are open.
-  void SetReach(Reach reach) { reach_ = reach; }
+  void SetReach(NetworkPolicy network) { reach_ = network; }
 
   // Adds to the policy's allowed hosts.
   void Allow(const std::string& pattern);
@@ -38,7 +38,7 @@ class DownloadProxy {
   void Accept();
   void Serve(const Fd& client);
   std::string ReadHead(const Fd& client) const;
-  bool is_open() const { return reach_ != Reach::kNowhere; }
+  bool is_open() const { return reach_ != NetworkPolicy::kNowhere; }
   absl::Status Permit(const HostPort& destination) const;
   absl::StatusOr<Fd> Connect(const HostPort& destination, bool public_only) const;
   bool Send(const Fd& socket, absl::string_view bytes) const;
@@ -49,7 +49,7 @@ class DownloadProxy {
   mutable std::mutex mutex_;
   std::vector<std::string> allowed_hosts_ = policy_.allowed_hosts;  // Guarded by `mutex_`.
   const Reporter report_;
-  std::atomic<Reach> reach_ = Reach::kNowhere;
+  std::atomic<NetworkPolicy> reach_ = NetworkPolicy::kNowhere;
   std::atomic<bool> was_used_ = false;
   std::atomic<bool> ending_ = false;
   std::thread acceptor_;

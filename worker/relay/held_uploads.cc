@@ -16,14 +16,14 @@ constexpr absl::Duration kGlance = absl::Milliseconds(250);
 HeldUploads::Limits HeldUploads::Limits::ForDiskOf(const fs::path& directory) {
   std::error_code error;
   const auto capacity = static_cast<int64_t>(fs::space(directory, error).capacity);
-  return {.least_free_bytes = std::clamp(capacity / 10, kGibibyte, 8 * kGibibyte)};
+  return {.min_free_bytes = std::clamp(capacity / 10, kGibibyte, 8 * kGibibyte)};
 }
 
 HeldUploads::HeldUploads(fs::path directory, Limits limits)
     : directory_(std::move(directory)), limits_(limits), watcher_([this] { WatchDisk(); }) {}
 
 HeldUploads::~HeldUploads() {
-  ending_.Raise();
+  ending_.Cancel();
   watcher_.join();
   RemoveTree(directory_).IgnoreError();
 }
@@ -32,7 +32,7 @@ void HeldUploads::Add(SpooledBody body) {
   const std::lock_guard lock(mutex_);
   Place place{next_number_++, body.key(), (body.size_bytes() / kBlockBytes + 1) * kBlockBytes};
   if (!place.key.is_result && file_hashes_.contains(place.key.hash)) return;
-  const bool fits = counts_.waiting < limits_.most_uploads && disk_bytes_ + place.disk_bytes <= limits_.most_bytes;
+  const bool fits = counts_.waiting < limits_.max_uploads && disk_bytes_ + place.disk_bytes <= limits_.max_bytes;
   if (!fits || MissingBytes() > 0 || !MakeDirectories(directory_).ok() ||
       !std::move(body).SaveAs(PathOf(place.number))) {
     ++counts_.dropped;
@@ -79,7 +79,7 @@ void HeldUploads::Forget(const Place& place, bool is_delivered) {
 int64_t HeldUploads::MissingBytes() const {
   std::error_code error;
   const fs::space_info space = fs::space(directory_.parent_path(), error);
-  return error ? 0 : limits_.least_free_bytes - static_cast<int64_t>(space.available);
+  return error ? 0 : limits_.min_free_bytes - static_cast<int64_t>(space.available);
 }
 
 // A build goes on growing after its uploads were taken.

@@ -8,7 +8,7 @@
 #include <string>
 #include <thread>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "worker/relay/spooled_body.h"
 
 namespace wheelfarm {
@@ -22,10 +22,10 @@ class HeldUploads {
     // Leaves free a tenth of the disk that holds `directory`, but from 1 to 8 GiB.
     static Limits ForDiskOf(const fs::path& directory);
 
-    int64_t most_bytes = int64_t{32} << 30;
+    int64_t max_bytes = int64_t{32} << 30;
     // Bounds the memory, at about 200 bytes each.
-    int64_t most_uploads = 500'000;
-    int64_t least_free_bytes = 0;
+    int64_t max_uploads = 500'000;
+    int64_t min_free_bytes = 0;
   };
   struct Upload {
     int64_t number;
@@ -77,7 +77,7 @@ class HeldUploads {
   int64_t disk_bytes_ = 0;
   Counts counts_;
 
-  StopFlag ending_;
+  CancellationToken ending_;
   std::thread watcher_;
 };
 

@@ -8,7 +8,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMostBytesInMemory = 128 << 10;
+constexpr std::size_t kMaxBytesInMemory = 128 << 10;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ bool SpooledBody::Append(absl::string_view bytes) {
   hash_.Add(bytes);
   size_bytes_ += std::ssize(bytes);
   tail_.append(bytes.data(), bytes.size());
-  is_lost_ = size_bytes() > key_.most_bytes() || (tail_.size() > kMostBytesInMemory && !Spill());
+  is_lost_ = size_bytes() > key_.max_bytes() || (tail_.size() > kMaxBytesInMemory && !Spill());
   if (is_lost_) spilled_.reset();
   return !is_lost_;
 }
@@ -53,9 +53,9 @@ bool SpooledBody::Finish() {
   return lseek(file().get(), 0, SEEK_SET) == 0 && result.ParseFromFileDescriptor(file().get());
 }
 
-ssize_t SpooledBody::ReadAt(int64_t offset, char* bytes, std::size_t most) const {
-  if (file().valid()) return pread(file().get(), bytes, most, offset);
-  return static_cast<ssize_t>(tail_.copy(bytes, most, offset));
+ssize_t SpooledBody::ReadAt(int64_t offset, char* bytes, std::size_t max_count) const {
+  if (file().valid()) return pread(file().get(), bytes, max_count, offset);
+  return static_cast<ssize_t>(tail_.copy(bytes, max_count, offset));
 }
 
 HttpResponse SpooledBody::ToResponse() && {

@@ -31,7 +31,7 @@ class SpooledBody {
   bool is_lost() const { return is_lost_; }
 
   // After Finish. Like pread(2).
-  ssize_t ReadAt(int64_t offset, char* bytes, std::size_t most) const;
+  ssize_t ReadAt(int64_t offset, char* bytes, std::size_t max_count) const;
   HttpResponse ToResponse() &&;
   // A large one is only renamed, so `path` must be on the spool's file system.
   bool SaveAs(const fs::path& path) &&;

@@ -54,7 +54,7 @@ bool PassOn(const fs::path& group, const std::string& controller) {
 // Those of a worker that was killed.
 void RemoveOrphans(const fs::path& parent) {
   static const RE2 kName(R"(wheelfarm-(\d+)-\w+)");
-  for (const fs::path& group : EntriesOf(parent)) {
+  for (const fs::path& group : ListOrEmpty(parent)) {
     if (pid_t owner = 0;
         RE2::FullMatch(group.filename().string(), kName, &owner) && kill(owner, 0) != 0 && errno == ESRCH) {
       rmdir(group.c_str());

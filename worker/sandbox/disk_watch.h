@@ -3,8 +3,8 @@
 #include <atomic>
 #include <thread>
 
+#include "common/base/cancellation.h"
 #include "common/base/files.h"
-#include "common/base/stop_flag.h"
 
 namespace wheelfarm {
 
@@ -12,7 +12,7 @@ namespace wheelfarm {
 // filled by enough to put the directory over.
 class DiskWatch {
  public:
-  DiskWatch(fs::path directory, int64_t most_mb);
+  DiskWatch(fs::path directory, int64_t max_mb);
   ~DiskWatch();
 
   bool is_over() const { return is_over_; }
@@ -21,9 +21,9 @@ class DiskWatch {
   void Watch();
 
   const fs::path directory_;
-  const int64_t most_mb_;
+  const int64_t max_mb_;
   std::atomic<bool> is_over_ = false;
-  StopFlag ending_;
+  CancellationToken ending_;
   std::thread watcher_;
 };
 

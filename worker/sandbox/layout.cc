@@ -21,7 +21,7 @@ void Show(const fs::path& source, const fs::path& target, Mounts& mounts) {
 }
 
 void ShowMatching(const fs::path& root, const fs::path& directory, const RE2& names, bool wanted, Mounts& mounts) {
-  for (const fs::path& path : EntriesOf(root / directory.relative_path())) {
+  for (const fs::path& path : ListOrEmpty(root / directory.relative_path())) {
     const std::string name = path.filename();
     if (RE2::FullMatch(name, names) == wanted) Show(path, directory / name, mounts);
   }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/files.h"
-#include "common/spec/sandbox_paths.h"
+#include "common/recipe/sandbox_paths.h"
 
 namespace wheelfarm {
 

@@ -31,7 +31,7 @@ std::string ReadProc(pid_t pid, const char* name) {
 // Parents come before their children.
 std::vector<pid_t> TreeOf(pid_t top) {
   std::multimap<pid_t, pid_t> children;
-  for (const fs::path& entry : EntriesOf("/proc")) {
+  for (const fs::path& entry : ListOrEmpty("/proc")) {
     pid_t pid = 0;
     if (!absl::SimpleAtoi(entry.filename().string(), &pid)) continue;
     const std::string stat = ReadProc(pid, "stat");
@@ -78,13 +78,13 @@ int64_t DevKb(pid_t pid) {
 
 }  // namespace
 
-MemoryWatch::MemoryWatch(pid_t top, int64_t most_mb)
-    : top_(top), most_mb_(most_mb), watcher_([this] {
+MemoryWatch::MemoryWatch(pid_t top, int64_t max_mb)
+    : top_(top), max_mb_(max_mb), watcher_([this] {
         while (!ending_.Wait(kBetweenLooks)) Enforce();
       }) {}
 
 MemoryWatch::~MemoryWatch() {
-  ending_.Raise();
+  ending_.Cancel();
   watcher_.join();
 }
 
@@ -102,7 +102,7 @@ void MemoryWatch::Enforce() {
       total_kb += kb;
       largest = std::max(largest, {kb, tree[index]});
     }
-    if (total_kb <= most_mb_ << 10) return;
+    if (total_kb <= max_mb_ << 10) return;
   }
   has_killed_ = true;
   kill(largest.second, SIGKILL);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 
 namespace wheelfarm {
 
@@ -14,10 +14,10 @@ namespace wheelfarm {
 // times a second, and past the limit kills the largest, as the kernel would.
 class MemoryWatch {
  public:
-  MemoryWatch(pid_t top, int64_t most_mb);
+  MemoryWatch(pid_t top, int64_t max_mb);
   ~MemoryWatch();
 
-  int64_t most_mb() const { return most_mb_; }
+  int64_t max_mb() const { return max_mb_; }
 
   // Whether it has killed a process since the last call.
   bool TakeBreach() { return has_killed_.exchange(false); }
@@ -26,9 +26,9 @@ class MemoryWatch {
   void Enforce();
 
   const pid_t top_;
-  const int64_t most_mb_;
+  const int64_t max_mb_;
   std::atomic<bool> has_killed_ = false;
-  StopFlag ending_;
+  CancellationToken ending_;
   std::thread watcher_;
 };
 

@@ -83,9 +83,9 @@ void ReapChildren(int child_signals, pid_t step) {
 }
 
 // A lower limit that the worker inherited stays.
-void LimitProcesses(rlim_t most) {
-  const rlimit limit{most, most};
-  if (most > 0) setrlimit(RLIMIT_NPROC, &limit);
+void LimitProcesses(rlim_t max_count) {
+  const rlimit limit{max_count, max_count};
+  if (max_count > 0) setrlimit(RLIMIT_NPROC, &limit);
 }
 
 int Serve() {

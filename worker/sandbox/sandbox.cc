@@ -128,7 +128,7 @@ std::vector<std::string> Sandbox::TakeBreaches() {
   std::vector<std::string> breaches = group_ == nullptr ? std::vector<std::string>() : group_->TakeBreaches();
   if (memory_watch_ && memory_watch_->TakeBreach())
     breaches.push_back(absl::StrCat("the worker killed a process for lack of memory; the job's limit is ",
-                                    memory_watch_->most_mb(), " MB"));
+                                    memory_watch_->max_mb(), " MB"));
   return breaches;
 }
 
@@ -150,12 +150,12 @@ absl::StatusOr<std::optional<int>> Sandbox::AwaitExit(absl::Duration timeout) {
   return static_cast<unsigned char>(reply.bytes.front());
 }
 
-absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output, const StopFlag& stop) {
+absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
   if (!SendPacket(control_.get(), {Encode(command, environment_), {pipe.write_end.get()}})) return Died();
   pipe.write_end.Close();
 
-  for (absl::Time last_output = SteadyNow(); !stop.raised();) {
+  for (absl::Time last_output = SteadyNow(); !stop.cancelled();) {
     std::array<pollfd, 2> events = {{{pipe.read_end.get(), POLLIN, 0}, {control_.get(), POLLIN, 0}}};
     poll(events.data(), events.size(), /*timeout=*/100);
     if (events[1].revents != 0) {
@@ -174,9 +174,9 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
     if (now > command.deadline) {
       return absl::DeadlineExceededError("the attempt ran out of time; raise wall_seconds in the worker's config");
     }
-    if (now - last_output > command.longest_silence) {
+    if (now - last_output > command.max_silence) {
       return absl::DeadlineExceededError(
-          absl::StrCat("it printed nothing for ", absl::FormatDuration(command.longest_silence),
+          absl::StrCat("it printed nothing for ", absl::FormatDuration(command.max_silence),
                        "; if that is normal, raise silence_seconds in the worker's config"));
     }
   }

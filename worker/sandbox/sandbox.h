@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/cancellation.h"
 #include "common/base/process.h"
-#include "common/base/stop_flag.h"
 #include "worker/sandbox/control_groups.h"
 #include "worker/sandbox/layout.h"
 #include "worker/sandbox/memory_watch.h"
@@ -22,7 +22,7 @@ struct SandboxCommand {
   // Added to a small fixed environment. Nothing of the worker's own is passed on.
   std::map<std::string, std::string> environment;
   absl::Time deadline = absl::InfiniteFuture();
-  absl::Duration longest_silence = absl::InfiniteDuration();
+  absl::Duration max_silence = absl::InfiniteDuration();
   // Called several times a second, if it is set. An error ends the command.
   std::function<absl::Status()> watch;
 };
@@ -51,7 +51,7 @@ class Sandbox {
 
   // Runs a command in kWorkDirectory with no input, and returns its exit status. What it leaves running stays.
   // CANCELLED on `stop` and DEADLINE_EXCEEDED past a limit; after any error the sandbox is of no more use.
-  absl::StatusOr<int> Run(const SandboxCommand& command, ByteSink output, const StopFlag& stop);
+  absl::StatusOr<int> Run(const SandboxCommand& command, ByteSink output, const CancellationToken& stop);
 
   // Runs a command that reads `input` and writes `output` itself. Its exit status is to be had from AwaitExit.
   absl::Status Attach(const SandboxCommand& command, int input, int output);

@@ -29,7 +29,7 @@ absl::Status FailedAttempt::Keep(const fs::path& directory, worker::FailedStep s
 std::vector<FailedAttempt> FailedAttempt::List(const fs::path& work_directory) {
   static const RE2 kName(R"(job-(\d+)\.\d+)");
   std::vector<FailedAttempt> attempts;
-  for (const fs::path& directory : EntriesOf(work_directory)) {
+  for (const fs::path& directory : ListOrEmpty(work_directory)) {
     FailedAttempt attempt{.directory = directory};
     struct stat marker {};
     if (!RE2::FullMatch(directory.filename().string(), kName, &attempt.job_id) ||
@@ -53,7 +53,7 @@ bool FailedAttempt::Remove() const {
 absl::Status SweepAttempts(const fs::path& work_directory) {
   RETURN_IF_ERROR(MakeDirectories(work_directory, 0700));
   static const RE2 kOwn(R"(job-\d+\.\d+|probe-[0-9a-f]{8})");
-  for (const fs::path& directory : EntriesOf(work_directory)) {
+  for (const fs::path& directory : ListOrEmpty(work_directory)) {
     if (RE2::FullMatch(directory.filename().string(), kOwn) && !PathExists(directory / kMarker))
       RETURN_IF_ERROR(RemoveTree(directory));
   }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr absl::Duration kBetweenRounds = absl::Minutes(1);
 // These go with every Sync.
-constexpr int kMostWarm = 256;
+constexpr int kMaxWarm = 256;
 constexpr std::size_t kWarmDigits = 12;
 constexpr int64_t kNoLimitMb = int64_t{1} << 40;
 
@@ -25,14 +25,14 @@ Housekeeper::Housekeeper(const WorkerConfig& config, const Shelf& shelf, fs::pat
 }
 
 Housekeeper::~Housekeeper() {
-  ending_.Raise();
+  ending_.Cancel();
   watcher_.join();
 }
 
 void Housekeeper::Watch() {
-  std::vector<fs::path> entries = EntriesOf(config_.parts);
+  std::vector<fs::path> entries = ListOrEmpty(config_.parts);
   for (absl::Time last = SteadyNow(); !ending_.Wait(absl::Seconds(1));) {
-    const bool same = std::exchange(entries, EntriesOf(config_.parts)) == entries;
+    const bool same = std::exchange(entries, ListOrEmpty(config_.parts)) == entries;
     if (same && SteadyNow() - last < kBetweenRounds) continue;
     MakeRound();
     last = SteadyNow();
@@ -49,9 +49,9 @@ void Housekeeper::MakeRound() {
   const Shelf::Inventory inventory = shelf_.Evict(config_.store_mb, now - config_.store_time);
   v1::Worker stock;
   for (const std::string& digest : inventory.digests) {
-    if (stock.warm_size() < kMostWarm) stock.add_warm(digest.substr(0, kWarmDigits));
+    if (stock.warm_size() < kMaxWarm) stock.add_warm(digest.substr(0, kWarmDigits));
   }
-  for (const fs::path& entry : EntriesOf(config_.parts)) {
+  for (const fs::path& entry : ListOrEmpty(config_.parts)) {
     if (std::optional<v1::Layer> layer = FolderLayer(entry)) *stock.add_folder() = *std::move(layer);
   }
   const std::lock_guard lock(stock_mutex_);

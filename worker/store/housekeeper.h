@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/config.h"
 #include "worker/store/shelf.h"
@@ -35,7 +35,7 @@ class Housekeeper {
   std::mutex stock_mutex_;  // Guards the two below.
   v1::Worker stock_;
   int64_t reclaimable_mb_ = 0;
-  StopFlag ending_;
+  CancellationToken ending_;
   std::thread watcher_;
 };
 

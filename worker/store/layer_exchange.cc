@@ -11,11 +11,11 @@ namespace wheelfarm {
 namespace {
 
 // For what a build can do without, a coordinator that stays away or full is not waited for.
-constexpr int kMostTries = 5;
+constexpr int kMaxTries = 5;
 
-absl::Status TryAFewTimes(const StopFlag& stop, absl::FunctionRef<absl::Status()> call) {
+absl::Status TryAFewTimes(const CancellationToken& stop, absl::FunctionRef<absl::Status()> call) {
   absl::Status status = call();
-  for (int tries = 1; absl::IsUnavailable(status) && tries < kMostTries && !stop.Wait(absl::Seconds(2)); ++tries)
+  for (int tries = 1; absl::IsUnavailable(status) && tries < kMaxTries && !stop.Wait(absl::Seconds(2)); ++tries)
     status = call();
   return status;
 }
@@ -94,9 +94,9 @@ absl::StatusOr<Shelf::Item> Shelve(const AttemptContext& context, const fs::path
   ASSIGN_OR_RETURN(const Shelf::Bench bench, context.setup.shelf.NewBench());
   ASSIGN_OR_RETURN(const Fd copy, OpenFile(bench.path() / "file", O_WRONLY | O_CREAT));
   Sha256 hash;
-  RETURN_IF_ERROR(ReadInPieces(*file, [&](absl::string_view piece) {
+  RETURN_IF_ERROR(ReadInChunks(*file, [&](absl::string_view piece) {
     hash.Add(piece);
-    return context.stop.raised() ? absl::CancelledError("stopped") : WriteAll(copy, piece);
+    return context.stop.cancelled() ? absl::CancelledError("stopped") : WriteAll(copy, piece);
   }));
   const std::string digest = hash.FinishHex();
   if (!sha256.empty() && digest != sha256) return absl::InvalidArgumentError("its contents do not match its digest");
@@ -107,7 +107,7 @@ void KeepLayers(const AttemptContext& context, const std::vector<std::pair<v1::S
   if (!layers.empty()) NoteNotKept(context, Upload(context, layers));
 }
 
-absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& context, const KeptKeys& keys) {
+absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& context, const DownloadCacheKeys& keys) {
   ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> found, FindLayers(context, {keys.own, keys.related}));
   for (const v1::StoredLayer& layer : found) {
     const absl::Status taken = TakeLayerAsInput(context, layer.sha256());
@@ -117,12 +117,13 @@ absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& co
   return std::nullopt;
 }
 
-void KeepAsOwn(const AttemptContext& context, const KeptKeys& keys, v1::StoredLayer layer) {
+void KeepAsOwn(const AttemptContext& context, const DownloadCacheKeys& keys, v1::StoredLayer layer) {
   layer.set_key(keys.own);
   KeepLayers(context, {{std::move(layer), fs::path()}});
 }
 
-void KeepArchive(const AttemptContext& context, const KeptKeys& keys, v1::StoredLayer layer, const fs::path& archive) {
+void KeepArchive(const AttemptContext& context, const DownloadCacheKeys& keys, v1::StoredLayer layer,
+                 const fs::path& archive) {
   const absl::StatusOr<Shelf::Item> item = Shelve(context, archive);
   if (!item.ok()) return NoteNotKept(context, item.status());
   const v1::Spec& spec = context.assignment.spec();

@@ -33,12 +33,13 @@ absl::StatusOr<Shelf::Item> Shelve(const AttemptContext& context, const fs::path
 void KeepLayers(const AttemptContext& context, const std::vector<std::pair<v1::StoredLayer, fs::path>>& layers);
 
 // What the farm has under a build's own key, or else under the related one, with its file in the input directory.
-absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& context, const KeptKeys& keys);
+absl::StatusOr<std::optional<v1::StoredLayer>> TakeKept(const AttemptContext& context, const DownloadCacheKeys& keys);
 
 // For what TakeKept gave and has served: another build may replace what is under the related key.
-void KeepAsOwn(const AttemptContext& context, const KeptKeys& keys, v1::StoredLayer layer);
+void KeepAsOwn(const AttemptContext& context, const DownloadCacheKeys& keys, v1::StoredLayer layer);
 
 // Keeps an archive that a sandbox wrote, under the keys that the build may write.
-void KeepArchive(const AttemptContext& context, const KeptKeys& keys, v1::StoredLayer layer, const fs::path& archive);
+void KeepArchive(const AttemptContext& context, const DownloadCacheKeys& keys, v1::StoredLayer layer,
+                 const fs::path& archive);
 
 }  // namespace wheelfarm

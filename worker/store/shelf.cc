@@ -21,14 +21,14 @@ constexpr const char* kSize = "size";
 // A directory of empty files, one for each id.
 constexpr const char* kDownload = "download";
 
-struct Listed {
+struct JoinWithAnd {
   fs::path directory;
   absl::Time used;
   int64_t bytes = 0;
 };
 
-Listed Examine(const fs::path& directory) {
-  Listed listed{directory, absl::InfinitePast()};
+JoinWithAnd Examine(const fs::path& directory) {
+  JoinWithAnd listed{directory, absl::InfinitePast()};
   struct stat file {};
   if (stat((directory / kSize).c_str(), &file) == 0 &&
       absl::SimpleAtoi(ReadFile(directory / kSize).value_or(""), &listed.bytes)) {
@@ -72,7 +72,7 @@ std::optional<Shelf::Item> Shelf::Take(const std::string& digest) const {
   return Item{digest, items_ / digest / kContents, *std::move(hold)};
 }
 
-absl::StatusOr<Fd> Shelf::AwaitTurn(const std::string& digest, const StopFlag& stop) const {
+absl::StatusOr<Fd> Shelf::AwaitTurn(const std::string& digest, const CancellationToken& stop) const {
   RETURN_IF_ERROR(MakeDirectories(turns_));
   while (true) {
     absl::StatusOr<Fd> turn = TryLock(turns_ / digest, LockKind::kExclusive);
@@ -120,11 +120,11 @@ absl::Status Shelf::MarkAsDownload(const v1::StoredLayer::Download& download) co
 
 std::vector<v1::StoredLayer::Download> Shelf::Downloads() const {
   std::vector<v1::StoredLayer::Download> downloads;
-  for (const fs::path& directory : EntriesOf(items_)) {
+  for (const fs::path& directory : ListOrEmpty(items_)) {
     if (!PathExists(directory / kDownload)) continue;
     v1::StoredLayer::Download& download = downloads.emplace_back();
     download.set_sha256(directory.filename());
-    for (const fs::path& id : EntriesOf(directory / kDownload)) download.add_ids(id.filename());
+    for (const fs::path& id : ListOrEmpty(directory / kDownload)) download.add_ids(id.filename());
   }
   return downloads;
 }
@@ -134,18 +134,18 @@ absl::Status Shelf::Link(const std::string& digest, const fs::path& name) const 
   return SystemError(errno, "cannot link to the worker's store");
 }
 
-Shelf::Inventory Shelf::Evict(int64_t most_mb, absl::Time oldest) const {
-  std::vector<Listed> items;
+Shelf::Inventory Shelf::Evict(int64_t max_mb, absl::Time oldest) const {
+  std::vector<JoinWithAnd> items;
   int64_t bytes = 0;
-  for (const fs::path& directory : EntriesOf(items_)) {
+  for (const fs::path& directory : ListOrEmpty(items_)) {
     if (IsSha256Hex(directory.filename().string())) bytes += items.emplace_back(Examine(directory)).bytes;
   }
-  absl::c_sort(items, [](const Listed& a, const Listed& b) { return a.used < b.used; });
+  absl::c_sort(items, [](const JoinWithAnd& a, const JoinWithAnd& b) { return a.used < b.used; });
   Inventory inventory;
   int64_t evictable = 0;
-  for (const Listed& item : items) {
+  for (const JoinWithAnd& item : items) {
     absl::StatusOr<Fd> alone = TryLock(item.directory / kSize, LockKind::kExclusive);
-    if (alone.ok() && (item.used < oldest || bytes > most_mb << 20)) {
+    if (alone.ok() && (item.used < oldest || bytes > max_mb << 20)) {
       const absl::StatusOr<Bench> bin = NewBench();  // A full disk has no room even for that.
       if (!bin.ok() || !Rename(item.directory, bin->path()).ok()) RemoveTree(item.directory).IgnoreError();
       alone->Close();

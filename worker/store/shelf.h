@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/cancellation.h"
 #include "common/base/files.h"
-#include "common/base/stop_flag.h"
 #include "wheelfarm/v1/toolchain.pb.h"
 
 namespace wheelfarm {
@@ -61,7 +61,7 @@ class Shelf {
   absl::Status Link(const std::string& digest, const fs::path& name) const;
 
   // Waits until nobody else is making or changing that item. The turn lasts as long as the file is open.
-  absl::StatusOr<Fd> AwaitTurn(const std::string& digest, const StopFlag& stop) const;
+  absl::StatusOr<Fd> AwaitTurn(const std::string& digest, const CancellationToken& stop) const;
 
   absl::StatusOr<Bench> NewBench() const;
 
@@ -75,8 +75,8 @@ class Shelf {
   absl::Status MarkAsDownload(const v1::StoredLayer::Download& download) const;
   std::vector<v1::StoredLayer::Download> Downloads() const;
 
-  // Evicts, the least recently used first, what was last used before `oldest`, and then until `most_mb` is left.
-  Inventory Evict(int64_t most_mb, absl::Time oldest) const;
+  // Evicts, the least recently used first, what was last used before `oldest`, and then until `max_mb` is left.
+  Inventory Evict(int64_t max_mb, absl::Time oldest) const;
 
  private:
   fs::path items_;

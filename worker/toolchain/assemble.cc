@@ -7,7 +7,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/sandbox_paths.h"
+#include "common/recipe/sandbox_paths.h"
 #include "common/spec/toolchain_parts.h"
 #include "worker/build/logged_sandbox.h"
 #include "worker/store/layer_exchange.h"
@@ -38,7 +38,7 @@ absl::Status RecordLayer(const AttemptContext& context, const v1::Layer& layer, 
     recorded.set_version(layer.version());
     return absl::OkStatus();
   }
-  const std::string commit = Folded(ReadFile(directory / "HEAD", 100).value_or(""));
+  const std::string commit = LowerAndTrim(ReadFile(directory / "HEAD", 100).value_or(""));
   if (IsCommitId(commit)) context.record.set_commit(commit);
   const std::string& expected = context.assignment.needs().commit();
   if (expected.empty() || expected == commit) return absl::OkStatus();
@@ -47,7 +47,7 @@ absl::Status RecordLayer(const AttemptContext& context, const v1::Layer& layer, 
 }
 
 Environment FingerprintVariables(const ProbedToolchain& toolchain) {
-  const BuildSite& site = toolchain.site;
+  const ResolvedToolchain& site = toolchain.site;
   return {
       {"PYTHON", site.python}, {"BAZEL", toolchain.bazel},
       {"GCC", site.gcc},       {"CLANG", site.clang},
@@ -76,8 +76,8 @@ absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& conte
   std::string problem(probed.status().message());
   if (probed.ok()) {
     if (!probed->warning.empty()) context.log.Note(probed->warning);
-    const std::vector<Gap> gaps = ToolchainGaps(assignment.spec(), assignment.needs(), probed->description);
-    if (!gaps.empty()) problem = absl::StrCat("toolchain '", definition.name, "' has ", GapsInWords(gaps));
+    const std::vector<MissingPart> gaps = MissingParts(assignment.spec(), assignment.needs(), probed->description);
+    if (!gaps.empty()) problem = absl::StrCat("toolchain '", definition.name, "' has ", FormatMissingParts(gaps));
   } else if (!absl::IsInvalidArgument(probed.status())) {
     return probed.status();
   }
@@ -87,7 +87,7 @@ absl::StatusOr<AssembledToolchain> AssembleToolchain(const AttemptContext& conte
     return installed ? absl::InternalError(problem) : BuildFailure("cannot prepare the toolchain: " + problem);
   }
   static_cast<ProbedToolchain&>(toolchain) = *std::move(probed);
-  context.log.Note("using " + ToolchainInWords(toolchain.description));
+  context.log.Note("using " + FormatToolchain(toolchain.description));
   return toolchain;
 }
 

@@ -12,15 +12,15 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/version.h"
 #include "common/diagnosis/passing_fault.h"
-#include "common/spec/version.h"
 #include "worker/toolchain/retry.h"
 
 namespace wheelfarm {
 namespace {
 
 constexpr int64_t kPatienceSeconds = 60;
-constexpr int64_t kMostBytes = int64_t{32} << 30;
+constexpr int64_t kMaxBytes = int64_t{32} << 30;
 
 struct Transfer {
   const AttemptContext& context;
@@ -32,15 +32,15 @@ struct Transfer {
 std::size_t TakeBytes(char* bytes, std::size_t /*one*/, std::size_t count, void* state) {
   Transfer& transfer = *static_cast<Transfer*>(state);
   transfer.hash.Add({bytes, count});
-  transfer.written = transfer.hash.size_bytes() > kMostBytes ? BuildFailure("it is over the limit of 32 GiB")
-                                                             : WriteAll(transfer.file, {bytes, count});
+  transfer.written = transfer.hash.size_bytes() > kMaxBytes ? BuildFailure("it is over the limit of 32 GiB")
+                                                            : WriteAll(transfer.file, {bytes, count});
   return transfer.written.ok() ? count : 0;
 }
 
 int AbortIfOver(void* state, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/,
                 curl_off_t /*unused*/) {
   const AttemptContext& context = static_cast<Transfer*>(state)->context;
-  return context.stop.raised() || SteadyNow() > context.deadline ? 1 : 0;
+  return context.stop.cancelled() || SteadyNow() > context.deadline ? 1 : 0;
 }
 
 void ChooseRoute(CURL* curl, const std::string& url, const DownloadPolicy& policy) {
@@ -86,7 +86,7 @@ absl::StatusOr<std::string> TryOnce(const AttemptContext& context, const std::st
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   const CURLcode code = curl_easy_perform(curl);
   if (code == CURLE_OK) return transfer.hash.FinishHex();
-  if (context.stop.raised()) return absl::CancelledError("stopped");
+  if (context.stop.cancelled()) return absl::CancelledError("stopped");
   RETURN_IF_ERROR(transfer.written);
   if (code == CURLE_ABORTED_BY_CALLBACK) return BuildFailure("the attempt ran out of time");
   int64_t status = 0;
@@ -98,8 +98,8 @@ absl::StatusOr<std::string> TryOnce(const AttemptContext& context, const std::st
                        code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_GOT_NOTHING ||
                        code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM ||
                        (code == CURLE_OPERATION_TIMEDOUT && connect_time > 0) ||
-                       (code == CURLE_SSL_CONNECT_ERROR && !LineOfPassingFault(error.data()).empty());
-  return passing ? AsPassing(BuildFailure(error.data())) : BuildFailure(error.data());
+                       (code == CURLE_SSL_CONNECT_ERROR && !FindTransientErrorLine(error.data()).empty());
+  return passing ? MarkTransient(BuildFailure(error.data())) : BuildFailure(error.data());
 }
 
 absl::StatusOr<std::string> Get(const AttemptContext& context, const std::string& url, const fs::path& path) {
@@ -115,7 +115,7 @@ absl::Status GetChecked(const AttemptContext& context, const std::string& url, c
   context.log.Note("downloading " + url);
   if (wanted.empty() && download.components().empty()) {
     RETURN_IF_ERROR(WithContext(Get(context, url + ".sha256", path).status(), "its .sha256 file"));
-    if (!RE2::PartialMatch(Folded(DecodeTextFile(ReadFile(path, 4096).value_or(""))), kDigest, &wanted))
+    if (!RE2::PartialMatch(LowerAndTrim(DecodeTextFile(ReadFile(path, 4096).value_or(""))), kDigest, &wanted))
       return BuildFailure("its .sha256 file holds no checksum");
   }
   ASSIGN_OR_RETURN(const std::string digest, Get(context, url, path));

@@ -7,11 +7,11 @@
 
 namespace wheelfarm {
 
-InstalledToolchains::InstalledToolchains(const WorkerSetup& setup, const StopFlag& stop)
+InstalledToolchains::InstalledToolchains(const WorkerSetup& setup, const CancellationToken& stop)
     : setup_(setup), stop_(stop), watcher_([this] { Watch(); }) {}
 
 InstalledToolchains::~InstalledToolchains() {
-  ending_.Raise();
+  ending_.Cancel();
   watcher_.join();
 }
 
@@ -55,10 +55,10 @@ bool InstalledToolchains::IsAsAtStart() const {
 
 void InstalledToolchains::Watch() {
   constexpr absl::Duration kFirstPause = absl::Seconds(1);
-  constexpr absl::Duration kLongestPause = absl::Minutes(5);
+  constexpr absl::Duration kMaxPause = absl::Minutes(5);
   for (absl::Duration pause = kFirstPause; !ending_.Wait(pause);) {
     if (!IsAsAtStart()) ProbeAgain();
-    pause = IsAsAtStart() ? kFirstPause : std::min(2 * pause, kLongestPause);
+    pause = IsAsAtStart() ? kFirstPause : std::min(2 * pause, kMaxPause);
   }
 }
 

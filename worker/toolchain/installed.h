@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/base/stop_flag.h"
+#include "common/base/cancellation.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/setup.h"
 
@@ -13,7 +13,7 @@ namespace wheelfarm {
 // again and again, with growing pauses, so that the worker recovers from a passing fault. Thread-safe.
 class InstalledToolchains {
  public:
-  InstalledToolchains(const WorkerSetup& setup, const StopFlag& stop);
+  InstalledToolchains(const WorkerSetup& setup, const CancellationToken& stop);
   ~InstalledToolchains();
 
   // At the start. Returns the first toolchain's error.
@@ -30,12 +30,12 @@ class InstalledToolchains {
   void Watch();
 
   const WorkerSetup& setup_;
-  const StopFlag& stop_;
+  const CancellationToken& stop_;
   mutable std::mutex mutex_;
   // Both have only toolchains, and are guarded by `mutex_`.
   v1::Worker at_start_;
   v1::Worker present_;
-  StopFlag ending_;
+  CancellationToken ending_;
   std::thread watcher_;
 };
 

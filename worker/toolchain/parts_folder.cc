@@ -56,9 +56,10 @@ std::string Stamp(const fs::path& entry) {
 std::optional<v1::Layer> FolderLayer(const fs::path& entry) {
   static const RE2 kNoPart(R"(\..*|.*\.(sha256|sig|asc|md5|txt|md|part|partial|crdownload|tmp)|lost\+found)");
   const std::string name = entry.filename();
-  if (name != PrintableLine(name) || RE2::FullMatch(Folded(name), kNoPart) || !PathExists(entry)) return std::nullopt;
+  if (name != PrintableLine(name) || RE2::FullMatch(LowerAndTrim(name), kNoPart) || !PathExists(entry))
+    return std::nullopt;
   v1::Layer layer;
-  ReadName(Folded(name), layer);
+  ReadName(LowerAndTrim(name), layer);
   layer.add_origins()->set_folder(name);
   layer.set_key(Sha256Hex(name + Stamp(entry)).substr(0, 32));
   return layer;

@@ -38,15 +38,15 @@ absl::Status RunOnline(LoggedSandbox& sandbox, const Step& step, const Environme
   absl::Status status = sandbox.Run(step, environment, &output);
   // An old apt calls this a warning, and exits with 0.
   if (status.ok() && absl::StrContains(output, "Some index files failed to download")) {
-    if (const std::string line = LineOfPassingFault(output); !line.empty()) status = BuildFailure(line);
+    if (const std::string line = FindTransientErrorLine(output); !line.empty()) status = BuildFailure(line);
   }
   if (!IsBuildFailure(status) || absl::StrContains(status.message(), " step was stopped: ")) return status;
-  const std::string line = LineOfPassingFault(output);
+  const std::string line = FindTransientErrorLine(output);
   if (line.empty()) return status;
   // Then the "Bad Gateway" was the sandbox's own proxy's.
   if (!sandbox.has_downloaded())
     return BuildFailure(absl::StrCat(status.message(), " (no server was reached; see 'download refused' in the log)"));
-  return AsPassing(BuildFailure(line));
+  return MarkTransient(BuildFailure(line));
 }
 
 // The copies on the mirrors, and then the image itself. A name with no registry is Docker Hub's.
@@ -114,13 +114,13 @@ class Workshop {
  private:
   fs::path directory() const { return bench_.path() / "parts" / layer_.part(); }
 
-  Step StepOf(const Words& argv, Reach reach) const {
-    return {layer_.part() == "source" ? "source" : "toolchain", argv, reach};
+  Step StepOf(const Words& argv, NetworkPolicy network) const {
+    return {layer_.part() == "source" ? "source" : "toolchain", argv, network};
   }
 
   absl::Status Run(const Words& argv) const {
     ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForPreparing(context_, layout_));
-    return sandbox->Run(StepOf(argv, Reach::kNowhere));
+    return sandbox->Run(StepOf(argv, NetworkPolicy::kNowhere));
   }
 
   // Runs the command for each copy until one works, and goes round again for those whose fault may pass. Returns what
@@ -133,10 +133,10 @@ class Workshop {
         RETURN_IF_ERROR(RemoveTree(directory()));
         ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForPreparing(context_, layout_));
         if (layout_.writable.contains(kMirror)) sandbox->WatchDisk(layout_.writable.at(kMirror));
-        absl::Status status = RunOnline(*sandbox, StepOf(command(copy), Reach::kPublicWeb), {}, output);
+        absl::Status status = RunOnline(*sandbox, StepOf(command(copy), NetworkPolicy::kPublicWeb), {}, output);
         if (!IsBuildFailure(status)) return status;
-        if (IsPassing(status)) copies.push_back(copy);
-        if (IsPassing(status) || !IsPassing(failure)) failure = std::move(status);
+        if (IsTransient(status)) copies.push_back(copy);
+        if (IsTransient(status) || !IsTransient(failure)) failure = std::move(status);
       }
       return failure;
     }));
@@ -232,7 +232,7 @@ class Workshop {
                                      {"DEBIAN_FRONTEND", "noninteractive"}};
     std::string output;
     for (const std::string& command : layer_.setup()) {
-      const Step step = StepOf({"/bin/sh", "-ec", command}, Reach::kPublicWeb);
+      const Step step = StepOf({"/bin/sh", "-ec", command}, NetworkPolicy::kPublicWeb);
       RETURN_IF_ERROR(OutlastPassingFaults(context_, [&] { return RunOnline(*sandbox, step, environment, output); }));
     }
     return absl::OkStatus();
@@ -275,12 +275,11 @@ absl::StatusOr<Shelf::Item> ObtainLayer(const AttemptContext& context, const v1:
     item = Workshop(context, layer, std::move(bench)).Prepare(origin, stored.origin());
     if (!IsBuildFailure(item.status())) return item;
     // git's own errors have rules of their own.
-    if (origin.has_git() && !absl::StrContains(item.status().message(), kPassingFault)) return item;
+    if (origin.has_git() && !absl::StrContains(item.status().message(), kTransientErrorNote)) return item;
     // A download's failure names its URLs, and a script's own message needs no preamble.
     const absl::string_view why =
         absl::StripPrefix(item.status().message(), "the toolchain step exited with 1: ERROR: ");
-    failures.push_back(
-        absl::StrCat(origin.has_download() || origin.has_git() ? "" : OriginInWords(origin) + ": ", why));
+    failures.push_back(absl::StrCat(origin.has_download() || origin.has_git() ? "" : FormatOrigin(origin) + ": ", why));
     if (std::ssize(failures) < layer.origins_size()) context.log.Note("that did not work: " + failures.back());
   }
   return BuildFailure(absl::StrCat("cannot prepare ", title, ": ", absl::StrJoin(failures, "; ")));

@@ -33,7 +33,7 @@ std::map<std::string, std::string> ProbeVariables(const ToolchainDefinition& def
 }
 
 absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, const std::vector<std::string>& parts,
-                                  SandboxLayout layout, const fs::path& scratch, const StopFlag& stop) {
+                                  SandboxLayout layout, const fs::path& scratch, const CancellationToken& stop) {
   const absl::Cleanup remove_scratch = [&] { RemoveTree(scratch).IgnoreError(); };
   layout.scratch = scratch;
   // Debian's Bazel has no version but its package's.
@@ -101,7 +101,7 @@ void AddCompilerLaunchers(Findings& found, ProbedToolchain& probed) {
 
 absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
                                                const std::vector<std::string>& parts, const SandboxLayout& base,
-                                               const fs::path& scratch, const StopFlag& stop) {
+                                               const fs::path& scratch, const CancellationToken& stop) {
   ProbedToolchain probed;
   probed.layout = base;
   probed.layout.root = definition.root;

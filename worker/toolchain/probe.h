@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/stop_flag.h"
-#include "common/spec/plan.h"
+#include "common/base/cancellation.h"
+#include "common/recipe/plan.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/sandbox/layout.h"
 #include "worker/toolchain/definition.h"
@@ -17,7 +17,7 @@ namespace wheelfarm {
 struct ProbedToolchain {
   v1::Toolchain description;
   // With the programs' paths and Bazel's version filled in.
-  BuildSite site;
+  ResolvedToolchain site;
   // Steps call it by name, through a launcher.
   std::string bazel;
   // With all but the scratch and input directories filled in.
@@ -30,6 +30,6 @@ struct ProbedToolchain {
 // and removed. INVALID_ARGUMENT if a part that the definition names does not work.
 absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
                                                const std::vector<std::string>& parts, const SandboxLayout& base,
-                                               const fs::path& scratch, const StopFlag& stop);
+                                               const fs::path& scratch, const CancellationToken& stop);
 
 }  // namespace wheelfarm

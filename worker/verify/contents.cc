@@ -10,18 +10,18 @@
 #include <re2/re2.h>
 
 #include "common/base/status.h"
+#include "common/checks/report.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/inspect/instructions.h"
 #include "common/inspect/requirements.h"
 #include "common/spec/identity.h"
-#include "common/wheel/report.h"
 
 namespace wheelfarm {
 namespace {
 
 // Generic TensorFlow has about 1% of AVX. In a small library, one that was linked in can drown any share.
 constexpr int64_t kManyVectorInstructions = 100'000;
-constexpr double kLeastAvxShare = 0.1;
+constexpr double kMinAvxShare = 0.1;
 
 absl::Status JudgeGpuCode(const v1::Requirements& found, const v1::Spec& spec) {
   if (spec.caps().empty()) return absl::OkStatus();
@@ -52,7 +52,7 @@ absl::Status JudgeGpuCode(const v1::Requirements& found, const v1::Spec& spec) {
 
 absl::Status JudgeInstructions(const v1::Instructions& counts, const v1::Spec& spec) {
   const double share = AvxShare(counts);
-  const bool lacks_avx = VectorInstructions(counts) < kManyVectorInstructions ? share == 0 : share < kLeastAvxShare;
+  const bool lacks_avx = VectorInstructions(counts) < kManyVectorInstructions ? share == 0 : share < kMinAvxShare;
   if (!lacks_avx || !absl::c_linear_search(spec.isa(), "avx")) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
       "%.1f%% of its vector instructions are AVX, so the CPU flags did not reach the compiler", 100 * share));

@@ -4,9 +4,9 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
+#include "common/catalog/version.h"
+#include "common/checks/report.h"
 #include "common/spec/requirement.h"
-#include "common/spec/version.h"
-#include "common/wheel/report.h"
 #include "worker/store/layer_exchange.h"
 #include "worker/verify/pip_environment.h"
 
@@ -15,7 +15,7 @@ namespace {
 
 using Words = PipEnvironment::Words;
 
-absl::Status ResolveIn(PipEnvironment& environment, const v1::Spec& spec, const KeptKeys& keys,
+absl::Status ResolveIn(PipEnvironment& environment, const v1::Spec& spec, const DownloadCacheKeys& keys,
                        const Words& requirements) {
   RETURN_IF_ERROR(environment.Make(/*with_toolchain_packages=*/true));
   Words limited = RequirementsBeside(spec);
@@ -29,7 +29,7 @@ absl::Status ResolveIn(PipEnvironment& environment, const v1::Spec& spec, const 
 
 absl::Status ResolveDependencies(const AttemptContext& context, const ProbedToolchain& toolchain, Words requirements) {
   const v1::Spec& spec = context.assignment.spec();
-  const KeptKeys keys = DependencyKeys(spec, toolchain.site.glibc);
+  const DownloadCacheKeys keys = DependencyKeys(spec, toolchain.site.glibc);
   ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> kept, FindLayers(context, {keys.own, keys.related}));
   // A source of the asker's own may require other packages than its release does.
   if (absl::c_any_of(kept,

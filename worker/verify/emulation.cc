@@ -23,10 +23,10 @@ Words UnderQemu(const Words& features, const Catalog& catalog) {
   return {"sh", "-c", R"(ulimit -c 0; exec "$@")", "sh", kQemuPath, "-cpu", QemuModel(features, catalog)};
 }
 
-std::string CpuInWords(const Words& features, const Catalog& catalog) {
+std::string FormatCpu(const Words& features, const Catalog& catalog) {
   v1::Spec spec;
   spec.mutable_isa()->Assign(features.begin(), features.end());
-  return features.empty() ? "a plain x86-64 CPU" : "a CPU with just " + Listed(LeadingFeatures(spec, catalog));
+  return features.empty() ? "a plain x86-64 CPU" : "a CPU with just " + JoinWithAnd(LeadingFeatures(spec, catalog));
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ absl::StatusOr<std::string> CheckUnderEmulation(const AttemptContext& context, L
   for (const Words& cpu : cpus) {
     const SmokeRun run(sandbox, spec, "cpu", environment, UnderQemu(cpu, catalog));
     const absl::Status status = run.Product().status();
-    const std::string where = "under qemu, on " + CpuInWords(cpu, catalog);
+    const std::string where = "under qemu, on " + FormatCpu(cpu, catalog);
     if (status.ok()) {
       return absl::StrCat("the product was right ", where,
                           cpu == promised ? "" : "; its Python or a dependency does not run on less");
@@ -87,7 +87,7 @@ absl::StatusOr<std::string> CheckUnderEmulation(const AttemptContext& context, L
     return IsBuildFailure(runs)
                ? absl::InternalError(absl::StrCat("this worker's qemu does not work: ", runs.message()))
                : runs;
-  return absl::UnimplementedError("its Python or a dependency does not run on " + CpuInWords(cpus.back(), catalog));
+  return absl::UnimplementedError("its Python or a dependency does not run on " + FormatCpu(cpus.back(), catalog));
 }
 
 }  // namespace wheelfarm

@@ -73,7 +73,7 @@ absl::Status ProbeVisibleGpus(const Catalog& catalog, v1::Machine& machine) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<HeldGpu> HoldGpu(const std::vector<v1::Gpu>& gpus, const StopFlag& stop) {
+absl::StatusOr<HeldGpu> HoldGpu(const std::vector<v1::Gpu>& gpus, const CancellationToken& stop) {
   do {
     for (const v1::Gpu& gpu : gpus) {
       absl::StatusOr<Fd> hold = TryToHold(gpu);
@@ -93,14 +93,14 @@ absl::Status ShowDriver(SandboxLayout& layout) {
   // Debian keeps the libraries in a directory of their own, and only links to some where the loader looks.
   std::error_code error;
   for (const fs::path& place : {*directory, fs::canonical(*directory / "libcuda.so.1", error).parent_path()}) {
-    for (const fs::path& path : EntriesOf(place)) {
+    for (const fs::path& path : ListOrEmpty(place)) {
       if (RE2::FullMatch(path.filename().string(), kLibraries) && PathExists(path))
         layout.read_only.emplace(kDriverDirectory / path.filename(), fs::canonical(path, error));
     }
   }
   // The program that makes this file on demand is setuid, so it cannot work in a sandbox.
   if (!PathExists("/dev/nvidia-uvm")) RunAndCapture({"nvidia-modprobe", "-u", "-c=0"}, kToolTimeout).IgnoreError();
-  for (const fs::path& path : EntriesOf("/dev")) {
+  for (const fs::path& path : ListOrEmpty("/dev")) {
     if (absl::StartsWith(path.filename().string(), "nvidia")) layout.devices.push_back(path);
   }
   layout.read_only["/sys"] = "/sys";

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/stop_flag.h"
-#include "common/spec/catalog.h"
+#include "common/base/cancellation.h"
+#include "common/catalog/catalog.h"
 #include "wheelfarm/v1/machine.pb.h"
 #include "worker/sandbox/layout.h"
 
@@ -27,7 +27,7 @@ struct HeldGpu {
 };
 
 // Waits until one of them is free.
-absl::StatusOr<HeldGpu> HoldGpu(const std::vector<v1::Gpu>& gpus, const StopFlag& stop);
+absl::StatusOr<HeldGpu> HoldGpu(const std::vector<v1::Gpu>& gpus, const CancellationToken& stop);
 
 // Adds the device files and the driver's libraries. NOT_FOUND if the machine has no libcuda but a toolkit's stub.
 absl::Status ShowDriver(SandboxLayout& layout);

@@ -6,8 +6,8 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/machine/matching_gpus.h"
 #include "common/spec/identity.h"
+#include "common/spec/matching_gpus.h"
 #include "worker/verify/gpu_access.h"
 #include "worker/verify/install.h"
 #include "worker/verify/smoke_runner.h"
@@ -15,7 +15,7 @@
 namespace wheelfarm {
 namespace {
 
-Environment GpuEnvironment(const BuildSite& site, const v1::Gpu& gpu) {
+Environment GpuEnvironment(const ResolvedToolchain& site, const v1::Gpu& gpu) {
   Environment environment = {
       // The driver comes first, since some images have the loader take the toolkit's stub for it.
       {"LD_LIBRARY_PATH", kDriverDirectory + CudaLibraryPath(site)},
@@ -75,7 +75,8 @@ absl::StatusOr<std::string> CheckOnGpu(const AttemptContext& context, const Prob
   if (const absl::Status removed = sandbox->Run({kVerifyStep, {"rm", "-rf", kStubDirectory}}); !removed.ok())
     return IsBuildFailure(removed) ? absl::InternalError(removed.message()) : removed;
 
-  const SmokeRun run(*sandbox, spec, "gpu", GpuEnvironment(cuda_from_pip ? BuildSite() : toolchain.site, held.gpu));
+  const SmokeRun run(*sandbox, spec, "gpu",
+                     GpuEnvironment(cuda_from_pip ? ResolvedToolchain() : toolchain.site, held.gpu));
   const absl::StatusOr<std::string> product = run.Product();
   if (!product.ok() && !IsBuildFailure(product.status())) return product.status();
   const std::string where =

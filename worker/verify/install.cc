@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
+#include "common/checks/report.h"
 #include "common/spec/requirement.h"
-#include "common/wheel/report.h"
 #include "worker/store/layer_exchange.h"
 
 namespace wheelfarm {
@@ -16,7 +16,7 @@ using Words = std::vector<std::string>;
 
 class Installer {
  public:
-  Installer(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox, const WheelInfo& info)
+  Installer(const AttemptContext& context, const ResolvedToolchain& site, LoggedSandbox& sandbox, const WheelInfo& info)
       : spec_(context.assignment.spec()),
         environment_(context, site, sandbox, kVerifyStep),
         info_(info),
@@ -43,7 +43,7 @@ class Installer {
     return environment_.InstallOffline({Pin()});
   }
 
-  absl::Status WithDownloads(const KeptKeys& keys) {
+  absl::Status WithDownloads(const DownloadCacheKeys& keys) {
     RETURN_IF_ERROR(environment_.MakeWithDownloads({WithExtra(wheel_, extra_)}));
     // No file of this wheel may stand in for one that a later wheel lacks.
     RETURN_IF_ERROR(environment_.Uninstall(info_.package));
@@ -64,9 +64,9 @@ class Installer {
   const std::string wheel_;
 };
 
-absl::StatusOr<std::string> InstallWithOwnDependencies(const AttemptContext& context, const BuildSite& site,
+absl::StatusOr<std::string> InstallWithOwnDependencies(const AttemptContext& context, const ResolvedToolchain& site,
                                                        Installer& installer) {
-  const KeptKeys keys = DependencyKeys(context.assignment.spec(), site.glibc);
+  const DownloadCacheKeys keys = DependencyKeys(context.assignment.spec(), site.glibc);
   ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> kept, TakeKept(context, keys));
   if (kept) {
     const absl::Status status = installer.OverKept(kept->sha256());
@@ -83,8 +83,8 @@ absl::StatusOr<std::string> InstallWithOwnDependencies(const AttemptContext& con
 
 }  // namespace
 
-absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
-                                          const WheelInfo& info) {
+absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const ResolvedToolchain& site,
+                                          LoggedSandbox& sandbox, const WheelInfo& info) {
   Installer installer(context, site, sandbox, info);
   const absl::Status alone = installer.Alone();
   if (IsBuildFailure(alone) && absl::StrContains(alone.message(), "not a supported wheel")) {

@@ -23,7 +23,7 @@ struct Installation {
 
 // Installs the wheel, which is in the input directory, for kEnvironmentPython. Its dependencies are the toolchain's if
 // that has them all, or else those that the farm kept, or else downloaded and kept.
-absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
-                                          const WheelInfo& info);
+absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const ResolvedToolchain& site,
+                                          LoggedSandbox& sandbox, const WheelInfo& info);
 
 }  // namespace wheelfarm

@@ -11,10 +11,10 @@
 #include "common/base/mapped_file.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/version.h"
 #include "common/inspect/fatbin.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/spec/identity.h"
-#include "common/spec/version.h"
 #include "worker/verify/smoke_runner.h"
 
 namespace wheelfarm {
@@ -42,7 +42,7 @@ absl::StatusOr<std::string> JudgeCudnn(int loaded, const std::string& built_with
 absl::Status JudgeGpuCodeOf(const fs::path& library, const v1::Spec& spec) {
   const std::string name = library.filename().string().substr(0, library.filename().string().find('.'));
   GpuCodes codes;
-  for (const fs::path& part : EntriesOf(library.parent_path())) {
+  for (const fs::path& part : ListOrEmpty(library.parent_path())) {
     if (std::error_code error; !part.filename().string().starts_with(name) || fs::is_symlink(part, error)) continue;
     const absl::StatusOr<MappedFile> file = MappedFile::Open(part);
     if (!file.ok()) continue;

@@ -11,7 +11,7 @@ namespace wheelfarm {
 namespace {
 
 // Of probabilities. Sums in another order differ by far less.
-constexpr double kMostDrift = 1e-4;
+constexpr double kMaxDrift = 1e-4;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ absl::StatusOr<std::string> JudgeModel(const std::string& output) {
         absl::StrFormat("the model did not learn: its loss went from %.3g to %.3g, and it had %d of %d images right",
                         first, last, right, images));
   }
-  if (!(drift <= kMostDrift))
+  if (!(drift <= kMaxDrift))
     return BuildFailure(absl::StrFormat("the loaded model's answers differ from the saved one's by %.3g", drift));
   return absl::StrFormat(
       "a convolutional Keras model learnt %d images, and gave the same answers after it was saved and loaded", images);

@@ -6,9 +6,9 @@
 #include <re2/re2.h>
 
 #include "common/base/status.h"
+#include "common/checks/report.h"
+#include "common/recipe/sandbox_paths.h"
 #include "common/spec/requirement.h"
-#include "common/spec/sandbox_paths.h"
-#include "common/wheel/report.h"
 #include "worker/store/layer_exchange.h"
 
 namespace wheelfarm {
@@ -28,7 +28,7 @@ Words PipInstall(const Words& arguments) {
 
 }  // namespace
 
-PipEnvironment::PipEnvironment(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox,
+PipEnvironment::PipEnvironment(const AttemptContext& context, const ResolvedToolchain& site, LoggedSandbox& sandbox,
                                const char* step)
     : context_(context),
       site_(site),
@@ -59,7 +59,7 @@ absl::Status PipEnvironment::MakeWithDownloads(Words requirements) {
   return Download(requirements);
 }
 
-absl::Status PipEnvironment::Keep(const KeptKeys& keys) {
+absl::Status PipEnvironment::Keep(const DownloadCacheKeys& keys) {
   RETURN_IF_ERROR(
       Run({"tar", "--create", "--use-compress-program=gzip -1", "--file", fs::path(kOutputDirectory) / kArchiveName,
            "-C", fs::path(packages_).parent_path(), "site-packages"}));
@@ -85,7 +85,7 @@ absl::Status PipEnvironment::Download(const Words& arguments) {
       RE2::Latin1);
   static const RE2 kNoVersion(R"(\(from versions: (none)?\))", RE2::Latin1);
   std::string output;
-  absl::Status status = sandbox_.Run({step_, PipInstall(arguments), Reach::kPublicWeb}, {}, &output);
+  absl::Status status = sandbox_.Run({step_, PipInstall(arguments), NetworkPolicy::kPublicWeb}, {}, &output);
   if (!IsBuildFailure(status)) return status;
   // An index that is down offers no version of anything. One that gave other packages has none for this Python.
   const bool is_down = RE2::PartialMatch(output, kIndexsFault) ||

@@ -17,7 +17,8 @@ class PipEnvironment {
   using Words = std::vector<std::string>;
 
   // Its commands are logged as `step`.
-  PipEnvironment(const AttemptContext& context, const BuildSite& site, LoggedSandbox& sandbox, const char* step);
+  PipEnvironment(const AttemptContext& context, const ResolvedToolchain& site, LoggedSandbox& sandbox,
+                 const char* step);
 
   // Each of these starts afresh. The last gives pip what the wheel's pip line gives it.
   absl::Status Make(bool with_toolchain_packages);
@@ -25,7 +26,7 @@ class PipEnvironment {
   absl::Status MakeWithDownloads(Words requirements);
 
   // Has the farm keep its packages.
-  absl::Status Keep(const KeptKeys& keys);
+  absl::Status Keep(const DownloadCacheKeys& keys);
 
   absl::Status InstallOffline(Words arguments);
   absl::Status Uninstall(const std::string& package);
@@ -35,7 +36,7 @@ class PipEnvironment {
   absl::Status Download(const Words& arguments);
 
   const AttemptContext& context_;
-  const BuildSite& site_;
+  const ResolvedToolchain& site_;
   LoggedSandbox& sandbox_;
   const char* step_;
   const std::string packages_;

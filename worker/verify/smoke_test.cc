@@ -13,7 +13,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/spec/capability.h"
+#include "common/catalog/capability.h"
 #include "common/spec/identity.h"
 
 namespace wheelfarm {
@@ -71,7 +71,7 @@ absl::Status JudgeCpuNotice(const std::string& output, const v1::Spec& spec) {
   static const RE2 kJudged(R"(sse3|sse4\.[12]|avx2?|avx512f|fma)");
   re2::StringPiece rest(output);
   for (std::string listed; RE2::FindAndConsume(&rest, kNotice, &listed);) {
-    const std::vector<std::string> names = absl::StrSplit(Folded(listed), ' ');
+    const std::vector<std::string> names = absl::StrSplit(LowerAndTrim(listed), ' ');
     for (const std::string& name : names) {
       if (RE2::FullMatch(name, kJudged) && absl::c_linear_search(spec.isa(), name))
         return absl::InvalidArgumentError("it says that it was not compiled to use " + name + ", which was asked for");
@@ -121,7 +121,8 @@ absl::StatusOr<std::string> JudgeProduct(const std::string& output, const Matmul
     return absl::InvalidArgumentError(absl::StrCat("the product is wrong: it starts ", PrintableLine(product, 40),
                                                    " and the right one ", PrintableLine(problem.product, 40)));
   }
-  if (const std::string used = Said(output, "device").value_or(""); !absl::StrContains(Folded(used), device + ":"))
+  if (const std::string used = Said(output, "device").value_or("");
+      !absl::StrContains(LowerAndTrim(used), device + ":"))
     return absl::InvalidArgumentError(absl::StrCat("the product was made on ", Quoted(used), ", not on the ", device));
   const absl::StatusOr<std::string> convolution = Said(output, "convolution");
   if (convolution.ok() && *convolution != "right") return absl::InvalidArgumentError("a convolution is wrong");

@@ -4,8 +4,8 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/checks/report.h"
 #include "common/spec/identity.h"
-#include "common/wheel/report.h"
 #include "worker/verify/contents.h"
 #include "worker/verify/emulation.h"
 #include "worker/verify/gpu_check.h"

@@ -1,0 +1,42 @@
+// The parts that a toolchain can have.
+#pragma once
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/string_view.h>
+
+#include <array>
+
+namespace wheelfarm {
+
+// The toolchain that every worker has: what is installed on the machine.
+inline constexpr const char* kHostToolchain = "host";
+
+// Among a conda origin's packages, this and a version name the glibc that the others must run on.
+inline constexpr const char* kCondaGlibc = "__glibc=";
+
+struct Part {
+  // As in v1::Toolchain.
+  const char* name;
+  const char* title;
+  // It can be a layer over a root that lacks it.
+  bool is_layer;
+};
+
+inline constexpr std::array<Part, 10> kParts = {{{"python", "Python", true},
+                                                 {"bazel", "Bazel", true},
+                                                 {"gcc", "gcc", true},
+                                                 {"clang", "clang", true},
+                                                 {"cuda", "CUDA", true},
+                                                 {"cudnn", "cuDNN", true},
+                                                 {"nccl", "NCCL", true},
+                                                 {"tensorrt", "TensorRT", true},
+                                                 {"mpi", "MPI", true},
+                                                 {"glibc", "glibc", false}}};
+
+// Null if there is none.
+inline const Part* FindPart(absl::string_view name) {
+  const auto* found = absl::c_find_if(kParts, [&](const Part& part) { return part.name == name; });
+  return found == kParts.end() ? nullptr : found;
+}
+
+}  // namespace wheelfarm

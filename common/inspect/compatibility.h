@@ -1,0 +1,33 @@
+// Whether a wheel will run on a machine.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "common/request/request.h"
+#include "wheelfarm/v1/inspection.pb.h"
+
+namespace wheelfarm {
+
+// A machine's profile, read once. What it leaves out is not held against a wheel.
+class CompatibilityChecker {
+ public:
+  // INVALID_ARGUMENT if the profile is malformed.
+  static absl::StatusOr<CompatibilityChecker> For(const v1::Machine& machine, const Catalog& catalog);
+
+  v1::Fitness Check(const v1::Requirements& wheel) const;
+
+ private:
+  CompatibilityChecker(v1::Machine machine, Targets targets, const Catalog& catalog)
+      : machine_(std::move(machine)), targets_(std::move(targets)), catalog_(catalog) {}
+
+  void CheckSystem(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+  void CheckGpus(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+  void CheckCudnn(const v1::Requirements& wheel, Capability gpu, v1::Fitness& fitness) const;
+  void CheckDriver(const v1::Requirements& wheel, v1::Fitness& fitness) const;
+
+  v1::Machine machine_;
+  Targets targets_;
+  const Catalog& catalog_;
+};
+
+}  // namespace wheelfarm

@@ -1,0 +1,231 @@
+#include "common/recipe/plan.h"
+
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
+
+#include "common/catalog/version.h"
+#include "common/recipe/configure.h"
+#include "common/recipe/sandbox_paths.h"
+
+namespace wheelfarm {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr absl::string_view kPackage = "tensorflow/tools/pip_package";
+
+template <typename More = Words>
+void Append(Words& words, const More& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::vector<Step>& steps) {
+  if (spec.source().has_git()) {
+    steps.push_back({"source", {"cp", "-R", absl::StrCat(kPartDirectory, "/source"), ".git"}});
+    steps.push_back({"source", {"git", "checkout", "--quiet", "--force"}});
+  } else {
+    steps.push_back(
+        {"source", {"tar", "--extract", "--no-same-owner", "--touch", "--file", Input(spec.source().tree_sha256())}});
+  }
+  for (int i = 0; i < spec.patches_size(); ++i) {
+    steps.push_back({"patch", Script("apply_patch.sh", {absl::StrCat("patch ", i + 1), Input(spec.patches(i))})});
+  }
+  for (const v1::Fix& fix : spec.fixes()) {
+    for (const v1::Fix::Edit& edit : fix.edits()) {
+      steps.push_back({"patch",
+                       {site.python, absl::StrCat(kScriptDirectory, "/edit_source.py"), fix.name(), edit.file(),
+                        edit.find(), edit.replace()}});
+    }
+  }
+  steps.push_back({"source", Script("ask_checkout.sh"), NetworkPolicy::kNowhere, Step::Output::kCheckout});
+  if (!UsesCheckoutsBazel(spec, site)) return;
+  steps.push_back({"fetch", Script("fetch_bazel.sh", {site.checkout->bazel, kBazelDirectory, kJavaTrustStore}),
+                   NetworkPolicy::kAllowedHosts});
+  for (const std::string& url : spec.recipe().bazel_urls())
+    steps.back().argv.push_back(absl::StrReplaceAll(url, {{"{version}", site.checkout->bazel}}));
+}
+
+// The toolchain itself is left as it is.
+void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::vector<Step>& steps) {
+  if (!HasOwnPython(spec)) return;
+  steps.push_back({"python", NewEnvironment(site)});
+  Append(steps.back().argv, {"--system-site-packages", kPythonDirectory});
+  steps.push_back({"python",
+                   Script("install_packages.sh", {kPythonDirectory, NewerPip(spec.python()), Input(kConstraintsName)}),
+                   NetworkPolicy::kPublicWeb});
+  Append(steps.back().argv, OnlyBinaryOptions(spec));
+  Append(steps.back().argv, spec.recipe().pip_requirements());
+  Append(steps.back().argv, spec.pip());
+}
+
+Words CacheFlags(const ResolvedToolchain& site) {
+  const std::string& bazel = site.bazel_version;
+  if (!VersionAtLeast(bazel, "0.9")) return {};  // Older ones do not key the cache by SHA-256.
+  std::string flag = "--remote_cache=";
+  if (!VersionAtLeast(bazel, "1.0"))
+    flag = VersionAtLeast(bazel, "0.10") ? "--remote_http_cache=" : "--remote_rest_cache=";
+  // The relay is silent while it moves a large output, and has time limits of its own.
+  Words flags = {flag + site.cache_url, "--remote_timeout=3600"};
+  if (!VersionAtLeast(bazel, "0.15")) flags.emplace_back("--experimental_remote_spawn_cache");
+  // Otherwise a blob that the cache loses can fail the build, or leave it "successful" with an output missing.
+  if (VersionAtLeast(bazel, "4")) flags.emplace_back("--remote_download_outputs=all");
+  return flags;
+}
+
+Words BazelArguments(const v1::Spec& spec, const ResolvedToolchain& site) {
+  const v1::Recipe& recipe = spec.recipe();
+  Words words = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
+                 "--jobs=" + site.jobs};
+  if (VersionAtLeast(site.bazel_version, "0.8")) {
+    words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.13") ? "--" : "--experimental_",
+                                 "repository_cache=", kDownloadDirectory));
+  }
+  if (site.has_remade_archives) {
+    words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.16") ? "--" : "--experimental_",
+                                 "distdir=", kArchiveDirectory));
+  }
+  for (const std::string& feature : spec.isa()) words.push_back("--copt=-m" + feature);
+  for (const std::string& name : recipe.configs_if_defined()) {
+    if (!site.checkout || site.checkout->configs.contains(name)) words.push_back("--config=" + name);
+  }
+  for (const std::string& name : spec.configs()) words.push_back("--config=" + name);
+  Append(words, recipe.bazel_flags());
+  // Any later CUDA config would undo this one.
+  if (recipe.hermetic_cuda() && !spec.cuda().empty()) words.emplace_back("--config=cuda_wheel");
+  Append(words, spec.bazel_flags());
+  // The last --repo_env wins. Releases for a Bazel without that flag have no config that overrides configure.
+  if (VersionAtLeast(site.bazel_version, "1.0")) {
+    for (const auto& [name, value] : PinnedVariables(spec))
+      words.push_back(absl::StrCat("--repo_env=", name, "=", value));
+  }
+  words.push_back(absl::StrCat("//", kPackage, recipe.wheel_target() ? ":wheel" : ":build_pip_package"));
+  return words;
+}
+
+Step PackageStep(const v1::Spec& spec) {
+  const std::string outputs = absl::StrCat("bazel-bin/", kPackage);
+  if (spec.recipe().wheel_target()) return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", kOutputDirectory}};
+  Words argv = {outputs + "/build_pip_package"};
+  // A script that lacks the flag would take it for the output folder.
+  if (spec.recipe().project_name_flag()) Append(argv, {"--project_name", WheelName(spec)});
+  argv.emplace_back(kOutputDirectory);
+  return {"package", argv};
+}
+
+v1::Spec FittedToCheckout(v1::Spec spec, const ResolvedToolchain& site) {
+  if (site.checkout && site.checkout->packaging_targets.size() == 1) {
+    spec.mutable_recipe()->set_wheel_target(site.checkout->packaging_targets.contains("wheel"));
+  }
+  return spec;
+}
+
+}  // namespace
+
+Checkout Checkout::Parse(absl::string_view answer) {
+  Checkout checkout;
+  for (absl::string_view line : absl::StrSplit(answer, '\n')) {
+    if (absl::ConsumePrefix(&line, "packaging targets: "))
+      checkout.packaging_targets = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (absl::ConsumePrefix(&line, "configs: ")) checkout.configs = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    RE2::FullMatch(std::string(line), R"(bazel: (\d{1,2}\.\d{1,2}\.\d{1,2}))", &checkout.bazel);
+    if (std::string requirement; RE2::FullMatch(std::string(line), R"(requires: (\w.*))", &requirement))
+      checkout.requirements.push_back(requirement);
+  }
+  return checkout;
+}
+
+ResolvedToolchain ResolvedToolchain::Unknown(const v1::Spec& spec) {
+  return {.python = "<python>",
+          .venv_module = spec.python() == "2.7" ? "virtualenv" : "venv",
+          .gcc = "<gcc>",
+          .real_gcc = "<gcc>",
+          .clang = "<clang>",
+          .cuda = "<cuda>",
+          .cudnn = "<cudnn>",
+          .nccl = "<nccl>",
+          .tensorrt = "<tensorrt>",
+          .mpi = "<mpi>",
+          .bazel_version = spec.bazel(),
+          .cache_url = "<cache>",
+          .jobs = "<jobs>",
+          .checkout = std::nullopt};
+}
+
+std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
+
+Words Script(absl::string_view name, const Words& arguments) {
+  Words argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
+  Append(argv, arguments);
+  return argv;
+}
+
+bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& site) {
+  return !spec.recipe().bazel_urls().empty() && site.checkout && !site.checkout->bazel.empty() &&
+         site.checkout->bazel != site.bazel_version;
+}
+
+Words OnlyBinaryOptions(const v1::Spec& spec) {
+  if (spec.pip_only_binary().empty()) return {};
+  return {"--only-binary", absl::StrJoin(spec.pip_only_binary(), ",")};
+}
+
+Words NewEnvironment(const ResolvedToolchain& site) {
+  Words argv = {site.python, "-m", site.venv_module};
+  if (site.venv_module == "virtualenv") argv.emplace_back("--no-download");
+  return argv;
+}
+
+// The oldest pips do not look whether a release still supports their Python.
+std::string NewerPip(const std::string& python) {
+  if (python == "3.3" || python == "3.4") return "pip";
+  return VersionAtLeast(python, "3.6") ? "pip>=20.3" : "pip>=20.3,<21";
+}
+
+Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& site) {
+  return {name,
+          {"install", "-D", site.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
+}
+
+Plan MakePlan(const v1::Spec& asked, const ResolvedToolchain& site) {
+  const v1::Spec spec = FittedToCheckout(asked, site);
+  Plan plan{.toolchain_steps = {},
+            .environment = ConfigureVariables(spec, site),
+            .steps = {},
+            .cached = !CacheFlags(site).empty()};
+  for (int i = 0; i < spec.toolchain_patches_size(); ++i) {
+    plan.toolchain_steps.push_back(
+        {"toolchain", Script("patch_toolchain.sh",
+                             {absl::StrCat("toolchain patch ", i + 1), Input(spec.toolchain_patches(i)), site.cuda})});
+  }
+  if (!spec.recipe().programs().empty()) {
+    plan.steps.push_back({"toolchain", Script("require_programs.sh", {site.clang})});
+    Append(plan.steps.back().argv, spec.recipe().programs());
+  }
+  AddSourceSteps(spec, site, plan.steps);
+  AddPythonSteps(spec, site, plan.steps);
+  if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", site));
+  plan.steps.push_back({"configure", {"./configure"}});
+  plan.steps.push_back(
+      {"configure", {"cat", ".tf_configure.bazelrc"}, NetworkPolicy::kNowhere, Step::Output::kConfiguration});
+  const Words arguments = BazelArguments(spec, site);
+  // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
+  plan.steps.push_back(
+      {"fetch", {"bazel", "build", "--nobuild"}, NetworkPolicy::kAllowedHosts, Step::Output::kFetched});
+  if (VersionAtLeast(site.bazel_version, kFirstBazelWithFetchLog)) {
+    plan.steps.back().argv.push_back(
+        absl::StrCat("--experimental_workspace_rules_log_file=", kOutputDirectory, "/", kFetchLogName));
+  }
+  Append(plan.steps.back().argv, arguments);
+  plan.steps.push_back({"build", {"bazel", "build"}});
+  Append(plan.steps.back().argv, CacheFlags(site));
+  Append(plan.steps.back().argv, arguments);
+  plan.steps.push_back(PackageStep(spec));
+  return plan;
+}
+
+}  // namespace wheelfarm

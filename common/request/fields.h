@@ -1,0 +1,33 @@
+// The parts of ParseRequest. Each reads some fields of `typed` into `parsed`.
+#pragma once
+
+#include <absl/strings/str_cat.h>
+
+#include "common/base/text.h"
+#include "common/request/request.h"
+
+namespace wheelfarm {
+
+inline absl::Status Unreadable(absl::string_view flag, absl::string_view typed, absl::string_view advice) {
+  return absl::InvalidArgumentError(absl::StrCat("cannot read --", flag, " ", Quoted(typed), "; write ", advice));
+}
+
+inline absl::Status Ambiguous(absl::string_view flag, absl::string_view typed, absl::string_view meanings) {
+  return absl::InvalidArgumentError(absl::StrCat("--", flag, " ", Quoted(typed), " is ambiguous: ", meanings));
+}
+
+// tf, cuda, cudnn, nccl, python, bazel, compiler and glibc. A release candidate also sets the ref.
+absl::Status ParseVersions(const v1::Request& typed, ParsedRequest& parsed);
+
+absl::Status ParseCaps(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseIsa(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+
+// config, feature and bazel_flag.
+absl::Status ParseSwitches(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+
+// The project, source, ref, patches and pip. It comes after ParseVersions.
+absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+
+absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+
+}  // namespace wheelfarm

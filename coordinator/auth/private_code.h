@@ -1,0 +1,30 @@
+// Who may read a user's own code. A job that starts from uploaded patches, a tree or a wheel is private until it is
+// shared: its logs, provenance and diagnosis are for those who asked for its spec, and for administrators.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "coordinator/db/caller.h"
+#include "coordinator/db/database.h"
+#include "wheelfarm/v1/farm.pb.h"
+
+namespace wheelfarm {
+
+// UNAUTHENTICATED for a stranger, and PERMISSION_DENIED for another user.
+absl::Status CheckMayReadCode(Database& database, const Caller& caller, const v1::Job& job);
+absl::Status CheckMayReadCode(Database& database, const Caller& caller, const v1::Wheel& wheel);
+
+// Sets `is_private`, and takes out of the job what this caller may not read.
+absl::Status Redact(Database& database, const Caller& caller, v1::Job& job);
+
+// Whether the caller may share the job, or make it private again.
+absl::StatusOr<bool> HasAskedFor(Database& database, const Caller& caller, const std::string& spec_id);
+
+// As ShareJob in farm.proto.
+absl::Status Share(Database& database, const Caller& caller, const v1::Job& job, bool is_shared);
+
+// Whether a request of the caller's may name that stored file. Knowing its digest is not enough, since asking for a
+// job gives the right to read it.
+absl::StatusOr<bool> MayUseFile(Database& database, const Caller& caller, const std::string& sha256);
+
+}  // namespace wheelfarm

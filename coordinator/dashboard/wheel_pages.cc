@@ -1,0 +1,208 @@
+// The wheels as a grid, a list or a ranking for one machine; and one wheel.
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
+
+#include "common/base/digest.h"
+#include "common/base/text.h"
+#include "common/format/format.h"
+#include "common/resolver/resolve.h"
+#include "coordinator/api/queries.h"
+#include "coordinator/api/ranking.h"
+#include "coordinator/artifacts/wheels.h"
+#include "coordinator/dashboard/frame.h"
+#include "coordinator/dashboard/links.h"
+#include "coordinator/dashboard/pages.h"
+#include "coordinator/dashboard/request_form.h"
+#include "coordinator/dashboard/verdict.h"
+#include "coordinator/dashboard/views.h"
+#include "coordinator/db/wheel_records.h"
+#include "coordinator/http/fields.h"
+#include "coordinator/submit/farm_plan.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int kWheelsPerPage = 30;
+constexpr int64_t kMaxProvenanceShown = 256 << 10;
+
+bool CanBeBuilt(const Services& farm, const HttpFields& fields) {
+  const absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, farm.catalog);
+  const auto any_digest = [](const fs::path&) { return Sha256Hex(""); };
+  const absl::StatusOr<v1::PlanResponse> plan =
+      request.ok() ? ResolveOnFarm(farm, *request, any_digest, PlanDetail::kVerdict) : request.status();
+  return plan.ok() && plan->verdict() != kRefuse;
+}
+
+View Cell(const WebCall& call, const WheelCount& count) {
+  const Project* project = call.farm.catalog.ProjectOfPackage(count.package);
+  const HttpFields own = {{"sample", project != nullptr && project->name == kSampleProject ? "true" : ""},
+                          {"tf", count.version},
+                          {"cuda", count.cuda.empty() ? "none" : count.cuda}};
+  HttpFields fields = Without(WithoutPaging(call.fields), {"sample", "tf", "cuda", "package", "all"});
+  fields.insert(fields.begin(), own.begin(), own.end());
+  const bool can_be_built = count.wheels == 0 && CanBeBuilt(call.farm, fields);
+  if (count.wheels > 0) fields.push_back({"package", count.package});
+  const auto is_typed = [&](const HttpField& field) { return FieldValue(call.fields, field.name) == field.value; };
+  return {{"count", count.wheels == 0 ? "" : absl::StrCat(count.wheels)},
+          {"can_be_built", can_be_built},
+          {"query", QueryOf(fields)},
+          {"column", count.cuda.empty() ? "the CPU" : "CUDA " + count.cuda},
+          {"is_chosen", absl::c_all_of(own, is_typed)}};
+}
+
+// It shows every release and CUDA, so that one can go from cell to cell.
+absl::Status AddGrid(const WebCall& call, v1::Request filter, View& view) {
+  filter.clear_tf();
+  filter.clear_cuda();
+  filter.clear_sample();
+  ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(filter, call.farm.catalog));
+  ASSIGN_OR_RETURN(std::vector<WheelCount> counts,
+                   CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
+  absl::c_stable_sort(counts, [](const auto& a, const auto& b) { return CompareVersions(a.version, b.version) > 0; });
+  std::vector<std::string> cudas;
+  std::vector<std::pair<std::string, std::string>> releases;
+  std::map<std::tuple<std::string, std::string, std::string>, int64_t> wheels;
+  for (const WheelCount& count : counts) {
+    if (!count.cuda.empty() && !absl::c_linear_search(cudas, count.cuda)) cudas.push_back(count.cuda);
+    if (!absl::c_linear_search(releases, std::pair(count.package, count.version)))
+      releases.emplace_back(count.package, count.version);
+    wheels[{count.package, count.version, count.cuda}] = count.wheels;
+  }
+  SortVersions(cudas);
+  view["cudas"] = Texts(cudas);
+  cudas.insert(cudas.begin(), "");
+  for (const auto& [package, version] : releases) {
+    Views cells;
+    for (const std::string& cuda : cudas)
+      cells.push_back(Cell(call, {package, version, cuda, wheels[{package, version, cuda}]}));
+    view["releases"].list.push_back({{"release", absl::StrCat(package, " ", version)}, {"cells", cells}});
+  }
+  view["has_grid"] = !releases.empty();
+  return absl::OkStatus();
+}
+
+std::string FormatMachine(const v1::Machine& machine) {
+  if (!machine.notes().empty()) return PrintableLine(absl::StripPrefix(absl::StrJoin(machine.notes(), "; "), "read: "));
+  std::vector<std::string> parts = {
+      machine.cpu_features().empty() ? "no word of its CPU"
+                                     : "a CPU with " + PrintableLine(absl::StrJoin(machine.cpu_features(), " "), 400),
+      machine.gpus().empty() ? "no GPU" : GpuSummary(machine)};
+  if (!machine.python().empty()) parts.push_back("Python " + machine.python());
+  if (!machine.glibc().empty()) parts.push_back("glibc " + machine.glibc());
+  return absl::StrJoin(parts, "; ");
+}
+
+absl::Status AddRanking(const Services& farm, const v1::Request& filter, View& view) {
+  v1::RankWheelsRequest request;
+  *request.mutable_filter() = filter;
+  request.set_limit(kWheelsPerPage);
+  ASSIGN_OR_RETURN(const v1::RankWheelsResponse ranking, RankWheels(farm, request));
+  for (const auto& entry : ranking.entries()) {
+    const v1::Fitness& fitness = entry.fitness();
+    View card = WheelCard(entry.wheel(), farm.catalog);
+    const bool is_best = fitness.runs() && view["best"].list.empty();
+    card["fitness"] = fitness.runs() ? "runs there" : "does not run there";
+    for (const std::string& remark : fitness.runs() ? fitness.notes() : fitness.reasons())
+      card["remarks"].list.push_back({{"text", Sentence(remark)}});
+    if (!fitness.runs()) card["command"] = "";
+    view[is_best ? "best" : "wheels"].list.push_back(std::move(card));
+  }
+  view["machine"] = FormatMachine(filter.machines(0));
+  view["has_best"] = !view["best"].list.empty();
+  view["hides_list"] = view["wheels"].list.empty();
+  v1::SubmitRequest submission;
+  *submission.mutable_request() = ranking.request();
+  View offer = VerdictView(ranking.plan(), submission);
+  offer["request_query"] = QueryOf(FieldsOf(submission));
+  view["offer"] = Views{std::move(offer)};
+  return absl::OkStatus();
+}
+
+absl::Status AddWheels(const WebCall& call, View& view) {
+  ASSIGN_OR_RETURN(auto request,
+                   MessageFrom<v1::ListWheelsRequest>(Without(call.fields, {"newer"}), call.farm.catalog));
+  if (!request.filter().machines().empty()) return AddRanking(call.farm, request.filter(), view);
+  RETURN_IF_ERROR(AddGrid(call, request.filter(), view));
+  request.set_page_size(kWheelsPerPage);
+  ASSIGN_OR_RETURN(const v1::ListWheelsResponse page, ListWheels(call.farm, request));
+  for (const v1::Wheel& wheel : page.wheels()) {
+    if (request.all() || wheel.state() == v1::Wheel::PUBLISHED)
+      view["wheels"].list.push_back(WheelCard(wheel, call.farm.catalog));
+  }
+  AddPaging(call.fields, page.next_page_token(), view);
+  ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(request.filter(), call.farm.catalog));
+  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts,
+                   CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
+  int64_t published = 0;
+  for (const WheelCount& count : counts)
+    published += request.package().empty() || request.package() == count.package ? count.wheels : 0;
+  view["count"] = FormatCount(published, "published wheel");
+  return absl::OkStatus();
+}
+
+Views Needs(const v1::Requirements& needs) {
+  Views facts;
+  AddFact(facts, "Platform", needs.platform());
+  AddFact(facts, "Python", needs.python());
+  AddFact(facts, "glibc", needs.glibc().empty() ? "" : needs.glibc() + " or newer");
+  AddFact(facts, "libstdc++", needs.glibcxx().empty() ? "" : "GLIBCXX_" + needs.glibcxx());
+  AddFact(facts, "CPU features", needs.isa().empty() ? "plain x86-64" : absl::StrJoin(needs.isa(), " "));
+  AddFact(facts, "CUDA libraries", absl::StrJoin(needs.cuda_libraries(), " "));
+  return facts;
+}
+
+}  // namespace
+
+absl::StatusOr<HttpResponse> WheelsPage(const WebCall& call) {
+  // A pasted text is too long for an address, and the profile that was read from it is not. So the page can be shared,
+  // and come back to.
+  if (const auto request = MessageFrom<v1::ListWheelsRequest>(call.fields, call.farm.catalog);
+      call.request.method == "POST" && request.ok())
+    return GoTo(call, "wheels" + QueryOf(FieldsOf(request->filter())));
+  View view = {{"is_live", call.request.method == "GET"}, {"is_filtered", !QueryOf(call.fields).empty()}};
+  const absl::Status listed = AddWheels(call, view);
+  view["problem"] = Sentence(InFormWords(std::string(listed.message())));
+  view["has_machine_problem"] = !listed.ok() && !FieldValue(call.fields, "machine").empty();
+  AddTyped(call.fields, view);
+  return ShowPage(call, "wheels", "Wheels", std::move(view));
+}
+
+absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, GetWheel(call.farm, call.subject));
+  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, call.caller, wheel.job_id()));
+  Views origin;
+  for (const v1::Attempt& attempt : job.attempts()) {
+    AddFact(origin, absl::StrCat("Attempt ", attempt.number()),
+            absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name(), " with '",
+                         attempt.toolchain(), "', ", ExactTime(attempt.start_time())));
+  }
+  AddFact(origin, "Asked for by", FormatAskers(job));
+  AddFact(origin, "SHA-256", wheel.file().sha256());
+  const absl::StatusOr<Fd> provenance = OpenProvenance(call.farm, call.caller, wheel);
+  View view = WheelCard(wheel, call.farm.catalog);
+  view.insert({{"is_live", true},
+               {"job_id", wheel.job_id()},
+               {"checks", CheckRows(wheel.report())},
+               {"spec", Views{View{{"facts", SpecFacts(wheel.spec())}}}},
+               {"needs", Views{View{{"facts", Needs(wheel.requirements())}}}},
+               {"origin", Views{View{{"facts", origin}}}},
+               {"may_download", wheel.state() != v1::Wheel::REMOVED && wheel.state() != v1::Wheel::YANKED &&
+                                    CheckMayDownload(call.farm, call.caller, wheel).ok()},
+               {"may_yank", call.session && IsOnIndex(wheel) && MayYank(call.caller, wheel)},
+               {"redacted", job.redacted()},
+               {"provenance", provenance.ok() ? ReadAt(*provenance, 0, kMaxProvenanceShown).value_or("") : ""}});
+  return ShowPage(call, "wheel", wheel.filename(), std::move(view));
+}
+
+absl::StatusOr<HttpResponse> YankForm(const WebCall& call) {
+  v1::MarkWheelRequest request;
+  request.set_wheel(PrintableLine(call.subject));
+  request.set_undo(!FieldValue(call.fields, "undo").empty());
+  request.set_reason("withdrawn by " + call.caller.name);
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, YankWheel(call.farm, call.caller, request));
+  return GoTo(call, "wheels/" + wheel.id());
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,59 @@
+#include "coordinator/db/labels.h"
+
+#include <absl/strings/str_cat.h>
+#include <re2/re2.h>
+
+#include <set>
+
+#include "common/base/digest.h"
+#include "common/base/status.h"
+
+namespace wheelfarm {
+
+std::string BaseLabel(std::string label) {
+  static const RE2 kAdded(R"((\.r[0-9a-f]{6})?(\.b\d+)?$)");
+  RE2::Replace(&label, kAdded, "");
+  return label;
+}
+
+absl::StatusOr<WheelName> NextWheelName(Database& database, const std::string& spec_id, const std::string& label) {
+  WheelName next{BaseLabel(label)};
+  RETURN_IF_ERROR(
+      database.Query("SELECT restore_tag FROM identity", {}, [&](SqlRow& row) { next.label += row.Text(); }));
+  std::string last_label;
+  std::set<std::string> in_use;
+  RETURN_IF_ERROR(
+      database.Query("SELECT label, state IN ('YANKED', 'UNPROVEN') FROM wheels WHERE spec_id = ? ORDER BY number",
+                     {spec_id}, [&](SqlRow& row) {
+                       ++next.build_number;
+                       last_label = row.Text();
+                       if (row.Integer() == 0) in_use.insert(last_label);
+                     }));
+  if (last_label.starts_with(next.label) && !in_use.contains(last_label)) {
+    next.label = last_label;
+  } else if (next.build_number > 1) {
+    absl::StrAppend(&next.label, ".b", next.build_number);
+  }
+  return next;
+}
+
+absl::StatusOr<absl::Time> LastRestore(Sqlite& sqlite) {
+  ASSIGN_OR_RETURN(const int64_t micros, sqlite.QueryInteger("SELECT coalesce(max(restore_us), 0) FROM identity"));
+  return micros == 0 ? absl::InfinitePast() : absl::FromUnixMicros(micros);
+}
+
+absl::Status StartLabelsAfterRestore(Sqlite& sqlite, absl::Time now) {
+  const std::string tag = ".r" + RandomHex(3);
+  RETURN_IF_ERROR(sqlite.Run("UPDATE identity SET restore_tag = ?, restore_us = ?", {tag, absl::ToUnixMicros(now)}));
+  // A wheel that was awaiting its checks has a name that another may have had since.
+  RETURN_IF_ERROR(sqlite.Run(
+      "UPDATE jobs SET kept_wheel = x'', label = (SELECT variant FROM specs WHERE specs.id = spec_id) || ? || "
+      "iif(build_number > 1, '.b' || build_number, '') WHERE end_us IS NULL AND gpu_check_of = ''",
+      {tag}));
+  RETURN_IF_ERROR(sqlite.Run(
+      "UPDATE attempts SET state = 'HANDED_BACK', failure = 'the farm was restored', end_us = ? WHERE end_us IS NULL",
+      {absl::ToUnixMicros(now)}));
+  return sqlite.RunScript("UPDATE jobs SET state = 'WAITING' WHERE state = 'RUNNING'; DELETE FROM leases");
+}
+
+}  // namespace wheelfarm

@@ -1,0 +1,105 @@
+// The farm's figures, for Prometheus.
+#include <prometheus/text_serializer.h>
+
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/machine/probe.h"
+#include "coordinator/db/build_records.h"
+#include "coordinator/db/wheel_records.h"
+#include "coordinator/http/api.h"
+#include "coordinator/scheduler/requirements.h"
+
+namespace wheelfarm {
+namespace {
+
+class Metrics {
+ public:
+  // A name that ends with "_total" is a counter's. With a `label`, the keys of `values` are its values.
+  void Add(const std::string& name, const char* help, const char* label, const std::map<std::string, int64_t>& values) {
+    using prometheus::MetricType;
+    prometheus::MetricFamily& family = families_.emplace_back(prometheus::MetricFamily{
+        "wheelfarm_" + name, help, name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge});
+    for (const auto& [key, value] : values) {
+      prometheus::ClientMetric& metric = family.metric.emplace_back();
+      if (label != nullptr) metric.label = {{label, key}};
+      metric.counter.value = metric.gauge.value = static_cast<double>(value);
+    }
+  }
+
+  void Add(const std::string& name, const char* help, int64_t value) { Add(name, help, nullptr, {{"", value}}); }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+absl::Status AddJobs(const Services& farm, Metrics& metrics) {
+  std::map<std::string, int64_t> active;
+  std::map<std::string, int64_t> ended;
+  for (const auto state :
+       {v1::Job::WAITING, v1::Job::RUNNING, v1::Job::SUCCEEDED, v1::Job::FAILED, v1::Job::CANCELLED}) {
+    auto& counts = state == v1::Job::WAITING || state == v1::Job::RUNNING ? active : ended;
+    ASSIGN_OR_RETURN(counts[EnumWord(v1::Job::State_Name(state))], CountJobs(farm.database, state));
+  }
+  metrics.Add("jobs", "Jobs that have not ended.", "state", active);
+  metrics.Add("jobs_ended_total", "Jobs that have ended.", "state", ended);
+  int64_t since_us = 0;
+  RETURN_IF_ERROR(farm.database.Query("SELECT create_us FROM jobs WHERE state = 'WAITING' ORDER BY id LIMIT 1", {},
+                                      [&](SqlRow& row) { since_us = row.Integer(); }));
+  metrics.Add("oldest_waiting_job_seconds", "The age of the oldest waiting job; 0 if none waits.",
+              since_us == 0 ? 0 : absl::ToInt64Seconds(absl::Now() - absl::FromUnixMicros(since_us)));
+  return absl::OkStatus();
+}
+
+void AddWorkers(const Services& farm, Metrics& metrics) {
+  std::map<std::string, int64_t> workers = {{"busy", 0}, {"held", 0}, {"idle", 0}, {"offline", 0}};
+  std::map<std::string, int64_t> cores = {{"busy", 0}, {"idle", 0}};
+  for (const v1::Worker& worker : farm.scheduler.Workers()) {
+    ++workers[!worker.online() ? "offline" : worker.has_hold() ? "held" : worker.shares().empty() ? "idle" : "busy"];
+    if (!worker.online()) continue;
+    const int64_t busy = Load::Of(worker).cores;
+    cores["busy"] += busy;
+    cores["idle"] += std::max<int64_t>(0, worker.machine().cores() - busy);
+  }
+  metrics.Add("workers", "Workers; a held one is drained or set aside.", "state", workers);
+  metrics.Add("worker_cores", "The cores of the workers that are online.", "state", cores);
+}
+
+absl::Status AddBuilds(const Services& farm, Metrics& metrics) {
+  ASSIGN_OR_RETURN(const v1::History history, ReadHistory(farm.database, absl::Now()));
+  const v1::History::Totals& all = history.all_time();
+  metrics.Add("builds_total", "Builds that made a wheel.", all.builds());
+  metrics.Add("build_seconds_total", "The time that those builds took.", all.build_seconds());
+  metrics.Add("actions_total", "Those builds' cacheable Bazel actions.", "result",
+              {{"cached", all.actions_cached()}, {"run", all.actions_run()}});
+  metrics.Add("saved_seconds_total", "An estimate of the build time that was saved.", "by",
+              {{"cache", all.seconds_saved_by_cache()}, {"sharing", all.seconds_saved_by_sharing()}});
+  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts,
+                   CountWheels(farm.database, OnlyOnIndex({}, farm.config.require_gpu_check)));
+  int64_t wheels = 0;
+  for (const WheelCount& count : counts) wheels += count.wheels;
+  metrics.Add("wheels", "Wheels on an index.", wheels);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<HttpResponse> ApiMetrics(const WebCall& call) {
+  const Services& farm = call.farm;
+  Metrics metrics;
+  metrics.Add("build_info", "The coordinator's version.", "version", {{WHEELFARM_VERSION, 1}});
+  RETURN_IF_ERROR(AddJobs(farm, metrics));
+  AddWorkers(farm, metrics);
+  RETURN_IF_ERROR(AddBuilds(farm, metrics));
+  const EntryStore::Usage cache = farm.cache.usage();
+  metrics.Add("cache_bytes", "The size of the Bazel cache.", cache.bytes);
+  metrics.Add("cache_entries", "Results and files in the Bazel cache.", cache.entries);
+  metrics.Add("disk_free_bytes", "Free space on the disk of the coordinator's store.",
+              FreeDiskMb(farm.blobs.scratch()) << 20);
+  HttpResponse response = HttpResponse::Bytes(metrics.Text());
+  response.headers["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8";
+  return response;
+}
+
+}  // namespace wheelfarm

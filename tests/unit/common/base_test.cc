@@ -1,0 +1,92 @@
+#include <random>
+
+#include "common/base/config_file.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/machine/probe.h"
+#include "common/net/address.h"
+#include "tests/unit/support.h"
+
+namespace wheelfarm {
+namespace {
+
+TEST(TextTest, AShellReadsEveryQuotedWordBackUnchanged) {
+  std::mt19937 random(1);
+  const std::string alphabet = "a '\"\\$`*;&|\n\t~#!(){}=-";
+  std::vector<std::string> words = {"printf", "%s/"};
+  std::string expected;
+  for (int i = 0; i < 300; ++i) {
+    std::string& word = words.emplace_back(random() % 6, ' ');
+    for (char& c : word) c = alphabet[random() % alphabet.size()];
+    expected += word + "/";
+  }
+  EXPECT_EQ(Must(RunAndCapture({"sh", "-c", ShellCommand(words)}, absl::Minutes(1))).text, expected);
+}
+
+TEST(TextTest, PrintableLineKeepsUnicodeAndDropsWhatSteersATerminal) {
+  EXPECT_EQ(PrintableLine("größe\n\x1b[2J\xc2\x9b\xff\xed\xa0\x80"), "größe ?[2J??????");
+  EXPECT_EQ(PrintableLine("ééé", 3), "éé...");
+}
+
+TEST(TextTest, EscapesForPagesAndUrls) {
+  EXPECT_EQ(HtmlEscaped("<a href=\"x\">&'"), "&lt;a href=&quot;x&quot;&gt;&amp;&#39;");
+  EXPECT_EQ(UrlEscaped("a-1.0+cpu/é"), "a-1.0%2Bcpu%2F%C3%A9");
+}
+
+TEST(SettingsTest, AVersionTypedAsANumberKeepsItsZero) {
+  const TempDirectory directory;
+  const ConfigFile file =
+      Must(ConfigFile::Load(directory.Write("a.toml", "python = 3.10\r\nall = ['é', 2.10, 4] # é\r\n")));
+  EXPECT_EQ(file.Text("python"), "3.10");
+  EXPECT_THAT(file.Texts("all"), ElementsAre("é", "2.10", "4"));
+  EXPECT_EQ(file.Finish(), absl::OkStatus());
+}
+
+TEST(SettingsTest, ReadsEveryEncodingThatEditorsSave) {
+  using std::string_literals::operator""s;
+  const TempDirectory directory;
+  for (const std::string& bytes :
+       {"a=7"s, "\xef\xbb\xbf\x61=7"s, "\xff\xfe\x61\0=\0\x37\0"s, "\xfe\xff\0a\0=\0\x37"s}) {
+    EXPECT_EQ(Must(ConfigFile::Load(directory.Write("a.toml", bytes))).Integer("a", 0, 0, 9), 7);
+  }
+}
+
+TEST(SettingsTest, NamesTheLineOfAWrongValue) {
+  const TempDirectory directory;
+  for (const std::string value : {"10", "1.5", "true", "'x'", "[1]"}) {
+    const ConfigFile file = Must(ConfigFile::Load(directory.Write("a.toml", "\ncount = " + value)));
+    EXPECT_EQ(file.Integer("count", 3, 0, 9), 3) << value;
+    EXPECT_THAT(file.Finish().ToString(), HasSubstr("line 2: count must be a whole number from 0 to 9")) << value;
+  }
+}
+
+TEST(SettingsTest, PathsStartAtTheFile) {
+  const TempDirectory directory;
+  EXPECT_EQ(Must(ConfigFile::Load(directory.Write("etc/a.toml", "at = '../tools/'"))).Path("at"), directory / "tools");
+}
+
+TEST(HostPortTest, ParsesNamesAndBothKindsOfAddress) {
+  EXPECT_EQ(Must(HostPort::Parse(" Head:7070\n")).ToString(), "head:7070");
+  EXPECT_EQ(Must(HostPort::Parse("[::1]:0")).host, "::1");
+  for (const char* bad : {"head", "head:70000", ":7070", "::1:7070", "a b:1"})
+    EXPECT_FALSE(HostPort::Parse(bad).ok()) << bad;
+}
+
+TEST(FilesTest, RemoveTreeLeavesWhatLinksPointAt) {
+  const TempDirectory directory;
+  const fs::path kept = directory.Write("outside/file", "kept");
+  directory.Write("tree/locked/file", "gone");
+  fs::create_directory_symlink(directory / "outside", directory / "tree/link");
+  fs::permissions(directory / "tree/locked", fs::perms::none);
+  Must(RemoveTree(directory / "tree"));
+  EXPECT_FALSE(PathExists(directory / "tree"));
+  EXPECT_EQ(Must(ReadFile(kept)), "kept");
+}
+
+TEST(MachineTest, GivesCpuFeaturesTheCompilersNames) {
+  EXPECT_THAT(ParseCpuFeatures("vmx flags\t: avx2\nflags\t\t: fpu pni sse4_1 abm avx512_vnni\n", ShippedCatalog()),
+              ElementsAre("avx512vnni", "lzcnt", "sse3", "sse4.1"));
+}
+
+}  // namespace
+}  // namespace wheelfarm

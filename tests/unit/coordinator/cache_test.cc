@@ -1,0 +1,553 @@
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "bazel/action_result.pb.h"
+#include "coordinator/cache/bazel_cache.h"
+#include "tests/unit/support.h"
+
+namespace wheelfarm {
+namespace {
+
+constexpr int64_t kMegabyte = 1 << 20;
+// Ten of these fit a megabyte, and eleven do not.
+constexpr int kTenth = 96 << 10;
+
+std::string Blob(int number, int size = kTenth) {
+  std::string bytes = std::to_string(number);
+  bytes.resize(size, '.');
+  return bytes;
+}
+
+CacheKey KeyOf(const std::string& bytes) { return {false, Sha256Hex(bytes)}; }
+CacheKey Action(const std::string& name) { return {true, Sha256Hex(name)}; }
+
+void Overwrite(const fs::path& path, int64_t offset, const std::string& bytes) {
+  std::fstream(path, std::ios::in | std::ios::out | std::ios::binary).seekp(offset) << bytes;
+}
+
+class CacheTest : public testing::Test {
+ protected:
+  void Reopen(int64_t max_bytes = kMegabyte) {
+    cache.reset();
+    cache = Must(BazelCache::Open(root, max_bytes, grants));
+  }
+
+  // Leaves the directory as a kill would, with no cache open.
+  void Crash() {
+    fs::copy(root, directory / "copy", fs::copy_options::recursive);
+    upload.reset();
+    cache.reset();
+    fs::remove_all(root);
+    fs::rename(directory / "copy", root);
+  }
+
+  absl::Status Put(const CacheKey& key, const std::string& bytes, bool announce_size = true) {
+    const std::unique_ptr<CacheUpload> put = cache->StartPut(grant, key, announce_size ? std::ssize(bytes) : 0);
+    const absl::Status written = put->Write(bytes);
+    return written.ok() ? put->Finish() : written;
+  }
+  absl::Status Put(const std::string& bytes) { return Put(KeyOf(bytes), bytes); }
+
+  void PutBlobs(int first, int end, int size = kTenth) {
+    for (int i = first; i < end; ++i) Must(Put(Blob(i, size)));
+  }
+
+  std::optional<std::string> Get(const CacheKey& key) {
+    absl::StatusOr<CachedBytes> found = cache->Get(grant, key);
+    if (absl::IsNotFound(found.status())) return std::nullopt;
+    const CachedBytes contents = Must(std::move(found));
+    return contents.file.valid() ? Must(ReadAt(contents.file, 0, 100 * kMegabyte)) : contents.bytes;
+  }
+
+  bool Has(const std::string& bytes) {
+    const std::optional<std::string> found = Get(KeyOf(bytes));
+    EXPECT_TRUE(!found || *found == bytes) << "wrong bytes were served";
+    return found.has_value();
+  }
+
+  std::vector<int> AddDerivedFields(int end, int size = kTenth) {
+    std::vector<int> present;
+    for (int i = 0; i < end; ++i) {
+      if (Has(Blob(i, size))) present.push_back(i);
+    }
+    return present;
+  }
+
+  // Returns the file's Digest in text format.
+  std::string PutFile(const std::string& bytes) {
+    Must(Put(bytes));
+    return "{ hash: '" + Sha256Hex(bytes) + "' size_bytes: " + std::to_string(bytes.size()) + " }";
+  }
+
+  std::string PutResult(const CacheKey& key, const std::string& object = "object") {
+    const auto tree = Proto<bazel::Tree>("root { files { digest " + PutFile("top") + " } } children { files { digest " +
+                                         PutFile("deep") + " } }");
+    const auto result = Proto<bazel::ActionResult>(
+        "output_files { digest " + PutFile(object) + " } output_files { digest { hash: 'empty' } }" +
+        "output_directories { tree_digest " + PutFile(tree.SerializeAsString()) + " }" + "stdout_digest " +
+        PutFile("out") + "stderr_digest " + PutFile("warning"));
+    Must(Put(key, result.SerializeAsString()));
+    return result.SerializeAsString();
+  }
+
+  std::vector<fs::path> Files() const {
+    std::vector<fs::path> files;
+    for (const auto& found : fs::recursive_directory_iterator(root)) {
+      if (found.is_regular_file() && found.path() != index) files.push_back(found.path());
+    }
+    return files;
+  }
+
+  int64_t DiskUse() const {
+    int64_t bytes = 0;
+    for (const auto& found : fs::recursive_directory_iterator(root)) {
+      struct stat info {};
+      if (stat(found.path().c_str(), &info) == 0) bytes += info.st_blocks * 512;
+    }
+    return bytes;
+  }
+
+  const TempDirectory directory;
+  const fs::path root = directory / "cache";
+  const fs::path index = root / "index";
+  const CacheKey action = Action("action");
+  CacheGrants grants;
+  CacheGrant grant{.name_space = "gcc"};
+  std::unique_ptr<BazelCache> cache = Must(BazelCache::Open(root, kMegabyte, grants));
+  std::unique_ptr<CacheUpload> upload;
+};
+
+TEST(CacheGrantsTest, HoldFromTheOldestRunningBuildOn) {
+  CacheGrants grants;
+  grants.Admit("person", {.name_space = "own"});
+  EXPECT_FALSE(grants.BuildingSince());
+  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
+  const auto first = grants.BuildingSince();
+  grants.Admit("second", {.name_space = "gcc", .job_id = 2});
+  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
+  grants.Dismiss("unknown");
+  EXPECT_EQ(grants.BuildingSince(), first);
+  grants.Dismiss("first");
+  EXPECT_FALSE(grants.Find("first"));
+  EXPECT_GT(grants.BuildingSince(), first);
+  grants.Dismiss("second");
+  EXPECT_FALSE(grants.BuildingSince());
+  EXPECT_EQ(grants.Find("person").value_or(CacheGrant{}).name_space, "own");
+}
+
+TEST_F(CacheTest, TakesOnlyFilesThatMatchTheirDigest) {
+  for (const int size : {5, 400'000}) {
+    const std::string bytes = Blob(1, size);
+    EXPECT_TRUE(absl::IsInvalidArgument(Put(KeyOf(bytes), Blob(2, size))));
+    EXPECT_FALSE(Has(bytes));
+    Must(Put(bytes));
+    EXPECT_TRUE(absl::IsInvalidArgument(Put(KeyOf(bytes), bytes.substr(1))));
+    EXPECT_TRUE(Has(bytes));
+  }
+  EXPECT_EQ(Files().size(), 2U);
+  EXPECT_TRUE(Has(""));
+}
+
+TEST_F(CacheTest, RefusesWhatIsTooLargeWithoutEvicting) {
+  PutBlobs(0, 3);
+  EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(3, kMegabyte))));
+  EXPECT_TRUE(absl::IsInvalidArgument(cache->StartPut(grant, KeyOf(""), (int64_t{16} << 30) + 1)->Write("x")));
+  EXPECT_THAT(AddDerivedFields(4), ElementsAre(0, 1, 2));
+}
+
+TEST_F(CacheTest, AResultIsServedOnlyInItsNamespaceAndToThoseWhoAlsoReadIt) {
+  const std::string shared = PutResult(action);
+  grant = {.name_space = "clang"};
+  EXPECT_FALSE(Get(action));
+  grant.also_reads = "gcc";
+  EXPECT_EQ(Get(action), shared);
+  const std::string own = PutResult(action, "other object");
+  EXPECT_EQ(Get(action), own);
+  grant = {.name_space = "gcc"};
+  EXPECT_EQ(Get(action), shared);
+}
+
+TEST_F(CacheTest, AFileCannotPassForAResult) {
+  const std::string result = PutResult(action);
+  Must(Put(grant.name_space + action.hash));
+  EXPECT_EQ(Get(action), result);
+}
+
+TEST_F(CacheTest, AResultIsAMissWithoutAnyOneOfItsFiles) {
+  for (int i = 0; i < 14; ++i) {
+    fs::remove_all(root);
+    Reopen();
+    PutResult(action);
+    std::vector<fs::path> files = Files();
+    ASSERT_EQ(files.size(), 7U);
+    std::sort(files.begin(), files.end());
+    i < 7 ? fs::resize_file(files[i], 1) : static_cast<void>(fs::remove(files[i - 7]));
+    EXPECT_FALSE(Get(action)) << i;
+    PutResult(action);
+    EXPECT_TRUE(Get(action)) << i;
+  }
+}
+
+TEST_F(CacheTest, AResultThatDoesNotParseIsAMiss) {
+  for (const char* bytes : {"", "\xff\xff"}) {
+    Must(Put(action, bytes));
+    EXPECT_FALSE(Get(action));
+  }
+}
+
+TEST_F(CacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
+  PutBlobs(0, 10);
+  EXPECT_TRUE(Has(Blob(0)));
+  Must(Put(Blob(1)));
+  Must(cache->Maintain());
+  Crash();
+  Reopen();
+  PutBlobs(10, 13);
+  EXPECT_THAT(AddDerivedFields(13), ElementsAre(0, 1, 5, 6, 7, 8, 9, 10, 11, 12));
+}
+
+TEST_F(CacheTest, AnUploadThatCannotWaitEvictsNothing) {
+  PutBlobs(0, 10);
+  upload = cache->StartPut(grant, KeyOf(Blob(10)), kTenth);
+  EXPECT_TRUE(absl::IsUnavailable(upload->MakeRoom(1, IoMode::kNonBlocking)));
+  EXPECT_EQ(AddDerivedFields(10).size(), 10U);
+  Must(upload->MakeRoom(1, IoMode::kBlocking));
+  Must(upload->MakeRoom(kTenth, IoMode::kNonBlocking));
+  EXPECT_EQ(AddDerivedFields(10).size(), 9U);
+}
+
+TEST_F(CacheTest, ServingAResultRenewsItsFiles) {
+  PutResult(action, Blob(100));
+  for (int i = 0; i < 30; ++i) {
+    Must(Put(Blob(i)));
+    ASSERT_TRUE(Get(action)) << i;
+  }
+}
+
+TEST_F(CacheTest, NeverTakesMoreDiskThanItsLimit) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 700; ++i) {
+    const std::string bytes = Blob(i, i % 350 < 300 ? 8 : static_cast<int>(8 + random() % 400'000));
+    Must(Put(KeyOf(bytes), bytes, /*announce_size=*/i % 2 == 0));
+    ASSERT_LE(DiskUse(), cache->usage().bytes) << i;
+    ASSERT_LE(cache->usage().bytes, kMegabyte) << i;
+  }
+}
+
+TEST_F(CacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
+  PutBlobs(0, 10);
+  upload = cache->StartPut(grant, KeyOf("unfinished"), 0);
+  Must(upload->Write(Blob(0, 800'000)));
+  EXPECT_LE(DiskUse(), kMegabyte);
+  EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(20, 500'000))));
+  upload.reset();
+  Must(Put(Blob(20, 500'000)));
+}
+
+TEST_F(CacheTest, KeepsWhatARunningBuildHasUsed) {
+  PutBlobs(0, 10);
+  grants.Admit("token", {.job_id = 1});
+  EXPECT_TRUE(Has(Blob(0)));
+  PutBlobs(10, 18);
+  EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(30, 3 * kTenth))));
+  EXPECT_EQ(cache->usage().entries, 10) << "a refused upload evicts nothing";
+  Must(Put(Blob(18)));
+  EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(19))));
+  EXPECT_TRUE(Put(Blob(0)).ok()) << "a duplicate needs no room";
+  EXPECT_THAT(AddDerivedFields(20), ElementsAre(0, 10, 11, 12, 13, 14, 15, 16, 17, 18));
+  grants.Dismiss("token");
+  Must(Put(Blob(19)));
+}
+
+TEST_F(CacheTest, ABuildKeepsItsHoldAcrossARestart) {
+  grants.Admit("token", {.job_id = 1});
+  PutBlobs(0, 10);
+  Must(cache->Maintain());
+  Crash();
+  grants.Dismiss("token");
+  Reopen();
+  grants.Admit("token", {.job_id = 1});
+  Must(cache->Maintain());
+  EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(10))));
+  grants.Admit("later", {.job_id = 2});
+  grants.Dismiss("token");
+  Must(Put(Blob(10)));
+}
+
+TEST_F(CacheTest, AFailedWriteDamagesNothing) {
+  Must(Put(Blob(0)));
+  const int64_t before = cache->usage().bytes;
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{kTenth / 2, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  const absl::Status status = Put(Blob(1));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  EXPECT_THAT(AddDerivedFields(2), ElementsAre(0));
+  EXPECT_EQ(cache->usage().bytes, before);
+  EXPECT_EQ(Files().size(), 1U);
+}
+
+TEST_F(CacheTest, ALowerLimitKeepsTheNewestAndShrinksTheIndexToo) {
+  Reopen(20 * kMegabyte);
+  PutBlobs(0, 2000, 8);
+  for (int restart = 0; restart < 2; ++restart) {
+    Reopen();
+    EXPECT_LE(DiskUse(), kMegabyte);
+    const std::vector<int> present = AddDerivedFields(2000, 8);
+    ASSERT_GT(present.size(), 240U);
+    EXPECT_EQ(present.front(), 2000 - std::ssize(present));
+  }
+}
+
+TEST_F(CacheTest, ServesNothingThatACrashDamaged) {
+  const std::function<void(const fs::path&)> damages[] = {
+      [](const fs::path& file) { fs::resize_file(file, 0); },
+      [](const fs::path& file) { fs::resize_file(file, fs::file_size(file) / 2); },
+      [](const fs::path& file) { Overwrite(file, 0, std::string(fs::file_size(file), '\0')); },
+      [](const fs::path& file) { Overwrite(file, static_cast<int64_t>(fs::file_size(file)) / 2, "#"); },
+  };
+  for (const auto& damage : damages) {
+    for (std::size_t victim = 0; victim < 7; ++victim) {
+      fs::remove_all(root);
+      Reopen();
+      const std::string result = PutResult(action, Blob(0));
+      Crash();
+      std::vector<fs::path> files = Files();
+      std::sort(files.begin(), files.end());
+      damage(files.at(victim));
+      Reopen();
+      EXPECT_FALSE(Get(action)) << victim;
+      Has(Blob(0));
+      PutResult(action, Blob(0));
+      EXPECT_EQ(Get(action), result) << victim;
+    }
+  }
+}
+
+TEST_F(CacheTest, DamageToTheIndexCostsOnlyTheEntriesThatItTouches) {
+  PutBlobs(0, 3, 8);
+  Crash();
+  const std::string sound = Must(ReadFile(index));
+  fs::copy(root, directory / "sound", fs::copy_options::recursive);
+  for (int offset = 32; offset < 32 + 3 * 56; offset += 5) {
+    for (const bool cut : {false, true}) {
+      cache.reset();
+      fs::remove_all(root);
+      fs::copy(directory / "sound", root, fs::copy_options::recursive);
+      cut ? fs::resize_file(index, offset) : Overwrite(index, offset, {static_cast<char>(~sound[offset])});
+      Reopen();
+      EXPECT_EQ(std::ssize(AddDerivedFields(3, 8)), cut ? (offset - 32) / 56 : 2) << offset;
+      EXPECT_EQ(std::ssize(Files()), cache->usage().entries) << offset;
+    }
+  }
+}
+
+TEST_F(CacheTest, AnUploadCutOffByACrashLeavesNothing) {
+  Must(Put(Blob(0)));
+  upload = cache->StartPut(grant, KeyOf("unfinished"), 0);
+  Must(upload->Write(Blob(0, 600'000)));
+  Crash();
+  ASSERT_EQ(Files().size(), 2U);
+  Reopen();
+  EXPECT_EQ(Files().size(), 1U);
+  EXPECT_TRUE(Has(Blob(0)));
+}
+
+TEST_F(CacheTest, ADuplicateIsNotWrittenButHealsDamage) {
+  Reopen(4 * kMegabyte);
+  const std::string bytes = Blob(0, 900'000);
+  Must(Put(bytes));
+  const std::vector<fs::path> first = Files();
+  Must(Put(bytes));
+  EXPECT_EQ(Files(), first);
+  for (const int offset : {0, 600'000, 899'999}) {
+    Overwrite(Files().at(0), offset, "#");
+    Must(Put(bytes));
+    EXPECT_TRUE(Has(bytes));
+    EXPECT_EQ(Files().size(), 1U);
+  }
+}
+
+TEST_F(CacheTest, ADuplicateIsKeptIfItsTwinGoesMeanwhile) {
+  grant.job_id = 1;
+  const std::string bytes = Blob(0, 400'000);
+  Must(Put(bytes));
+  upload = cache->StartPut({.job_id = 2}, KeyOf(bytes), 0);
+  Must(upload->Write(bytes));
+  Must(cache->Purge(1));
+  Must(upload->Finish());
+  EXPECT_TRUE(Has(bytes));
+}
+
+TEST_F(CacheTest, OnlyTheFirstReadOfALargeFileAfterAStartIsSlow) {
+  Reopen(8 * kMegabyte);
+  const std::string bytes = Blob(0, 2 * kMegabyte);
+  PutResult(action, bytes);
+  EXPECT_TRUE(cache->Get(grant, action, IoMode::kNonBlocking).ok());
+  Reopen(8 * kMegabyte);
+  EXPECT_TRUE(absl::IsUnavailable(cache->Get(grant, action, IoMode::kNonBlocking).status()));
+  EXPECT_TRUE(Get(action));
+  EXPECT_TRUE(cache->Get(grant, KeyOf(bytes), IoMode::kNonBlocking).ok());
+}
+
+TEST_F(CacheTest, GoesOnAfterItsDirectoryIsDeletedEvenIfItWasFull) {
+  grants.Admit("token", {.job_id = 1});
+  PutBlobs(0, 10);
+  EXPECT_FALSE(Put(Blob(10)).ok());
+  fs::remove_all(root);
+  PutBlobs(10, 12);
+  EXPECT_THAT(AddDerivedFields(12), ElementsAre(10, 11));
+  fs::remove_all(root);
+  Must(Put(Blob(12)));
+  Must(cache->Maintain());
+  EXPECT_EQ(cache->usage().entries, 1);
+  Crash();
+  Reopen();
+  EXPECT_THAT(AddDerivedFields(13), ElementsAre(12));
+}
+
+TEST_F(CacheTest, WritesALostIndexAnew) {
+  PutBlobs(0, 2);
+  for (const bool cut : {false, true}) {
+    cut ? fs::resize_file(index, 40) : static_cast<void>(fs::remove(index));
+    Must(cache->Maintain());
+    Crash();
+    Reopen();
+    EXPECT_THAT(AddDerivedFields(2), ElementsAre(0, 1));
+  }
+}
+
+TEST_F(CacheTest, DiscardsAnUnknownFormat) {
+  PutBlobs(0, 2);
+  cache.reset();
+  Overwrite(index, 0, "another format");
+  for (const char* stray : {"cache/1", "cache/0/7", "cache/5/5"}) directory.Write(stray, "?");
+  const std::array foreign = {"cache/notes", "cache/thesis/draft", "cache/0/007", "cache/6/6/6"};
+  for (const char* name : foreign) directory.Write(name, "?");
+  Reopen();
+  for (const char* name : foreign) EXPECT_TRUE(fs::remove(directory / name)) << name << " is not the cache's to delete";
+  EXPECT_THAT(Files(), ElementsAre());
+  PutBlobs(2, 3);
+  Reopen();
+  EXPECT_THAT(AddDerivedFields(3), ElementsAre(2));
+}
+
+TEST_F(CacheTest, PurgeRemovesAJobsResultsAndTheFilesThatItBrought) {
+  grant.job_id = 1;
+  PutResult(Action("earlier"), "sound");
+  grant.job_id = 2;
+  PutResult(Action("one"), "sound");
+  PutResult(Action("two"), "poison");
+  grant.job_id = 3;
+  Must(Put("poison"));
+  Reopen();
+  EXPECT_EQ(Must(cache->Purge(2)), 2);
+  EXPECT_EQ(Must(cache->Purge(2)), 0);
+  Crash();
+  Reopen();
+  EXPECT_TRUE(Get(Action("earlier")));
+  EXPECT_FALSE(Get(Action("one")) || Get(Action("two")) || Has("poison"));
+}
+
+TEST_F(CacheTest, ServesOnlyRightBytesWhileManyThreadsEvictEachOther) {
+  std::vector<std::jthread> threads(4);
+  for (int seed = 0; seed < 4; ++seed) {
+    threads[seed] = std::jthread([this, seed] {
+      std::mt19937 random(seed);
+      for (int i = 0; i < 1500; ++i) {
+        const std::string bytes = Blob(static_cast<int>(random() % 60), 30'000);
+        random() % 2 == 0 ? Must(Put(bytes)) : static_cast<void>(Has(bytes));
+        if (i % 100 == 0) Must(cache->Maintain());
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(std::ssize(Files()), cache->usage().entries);
+  EXPECT_LE(DiskUse(), kMegabyte);
+}
+
+// A cache whose own limit is far beyond its disk, which is so small that the lowest floor holds.
+class LowDiskTest : public testing::Test {
+ protected:
+  static constexpr int64_t kFloor = 32 * kMegabyte;
+
+  int64_t FreeBytes() const { return capacity - other_bytes - DiskUse(directory.path()); }
+
+  static EntryKey Key(const std::string& bytes) {
+    Sha256 hash;
+    hash.Add(bytes);
+    return EntryKey::OfFile(hash.FinishRaw());
+  }
+
+  absl::Status Put(int number) {
+    CacheUpload upload(store, Key(Blob(number)), 0, kTenth, kTenth);
+    const absl::Status written = upload.Write(Blob(number));
+    return written.ok() ? upload.Finish() : written;
+  }
+
+  bool Has(int number) { return store.Read(Key(Blob(number)), IoMode::kBlocking).ok(); }
+
+  const TempDirectory directory;
+  int64_t capacity = kFloor + 9 * kMegabyte;
+  int64_t other_bytes = 0;
+  CacheGrants grants;
+  EntryStore store{directory.path(), 100 * kMegabyte, grants, [this](const fs::path&, std::error_code&) {
+                     const auto available = static_cast<uintmax_t>(FreeBytes());
+                     return fs::space_info{static_cast<uintmax_t>(capacity), available, available};
+                   }};
+};
+
+TEST_F(LowDiskTest, UploadsStopShortOfTheFloorWithoutWaitingForUpkeep) {
+  for (int i = 0; i < 150; ++i) Must(Put(i));
+  EXPECT_GE(FreeBytes(), kFloor);
+  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
+}
+
+TEST_F(LowDiskTest, YieldsTheLeastRecentlyUsedEvenOfARunningBuildAndGrowsBack) {
+  grants.Admit("token", {.job_id = 1});
+  for (int i = 0; i < 50; ++i) Must(Put(i));
+  EXPECT_TRUE(Has(0));
+  other_bytes = 5 * kMegabyte;
+  Must(store.Maintain());
+  EXPECT_GE(FreeBytes(), kFloor);
+  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
+  EXPECT_TRUE(Has(0) && !Has(1) && Has(49));
+  const absl::Status refused = Put(50);
+  EXPECT_TRUE(absl::IsResourceExhausted(refused));
+  EXPECT_THAT(refused.ToString(), HasSubstr("disk"));
+
+  other_bytes = 0;
+  Must(store.Maintain());
+  for (int i = 50; i < 90; ++i) Must(Put(i));
+}
+
+TEST_F(LowDiskTest, AnUploadInProgressLosesItsRoomWhenNothingElseIsLeft) {
+  CacheUpload upload(store, Key("unfinished"), 0, 4 * kMegabyte, 4 * kMegabyte);
+  Must(upload.Write(Blob(0, kMegabyte)));
+  other_bytes = 8 * kMegabyte + kMegabyte / 2;
+  Must(store.Maintain());
+  EXPECT_TRUE(absl::IsResourceExhausted(upload.Write(Blob(0, kMegabyte))));
+}
+
+TEST_F(LowDiskTest, OnALargeDiskTheFloorIsEightGibibytes) {
+  Must(Put(0));
+  capacity = 1'000'000 * kMegabyte;
+  other_bytes = capacity - 8193 * kMegabyte;
+  Must(store.Maintain());
+  EXPECT_TRUE(Has(0));
+  other_bytes += kMegabyte;
+  Must(store.Maintain());
+  EXPECT_FALSE(Has(0));
+}
+
+}  // namespace
+}  // namespace wheelfarm
