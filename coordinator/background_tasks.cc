@@ -1,18 +1,18 @@
-#include "coordinator/background_tasks.h"
-
+// The coordinator's periodic work.
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
 #include <thread>
 
+#include "coordinator/api/webhook.h"
 #include "coordinator/maintenance/database_identity.h"
-#include "coordinator/scheduler/gpu_checks.h"
-#include "coordinator/webhook/webhook.h"
+#include "coordinator/services.h"
+#include "coordinator/submit/gpu_checks.h"
 
 namespace wheelfarm {
 namespace {
 
-// Logs each new error of `work`.
+// Runs `work` every second until `stop`, and logs each new error.
 void EverySecond(const CancellationToken& stop, absl::FunctionRef<absl::Status(int64_t seconds)> work) {
   absl::Status last;
   for (int64_t seconds = 0; !stop.Wait(absl::Seconds(1)); ++seconds) {
@@ -22,33 +22,35 @@ void EverySecond(const CancellationToken& stop, absl::FunctionRef<absl::Status(i
   }
 }
 
-void RunSchedulerTicks(const Services& farm) {
-  GpuChecks gpu_checks(farm.database, farm.scheduler, SteadyNow);
-  EverySecond(farm.stop, [&](int64_t /*seconds*/) {
-    farm.calls.Tick();
-    absl::Status status = farm.scheduler.Tick();
+void RunSchedulerTicks(Scheduler& scheduler, Database& database, RateLimiter& limiter, BazelCache& cache,
+                       const CancellationToken& stop) {
+  GpuChecks gpu_checks(database, scheduler, SteadyNow);
+  EverySecond(stop, [&](int64_t /*seconds*/) {
+    limiter.Tick();
+    absl::Status status = scheduler.Tick();
     status.Update(gpu_checks.Tick());
-    status.Update(farm.cache.Maintain());
+    status.Update(cache.Maintain());
     return status;
   });
-  farm.scheduler.Tick().IgnoreError();  // It saves the workers that came in the last second.
+  scheduler.Tick().IgnoreError();  // It saves the workers that came in the last second.
 }
 
-// Compressing a large log takes longer than a lease can wait.
-void RunFileMaintenance(const Services& farm, const fs::path& state, const JoinCommand& join_command) {
-  EverySecond(farm.stop, [&](int64_t seconds) {
-    absl::Status status = SaveIdentity(state, farm.database);
-    status.Update(farm.logs.ArchiveEnded(farm.stop));
+// This has its own thread, since compressing a large log takes longer than a lease can wait.
+void RunFileMaintenance(const fs::path& state, Database& database, LogStore& logs, LayerStore& layers,
+                        const JoinCommand& join_command, const CancellationToken& stop) {
+  EverySecond(stop, [&](int64_t seconds) {
+    absl::Status status = SaveIdentity(state, database);
+    status.Update(logs.ArchiveEnded(stop));
     status.Update(join_command.WriteCommand());
-    if (seconds % 60 == 0) status.Update(farm.layers.Evict());
+    if (seconds % 60 == 0) status.Update(layers.Evict());
     return status;
   });
 }
 
-// Not at once, so that an administrator who has changed the retention can try a dry run first.
-void CollectGarbageHourly(const Services& farm) {
-  while (!farm.stop.Wait(absl::Hours(1))) {
-    const absl::StatusOr<v1::CollectGarbageResponse> collected = farm.maintenance.CollectGarbage(/*dry_run=*/false);
+// The first run is an hour after the start, so that an administrator who has changed the retention can try a dry run.
+void CollectGarbageHourly(StoreMaintenance& maintenance, Database& database, const CancellationToken& stop) {
+  while (!stop.Wait(absl::Hours(1))) {
+    const absl::StatusOr<v1::CollectGarbageResponse> collected = maintenance.CollectGarbage(/*dry_run=*/false);
     if (!collected.ok()) {
       spdlog::warn("no garbage was collected: {}", std::string(collected.status().message()));
       continue;
@@ -56,25 +58,31 @@ void CollectGarbageHourly(const Services& farm) {
     for (const auto& item : collected->items()) spdlog::info("removed {}: {}", item.name(), item.reason());
     if (collected->items().empty()) continue;
     const AuditEvent audit_event{{}, "gc", absl::StrCat(collected->items_size(), " files of the store")};
-    farm.database.Write([&](Sqlite& sqlite) { return AppendAuditEvent(sqlite, audit_event, absl::Now()); })
-        .IgnoreError();
+    database.Write([&](Sqlite& sqlite) { return AppendAuditEvent(sqlite, audit_event, absl::Now()); }).IgnoreError();
   }
-}
-
-void KeepSlurmWorkers(const Services& farm, SlurmPool& slurm) {
-  while (!farm.stop.Wait(absl::Seconds(farm.config.slurm->poll_seconds))) slurm.Tick(SteadyNow());
 }
 
 }  // namespace
 
-void RunBackgroundTasks(const Services& farm, const fs::path& state, const JoinCommand& join_command,
-                        SlurmPool* slurm) {
+void RunBackgroundTasks(Services& services, const JoinCommand& join_command, SlurmPool* slurm) {
+  const CoordinatorConfig& config = services.config;
+  const CancellationToken& stop = services.stop;
+  Database& database = services.database;
   std::vector<std::jthread> threads;
-  threads.emplace_back([&] { CollectGarbageHourly(farm); });
-  threads.emplace_back([&] { RunFileMaintenance(farm, state, join_command); });
-  if (farm.config.webhook) threads.emplace_back([&] { RunWebhook(farm, *farm.config.webhook); });
-  if (slurm != nullptr) threads.emplace_back([&] { KeepSlurmWorkers(farm, *slurm); });
-  RunSchedulerTicks(farm);
+  threads.emplace_back([&] { CollectGarbageHourly(services.maintenance, database, stop); });
+  threads.emplace_back([&] {
+    RunFileMaintenance(services.state_directory, database, services.logs, services.layers, join_command, stop);
+  });
+  if (config.webhook) {
+    threads.emplace_back(
+        [&] { WebhookSender(*config.webhook, services.site.public_url, database, services.wheels).Run(stop); });
+  }
+  if (slurm != nullptr) {
+    threads.emplace_back([&] {
+      while (!stop.Wait(absl::Seconds(config.slurm->poll_seconds))) slurm->Tick(SteadyNow());
+    });
+  }
+  RunSchedulerTicks(services.scheduler, database, services.limiter, services.cache, stop);
 }
 
 }  // namespace wheelfarm

@@ -13,12 +13,10 @@
 #include "common/net/address.h"
 #include "common/program/command_line.h"
 #include "common/program/daemon.h"
-#include "coordinator/background_tasks.h"
+#include "coordinator/db/statistics.h"
 #include "coordinator/maintenance/database_identity.h"
 #include "coordinator/maintenance/inventory.h"
-#include "coordinator/routes.h"
-#include "coordinator/rpc/server.h"
-#include "coordinator/webhook/webhook.h"
+#include "coordinator/services.h"
 
 namespace wheelfarm {
 namespace {
@@ -94,12 +92,12 @@ struct Ports {
 };
 
 // What the coordinator reads from files at its start, and again on SIGHUP.
-struct Setup {
-  static absl::StatusOr<Setup> Load(const Flags& flags) {
+struct Settings {
+  static absl::StatusOr<Settings> Load(const Flags& flags) {
     ASSIGN_OR_RETURN(Ports ports, Ports::From(flags));
     ASSIGN_OR_RETURN(CoordinatorConfig config, CoordinatorConfig::Load(flags.config));
     ASSIGN_OR_RETURN(Catalog catalog, Catalog::Load(config.catalogs));
-    return Setup{std::move(ports), std::move(config), std::move(catalog)};
+    return Settings{std::move(ports), std::move(config), std::move(catalog)};
   }
 
   Ports ports;
@@ -108,55 +106,58 @@ struct Setup {
 };
 
 // What outlasts a reload.
-struct Lasting {
+struct PersistentState {
   Fd http_listener;
   Sessions sessions;
-  // 0 until it has listened.
+  // It is 0 until the coordinator has listened.
   int grpc_port = 0;
 };
 
-// The command holds a token, so only a person at a terminal is shown it, and no log.
-void PrintStartupInfo(const Services& farm, const JoinCommand& join_command) {
+// The command contains a token, so it is shown only to a person at a terminal, and never logged.
+void PrintStartupInfo(const std::string& public_url, const JoinCommand& join_command) {
   join_command.WriteCommand().IgnoreError();  // It is tried again each second.
-  spdlog::info("the dashboard is at {}/", farm.public_url);
+  spdlog::info("the dashboard is at {}/", public_url);
   spdlog::info("the command that makes a machine a worker is in {}", join_command.command_file().string());
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << join_command.Command().value_or("") << "\n\n";
 }
 
-absl::Status ServeUntilStopped(const Services& farm, const Flags& flags, Ports ports, Lasting& lasting) {
+absl::Status ServeUntilStopped(Services& services, const Flags& flags, Ports ports, PersistentState& persistent) {
   ASSIGN_OR_RETURN(const DashboardFiles files, DashboardFiles::Load());
-  const auto route = [&](const HttpRequest& request) { return Route(farm, files, request); };
+  const Router router = MakeRouter(services, files);
+  const auto route = [&](const HttpRequest& request) { return router.Serve(request); };
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
-                   HttpServer::Start(Fd(fcntl(lasting.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
+                   HttpServer::Start(Fd(fcntl(persistent.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
                                      HttpServer::Threads::kPool, route, ports.tls));
-  const bool is_reload = lasting.grpc_port != 0;
-  if (is_reload) ports.grpc.port = lasting.grpc_port;
-  const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(farm, ports.grpc, ports.tls);
+  const bool is_reload = persistent.grpc_port != 0;
+  if (is_reload) ports.grpc.port = persistent.grpc_port;
+  const absl::StatusOr<std::unique_ptr<RpcServer>> rpc =
+      RpcServer::Start({ports.grpc, ports.tls, services.tokens, services.limiter, services.stop},
+                       [&](Service& farm, Service& workers) { AddRpcMethods(services, farm, workers); });
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
-  lasting.grpc_port = ports.grpc.port = (*rpc)->port();
-  const JoinCommand join_command(ports.Invitation(farm.config), flags.state);
+  persistent.grpc_port = ports.grpc.port = (*rpc)->port();
+  const JoinCommand join_command(ports.Invitation(services.config), flags.state);
   std::optional<SlurmPool> slurm;
-  if (farm.config.slurm)
-    slurm.emplace(*farm.config.slurm, flags.state, farm.scheduler, [&] { return join_command.Invite(); });
-  if (slurm && ports.grpc.IsLoopback() && farm.config.public_grpc.empty())
+  if (services.config.slurm)
+    slurm.emplace(*services.config.slurm, flags.state, services.scheduler, [&] { return join_command.Invite(); });
+  if (slurm && ports.grpc.IsLoopback() && services.config.public_grpc.empty())
     spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
   if (is_reload) {
     spdlog::info("reloaded the config, the catalog and the certificate");
   } else {
-    PrintStartupInfo(farm, join_command);
+    PrintStartupInfo(services.site.public_url, join_command);
     AnnounceReady(absl::StrCat("ready: grpc ", ports.grpc.ToString(), " http ", ports.http.ToString()));
   }
-  RunBackgroundTasks(farm, flags.state, join_command, slurm ? &*slurm : nullptr);
+  RunBackgroundTasks(services, join_command, slurm ? &*slurm : nullptr);
   return absl::OkStatus();
 }
 
-absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, const CancellationToken& stop) {
-  const CoordinatorConfig& config = setup.config;
+absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState& persistent,
+                   const CancellationToken& stop) {
+  const CoordinatorConfig& config = settings.config;
   const fs::path state = flags.state;
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenDatabaseOf(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Open(state, *database, config.is_private));
-  RateLimiter calls(config.call_limits, SteadyNow);
-  UploadQuota uploads(*database, config.upload_mb_per_day << 20);
+
   ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName, BlobStore::Durability::kSynced));
   CacheGrants grants;
   RETURN_IF_ERROR(MakeDirectories(state / kLogsName));
@@ -165,9 +166,12 @@ absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, con
   RETURN_IF_ERROR(logs.RemoveArchived());
   if (config.webhook) RETURN_IF_ERROR(EnableWebhookOutbox(*database));
   JobEvents events;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Scheduler> scheduler,
-                   Scheduler::Start(*database, grants, absl::Now, config.policy, SteadyNow));
-  scheduler->OnJobChange([&](const v1::Job& job) { events.Add(job); });
+  JobWatchers watchers;
+  AttemptGrants attempt_grants(grants);
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<Scheduler> scheduler,
+      Scheduler::Start(*database, {&events, &watchers, &attempt_grants}, absl::Now, config.policy, SteadyNow));
+
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
   ASSIGN_OR_RETURN(const std::unique_ptr<LayerStore> layers,
@@ -175,16 +179,14 @@ absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, con
                                     {config.layers_mb << 20, absl::Hours(24 * config.layers_days)},
                                     [&](LayerStore::Layers stored) { scheduler->SetStoredLayers(std::move(stored)); }));
 
-  StoreMaintenance maintenance({state, *database, blobs, logs, *layers}, config.retention, absl::Now);
-
-  Ports ports = setup.ports;
-  ports.http.port = BoundPort(lasting.http_listener);
-  const std::string public_url = config.public_url.empty() ? ports.HttpUrl() : config.public_url;
-  const Services farm{config,     setup.catalog, *tokens, calls,   lasting.sessions, uploads,
-                      *database,  blobs,         logs,    *layers, *cache,           grants,
-                      *scheduler, maintenance,   events,  stop,    public_url,       ports.http.port};
-  RETURN_IF_ERROR(ServeUntilStopped(farm, flags, ports, lasting));
-  // On a full disk these stay as they are, and the next start tries again.
+  Ports ports = settings.ports;
+  ports.http.port = BoundPort(persistent.http_listener);
+  const Site site{config.public_url.empty() ? ports.HttpUrl() : config.public_url, ports.http.port, config.is_private};
+  Services services{config,    settings.catalog, state,  site,    stop,    persistent.sessions,
+                    *database, *tokens,          blobs,  logs,    *layers, *cache,
+                    grants,    *scheduler,       events, watchers};
+  RETURN_IF_ERROR(ServeUntilStopped(services, flags, ports, persistent));
+  // On a full disk these two fail, and the next start tries again.
   logs.ArchiveEnded().IgnoreError();
   SaveIdentity(state, *database).IgnoreError();
   return absl::OkStatus();
@@ -192,20 +194,20 @@ absl::Status Serve(const Flags& flags, const Setup& setup, Lasting& lasting, con
 
 // A reload stops every part and starts it again on the same ports, once the new settings are known to be good.
 absl::Status ServeAndReload(const Flags& flags, CancellationToken& stop, std::atomic<bool>& is_reload_due) {
-  ASSIGN_OR_RETURN(std::optional<Setup> next, Setup::Load(flags));
+  ASSIGN_OR_RETURN(std::optional<Settings> next, Settings::Load(flags));
   ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(flags.state));
   absl::StatusOr<Fd> http_listener = Listen(next->ports.http);
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
-  Lasting lasting{*std::move(http_listener)};
+  PersistentState persistent{*std::move(http_listener)};
   if (!flags.while_locked.empty()) CancelWhenUnused(flags.while_locked, stop);
   while (next) {
-    const Setup setup = *std::exchange(next, std::nullopt);
+    const Settings settings = *std::exchange(next, std::nullopt);
     CancellationToken end;
     const CancellationToken::Listener on_stop(stop, [&] { end.Cancel(); });
     std::thread reloader([&] {
       while (!end.Wait(absl::Milliseconds(100))) {
         if (!is_reload_due.exchange(false)) continue;
-        absl::StatusOr<Setup> loaded = Setup::Load(flags);
+        absl::StatusOr<Settings> loaded = Settings::Load(flags);
         if (!loaded.ok()) {
           spdlog::error("going on with the earlier settings: {}", std::string(loaded.status().message()));
           continue;
@@ -214,7 +216,7 @@ absl::Status ServeAndReload(const Flags& flags, CancellationToken& stop, std::at
         end.Cancel();
       }
     });
-    absl::Status status = Serve(flags, setup, lasting, end);
+    absl::Status status = Serve(flags, settings, persistent, end);
     end.Cancel();
     reloader.join();
     if (!status.ok() || stop.cancelled()) return status;
@@ -240,11 +242,12 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   app.add_option("--http", flags.http, "Address for the dashboard, pip and the cache")
       ->type_name("HOST:PORT")
       ->capture_default_str();
-  app.add_option("--config", flags.config, "Settings, in TOML")->type_name("FILE");
+  app.add_option("--config", flags.config, "The config file, in TOML")->type_name("FILE");
   CLI::Option* cert =
       app.add_option("--tls-cert", flags.tls_cert, "A certificate in PEM, for TLS on both ports")->type_name("FILE");
-  cert->needs(app.add_option("--tls-key", flags.tls_key, "Its private key")->type_name("FILE")->needs(cert));
-  app.add_option("--tls-ca", flags.tls_ca, "The CA that joining workers are to trust (default: ca.pem beside it)")
+  cert->needs(
+      app.add_option("--tls-key", flags.tls_key, "The certificate's private key")->type_name("FILE")->needs(cert));
+  app.add_option("--tls-ca", flags.tls_ca, "The CA that joining workers trust (default: ca.pem beside the certificate)")
       ->type_name("FILE")
       ->needs(cert);
   app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS")->excludes(cert);

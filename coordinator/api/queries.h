@@ -1,24 +1,34 @@
-// The reads that gRPC and HTTP both serve, as farm.proto describes them. Those of wheels are in wheelhouse/.
+// The reads of jobs, workers and layers that gRPC and HTTP both serve, as farm.proto describes them.
 #pragma once
 
 #include <absl/status/statusor.h>
 
-#include "common/resolver/resolve.h"
-#include "coordinator/services/services.h"
+#include "coordinator/artifacts/wheel_repository.h"
+#include "coordinator/storage/layer_store.h"
 
 namespace wheelfarm {
 
-absl::StatusOr<v1::PlanResponse> PlanOnFarm(const Services& farm, const v1::Request& request,
-                                            PlanDetail detail = PlanDetail::kFull);
-absl::StatusOr<v1::Job> GetJob(const Services& farm, const Caller& caller, int64_t id);
-absl::StatusOr<v1::ListJobsResponse> ListJobs(const Services& farm, const Caller& caller,
-                                              const v1::ListJobsRequest& request);
-// All, for an empty name.
-v1::ListWorkersResponse WorkersNamed(const Services& farm, const std::string& name);
-v1::ListLayersResponse ListLayers(const Services& farm);
-v1::ListTokensResponse ListTokens(const Services& farm);
+// Reads jobs as a caller may see them: with their wheels' derived fields, and without other users' code. Thread-safe.
+class JobQueries {
+ public:
+  JobQueries(const Catalog& catalog, Database& database, const QueueReader& queue, const WheelRepository& wheels)
+      : catalog_(catalog), database_(database), queue_(queue), wheels_(wheels) {}
 
-// NOT_FOUND unless the job has that attempt, or it is 0 for the latest.
+  absl::StatusOr<v1::Job> Get(const Caller& caller, int64_t id) const;
+  absl::StatusOr<v1::ListJobsResponse> List(const Caller& caller, const v1::ListJobsRequest& request) const;
+
+ private:
+  const Catalog& catalog_;
+  Database& database_;
+  const QueueReader& queue_;
+  const WheelRepository& wheels_;
+};
+
+// Lists the workers with that name, or all of them if it is empty, in the order of their names.
+v1::ListWorkersResponse ListWorkers(const QueueReader& queue, const std::string& name = "");
+v1::ListLayersResponse ListLayers(LayerStore& layers);
+
+// Returns NOT_FOUND unless the job has that attempt, or `number` is 0, which means the latest.
 absl::Status CheckAttemptNumber(const v1::Job& job, int64_t number);
 
 }  // namespace wheelfarm

@@ -6,8 +6,6 @@
 #include "common/base/status.h"
 #include "common/inspect/compatibility.h"
 #include "common/spec/identity.h"
-#include "coordinator/api/queries.h"
-#include "coordinator/artifacts/wheels.h"
 #include "coordinator/db/listing.h"
 
 namespace wheelfarm {
@@ -15,15 +13,15 @@ namespace {
 
 using Ranked = v1::RankWheelsResponse::Entry;
 
-struct Judges {
+struct MachineCheckers {
   std::vector<CompatibilityChecker> machines;
-  // Why a GPU was left out of them, for each that was.
+  // For each GPU that the catalog does not know, why it was left out.
   std::vector<std::string> unknown_gpus;
 };
 
 // A Python in the filter replaces the machines' own, as it does for a build.
-absl::StatusOr<Judges> JudgesFor(const v1::Request& filter, const Catalog& catalog) {
-  Judges judges;
+absl::StatusOr<MachineCheckers> CheckersFor(const v1::Request& filter, const Catalog& catalog) {
+  MachineCheckers checkers;
   for (v1::Machine machine : filter.machines()) {
     if (!filter.python().empty()) machine.clear_python();
     const auto gpus = std::move(*machine.mutable_gpus());
@@ -33,31 +31,32 @@ absl::StatusOr<Judges> JudgesFor(const v1::Request& filter, const Catalog& catal
       alone.set_name(machine.name());
       *alone.add_gpus() = gpu;
       const absl::Status known = CompatibilityChecker::For(alone, catalog).status();
-      known.ok() ? void(*machine.add_gpus() = gpu) : void(judges.unknown_gpus.emplace_back(known.message()));
+      known.ok() ? void(*machine.add_gpus() = gpu) : void(checkers.unknown_gpus.emplace_back(known.message()));
     }
-    ASSIGN_OR_RETURN(CompatibilityChecker judge, CompatibilityChecker::For(machine, catalog));
-    judges.machines.push_back(std::move(judge));
+    ASSIGN_OR_RETURN(CompatibilityChecker checker, CompatibilityChecker::For(machine, catalog));
+    checkers.machines.push_back(std::move(checker));
   }
-  return judges;
+  return checkers;
 }
 
-v1::Fitness JudgeOnAll(v1::Wheel wheel, const Judges& all_judges, bool python_is_chosen) {
-  const std::vector<CompatibilityChecker>& judges = all_judges.machines;
+v1::Fitness CheckOnAll(v1::Wheel wheel, const MachineCheckers& all_checkers, bool python_is_chosen) {
+  const std::vector<CompatibilityChecker>& checkers = all_checkers.machines;
   if (python_is_chosen) wheel.mutable_requirements()->clear_python();
   v1::Fitness all;
   all.set_gpu_use(v1::Fitness::MACHINE_CODE);
   if (wheel.state() == v1::Wheel::YANKED) all.add_reasons(wheel.caveats(0));
-  for (const CompatibilityChecker& judge : judges) {
-    const v1::Fitness one = judge.Check(wheel.requirements());
-    const std::string where = judges.size() == 1 ? "" : absl::StrCat("on ", one.machine(), " ");
+  for (const CompatibilityChecker& checker : checkers) {
+    const v1::Fitness one = checker.Check(wheel.requirements());
+    const std::string where = checkers.size() == 1 ? "" : absl::StrCat("on ", one.machine(), " ");
     for (const std::string& reason : one.reasons()) all.add_reasons(where + reason);
     for (const std::string& note : one.notes()) all.add_notes(where + note);
     absl::StrAppend(all.mutable_machine(), all.machine().empty() ? "" : ", ", one.machine());
     all.set_gpu_use(std::min(all.gpu_use(), one.gpu_use()));
   }
-  if (!all_judges.unknown_gpus.empty()) {
+  if (!all_checkers.unknown_gpus.empty()) {
     const bool has_gpu_code = !wheel.requirements().gpu_code().empty();
-    *(has_gpu_code ? all.add_reasons() : all.add_notes()) = "a GPU was not judged: " + all_judges.unknown_gpus.front();
+    *(has_gpu_code ? all.add_reasons() : all.add_notes()) =
+        "a GPU was not judged: " + all_checkers.unknown_gpus.front();
   }
   all.set_runs(all.reasons().empty());
   return all;
@@ -76,27 +75,27 @@ bool IsBetter(const Ranked& a, const Ranked& b, const std::string& sample_packag
                       -entry.wheel().caveats_size());
   };
   if (before_release(a) != before_release(b)) return before_release(a) > before_release(b);
-  const int job_template = CompareVersions(a.wheel().spec().version(), b.wheel().spec().version());
-  return job_template != 0 ? job_template > 0 : after_release(a) > after_release(b);
+  const int order = CompareVersions(a.wheel().spec().version(), b.wheel().spec().version());
+  return order != 0 ? order > 0 : after_release(a) > after_release(b);
 }
 
-// The newest release that is accepted; or else the newest that may work; or else the newest.
-std::string BestRelease(const Services& farm, v1::Request request) {
-  const std::vector<Release>& releases = farm.catalog.FindProject(kDefaultProject)->releases;
+// Returns the newest release that is accepted, or else the newest that may work, or else the newest.
+std::string BestRelease(const FarmPlanner& planner, v1::Request request) {
+  const std::vector<Release>& releases = planner.catalog().FindProject(kDefaultProject)->releases;
   std::string doubtful;
   for (auto release = releases.rbegin(); release != releases.rend(); ++release) {
     request.set_tf(release->latest);
-    const std::string verdict = PlanOnFarm(farm, request, PlanDetail::kVerdict).value_or(v1::PlanResponse()).verdict();
+    const std::string verdict = planner.Plan(request, PlanDetail::kVerdict).value_or(v1::PlanResponse()).verdict();
     if (verdict == kAccept) return release->latest;
     if (verdict == kWarn && doubtful.empty()) doubtful = release->latest;
   }
   return doubtful.empty() ? releases.back().latest : doubtful;
 }
 
-void AddPlan(const Services& farm, const v1::Request& filter, v1::RankWheelsResponse& response) {
+void AddPlan(const FarmPlanner& planner, const v1::Request& filter, v1::RankWheelsResponse& response) {
   v1::Request& request = *response.mutable_request() = filter;
-  if (request.tf().empty() && !request.sample()) request.set_tf(BestRelease(farm, request));
-  absl::StatusOr<v1::PlanResponse> plan = PlanOnFarm(farm, request);
+  if (request.tf().empty() && !request.sample()) request.set_tf(BestRelease(planner, request));
+  absl::StatusOr<v1::PlanResponse> plan = planner.Plan(request);
   if (plan.ok()) {
     *response.mutable_plan() = *std::move(plan);
   } else {
@@ -107,7 +106,8 @@ void AddPlan(const Services& farm, const v1::Request& filter, v1::RankWheelsResp
 
 }  // namespace
 
-absl::StatusOr<v1::RankWheelsResponse> RankWheels(const Services& farm, const v1::RankWheelsRequest& request) {
+absl::StatusOr<v1::RankWheelsResponse> RankWheels(const WheelRepository& wheels, const FarmPlanner& planner,
+                                                  const v1::RankWheelsRequest& request) {
   ASSIGN_OR_RETURN(const Page wanted, Page::FromRequest(request.limit(), ""));
   if (request.filter().machines().empty()) return absl::InvalidArgumentError("give the filter a machine to rank for");
   v1::ListWheelsRequest listing;
@@ -116,18 +116,18 @@ absl::StatusOr<v1::RankWheelsResponse> RankWheels(const Services& farm, const v1
   constexpr int kMaxMachines = 100;
   if (request.filter().machines_size() > kMaxMachines)
     return absl::InvalidArgumentError(absl::StrCat("there are over ", kMaxMachines, " machines; give fewer"));
-  ASSIGN_OR_RETURN(const Judges judges, JudgesFor(request.filter(), farm.catalog));
+  ASSIGN_OR_RETURN(const MachineCheckers checkers, CheckersFor(request.filter(), planner.catalog()));
   listing.mutable_filter()->clear_machines();
-  const Project* sample = farm.catalog.FindProject(kSampleProject);
+  const Project* sample = planner.catalog().FindProject(kSampleProject);
   const std::string sample_package = sample == nullptr ? "" : sample->package;
   // The sample imitates releases, and is no answer to a question about one.
   const bool hides_sample = !request.filter().tf().empty() && !request.filter().sample();
   std::vector<Ranked> best;
   do {
-    ASSIGN_OR_RETURN(v1::ListWheelsResponse page, ListWheels(farm, listing));
+    ASSIGN_OR_RETURN(v1::ListWheelsResponse page, wheels.List(listing));
     for (v1::Wheel& wheel : *page.mutable_wheels()) {
       if (hides_sample && wheel.spec().package() == sample_package) continue;
-      *best.emplace_back().mutable_fitness() = JudgeOnAll(wheel, judges, !request.filter().python().empty());
+      *best.emplace_back().mutable_fitness() = CheckOnAll(wheel, checkers, !request.filter().python().empty());
       *best.back().mutable_wheel() = std::move(wheel);
     }
     absl::c_stable_sort(best, [&](const Ranked& a, const Ranked& b) { return IsBetter(a, b, sample_package); });
@@ -136,7 +136,7 @@ absl::StatusOr<v1::RankWheelsResponse> RankWheels(const Services& farm, const v1
   } while (!listing.page_token().empty());
   v1::RankWheelsResponse response;
   response.mutable_entries()->Add(best.begin(), best.end());
-  AddPlan(farm, request.filter(), response);
+  AddPlan(planner, request.filter(), response);
   return response;
 }
 

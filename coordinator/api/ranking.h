@@ -2,12 +2,15 @@
 
 #include <absl/status/statusor.h>
 
-#include "coordinator/services/services.h"
+#include "coordinator/artifacts/wheel_repository.h"
+#include "coordinator/submit/farm_planner.h"
 
 namespace wheelfarm {
 
-// Those that run come first: release builds before users' own, then by their use of the GPU, the newest release, and
-// the most CPU features. The sample is the last of them. The others follow, those with the fewest reasons first.
-absl::StatusOr<v1::RankWheelsResponse> RankWheels(const Services& farm, const v1::RankWheelsRequest& request);
+// Implements RankWheels of farm.proto. Wheels that run on the machines come first: release builds before users' own,
+// then by their use of the GPU, the newest release, and the most CPU features. The sample is the last of them. The
+// other wheels follow, those with the fewest reasons against them first.
+absl::StatusOr<v1::RankWheelsResponse> RankWheels(const WheelRepository& wheels, const FarmPlanner& planner,
+                                                  const v1::RankWheelsRequest& request);
 
 }  // namespace wheelfarm

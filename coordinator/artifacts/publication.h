@@ -1,18 +1,19 @@
-// From an uploaded file to a wheel on an index.
+// The steps from an uploaded file to a wheel on an index.
 #pragma once
 
 #include <absl/status/statusor.h>
 
-#include "coordinator/services/services.h"
+#include "coordinator/scheduler/scheduler.h"
+#include "coordinator/storage/blob_store.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
 
-// Makes the wheel its job's, with its provenance.
-absl::Status KeepWheel(const Services& farm, const v1::KeepWheelRequest& request);
+// Attaches the uploaded wheel to the attempt's job, and stores its provenance.
+absl::Status KeepWheel(Scheduler& scheduler, const BlobStore& blobs, const v1::KeepWheelRequest& request);
 
-// The gate to the pip index. Returns what is known of the job's kept wheel if the report proves it and it is this
-// job's, by name, version, label, build tag and Python. Otherwise INVALID_ARGUMENT.
+// Returns the description of the job's uploaded wheel if the report proves it and it is this job's, by name, version,
+// label, build tag and Python. Otherwise returns INVALID_ARGUMENT. No wheel reaches an index except through this.
 absl::StatusOr<v1::Wheel> ValidateForPublish(const v1::Job& job, const v1::FinishAttemptRequest& result,
                                              const BlobStore& blobs);
 

@@ -9,19 +9,19 @@
 
 namespace wheelfarm {
 
-// Invites workers, with whatever the state's worker.token holds at the time.
+// Makes invitations for workers, with whatever token the state directory's worker.token has at the time.
 class JoinCommand {
  public:
-  // `farm` lacks only the token.
+  // `farm` is an invitation that lacks only the token.
   JoinCommand(worker::Invitation farm, fs::path state) : farm_(std::move(farm)), state_(std::move(state)) {}
 
   absl::StatusOr<std::string> Invite() const;
 
-  // The one line that makes a machine a worker.
+  // Returns the one line of shell that makes a machine a worker.
   absl::StatusOr<std::string> Command() const;
 
   fs::path command_file() const { return state_ / "join-command"; }
-  // Brings that file up to date. Without a token there is none.
+  // Brings the command's file up to date, or removes it if there is no token.
   absl::Status WriteCommand() const;
 
  private:

@@ -1,26 +1,19 @@
 #include "coordinator/auth/private_code.h"
 
-#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "common/base/status.h"
 #include "common/spec/identity.h"
+#include "coordinator/db/access_records.h"
 #include "coordinator/db/audit_records.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<bool> Exists(Database& database, const std::string& sql, const SqlValues& values) {
-  bool exists = false;
-  RETURN_IF_ERROR(database.Query(sql + " LIMIT 1", values, [&](SqlRow&) { exists = true; }));
-  return exists;
-}
-
 absl::StatusOr<bool> IsPrivate(Database& database, const v1::Job& job) {
   if (!HasUploadedCode(job.spec())) return false;
-  ASSIGN_OR_RETURN(const bool is_shared,
-                   Exists(database, "SELECT 1 FROM specs WHERE id = ? AND shared", {job.spec_id()}));
+  ASSIGN_OR_RETURN(const bool is_shared, IsSpecShared(database, job.spec_id()));
   return !is_shared;
 }
 
@@ -43,11 +36,7 @@ void KeepOnlyCause(v1::Diagnosis& diagnosis) {
 
 absl::StatusOr<bool> HasAskedFor(Database& database, const Caller& caller, const std::string& spec_id) {
   if (caller.is_administrator() || caller.name.empty()) return caller.is_administrator();
-  return Exists(
-      database,
-      "SELECT 1 FROM jobs WHERE spec_id = ?1 AND (EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?2) "
-      "OR EXISTS (SELECT 1 FROM reuses WHERE job_id = jobs.id AND user = ?2))",
-      {spec_id, caller.name});
+  return UserAskedForSpec(database, caller.name, spec_id);
 }
 
 absl::Status CheckMayReadCode(Database& database, const Caller& caller, const v1::Job& job) {
@@ -89,29 +78,14 @@ absl::Status Share(Database& database, const Caller& caller, const v1::Job& job,
                                                     "; those who did, or an administrator, choose who reads it"));
   }
   return database.Write([&](Sqlite& sqlite) {
-    RETURN_IF_ERROR(
-        sqlite.Run("UPDATE specs SET shared = ? WHERE id = ?", {static_cast<int64_t>(is_shared), job.spec_id()}));
+    RETURN_IF_ERROR(SetSpecShared(sqlite, job.spec_id(), is_shared));
     return AppendAuditEvent(sqlite, {caller, is_shared ? "share" : "make private", absl::StrCat("job ", job.id())},
                             absl::Now());
   });
 }
 
 absl::StatusOr<bool> MayUseFile(Database& database, const Caller& caller, const std::string& sha256) {
-  if (caller.is_administrator()) return true;
-  ASSIGN_OR_RETURN(bool may_use,
-                   Exists(database, "SELECT 1 FROM uploads WHERE user = ? AND sha256 = ?", {caller.name, sha256}));
-  if (may_use) return true;
-  // The inputs of a job that the caller can read are no secret from them.
-  RETURN_IF_ERROR(
-      database.Query("SELECT spec FROM specs WHERE instr(spec, CAST(?1 AS BLOB)) AND (shared OR EXISTS (SELECT 1 FROM "
-                     "jobs JOIN askers "
-                     "ON job_id = jobs.id WHERE spec_id = specs.id AND user = ?2))",
-                     {sha256, caller.name}, [&](SqlRow& row) {
-                       v1::Spec spec;
-                       row.Message(&spec);
-                       may_use = may_use || absl::c_linear_search(StoredInputs(spec), sha256);
-                     }));
-  return may_use;
+  return caller.is_administrator() ? true : UserKnowsFile(database, caller.name, sha256);
 }
 
 }  // namespace wheelfarm

@@ -10,20 +10,20 @@
 
 namespace wheelfarm {
 
-// UNAUTHENTICATED for a stranger, and PERMISSION_DENIED for another user.
+// These return UNAUTHENTICATED for an anonymous caller, and PERMISSION_DENIED for a user who did not ask for the spec.
 absl::Status CheckMayReadCode(Database& database, const Caller& caller, const v1::Job& job);
 absl::Status CheckMayReadCode(Database& database, const Caller& caller, const v1::Wheel& wheel);
 
-// Sets `is_private`, and takes out of the job what this caller may not read.
+// Sets the job's `is_private`, and removes from it what this caller may not read.
 absl::Status Redact(Database& database, const Caller& caller, v1::Job& job);
 
-// Whether the caller may share the job, or make it private again.
+// Returns whether the caller asked for the spec or is an administrator, and so may choose who reads its jobs.
 absl::StatusOr<bool> HasAskedFor(Database& database, const Caller& caller, const std::string& spec_id);
 
-// As ShareJob in farm.proto.
+// Implements ShareJob of farm.proto.
 absl::Status Share(Database& database, const Caller& caller, const v1::Job& job, bool is_shared);
 
-// Whether a request of the caller's may name that stored file. Knowing its digest is not enough, since asking for a
+// Returns whether the caller's request may name that stored file. Knowing its digest is not enough, since asking for a
 // job gives the right to read it.
 absl::StatusOr<bool> MayUseFile(Database& database, const Caller& caller, const std::string& sha256);
 

@@ -24,7 +24,7 @@ bool Covers(absl::string_view listed, absl::string_view url) {
   return rest.empty() || rest == ".git" || (rest.front() == '/' && !RE2::PartialMatch(std::string(rest), kEscape));
 }
 
-// Those that the asker chose.
+// Returns the URLs that the user chose, as opposed to the catalog.
 std::vector<std::string> UrlsIn(const v1::Spec& spec) {
   static const RE2 kFile(R"((https?://[^#]+))");
   std::vector<std::string> urls;

@@ -10,16 +10,16 @@
 
 namespace wheelfarm {
 
-// What a submitter may have built besides the catalog's releases. They do not bind an administrator. An error is
+// What a submitter may build besides the catalog's releases. The policy does not bind an administrator. Every error is
 // PERMISSION_DENIED.
 struct SourcePolicy {
   absl::Status CheckMayBuild(const Caller& caller, const v1::Spec& spec) const;
-  // Patches, trees, wheels, Bazel flags, and pip requirements, whose set-up code runs beside the source.
+  // Code means patches, trees, wheels, Bazel flags, and pip requirements, whose set-up code runs beside the source.
   absl::Status CheckMaySendCode(const Caller& caller) const;
 
-  // A repository or a file, and all that is under it; or "*" for all.
+  // Each is the URL of a repository or a file, and covers all that is under it. "*" covers every URL.
   std::vector<std::string> sources;
-  // The names of tokens, or "*" for all.
+  // The names of the tokens that may send code, or "*" for all.
   std::vector<std::string> patchers;
 };
 

@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/net/token_file.h"
+#include "coordinator/db/access_records.h"
 
 namespace wheelfarm {
 namespace {
@@ -32,8 +33,8 @@ v1::Token TokenOf(const std::string& name, v1::Token::Role role, absl::Time time
 
 std::string RoleWord(v1::Token::Role role) { return EnumWord(v1::Token::Role_Name(role)); }
 
-std::string HowToGet(Permission right) {
-  switch (right) {
+std::string HowToGet(Permission permission) {
+  switch (permission) {
     case Permission::kRead:
       return "this farm's reads are private, so set WHEELFARM_TOKEN to a reader's, or give it to pip as the password";
     case Permission::kSubmit:
@@ -60,12 +61,8 @@ std::string TokenInHeader(absl::string_view authorization) {
 
 absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Open(const fs::path& state, Database& database, bool is_private) {
   std::unique_ptr<Tokens> tokens(new Tokens(state, database, is_private));
-  RETURN_IF_ERROR(database.Query("SELECT sha256, name, role, create_us FROM tokens", {}, [&](SqlRow& row) {
-    v1::Token& token = tokens->by_sha256_[row.Text()];
-    token.set_name(row.Text());
-    if (v1::Token::Role role{}; v1::Token::Role_Parse(row.Text(), &role)) token.set_role(role);
-    *token.mutable_create_time() = TimeFromSql(row.Integer());
-  }));
+  const MutexLock lock(tokens->mutex_);
+  ASSIGN_OR_RETURN(tokens->by_sha256_, ReadTokens(database));
   for (const auto& [name, role] : kFirstTokens) {
     const fs::path path = tokens->FileOf(name);
     if (!PathExists(path)) RETURN_IF_ERROR(WriteFileAtomically(path, NewSecret() + "\n", 0600));
@@ -86,7 +83,7 @@ absl::StatusOr<Caller> Tokens::Identify(absl::string_view authorization) const {
 }
 
 absl::StatusOr<Caller> Tokens::IdentifyByDigest(const std::string& sha256) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_sha256_.find(sha256);
   if (found != by_sha256_.end()) return Caller{found->second.name(), found->second.role()};
   return absl::UnauthenticatedError(
@@ -94,16 +91,16 @@ absl::StatusOr<Caller> Tokens::IdentifyByDigest(const std::string& sha256) const
       "or a worker's --token-file, one from 'wheelfarm admin token'");
 }
 
-absl::Status Tokens::Require(Permission right, const Caller& caller) const {
+absl::Status Tokens::Require(Permission permission, const Caller& caller) const {
   const bool submits = caller.is_administrator() || caller.role == v1::Token::SUBMITTER;
-  const bool is_allowed = right == Permission::kRead     ? !is_private_ || submits || caller.role == v1::Token::READER
-                          : right == Permission::kSubmit ? submits
-                          : right == Permission::kAdminister ? caller.is_administrator()
-                                                             : caller.role == v1::Token::WORKER;
+  const bool is_allowed = permission == Permission::kRead ? !is_private_ || submits || caller.role == v1::Token::READER
+                          : permission == Permission::kSubmit     ? submits
+                          : permission == Permission::kAdminister ? caller.is_administrator()
+                                                                  : caller.role == v1::Token::WORKER;
   if (is_allowed) return absl::OkStatus();
-  if (caller.name.empty()) return absl::UnauthenticatedError("this needs a token; " + HowToGet(right));
-  return absl::PermissionDeniedError(
-      absl::StrCat("the ", RoleWord(caller.role), " token '", caller.name, "' may not do that; ", HowToGet(right)));
+  if (caller.name.empty()) return absl::UnauthenticatedError("this needs a token; " + HowToGet(permission));
+  return absl::PermissionDeniedError(absl::StrCat("the ", RoleWord(caller.role), " token '", caller.name,
+                                                  "' may not do that; ", HowToGet(permission)));
 }
 
 absl::Status Tokens::CheckNew(const std::string& name, v1::Token::Role role) const {
@@ -130,40 +127,35 @@ absl::Status Tokens::CheckNew(const std::string& name, v1::Token::Role role) con
 }
 
 absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const std::string& name, v1::Token::Role role) {
-  const std::lock_guard change(change_mutex_);
+  const MutexLock change(change_mutex_);
   RETURN_IF_ERROR(CheckNew(name, role));
   v1::CreateTokenResponse response;
   response.set_token(NewSecret());
   const std::string sha256 = Sha256Hex(response.token());
   const v1::Token token = TokenOf(name, role, absl::Now());
-  const auto store = [&](Sqlite& sqlite) {
-    return sqlite.Run("REPLACE INTO tokens (name, role, sha256, create_us) VALUES (?, ?, ?, ?)",
-                      {name, v1::Token::Role_Name(role), sha256, SqlTime(token.create_time())});
-  };
   const fs::path file = FileOf(name);
-  RETURN_IF_ERROR(file.empty() ? database_.Write(store) : WriteFileAtomically(file, response.token() + "\n", 0600));
+  RETURN_IF_ERROR(file.empty() ? SaveToken(database_, token, sha256)
+                               : WriteFileAtomically(file, response.token() + "\n", 0600));
   response.set_replaced(Forget(name));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   by_sha256_[sha256] = token;
   return response;
 }
 
 absl::StatusOr<bool> Tokens::Revoke(const std::string& name) {
-  const std::lock_guard change(change_mutex_);
-  bool was_known = Forget(name);  // First, so that a full disk cannot keep it alive.
-  const auto remove_row = [&](Sqlite& sqlite) {
-    return sqlite.Query("DELETE FROM tokens WHERE name = ? RETURNING 1", {name}, [&](SqlRow&) { was_known = true; });
-  };
+  const MutexLock change(change_mutex_);
+  const bool was_known = Forget(name);  // This comes first, so that a full disk cannot keep the token alive.
   const fs::path file = FileOf(name);
-  absl::Status status = file.empty() ? database_.Write(remove_row) : RemoveTree(file);
+  const absl::StatusOr<bool> was_stored = file.empty() ? DeleteToken(database_, name) : false;
+  absl::Status status = file.empty() ? was_stored.status() : RemoveTree(file);
   if (!file.empty()) status.Update(SyncDirectory(state_));
   RETURN_IF_ERROR(WithContext(status, "the token is refused only until the coordinator restarts, so revoke it again"));
-  return was_known;
+  return was_known || *was_stored;
 }
 
 std::vector<v1::Token> Tokens::List() const {
   std::vector<v1::Token> tokens;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tokens.reserve(by_sha256_.size());
   for (const auto& [sha256, token] : by_sha256_) tokens.push_back(token);
   absl::c_sort(tokens, [](const v1::Token& a, const v1::Token& b) { return a.name() < b.name(); });
@@ -176,7 +168,7 @@ fs::path Tokens::FileOf(const std::string& name) const {
 }
 
 bool Tokens::Forget(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::erase_if(by_sha256_, [&](const auto& entry) { return entry.second.name() == name; }) > 0;
 }
 

@@ -5,51 +5,52 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "common/base/files.h"
+#include "common/base/mutex.h"
 #include "coordinator/db/caller.h"
 #include "coordinator/db/database.h"
 
 namespace wheelfarm {
 
-// What a call or a route asks of its caller.
+// What an RPC or a route requires of its caller.
 enum class Permission { kRead, kSubmit, kAdminister, kWork };
 
-// The token in an Authorization header: "Bearer TOKEN", or the password of "Basic". Empty if there is none.
+// Returns the token in an Authorization header: "Bearer TOKEN", or the password of "Basic". Returns "" if it has none.
 std::string TokenInHeader(absl::string_view authorization);
 
-// Who may do what. The database and this object hold only digests of the tokens. Thread-safe.
+// The farm's tokens and their roles. The database and this object have only digests of the secrets. Thread-safe.
 //
-// The first two, "admin" and "worker", are instead the files admin.token and worker.token, so that whoever has the
-// state can always get in.
+// The first two tokens, "admin" and "worker", are instead the files admin.token and worker.token, so that whoever has
+// the state directory can always get in.
 class Tokens {
  public:
-  // Makes those of the two files that are missing.
+  // Creates the two token files if they are missing.
   static absl::StatusOr<std::unique_ptr<Tokens>> Open(const fs::path& state, Database& database, bool is_private);
 
-  // The caller's name and role, which are empty with no header. UNAUTHENTICATED for an unknown token, even where none
-  // is needed, so that the mistake shows at once.
+  // Returns the caller's name and role, which are empty if there is no header. An unknown token is UNAUTHENTICATED even
+  // where none is needed, so that the mistake shows at once.
   absl::StatusOr<Caller> Identify(absl::string_view authorization) const;
   absl::StatusOr<Caller> IdentifyByDigest(const std::string& sha256) const;
 
-  // UNAUTHENTICATED if it needs a token and has none; PERMISSION_DENIED for another role's.
-  absl::Status Require(Permission right, const Caller& caller) const;
+  // Returns UNAUTHENTICATED if the caller needs a token and has none, and PERMISSION_DENIED for a token of another
+  // role.
+  absl::Status Require(Permission permission, const Caller& caller) const;
 
-  // As in farm.proto. They leave the calls and jobs of the old token to the caller.
+  // These only change the token. TokenService also ends the calls and attempts of the old one.
   absl::StatusOr<v1::CreateTokenResponse> Create(const std::string& name, v1::Token::Role role);
   absl::StatusOr<bool> Revoke(const std::string& name);
 
-  // By name.
+  // Returns the tokens in the order of their names.
   std::vector<v1::Token> List() const;
 
  private:
   Tokens(fs::path state, Database& database, bool is_private)
       : state_(std::move(state)), database_(database), is_private_(is_private) {}
 
-  // Empty unless it is one of the first two.
+  // Returns an empty path unless the token is one of the first two.
   fs::path FileOf(const std::string& name) const;
   absl::Status CheckNew(const std::string& name, v1::Token::Role role) const;
   bool Forget(const std::string& name);
@@ -57,13 +58,13 @@ class Tokens {
   const fs::path state_;
   Database& database_;
   const bool is_private_;
-  // Held through a whole change, while `mutex_` never waits for the disk.
-  std::mutex change_mutex_;
-  mutable std::mutex mutex_;
-  std::map<std::string, v1::Token> by_sha256_;
+  // This is held through a whole change, so that `mutex_` never waits for the disk.
+  Mutex change_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  mutable Mutex mutex_;
+  std::map<std::string, v1::Token> by_sha256_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Of a token for the cache. A job's is all hex digits.
+// Returns the cache namespace of a token with the role CACHE. It cannot be a job's, which is all hex digits.
 inline std::string OwnNamespace(const std::string& token_name) { return "own-" + token_name; }
 
 }  // namespace wheelfarm

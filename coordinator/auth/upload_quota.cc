@@ -5,6 +5,7 @@
 
 #include "common/base/status.h"
 #include "common/format/format.h"
+#include "coordinator/db/access_records.h"
 #include "coordinator/db/audit_records.h"
 
 namespace wheelfarm {
@@ -13,7 +14,7 @@ namespace {
 // Each file also costs an inode and rows that stay.
 constexpr int64_t kMinChargedBytes = 64 << 10;
 
-int64_t DayAgo() { return absl::ToUnixMicros(absl::Now() - absl::Hours(24)); }
+absl::Time DayAgo() { return absl::Now() - absl::Hours(24); }
 
 }  // namespace
 
@@ -22,7 +23,7 @@ absl::StatusOr<v1::Blob> UploadQuota::Receive(const Caller& caller,
   RETURN_IF_ERROR(Begin(caller.name));
   int64_t charged_bytes = 0;
   absl::StatusOr<v1::Blob> blob = receive([&](int64_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Account& account = accounts_[caller.name];
     if (account.bytes + bytes > bytes_per_day_) {
       return absl::FailedPreconditionError(
@@ -35,18 +36,16 @@ absl::StatusOr<v1::Blob> UploadQuota::Receive(const Caller& caller,
   });
   const absl::Status recorded =
       blob.ok() || charged_bytes > 0 ? Record(caller, blob.value_or(v1::Blob()), charged_bytes) : absl::OkStatus();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (charged_bytes > 0) accounts_[caller.name].bytes += std::max<int64_t>(0, kMinChargedBytes - charged_bytes);
   if (--accounts_[caller.name].uploads == 0) accounts_.erase(caller.name);
   return blob.ok() && !recorded.ok() ? recorded : blob;
 }
 
 absl::Status UploadQuota::Begin(const std::string& user) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!accounts_.contains(user)) {
-    int64_t bytes = 0;
-    RETURN_IF_ERROR(database_.Query("SELECT sum(charged_bytes) FROM uploads WHERE user = ? AND time_us > ?",
-                                    {user, DayAgo()}, [&](SqlRow& row) { bytes = row.Integer(); }));
+    ASSIGN_OR_RETURN(const int64_t bytes, BytesChargedSince(database_, user, DayAgo()));
     accounts_[user].bytes = bytes;
   }
   ++accounts_[user].uploads;
@@ -56,13 +55,10 @@ absl::Status UploadQuota::Begin(const std::string& user) {
 absl::Status UploadQuota::Record(const Caller& caller, const v1::Blob& blob, int64_t charged_bytes) {
   return database_.Write([&](Sqlite& sqlite) {
     const bool is_whole = !blob.sha256().empty();
-    ASSIGN_OR_RETURN(const int64_t repeats,
-                     sqlite.QueryInteger("SELECT count(*) FROM uploads WHERE user = ? AND sha256 = ? AND time_us > ?",
-                                         {caller.name, blob.sha256(), DayAgo()}));
-    if (is_whole && repeats > 0) return absl::OkStatus();
-    RETURN_IF_ERROR(sqlite.Run(
-        "INSERT INTO uploads (user, sha256, charged_bytes, time_us) VALUES (?, ?, ?, ?)",
-        {caller.name, blob.sha256(), std::max(charged_bytes, kMinChargedBytes), absl::ToUnixMicros(absl::Now())}));
+    ASSIGN_OR_RETURN(const bool is_repeat, HasUploadedSince(sqlite, caller.name, blob.sha256(), DayAgo()));
+    if (is_whole && is_repeat) return absl::OkStatus();
+    RETURN_IF_ERROR(
+        InsertUpload(sqlite, caller.name, blob.sha256(), std::max(charged_bytes, kMinChargedBytes), absl::Now()));
     const std::string subject =
         is_whole ? absl::StrCat("file ", blob.sha256().substr(0, 12), ", ", FormatMegabytes(blob.size_bytes()))
                  : FormatMegabytes(charged_bytes) + " of a file";

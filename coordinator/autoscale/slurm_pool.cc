@@ -11,10 +11,9 @@
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kMaxPause = absl::Minutes(10);
-// The next allocation may be on another kind of node.
-constexpr absl::Duration kFirstPauseOfUnfit = absl::Minutes(30);
-constexpr absl::Duration kUnfitIsForgottenAfter = absl::Hours(7 * 24);
+// A job that one worker could not take is tried again, since the next allocation may be on another kind of node.
+constexpr Backoff kDeclinedJobBackoff{absl::Minutes(30)};
+constexpr absl::Duration kDeclinedJobMemory = absl::Hours(7 * 24);
 
 bool HasEnded(const Allocation& allocation) {
   return absl::c_linear_search(std::array{"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL",
@@ -26,27 +25,27 @@ bool IsIdle(const v1::Worker& worker) { return worker.online() && !worker.has_ho
 
 }  // namespace
 
-SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, Inviter invite)
+SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, InvitationSource invite)
     : config_(config), slurm_(config, state), scheduler_(scheduler), invite_(std::move(invite)) {
-  Publish(InWords({}), absl::InfinitePast());
+  Publish(FormatStatus({}), absl::InfinitePast());
 }
 
 void SlurmPool::Tick(absl::Time now) {
-  std::erase_if(unfit_, [&](const auto& entry) { return entry.second.pause_end + kUnfitIsForgottenAfter < now; });
-  Scheduler::UnmetDemand demand = scheduler_.FindUnmetDemand(config_.max_workers, kSlurmWorkerPrefix);
-  if (demand.reason_by_job.empty() && followed_.empty() && has_looked_) return Publish(InWords({}), now);
+  std::erase_if(declined_, [&](const auto& entry) { return entry.second.pause_end + kDeclinedJobMemory < now; });
+  UnmetDemand demand = scheduler_.reader().FindUnmetDemand(config_.max_workers, kSlurmWorkerPrefix);
+  if (demand.reason_by_job.empty() && tracked_.empty() && has_listed_) return Publish(FormatStatus({}), now);
   absl::StatusOr<AllocationCounts> counts = CountAllocations(demand.workers, now);
   if (!counts.ok())
     return Publish(absl::StrCat("Slurm cannot be asked for a worker: ", counts.status().message()), now);
-  has_looked_ = true;
+  has_listed_ = true;
   if (counts->idle > 0) {
     for (const auto& [id, reason] : std::exchange(demand.reason_by_job, {})) {
-      const absl::Duration pause = std::max(kFirstPauseOfUnfit, 2 * unfit_[id].pause);
-      unfit_[id] = {reason, pause, now + pause};
+      const int count = declined_[id].count + 1;
+      declined_[id] = {reason, count, now + kDeclinedJobBackoff.After(count)};
     }
   }
   Adjust(*counts, std::ssize(demand.reason_by_job), now);
-  Publish(InWords(*counts), now);
+  Publish(FormatStatus(*counts), now);
 }
 
 absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const std::vector<v1::Worker>& workers,
@@ -54,7 +53,7 @@ absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const st
   ASSIGN_OR_RETURN(const std::vector<Allocation> allocations, slurm_.List());
   std::map<std::string, const v1::Worker*> by_name;
   for (const v1::Worker& worker : workers) by_name[worker.name()] = &worker;
-  std::map<std::string, bool> unseen = std::exchange(followed_, {});
+  std::map<std::string, bool> unseen = std::exchange(tracked_, {});
   AllocationCounts counts;
   for (const Allocation& allocation : allocations) {
     const auto before = unseen.extract(allocation.id);
@@ -62,8 +61,7 @@ absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const st
     const auto worker = by_name.find(kSlurmWorkerPrefix + allocation.id);
     const bool had_joined = !before.empty() && before.mapped();
     const bool has_joined = had_joined || worker != by_name.end();
-    if (has_joined && !had_joined)
-      std::tie(last_error_, pause_, pause_end_) = std::tuple("", absl::ZeroDuration(), now);
+    if (has_joined && !had_joined) std::tie(last_error_, failures_, pause_end_) = std::tuple("", 0, now);
     if (HasEnded(allocation)) {
       if (allocation.state == "COMPLETED" && has_joined) continue;
       RecordError(absl::StrCat("Slurm allocation ", allocation.id, " was lost (", EnumWord(allocation.state),
@@ -72,7 +70,7 @@ absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const st
                   now);
       continue;
     }
-    followed_[allocation.id] = has_joined;
+    tracked_[allocation.id] = has_joined;
     ++counts.all;
     if (worker != by_name.end() && IsIdle(*worker->second)) ++counts.idle;
     if (has_joined || allocation.state == "COMPLETING") continue;
@@ -89,7 +87,7 @@ void SlurmPool::Adjust(AllocationCounts& counts, int64_t wanted, absl::Time now)
   const auto coming = [&] { return std::ssize(counts.pending) + std::ssize(counts.starting); };
   while (coming() > wanted && !counts.pending.empty() && slurm_.CancelPending(counts.pending.back().id).ok()) {
     spdlog::info("gave up Slurm allocation {}, which no job needs", counts.pending.back().id);
-    followed_.erase(counts.pending.back().id);
+    tracked_.erase(counts.pending.back().id);
     counts.pending.pop_back();
     --counts.all;
   }
@@ -98,20 +96,20 @@ void SlurmPool::Adjust(AllocationCounts& counts, int64_t wanted, absl::Time now)
     const absl::StatusOr<std::string> id = invitation.ok() ? slurm_.StartWorker(*invitation) : invitation;
     if (!id.ok()) return RecordError(absl::StrCat("Slurm refused a worker: ", id.status().message()), now);
     spdlog::info("asked Slurm for a worker: allocation {}", *id);
-    followed_[*id] = false;
+    tracked_[*id] = false;
     counts.pending.push_back({*id, "PENDING", "None"});
     ++counts.all;
   }
 }
 
-void SlurmPool::RecordError(const std::string& trouble, absl::Time now) {
-  if (std::exchange(last_error_, trouble) != trouble) spdlog::warn("{}", trouble);
-  if (now < pause_end_) return;  // Several that end together are one failure.
-  pause_ = std::clamp(2 * pause_, 3 * absl::Seconds(config_.poll_seconds), kMaxPause);
-  pause_end_ = now + pause_;
+void SlurmPool::RecordError(const std::string& error, absl::Time now) {
+  if (std::exchange(last_error_, error) != error) spdlog::warn("{}", error);
+  if (now < pause_end_) return;  // Allocations that end together count as one failure.
+  pause_end_ =
+      now + Backoff{.first = 3 * absl::Seconds(config_.poll_seconds), .max = absl::Minutes(10)}.After(++failures_);
 }
 
-std::string SlurmPool::InWords(const AllocationCounts& counts) const {
+std::string SlurmPool::FormatStatus(const AllocationCounts& counts) const {
   std::vector<std::string> parts;
   if (!last_error_.empty()) parts.push_back(last_error_);
   if (!counts.starting.empty()) {
@@ -128,10 +126,15 @@ std::string SlurmPool::InWords(const AllocationCounts& counts) const {
   return absl::StrJoin(parts, "; ");
 }
 
-void SlurmPool::Publish(const std::string& note, absl::Time now) {
-  AutoscalerState autoscaler{config_.memory_mb, note};
-  for (const auto& [id, unfit] : unfit_) {
-    if (now < unfit.pause_end) autoscaler.unfit[id] = unfit.reason;
+void SlurmPool::Publish(const std::string& status, absl::Time now) {
+  AutoscalerState autoscaler{config_.memory_mb, status};
+  autoscaler.explain_too_small = [memory_mb = config_.memory_mb](int64_t needed_mb) {
+    return absl::StrCat("a worker from Slurm gets ", memory_mb, " MB of the ", needed_mb,
+                        " needed; raise memory_mb in the coordinator's [slurm]");
+  };
+  for (const auto& [id, backoff] : declined_) {
+    if (now < backoff.pause_end)
+      autoscaler.declined[id] = "the last worker from Slurm could not take it (" + backoff.reason + ")";
   }
   scheduler_.SetAutoscalerState(std::move(autoscaler));
 }

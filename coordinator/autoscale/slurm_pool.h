@@ -4,21 +4,21 @@
 #include <map>
 #include <string>
 
-#include "coordinator/autoscale/slurm_commands.h"
+#include "coordinator/autoscale/slurm.h"
 #include "coordinator/scheduler/scheduler.h"
 
 namespace wheelfarm {
 
-// Keeps as many workers allocated as there are jobs for them. Slurm's own queue is the record of what was started, so a
-// restarted coordinator takes up its allocations. Not thread-safe.
+// Asks Slurm for as many workers as there are jobs for them. Slurm's own queue is the record of what was started, so a
+// restarted coordinator resumes its allocations. Not thread-safe.
 class SlurmPool {
  public:
-  // It is asked anew for each worker, since the token may have been replaced.
-  using Inviter = std::function<absl::StatusOr<std::string>()>;
+  // It is called for each new worker, since the token may have been replaced.
+  using InvitationSource = std::function<absl::StatusOr<std::string>()>;
 
-  SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, Inviter invite);
+  SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, InvitationSource invite);
 
-  // Call it every `poll_seconds`. What goes wrong becomes the jobs' reason for waiting.
+  // Call it every `poll_seconds`. An error becomes part of the jobs' waiting reason.
   void Tick(absl::Time now);
 
  private:
@@ -30,32 +30,31 @@ class SlurmPool {
     std::vector<Allocation> starting;
   };
 
-  // Of a job that an idle worker passed over.
+  // No worker is started until `pause_end` for a job that an idle worker did not take.
   struct JobBackoff {
     std::string reason;
-    // Before another is tried.
-    absl::Duration pause;
+    int count = 0;
     absl::Time pause_end;
   };
 
   absl::StatusOr<AllocationCounts> CountAllocations(const std::vector<v1::Worker>& workers, absl::Time now);
   void Adjust(AllocationCounts& counts, int64_t wanted, absl::Time now);
-  void RecordError(const std::string& trouble, absl::Time now);
-  std::string InWords(const AllocationCounts& counts) const;
-  void Publish(const std::string& note, absl::Time now);
+  void RecordError(const std::string& error, absl::Time now);
+  std::string FormatStatus(const AllocationCounts& counts) const;
+  void Publish(const std::string& status, absl::Time now);
 
   const SlurmConfig& config_;
   const SlurmCommands slurm_;
   Scheduler& scheduler_;
-  const Inviter invite_;
+  const InvitationSource invite_;
 
-  bool has_looked_ = false;
-  // Those whose end is yet to be seen, and whether each one's worker has joined.
-  std::map<std::string, bool> followed_;
-  std::map<int64_t, JobBackoff> unfit_;
-  // Since a worker last joined.
+  bool has_listed_ = false;
+  // The allocations whose end is yet to be seen, and whether each one's worker has joined.
+  std::map<std::string, bool> tracked_;
+  std::map<int64_t, JobBackoff> declined_;
+  // These three cover the time since a worker last joined.
   std::string last_error_;
-  absl::Duration pause_;
+  int failures_ = 0;
   absl::Time pause_end_ = absl::InfinitePast();
 };
 

@@ -10,17 +10,23 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/net/address.h"
-#include "coordinator/scheduler/transitions.h"
+#include "common/net/url.h"
+#include "coordinator/scheduler/policy/transitions.h"
 
 namespace wheelfarm {
 namespace {
 
 constexpr int64_t kMaxMb = 1'000'000'000;
 
+// Returns whether paths can be appended to the URL, and it has no password.
+bool IsBaseUrl(const std::string& text) {
+  const std::optional<Url> url = Url::Parse(text);
+  return url && text.starts_with("http") && !url->credentials && text.find_first_of("?#") == std::string::npos;
+}
+
 ExternalCache ReadExternalCache(const ConfigFile& file) {
-  static const RE2 kUrl(R"(https?://[^/@\s]+(/[^?#\s]*)?)");
   ExternalCache cache{std::string(absl::StripSuffix(file.Text("external_cache"), "/")), ""};
-  if (!RE2::FullMatch(cache.url, kUrl)) {
+  if (!IsBaseUrl(cache.url)) {
     file.Reject("external_cache", "must be an http or https URL; a password goes in external_cache_login");
   }
   if (file.Has("external_cache_login")) {
@@ -34,7 +40,7 @@ ExternalCache ReadExternalCache(const ConfigFile& file) {
 WebhookConfig ReadWebhook(const ConfigFile& file) {
   WebhookConfig webhook{std::string(absl::StripAsciiWhitespace(file.RequiredText("url"))), file.Text("secret"),
                         file.Path("ca_file")};
-  if (!RE2::FullMatch(webhook.url, R"((?i)https?://[^/\s]+\S*)")) file.Reject("url", "must be an http or https URL");
+  if (!Url::Parse(webhook.url)) file.Reject("url", "must be an http or https URL");
   if (!webhook.ca_file.empty() && !PathExists(webhook.ca_file))
     file.Reject("ca_file", "names " + webhook.ca_file.string() + ", which does not exist");
   return webhook;
@@ -49,50 +55,50 @@ int Count(const ConfigFile& file, const char* key, int fallback, int min_value) 
 }
 
 Policy ReadPolicy(const ConfigFile& file) {
-  const Policy usual;
-  return {.lease = Seconds(file, "lease_seconds", usual.lease, 2),
-          .toolchain_wait = Seconds(file, "toolchain_wait_seconds", usual.toolchain_wait, 2),
-          .retry = Seconds(file, "retry_seconds", usual.retry, 0),
-          .ageing = Seconds(file, "ageing_seconds", usual.ageing, 1),
-          .max_faults = static_cast<int>(file.Integer("most_faults", usual.max_faults, 1, kMaxAttempts)),
-          .jobs_per_user = Count(file, "jobs_per_user", usual.jobs_per_user, 1),
-          .high_per_user = Count(file, "high_per_user", usual.high_per_user, 0),
-          .running_per_user = Count(file, "running_per_user", usual.running_per_user, 0)};
+  const Policy defaults;
+  return {.lease = Seconds(file, "lease_seconds", defaults.lease, 2),
+          .toolchain_wait = Seconds(file, "toolchain_wait_seconds", defaults.toolchain_wait, 2),
+          .retry = Seconds(file, "retry_seconds", defaults.retry, 0),
+          .ageing = Seconds(file, "ageing_seconds", defaults.ageing, 1),
+          .max_faults = static_cast<int>(file.Integer("most_faults", defaults.max_faults, 1, kMaxAttempts)),
+          .jobs_per_user = Count(file, "jobs_per_user", defaults.jobs_per_user, 1),
+          .high_per_user = Count(file, "high_per_user", defaults.high_per_user, 0),
+          .running_per_user = Count(file, "running_per_user", defaults.running_per_user, 0)};
 }
 
 RateLimiter::Limits ReadCallLimits(const ConfigFile& file) {
-  const RateLimiter::Limits usual;
-  return {.per_second = Count(file, "calls_per_second", usual.per_second, 1),
-          .at_once = Count(file, "calls_at_once", usual.at_once, 4),
-          .stall = Seconds(file, "stall_seconds", usual.stall, 1)};
+  const RateLimiter::Limits defaults;
+  return {.per_second = Count(file, "calls_per_second", defaults.per_second, 1),
+          .at_once = Count(file, "calls_at_once", defaults.at_once, 4),
+          .stall = Seconds(file, "stall_seconds", defaults.stall, 1)};
 }
 
-SourcePolicy ReadSourceRules(const ConfigFile& file) {
+SourcePolicy ReadSourcePolicy(const ConfigFile& file) {
   static const RE2 kSource(R"((?i)\*|https?://[\w.:-]+(/[\w./~%+-]*)?(/\*)?)");
-  SourcePolicy rules{file.Texts("sources"), file.Texts("patchers")};
-  for (std::string& source : rules.sources) {
+  SourcePolicy policy{file.Texts("sources"), file.Texts("patchers")};
+  for (std::string& source : policy.sources) {
     absl::StripAsciiWhitespace(&source);
     if (!RE2::FullMatch(source, kSource))
       file.Reject("sources",
                   "has " + Quoted(source) + "; write an http or https URL with no password, or \"*\" for all");
   }
-  for (std::string& name : rules.patchers) {
+  for (std::string& name : policy.patchers) {
     absl::StripAsciiWhitespace(&name);
     if (name != "*" && !IsValidName(name))
       file.Reject("patchers", "has " + Quoted(name) + "; write a list of tokens' names, or \"*\" for all");
   }
-  return rules;
+  return policy;
 }
 
 Retention ReadRetention(const ConfigFile& file) {
   const auto days = [&](const char* key, absl::Duration fallback) {
     return file.Has(key) ? absl::Hours(24 * file.Integer(key, 1, 1, 36500)) : fallback;
   };
-  const Retention usual;
-  return {.wheels = days("wheels_days", usual.wheels),
+  const Retention defaults;
+  return {.wheels = days("wheels_days", defaults.wheels),
           .wheels_bytes = file.Integer("wheels_mb", 0, 1, kMaxMb) << 20,
-          .unproven = days("unproven_days", usual.unproven),
-          .logs = days("logs_days", usual.logs)};
+          .unproven = days("unproven_days", defaults.unproven),
+          .logs = days("logs_days", defaults.logs)};
 }
 
 }  // namespace
@@ -102,14 +108,17 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   if (path.empty()) return config;
   ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
   config.public_url = std::string(absl::StripSuffix(file.Text("public_url"), "/"));
-  if (!config.public_url.empty() && !RE2::FullMatch(config.public_url, R"(https?://[\w.:\[\]-]+(/[\w./~-]*)?)")) {
+  // It goes into pip lines and pages, which must not need to escape it.
+  static const RE2 kPlainCharacters(R"([\w.:/~\[\]-]+)");
+  if (!config.public_url.empty() &&
+      !(IsBaseUrl(config.public_url) && RE2::FullMatch(config.public_url, kPlainCharacters))) {
     file.Reject("public_url", "must look like \"http://HOST:PORT\"");
   }
   config.public_grpc = file.Text("public_grpc");
   if (!config.public_grpc.empty() && !HostPort::Parse(config.public_grpc).ok())
     file.Reject("public_grpc", "must look like \"HOST:PORT\"");
   config.is_private = file.Boolean("private_reads", false);
-  config.source_policy = ReadSourceRules(file);
+  config.source_policy = ReadSourcePolicy(file);
   config.call_limits = ReadCallLimits(file);
   config.policy = ReadPolicy(file);
   config.upload_mb_per_day = file.Integer("upload_mb_per_day", config.upload_mb_per_day, 1, kMaxMb);

@@ -10,37 +10,38 @@
 #include "common/base/files.h"
 #include "coordinator/auth/rate_limiter.h"
 #include "coordinator/auth/source_policy.h"
-#include "coordinator/autoscale/slurm_config.h"
+#include "coordinator/autoscale/slurm.h"
 #include "coordinator/maintenance/retention.h"
-#include "coordinator/scheduler/policy.h"
+#include "coordinator/scheduler/policy/policy.h"
 
 namespace wheelfarm {
 
 struct ExternalCache {
-  // Without a password or a last slash.
+  // It has no password and no last slash.
   std::string url;
-  // A header's value, or empty.
+  // The value of an Authorization header, or empty.
   std::string authorization;
 };
 
 struct WebhookConfig {
-  // It may hold a secret, and so is never logged.
+  // The URL may contain a secret, and so is never logged.
   std::string url;
-  // Signs each body; may be empty.
+  // If it is not empty, it signs each body.
   std::string secret;
-  // Empty for the machine's CAs.
+  // If it is empty, the machine's CAs are trusted.
   fs::path ca_file;
 };
 
+// The coordinator's config file. docs/configuration.md describes the keys.
 struct CoordinatorConfig {
   // An empty path gives the defaults.
   static absl::StatusOr<CoordinatorConfig> Load(const fs::path& path);
 
-  // How users reach the HTTP port, without a last slash. Empty: worked out from --http.
+  // How users reach the HTTP port, without a last slash. If it is empty, it is derived from --http.
   std::string public_url;
-  // How workers reach the gRPC port, for invitations. Empty: worked out from --grpc.
+  // How workers reach the gRPC port, for invitations. If it is empty, it is derived from --grpc.
   std::string public_grpc;
-  // Reads need a token too.
+  // If it is set, reads need a token too.
   bool is_private = false;
   SourcePolicy source_policy;
   RateLimiter::Limits call_limits;
@@ -51,7 +52,7 @@ struct CoordinatorConfig {
   int64_t layers_mb = 200'000;
   int64_t layers_days = 365;
   Retention retention;
-  // Withhold a wheel with GPU code until a GPU has run it.
+  // If it is set, a wheel with GPU code is withheld until a GPU has run it.
   bool require_gpu_check = false;
   std::vector<fs::path> catalogs;
   std::optional<WebhookConfig> webhook;

@@ -1,14 +1,15 @@
-#include "coordinator/dashboard/frame.h"
-
+// The frame around every page, and signing in.
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
+#include <re2/re2.h>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "coordinator/dashboard/links.h"
+#include "common/net/token_file.h"
+#include "coordinator/dashboard/pages.h"
 #include "coordinator/dashboard/request_form.h"
 #include "coordinator/dashboard/views.h"
 
@@ -16,18 +17,18 @@ namespace wheelfarm {
 namespace {
 
 // No script or style but the static files runs, even if some text were ever left unescaped.
-constexpr const char* kPolicy =
+constexpr const char* kContentSecurityPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-std::string WayToTop(const WebCall& call) {
-  std::string way = "./";
-  for (auto depth = absl::c_count(call.request.path, '/'); depth > 1; --depth) way += "../";
-  return way;
+std::string PathToRoot(const WebCall& call) {
+  std::string path = "./";
+  for (auto depth = absl::c_count(call.request.path, '/'); depth > 1; --depth) path += "../";
+  return path;
 }
 
-// Where to come back to after signing in.
-std::string Here(const WebCall& call) {
+// Returns the page to come back to after signing in.
+std::string ReturnPath(const WebCall& call) {
   const std::string path(absl::StripPrefix(call.request.path, "/"));
   if (absl::StartsWith(path, "sign-")) return FieldValue(call.fields, "next");
   if (call.request.method == "GET") return path + QueryOf(call.request.query);
@@ -53,61 +54,78 @@ const char* TitleFor(const absl::Status& status) {
   return absl::IsPermissionDenied(status) ? "Not allowed" : "That did not work";
 }
 
-}  // namespace
-
-absl::StatusOr<HttpResponse> ShowPage(const WebCall& call, const std::string& name, const std::string& title,
-                                      View view) {
-  view.insert({{"title", title},
-               {"top", WayToTop(call)},
-               {"edition", call.files.edition()},
-               {"tabs", Tabs(call)},
-               {"next", Here(call)},
-               {"next_in_url", UrlEscaped(Here(call))},
-               {"signed_in_as", call.session ? call.caller.name : ""},
-               {"user_in_url", UrlEscaped(call.caller.name)},
-               {"pip_needs_token", call.farm.config.is_private},
-               {"pip_needs_ca", call.farm.public_url.starts_with("https:")},
-               {"form_secret", call.session ? call.session->form_secret : ""},
-               {"may_submit", call.session && call.farm.tokens.Require(Permission::kSubmit, call.caller).ok()}});
-  ASSIGN_OR_RETURN(std::string html, call.files.Render(name, view));
-  HttpResponse response = HttpResponse::Html(std::move(html));
-  response.headers.insert({{"Content-Security-Policy", kPolicy}, {"Referrer-Policy", "same-origin"}});
+HttpResponse WithCookie(const Site& site, const WebCall& call, const std::string& path, const std::string& cookie,
+                        absl::Duration life) {
+  HttpResponse response = GoTo(call, path);
+  response.headers["Set-Cookie"] =
+      absl::StrCat(site.SessionCookieName(), "=", cookie, "; Max-Age=", absl::ToInt64Seconds(life),
+                   "; HttpOnly; SameSite=Lax", call.request.origin.starts_with("https:") ? "; Secure" : "");
   return response;
 }
 
-HttpResponse ErrorPage(const WebCall& call, const absl::Status& status) {
-  const std::string problem = Sentence(InFormWords(PrintableLine(status.message(), 6000)));
+}  // namespace
+
+absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::string& name, const std::string& title,
+                                             View view) const {
+  view.insert({{"title", title},
+               {"top", PathToRoot(call)},
+               {"edition", files.static_version()},
+               {"tabs", Tabs(call)},
+               {"next", ReturnPath(call)},
+               {"next_in_url", UrlEscaped(ReturnPath(call))},
+               {"signed_in_as", call.session ? call.caller.name : ""},
+               {"user_in_url", UrlEscaped(call.caller.name)},
+               {"pip_needs_token", site.is_private},
+               {"pip_needs_ca", site.public_url.starts_with("https:")},
+               {"form_secret", call.session ? call.session->form_secret : ""},
+               {"may_submit", call.session && tokens.Require(Permission::kSubmit, call.caller).ok()}});
+  ASSIGN_OR_RETURN(std::string html, files.Render(name, view));
+  HttpResponse response = HttpResponse::Html(std::move(html));
+  response.headers.insert({{"Content-Security-Policy", kContentSecurityPolicy}, {"Referrer-Policy", "same-origin"}});
+  return response;
+}
+
+HttpResponse PageFrame::ShowError(const WebCall& call, const absl::Status& status) const {
+  const std::string problem = Sentence(WithFormLabels(PrintableLine(status.message(), 6000)));
   absl::StatusOr<HttpResponse> page =
       absl::IsUnauthenticated(status)
-          ? ShowPage(call, "sign_in", "Sign in",
-                     {{"problem", call.request.path == "/sign-in" ? problem : "Sign in first."}})
-          : ShowPage(call, "error", TitleFor(status), {{"problem", problem}});
+          ? Show(call, "sign_in", "Sign in",
+                 {{"problem", call.request.path == "/sign-in" ? problem : "Sign in first."}})
+          : Show(call, "error", TitleFor(status), {{"problem", problem}});
   if (!page.ok()) return HttpResponse::FromStatus(page.status());
   page->status = HttpStatusFor(status.code());
   return *std::move(page);
 }
 
 HttpResponse GoTo(const WebCall& call, const std::string& path) {
-  return HttpResponse::Redirect(303, WayToTop(call) + path);
+  return HttpResponse::Redirect(303, PathToRoot(call) + path);
 }
 
-std::string SessionCookieName(const Services& farm) { return absl::StrCat("wheelfarm-", farm.http_port); }
+absl::StatusOr<HttpResponse> SignInPages::Show(const WebCall& call) const {
+  return frame.Show(call, "sign_in", "Sign in", {});
+}
 
-absl::Status CheckSameSite(const WebCall& call) {
-  const std::string origin = LowerAndTrim(call.request.origin);
-  const std::string host = LowerAndTrim(call.request.host);
-  if (origin.empty() || origin == "http://" + host || origin == "https://" + host ||
-      absl::StartsWith(LowerAndTrim(call.farm.public_url) + "/", origin + "/")) {
-    return absl::OkStatus();
+absl::StatusOr<HttpResponse> SignInPages::SignIn(const WebCall& call) const {
+  static const RE2 kOwnPage(R"((\w+(/[\w-]+)?)?(\?[\w.~%=&-]*)?)");
+  const std::string sha256 = Sha256Hex(CleanToken(FieldValue(call.fields, "token"), "the form").value_or(""));
+  const absl::StatusOr<Caller> holder = tokens.IdentifyByDigest(sha256);
+  if (!holder.ok())
+    return absl::UnauthenticatedError("The farm does not know this token. It is mistyped, revoked or another farm's.");
+  if (holder->role == v1::Token::WORKER || holder->role == v1::Token::CACHE) {
+    return absl::UnauthenticatedError(absl::StrCat("That is a ", EnumWord(v1::Token::Role_Name(holder->role)),
+                                                   " token. Use a reader's, a submitter's or an administrator's."));
   }
-  return absl::PermissionDeniedError(
-      "another site sent this form; behind a proxy, set public_url in the coordinator's config");
+  if (call.session) sessions.End(call.session->cookie);
+  const Session session = sessions.Start(holder->name, sha256, absl::Now());
+  const std::string next = FieldValue(call.fields, "next");
+  return WithCookie(frame.site, call, RE2::FullMatch(next, kOwnPage) ? next : "", session.cookie, Sessions::kLength);
 }
 
-absl::Status CheckOwnForm(const WebCall& call) {
-  if (call.session && Sha256Hex(FieldValue(call.fields, "form_secret")) == Sha256Hex(call.session->form_secret))
-    return absl::OkStatus();
-  return absl::PermissionDeniedError("this form is from another site, or from before you signed in; reload its page");
+absl::StatusOr<HttpResponse> SignInPages::SignOut(const WebCall& call) const {
+  if (!call.session) return GoTo(call, "");
+  RETURN_IF_ERROR(CheckOwnForm(call));
+  sessions.End(call.session->cookie);
+  return WithCookie(frame.site, call, "", "", absl::ZeroDuration());
 }
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// One job, and cancelling, retrying or sharing it.
+// The page of one job, and cancelling, retrying or sharing it.
 #include <absl/strings/str_cat.h>
 
 #include <cmath>
@@ -7,16 +7,15 @@
 #include "common/format/format.h"
 #include "common/request/request_flags.h"
 #include "common/spec/identity.h"
+#include "common/spec/job_kind.h"
 #include "coordinator/api/queries.h"
-#include "coordinator/artifacts/wheels.h"
+#include "coordinator/artifacts/wheel_repository.h"
 #include "coordinator/auth/private_code.h"
-#include "coordinator/dashboard/frame.h"
-#include "coordinator/dashboard/links.h"
 #include "coordinator/dashboard/pages.h"
 #include "coordinator/dashboard/request_form.h"
 #include "coordinator/dashboard/views.h"
 #include "coordinator/http/fields.h"
-#include "coordinator/submit/submission.h"
+#include "coordinator/submit/submitter.h"
 
 namespace wheelfarm {
 namespace {
@@ -68,7 +67,7 @@ Views Diagnosis(const v1::Job& job) {
     lines.push_back({{"number", line.number()}, {"text", line.text()}});
   return {View{{"cause", diagnosis.cause()},
                {"headline", Sentence(job.has_diagnosis() ? diagnosis.summary() : job.failure())},
-               {"fix", InFormWords(diagnosis.fix())},
+               {"fix", WithFormLabels(diagnosis.fix())},
                {"has_lines", !lines.empty()},
                {"lines", lines}}};
 }
@@ -107,21 +106,22 @@ void AddActions(const v1::Job& job, const Caller& caller, View& view) {
   if (!job.has_request()) return;
   v1::SubmitRequest submission;
   *submission.mutable_request() = job.request();
-  submission.set_preflight(job.preflight());
+  submission.set_preflight(KindOf(job) == JobKind::kPreflight);
   submission.set_force(job.forced());
-  submission.set_priority(PriorityToKeep(job, caller));
+  submission.set_priority(PriorityForRetry(job, caller));
   view["edit_query"] = QueryOf(FieldsOf(submission));
 }
 
-absl::Status AddSharing(const WebCall& call, const v1::Job& job, View& view) {
+absl::Status AddSharing(Database& database, const WebCall& call, const v1::Job& job, View& view) {
   if (!HasUploadedCode(job.spec())) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool has_asked, HasAskedFor(call.farm.database, call.caller, job.spec_id()));
+  ASSIGN_OR_RETURN(const bool has_asked, HasAskedFor(database, call.caller, job.spec_id()));
   view.insert({{"is_private", job.is_private()}, {"redacted", job.redacted()}, {"may_share", has_asked}});
   return absl::OkStatus();
 }
 
-// What the submission that led here came to.
-void AddAnswer(const WebCall& call, const v1::Job& job, View& view) {
+// Says what became of the submission that led to this page.
+void AddSubmitOutcome(const WheelRepository& wheels, const Catalog& catalog, const WebCall& call, const v1::Job& job,
+                      View& view) {
   const std::string outcome = FieldValue(call.fields, "outcome");
   view["answer"] =
       outcome == "ALREADY_BUILT" ? "This wheel was already in the store, so nothing was built."
@@ -129,46 +129,46 @@ void AddAnswer(const WebCall& call, const v1::Job& job, View& view) {
           ? "This wheel was already in the store. It has the GPUs that you asked for and more, so nothing was built."
       : outcome == "JOINED" ? "This job was already under way, and you now share it."
                             : "";
-  const std::string slower = FieldValue(call.fields, "meanwhile");
-  if (slower.empty() || job.has_end_time()) return;
-  if (const absl::StatusOr<v1::Wheel> wheel = GetWheel(call.farm, slower); wheel.ok())
-    view["meanwhile"] = Views{WheelCard(*wheel, call.farm.catalog)};
+  const std::string fallback = FieldValue(call.fields, "meanwhile");
+  if (fallback.empty() || job.has_end_time()) return;
+  if (const absl::StatusOr<v1::Wheel> wheel = wheels.Get(fallback); wheel.ok())
+    view["meanwhile"] = Views{WheelCard(*wheel, catalog)};
 }
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> JobPage(const WebCall& call) {
+absl::StatusOr<HttpResponse> JobPages::Show(const WebCall& call) const {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
-  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, call.caller, id));
-  View view = JobRow(job, call.farm.catalog);
+  ASSIGN_OR_RETURN(const v1::Job job, jobs.Get(call.caller, id));
+  View view = JobRow(job, catalog);
   view.insert(
       {{"is_live", true}, {"attempts", Attempts(job)}, {"attempt_count", job.attempts_size()}, {"facts", Facts(job)}});
-  AddOutcome(job, call.farm.catalog, view);
+  AddOutcome(job, catalog, view);
   AddActions(job, call.caller, view);
-  AddAnswer(call, job, view);
-  RETURN_IF_ERROR(AddSharing(call, job, view));
+  AddSubmitOutcome(wheels, catalog, call, job, view);
+  RETURN_IF_ERROR(AddSharing(database, call, job, view));
   const std::string title = absl::StrCat("Job ", id, ": ", view["state"].text);
-  return ShowPage(call, "job", title, std::move(view));
+  return frame.Show(call, "job", title, std::move(view));
 }
 
-absl::StatusOr<HttpResponse> CancelForm(const WebCall& call) {
+absl::StatusOr<HttpResponse> JobPages::Cancel(const WebCall& call) const {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
-  RETURN_IF_ERROR(call.farm.scheduler.Cancel(id, call.caller, !FieldValue(call.fields, "for_everyone").empty()));
+  RETURN_IF_ERROR(scheduler.Cancel(id, call.caller, !FieldValue(call.fields, "for_everyone").empty()));
   return GoTo(call, absl::StrCat("jobs/", id));
 }
 
-absl::StatusOr<HttpResponse> RetryForm(const WebCall& call) {
+absl::StatusOr<HttpResponse> JobPages::Retry(const WebCall& call) const {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
   v1::RetryJobRequest request;
   request.set_job_id(id);
-  ASSIGN_OR_RETURN(const v1::SubmitResponse response, SubmitAgain(call.farm, call.caller, request));
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response, submitter.Retry(call.caller, request));
   return GoTo(call, JobLink(response));
 }
 
-absl::StatusOr<HttpResponse> ShareForm(const WebCall& call) {
+absl::StatusOr<HttpResponse> JobPages::ChangeSharing(const WebCall& call) const {
   ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
-  ASSIGN_OR_RETURN(const v1::Job job, call.farm.scheduler.GetJob(id));
-  RETURN_IF_ERROR(Share(call.farm.database, call.caller, job, FieldValue(call.fields, "undo").empty()));
+  ASSIGN_OR_RETURN(const v1::Job job, scheduler.reader().GetJob(id));
+  RETURN_IF_ERROR(Share(database, call.caller, job, FieldValue(call.fields, "undo").empty()));
   return GoTo(call, absl::StrCat("jobs/", id));
 }
 

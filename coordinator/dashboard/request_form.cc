@@ -11,8 +11,9 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/machine/profile.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/patch.h"
-#include "coordinator/dashboard/links.h"
+#include "coordinator/dashboard/views.h"
 #include "coordinator/http/fields.h"
 
 namespace wheelfarm {
@@ -73,13 +74,32 @@ absl::Status ReadPatches(const HttpFields& fields, const std::string& name,
   return absl::OkStatus();
 }
 
+Views Findings(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
+  Views views;
+  for (const v1::Finding& finding : findings)
+    views.push_back({{"field", FieldLabel(finding.flag())},
+                     {"text", WithFormLabels(finding.message())},
+                     {"valid", finding.valid()}});
+  return views;
+}
+
+std::string CommandFor(const v1::PlanResponse& plan, const v1::SubmitRequest& submission) {
+  std::string command = "wheelfarm build " + plan.flags();
+  for (const HttpField& field : FieldsOf(submission)) {
+    if (field.value.empty()) continue;
+    if (field.name == "force" || field.name == "preflight") absl::StrAppend(&command, " --", field.name);
+    if (field.name == "priority") absl::StrAppend(&command, " --priority ", field.value);
+  }
+  return command;
+}
+
 }  // namespace
 
 absl::StatusOr<RequestForm> RequestForm::Read(const HttpFields& fields, const Catalog& catalog) {
   RequestForm form;
-  RETURN_IF_ERROR(
-      Fill(Without(fields, {"form_secret", "patch", "toolchain_patch", "carried_patch", "carried_toolchain_patch"}),
-           catalog, form.submission));
+  RETURN_IF_ERROR(FillFromFields(
+      WithoutFields(fields, {"form_secret", "patch", "toolchain_patch", "carried_patch", "carried_toolchain_patch"}),
+      catalog, form.submission));
   v1::Request& request = *form.submission.mutable_request();
   RETURN_IF_ERROR(ReadPatches(fields, "patch", *request.mutable_patch(), form.patches));
   RETURN_IF_ERROR(ReadPatches(fields, "toolchain_patch", *request.mutable_toolchain_patch(), form.patches));
@@ -87,7 +107,7 @@ absl::StatusOr<RequestForm> RequestForm::Read(const HttpFields& fields, const Ca
 }
 
 HttpFields TypedFields(const HttpFields& fields) {
-  HttpFields typed = Without(fields, {"form_secret", "patch", "toolchain_patch"});
+  HttpFields typed = WithoutFields(fields, {"form_secret", "patch", "toolchain_patch"});
   for (HttpField& field : typed) {
     // The form then says that it cannot read this, where no text at all would give a verdict for another request.
     if (field.name == "machine" && field.value.size() > kMaxMachineInLink)
@@ -149,7 +169,7 @@ std::string FieldLabel(const std::string& flag) {
   return found == std::end(kLabels) ? flag : found->second;
 }
 
-std::string InFormWords(std::string message) {
+std::string WithFormLabels(std::string message) {
   // What the user typed is in quotes, and stays as it is.
   static const RE2 kQuotedOrFlag(R"((\B'[^']*'\B)|(^|[ (])--([a-z-]+)($|[^=\w]))");
   std::string words;
@@ -177,6 +197,20 @@ std::string FormatRequest(const v1::Request& request) {
   if (!request.patch().empty() || !request.toolchain_patch().empty()) parts.emplace_back("with the same patches");
   if (!request.machines().empty()) parts.emplace_back("for the same machine");
   return absl::StrJoin(parts, ", ");
+}
+
+View VerdictView(const v1::PlanResponse& plan, const v1::SubmitRequest& submission) {
+  View view = {{"verdict", plan.verdict()},
+               {"conflicts", Findings(plan.conflicts())},
+               {"warnings", Findings(plan.warnings())},
+               {"can_work", plan.verdict() != kRefuse},
+               {"command", plan.verdict() == kRefuse ? "" : CommandFor(plan, submission)}};
+  if (plan.has_nearest()) {
+    v1::SubmitRequest nearest = submission;
+    *nearest.mutable_request() = plan.nearest();
+    view.insert({{"nearest", FormatRequest(plan.nearest())}, {"nearest_query", QueryOf(FieldsOf(nearest))}});
+  }
+  return view;
 }
 
 }  // namespace wheelfarm

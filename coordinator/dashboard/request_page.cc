@@ -5,43 +5,41 @@
 #include "common/resolver/resolve.h"
 #include "coordinator/api/queries.h"
 #include "coordinator/auth/private_code.h"
-#include "coordinator/dashboard/frame.h"
-#include "coordinator/dashboard/links.h"
 #include "coordinator/dashboard/pages.h"
 #include "coordinator/dashboard/request_form.h"
-#include "coordinator/dashboard/verdict.h"
 #include "coordinator/dashboard/views.h"
 #include "coordinator/db/disk_space.h"
 #include "coordinator/http/fields.h"
-#include "coordinator/submit/submission.h"
+#include "coordinator/submit/submitter.h"
 
 namespace wheelfarm {
 namespace {
 
-// The names of the patches that a link has named, and whose files have to be chosen again.
-absl::StatusOr<std::vector<std::string>> LackingPatches(const WebCall& call, const RequestForm& form) {
+// Returns the names of the patches that a link has named, and whose files have to be chosen again.
+absl::StatusOr<std::vector<std::string>> MissingPatches(const RequestPages& pages, const WebCall& call,
+                                                        const RequestForm& form) {
   std::vector<std::string> names;
   for (const auto* patches : {&form.submission.request().patch(), &form.submission.request().toolchain_patch()}) {
     for (const v1::Patch& patch : *patches) {
       if (form.patches.contains(patch.sha256())) continue;
-      ASSIGN_OR_RETURN(const bool may_use, MayUseFile(call.farm.database, call.caller, patch.sha256()));
-      if (!may_use || !call.farm.blobs.Find(patch.sha256()).ok()) names.push_back(patch.name());
+      ASSIGN_OR_RETURN(const bool may_use, MayUseFile(pages.database, call.caller, patch.sha256()));
+      if (!may_use || !pages.blobs.Find(patch.sha256()).ok()) names.push_back(patch.name());
     }
   }
   return names;
 }
 
-absl::Status AddVerdict(const WebCall& call, const RequestForm& form, View& view) {
+absl::Status AddVerdict(const RequestPages& pages, const WebCall& call, const RequestForm& form, View& view) {
   const v1::Request& request = form.submission.request();
   if (request.tf().empty() && !request.sample() && request.source().empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const v1::PlanResponse plan, PlanOnFarm(call.farm, request));
-  ASSIGN_OR_RETURN(const std::vector<std::string> lacking, LackingPatches(call, form));
+  ASSIGN_OR_RETURN(const v1::PlanResponse plan, pages.planner.Plan(request));
+  ASSIGN_OR_RETURN(const std::vector<std::string> missing, MissingPatches(pages, call, form));
   view.merge(VerdictView(plan, form.submission));
   view.insert({{"headline", plan.verdict() == kRefuse ? "This cannot work"
                             : plan.verdict() == kWarn ? "This may work"
                                                       : "This can be built"},
-               {"lacking_patches", JoinWithAnd(lacking)}});
-  for (const std::string& note : plan.notes()) view["notes"].list.push_back({{"text", Sentence(InFormWords(note))}});
+               {"lacking_patches", JoinWithAnd(missing)}});
+  for (const std::string& note : plan.notes()) view["notes"].list.push_back({{"text", Sentence(WithFormLabels(note))}});
   for (const v1::PlannedFix& fix : plan.fixes())
     view["fixes"].list.push_back({{"text", fix.name() + ": " + fix.why()}});
   Views facts = SpecFacts(plan.spec());
@@ -53,8 +51,8 @@ absl::Status AddVerdict(const WebCall& call, const RequestForm& form, View& view
   return absl::OkStatus();
 }
 
-void AddChoices(const WebCall& call, View& view) {
-  const Catalog& catalog = call.farm.catalog;
+void AddChoices(const RequestPages& pages, const WebCall& call, View& view) {
+  const Catalog& catalog = pages.planner.catalog();
   std::vector<std::string> releases;
   for (const Release& release : catalog.FindProject(kDefaultProject)->releases)
     releases.insert(releases.begin(), release.latest);
@@ -67,7 +65,7 @@ void AddChoices(const WebCall& call, View& view) {
     view["priorities"].list.push_back({{"text", word}, {"is_chosen", FieldValue(call.fields, "priority") == word}});
 }
 
-// The fields that there may be several of.
+// Adds the fields that may occur several times.
 void AddRepeated(const HttpFields& fields, View& view) {
   for (const HttpField& field : fields) {
     if (field.name == "machine" && !field.value.empty()) view["machines"].list.push_back({{"text", field.value}});
@@ -80,52 +78,55 @@ void AddRepeated(const HttpFields& fields, View& view) {
 }
 
 // `refusal` is why the request was not submitted, if that was tried.
-absl::StatusOr<HttpResponse> ShowForm(const WebCall& call, const absl::Status& refusal) {
-  const absl::StatusOr<RequestForm> form = RequestForm::Read(call.fields, call.farm.catalog);
+absl::StatusOr<HttpResponse> ShowForm(const RequestPages& pages, const WebCall& call, const absl::Status& refusal) {
+  const absl::StatusOr<RequestForm> form = RequestForm::Read(call.fields, pages.planner.catalog());
   const HttpFields fields = form.ok() ? FieldsOf(form->submission) : TypedFields(call.fields);
   const std::string link = "request" + QueryOf(fields);
   View view = {{"link", link}, {"next_in_url", UrlEscaped(link)}};
   absl::Status problem = refusal;
-  problem.Update(form.ok() ? AddVerdict(call, *form, view) : form.status());
+  problem.Update(form.ok() ? AddVerdict(pages, call, *form, view) : form.status());
   if (!refusal.ok()) std::tie(view["verdict"], view["headline"]) = std::pair(kRefuse, "This was not submitted");
   // A refused plan gives its reasons itself.
-  if (view["conflicts"].list.empty()) view["problem"] = Sentence(InFormWords(PrintableLine(problem.message(), 6000)));
-  view["has_more"] = !QueryOf(Without(fields, {"tf", "sample", "cuda", "caps", "isa", "native_isa", "python", "machine",
-                                               "machine_note", "priority"}))
+  if (view["conflicts"].list.empty())
+    view["problem"] = Sentence(WithFormLabels(PrintableLine(problem.message(), 6000)));
+  view["has_more"] = !QueryOf(WithoutFields(fields, {"tf", "sample", "cuda", "caps", "isa", "native_isa", "python",
+                                                     "machine", "machine_note", "priority"}))
                           .empty();
-  AddChoices(call, view);
+  AddChoices(pages, call, view);
   AddTyped(call.fields, view);
   AddRepeated(call.fields, view);
-  ASSIGN_OR_RETURN(HttpResponse page, ShowPage(call, "request", "Request a wheel", std::move(view)));
+  ASSIGN_OR_RETURN(HttpResponse page, pages.frame.Show(call, "request", "Request a wheel", std::move(view)));
   page.status = HttpStatusFor(refusal.code());
   return page;
 }
 
-absl::Status StorePatch(const WebCall& call, const std::string& text) {
-  RETURN_IF_ERROR(call.farm.config.source_policy.CheckMaySendCode(call.caller));
+absl::Status StorePatch(const RequestPages& pages, const WebCall& call, const std::string& text) {
+  RETURN_IF_ERROR(pages.source_policy.CheckMaySendCode(call.caller));
   const auto store = [&](UploadQuota::Charge charge) -> absl::StatusOr<v1::Blob> {
-    RETURN_IF_ERROR(CheckFreeSpace(call.farm.blobs.scratch(), text.size()));
+    RETURN_IF_ERROR(CheckFreeSpace(pages.blobs.scratch(), text.size()));
     RETURN_IF_ERROR(charge(std::ssize(text)));
-    ASSIGN_OR_RETURN(BlobStore::Writer writer, call.farm.blobs.StartWriting(std::ssize(text)));
+    ASSIGN_OR_RETURN(BlobStore::Writer writer, pages.blobs.StartWriting(std::ssize(text)));
     RETURN_IF_ERROR(writer.Write(text));
     return writer.Commit();
   };
-  return call.farm.uploads.Receive(call.caller, store).status();
+  return pages.uploads.Receive(call.caller, store).status();
 }
 
-absl::StatusOr<v1::SubmitResponse> Submit(const WebCall& call) {
-  ASSIGN_OR_RETURN(const RequestForm form, RequestForm::Read(call.fields, call.farm.catalog));
-  for (const auto& [sha256, text] : form.patches) RETURN_IF_ERROR(StorePatch(call, text));
-  return SubmitRequest(call.farm, call.caller, form.submission);
+absl::StatusOr<v1::SubmitResponse> SubmitForm(const RequestPages& pages, const WebCall& call) {
+  ASSIGN_OR_RETURN(const RequestForm form, RequestForm::Read(call.fields, pages.planner.catalog()));
+  for (const auto& [sha256, text] : form.patches) RETURN_IF_ERROR(StorePatch(pages, call, text));
+  return pages.submitter.Submit(call.caller, form.submission);
 }
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> RequestPage(const WebCall& call) { return ShowForm(call, absl::OkStatus()); }
+absl::StatusOr<HttpResponse> RequestPages::Show(const WebCall& call) const {
+  return ShowForm(*this, call, absl::OkStatus());
+}
 
-absl::StatusOr<HttpResponse> SubmitForm(const WebCall& call) {
-  const absl::StatusOr<v1::SubmitResponse> response = Submit(call);
-  return response.ok() ? GoTo(call, JobLink(*response)) : ShowForm(call, response.status());
+absl::StatusOr<HttpResponse> RequestPages::Submit(const WebCall& call) const {
+  const absl::StatusOr<v1::SubmitResponse> response = SubmitForm(*this, call);
+  return response.ok() ? GoTo(call, JobLink(*response)) : ShowForm(*this, call, response.status());
 }
 
 }  // namespace wheelfarm

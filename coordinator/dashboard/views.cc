@@ -1,21 +1,38 @@
 #include "coordinator/dashboard/views.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
 #include "common/base/text.h"
 #include "common/checks/report.h"
 #include "common/format/format.h"
 #include "common/spec/identity.h"
-#include "coordinator/scheduler/requirements.h"
+#include "common/spec/job_kind.h"
+#include "coordinator/scheduler/policy/feasibility.h"
 
 namespace wheelfarm {
 namespace {
 
 std::string Spaced(const google::protobuf::RepeatedPtrField<std::string>& items) { return absl::StrJoin(items, " "); }
+
+const char* KindLabel(JobKind kind) {
+  switch (kind) {
+    case JobKind::kBuild:
+      return "";
+    case JobKind::kPreflight:
+      return "preflight";
+    case JobKind::kImport:
+      return "import";
+    case JobKind::kGpuCheck:
+      return "GPU check";
+  }
+  return "";
+}
 
 std::string FormatSource(const v1::Source& source) {
   if (source.has_wheel_sha256()) return "an imported wheel";
@@ -91,10 +108,7 @@ View JobRow(const v1::Job& job, const Catalog& catalog) {
   return {{"id", job.id()},
           {"state", EnumWord(v1::Job::State_Name(job.state()))},
           {"release", job.spec().package() + " " + job.spec().version()},
-          {"kind", job.preflight()               ? "preflight"
-                   : !job.gpu_check_of().empty() ? "GPU check"
-                   : IsImport(job.spec())        ? "import"
-                                                 : ""},
+          {"kind", KindLabel(KindOf(job))},
           {"summary", FormatSpec(job.spec(), catalog)},
           {"askers", FormatAskers(job)},
           {"note", Sentence(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : JobNote(job), 600))},
@@ -128,7 +142,7 @@ View WorkerRow(const v1::Worker& worker) {
                     : worker.has_hold() ? EnumWord(v1::Hold::Kind_Name(worker.hold().kind()))
                     : jobs.empty()      ? "idle"
                                         : "busy"},
-          {"busy_cores", worker.online() ? Load::Of(worker).cores : 0},
+          {"busy_cores", worker.online() ? WorkerLoad::Of(worker).cores : 0},
           {"cores", worker.machine().cores()},
           {"gpus", worker.machine().gpus().empty() ? "no GPU" : GpuSummary(worker.machine())},
           {"jobs", jobs}};
@@ -149,6 +163,47 @@ void AddTyped(const HttpFields& fields, View& view) {
   for (const HttpField& field : fields) {
     if (field.filename.empty()) view.emplace("typed_" + field.name, field.value);
   }
+}
+
+HttpFields WithoutFields(HttpFields fields, std::initializer_list<absl::string_view> names) {
+  std::erase_if(fields, [&](const HttpField& field) { return absl::c_linear_search(names, field.name); });
+  return fields;
+}
+
+std::string QueryOf(const HttpFields& fields) {
+  std::string query;
+  for (const HttpField& field : fields) {
+    if (!field.value.empty())
+      absl::StrAppend(&query, query.empty() ? "?" : "&", UrlEscaped(field.name), "=", UrlEscaped(field.value));
+  }
+  return query;
+}
+
+HttpFields WithoutPaging(const HttpFields& fields) { return WithoutFields(fields, {"page_token", "newer"}); }
+
+void AddPaging(const HttpFields& fields, const std::string& next_token, View& view) {
+  const auto query = [&](std::vector<std::string> tokens) {
+    HttpFields page = WithoutPaging(fields);
+    if (tokens.empty()) return QueryOf(page).empty() ? "?" : QueryOf(page);
+    page.push_back({"page_token", tokens.back()});
+    tokens.pop_back();
+    page.push_back({"newer", absl::StrJoin(tokens, ".")});
+    return QueryOf(page);
+  };
+  std::vector<std::string> tokens = absl::StrSplit(FieldValue(fields, "newer"), '.', absl::SkipEmpty());
+  if (const std::string own = FieldValue(fields, "page_token"); !own.empty()) {
+    view["previous_page"] = query(tokens);
+    tokens.push_back(own);
+  }
+  tokens.push_back(next_token);
+  if (!next_token.empty()) view["next_page"] = query(tokens);
+}
+
+std::string JobLink(const v1::SubmitResponse& response) {
+  const bool is_new = response.outcome() == v1::SubmitResponse::CREATED;
+  return absl::StrCat("jobs/", response.job().id(),
+                      QueryOf({{"outcome", is_new ? "" : v1::SubmitResponse::Outcome_Name(response.outcome())},
+                               {"meanwhile", response.meanwhile().id()}}));
 }
 
 }  // namespace wheelfarm

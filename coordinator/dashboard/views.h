@@ -1,21 +1,24 @@
-// The parts that several pages show.
+// The parts that several pages show, and the queries of their links.
 #pragma once
 
-#include "coordinator/http/call.h"
+#include "common/catalog/catalog.h"
+#include "common/http/messages.h"
+#include "coordinator/dashboard/templates.h"
+#include "wheelfarm/v1/farm.pb.h"
 
 namespace wheelfarm {
 
-// "3 min ago".
+// Formats a time like "3 min ago".
 std::string Ago(const google::protobuf::Timestamp& stamp);
-// "2026-03-01 14:05 UTC".
+// Formats a time like "2026-03-01 14:05 UTC".
 std::string ExactTime(const google::protobuf::Timestamp& stamp);
-// From 0 to 100, with two decimals.
+// Returns a number from 0 to 100, with two decimals.
 std::string Percent(double part, double whole);
 
-// With a capital, unless it starts with a name, a path or a flag.
+// Gives the text a capital, unless it starts with a name, a path or a flag.
 std::string Sentence(std::string text);
 
-// Each has `text`.
+// Returns a view for each string, which has it as `text`.
 template <typename Strings>
 Views Texts(const Strings& strings) {
   Views views;
@@ -27,7 +30,7 @@ Views Texts(const Strings& strings) {
 void AddFact(Views& facts, const std::string& name, const std::string& value);
 Views SpecFacts(const v1::Spec& spec);
 
-// "CUDA 12.2 for 7.5, 8.6+PTX; avx2, fma; Python 3.11".
+// Summarises a spec's CUDA version, capabilities, CPU features and Python in one line.
 std::string FormatSpec(const v1::Spec& spec, const Catalog& catalog);
 
 View JobRow(const v1::Job& job, const Catalog& catalog);
@@ -35,7 +38,20 @@ View WheelCard(const v1::Wheel& wheel, const Catalog& catalog);
 View WorkerRow(const v1::Worker& worker);
 Views CheckRows(const v1::Report& report);
 
-// Adds what a form had, as "typed_NAME", so that it can be shown again.
+// Adds each field of a form as "typed_NAME", so that the form can be shown again.
 void AddTyped(const HttpFields& fields, View& view);
+
+HttpFields WithoutFields(HttpFields fields, std::initializer_list<absl::string_view> names);
+
+// Returns "?a=b&c=d" for the fields that have a value, or an empty string if none has.
+std::string QueryOf(const HttpFields& fields);
+// Removes the fields that say which page of a list it is.
+HttpFields WithoutPaging(const HttpFields& fields);
+
+// Sets what paging.html shows. The field `newer` has the tokens of the pages before this one.
+void AddPaging(const HttpFields& fields, const std::string& next_token, View& view);
+
+// Returns the path of the job that answered a submission, with a query that says how it did.
+std::string JobLink(const v1::SubmitResponse& response);
 
 }  // namespace wheelfarm

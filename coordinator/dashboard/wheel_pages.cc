@@ -1,4 +1,4 @@
-// The wheels as a grid, a list or a ranking for one machine; and one wheel.
+// The pages that show the wheels as a grid, a list or a ranking for one machine, and the page of one wheel.
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -10,16 +10,12 @@
 #include "common/resolver/resolve.h"
 #include "coordinator/api/queries.h"
 #include "coordinator/api/ranking.h"
-#include "coordinator/artifacts/wheels.h"
-#include "coordinator/dashboard/frame.h"
-#include "coordinator/dashboard/links.h"
+#include "coordinator/artifacts/wheel_repository.h"
 #include "coordinator/dashboard/pages.h"
 #include "coordinator/dashboard/request_form.h"
-#include "coordinator/dashboard/verdict.h"
 #include "coordinator/dashboard/views.h"
-#include "coordinator/db/wheel_records.h"
 #include "coordinator/http/fields.h"
-#include "coordinator/submit/farm_plan.h"
+#include "coordinator/submit/farm_planner.h"
 
 namespace wheelfarm {
 namespace {
@@ -27,22 +23,22 @@ namespace {
 constexpr int kWheelsPerPage = 30;
 constexpr int64_t kMaxProvenanceShown = 256 << 10;
 
-bool CanBeBuilt(const Services& farm, const HttpFields& fields) {
-  const absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, farm.catalog);
+bool CanBeBuilt(const FarmPlanner& planner, const HttpFields& fields) {
+  const absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, planner.catalog());
   const auto any_digest = [](const fs::path&) { return Sha256Hex(""); };
   const absl::StatusOr<v1::PlanResponse> plan =
-      request.ok() ? ResolveOnFarm(farm, *request, any_digest, PlanDetail::kVerdict) : request.status();
+      request.ok() ? planner.Plan(*request, any_digest, PlanDetail::kVerdict) : request.status();
   return plan.ok() && plan->verdict() != kRefuse;
 }
 
-View Cell(const WebCall& call, const WheelCount& count) {
-  const Project* project = call.farm.catalog.ProjectOfPackage(count.package);
+View Cell(const FarmPlanner& planner, const WebCall& call, const WheelCount& count) {
+  const Project* project = planner.catalog().ProjectOfPackage(count.package);
   const HttpFields own = {{"sample", project != nullptr && project->name == kSampleProject ? "true" : ""},
                           {"tf", count.version},
                           {"cuda", count.cuda.empty() ? "none" : count.cuda}};
-  HttpFields fields = Without(WithoutPaging(call.fields), {"sample", "tf", "cuda", "package", "all"});
+  HttpFields fields = WithoutFields(WithoutPaging(call.fields), {"sample", "tf", "cuda", "package", "all"});
   fields.insert(fields.begin(), own.begin(), own.end());
-  const bool can_be_built = count.wheels == 0 && CanBeBuilt(call.farm, fields);
+  const bool can_be_built = count.wheels == 0 && CanBeBuilt(planner, fields);
   if (count.wheels > 0) fields.push_back({"package", count.package});
   const auto is_typed = [&](const HttpField& field) { return FieldValue(call.fields, field.name) == field.value; };
   return {{"count", count.wheels == 0 ? "" : absl::StrCat(count.wheels)},
@@ -52,14 +48,13 @@ View Cell(const WebCall& call, const WheelCount& count) {
           {"is_chosen", absl::c_all_of(own, is_typed)}};
 }
 
-// It shows every release and CUDA, so that one can go from cell to cell.
-absl::Status AddGrid(const WebCall& call, v1::Request filter, View& view) {
+// The grid shows every release and CUDA version whatever the filter, so that one can go from cell to cell.
+absl::Status AddGrid(const WheelRepository& repository, const FarmPlanner& planner, const WebCall& call,
+                     v1::Request filter, View& view) {
   filter.clear_tf();
   filter.clear_cuda();
   filter.clear_sample();
-  ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(filter, call.farm.catalog));
-  ASSIGN_OR_RETURN(std::vector<WheelCount> counts,
-                   CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
+  ASSIGN_OR_RETURN(std::vector<WheelCount> counts, repository.CountOnIndex(filter));
   absl::c_stable_sort(counts, [](const auto& a, const auto& b) { return CompareVersions(a.version, b.version) > 0; });
   std::vector<std::string> cudas;
   std::vector<std::pair<std::string, std::string>> releases;
@@ -76,7 +71,7 @@ absl::Status AddGrid(const WebCall& call, v1::Request filter, View& view) {
   for (const auto& [package, version] : releases) {
     Views cells;
     for (const std::string& cuda : cudas)
-      cells.push_back(Cell(call, {package, version, cuda, wheels[{package, version, cuda}]}));
+      cells.push_back(Cell(planner, call, {package, version, cuda, wheels[{package, version, cuda}]}));
     view["releases"].list.push_back({{"release", absl::StrCat(package, " ", version)}, {"cells", cells}});
   }
   view["has_grid"] = !releases.empty();
@@ -94,14 +89,15 @@ std::string FormatMachine(const v1::Machine& machine) {
   return absl::StrJoin(parts, "; ");
 }
 
-absl::Status AddRanking(const Services& farm, const v1::Request& filter, View& view) {
+absl::Status AddRanking(const WheelRepository& repository, const FarmPlanner& planner, const v1::Request& filter,
+                        View& view) {
   v1::RankWheelsRequest request;
   *request.mutable_filter() = filter;
   request.set_limit(kWheelsPerPage);
-  ASSIGN_OR_RETURN(const v1::RankWheelsResponse ranking, RankWheels(farm, request));
+  ASSIGN_OR_RETURN(const v1::RankWheelsResponse ranking, RankWheels(repository, planner, request));
   for (const auto& entry : ranking.entries()) {
     const v1::Fitness& fitness = entry.fitness();
-    View card = WheelCard(entry.wheel(), farm.catalog);
+    View card = WheelCard(entry.wheel(), planner.catalog());
     const bool is_best = fitness.runs() && view["best"].list.empty();
     card["fitness"] = fitness.runs() ? "runs there" : "does not run there";
     for (const std::string& remark : fitness.runs() ? fitness.notes() : fitness.reasons())
@@ -120,21 +116,19 @@ absl::Status AddRanking(const Services& farm, const v1::Request& filter, View& v
   return absl::OkStatus();
 }
 
-absl::Status AddWheels(const WebCall& call, View& view) {
+absl::Status AddWheels(const WheelRepository& repository, const FarmPlanner& planner, const WebCall& call, View& view) {
   ASSIGN_OR_RETURN(auto request,
-                   MessageFrom<v1::ListWheelsRequest>(Without(call.fields, {"newer"}), call.farm.catalog));
-  if (!request.filter().machines().empty()) return AddRanking(call.farm, request.filter(), view);
-  RETURN_IF_ERROR(AddGrid(call, request.filter(), view));
+                   MessageFrom<v1::ListWheelsRequest>(WithoutFields(call.fields, {"newer"}), planner.catalog()));
+  if (!request.filter().machines().empty()) return AddRanking(repository, planner, request.filter(), view);
+  RETURN_IF_ERROR(AddGrid(repository, planner, call, request.filter(), view));
   request.set_page_size(kWheelsPerPage);
-  ASSIGN_OR_RETURN(const v1::ListWheelsResponse page, ListWheels(call.farm, request));
+  ASSIGN_OR_RETURN(const v1::ListWheelsResponse page, repository.List(request));
   for (const v1::Wheel& wheel : page.wheels()) {
     if (request.all() || wheel.state() == v1::Wheel::PUBLISHED)
-      view["wheels"].list.push_back(WheelCard(wheel, call.farm.catalog));
+      view["wheels"].list.push_back(WheelCard(wheel, planner.catalog()));
   }
   AddPaging(call.fields, page.next_page_token(), view);
-  ASSIGN_OR_RETURN(const SqlFilter terms, FilterSpecs(request.filter(), call.farm.catalog));
-  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts,
-                   CountWheels(call.farm.database, OnlyOnIndex(terms, call.farm.config.require_gpu_check)));
+  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts, repository.CountOnIndex(request.filter()));
   int64_t published = 0;
   for (const WheelCount& count : counts)
     published += request.package().empty() || request.package() == count.package ? count.wheels : 0;
@@ -155,23 +149,23 @@ Views Needs(const v1::Requirements& needs) {
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> WheelsPage(const WebCall& call) {
-  // A pasted text is too long for an address, and the profile that was read from it is not. So the page can be shared,
-  // and come back to.
-  if (const auto request = MessageFrom<v1::ListWheelsRequest>(call.fields, call.farm.catalog);
+absl::StatusOr<HttpResponse> WheelPages::List(const WebCall& call) const {
+  // A pasted text is too long for a URL, and the profile that was read from it is not. Redirecting makes the page one
+  // that can be shared and returned to.
+  if (const auto request = MessageFrom<v1::ListWheelsRequest>(call.fields, planner.catalog());
       call.request.method == "POST" && request.ok())
     return GoTo(call, "wheels" + QueryOf(FieldsOf(request->filter())));
   View view = {{"is_live", call.request.method == "GET"}, {"is_filtered", !QueryOf(call.fields).empty()}};
-  const absl::Status listed = AddWheels(call, view);
-  view["problem"] = Sentence(InFormWords(std::string(listed.message())));
+  const absl::Status listed = AddWheels(wheels, planner, call, view);
+  view["problem"] = Sentence(WithFormLabels(std::string(listed.message())));
   view["has_machine_problem"] = !listed.ok() && !FieldValue(call.fields, "machine").empty();
   AddTyped(call.fields, view);
-  return ShowPage(call, "wheels", "Wheels", std::move(view));
+  return frame.Show(call, "wheels", "Wheels", std::move(view));
 }
 
-absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
-  ASSIGN_OR_RETURN(const v1::Wheel wheel, GetWheel(call.farm, call.subject));
-  ASSIGN_OR_RETURN(const v1::Job job, GetJob(call.farm, call.caller, wheel.job_id()));
+absl::StatusOr<HttpResponse> WheelPages::Show(const WebCall& call) const {
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, wheels.Get(call.subject));
+  ASSIGN_OR_RETURN(const v1::Job job, jobs.Get(call.caller, wheel.job_id()));
   Views origin;
   for (const v1::Attempt& attempt : job.attempts()) {
     AddFact(origin, absl::StrCat("Attempt ", attempt.number()),
@@ -180,8 +174,8 @@ absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
   }
   AddFact(origin, "Asked for by", FormatAskers(job));
   AddFact(origin, "SHA-256", wheel.file().sha256());
-  const absl::StatusOr<Fd> provenance = OpenProvenance(call.farm, call.caller, wheel);
-  View view = WheelCard(wheel, call.farm.catalog);
+  const absl::StatusOr<Fd> provenance = wheels.OpenProvenance(call.caller, wheel);
+  View view = WheelCard(wheel, planner.catalog());
   view.insert({{"is_live", true},
                {"job_id", wheel.job_id()},
                {"checks", CheckRows(wheel.report())},
@@ -189,19 +183,19 @@ absl::StatusOr<HttpResponse> WheelPage(const WebCall& call) {
                {"needs", Views{View{{"facts", Needs(wheel.requirements())}}}},
                {"origin", Views{View{{"facts", origin}}}},
                {"may_download", wheel.state() != v1::Wheel::REMOVED && wheel.state() != v1::Wheel::YANKED &&
-                                    CheckMayDownload(call.farm, call.caller, wheel).ok()},
+                                    wheels.CheckMayDownload(call.caller, wheel).ok()},
                {"may_yank", call.session && IsOnIndex(wheel) && MayYank(call.caller, wheel)},
                {"redacted", job.redacted()},
                {"provenance", provenance.ok() ? ReadAt(*provenance, 0, kMaxProvenanceShown).value_or("") : ""}});
-  return ShowPage(call, "wheel", wheel.filename(), std::move(view));
+  return frame.Show(call, "wheel", wheel.filename(), std::move(view));
 }
 
-absl::StatusOr<HttpResponse> YankForm(const WebCall& call) {
+absl::StatusOr<HttpResponse> WheelPages::Yank(const WebCall& call) const {
   v1::MarkWheelRequest request;
   request.set_wheel(PrintableLine(call.subject));
   request.set_undo(!FieldValue(call.fields, "undo").empty());
   request.set_reason("withdrawn by " + call.caller.name);
-  ASSIGN_OR_RETURN(const v1::Wheel wheel, YankWheel(call.farm, call.caller, request));
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, wheels.Yank(call.caller, request));
   return GoTo(call, "wheels/" + wheel.id());
 }
 

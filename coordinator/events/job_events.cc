@@ -5,14 +5,14 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMaxKept = 5000;
-constexpr int64_t kMaxAtOnce = 100;
+constexpr std::size_t kMaxEvents = 5000;
+constexpr int64_t kMaxEventsPerRead = 100;
 
 }  // namespace
 
 JobEvents::JobEvents() : run_id_(RandomHex(4)) {}
 
-void JobEvents::Add(const v1::Job& job) {
+void JobEvents::OnJobChanged(const v1::Job& job) {
   v1::JobEvent event;
   event.set_job_id(job.id());
   event.set_state(job.state());
@@ -27,23 +27,23 @@ void JobEvents::Add(const v1::Job& job) {
     event.set_actions_done(attempt.progress().actions_done());
     event.set_actions_total(attempt.progress().actions_total());
   }
-  const std::lock_guard lock(mutex_);
-  if (events_.size() == kMaxKept) events_.pop_front();
+  const MutexLock lock(mutex_);
+  if (events_.size() == kMaxEvents) events_.pop_front();
   events_.push_back(std::move(event));
   ++last_number_;
 }
 
 int64_t JobEvents::last_number() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return last_number_;
 }
 
 std::optional<std::vector<v1::JobEvent>> JobEvents::After(int64_t number) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (number > last_number_ || number < last_number_ - std::ssize(events_)) return std::nullopt;
   const int64_t unread = last_number_ - number;
   const auto first = events_.end() - unread;
-  return std::vector<v1::JobEvent>(first, first + std::min(unread, kMaxAtOnce));
+  return std::vector<v1::JobEvent>(first, first + std::min(unread, kMaxEventsPerRead));
 }
 
 }  // namespace wheelfarm

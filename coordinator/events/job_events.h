@@ -1,33 +1,34 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/base/mutex.h"
+#include "coordinator/scheduler/listener.h"
 #include "wheelfarm/v1/http.pb.h"
 
 namespace wheelfarm {
 
-// The latest changes of jobs, numbered from 1, for readers that each go at their own pace. Thread-safe.
-class JobEvents {
+// A ring buffer of the latest changes of jobs, numbered from 1, which each reader reads at its own pace. Thread-safe.
+class JobEvents : public SchedulerListener {
  public:
   JobEvents();
 
-  void Add(const v1::Job& job);
+  void OnJobChanged(const v1::Job& job) override;
 
-  // Tells this run's numbers from an earlier one's.
+  // Returns an id that tells the numbers of this run of the coordinator from those of an earlier one.
   const std::string& run_id() const { return run_id_; }
   int64_t last_number() const;
-  // The next few after that number. Nothing if some of them are no longer kept, or it is yet to come.
+  // Returns the next few events after `number`. Returns nothing if some have been dropped, or `number` is yet to come.
   std::optional<std::vector<v1::JobEvent>> After(int64_t number) const;
 
  private:
   const std::string run_id_;
-  mutable std::mutex mutex_;
-  std::deque<v1::JobEvent> events_;
-  int64_t last_number_ = 0;
+  mutable Mutex mutex_;
+  std::deque<v1::JobEvent> events_ ABSL_GUARDED_BY(mutex_);
+  int64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace wheelfarm

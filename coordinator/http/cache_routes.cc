@@ -6,13 +6,13 @@
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<CacheGrant> Authorize(const Services& farm, const std::string& authorization,
+absl::StatusOr<CacheGrant> Authorize(const CacheGrants& grants, const Tokens& tokens, const std::string& authorization,
                                      const std::string& name_space) {
-  std::optional<CacheGrant> grant = farm.cache_grants.Find(Sha256Hex(TokenInHeader(authorization)));
+  std::optional<CacheGrant> grant = grants.Find(Sha256Hex(TokenInHeader(authorization)));
   if (!grant) {
-    ASSIGN_OR_RETURN(const Caller caller, farm.tokens.Identify(authorization));
+    ASSIGN_OR_RETURN(const Caller caller, tokens.Identify(authorization));
     const bool is_personal = caller.role == v1::Token::CACHE;
-    if (!is_personal) RETURN_IF_ERROR(farm.tokens.Require(Permission::kAdminister, caller));
+    if (!is_personal) RETURN_IF_ERROR(tokens.Require(Permission::kAdminister, caller));
     grant = {.name_space = is_personal ? OwnNamespace(caller.name) : name_space};
   }
   if (grant->name_space != name_space) return absl::PermissionDeniedError("this token is for another namespace");
@@ -25,7 +25,7 @@ HttpResponse Respond(absl::StatusOr<CachedBytes> found) {
                              : HttpResponse::Bytes(std::move(found->bytes));
 }
 
-HttpReply Get(BazelCache& cache, const CacheGrant& grant, const CacheKey& key) {
+HttpReply GetFromCache(BazelCache& cache, const CacheGrant& grant, const CacheKey& key) {
   absl::StatusOr<CachedBytes> found = cache.Get(grant, key, IoMode::kNonBlocking);
   if (!absl::IsUnavailable(found.status())) return Respond(std::move(found));
   return BlockingHandler{BlockingHandler::kDisk, [&cache, grant, key](const HttpFields&) {
@@ -33,9 +33,9 @@ HttpReply Get(BazelCache& cache, const CacheGrant& grant, const CacheKey& key) {
                          }};
 }
 
-class Put : public HttpUpload {
+class CachePut : public HttpUpload {
  public:
-  explicit Put(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
+  explicit CachePut(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
 
   bool TryToMakeRoom(std::size_t bytes) override {
     return !absl::IsUnavailable(upload_->MakeRoom(bytes, IoMode::kNonBlocking));
@@ -44,7 +44,7 @@ class Put : public HttpUpload {
   absl::Status Write(absl::string_view bytes) override { return upload_->Write(bytes); }
   HttpResponse Finish() override {
     const absl::Status status = upload_->Finish();
-    upload_.reset();  // What a failed upload held is free before its sender hears of it.
+    upload_.reset();  // A failed upload's space is free before its sender hears of the failure.
     return status.ok() ? HttpResponse{} : HttpResponse::FromStatus(status);
   }
 
@@ -54,17 +54,18 @@ class Put : public HttpUpload {
 
 }  // namespace
 
-absl::StatusOr<HttpReply> ServeCache(const Services& farm, const HttpRequest& request, absl::string_view path) {
+absl::StatusOr<HttpReply> ServeCache(BazelCache& cache, const CacheGrants& grants, const Tokens& tokens,
+                                     const HttpRequest& request, absl::string_view path) {
   const std::string name_space(path.substr(0, path.find('/')));
   const std::optional<CacheKey> key = CacheKey::FromPath(path.substr(name_space.size()));
   if (!IsValidName(name_space) || !key) {
     return absl::InvalidArgumentError(
         "not a cache path; use /cache/NAMESPACE/ac/SHA256 or /cache/NAMESPACE/cas/SHA256");
   }
-  ASSIGN_OR_RETURN(const CacheGrant grant, Authorize(farm, request.authorization, name_space));
-  if (request.method == "GET") return Get(farm.cache, grant, *key);
+  ASSIGN_OR_RETURN(const CacheGrant grant, Authorize(grants, tokens, request.authorization, name_space));
+  if (request.method == "GET") return GetFromCache(cache, grant, *key);
   if (request.method != "PUT") return absl::UnimplementedError("only GET, HEAD and PUT work here");
-  return HttpReply(std::make_unique<Put>(farm.cache.StartPut(grant, *key, request.content_length)));
+  return HttpReply(std::make_unique<CachePut>(cache.StartPut(grant, *key, request.content_length)));
 }
 
 }  // namespace wheelfarm

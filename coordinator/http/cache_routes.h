@@ -3,12 +3,14 @@
 #include <absl/status/statusor.h>
 
 #include "common/http/server.h"
-#include "coordinator/services/services.h"
+#include "coordinator/auth/tokens.h"
+#include "coordinator/cache/bazel_cache.h"
 
 namespace wheelfarm {
 
-// GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH. A granted token opens the
-// namespace of its grant and no other; the administrator's opens all.
-absl::StatusOr<HttpReply> ServeCache(const Services& farm, const HttpRequest& request, absl::string_view path);
+// Serves GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH. A granted token opens the namespace
+// of its grant and no other; an administrator's opens all.
+absl::StatusOr<HttpReply> ServeCache(BazelCache& cache, const CacheGrants& grants, const Tokens& tokens,
+                                     const HttpRequest& request, absl::string_view path);
 
 }  // namespace wheelfarm

@@ -19,10 +19,10 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// More than a whole request may have, so that its own limit speaks.
-constexpr std::size_t kMaxValue = 128 << 10;
+// This is more than a whole request may have, so that the request's own limit is the one reported.
+constexpr std::size_t kMaxValueBytes = 128 << 10;
 
-absl::Status Unreadable(absl::string_view name, absl::string_view value, absl::string_view wanted) {
+absl::Status BadField(absl::string_view name, absl::string_view value, absl::string_view wanted) {
   return absl::InvalidArgumentError(absl::StrCat(name, " is ", Quoted(value), "; give ", wanted));
 }
 
@@ -35,38 +35,38 @@ absl::Status SetEnum(const FieldDescriptor& field, absl::string_view value, Mess
                         : message.GetReflection()->SetEnum(&message, &field, choice);
     return absl::OkStatus();
   }
-  return Unreadable(field.name(), value, JoinWithAnd(words, "or"));
+  return BadField(field.name(), value, JoinWithAnd(words, "or"));
 }
 
-absl::Status SetOne(const FieldDescriptor& field, absl::string_view value, Message& message) {
+absl::Status SetFieldValue(const FieldDescriptor& field, absl::string_view value, Message& message) {
   const google::protobuf::Reflection& setter = *message.GetReflection();
   if (field.type() == FieldDescriptor::TYPE_ENUM) return SetEnum(field, value, message);
   if (field.type() == FieldDescriptor::TYPE_STRING) {
-    const std::string text = PrintableLine(absl::StripAsciiWhitespace(value), kMaxValue);
+    const std::string text = PrintableLine(absl::StripAsciiWhitespace(value), kMaxValueBytes);
     field.is_repeated() ? setter.AddString(&message, &field, text) : setter.SetString(&message, &field, text);
   } else if (field.type() == FieldDescriptor::TYPE_BOOL) {
     bool is_on = false;
-    if (!absl::SimpleAtob(value, &is_on)) return Unreadable(field.name(), value, "true or false");
+    if (!absl::SimpleAtob(value, &is_on)) return BadField(field.name(), value, "true or false");
     setter.SetBool(&message, &field, is_on);
   } else {
     int32_t number = 0;
-    if (!absl::SimpleAtoi(value, &number)) return Unreadable(field.name(), value, "a whole number");
+    if (!absl::SimpleAtoi(value, &number)) return BadField(field.name(), value, "a whole number");
     setter.SetInt32(&message, &field, number);
   }
   return absl::OkStatus();
 }
 
-absl::Status Set(const FieldDescriptor& field, const std::string& value, Message& message) {
-  if (!field.is_repeated()) return SetOne(field, value, message);
+absl::Status SetField(const FieldDescriptor& field, const std::string& value, Message& message) {
+  if (!field.is_repeated()) return SetFieldValue(field, value, message);
   const char* separators = field.type() == FieldDescriptor::TYPE_ENUM ? "," : "\r\n";
   for (const absl::string_view item : absl::StrSplit(value, absl::ByAnyChar(separators), absl::SkipWhitespace()))
-    RETURN_IF_ERROR(SetOne(field, item, message));
+    RETURN_IF_ERROR(SetFieldValue(field, item, message));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status Fill(const HttpFields& fields, const Catalog& catalog, Message& message) {
+absl::Status FillFromFields(const HttpFields& fields, const Catalog& catalog, Message& message) {
   std::map<std::string, std::pair<const FieldDescriptor*, Message*>> known;
   v1::Request* request = nullptr;
   for (Message* owner = &message; owner != nullptr;) {
@@ -88,7 +88,7 @@ absl::Status Fill(const HttpFields& fields, const Catalog& catalog, Message& mes
     if (const auto found = known.find(name); found != known.end()) {
       if (!seen.insert(name).second && !found->second.first->is_repeated())
         return absl::InvalidArgumentError(name + " is given twice; keep one");
-      RETURN_IF_ERROR(Set(*found->second.first, field.value, *found->second.second));
+      RETURN_IF_ERROR(SetField(*found->second.first, field.value, *found->second.second));
     } else if (name == "machine" && request != nullptr) {
       ASSIGN_OR_RETURN(*request->add_machines(),
                        ParseProfile(DecodeTextFile(field.value), "the machine's text", catalog));
@@ -106,7 +106,7 @@ absl::Status Fill(const HttpFields& fields, const Catalog& catalog, Message& mes
 
 absl::StatusOr<int64_t> NumberIn(const HttpFields& fields, absl::string_view name, int64_t fallback) {
   const std::string value = FieldValue(fields, name);
-  if (!value.empty() && !absl::SimpleAtoi(value, &fallback)) return Unreadable(name, value, "a whole number");
+  if (!value.empty() && !absl::SimpleAtoi(value, &fallback)) return BadField(name, value, "a whole number");
   return fallback;
 }
 

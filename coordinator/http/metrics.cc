@@ -5,9 +5,11 @@
 #include "common/base/text.h"
 #include "common/machine/probe.h"
 #include "coordinator/db/build_records.h"
+#include "coordinator/db/job_records.h"
+#include "coordinator/db/statistics.h"
 #include "coordinator/db/wheel_records.h"
-#include "coordinator/http/api.h"
-#include "coordinator/scheduler/requirements.h"
+#include "coordinator/http/json_api.h"
+#include "coordinator/scheduler/policy/feasibility.h"
 
 namespace wheelfarm {
 namespace {
@@ -34,31 +36,29 @@ class Metrics {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-absl::Status AddJobs(const Services& farm, Metrics& metrics) {
+absl::Status AddJobs(Database& database, Metrics& metrics) {
   std::map<std::string, int64_t> active;
   std::map<std::string, int64_t> ended;
   for (const auto state :
        {v1::Job::WAITING, v1::Job::RUNNING, v1::Job::SUCCEEDED, v1::Job::FAILED, v1::Job::CANCELLED}) {
     auto& counts = state == v1::Job::WAITING || state == v1::Job::RUNNING ? active : ended;
-    ASSIGN_OR_RETURN(counts[EnumWord(v1::Job::State_Name(state))], CountJobs(farm.database, state));
+    ASSIGN_OR_RETURN(counts[EnumWord(v1::Job::State_Name(state))], CountJobs(database, state));
   }
   metrics.Add("jobs", "Jobs that have not ended.", "state", active);
   metrics.Add("jobs_ended_total", "Jobs that have ended.", "state", ended);
-  int64_t since_us = 0;
-  RETURN_IF_ERROR(farm.database.Query("SELECT create_us FROM jobs WHERE state = 'WAITING' ORDER BY id LIMIT 1", {},
-                                      [&](SqlRow& row) { since_us = row.Integer(); }));
+  ASSIGN_OR_RETURN(const absl::Time oldest, OldestWaitingJobTime(database));
   metrics.Add("oldest_waiting_job_seconds", "The age of the oldest waiting job; 0 if none waits.",
-              since_us == 0 ? 0 : absl::ToInt64Seconds(absl::Now() - absl::FromUnixMicros(since_us)));
+              oldest == absl::InfiniteFuture() ? 0 : absl::ToInt64Seconds(absl::Now() - oldest));
   return absl::OkStatus();
 }
 
-void AddWorkers(const Services& farm, Metrics& metrics) {
+void AddWorkers(const QueueReader& queue, Metrics& metrics) {
   std::map<std::string, int64_t> workers = {{"busy", 0}, {"held", 0}, {"idle", 0}, {"offline", 0}};
   std::map<std::string, int64_t> cores = {{"busy", 0}, {"idle", 0}};
-  for (const v1::Worker& worker : farm.scheduler.Workers()) {
+  for (const v1::Worker& worker : queue.Workers()) {
     ++workers[!worker.online() ? "offline" : worker.has_hold() ? "held" : worker.shares().empty() ? "idle" : "busy"];
     if (!worker.online()) continue;
-    const int64_t busy = Load::Of(worker).cores;
+    const int64_t busy = WorkerLoad::Of(worker).cores;
     cores["busy"] += busy;
     cores["idle"] += std::max<int64_t>(0, worker.machine().cores() - busy);
   }
@@ -66,8 +66,8 @@ void AddWorkers(const Services& farm, Metrics& metrics) {
   metrics.Add("worker_cores", "The cores of the workers that are online.", "state", cores);
 }
 
-absl::Status AddBuilds(const Services& farm, Metrics& metrics) {
-  ASSIGN_OR_RETURN(const v1::History history, ReadHistory(farm.database, absl::Now()));
+absl::Status AddBuilds(Database& database, const WheelRepository& repository, Metrics& metrics) {
+  ASSIGN_OR_RETURN(const v1::History history, ReadHistory(database, absl::Now()));
   const v1::History::Totals& all = history.all_time();
   metrics.Add("builds_total", "Builds that made a wheel.", all.builds());
   metrics.Add("build_seconds_total", "The time that those builds took.", all.build_seconds());
@@ -75,8 +75,7 @@ absl::Status AddBuilds(const Services& farm, Metrics& metrics) {
               {{"cached", all.actions_cached()}, {"run", all.actions_run()}});
   metrics.Add("saved_seconds_total", "An estimate of the build time that was saved.", "by",
               {{"cache", all.seconds_saved_by_cache()}, {"sharing", all.seconds_saved_by_sharing()}});
-  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts,
-                   CountWheels(farm.database, OnlyOnIndex({}, farm.config.require_gpu_check)));
+  ASSIGN_OR_RETURN(const std::vector<WheelCount> counts, repository.CountOnIndex({}));
   int64_t wheels = 0;
   for (const WheelCount& count : counts) wheels += count.wheels;
   metrics.Add("wheels", "Wheels on an index.", wheels);
@@ -85,18 +84,17 @@ absl::Status AddBuilds(const Services& farm, Metrics& metrics) {
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> ApiMetrics(const WebCall& call) {
-  const Services& farm = call.farm;
+absl::StatusOr<HttpResponse> MetricsApi::Get(const WebCall& /*call*/) const {
   Metrics metrics;
   metrics.Add("build_info", "The coordinator's version.", "version", {{WHEELFARM_VERSION, 1}});
-  RETURN_IF_ERROR(AddJobs(farm, metrics));
-  AddWorkers(farm, metrics);
-  RETURN_IF_ERROR(AddBuilds(farm, metrics));
-  const EntryStore::Usage cache = farm.cache.usage();
-  metrics.Add("cache_bytes", "The size of the Bazel cache.", cache.bytes);
-  metrics.Add("cache_entries", "Results and files in the Bazel cache.", cache.entries);
+  RETURN_IF_ERROR(AddJobs(database, metrics));
+  AddWorkers(queue, metrics);
+  RETURN_IF_ERROR(AddBuilds(database, wheels, metrics));
+  const EntryStore::Usage usage = cache.usage();
+  metrics.Add("cache_bytes", "The size of the Bazel cache.", usage.bytes);
+  metrics.Add("cache_entries", "Results and files in the Bazel cache.", usage.entries);
   metrics.Add("disk_free_bytes", "Free space on the disk of the coordinator's store.",
-              FreeDiskMb(farm.blobs.scratch()) << 20);
+              FreeDiskMb(blobs.scratch()) << 20);
   HttpResponse response = HttpResponse::Bytes(metrics.Text());
   response.headers["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8";
   return response;

@@ -12,8 +12,6 @@
 #include "common/base/json.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "coordinator/artifacts/wheels.h"
-#include "coordinator/db/wheel_records.h"
 #include "standards/simple_index.pb.h"
 
 namespace wheelfarm {
@@ -28,7 +26,7 @@ constexpr const char* kPlainHtml = "text/html; charset=utf-8";
 constexpr const char* kApiVersion = "1.1";
 constexpr const char* kProvenanceSuffix = ".provenance.json";
 
-// The type that the client weighs highest. One that names none of ours gets what a browser would.
+// Returns the type that the client weighs highest. A client that names none of ours gets what a browser would.
 const char* ChooseType(const std::string& accept) {
   static const RE2 kItem(R"(\s*(text/html|application/vnd\.pypi\.simple\.(?:v1|latest)\+(?:json|html))\s*(;.*)?)");
   static const RE2 kWeight(R"(;\s*q=([\d.]+))");
@@ -77,7 +75,7 @@ HttpResponse Rendered(IndexPage page, const HttpRequest& request) {
   return response;
 }
 
-// Relative, like all links here, so that the index works behind a proxy.
+// The location is relative, like all links here, so that the index works behind a proxy.
 HttpResponse Redirect(const std::string& location) { return HttpResponse::Redirect(301, location); }
 
 IndexPage PackagesPage(const Wheels& wheels) {
@@ -109,16 +107,16 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
   return page;
 }
 
-absl::StatusOr<HttpResponse> ServeFile(const Services& farm, const Caller& caller, const HttpRequest& request,
-                                       const std::string& name, const Wheels& wheels) {
+absl::StatusOr<HttpResponse> ServeFile(const WheelRepository& repository, const Caller& caller,
+                                       const HttpRequest& request, const std::string& name, const Wheels& wheels) {
   for (const v1::Wheel& wheel : wheels) {
     for (const auto& [suffix, sha256, type] : {std::tuple{"", wheel.file().sha256(), "application/octet-stream"},
                                                {".metadata", wheel.metadata_sha256(), "text/plain; charset=utf-8"},
                                                {kProvenanceSuffix, wheel.provenance_sha256(), "application/json"}}) {
       if (name != wheel.filename() + suffix) continue;
-      ASSIGN_OR_RETURN(Fd file, name.ends_with(kProvenanceSuffix) ? OpenProvenance(farm, caller, wheel)
-                                                                  : OpenFileOf(farm, wheel, sha256));
-      RecordDownload(farm, wheel);  // A pip that has the wheel in its cache asks only for the metadata.
+      ASSIGN_OR_RETURN(Fd file, name.ends_with(kProvenanceSuffix) ? repository.OpenProvenance(caller, wheel)
+                                                                  : repository.OpenFileOf(wheel, sha256));
+      repository.RecordDownload(wheel);  // A pip that has the wheel in its cache asks only for the metadata.
       HttpResponse response = HttpResponse::FileOrRange(std::move(file), sha256, request);
       if (response.file.valid()) response.headers["Content-Type"] = type;
       return response;
@@ -129,8 +127,8 @@ absl::StatusOr<HttpResponse> ServeFile(const Services& farm, const Caller& calle
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> ServePipIndex(const Services& farm, const Caller& caller, const HttpRequest& request,
-                                           absl::string_view path) {
+absl::StatusOr<HttpResponse> ServePipIndex(const WheelRepository& repository, const Caller& caller,
+                                           const HttpRequest& request, absl::string_view path) {
   static const RE2 kPath("([^/]+)/(simple|files)(?:/([^/]+))?(/?)");
   std::string variant;
   std::string section;
@@ -139,11 +137,9 @@ absl::StatusOr<HttpResponse> ServePipIndex(const Services& farm, const Caller& c
   if (!RE2::FullMatch(std::string(path), kPath, &variant, &section, &name, &last_slash)) {
     return absl::NotFoundError("no such page; an index is at /variants/LABEL/simple/");
   }
-  ASSIGN_OR_RETURN(Wheels wheels, WheelsOfVariant(farm.database, variant));
-  for (v1::Wheel& wheel : wheels) AddDerivedFields(farm, wheel);
-  std::erase_if(wheels, [](const v1::Wheel& wheel) { return !IsOnIndex(wheel); });
+  ASSIGN_OR_RETURN(const Wheels wheels, repository.OnIndexOf(variant));
   if (wheels.empty()) return absl::NotFoundError("no wheel has this label; 'wheelfarm wheels' lists them");
-  if (section == "files") return ServeFile(farm, caller, request, name, wheels);
+  if (section == "files") return ServeFile(repository, caller, request, name, wheels);
   if (name.empty()) return last_slash.empty() ? Redirect("simple/") : Rendered(PackagesPage(wheels), request);
   const std::string package = NormalPackageName(name);
   if (last_slash.empty() || package != name)

@@ -3,25 +3,25 @@
 #include <absl/time/time.h>
 #include <grpcpp/server_context.h>
 
-#include <condition_variable>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
+
+#include "common/base/mutex.h"
 
 namespace wheelfarm {
 
-// gRPC tells a message's size only once all of it is in memory. So callers without a token take turns to be read: a few
-// at a time, and one of each address. A call that keeps others waiting for a second is cut off. Thread-safe.
+// gRPC reports a message's size only once all of it is in memory. So the requests of callers without a token are read
+// only a few at a time, and one for each address. A call that makes others wait for a second is cancelled. Thread-safe.
 class AnonymousReads {
  public:
-  // Ends with this object, which must not outlive the call's context.
-  using Turn = std::shared_ptr<void>;
+  // The right to read. It must not outlive the call's context.
+  using Slot = std::shared_ptr<void>;
 
   explicit AnonymousReads(std::size_t max_at_once) : max_at_once_(max_at_once) {}
 
-  // Null if the caller has gone meanwhile.
-  Turn Await(grpc::ServerContextBase& context, const std::string& address);
+  // Returns null if the caller has gone meanwhile.
+  Slot Await(grpc::ServerContextBase& context, const std::string& address);
 
  private:
   struct Reader {
@@ -31,10 +31,11 @@ class AnonymousReads {
   };
 
   const std::size_t max_at_once_;
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  // Oldest first.
-  std::list<Reader> readers_;
+  Mutex mutex_;
+  CondVar ended_;
+  int64_t ended_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The oldest is first.
+  std::list<Reader> readers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace wheelfarm

@@ -13,7 +13,6 @@ namespace pb = google::protobuf;
 using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
 using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
-constexpr const char* kName = "grpc.reflection.v1alpha.ServerReflection";
 constexpr std::size_t kMaxReflectionRequestBytes = 16 << 10;
 
 // Clients expect the file first, and then all that it imports.
@@ -42,7 +41,7 @@ Response Answer(const Request& request) {
   if (file != nullptr) {
     AddWithImports(*file, response);
   } else if (request.has_list_services()) {
-    for (const char* name : {"wheelfarm.v1.Farm", "wheelfarm.v1.Workers", "grpc.health.v1.Health", kName})
+    for (const char* name : {kFarmService, kWorkersService, kHealthService, kReflectionService})
       response.mutable_list_services_response()->add_service()->set_name(name);
   } else if (pool.FindMessageTypeByName(request.all_extension_numbers_of_type()) != nullptr) {
     response.mutable_all_extension_numbers_response()->set_base_type_name(request.all_extension_numbers_of_type());
@@ -55,18 +54,16 @@ Response Answer(const Request& request) {
 
 }  // namespace
 
-std::unique_ptr<Service> MakeReflectionService(const Services& farm, AnonymousReads& turns) {
-  auto service = std::make_unique<Service>(kName, farm, turns);
-  service->AddRaw({.name = "ServerReflectionInfo", .max_bytes = kMaxReflectionRequestBytes},
-                  [](const CallContext& visit) -> absl::Status {
-                    while (true) {
-                      Request request;
-                      ASSIGN_OR_RETURN(const bool has_request, visit.Receive(request));
-                      if (!has_request) return absl::OkStatus();
-                      RETURN_IF_ERROR(visit.Send(Answer(request)));
-                    }
-                  });
-  return service;
+void AddReflectionMethods(Service& service) {
+  const auto serve = [](const CallContext& call) -> absl::Status {
+    while (true) {
+      Request request;
+      ASSIGN_OR_RETURN(const bool has_request, call.Receive(request));
+      if (!has_request) return absl::OkStatus();
+      RETURN_IF_ERROR(call.Send(Answer(request)));
+    }
+  };
+  service.AddRaw({.name = "ServerReflectionInfo", .max_bytes = kMaxReflectionRequestBytes}, serve);
 }
 
 }  // namespace wheelfarm

@@ -18,13 +18,13 @@ namespace {
 
 // Each method has a limit of its own, which is at most this.
 constexpr int kMaxMessageBytes = 16 << 20;
-// For the buffers of all connections together. Past it, gRPC cuts calls off.
+// This limits the buffers of all connections together. Past it, gRPC cancels calls.
 constexpr std::size_t kMaxBufferedBytes = 512 << 20;
 // What a caller can send of a message that is not yet being read. gRPC would raise it with the speed of the link.
 constexpr int kWindowBytes = 1 << 20;
 constexpr int kMaxStreamsOfAConnection = 1000;
-constexpr std::size_t kMaxStrangersRead = 4;
-constexpr std::size_t kMaxReflecting = 2;
+constexpr std::size_t kMaxAnonymousReads = 4;
+constexpr std::size_t kMaxReflectionReads = 2;
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerIdentity>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -33,35 +33,38 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const std::optional<ServerI
   return grpc::SslServerCredentials(options);
 }
 
-std::unique_ptr<Service> MakeHealthService(const Services& farm, AnonymousReads& turns) {
+void AddHealthMethods(Service& service, const CancellationToken& stop) {
   using Request = grpc::health::v1::HealthCheckRequest;
   using Response = grpc::health::v1::HealthCheckResponse;
   static constexpr auto kAnswer = [](const Request& request) {
     const std::string& name = request.service();
     Response response;
-    response.set_status(name.empty() || name == "wheelfarm.v1.Farm" || name == "wheelfarm.v1.Workers"
-                            ? Response::SERVING
-                            : Response::SERVICE_UNKNOWN);
+    response.set_status(name.empty() || name == kFarmService || name == kWorkersService ? Response::SERVING
+                                                                                        : Response::SERVICE_UNKNOWN);
     return response;
   };
-  auto service = std::make_unique<Service>("grpc.health.v1.Health", farm, turns);
-  service->AddStream<Request>({"Check"}, [](const CallContext& visit, const Request& request) {
+
+  service.AddStream<Request>({"Check"}, [](const CallContext& call, const Request& request) {
     const Response response = kAnswer(request);
-    return response.status() == Response::SERVING ? visit.Reply(response) : absl::NotFoundError("no such service");
+    return response.status() == Response::SERVING ? call.Reply(response) : absl::NotFoundError("no such service");
   });
-  service->AddStream<Request>({"Watch"}, [&farm](const CallContext& visit, const Request& request) {
-    RETURN_IF_ERROR(visit.Send(kAnswer(request)));
-    while (!farm.stop.Wait(absl::Milliseconds(500))) RETURN_IF_ERROR(visit.caller.check_connected());
+  service.AddStream<Request>({"Watch"}, [&stop](const CallContext& call, const Request& request) {
+    RETURN_IF_ERROR(call.Send(kAnswer(request)));
+    while (!stop.Wait(absl::Milliseconds(500))) RETURN_IF_ERROR(call.caller.check_connected());
     return absl::UnavailableError("the coordinator is stopping");
   });
-  return service;
 }
 
 class GrpcServer : public RpcServer {
  public:
-  GrpcServer(const Services& farm, const HostPort& address, const std::optional<ServerIdentity>& tls)
-      : services_{MakeFarmService(farm, turns_), MakeWorkersService(farm, turns_), MakeHealthService(farm, turns_),
-                  MakeReflectionService(farm, reflection_turns_)} {
+  GrpcServer(const Options& options, AddMethods add_methods)
+      : farm_(kFarmService, options.tokens, options.limiter, anonymous_reads_),
+        workers_(kWorkersService, options.tokens, options.limiter, anonymous_reads_),
+        health_(kHealthService, options.tokens, options.limiter, anonymous_reads_),
+        reflection_(kReflectionService, options.tokens, options.limiter, reflection_reads_) {
+    add_methods(farm_, workers_);
+    AddHealthMethods(health_, options.stop);
+    AddReflectionMethods(reflection_);
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Otherwise two coordinators would share one port.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
@@ -75,8 +78,8 @@ class GrpcServer : public RpcServer {
     // gRPC would inflate a message without a bound, and check its size only then.
     for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
       builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
-    builder.AddListeningPort(address.ToString(), Credentials(tls), &port_);
-    for (const std::unique_ptr<Service>& service : services_) builder.RegisterService(service.get());
+    builder.AddListeningPort(options.address.ToString(), Credentials(options.tls), &port_);
+    for (Service* service : {&farm_, &workers_, &health_, &reflection_}) builder.RegisterService(service);
     server_ = builder.BuildAndStart();
   }
 
@@ -88,22 +91,25 @@ class GrpcServer : public RpcServer {
   bool started() const { return server_ != nullptr; }
 
  private:
-  AnonymousReads turns_{kMaxStrangersRead};
-  // Its clients keep their streams open between requests, which must not hold up other calls.
-  AnonymousReads reflection_turns_{kMaxReflecting};
-  std::array<std::unique_ptr<Service>, 4> services_;
+  AnonymousReads anonymous_reads_{kMaxAnonymousReads};
+  // Clients of reflection keep their streams open between requests, which must not delay other calls.
+  AnonymousReads reflection_reads_{kMaxReflectionReads};
+  Service farm_;
+  Service workers_;
+  Service health_;
+  Service reflection_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Services& farm, const HostPort& address,
-                                                            const std::optional<ServerIdentity>& tls) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, AddMethods add_methods) {
+  const HostPort& address = options.address;
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
   TurnOffDeadlockDetection();
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
-  auto server = std::make_unique<GrpcServer>(farm, address, tls);
+  auto server = std::make_unique<GrpcServer>(options, add_methods);
   if (!server->started()) return absl::AlreadyExistsError("cannot listen on " + address.ToString());
   return server;
 }

@@ -1,21 +1,36 @@
+// The coordinator's gRPC port. This header does not include gRPC's, which are slow to compile.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include <memory>
 
+#include "common/base/cancellation.h"
 #include "common/net/address.h"
 #include "common/net/certificates.h"
-#include "coordinator/services/services.h"
+#include "coordinator/auth/rate_limiter.h"
+#include "coordinator/auth/tokens.h"
 
 namespace wheelfarm {
 
-// The coordinator's gRPC port: both services, reflection and health. Destroying it ends the calls in progress.
+class Service;
+
+// Serves the Farm and Workers services, reflection and health. Destroying it ends the calls in progress.
 class RpcServer {
  public:
-  // ALREADY_EXISTS if the port is busy.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Services& farm, const HostPort& address,
-                                                          const std::optional<ServerIdentity>& tls);
+  struct Options {
+    HostPort address;
+    std::optional<ServerIdentity> tls;
+    const Tokens& tokens;
+    RateLimiter& limiter;
+    const CancellationToken& stop;
+  };
+  // Calls the functions of methods.h.
+  using AddMethods = absl::FunctionRef<void(Service& farm, Service& workers)>;
+
+  // Returns ALREADY_EXISTS if the port is busy.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, AddMethods add_methods);
   virtual ~RpcServer() = default;
 
   virtual int port() const = 0;

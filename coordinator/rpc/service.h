@@ -1,10 +1,13 @@
-// A gRPC service that checks a call's token, right and limits before it reads the call's request. gRPC's generated
+// A gRPC service that checks a call's token, permission and limits before it reads the call's request. gRPC's generated
 // services read and parse first, so each method is served here as a raw stream, which is the same on the wire.
 #pragma once
 
+#include <absl/status/status.h>
 #include <absl/status/statusor.h>
+#include <google/protobuf/message.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/server_callback.h>
 #include <grpcpp/support/sync_stream.h>
 
@@ -15,29 +18,38 @@
 #include <string>
 
 #include "common/base/status.h"
+#include "coordinator/auth/rate_limiter.h"
+#include "coordinator/auth/tokens.h"
 #include "coordinator/rpc/anonymous_reads.h"
-#include "coordinator/services/services.h"
 
 namespace wheelfarm {
 
+// Returns INVALID_ARGUMENT, before anything is parsed, if there are over `max_bytes`, or so many fields that the
+// message would take many times that in memory.
+absl::Status ParseWithin(std::size_t max_bytes, const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+
+grpc::ByteBuffer BytesOf(const google::protobuf::Message& message);
+
+inline constexpr const char* kFarmService = "wheelfarm.v1.Farm";
+inline constexpr const char* kWorkersService = "wheelfarm.v1.Workers";
+inline constexpr const char* kHealthService = "grpc.health.v1.Health";
+inline constexpr const char* kReflectionService = "grpc.reflection.v1alpha.ServerReflection";
+
 struct Method {
-  // A lasting call is cut off when its token is revoked.
+  // A cancellable call is cancelled when its token is revoked.
   enum Length { kShort, kCancellable };
 
   const char* name;
-  // Absent if anyone may.
-  std::optional<Permission> right;
+  // It is absent if anyone may call the method.
+  std::optional<Permission> permission;
   Length length = kShort;
-  // Of each message that it takes.
+  // This limits each message that the method receives.
   std::size_t max_bytes = 128 << 10;
 };
 
-// A call that has been let in.
+// A call that has been admitted.
 struct CallContext {
-  static absl::StatusOr<CallContext> Begin(const Method& method, const Services& farm,
-                                           grpc::ServerContextBase& context);
-
-  // False at the end of the caller's messages.
+  // Returns false at the end of the caller's messages.
   absl::StatusOr<bool> Receive(google::protobuf::Message& message) const;
   absl::Status Send(const google::protobuf::Message& message) const;
 
@@ -54,59 +66,60 @@ struct CallContext {
   grpc::ServerContextBase* context = nullptr;
   // These two are null in a method without a thread.
   grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream = nullptr;
-  AnonymousReads* turns = nullptr;
+  AnonymousReads* anonymous_reads = nullptr;
 };
 
 class Service : public grpc::Service {
  public:
   using RawReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-  // `name` is the service's full name. Strangers are read in `turns`.
-  Service(std::string name, const Services& farm, AnonymousReads& turns)
-      : name_(std::move(name)), farm_(farm), turns_(turns) {}
+  // `name` is the service's full name.
+  Service(std::string name, const Tokens& tokens, RateLimiter& limiter, AnonymousReads& anonymous_reads)
+      : name_(std::move(name)), tokens_(tokens), limiter_(limiter), anonymous_reads_(anonymous_reads) {}
+
+  // Checks a call's token, permission and rate.
+  absl::StatusOr<CallContext> Admit(const Method& method, grpc::ServerContextBase& context) const;
+  // Returns UNAUTHENTICATED if the call's token has been revoked since the call was admitted.
+  absl::Status CheckTokenStillValid(const CallContext& call) const;
 
   // The handler receives and sends the messages itself.
   void AddRaw(const Method& method, std::function<absl::Status(const CallContext&)> handler);
 
-  // The handler takes the Visit and the request, and sends what it will.
+  // The handler takes the CallContext and the request, and sends any responses itself.
   template <typename Request, typename Handler>
   void AddStream(const Method& method, Handler handler) {
-    AddRaw(method, [handler](const CallContext& visit) -> absl::Status {
+    AddRaw(method, [handler](const CallContext& call) -> absl::Status {
       Request request;
-      ASSIGN_OR_RETURN(const bool has_request, visit.Receive(request));
-      return has_request ? handler(visit, request) : absl::InvalidArgumentError("the call has no request");
+      ASSIGN_OR_RETURN(const bool has_request, call.Receive(request));
+      return has_request ? handler(call, request) : absl::InvalidArgumentError("the call has no request");
     });
   }
 
   // The handler takes the Caller and the request, and returns the response or a StatusOr of it.
   template <typename Request, typename Handler>
   void Add(const Method& method, Handler handler) {
-    AddStream<Request>(method, [handler](const CallContext& visit, const Request& request) {
-      return visit.Reply(handler(visit.caller, request));
+    AddStream<Request>(method, [handler](const CallContext& call, const Request& request) {
+      return call.Reply(handler(call.caller, request));
     });
   }
 
-  // For calls that wait without a thread. The handler must let the call in itself.
+  // This is for calls that wait without a thread. The handler must call Admit itself.
   void AddWithoutThread(const char* name, std::function<RawReactor*(grpc::CallbackServerContext*)> handler);
 
  private:
   const char* PathOf(const char* method);
 
   const std::string name_;
-  const Services& farm_;
-  AnonymousReads& turns_;
-  // gRPC keeps pointers to them.
+  const Tokens& tokens_;
+  RateLimiter& limiter_;
+  AnonymousReads& anonymous_reads_;
+  // gRPC keeps pointers to these.
   std::deque<std::string> paths_;
 };
 
-std::unique_ptr<Service> MakeFarmService(const Services& farm, AnonymousReads& turns);
-std::unique_ptr<Service> MakeWorkersService(const Services& farm, AnonymousReads& turns);
-std::unique_ptr<Service> MakeReflectionService(const Services& farm, AnonymousReads& turns);
+void AddReflectionMethods(Service& service);
 
-// The host that the call came from.
-std::string AddressOf(const grpc::ServerContextBase& context);
-
-// Empty if the call lacks it.
+// Returns the value of the call's metadata with that key, or an empty string.
 absl::string_view Metadata(const grpc::ServerContextBase& context, const char* key);
 
 }  // namespace wheelfarm

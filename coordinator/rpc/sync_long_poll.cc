@@ -3,28 +3,27 @@
 #include <set>
 
 #include "common/rpc/status.h"
-#include "coordinator/rpc/messages.h"
 
 namespace wheelfarm {
 
-// Once it is held, only the thread finishes it.
+// Once a call is parked, only `thread_` finishes it.
 class SyncLongPoll::Call : public Service::RawReactor {
  public:
-  Call(SyncLongPoll& syncs, grpc::CallbackServerContext& context)
-      : serial(++syncs.last_serial_), syncs_(syncs), visit_(CallContext::Begin(kMethod, syncs.farm_, context)) {
-    if (visit_.ok()) worker_id = visit_->caller.worker_id;
-    visit_.ok() ? StartRead(&bytes_) : End(visit_.status());
+  Call(SyncLongPoll& long_poll, grpc::CallbackServerContext& context)
+      : serial(++long_poll.last_serial_), long_poll_(long_poll), context_(long_poll.service_.Admit(kMethod, context)) {
+    if (context_.ok()) worker_id = context_->caller.worker_id;
+    context_.ok() ? StartRead(&bytes_) : End(context_.status());
   }
 
-  bool HasChanges(const v1::SyncResponse& orders) const {
+  bool HasChanges(const v1::SyncResponse& assignments) const {
     std::set<std::string> assigned;
-    for (const v1::Assignment& assignment : orders.assignments()) assigned.insert(assignment.attempt_id());
+    for (const v1::Assignment& assignment : assignments.assignments()) assigned.insert(assignment.attempt_id());
     return assigned != std::set(request.attempt_ids().begin(), request.attempt_ids().end());
   }
 
-  void Reply(const v1::SyncResponse& orders) {
-    bytes_ = BytesOf(orders);
-    visit_->permit.reset();
+  void Reply(const v1::SyncResponse& assignments) {
+    bytes_ = BytesOf(assignments);
+    context_->permit.reset();
     ++last_uses_;
     StartWriteAndFinish(&bytes_, grpc::WriteOptions(), grpc::Status::OK);
   }
@@ -42,24 +41,25 @@ class SyncLongPoll::Call : public Service::RawReactor {
                                             : absl::InvalidArgumentError("the call has no request");
     if (!parsed.ok()) return End(parsed);
     // gRPC has few threads for this, and they renew every worker's leases.
-    if (!syncs_.scheduler_.MayWaitForDisk(request, worker_id) ||
-        !syncs_.changes_.Add([] {}, [this] { RecordHeartbeat(); }))
+    if (!long_poll_.scheduler_.reader().MayWaitForDisk(request, worker_id) ||
+        !long_poll_.changes_.Add([] {}, [this] { RecordHeartbeat(); }))
       RecordHeartbeat();
   }
 
   void RecordHeartbeat() {
-    const absl::Status heard = syncs_.hear_(*visit_, request);
-    heard.ok() ? syncs_.Post([this] { syncs_.Hold(*this); }) : End(heard);
+    const absl::Status status = long_poll_.handler_(*context_, request);
+    status.ok() ? long_poll_.Post([this] { long_poll_.Park(*this); }) : End(status);
   }
 
   void End(const absl::Status& status) {
-    if (visit_.ok()) visit_->permit.reset();  // The context ends with the call.
+    if (context_.ok()) context_->permit.reset();  // The context ends with the call.
     Finish(ToGrpc(status));
   }
 
   void OnCancel() override {
     is_cancelled = true;
-    syncs_.Post([&syncs = syncs_, worker_id = worker_id, serial = serial] { syncs.Disconnect(worker_id, serial); });
+    long_poll_.Post(
+        [&long_poll = long_poll_, worker_id = worker_id, serial = serial] { long_poll.Disconnect(worker_id, serial); });
     ++last_uses_;
   }
 
@@ -68,28 +68,28 @@ class SyncLongPoll::Call : public Service::RawReactor {
     delete this;
   }
 
-  SyncLongPoll& syncs_;
-  absl::StatusOr<CallContext> visit_;
-  // The request, and then the response.
+  SyncLongPoll& long_poll_;
+  absl::StatusOr<CallContext> context_;
+  // This has the request, and later the response.
   grpc::ByteBuffer bytes_;
   // gRPC orders OnDone after the other threads' last uses, but TSan cannot see it do so. This shows the same order.
   std::atomic<int> last_uses_ = 0;
 };
 
-SyncLongPoll::SyncLongPoll(const Services& farm, Hearer hear)
-    : farm_(farm),
-      hear_(std::move(hear)),
-      scheduler_(farm.scheduler),
-      interval_(farm.config.policy.sync_interval()),
-      thread_([this] { Work(); }) {
-  scheduler_.OnAssignmentsChanged([this](const std::string& worker_id) {
-    Post([this, worker_id] { Answer(worker_id, /*only_with_news=*/true); });
-  });
+SyncLongPoll::SyncLongPoll(const Service& service, Scheduler& scheduler, absl::Duration interval, Handler handler)
+    : service_(service), handler_(std::move(handler)), scheduler_(scheduler), interval_(interval), thread_([this] {
+        Work();
+      }) {
+  scheduler_.AddListener(*this);
+}
+
+void SyncLongPoll::OnAssignmentsChanged(const std::string& worker_id) {
+  Post([this, worker_id] { Answer(worker_id, /*only_if_changed=*/true); });
 }
 
 SyncLongPoll::~SyncLongPoll() {
   changes_.Close();
-  scheduler_.OnAssignmentsChanged(nullptr);
+  scheduler_.RemoveListener(*this);
   Post([this] { is_ending_ = true; });
   thread_.join();
 }
@@ -97,41 +97,42 @@ SyncLongPoll::~SyncLongPoll() {
 Service::RawReactor* SyncLongPoll::Begin(grpc::CallbackServerContext& context) { return new Call(*this, context); }
 
 void SyncLongPoll::Post(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tasks_.push_back(std::move(task));
-  posted_.notify_one();
+  posted_.NotifyOne();
 }
 
 void SyncLongPoll::Work() {
   while (!is_ending_) {
-    std::unique_lock lock(mutex_);
-    const auto has_tasks = [this] { return !tasks_.empty(); };
-    deadlines_.empty() ? posted_.wait(lock, has_tasks)
-                       : void(posted_.wait_until(lock, deadlines_.front().time, has_tasks));
-    const std::deque<std::function<void()>> tasks = std::exchange(tasks_, {});
-    lock.unlock();
+    std::deque<std::function<void()>> tasks;
+    {
+      const MutexLock lock(mutex_);
+      const auto has_tasks = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !tasks_.empty(); };
+      posted_.Wait(mutex_, has_tasks,
+                   deadlines_.empty() ? absl::InfiniteDuration() : deadlines_.front().time - SteadyNow());
+      tasks = std::exchange(tasks_, {});
+    }
     for (const std::function<void()>& task : tasks) task();
-    for (; !deadlines_.empty() && deadlines_.front().time <= std::chrono::steady_clock::now(); deadlines_.pop_front()) {
+    for (; !deadlines_.empty() && deadlines_.front().time <= SteadyNow(); deadlines_.pop_front()) {
       const Deadline& due = deadlines_.front();
-      if (Find(due.worker_id, due.serial) != nullptr) Answer(due.worker_id, /*only_with_news=*/false);
+      if (Find(due.worker_id, due.serial) != nullptr) Answer(due.worker_id, /*only_if_changed=*/false);
     }
   }
 }
 
-void SyncLongPoll::Hold(Call& call) {
+void SyncLongPoll::Park(Call& call) {
   const std::string worker_id = call.worker_id;
-  Answer(worker_id, /*only_with_news=*/false);  // The worker has given up on any earlier one.
+  Answer(worker_id, /*only_if_changed=*/false);  // The worker has given up on any earlier call.
   calls_[worker_id] = &call;
-  deadlines_.push_back(
-      {std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(interval_), worker_id, call.serial});
-  call.is_cancelled ? Disconnect(worker_id, call.serial) : Answer(worker_id, /*only_with_news=*/call.request.wait());
+  deadlines_.push_back({SteadyNow() + interval_, worker_id, call.serial});
+  call.is_cancelled ? Disconnect(worker_id, call.serial) : Answer(worker_id, /*only_if_changed=*/call.request.wait());
 }
 
 void SyncLongPoll::Disconnect(const std::string& worker_id, int64_t serial) {
   const Call* call = Find(worker_id, serial);
   if (call == nullptr) return;
   scheduler_.Disconnect(worker_id, call->request.run_id());
-  Answer(worker_id, /*only_with_news=*/false);
+  Answer(worker_id, /*only_if_changed=*/false);
 }
 
 SyncLongPoll::Call* SyncLongPoll::Find(const std::string& worker_id, int64_t serial) const {
@@ -139,14 +140,14 @@ SyncLongPoll::Call* SyncLongPoll::Find(const std::string& worker_id, int64_t ser
   return found != calls_.end() && found->second->serial == serial ? found->second : nullptr;
 }
 
-void SyncLongPoll::Answer(const std::string& worker_id, bool only_with_news) {
+void SyncLongPoll::Answer(const std::string& worker_id, bool only_if_changed) {
   const auto found = calls_.find(worker_id);
   if (found == calls_.end()) return;
   Call& call = *found->second;
-  const v1::SyncResponse orders = scheduler_.AssignmentsFor(worker_id, call.request.run_id());
-  if (only_with_news && !call.HasChanges(orders)) return;
+  const v1::SyncResponse assignments = scheduler_.reader().AssignmentsFor(worker_id, call.request.run_id());
+  if (only_if_changed && !call.HasChanges(assignments)) return;
   calls_.erase(found);
-  call.Reply(orders);
+  call.Reply(assignments);
 }
 
 }  // namespace wheelfarm

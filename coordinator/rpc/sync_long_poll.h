@@ -2,27 +2,29 @@
 
 #include <grpcpp/support/server_callback.h>
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <thread>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "coordinator/rpc/service.h"
+#include "coordinator/scheduler/scheduler.h"
 
 namespace wheelfarm {
 
-// Answers each worker's Sync when there is news for it, or after the policy's interval. One thread serves them all, so
-// a waiting worker costs no more than its connection. Thread-safe, and must outlive the server.
-class SyncLongPoll {
+// Answers each worker's Sync when its assignments change, or after `interval`. One thread serves them all, so a waiting
+// worker costs no more than its connection. Thread-safe, and must outlive the server.
+class SyncLongPoll : public SchedulerListener {
  public:
-  // Tells the dispatcher of a request. An error is the call's outcome.
-  using Hearer = std::function<absl::Status(const CallContext&, const v1::SyncRequest&)>;
+  // Passes a request to the scheduler. An error becomes the call's outcome.
+  using Handler = std::function<absl::Status(const CallContext&, const v1::SyncRequest&)>;
 
-  SyncLongPoll(const Services& farm, Hearer hear);
-  ~SyncLongPoll();
+  SyncLongPoll(const Service& service, Scheduler& scheduler, absl::Duration interval, Handler handler);
+  ~SyncLongPoll() override;
+
+  void OnAssignmentsChanged(const std::string& worker_id) override;
 
   // Serves one call. A worker whose call breaks is disconnected.
   Service::RawReactor* Begin(grpc::CallbackServerContext& context);
@@ -33,26 +35,26 @@ class SyncLongPoll {
   void Post(std::function<void()> task);
   void Work();
 
-  // These run on `thread_`. A worker has at most one call held.
-  void Hold(Call& call);
+  // These run on `thread_`. A worker has at most one parked call.
+  void Park(Call& call);
   void Disconnect(const std::string& worker_id, int64_t serial);
   Call* Find(const std::string& worker_id, int64_t serial) const;
-  void Answer(const std::string& worker_id, bool only_with_news);
+  void Answer(const std::string& worker_id, bool only_if_changed);
 
-  const Services& farm_;
-  const Hearer hear_;
+  const Service& service_;
+  const Handler handler_;
   Scheduler& scheduler_;
   const absl::Duration interval_;
   std::atomic<int64_t> last_serial_ = 0;
-  // For the calls that may change jobs.
+  // The calls that may wait for the disk run here.
   ThreadPool changes_;
 
-  std::mutex mutex_;  // Guards the tasks.
-  std::deque<std::function<void()>> tasks_;
-  std::condition_variable posted_;
+  Mutex mutex_;
+  std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+  CondVar posted_;
 
   struct Deadline {
-    std::chrono::steady_clock::time_point time;
+    absl::Time time;
     std::string worker_id;
     int64_t serial;
   };

@@ -8,13 +8,13 @@
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t max_bytes, const CallContext& visit,
+absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t max_bytes, const CallContext& call,
                                           UploadQuota::Charge charge, v1::Chunk& chunk) {
   v1::Blob blob;
   blob.set_sha256(chunk.sha256());
   // The call that broke off may be alive here until its connection is seen to be dead.
   ASSIGN_OR_RETURN(PartialFile file,
-                   blobs.OpenPartial(blob.sha256(), [&] { return visit.caller.check_connected().ok(); }));
+                   blobs.OpenPartial(blob.sha256(), [&] { return call.caller.check_connected().ok(); }));
   const bool is_resumed = file.size_bytes() > 0;
   if (chunk.offset() < 0 || chunk.offset() > file.size_bytes())
     return absl::UnavailableError("the farm no longer has the start of that upload; ask GetUpload again");
@@ -31,12 +31,12 @@ absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t max_by
     if (written.ok()) written = charge(std::ssize(bytes));
     if (written.ok()) written = file.Append(bytes);
     if (!written.ok()) {
-      std::move(file).Discard();  // Logs and smaller files need the room more.
+      std::move(file).Discard();  // Logs and smaller files need the space more.
       return written;
     }
-    ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
+    ASSIGN_OR_RETURN(has_chunk, call.Receive(chunk));
   }
-  RETURN_IF_ERROR(visit.caller.check_connected());
+  RETURN_IF_ERROR(call.caller.check_connected());
   blob.set_size_bytes(file.size_bytes());
   const absl::Status committed = blobs.CommitPartial(std::move(file), blob.sha256());
   if (!absl::IsDataLoss(committed)) return committed.ok() ? absl::StatusOr<v1::Blob>(blob) : committed;
@@ -46,31 +46,31 @@ absl::StatusOr<v1::Blob> ReceiveResumably(const BlobStore& blobs, int64_t max_by
 
 }  // namespace
 
-absl::Status SendChunk(const CallContext& visit, absl::string_view bytes) {
+absl::Status SendChunk(const CallContext& call, absl::string_view bytes) {
   v1::Chunk chunk;
   chunk.set_data(bytes.data(), bytes.size());
-  return visit.Send(chunk);
+  return call.Send(chunk);
 }
 
-absl::Status SendFile(const CallContext& visit, const Fd& file, int64_t offset) {
+absl::Status SendFile(const CallContext& call, const Fd& file, int64_t offset) {
   if (lseek(file.get(), offset, SEEK_SET) < 0)
     return absl::InvalidArgumentError("offset is out of range; give 0 for the whole file");
-  return ReadInChunks(file, [&](absl::string_view piece) { return SendChunk(visit, piece); });
+  return ReadInChunks(file, [&](absl::string_view piece) { return SendChunk(call, piece); });
 }
 
-absl::StatusOr<v1::Blob> ReceiveBlob(const CallContext& visit, const BlobStore& blobs, int64_t max_bytes,
+absl::StatusOr<v1::Blob> ReceiveBlob(const CallContext& call, const BlobStore& blobs, int64_t max_bytes,
                                      UploadQuota::Charge charge) {
   v1::Chunk chunk;
-  ASSIGN_OR_RETURN(bool has_chunk, visit.Receive(chunk));
-  if (!chunk.sha256().empty()) return ReceiveResumably(blobs, max_bytes, visit, charge, chunk);
+  ASSIGN_OR_RETURN(bool has_chunk, call.Receive(chunk));
+  if (!chunk.sha256().empty()) return ReceiveResumably(blobs, max_bytes, call, charge, chunk);
   ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs.StartWriting(max_bytes));
   while (has_chunk) {
     RETURN_IF_ERROR(CheckFreeSpace(blobs.scratch(), chunk.data().size()));
     RETURN_IF_ERROR(charge(std::ssize(chunk.data())));
     RETURN_IF_ERROR(writer.Write(chunk.data()));
-    ASSIGN_OR_RETURN(has_chunk, visit.Receive(chunk));
+    ASSIGN_OR_RETURN(has_chunk, call.Receive(chunk));
   }
-  RETURN_IF_ERROR(visit.caller.check_connected());
+  RETURN_IF_ERROR(call.caller.check_connected());
   return writer.Commit();
 }
 

@@ -5,10 +5,11 @@
 
 #include "common/base/status.h"
 #include "common/spec/identity.h"
+#include "common/spec/job_kind.h"
 #include "coordinator/db/wheel_records.h"
-#include "coordinator/scheduler/transitions.h"
-#include "coordinator/scheduler/wait_reason.h"
-#include "coordinator/scheduler/wheel_reuse.h"
+#include "coordinator/scheduler/policy/transitions.h"
+#include "coordinator/scheduler/policy/wait_reason.h"
+#include "coordinator/scheduler/policy/wheel_reuse.h"
 
 namespace wheelfarm {
 
@@ -24,19 +25,19 @@ bool AddAsker(const std::string& user, v1::Asker::Priority priority, v1::Job& jo
   return true;
 }
 
-absl::StatusOr<std::vector<Precedent>> FindPrecedents(Database& database, const SubmitCall& call) {
-  std::vector<Precedent> precedents;
+absl::StatusOr<std::vector<StoreLookup>> LookUpInStore(Database& database, const SubmitCall& call) {
+  std::vector<StoreLookup> lookups;
   for (const Submission& submission : call.submissions) {
     const JobTemplate& job_template = submission.job_template;
-    Precedent& precedent = precedents.emplace_back();
+    StoreLookup& lookup = lookups.emplace_back();
     ASSIGN_OR_RETURN(const std::vector<v1::Wheel> family, WheelsOfFamily(database, FamilyId(job_template.spec)));
     if (const v1::Wheel* answer = submission.force ? nullptr : FindCoveringWheel(job_template, family)) {
-      ASSIGN_OR_RETURN(precedent.built, ReadJob(database, answer->job_id()));
+      ASSIGN_OR_RETURN(lookup.built, ReadJob(database, answer->job_id()));
     } else {
-      ASSIGN_OR_RETURN(precedent.name, NextWheelName(database, job_template.spec_id, job_template.variant));
+      ASSIGN_OR_RETURN(lookup.name, NextWheelName(database, job_template.spec_id, job_template.variant));
     }
   }
-  return precedents;
+  return lookups;
 }
 
 v1::Job NewJob(const JobTemplate& job_template, const WheelName& name, absl::Time now) {
@@ -59,83 +60,83 @@ bool AdmissionController::Overlaps(const SubmitCall& call) const {
   });
 }
 
-absl::StatusOr<std::vector<AdmissionController::Verdict>> AdmissionController::Consider(
-    const SubmitCall& call, const std::vector<Precedent>& precedents) {
+absl::StatusOr<std::vector<AdmissionController::Decision>> AdmissionController::Admit(
+    const SubmitCall& call, const std::vector<StoreLookup>& lookups) {
   if (!v1::Asker::Priority_IsValid(call.priority))
     return absl::InvalidArgumentError("priority must be LOW, NORMAL or HIGH");
   const std::string& user = call.caller.name;
   Draft draft;
-  std::vector<Verdict> verdicts;
+  std::vector<Decision> decisions;
   for (const Submission& submission : call.submissions) {
-    absl::StatusOr<Verdict> verdict = Judge(submission, precedents.at(verdicts.size()), call, draft);
-    if (!verdict.ok() && precedents.size() > 1)
-      return WithContext(verdict.status(),
+    absl::StatusOr<Decision> decision = Decide(submission, lookups.at(decisions.size()), call, draft);
+    if (!decision.ok() && lookups.size() > 1)
+      return WithContext(decision.status(),
                          absl::StrCat(submission.job_template.spec.version(), "+", submission.job_template.variant));
-    ASSIGN_OR_RETURN(verdicts.emplace_back(), std::move(verdict));
+    ASSIGN_OR_RETURN(decisions.emplace_back(), std::move(decision));
   }
   RETURN_IF_ERROR(CheckQuotas(user, draft));
   for (JobRecord& record : draft.records) {
     spec_ids_.insert(record.job.spec_id());
-    audit_events_.push_back({call.caller, record.job.id() != 0          ? "join"
-                                          : IsImport(record.job.spec()) ? "import"
-                                                                        : "submit"});
+    audit_events_.push_back({call.caller, record.job.id() != 0                     ? "join"
+                                          : KindOf(record.job) == JobKind::kImport ? "import"
+                                                                                   : "submit"});
     records_.push_back(std::move(record));
   }
   added_[user].jobs += draft.added.jobs;
   added_[user].high += draft.added.high;
   new_jobs_ += draft.new_jobs;
-  return verdicts;
+  return decisions;
 }
 
-absl::StatusOr<AdmissionController::Verdict> AdmissionController::Judge(const Submission& submission,
-                                                                        const Precedent& precedent,
-                                                                        const SubmitCall& call, Draft& draft) const {
-  if (const std::optional<v1::Job>& built = precedent.built) {
+absl::StatusOr<AdmissionController::Decision> AdmissionController::Decide(const Submission& submission,
+                                                                          const StoreLookup& lookup,
+                                                                          const SubmitCall& call, Draft& draft) const {
+  if (const std::optional<v1::Job>& built = lookup.built) {
     const bool is_same = built->spec_id() == submission.job_template.spec_id;
-    return Verdict{is_same ? v1::SubmitResponse::ALREADY_BUILT : v1::SubmitResponse::COVERED, *built, built->id()};
+    return Decision{is_same ? v1::SubmitResponse::ALREADY_BUILT : v1::SubmitResponse::COVERED, *built, built->id()};
   }
-  JobRecord record{NewJob(submission.job_template, precedent.name, view_.now)};
-  Verdict verdict{.outcome = v1::SubmitResponse::CREATED, .record = records_.size() + draft.records.size()};
-  if (const ActiveJob* active = view_.jobs.OfWork(WorkKey(record.job))) {
-    verdict.outcome = v1::SubmitResponse::JOINED;
-    verdict.job_id = active->job.id();
+  JobRecord record{NewJob(submission.job_template, lookup.name, view_.now)};
+  Decision decision{.outcome = v1::SubmitResponse::CREATED, .record = records_.size() + draft.records.size()};
+  if (const ActiveJob* active = view_.jobs.FindByWork(WorkKey(record.job))) {
+    decision.outcome = v1::SubmitResponse::JOINED;
+    decision.job_id = active->job.id();
     record = {active->job, active->lease};
   } else {
     record.job.set_forced(submission.force && !submission.unverified_wheel);
-    if (submission.unverified_wheel && submission.unverified_wheel->name == precedent.name)
+    if (submission.unverified_wheel && submission.unverified_wheel->name == lookup.name)
       *record.job.mutable_kept_wheel() = submission.unverified_wheel->wheel;
     if (all_workers_are_known_) RETURN_IF_ERROR(CheckToolchainObtainable(record.job, view_));
     ++draft.new_jobs;
   }
   const v1::Asker* earlier = FindAsker(record.job, call.caller.name);
   if (earlier == nullptr || earlier->withdrawn()) ++draft.added.jobs;
-  if (!AddAsker(call.caller.name, call.priority, record.job)) return verdict;
+  if (!AddAsker(call.caller.name, call.priority, record.job)) return decision;
   if (call.priority == v1::Asker::HIGH) ++draft.added.high;
   draft.records.push_back(std::move(record));
-  return verdict;
+  return decision;
 }
 
 absl::Status CheckToolchainObtainable(const v1::Job& job, const SchedulerView& view) {
   if (view.index.available.empty() && view.index.held.empty()) return absl::OkStatus();
-  ActiveJob placed{{AsItIsPlaced(job)}};
-  placed.kind = ClassOf(placed.job);
+  ActiveJob placed{{WithNeedsOfAttempt(job)}};
+  placed.equivalence_class = ClassOf(placed.job);
   if (const std::optional<std::string> why = WhyNoToolchain(placed, view)) return absl::FailedPreconditionError(*why);
   // An import's owner is waiting for the verdict, and loses nothing by trying again later.
-  const Wait wait = IsImport(job.spec()) ? ExplainWait(placed, view) : Wait();
+  const WaitReason wait = KindOf(job) == JobKind::kImport ? ExplainWait(placed, view) : WaitReason();
   return wait.blocked ? absl::FailedPreconditionError(wait.reason) : absl::OkStatus();
 }
 
 absl::Status AdmissionController::CheckQuotas(const std::string& user, const Draft& draft) const {
   const Policy& policy = view_.policy;
   const UserUsage before = view_.jobs.UsageOf(user);
-  const Added meanwhile = added_.contains(user) ? added_.at(user) : Added();
-  if (const int jobs = before.all.jobs + meanwhile.jobs + draft.added.jobs;
+  const Added pending = added_.contains(user) ? added_.at(user) : Added();
+  if (const int jobs = before.all.jobs + pending.jobs + draft.added.jobs;
       draft.added.jobs > 0 && jobs > policy.jobs_per_user) {
     return absl::FailedPreconditionError(
         absl::StrCat(user, " would have ", jobs, " jobs waiting or running, and the quota is ", policy.jobs_per_user,
                      "; wait, cancel some, or have jobs_per_user raised in the coordinator's config"));
   }
-  if (const int high = before.by_level.back().jobs + meanwhile.high + draft.added.high;
+  if (const int high = before.by_level.back().jobs + pending.high + draft.added.high;
       draft.added.high > 0 && high > policy.high_per_user) {
     return absl::FailedPreconditionError(
         absl::StrCat(user, " would have ", high, " jobs of high priority, and the quota is ", policy.high_per_user,

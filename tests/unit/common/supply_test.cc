@@ -7,7 +7,7 @@
 #include "common/resolver/farm_inventory.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
-#include "coordinator/scheduler/toolchain_match.h"
+#include "coordinator/scheduler/policy/toolchain_match.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

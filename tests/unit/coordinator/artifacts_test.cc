@@ -2,7 +2,7 @@
 #include "common/checks/speedup.h"
 #include "common/spec/identity.h"
 #include "coordinator/db/job_records.h"
-#include "coordinator/scheduler/wheel_reuse.h"
+#include "coordinator/scheduler/policy/wheel_reuse.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -30,7 +30,7 @@ std::vector<v1::Wheel> Family(const std::vector<std::string>& all_flags) {
 
 std::string IdOf(const v1::Wheel* wheel) { return wheel == nullptr ? "none" : wheel->id(); }
 
-TEST(StandInTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
+TEST(WheelReuseTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
   const auto family = [](const std::string& flags) { return FamilyId(OrderFor("--tf 2.15 " + flags).spec); };
   EXPECT_EQ(family("--caps 7.5"), family("--caps 6.1,8.6 --isa avx2"));
   for (const char* other : {"", "--caps 7.5 --python 3.10", "--caps 7.5 --cuda 12.1", "--caps 7.5 --feature xla=off",
@@ -38,7 +38,7 @@ TEST(StandInTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
     EXPECT_NE(family("--caps 7.5"), family(other)) << other;
 }
 
-TEST(StandInTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFeatures) {
+TEST(WheelReuseTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFeatures) {
   std::vector<v1::Wheel> family = Family({"--caps 6.1,7.5,8.6", "--caps 7.5,8.6", "--caps 8.0,9.0 --isa avx"});
   const auto answer = [&](const std::string& flags) {
     JobTemplate job_template = OrderFor("--tf 2.15 " + flags);
@@ -57,7 +57,7 @@ TEST(StandInTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFea
   EXPECT_EQ(answer("--caps 7.5,8.6"), "--caps 6.1,7.5,8.6");
 }
 
-TEST(StandInTest, TheSlowerWheelRunsWhereverTheWantedOneWouldAndPrefersMachineCode) {
+TEST(WheelReuseTest, TheSlowerWheelRunsWhereverTheWantedOneWouldAndPrefersMachineCode) {
   const std::vector<v1::Wheel> family =
       Family({"--caps 7.5 --isa avx2", "--caps 8.0", "--caps 8.0 --isa avx", "--caps 8.6 --isa avx512f"});
   const auto slower = [&](const std::string& flags) {

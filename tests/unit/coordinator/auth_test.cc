@@ -11,7 +11,7 @@ absl::Status MayBuild(const SourcePolicy& rules, const std::string& flags, const
   return rules.CheckMayBuild(caller, Must(Assessed(flags)).spec());
 }
 
-TEST(SourceRulesTest, ASubmitterBuildsTheCatalogAndWhatIsListedAndNothingThatOnlyLooksListed) {
+TEST(SourcePolicyTest, ASubmitterBuildsTheCatalogAndWhatIsListedAndNothingThatOnlyLooksListed) {
   const SourcePolicy rules{.sources = {"https://git.test/lab/", "https://git.test/one/fork.git"}, .patchers = {"ann"}};
   for (const char* flags :
        {"", "--pip numpy<2", "--source https://git.test/lab/tf --ref main",
@@ -30,7 +30,7 @@ TEST(SourceRulesTest, ASubmitterBuildsTheCatalogAndWhatIsListedAndNothingThatOnl
   }
 }
 
-TEST(SourceRulesTest, OnlyPatchersSendCodeOfTheirOwn) {
+TEST(SourcePolicyTest, OnlyPatchersSendCodeOfTheirOwn) {
   for (const char* flags : {"--sample --patch a", "--sample --pip six", "--sample --toolchain-patch a",
                             "--sample --bazel-flag=--copt=-g"}) {
     EXPECT_THAT(MayBuild({.sources = {"*"}, .patchers = {"bob"}}, flags).ToString(), HasSubstr("`patchers`")) << flags;
@@ -39,13 +39,13 @@ TEST(SourceRulesTest, OnlyPatchersSendCodeOfTheirOwn) {
   EXPECT_EQ(MayBuild({}, "--sample"), absl::OkStatus()) << "the catalog's tree is not the asker's";
 }
 
-class CallsTest : public testing::Test {
+class RateLimiterTest : public testing::Test {
  protected:
   absl::Time now = absl::FromUnixSeconds(1000);
   RateLimiter calls{{.per_second = 10, .at_once = 4, .stall = absl::Seconds(60)}, [this] { return now; }};
 };
 
-TEST_F(CallsTest, EachCallerHasItsOwnRate) {
+TEST_F(RateLimiterTest, EachCallerHasItsOwnRate) {
   const auto admitted = [&](const Caller& caller) {
     int count = 0;
     for (int i = 0; i < 1000; ++i) count += calls.Admit(caller, nullptr).ok() ? 1 : 0;
@@ -60,7 +60,7 @@ TEST_F(CallsTest, EachCallerHasItsOwnRate) {
   EXPECT_EQ(admitted(User("ann")), 20);
 }
 
-TEST_F(CallsTest, CallsInProgressAreCountedAndOnlyStalledOrRevokedOnesAreCutOff) {
+TEST_F(RateLimiterTest, CallsInProgressAreCountedAndOnlyStalledOrRevokedOnesAreCutOff) {
   std::vector<int> cut;
   std::vector<std::unique_ptr<RateLimiter::Permit>> tickets(4);
   for (int i = 0; i < 4; ++i) tickets[i] = Must(calls.Admit(User("ann"), [&cut, i] { cut.push_back(i); }));
@@ -73,7 +73,7 @@ TEST_F(CallsTest, CallsInProgressAreCountedAndOnlyStalledOrRevokedOnesAreCutOff)
     calls.Tick();
     return false;
   });
-  calls.CutOff("bob");
+  calls.CancelCallsOfToken("bob");
   EXPECT_THAT(cut, ElementsAre(2, 0));
 }
 

@@ -1,12 +1,12 @@
-#include "coordinator/scheduler/placement.h"
+#include "coordinator/scheduler/policy/placement.h"
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_join.h>
 
 #include "common/spec/share.h"
 #include "common/spec/toolchain_parts.h"
-#include "coordinator/scheduler/requirements.h"
-#include "coordinator/scheduler/wait_reason.h"
+#include "coordinator/scheduler/policy/feasibility.h"
+#include "coordinator/scheduler/policy/wait_reason.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -34,11 +34,11 @@ struct Scene {
   const std::vector<v1::Worker> workers;
   const LayerInventory inventory;
   const Policy policy{.retry = absl::ZeroDuration()};
-  ActiveJobs jobs{policy};
+  JobTable jobs{policy};
   WorkerIndex index;
-  FeasibilityCache fits{inventory};
+  FeasibilityCache feasibility{inventory};
   const DurationEstimator durations{};
-  const SchedulerView view{policy, jobs, index, fits, durations, absl::UnixEpoch()};
+  const SchedulerView view{policy, jobs, index, feasibility, durations, absl::UnixEpoch()};
 };
 
 // For each job, its worker's name or "".
@@ -52,7 +52,7 @@ std::vector<std::string> Place(const std::vector<v1::Job>& jobs, const std::vect
   return names;
 }
 
-Wait ExplainWait(const v1::Job& job, const std::vector<v1::Worker>& workers, const LayerInventory& inventory) {
+WaitReason ExplainWait(const v1::Job& job, const std::vector<v1::Worker>& workers, const LayerInventory& inventory) {
   Scene scene({job}, workers, inventory);
   return ExplainWait(*scene.jobs.Find(job.id()), scene.view);
 }
@@ -90,7 +90,7 @@ TEST(PlacementTest, AWorkerGetsOnlyWhatItCanBuildAndTheJobSaysWhy) {
   for (const auto& c : cases) {
     const v1::Worker worker = SampleWorker("a", c.worker);
     EXPECT_THAT(Place({JobFor(c.request)}, {worker}), ElementsAre("")) << c.reason;
-    const Wait wait = ExplainWait(JobFor(c.request), {worker}, {});
+    const WaitReason wait = ExplainWait(JobFor(c.request), {worker}, {});
     EXPECT_THAT(wait.reason, HasSubstr(c.reason));
     EXPECT_TRUE(wait.blocked);
   }
@@ -147,7 +147,7 @@ TEST(PlacementTest, AWorkerTakesJobsUntilItsCoresMemoryOrDiskAreSpokenFor) {
 TEST(PlacementTest, BazelsJobsAreSizedByMemoryAsWellAsCores) {
   const v1::Job job = JobFor("--tf 2.19");
   const auto compiles = [&](const std::string& machine) {
-    return CompilesWithin(*RoomFor(job, SampleWorker("a", machine), {}), job.needs());
+    return CompilesWithin(*AvailableShare(job, SampleWorker("a", machine), {}), job.needs());
   };
   EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 16000 }"), 5);
   EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 256000 }"), 32);
@@ -251,15 +251,15 @@ TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
       const std::string flags = absl::StrCat(base, " ", more);
       if (const auto plan = Assessed(flags); !plan.ok() || plan->verdict() == kRefuse) continue;
       const v1::Job job = JobFor(flags);
-      std::string fits;
+      std::string feasibility;
       for (const v1::Worker& worker : workers) {
         const ToolchainMatch match = MatchToolchain(job, worker, {});
-        absl::StrAppend(&fits, absl::StrJoin(UnmetRequirements(job, worker), ""), match.obstacle,
+        absl::StrAppend(&feasibility, absl::StrJoin(UnmetRequirements(job, worker), ""), match.obstacle,
                         match.supply.value_or(v1::Supply()).DebugString());
       }
-      const auto [known, is_new] = fits_by_kind.emplace(ClassOf(job), fits);
+      const auto [known, is_new] = fits_by_kind.emplace(ClassOf(job), feasibility);
       repeats += is_new ? 0 : 1;
-      EXPECT_EQ(fits, known->second) << flags;
+      EXPECT_EQ(feasibility, known->second) << flags;
     }
   }
   EXPECT_GE(repeats, 15);
@@ -267,7 +267,7 @@ TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
 
 TEST(PlacementTest, TheReasonStaysShortOnALargeFarm) {
   const std::vector<v1::Worker> workers(1000, SampleWorker("w", "shares { cores: 8 }"));
-  const Wait wait = ExplainWait(JobFor("--sample"), workers, {});
+  const WaitReason wait = ExplainWait(JobFor("--sample"), workers, {});
   EXPECT_EQ(wait.reason, "every worker that can take it is busy (w, w, w, and 997 more)");
   EXPECT_FALSE(wait.blocked);
 }

@@ -8,7 +8,7 @@
 namespace wheelfarm {
 namespace {
 
-class QueueTest : public DispatcherTest {
+class QueueTest : public SchedulerTest {
  protected:
   // A new spec each time.
   JobTemplate NextOrder(int most_cores = 4) {

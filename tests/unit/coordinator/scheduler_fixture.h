@@ -14,9 +14,9 @@ inline Caller Administrator() { return {"admin", v1::Token::ADMINISTRATOR}; }
 inline Caller WorkerCalled(const std::string& name) { return {"worker", v1::Token::WORKER, "", name}; }
 
 // A real dispatcher on a real database, with time moved by hand. A worker has room for one job of the sample.
-class DispatcherTest : public testing::Test {
+class SchedulerTest : public testing::Test {
  protected:
-  DispatcherTest() {
+  SchedulerTest() {
     spdlog::set_level(spdlog::level::warn);
     Restart();
   }

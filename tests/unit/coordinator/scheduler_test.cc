@@ -1,7 +1,7 @@
 #include <future>
 
 #include "coordinator/db/wheel_records.h"
-#include "coordinator/scheduler/gpu_checks.h"
+#include "coordinator/submit/gpu_checks.h"
 #include "tests/unit/coordinator/scheduler_fixture.h"
 
 namespace wheelfarm {
@@ -9,7 +9,7 @@ namespace {
 
 std::size_t WheelCount(Database& database) { return Must(ListWheels(database, {}, {})).wheels_size(); }
 
-TEST_F(DispatcherTest, EqualSpecsShareAJobAndThenItsWheel) {
+TEST_F(SchedulerTest, EqualSpecsShareAJobAndThenItsWheel) {
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::JOINED);
   EXPECT_EQ(Submit(/*force=*/true).job().id(), 1);
@@ -19,7 +19,7 @@ TEST_F(DispatcherTest, EqualSpecsShareAJobAndThenItsWheel) {
   EXPECT_EQ(Submit().job().id(), 1) << "the wheel still answers while the forced build runs";
 }
 
-TEST_F(DispatcherTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler) {
+TEST_F(SchedulerTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler) {
   Submit();
   Must(scheduler->KeepWheel(Sync("a").attempt_id(), Proto<v1::KeptWheel>("file { sha256: 'kept' } glibc: '2.34'")));
   EXPECT_FALSE(Sync("a").has_kept_wheel()) << "the attempt that made it goes on as it began";
@@ -38,7 +38,7 @@ TEST_F(DispatcherTest, AKeptWheelOutlastsItsWorkerAndARestartAndNeedsNoCompiler)
   EXPECT_FALSE(Must(ReadJob(*database, 1)).needs().only_checks()) << "a rebuild starts from these";
 }
 
-TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedAtOnce) {
+TEST_F(SchedulerTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedAtOnce) {
   const auto gpu = [](const char* capability) {
     return absl::StrCat("worker { machine { gpus { capability: '", capability, "' } } }");
   };
@@ -82,13 +82,13 @@ TEST_F(DispatcherTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeated
   EXPECT_EQ(Job().wheel().state(), v1::Wheel::PUBLISHED) << "a check that was at fault can be asked for again";
 }
 
-TEST_F(DispatcherTest, AWorkerWithoutQemuGetsNoBuildAndTheJobSaysWhy) {
+TEST_F(SchedulerTest, AWorkerWithoutQemuGetsNoBuildAndTheJobSaysWhy) {
   Submit();
   EXPECT_EQ(Sync("a", "worker { lacks_qemu: true }").job_id(), 0);
   EXPECT_THAT(Job().waiting_reason(), HasSubstr("apt install qemu-user-static"));
 }
 
-TEST_F(DispatcherTest, ALostReplyIsRepairedByTheNextSync) {
+TEST_F(SchedulerTest, ALostReplyIsRepairedByTheNextSync) {
   Submit();
   const v1::Assignment lost = Sync("a");
   EXPECT_NE(lost.attempt_id(), "");
@@ -96,7 +96,7 @@ TEST_F(DispatcherTest, ALostReplyIsRepairedByTheNextSync) {
   EXPECT_EQ(Sync("b").attempt_id(), "");
 }
 
-TEST_F(DispatcherTest, ALeaseLastsWhileItIsRenewed) {
+TEST_F(SchedulerTest, ALeaseLastsWhileItIsRenewed) {
   Submit();
   Sync("a");
   PassWith("b", kLease);
@@ -108,7 +108,7 @@ TEST_F(DispatcherTest, ALeaseLastsWhileItIsRenewed) {
   EXPECT_EQ(Job().attempts(1).worker_name(), "b");
 }
 
-TEST_F(DispatcherTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver) {
+TEST_F(SchedulerTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver) {
   Submit();
   const std::string attempt = Sync("a").attempt_id();
   Sync("b");
@@ -122,7 +122,7 @@ TEST_F(DispatcherTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
 }
 
-TEST_F(DispatcherTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
+TEST_F(SchedulerTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
   Submit();
   const std::string attempt = Sync("a").attempt_id();
   SubmitCall call{User("ann"), v1::Asker::NORMAL, {{OrderFor("--sample --isa avx")}}};
@@ -141,7 +141,7 @@ TEST_F(DispatcherTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
   Must(scheduler->Submit(call));
 }
 
-TEST_F(DispatcherTest, ALeaseIsAsLongWhenTheClockIsSet) {
+TEST_F(SchedulerTest, ALeaseIsAsLongWhenTheClockIsSet) {
   absl::Duration set_by;
   scheduler = Must(Scheduler::Start(
       *database, grants, [&] { return now + set_by; }, policy, [&] { return now; }));
@@ -157,7 +157,7 @@ TEST_F(DispatcherTest, ALeaseIsAsLongWhenTheClockIsSet) {
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
 }
 
-TEST_F(DispatcherTest, AWorkerIsRememberedAcrossRestartsForAWeek) {
+TEST_F(SchedulerTest, AWorkerIsRememberedAcrossRestartsForAWeek) {
   Sync("a");
   Sync("scratch", "worker { temporary: true }");
   for (int day = 0; day < 6; ++day) {
@@ -171,7 +171,7 @@ TEST_F(DispatcherTest, AWorkerIsRememberedAcrossRestartsForAWeek) {
   EXPECT_TRUE(scheduler->Workers().empty());
 }
 
-TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {
+TEST_F(SchedulerTest, ASupersededAttemptChangesNothing) {
   Submit();
   const v1::Assignment late = Sync("a");
   Must(scheduler->OpenCache(late.attempt_id(), "print", "digest"));
@@ -188,7 +188,7 @@ TEST_F(DispatcherTest, ASupersededAttemptChangesNothing) {
   EXPECT_EQ(WheelCount(*database), 1U);
 }
 
-TEST_F(DispatcherTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
+TEST_F(SchedulerTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
   Submit();
   const v1::Assignment before = Sync("a");
   const std::string job = Job().DebugString();
@@ -199,7 +199,7 @@ TEST_F(DispatcherTest, ARestartKeepsTheAttemptAndStartsItsLeaseAfresh) {
   EXPECT_EQ(Job().DebugString(), job);
 }
 
-TEST_F(DispatcherTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree) {
+TEST_F(SchedulerTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree) {
   Submit();
   for (int i = 0; i < 2 * policy.max_faults; ++i)
     Must(scheduler->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::HANDED_BACK}));
@@ -212,7 +212,7 @@ TEST_F(DispatcherTest, FaultsAreRetriedABoundedNumberOfTimesAndHandingBackIsFree
   EXPECT_EQ(Job().diagnosis().cause(), "unknown");
 }
 
-TEST_F(DispatcherTest, AJobThatIsOnlyEverHandedBackEnds) {
+TEST_F(SchedulerTest, AJobThatIsOnlyEverHandedBackEnds) {
   Submit();
   for (int i = 0; i < kMaxAttempts; ++i)
     Must(scheduler->EndAttempt(Sync("a").attempt_id(), {v1::Attempt::HANDED_BACK}));
@@ -227,7 +227,7 @@ AttemptEnd Failure(const std::string& retry, int parallel_jobs = 1) {
   return end;
 }
 
-TEST_F(DispatcherTest, RunningOutOfMemoryHalvesTheJobsUntilThereIsOne) {
+TEST_F(SchedulerTest, RunningOutOfMemoryHalvesTheJobsUntilThereIsOne) {
   Submit();
   int jobs = 13;
   for (const int limit : {0, 6, 3, 1}) {
@@ -241,9 +241,9 @@ TEST_F(DispatcherTest, RunningOutOfMemoryHalvesTheJobsUntilThereIsOne) {
   EXPECT_EQ(Job().diagnosis().cause(), "cause of fewer-jobs");
 }
 
-TEST_F(DispatcherTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingOneNever) {
+TEST_F(SchedulerTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingOneNever) {
   Submit();
-  for (int i = 0; i <= kMaxRetries; ++i) {
+  for (int i = 0; i <= kMaxUnchangedRetries; ++i) {
     EXPECT_EQ(Job().state(), v1::Job::WAITING);
     Must(scheduler->EndAttempt(Sync("a").attempt_id(), Failure("same")));
   }
@@ -253,7 +253,7 @@ TEST_F(DispatcherTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingO
   EXPECT_EQ(Must(scheduler->GetJob(2)).state(), v1::Job::FAILED);
 }
 
-TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItIfThereIsNone) {
+TEST_F(SchedulerTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItIfThereIsNone) {
   Submit();
   const v1::Assignment first = Sync("a");
   Sync("b", "worker { shares { job_id: 9 cores: 4 } }");
@@ -264,7 +264,7 @@ TEST_F(DispatcherTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItI
   EXPECT_EQ(Job().attempts_size(), 2);
 }
 
-TEST_F(DispatcherTest, AJobGoesBackToAWorkerThatFailedItRatherThanWaitForNobody) {
+TEST_F(SchedulerTest, AJobGoesBackToAWorkerThatFailedItRatherThanWaitForNobody) {
   Submit();
   AttemptEnd fault = Failure("elsewhere");
   fault.state = v1::Attempt::WORKER_FAULT;
@@ -272,7 +272,7 @@ TEST_F(DispatcherTest, AJobGoesBackToAWorkerThatFailedItRatherThanWaitForNobody)
   EXPECT_EQ(Sync("a").attempt_number(), 2);
 }
 
-TEST_F(DispatcherTest, AFailureThatCouldGoElsewhereWaitsForTheOthersAfterARestart) {
+TEST_F(SchedulerTest, AFailureThatCouldGoElsewhereWaitsForTheOthersAfterARestart) {
   Submit();
   const std::string attempt = Sync("a").attempt_id();
   Restart();
@@ -282,7 +282,7 @@ TEST_F(DispatcherTest, AFailureThatCouldGoElsewhereWaitsForTheOthersAfterARestar
   EXPECT_EQ(Sync("b").job_id(), 1);
 }
 
-TEST_F(DispatcherTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
+TEST_F(SchedulerTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
   std::set<std::string> written = {"print"};
   for (const std::string& flags :
        std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
@@ -299,7 +299,7 @@ TEST_F(DispatcherTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
   }
 }
 
-TEST_F(DispatcherTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
+TEST_F(SchedulerTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
   JobTemplate job_template = OrderFor("--sample");
   job_template.preflight = true;
   Must(Submit(job_template));
@@ -312,7 +312,7 @@ TEST_F(DispatcherTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
   EXPECT_EQ(WheelCount(*database), 0U);
 }
 
-TEST_F(DispatcherTest, NoJobWaitsForAToolchainThatCannotCome) {
+TEST_F(SchedulerTest, NoJobWaitsForAToolchainThatCannotCome) {
   const JobTemplate job_template = OrderFor("--sample --nccl 2.2");
   Must(Submit(job_template));
   Pass(10 * kLease);
@@ -330,7 +330,7 @@ TEST_F(DispatcherTest, NoJobWaitsForAToolchainThatCannotCome) {
   EXPECT_TRUE(Submit(job_template).ok()) << "a worker that has it may come back";
 }
 
-TEST_F(DispatcherTest, JustAfterARestartNothingIsRefusedForAWorkerThatMayBeYetToConnect) {
+TEST_F(SchedulerTest, JustAfterARestartNothingIsRefusedForAWorkerThatMayBeYetToConnect) {
   Submit();
   Sync("a");
   Restart();
@@ -340,7 +340,7 @@ TEST_F(DispatcherTest, JustAfterARestartNothingIsRefusedForAWorkerThatMayBeYetTo
   EXPECT_FALSE(Submit(OrderFor("--sample --nccl 2.3")).ok());
 }
 
-TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {
+TEST_F(SchedulerTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {
   Submit();
   const v1::Assignment first = Sync("a");
   EXPECT_TRUE(absl::IsAlreadyExists(scheduler->Sync(Hello("a", "run_id: 'second'"), WorkerCalled("a"))));
@@ -349,14 +349,14 @@ TEST_F(DispatcherTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefuse
   EXPECT_EQ(Job().attempts(0).state(), v1::Attempt::LOST);
 }
 
-TEST_F(DispatcherTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
+TEST_F(SchedulerTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
   Sync("a", "leaving: true");
   Submit();
   EXPECT_EQ(Sync("a").attempt_id(), "");
   EXPECT_FALSE(scheduler->Workers().at(0).online());
 }
 
-TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
+TEST_F(SchedulerTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
   Submit();
   const v1::Assignment cancelled = Sync("a");
   Must(scheduler->Cancel(1, Administrator()));
@@ -367,7 +367,7 @@ TEST_F(DispatcherTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
   EXPECT_EQ(Sync("a").job_id(), 2);
 }
 
-TEST_F(DispatcherTest, ACommitThatFailsChangesNothing) {
+TEST_F(SchedulerTest, ACommitThatFailsChangesNothing) {
   Submit();
   const v1::Assignment assignment = Sync("a");
   Must(database->Write([](Sqlite& sqlite) {

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "common/spec/tree_archive.h"
-#include "coordinator/artifacts/wheels.h"
+#include "coordinator/artifacts/wheel_repository.h"
 #include "coordinator/auth/tokens.h"
 #include "coordinator/db/schema.h"
-#include "coordinator/scheduler/transitions.h"
+#include "coordinator/scheduler/policy/transitions.h"
 #include "coordinator/storage/log_store.h"
 #include "tests/unit/support.h"
 

@@ -1,13 +1,13 @@
-#include "coordinator/scheduler/worker_registry.h"
+#include "coordinator/scheduler/policy/worker_registry.h"
 
 #include <gtest/gtest.h>
 
-#include "coordinator/scheduler/requirements.h"
+#include "coordinator/scheduler/policy/feasibility.h"
 
 namespace wheelfarm {
 namespace {
 
-TEST(RosterTest, ALeaseCountsInFullWhileTheWorkerReportsASmallerShareOfTheSameJob) {
+TEST(WorkerRegistryTest, ALeaseCountsInFullWhileTheWorkerReportsASmallerShareOfTheSameJob) {
   const Policy policy;
   WorkerRegistry registry(policy, {});
   v1::Worker reported;
@@ -20,7 +20,7 @@ TEST(RosterTest, ALeaseCountsInFullWhileTheWorkerReportsASmallerShareOfTheSameJo
 
   registry.RecordHeartbeat("id", reported, "run", "token", {leased}, absl::UnixEpoch());
 
-  const Load load = Load::Of(registry.Find("id")->worker);
+  const WorkerLoad load = WorkerLoad::Of(registry.Find("id")->worker);
   EXPECT_EQ(load.jobs, 1);
   EXPECT_EQ(load.cores, 4);
   EXPECT_EQ(load.memory_mb, 8000);

@@ -1,0 +1,97 @@
+#include "coordinator/db/access_records.h"
+
+#include <absl/algorithm/container.h>
+
+#include "common/base/status.h"
+#include "common/spec/identity.h"
+
+namespace wheelfarm {
+namespace {
+
+absl::StatusOr<bool> HasRow(Database& database, const std::string& sql, const SqlValues& values) {
+  bool has_row = false;
+  RETURN_IF_ERROR(database.Query(sql + " LIMIT 1", values, [&](SqlRow&) { has_row = true; }));
+  return has_row;
+}
+
+}  // namespace
+
+absl::StatusOr<std::map<std::string, v1::Token>> ReadTokens(Database& database) {
+  std::map<std::string, v1::Token> tokens;
+  RETURN_IF_ERROR(database.Query("SELECT sha256, name, role, create_us FROM tokens", {}, [&](SqlRow& row) {
+    v1::Token& token = tokens[row.Text()];
+    token.set_name(row.Text());
+    if (v1::Token::Role role{}; v1::Token::Role_Parse(row.Text(), &role)) token.set_role(role);
+    *token.mutable_create_time() = TimeFromSql(row.Integer());
+  }));
+  return tokens;
+}
+
+absl::Status SaveToken(Database& database, const v1::Token& token, const std::string& sha256) {
+  return database.Write([&](Sqlite& sqlite) {
+    return sqlite.Run("REPLACE INTO tokens (name, role, sha256, create_us) VALUES (?, ?, ?, ?)",
+                      {token.name(), v1::Token::Role_Name(token.role()), sha256, SqlTime(token.create_time())});
+  });
+}
+
+absl::StatusOr<bool> DeleteToken(Database& database, const std::string& name) {
+  bool was_stored = false;
+  RETURN_IF_ERROR(database.Write([&](Sqlite& sqlite) {
+    return sqlite.Query("DELETE FROM tokens WHERE name = ? RETURNING 1", {name}, [&](SqlRow&) { was_stored = true; });
+  }));
+  return was_stored;
+}
+
+absl::StatusOr<bool> UserAskedForSpec(Database& database, const std::string& user, const std::string& spec_id) {
+  return HasRow(
+      database,
+      "SELECT 1 FROM jobs WHERE spec_id = ?1 AND (EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?2) "
+      "OR EXISTS (SELECT 1 FROM reuses WHERE job_id = jobs.id AND user = ?2))",
+      {spec_id, user});
+}
+
+absl::StatusOr<bool> IsSpecShared(Database& database, const std::string& spec_id) {
+  return HasRow(database, "SELECT 1 FROM specs WHERE id = ? AND shared", {spec_id});
+}
+
+absl::Status SetSpecShared(Sqlite& sqlite, const std::string& spec_id, bool is_shared) {
+  return sqlite.Run("UPDATE specs SET shared = ? WHERE id = ?", {static_cast<int64_t>(is_shared), spec_id});
+}
+
+absl::StatusOr<bool> UserKnowsFile(Database& database, const std::string& user, const std::string& sha256) {
+  ASSIGN_OR_RETURN(bool knows, HasRow(database, "SELECT 1 FROM uploads WHERE user = ? AND sha256 = ?", {user, sha256}));
+  if (knows) return true;
+  const auto check_inputs = [&](SqlRow& row) {
+    v1::Spec spec;
+    row.Message(&spec);
+    knows = knows || absl::c_linear_search(StoredInputs(spec), sha256);
+  };
+  RETURN_IF_ERROR(
+      database.Query("SELECT spec FROM specs WHERE instr(spec, CAST(?1 AS BLOB)) AND (shared OR EXISTS "
+                     "(SELECT 1 FROM jobs JOIN askers ON job_id = jobs.id WHERE spec_id = specs.id AND user = ?2))",
+                     {sha256, user}, check_inputs));
+  return knows;
+}
+
+absl::StatusOr<int64_t> BytesChargedSince(Database& database, const std::string& user, absl::Time since) {
+  int64_t bytes = 0;
+  RETURN_IF_ERROR(database.Query("SELECT sum(charged_bytes) FROM uploads WHERE user = ? AND time_us > ?",
+                                 {user, absl::ToUnixMicros(since)}, [&](SqlRow& row) { bytes = row.Integer(); }));
+  return bytes;
+}
+
+absl::StatusOr<bool> HasUploadedSince(Sqlite& sqlite, const std::string& user, const std::string& sha256,
+                                      absl::Time since) {
+  ASSIGN_OR_RETURN(const int64_t count,
+                   sqlite.QueryInteger("SELECT count(*) FROM uploads WHERE user = ? AND sha256 = ? AND time_us > ?",
+                                       {user, sha256, absl::ToUnixMicros(since)}));
+  return count > 0;
+}
+
+absl::Status InsertUpload(Sqlite& sqlite, const std::string& user, const std::string& sha256, int64_t charged_bytes,
+                          absl::Time now) {
+  return sqlite.Run("INSERT INTO uploads (user, sha256, charged_bytes, time_us) VALUES (?, ?, ?, ?)",
+                    {user, sha256, charged_bytes, absl::ToUnixMicros(now)});
+}
+
+}  // namespace wheelfarm

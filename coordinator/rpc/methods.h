@@ -1,0 +1,39 @@
+// Each function adds a group of RPCs to a service. What it is given must outlive the server.
+#pragma once
+
+#include "coordinator/api/queries.h"
+#include "coordinator/api/token_service.h"
+#include "coordinator/auth/upload_quota.h"
+#include "coordinator/cache/bazel_cache.h"
+#include "coordinator/config/config.h"
+#include "coordinator/events/job_watchers.h"
+#include "coordinator/maintenance/store_maintenance.h"
+#include "coordinator/rpc/server.h"
+#include "coordinator/submit/submitter.h"
+
+namespace wheelfarm {
+
+// These make up the Farm service of farm.proto.
+void AddSubmitMethods(Service& service, const FarmPlanner& planner, const Submitter& submitter, Database& database);
+void AddUploadMethods(Service& service, const SourcePolicy& source_policy, UploadQuota& uploads,
+                      const BlobStore& blobs);
+void AddJobMethods(Service& service, const JobQueries& jobs, Scheduler& scheduler, JobWatchers& watchers,
+                   LogStore& logs, Database& database);
+void AddWheelMethods(Service& service, const WheelRepository& wheels, const FarmPlanner& planner, Database& database);
+void AddMaintenanceMethods(Service& service, StoreMaintenance& maintenance, Database& database);
+void AddCacheMethods(Service& service, BazelCache& cache, bool cache_is_external, LayerStore& layers,
+                     const QueueReader& queue, Database& database);
+void AddAdministrationMethods(Service& service, Scheduler& scheduler, const TokenService& tokens, Database& database);
+
+struct WorkerSettings {
+  absl::Duration sync_interval;
+  // Workers use the cache at this port of the coordinator, unless there is an external one.
+  int http_port = 0;
+  std::optional<ExternalCache> external_cache;
+};
+
+// This makes up the Workers service of workers.proto.
+void AddWorkerMethods(Service& service, Scheduler& scheduler, const BlobStore& blobs, LogStore& logs,
+                      LayerStore& layers, const WorkerSettings& settings);
+
+}  // namespace wheelfarm

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "coordinator/db/worker_records.h"
+
+namespace wheelfarm {
+
+// Decides which workers to set aside for failing work that other workers then did. A failure says little about a
+// worker until another worker has succeeded, so it looks only when a job succeeds. Thread-safe.
+class Quarantine {
+ public:
+  explicit Quarantine(Database& database) : database_(database) {}
+
+  // Returns the holds to set, by the worker's name, given the `current` ones. An empty hold lifts one.
+  absl::StatusOr<Holds> Review(const v1::Job& succeeded, const Holds& current) const;
+
+ private:
+  Database& database_;
+};
+
+v1::Hold MakeHold(v1::Hold::Kind kind, absl::string_view reason);
+
+}  // namespace wheelfarm

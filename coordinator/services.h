@@ -1,0 +1,60 @@
+// The composition root. Only the files of this folder can include it, so no library depends on the whole.
+#pragma once
+
+#include "coordinator/api/queries.h"
+#include "coordinator/api/token_service.h"
+#include "coordinator/auth/join_command.h"
+#include "coordinator/auth/upload_quota.h"
+#include "coordinator/autoscale/slurm_pool.h"
+#include "coordinator/cache/bazel_cache.h"
+#include "coordinator/config/config.h"
+#include "coordinator/dashboard/templates.h"
+#include "coordinator/events/attempt_grants.h"
+#include "coordinator/events/job_events.h"
+#include "coordinator/events/job_watchers.h"
+#include "coordinator/http/router.h"
+#include "coordinator/maintenance/store_maintenance.h"
+#include "coordinator/rpc/server.h"
+#include "coordinator/submit/submitter.h"
+
+namespace wheelfarm {
+
+// Every part of a running coordinator, lowest first. All are thread-safe, and outlive both servers.
+struct Services {
+  const CoordinatorConfig& config;
+  const Catalog& catalog;
+  const fs::path state_directory;
+  const Site site;
+  // It is cancelled when the coordinator is to stop, or to start again with new settings.
+  const CancellationToken& stop;
+  Sessions& sessions;
+  Database& database;
+  Tokens& tokens;
+  const BlobStore& blobs;
+  LogStore& logs;
+  LayerStore& layers;
+  BazelCache& cache;
+  const CacheGrants& cache_grants;
+  Scheduler& scheduler;
+  const JobEvents& events;
+  JobWatchers& watchers;
+
+  RateLimiter limiter{config.call_limits, SteadyNow};
+  UploadQuota uploads{database, config.upload_mb_per_day << 20};
+  StoreMaintenance maintenance{{state_directory, database, blobs, logs, layers}, config.retention, absl::Now};
+  const WheelRepository wheels{
+      {site.public_url, config.require_gpu_check}, catalog, database, blobs, scheduler.reader(), tokens};
+  const JobQueries jobs{catalog, database, scheduler.reader(), wheels};
+  const FarmPlanner planner{catalog, database, layers, scheduler.reader()};
+  const Submitter submitter{config.source_policy, database, blobs, scheduler, planner, wheels, stop};
+  const TokenService token_service{site.public_url, tokens, limiter, scheduler};
+};
+
+// These two are in routes.cc.
+Router MakeRouter(Services& services, const DashboardFiles& files);
+void AddRpcMethods(Services& services, Service& farm, Service& workers);
+
+// Runs the coordinator's periodic work until it stops. `slurm` may be null. It is in background_tasks.cc.
+void RunBackgroundTasks(Services& services, const JoinCommand& join_command, SlurmPool* slurm);
+
+}  // namespace wheelfarm
