@@ -11,65 +11,66 @@ namespace {
 constexpr int64_t kMaxTreeBytes = 64 << 20;
 constexpr char kEmptySha256[] = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
-absl::Status Incomplete() { return absl::NotFoundError("no complete result has that key"); }
+absl::Status IncompleteResultError() { return absl::NotFoundError("no complete result has that key"); }
 
 EntryKey FileKey(const std::string& hash) { return EntryKey::OfFile(absl::HexStringToBytes(hash)); }
 
-bool Parse(const CachedBytes& contents, google::protobuf::Message& message) {
+bool ParseContents(const CachedBytes& contents, google::protobuf::Message& message) {
   return contents.file.valid() ? message.ParseFromFileDescriptor(contents.file.get())
                                : message.ParseFromString(contents.bytes);
 }
 
-// Finds, and so renews, all that a result names.
+// Checks that the cache has every file that a result names, and so marks those files as used.
 class CompletenessCheck {
  public:
-  CompletenessCheck(EntryStore& store, IoMode mode) : store_(store), haste_(mode) {}
+  CompletenessCheck(EntryStore& store, IoMode mode) : store_(store), mode_(mode) {}
 
-  absl::Status OfResult(const bazel::ActionResult& result) {
-    RETURN_IF_ERROR(OfFile(result.stdout_digest()));
-    RETURN_IF_ERROR(OfFile(result.stderr_digest()));
+  absl::Status RequireResult(const bazel::ActionResult& result) {
+    RETURN_IF_ERROR(RequireFile(result.stdout_digest()));
+    RETURN_IF_ERROR(RequireFile(result.stderr_digest()));
     for (const bazel::OutputFile& file : result.output_files()) {
-      if (file.contents().empty() && file.legacy_contents().empty()) RETURN_IF_ERROR(OfFile(file.digest()));
+      if (file.contents().empty() && file.legacy_contents().empty()) RETURN_IF_ERROR(RequireFile(file.digest()));
     }
     for (const bazel::OutputDirectory& directory : result.output_directories()) {
-      RETURN_IF_ERROR(OfTree(directory.tree_digest()));
+      RETURN_IF_ERROR(RequireTree(directory.tree_digest()));
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status OfFile(const bazel::Digest& digest) {
+  absl::Status RequireFile(const bazel::Digest& digest) {
     if (digest.size_bytes() == 0) return absl::OkStatus();
-    if (!IsSha256Hex(digest.hash())) return Incomplete();
-    return store_.Require(FileKey(digest.hash()), digest.size_bytes(), haste_);
+    if (!IsSha256Hex(digest.hash())) return IncompleteResultError();
+    return store_.Require(FileKey(digest.hash()), digest.size_bytes(), mode_);
   }
 
-  absl::Status OfDirectory(const bazel::Directory& directory) {
-    for (const bazel::File& file : directory.files()) RETURN_IF_ERROR(OfFile(file.digest()));
+  absl::Status RequireDirectory(const bazel::Directory& directory) {
+    for (const bazel::File& file : directory.files()) RETURN_IF_ERROR(RequireFile(file.digest()));
     return absl::OkStatus();
   }
 
-  absl::Status OfTree(const bazel::Digest& digest) {
+  absl::Status RequireTree(const bazel::Digest& digest) {
     if (digest.size_bytes() == 0) return absl::OkStatus();
-    if (digest.size_bytes() > kMaxTreeBytes) return Incomplete();
-    RETURN_IF_ERROR(OfFile(digest));
-    ASSIGN_OR_RETURN(const CachedBytes contents, store_.Read(FileKey(digest.hash()), haste_));
+    if (digest.size_bytes() > kMaxTreeBytes) return IncompleteResultError();
+    RETURN_IF_ERROR(RequireFile(digest));
+    ASSIGN_OR_RETURN(const CachedBytes contents, store_.Read(FileKey(digest.hash()), mode_));
     bazel::Tree tree;
-    if (!Parse(contents, tree)) return Incomplete();
-    for (const bazel::Directory& child : tree.children()) RETURN_IF_ERROR(OfDirectory(child));
-    return OfDirectory(tree.root());
+    if (!ParseContents(contents, tree)) return IncompleteResultError();
+    for (const bazel::Directory& child : tree.children()) RETURN_IF_ERROR(RequireDirectory(child));
+    return RequireDirectory(tree.root());
   }
 
   EntryStore& store_;
-  const IoMode haste_;
+  const IoMode mode_;
 };
 
 absl::StatusOr<CachedBytes> GetResult(EntryStore& store, const EntryKey& key, IoMode mode) {
   ASSIGN_OR_RETURN(CachedBytes contents, store.Read(key, mode));
   bazel::ActionResult result;
-  // No bytes at all would parse as a result with no outputs.
-  if ((!contents.file.valid() && contents.bytes.empty()) || !Parse(contents, result)) return Incomplete();
-  RETURN_IF_ERROR(CompletenessCheck(store, mode).OfResult(result));
+  // Empty contents would parse as a result with no outputs.
+  if ((!contents.file.valid() && contents.bytes.empty()) || !ParseContents(contents, result))
+    return IncompleteResultError();
+  RETURN_IF_ERROR(CompletenessCheck(store, mode).RequireResult(result));
   return contents;
 }
 
@@ -79,8 +80,9 @@ absl::StatusOr<std::unique_ptr<BazelCache>> BazelCache::Open(const fs::path& dir
                                                              const CacheGrants& grants) {
   std::error_code error;
   if (fs::is_regular_file(directory, error)) fs::remove(directory, error);
-  // A full disk may pass.
-  if (absl::Status made = MakeDirectories(directory); !made.ok() && !absl::IsResourceExhausted(made)) return made;
+  // The coordinator must start on a full disk, and the store creates the directory later.
+  if (absl::Status created = MakeDirectories(directory); !created.ok() && !absl::IsResourceExhausted(created))
+    return created;
   return std::unique_ptr<BazelCache>(new BazelCache(directory, max_bytes, grants));
 }
 

@@ -11,27 +11,29 @@
 
 namespace wheelfarm {
 
-// Bazel's remote cache. Action results are kept apart by namespace, because their keys do not cover the compiler;
-// files are named by their contents, so all namespaces share them. See EntryStore for the limit and for what a crash or
-// a deleted file costs. Thread-safe.
+// Bazel's remote cache. Action results are separated by namespace, because their keys do not cover the compiler. Files
+// are named by their contents, so all namespaces share them. See EntryStore for eviction, and for what a crash or a
+// deleted file costs. It is thread-safe.
 class BazelCache {
  public:
-  // Shrinks what it finds to `max_bytes`, and discards what it cannot read. `grants` must outlive it.
+  // Shrinks an existing cache to `max_bytes`, and discards entries that it cannot read. `grants` must outlive the
+  // cache.
   static absl::StatusOr<std::unique_ptr<BazelCache>> Open(const fs::path& directory, int64_t max_bytes,
                                                           const CacheGrants& grants);
 
-  // NOT_FOUND for a miss. A result is a miss unless every file that it names is present and sound; a hit renews them.
+  // Fails with NOT_FOUND for a miss. A result is a miss unless every file that it names is present and intact, and a
+  // hit marks those files as used.
   absl::StatusOr<CachedBytes> Get(const CacheGrant& grant, const CacheKey& key, IoMode mode = IoMode::kBlocking);
 
   // `expected_bytes` is 0 if the size is not known. The upload must not outlive the cache.
   std::unique_ptr<CacheUpload> StartPut(const CacheGrant& grant, const CacheKey& key, int64_t expected_bytes);
 
   // Removes the results that this job was the last to write and the files that it was the first to upload, and returns
-  // the number of results. After OK not even a power cut brings them back.
+  // the number of results. After OK, not even a power cut brings them back.
   absl::StatusOr<int64_t> Purge(int64_t job_id) { return store_.Purge(job_id); }
 
-  // Call it about once a second: it is what makes the cache yield to a low disk, and grow back. Builds that outlive a
-  // restart keep their hold on what they used before it, if they are admitted again before the first call.
+  // Call this about once a second. It shrinks the cache when the disk is low, and lets it grow back. If a job's grant
+  // is added before the first call, the entries that the job used before a restart remain protected.
   absl::Status Maintain() { return store_.Maintain(); }
 
   EntryStore::Usage usage() const { return store_.usage(); }

@@ -1,29 +1,46 @@
-// What the cache knows about one result or file, in memory and in its index alike.
+// What the cache records about one entry, both in memory and in its index file. An entry is either an action result,
+// from Bazel's action cache, or a file, from Bazel's content-addressable store (CAS).
 #pragma once
 
 #include <absl/strings/string_view.h>
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <limits>
+
+#include "common/base/digest.h"
 
 namespace wheelfarm {
 
-// An entry's number: its place in the index, and the name of the file with its bytes.
-using Slot = uint32_t;
-// The slots of a group share a directory, whose names then fit one disk block.
-inline constexpr Slot kSlotsPerGroup = 256;
+// The number of a slot, which gives an entry its place in the index and the name of the file with its bytes.
+using SlotId = uint32_t;
+// The number of a group of slots. A group shares a directory, whose names then fit in one disk block.
+using SlotGroup = uint32_t;
+inline constexpr SlotId kSlotsPerGroup = 256;
 
-// Orders the uses of entries, across restarts. Only comparisons mean anything.
-using Stamp = int64_t;
-inline constexpr Stamp kNever = std::numeric_limits<Stamp>::max();
+// Orders the uses of entries, even across restarts. Only comparisons of stamps mean anything.
+using UseStamp = int64_t;
+// This is later than every use.
+inline constexpr UseStamp kMaxUseStamp = std::numeric_limits<UseStamp>::max();
 
 struct EntryKey {
-  enum class Kind : uint8_t { kNone, kFile, kResult };
+  // The values are stored in the index.
+  enum class Kind : uint8_t { kNone, kCas, kActionCache };
 
   // `sha256` is raw, not hex.
-  static EntryKey OfFile(absl::string_view sha256);
-  static EntryKey OfResult(absl::string_view name_space, absl::string_view action_hash);
+  static EntryKey OfFile(absl::string_view sha256) {
+    EntryKey key{.kind = Kind::kCas};
+    sha256.copy(key.digest.data(), key.digest.size());
+    return key;
+  }
+
+  static EntryKey OfResult(absl::string_view name_space, absl::string_view action_hash) {
+    Sha256 hash;
+    hash.Add(name_space);
+    hash.Add(action_hash);
+    return {OfFile(hash.FinishRaw()).digest, Kind::kActionCache};
+  }
 
   bool operator==(const EntryKey&) const = default;
 
@@ -32,21 +49,30 @@ struct EntryKey {
   Kind kind = Kind::kNone;
 };
 
-struct Entry {
-  // Whether bytes with this raw SHA-256 are the entry's.
-  bool Matches(absl::string_view sha256) const;
+// The index stores this struct byte for byte.
+struct CacheEntry {
+  // Returns the last 32 bits of a raw SHA-256.
+  static uint32_t ChecksumOf(absl::string_view sha256) {
+    uint32_t tail = 0;
+    std::memcpy(&tail, sha256.data() + sha256.size() - sizeof tail, sizeof tail);
+    return tail;
+  }
+
+  // Returns whether bytes with this raw SHA-256 are the entry's contents.
+  bool Matches(absl::string_view sha256) const {
+    return checksum == ChecksumOf(sha256) &&
+           (key.kind == EntryKey::Kind::kActionCache || key == EntryKey::OfFile(sha256));
+  }
 
   EntryKey key;
   int64_t size_bytes = 0;
-  Stamp last_use = 0;
-  // A result's last writer, or a file's first.
+  UseStamp last_use = 0;
+  // The last job to write a result, or the first job to upload a file.
   int64_t job_id = 0;
-  // ChecksumOf the bytes, since a result's key says nothing about them.
+  // The checksum of the contents. A result needs it, because its key says nothing about its contents.
   uint32_t checksum = 0;
-  // In the index, a CRC of all the above.
-  uint32_t seal = 0;
+  // In the index, this is a CRC of the fields above.
+  uint32_t crc = 0;
 };
-
-uint32_t ChecksumOf(absl::string_view sha256);
 
 }  // namespace wheelfarm

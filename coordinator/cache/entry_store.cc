@@ -8,22 +8,23 @@
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
+#include "coordinator/storage/blob_store.h"
 
 namespace wheelfarm {
 namespace {
 
-// Up to here one read and one send beat sendfile.
+// Up to this size, one read and one send are faster than sendfile.
 constexpr int64_t kMaxBytesInMemory = 32 << 10;
-constexpr int64_t kMaxBytesToCheckInHaste = 1 << 20;
+constexpr int64_t kMaxBytesToVerifyWithoutBlocking = 1 << 20;
 
-absl::Status Miss() { return absl::NotFoundError("not in the cache"); }
+absl::Status CacheMissError() { return absl::NotFoundError("not in the cache"); }
 
-absl::Status DiskIsLow() {
+absl::Status LowDiskError() {
   return absl::ResourceExhaustedError("the cache has all the room that its disk can spare; free some space there");
 }
 
-// Nothing if the file is unreadable or of another size.
-std::optional<CachedBytes> Load(Fd file, int64_t size_bytes) {
+// Returns nothing if the file is unreadable or has another size.
+std::optional<CachedBytes> LoadContents(Fd file, int64_t size_bytes) {
   if (size_bytes > kMaxBytesInMemory) {
     if (FileSize(file).value_or(-1) != size_bytes) return std::nullopt;
     return CachedBytes{.file = std::move(file)};
@@ -34,15 +35,12 @@ std::optional<CachedBytes> Load(Fd file, int64_t size_bytes) {
   return CachedBytes{.bytes = std::move(bytes)};
 }
 
-bool IsSound(const CachedBytes& contents, const Entry& entry) {
+bool ContentsMatch(const CachedBytes& contents, const CacheEntry& entry) {
   Sha256 hash;
   hash.Add(contents.bytes);
-  const auto add = [&](absl::string_view piece) {
-    hash.Add(piece);
-    return absl::OkStatus();
-  };
+  const auto ignore = [](absl::string_view) { return absl::OkStatus(); };
   if (contents.file.valid() &&
-      (!ReadInChunks(contents.file, add).ok() || lseek(contents.file.get(), 0, SEEK_SET) != 0)) {
+      (!ReadAndHash(contents.file, hash, ignore).ok() || lseek(contents.file.get(), 0, SEEK_SET) != 0)) {
     return false;
   }
   return entry.Matches(hash.FinishRaw());
@@ -50,70 +48,70 @@ bool IsSound(const CachedBytes& contents, const Entry& entry) {
 
 }  // namespace
 
-std::string EntryStore::GroupPath(Slot group) const { return absl::StrCat(directory_, "/", group); }
+std::string EntryStore::GroupPath(SlotGroup group) const { return absl::StrCat(directory_, "/", group); }
 
-std::string EntryStore::SlotPath(Slot slot) const {
+std::string EntryStore::SlotPath(SlotId slot) const {
   return absl::StrCat(directory_, "/", slot / kSlotsPerGroup, "/", slot % kSlotsPerGroup);
 }
 
-Stamp EntryStore::StampAt(Time time) const {
-  return first_stamp_ + std::chrono::nanoseconds(std::max(time, opened_) - opened_).count();
+UseStamp EntryStore::StampAt(Time time) const {
+  return first_stamp_ + std::chrono::nanoseconds(std::max(time, open_time_) - open_time_).count();
 }
 
-Stamp EntryStore::NeededFrom() const {
-  const std::optional<Time> since = grants_.BuildingSince();
-  if (!since) return kNever;
-  return std::min(StampAt(*since), *since <= heirs_until_ ? inherited_needed_from_ : kNever);
+UseStamp EntryStore::ProtectedFrom() const {
+  const std::optional<Time> since = grants_.OldestJobGrantTime();
+  if (!since) return kMaxUseStamp;
+  return std::min(StampAt(*since), *since <= inherit_deadline_ ? inherited_protected_from_ : kMaxUseStamp);
 }
 
 bool EntryStore::IsCurrent(const Handle& handle) const {
   return table_[handle.slot].generation == handle.row.generation;
 }
 
-Entry EntryStore::RecordOf(Slot slot) const {
-  return table_[slot].state == SlotTable::State::kLive ? table_[slot].entry : Entry{};
+CacheEntry EntryStore::RecordOf(SlotId slot) const {
+  return table_[slot].state == SlotTable::State::kLive ? table_[slot].entry : CacheEntry{};
 }
 
-std::optional<EntryStore::Handle> EntryStore::Use(const EntryKey& key) {
-  const std::lock_guard lock(mutex_);
-  const std::optional<Slot> slot = table_.Find(key);
+std::optional<EntryStore::Handle> EntryStore::FindAndTouch(const EntryKey& key) {
+  const MutexLock lock(mutex_);
+  const std::optional<SlotId> slot = table_.Find(key);
   if (!slot) return std::nullopt;
   table_.Touch(*slot, StampAt(Time::clock::now()));
   return Handle{*slot, table_[*slot]};
 }
 
 absl::StatusOr<CachedBytes> EntryStore::Read(const EntryKey& key, IoMode mode) {
-  while (const std::optional<Handle> handle = Use(key)) {
+  while (const std::optional<Handle> handle = FindAndTouch(key)) {
     absl::StatusOr<CachedBytes> contents = Read(*handle, mode);
-    if (!absl::IsNotFound(contents.status())) return contents;  // Otherwise it is gone, but may have a successor.
+    if (!absl::IsNotFound(contents.status())) return contents;  // Otherwise a new entry may have replaced it.
   }
-  return Miss();
+  return CacheMissError();
 }
 
 absl::StatusOr<CachedBytes> EntryStore::Read(const Handle& handle, IoMode mode) {
-  const Entry& entry = handle.row.entry;
-  if (!handle.row.is_verified && mode == IoMode::kNonBlocking && entry.size_bytes > kMaxBytesToCheckInHaste) {
+  const CacheEntry& entry = handle.row.entry;
+  if (!handle.row.is_verified && mode == IoMode::kNonBlocking && entry.size_bytes > kMaxBytesToVerifyWithoutBlocking) {
     return absl::UnavailableError("this entry must be checked first");
   }
   Fd file(open(SlotPath(handle.slot).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid() && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
     return SystemError(errno, "cannot open a file of the cache");
   }
-  std::optional<CachedBytes> contents = Load(std::move(file), entry.size_bytes);
-  if (!contents || !(handle.row.is_verified || IsSound(*contents, entry))) {
-    Drop(handle);
-    return Miss();
+  std::optional<CachedBytes> contents = LoadContents(std::move(file), entry.size_bytes);
+  if (!contents || !(handle.row.is_verified || ContentsMatch(*contents, entry))) {
+    DropDamaged(handle);
+    return CacheMissError();
   }
   // The slot may have been given to another entry before the file was opened.
-  const std::lock_guard lock(mutex_);
-  if (!IsCurrent(handle)) return Miss();
+  const MutexLock lock(mutex_);
+  if (!IsCurrent(handle)) return CacheMissError();
   table_.MarkVerified(handle.slot);
   return *std::move(contents);
 }
 
 absl::Status EntryStore::Require(const EntryKey& key, int64_t size_bytes, IoMode mode) {
-  const std::optional<Handle> handle = Use(key);
-  if (!handle || handle->row.entry.size_bytes != size_bytes) return Miss();
+  const std::optional<Handle> handle = FindAndTouch(key);
+  if (!handle || handle->row.entry.size_bytes != size_bytes) return CacheMissError();
   struct stat info {};
   if (handle->row.is_verified && stat(SlotPath(handle->slot).c_str(), &info) == 0 && info.st_size == size_bytes) {
     return absl::OkStatus();
@@ -121,67 +119,67 @@ absl::Status EntryStore::Require(const EntryKey& key, int64_t size_bytes, IoMode
   return Read(key, mode).status();
 }
 
-std::optional<std::pair<EntryStore::Handle, Fd>> EntryStore::Peek(const EntryKey& key) {
-  const std::optional<Handle> handle = Use(key);
+std::optional<EntryStore::OpenedEntry> EntryStore::OpenUnverified(const EntryKey& key) {
+  const std::optional<Handle> handle = FindAndTouch(key);
   if (!handle) return std::nullopt;
   Fd file(open(SlotPath(handle->slot).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid() || FileSize(file).value_or(-1) != handle->row.entry.size_bytes) return std::nullopt;
-  return std::pair(*handle, std::move(file));
+  return OpenedEntry{*handle, std::move(file)};
 }
 
-bool EntryStore::Confirm(const Handle& handle) {
-  const std::lock_guard lock(mutex_);
+bool EntryStore::MarkVerified(const Handle& handle) {
+  const MutexLock lock(mutex_);
   if (!IsCurrent(handle)) return false;
   table_.MarkVerified(handle.slot);
   table_.Touch(handle.slot, StampAt(Time::clock::now()));
   return true;
 }
 
-absl::StatusOr<Slot> EntryStore::Reserve(Slot slot, int64_t size_bytes, IoMode mode) {
+absl::StatusOr<SlotId> EntryStore::Reserve(SlotId slot, int64_t size_bytes, IoMode mode) {
   if (size_bytes > max_bytes_)
     return absl::ResourceExhaustedError("this is larger than the whole cache; raise cache_mb");
   if (is_swept_) {
-    if (const std::optional<Slot> taken = TakeRoom(slot, size_bytes)) return *taken;
+    if (const std::optional<SlotId> reserved = TryReserve(slot, size_bytes)) return *reserved;
   }
   if (mode == IoMode::kNonBlocking) return absl::UnavailableError("room must be made first");
-  const std::lock_guard lock(room_mutex_);
-  RemoveStrays(size_bytes + 1, Time::max());
-  bool has_searched = false;
+  const MutexLock lock(eviction_mutex_);
+  SweepOrphans(size_bytes + 1, Time::max());
+  bool has_scrubbed = false;
   while (true) {
-    if (const std::optional<Slot> taken = TakeRoom(slot, size_bytes)) return *taken;
+    if (const std::optional<SlotId> reserved = TryReserve(slot, size_bytes)) return *reserved;
     if (EvictFor(slot, size_bytes)) continue;
-    if (std::exchange(has_searched, true)) {
-      const std::lock_guard table_lock(mutex_);
-      if (table_.budget_bytes() < max_bytes_) return DiskIsLow();
+    if (std::exchange(has_scrubbed, true)) {
+      const MutexLock table_lock(mutex_);
+      if (table_.budget_bytes() < max_bytes_) return LowDiskError();
       return absl::ResourceExhaustedError("the cache is full of what running builds need; raise cache_mb");
     }
-    LookForLostSpace();
+    ScrubForSpace();
   }
 }
 
-std::optional<Slot> EntryStore::TakeRoom(Slot slot, int64_t size_bytes) {
-  const std::lock_guard lock(mutex_);
+std::optional<SlotId> EntryStore::TryReserve(SlotId slot, int64_t size_bytes) {
+  const MutexLock lock(mutex_);
   if (table_.Shortfall(slot, size_bytes) > 0) return std::nullopt;
-  if (slot == SlotTable::kNoSlot) slot = table_.Claim();
+  if (slot == SlotTable::kNoSlot) slot = table_.Allocate();
   table_.Resize(slot, size_bytes);
   return slot;
 }
 
-bool EntryStore::EvictFor(Slot slot, int64_t size_bytes) {
-  std::vector<Slot> victims;
+bool EntryStore::EvictFor(SlotId slot, int64_t size_bytes) {
+  std::vector<SlotId> victims;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const int64_t shortfall = table_.Shortfall(slot, size_bytes);
     if (shortfall <= 0) return true;
-    victims = table_.Victims(shortfall, NeededFrom());
-    for (const Slot victim : victims) table_.Withdraw(victim);
+    victims = table_.ChooseVictims(shortfall, ProtectedFrom());
+    for (const SlotId victim : victims) table_.Unpublish(victim);
   }
-  for (const Slot victim : victims) Discard(victim);
+  for (const SlotId victim : victims) Discard(victim);
   return !victims.empty();
 }
 
-absl::StatusOr<Fd> EntryStore::Create(Slot slot) {
-  // Always a new file, since a reader may still hold the slot's last one.
+absl::StatusOr<Fd> EntryStore::Create(SlotId slot) {
+  // This always creates a new file, since a reader may still have the slot's previous file open.
   constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
   const std::string path = SlotPath(slot);
   if (Fd file(open(path.c_str(), kFlags, 0644)); file.valid()) return file;
@@ -190,16 +188,16 @@ absl::StatusOr<Fd> EntryStore::Create(Slot slot) {
   return OpenFile(path, kFlags);
 }
 
-absl::Status EntryStore::CheckDisk() const { return is_out_of_disk_ ? DiskIsLow() : absl::OkStatus(); }
+absl::Status EntryStore::CheckDisk() const { return is_out_of_disk_ ? LowDiskError() : absl::OkStatus(); }
 
-void EntryStore::Commit(Slot slot, Entry entry) {
-  std::optional<Slot> replaced;
+void EntryStore::Commit(SlotId slot, CacheEntry entry) {
+  std::optional<SlotId> replaced;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     replaced = table_.Find(entry.key);
     if (replaced) {
-      if (entry.key.kind == EntryKey::Kind::kFile) entry.job_id = table_[*replaced].entry.job_id;
-      table_.Withdraw(*replaced);
+      if (entry.key.kind == EntryKey::Kind::kCas) entry.job_id = table_[*replaced].entry.job_id;
+      table_.Unpublish(*replaced);
     }
     entry.last_use = StampAt(Time::clock::now());
     table_.Publish(slot, entry);
@@ -208,33 +206,35 @@ void EntryStore::Commit(Slot slot, Entry entry) {
   if (replaced) Discard(*replaced);
 }
 
-void EntryStore::Discard(Slot slot) {
+void EntryStore::Discard(SlotId slot) {
   SaveSlot(slot);
   unlink(SlotPath(slot).c_str());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   table_.Release(slot);
 }
 
-void EntryStore::Drop(const Handle& handle) {
+void EntryStore::DropDamaged(const Handle& handle) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!IsCurrent(handle)) return;
-    table_.Withdraw(handle.slot);
-    if (unaudited_groups_ == 0) unaudited_groups_ = table_.groups();  // Files are seldom lost alone.
+    table_.Unpublish(handle.slot);
+    if (unscrubbed_groups_ == 0) unscrubbed_groups_ = table_.groups();  // Files are seldom lost alone.
   }
   Discard(handle.slot);
 }
 
-void EntryStore::SaveSlot(Slot slot) {
-  const std::lock_guard index_lock(index_mutex_);
-  std::unique_lock lock(mutex_);
-  Entry record = RecordOf(slot);
-  lock.unlock();
-  index_.Write(slot, {&record, 1}).IgnoreError();  // Maintain then writes the index anew, and reports what fails.
+void EntryStore::SaveSlot(SlotId slot) {
+  const MutexLock index_lock(index_mutex_);
+  CacheEntry record;
+  {
+    const MutexLock lock(mutex_);
+    record = RecordOf(slot);
+  }
+  index_.Write(slot, {&record, 1}).IgnoreError();  // Maintain then rewrites the index, and reports any error.
 }
 
 EntryStore::Usage EntryStore::usage() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {table_.entries(), table_.used_bytes()};
 }
 

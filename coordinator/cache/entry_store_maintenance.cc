@@ -1,4 +1,4 @@
-// Keeping the table, the index and the files in agreement: at start-up, after a crash, and when files are deleted.
+// Makes the table, the index and the files agree: at start-up, after a crash, and when someone deletes files.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
@@ -17,15 +17,16 @@ namespace wheelfarm {
 namespace {
 
 constexpr char kIndexName[] = "index";
-constexpr std::chrono::milliseconds kStartUpSweep{200};
-constexpr std::chrono::milliseconds kUpkeepStep{50};
-constexpr std::chrono::milliseconds kEvictionStep{500};
-constexpr std::chrono::minutes kBetweenSearches{1};
+constexpr std::chrono::milliseconds kMaxStartUpSweepTime{200};
+constexpr std::chrono::milliseconds kMaxMaintenanceTime{50};
+constexpr std::chrono::milliseconds kMaxEvictionTime{500};
+constexpr std::chrono::minutes kMinScrubInterval{1};
 constexpr int64_t kAllBytes = std::numeric_limits<int64_t>::max();
-constexpr int64_t kFewestBytesLeftFree = 2 * kReservedBytes;  // Or logs and wheels would never find room.
+constexpr int64_t kMinBytesLeftFree = 2 * kDatabaseReserveBytes;  // With less, logs and wheels would not fit.
 constexpr int64_t kMaxBytesLeftFree = int64_t{8} << 30;
 
-std::vector<fs::directory_entry> List(const fs::path& directory) {
+// Unlike ListOrEmpty, this does not sort, and knows the type of each file without a call of stat.
+std::vector<fs::directory_entry> ListUnsorted(const fs::path& directory) {
   std::vector<fs::directory_entry> found;
   std::error_code error;
   for (fs::directory_iterator next(directory, error), end; !error && next != end; next.increment(error)) {
@@ -34,9 +35,10 @@ std::vector<fs::directory_entry> List(const fs::path& directory) {
   return found;
 }
 
-std::optional<Slot> NumberIn(const fs::path& path, Slot end) {
+// Returns the number that names a group or a slot, or nothing for a name that the cache never uses.
+std::optional<SlotId> ParseFileNumber(const fs::path& path, SlotId end) {
   const std::string name = path.filename();
-  Slot number = 0;
+  SlotId number = 0;
   if (!absl::SimpleAtoi(name, &number) || number >= end || absl::StrCat(number) != name) return std::nullopt;
   return number;
 }
@@ -50,28 +52,32 @@ EntryStore::EntryStore(const fs::path& directory, int64_t max_bytes, const Cache
       gauge_(std::move(gauge)),
       index_(directory / kIndexName),
       table_(max_bytes) {
-  Slot next = 0;
-  index_.Load([&](const Entry& entry) { table_.Restore(next++, entry); });
+  SlotId next = 0;
+  index_.Load([&](const CacheEntry& entry) { table_.Restore(next++, entry); });
   table_.Rebuild();
   first_stamp_ = table_.last_use() + 1;
-  inherited_needed_from_ = index_.needed_from();
-  const Slot groups_in_index = (next + kSlotsPerGroup - 1) / kSlotsPerGroup;
+  inherited_protected_from_ = index_.protected_from();
+  const SlotGroup groups_in_index = (next + kSlotsPerGroup - 1) / kSlotsPerGroup;
   ShrinkToLimit();
-  SaveIndex(/*anew=*/table_.groups() < groups_in_index).IgnoreError();  // Maintain tries again, and reports it.
-  FindStrays();
-  RemoveStrays(kAllBytes, Time::clock::now() + kStartUpSweep);
+  SaveIndex(/*rewrite=*/table_.groups() < groups_in_index).IgnoreError();  // Maintain tries again, and reports it.
+  {
+    const MutexLock lock(eviction_mutex_);
+    FindGroupsToSweep();
+    SweepOrphans(kAllBytes, Time::clock::now() + kMaxStartUpSweepTime);
+  }
   FitToDisk();
-  RequestAudit();
+  RequestScrub();
 }
 
 EntryStore::~EntryStore() {
-  if (PathExists(directory_)) SaveIndex(/*anew=*/false).IgnoreError();
+  if (PathExists(directory_)) SaveIndex(/*rewrite=*/false).IgnoreError();
 }
 
 void EntryStore::ShrinkToLimit() {
   while (EvictOverBudget()) continue;
-  table_.Compact([this](Slot from, Slot to) {
-    // An entry whose file stays behind is only a miss.
+  const MutexLock lock(mutex_);
+  table_.Compact([this](SlotId from, SlotId to) {
+    // If the file cannot be moved, its entry only becomes a miss.
     MakeDirectories(GroupPath(to / kSlotsPerGroup)).IgnoreError();
     std::rename(SlotPath(from).c_str(), SlotPath(to).c_str());
   });
@@ -79,139 +85,146 @@ void EntryStore::ShrinkToLimit() {
 
 // The database, the logs and the wheels share the disk, and unlike the cache they cannot do without it.
 void EntryStore::FitToDisk() {
-  const Time deadline = Time::clock::now() + kEvictionStep;
-  const std::lock_guard room_lock(room_mutex_);
+  const Time deadline = Time::clock::now() + kMaxEvictionTime;
+  const MutexLock eviction_lock(eviction_mutex_);
   std::error_code error;
   const fs::space_info disk = gauge_ ? gauge_(directory_, error) : fs::space(directory_, error);
   if (error || disk.capacity == 0) return;
   const int64_t min_free_bytes =
-      std::clamp(static_cast<int64_t>(disk.capacity / 10), kFewestBytesLeftFree, kMaxBytesLeftFree);
+      std::clamp(static_cast<int64_t>(disk.capacity / 10), kMinBytesLeftFree, kMaxBytesLeftFree);
   const int64_t spare_bytes = static_cast<int64_t>(disk.available) - min_free_bytes;
   if (spare_bytes < 0 && !std::exchange(has_warned_of_disk_, true)) {
     spdlog::warn("the disk of {} has less than {} MB free, so the cache gives up room", directory_,
                  min_free_bytes >> 20);
   }
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     table_.SetBudget(table_.used_bytes() + spare_bytes);
   }
   while (spare_bytes < 0 && Time::clock::now() < deadline && EvictOverBudget()) continue;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   is_out_of_disk_ = table_.used_bytes() > table_.budget_bytes() && table_.entries() == 0;
 }
 
 bool EntryStore::EvictOverBudget() {
-  std::unique_lock lock(mutex_);
-  if (table_.used_bytes() <= table_.budget_bytes() || table_.entries() == 0) return false;
-  const Slot oldest = table_.Victims(1, kNever).front();
-  table_.Withdraw(oldest);
-  lock.unlock();
+  SlotId oldest = 0;
+  {
+    const MutexLock lock(mutex_);
+    if (table_.used_bytes() <= table_.budget_bytes() || table_.entries() == 0) return false;
+    oldest = table_.ChooseVictims(1, kMaxUseStamp).front();
+    table_.Unpublish(oldest);
+  }
   Discard(oldest);
   return true;
 }
 
-// Only a free slot can hide a file, so the groups that are full need no look.
-void EntryStore::FindStrays() {
-  for (const fs::directory_entry& found : List(directory_)) {
+// Only a free slot can have an orphan, so full groups need no sweep.
+void EntryStore::FindGroupsToSweep() {
+  for (const fs::directory_entry& found : ListUnsorted(directory_)) {
     std::error_code error;
-    const std::optional<Slot> group = NumberIn(found.path(), SlotTable::kMaxGroups);
+    const std::optional<SlotGroup> group = ParseFileNumber(found.path(), SlotTable::kMaxGroups);
     if (!group || !found.is_directory(error)) {
       if (group) unlink(found.path().c_str());  // Other names are not the cache's, and stay.
       continue;
     }
+    const MutexLock lock(mutex_);
     bool is_full = *group < table_.groups();
-    for (Slot i = 0; is_full && i < kSlotsPerGroup; ++i) {
+    for (SlotId i = 0; is_full && i < kSlotsPerGroup; ++i) {
       is_full = table_[*group * kSlotsPerGroup + i].state == SlotTable::State::kLive;
     }
     if (!is_full) unswept_groups_.push_back(*group);
   }
 }
 
-// Stops once it has freed `bytes`. An upload pays for its space this way, so the directory does not grow while it holds
-// files that nobody counts.
-void EntryStore::RemoveStrays(int64_t bytes, Time deadline) {
+// Stops once it has freed `bytes`. Each upload first frees its own size this way, so the directory does not grow while
+// it contains files that the table does not count.
+void EntryStore::SweepOrphans(int64_t bytes, Time deadline) {
   while (bytes > 0 && !unswept_groups_.empty() && Time::clock::now() < deadline) {
-    bytes -= RemoveStraysOf(unswept_groups_.back());
+    bytes -= SweepGroup(unswept_groups_.back());
     unswept_groups_.pop_back();
   }
   is_swept_ = unswept_groups_.empty();
 }
 
-// No slot is claimed meanwhile: until the sweep is over, that takes room_mutex_.
-int64_t EntryStore::RemoveStraysOf(Slot group) {
+// Returns the bytes freed. No slot is allocated meanwhile, since that needs eviction_mutex_ until the sweep is over.
+int64_t EntryStore::SweepGroup(SlotGroup group) {
   int64_t freed_bytes = 0;
-  for (const fs::directory_entry& found : List(GroupPath(group))) {
-    const std::optional<Slot> number = NumberIn(found.path(), kSlotsPerGroup);
+  for (const fs::directory_entry& found : ListUnsorted(GroupPath(group))) {
+    const std::optional<SlotId> number = ParseFileNumber(found.path(), kSlotsPerGroup);
     if (!number) continue;
     {
-      const Slot slot = group * kSlotsPerGroup + *number;
-      const std::lock_guard lock(mutex_);
+      const SlotId slot = group * kSlotsPerGroup + *number;
+      const MutexLock lock(mutex_);
       if (slot < table_.slots() && table_[slot].state != SlotTable::State::kFree) continue;
     }
     struct stat info {};
     if (lstat(found.path().c_str(), &info) == 0 && unlink(found.path().c_str()) == 0)
       freed_bytes += info.st_blocks * 512;
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (group >= table_.groups()) rmdir(GroupPath(group).c_str());
   return freed_bytes;
 }
 
-void EntryStore::RequestAudit() {
-  const std::lock_guard lock(mutex_);
-  unaudited_groups_ = table_.groups();
+void EntryStore::RequestScrub() {
+  const MutexLock lock(mutex_);
+  unscrubbed_groups_ = table_.groups();
 }
 
 // Drops the entries whose files are lost or have another size, so that they stop counting against the limit.
-void EntryStore::Audit(Time deadline) {
+void EntryStore::Scrub(Time deadline) {
   do {
-    std::vector<Handle> tickets;
+    std::vector<Handle> handles;
     {
-      const std::lock_guard lock(mutex_);
-      if (unaudited_groups_ == 0) return;
-      const Slot first = --unaudited_groups_ * kSlotsPerGroup;
-      for (Slot slot = first; slot < first + kSlotsPerGroup; ++slot) {
-        if (table_[slot].state == SlotTable::State::kLive) tickets.push_back({slot, table_[slot]});
+      const MutexLock lock(mutex_);
+      if (unscrubbed_groups_ == 0) return;
+      const SlotId first = --unscrubbed_groups_ * kSlotsPerGroup;
+      for (SlotId slot = first; slot < first + kSlotsPerGroup; ++slot) {
+        if (table_[slot].state == SlotTable::State::kLive) handles.push_back({slot, table_[slot]});
       }
     }
-    for (const Handle& handle : tickets) {
+    for (const Handle& handle : handles) {
       struct stat info {};
-      if (stat(SlotPath(handle.slot).c_str(), &info) != 0 || info.st_size != handle.row.entry.size_bytes) Drop(handle);
+      if (stat(SlotPath(handle.slot).c_str(), &info) != 0 || info.st_size != handle.row.entry.size_bytes)
+        DropDamaged(handle);
     }
   } while (Time::clock::now() < deadline);
 }
 
 // The cache may seem full only because its files were deleted.
-void EntryStore::LookForLostSpace() {
+void EntryStore::ScrubForSpace() {
   const Time now = Time::clock::now();
   if (!PathExists(fs::path(directory_) / kIndexName)) {
-    SaveIndex(/*anew=*/false).IgnoreError();
-  } else if (now >= next_search_) {
-    next_search_ = now + kBetweenSearches;
-    RequestAudit();
+    SaveIndex(/*rewrite=*/false).IgnoreError();
+  } else if (now >= next_scrub_) {
+    next_scrub_ = now + kMinScrubInterval;
+    RequestScrub();
   } else {
     return;
   }
-  Audit(now + kUpkeepStep);
+  Scrub(now + kMaxMaintenanceTime);
 }
 
-absl::Status EntryStore::SaveIndex(bool anew) {
-  const std::lock_guard index_lock(index_mutex_);
-  anew = anew || !index_.IsIntact();
-  std::unique_lock lock(mutex_);
-  std::vector<Slot> groups = table_.TakeTouchedGroups();
-  if (anew) {
-    unaudited_groups_ = table_.groups();
-    groups.resize(table_.groups());
-    std::iota(groups.begin(), groups.end(), 0);
+absl::Status EntryStore::SaveIndex(bool rewrite) {
+  const MutexLock index_lock(index_mutex_);
+  rewrite = rewrite || !index_.IsIntact();
+  std::vector<SlotGroup> groups;
+  {
+    const MutexLock lock(mutex_);
+    groups = table_.TakeTouchedGroups();
+    if (rewrite) {
+      unscrubbed_groups_ = table_.groups();
+      groups.resize(table_.groups());
+      std::iota(groups.begin(), groups.end(), 0);
+    }
   }
-  lock.unlock();
-  if (anew) RETURN_IF_ERROR(index_.Reset());
-  std::vector<Entry> records(kSlotsPerGroup);
-  for (const Slot group : groups) {
-    lock.lock();
-    for (Slot i = 0; i < kSlotsPerGroup; ++i) records[i] = RecordOf(group * kSlotsPerGroup + i);
-    lock.unlock();
+  if (rewrite) RETURN_IF_ERROR(index_.Reset());
+  std::vector<CacheEntry> records(kSlotsPerGroup);
+  for (const SlotGroup group : groups) {
+    {
+      const MutexLock lock(mutex_);
+      for (SlotId i = 0; i < kSlotsPerGroup; ++i) records[i] = RecordOf(group * kSlotsPerGroup + i);
+    }
     RETURN_IF_ERROR(index_.Write(group * kSlotsPerGroup, absl::MakeSpan(records)));
   }
   return absl::OkStatus();
@@ -221,37 +234,39 @@ absl::Status EntryStore::Maintain() {
   FitToDisk();
   const Time now = Time::clock::now();
   if (!is_swept_) {
-    const std::lock_guard lock(room_mutex_);
-    RemoveStrays(kAllBytes, now + kUpkeepStep);
+    const MutexLock lock(eviction_mutex_);
+    SweepOrphans(kAllBytes, now + kMaxMaintenanceTime);
   }
-  const absl::Status saved = SaveIndex(/*anew=*/false);
-  Audit(now + kUpkeepStep);
+  const absl::Status saved = SaveIndex(/*rewrite=*/false);
+  Scrub(now + kMaxMaintenanceTime);
   RETURN_IF_ERROR(saved);
 
-  const std::lock_guard index_lock(index_mutex_);
-  std::unique_lock lock(mutex_);
-  heirs_until_ = std::min(heirs_until_, now);
-  const Stamp needed_from = NeededFrom();
-  lock.unlock();
-  return index_.SetNeededFrom(needed_from);
+  const MutexLock index_lock(index_mutex_);
+  UseStamp protected_from = kMaxUseStamp;
+  {
+    const MutexLock lock(mutex_);
+    inherit_deadline_ = std::min(inherit_deadline_, now);
+    protected_from = ProtectedFrom();
+  }
+  return index_.SetProtectedFrom(protected_from);
 }
 
 absl::StatusOr<int64_t> EntryStore::Purge(int64_t job_id) {
-  std::vector<Slot> withdrawn;
+  std::vector<SlotId> purged;
   int64_t results = 0;
   {
-    const std::lock_guard lock(mutex_);
-    for (Slot slot = 0; slot < table_.slots(); ++slot) {
+    const MutexLock lock(mutex_);
+    for (SlotId slot = 0; slot < table_.slots(); ++slot) {
       const SlotTable::Row& row = table_[slot];
       if (row.state != SlotTable::State::kLive || row.entry.job_id != job_id) continue;
-      if (row.entry.key.kind == EntryKey::Kind::kResult) ++results;
-      table_.Withdraw(slot);
-      withdrawn.push_back(slot);
+      if (row.entry.key.kind == EntryKey::Kind::kActionCache) ++results;
+      table_.Unpublish(slot);
+      purged.push_back(slot);
     }
   }
-  for (const Slot slot : withdrawn) Discard(slot);
-  RETURN_IF_ERROR(SaveIndex(/*anew=*/false));
-  const std::lock_guard lock(index_mutex_);
+  for (const SlotId slot : purged) Discard(slot);
+  RETURN_IF_ERROR(SaveIndex(/*rewrite=*/false));
+  const MutexLock lock(index_mutex_);
   RETURN_IF_ERROR(index_.Sync());
   return results;
 }

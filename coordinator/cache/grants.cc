@@ -3,31 +3,31 @@
 namespace wheelfarm {
 
 void CacheGrants::Admit(const std::string& token_sha256, CacheGrant grant) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto [found, is_new] =
-      by_token_sha256_.try_emplace(token_sha256, Admission{std::move(grant), Time::clock::now()});
-  if (is_new && found->second.grant.job_id != 0) build_starts_.insert(found->second.time);
+      by_token_sha256_.try_emplace(token_sha256, TimedGrant{std::move(grant), Time::clock::now()});
+  if (is_new && found->second.grant.job_id != 0) job_grant_times_.insert(found->second.time);
 }
 
 void CacheGrants::Dismiss(const std::string& token_sha256) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_token_sha256_.find(token_sha256);
   if (found == by_token_sha256_.end()) return;
-  if (found->second.grant.job_id != 0) build_starts_.erase(build_starts_.find(found->second.time));
+  if (found->second.grant.job_id != 0) job_grant_times_.erase(job_grant_times_.find(found->second.time));
   by_token_sha256_.erase(found);
 }
 
 std::optional<CacheGrant> CacheGrants::Find(const std::string& token_sha256) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_token_sha256_.find(token_sha256);
   if (found == by_token_sha256_.end()) return std::nullopt;
   return found->second.grant;
 }
 
-std::optional<CacheGrants::Time> CacheGrants::BuildingSince() const {
-  const std::lock_guard lock(mutex_);
-  if (build_starts_.empty()) return std::nullopt;
-  return *build_starts_.begin();
+std::optional<CacheGrants::Time> CacheGrants::OldestJobGrantTime() const {
+  const MutexLock lock(mutex_);
+  if (job_grant_times_.empty()) return std::nullopt;
+  return *job_grant_times_.begin();
 }
 
 }  // namespace wheelfarm

@@ -4,45 +4,50 @@
 
 #include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 
+#include "common/base/mutex.h"
+
 namespace wheelfarm {
 
+// What a token may do with the cache.
 struct CacheGrant {
-  // Read and written.
+  // The namespace whose results the token reads and writes.
   std::string name_space;
-  // A second namespace for results that are missing from the first, or empty.
+  // A second namespace to read when a result is missing from the first. It may be empty.
   std::string also_reads;
-  // The running build that holds the grant, or 0 for a person's token.
+  // The running job that has the grant, or 0 for a person's token.
   int64_t job_id = 0;
 };
 
-// Which tokens open the cache, and since when builds have been using it. Thread-safe.
+// The tokens that may use the cache, by their SHA-256. The scheduler adds a grant when an attempt opens the cache, and
+// removes it when the attempt ends. The cache does not evict what was used since the oldest job's grant was added.
+// Grants are not stored, so the scheduler adds them again after a restart. It is thread-safe.
 class CacheGrants {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  // Admitting a token again changes nothing.
+  // Does nothing if the token already has a grant.
   void Admit(const std::string& token_sha256, CacheGrant grant);
-  // An unknown token is fine.
+  // Does nothing if the token has no grant.
   void Dismiss(const std::string& token_sha256);
 
   std::optional<CacheGrant> Find(const std::string& token_sha256) const;
-  // When the oldest running build was admitted.
-  std::optional<Time> BuildingSince() const;
+
+  // Returns when the oldest grant that belongs to a job was added, or nothing if no job has a grant.
+  std::optional<Time> OldestJobGrantTime() const;
 
  private:
-  struct Admission {
+  struct TimedGrant {
     CacheGrant grant;
     Time time;
   };
 
-  mutable std::mutex mutex_;  // Guards all below.
-  absl::flat_hash_map<std::string, Admission> by_token_sha256_;
-  std::multiset<Time> build_starts_;
+  mutable Mutex mutex_;
+  absl::flat_hash_map<std::string, TimedGrant> by_token_sha256_ ABSL_GUARDED_BY(mutex_);
+  std::multiset<Time> job_grant_times_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace wheelfarm

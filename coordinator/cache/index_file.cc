@@ -14,34 +14,36 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::array<char, 24> kFormat = {"wheelfarm cache 1\n"};
+constexpr std::array<char, 24> kIndexFormat = {"wheelfarm cache 1\n"};
 constexpr std::size_t kRecordsPerRead = 4096;
 
-struct Header {
-  std::array<char, 24> format = kFormat;
-  Stamp needed_from = kNever;
+struct IndexHeader {
+  std::array<char, 24> format = kIndexFormat;
+  UseStamp protected_from = kMaxUseStamp;
 };
 
-static_assert(sizeof(Entry) == 56 && std::has_unique_object_representations_v<Entry>,
-              "a new layout needs a new kFormat");
+static_assert(sizeof(CacheEntry) == 56 && std::has_unique_object_representations_v<CacheEntry>,
+              "a new layout needs a new kIndexFormat");
 
-uint32_t SealOf(const Entry& entry) { return crc32(0, reinterpret_cast<const Bytef*>(&entry), offsetof(Entry, seal)); }
+uint32_t CrcOf(const CacheEntry& entry) {
+  return crc32(0, reinterpret_cast<const Bytef*>(&entry), offsetof(CacheEntry, crc));
+}
 
-int64_t OffsetOf(Slot slot) { return static_cast<int64_t>(sizeof(Header) + slot * sizeof(Entry)); }
+int64_t OffsetOf(SlotId slot) { return static_cast<int64_t>(sizeof(IndexHeader) + slot * sizeof(CacheEntry)); }
 
 }  // namespace
 
-void IndexFile::Load(absl::FunctionRef<void(const Entry&)> take) {
+void IndexFile::Load(absl::FunctionRef<void(const CacheEntry&)> visit) {
   Fd file(open(path_.c_str(), O_RDWR | O_CLOEXEC));
-  Header header;
-  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.format != kFormat) return;
-  needed_from_ = header.needed_from;
-  std::vector<Entry> records(kRecordsPerRead);
-  Slot next = 0;
-  for (ssize_t size = 0; (size = pread(file.get(), records.data(), records.size() * sizeof(Entry), OffsetOf(next))) >=
-                         static_cast<ssize_t>(sizeof(Entry));) {
-    for (const Entry& record : absl::MakeSpan(records.data(), size / sizeof(Entry))) {
-      take(record.seal == SealOf(record) ? record : Entry{});
+  IndexHeader header;
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.format != kIndexFormat) return;
+  protected_from_ = header.protected_from;
+  std::vector<CacheEntry> records(kRecordsPerRead);
+  SlotId next = 0;
+  for (ssize_t size = 0; (size = pread(file.get(), records.data(), records.size() * sizeof(CacheEntry),
+                                       OffsetOf(next))) >= static_cast<ssize_t>(sizeof(CacheEntry));) {
+    for (const CacheEntry& record : absl::MakeSpan(records.data(), size / sizeof(CacheEntry))) {
+      visit(record.crc == CrcOf(record) ? record : CacheEntry{});
       ++next;
     }
   }
@@ -50,10 +52,10 @@ void IndexFile::Load(absl::FunctionRef<void(const Entry&)> take) {
 }
 
 bool IndexFile::IsIntact() const {
-  struct stat named {};
-  struct stat held {};
-  return !has_failed_ && stat(path_.c_str(), &named) == 0 && fstat(file_.get(), &held) == 0 &&
-         named.st_dev == held.st_dev && named.st_ino == held.st_ino && held.st_size == size_bytes_;
+  struct stat on_disk {};
+  struct stat opened {};
+  return !has_failed_ && stat(path_.c_str(), &on_disk) == 0 && fstat(file_.get(), &opened) == 0 &&
+         on_disk.st_dev == opened.st_dev && on_disk.st_ino == opened.st_ino && opened.st_size == size_bytes_;
 }
 
 absl::Status IndexFile::Reset() {
@@ -66,9 +68,9 @@ absl::Status IndexFile::Reset() {
   return WriteHeader();
 }
 
-absl::Status IndexFile::Write(Slot first, absl::Span<Entry> entries) {
-  for (Entry& entry : entries) entry.seal = SealOf(entry);
-  return WriteAt(OffsetOf(first), entries.data(), entries.size() * sizeof(Entry));
+absl::Status IndexFile::Write(SlotId first, absl::Span<CacheEntry> entries) {
+  for (CacheEntry& entry : entries) entry.crc = CrcOf(entry);
+  return WriteAt(OffsetOf(first), entries.data(), entries.size() * sizeof(CacheEntry));
 }
 
 absl::Status IndexFile::Sync() {
@@ -79,12 +81,12 @@ absl::Status IndexFile::Sync() {
   return SyncDirectory(path_.parent_path());
 }
 
-absl::Status IndexFile::SetNeededFrom(Stamp stamp) {
-  return std::exchange(needed_from_, stamp) == stamp ? absl::OkStatus() : WriteHeader();
+absl::Status IndexFile::SetProtectedFrom(UseStamp stamp) {
+  return std::exchange(protected_from_, stamp) == stamp ? absl::OkStatus() : WriteHeader();
 }
 
 absl::Status IndexFile::WriteHeader() {
-  const Header header{.needed_from = needed_from_};
+  const IndexHeader header{.protected_from = protected_from_};
   return WriteAt(0, &header, sizeof header);
 }
 

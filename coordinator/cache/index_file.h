@@ -9,28 +9,30 @@
 
 namespace wheelfarm {
 
-// The cache's entries on disk: a header, then one record for each slot, overwritten in place. Each record has its own
-// CRC, so damage costs only the records that it touches, and there is no log to replay or compact. Not thread-safe.
+// The cache's index on disk: a header, and then one record for each slot, overwritten in place. Each record has its own
+// CRC, so damage loses only the records that it touches, and there is no log to replay or compact. It is not
+// thread-safe.
 class IndexFile {
  public:
   explicit IndexFile(fs::path path) : path_(std::move(path)) {}
 
-  // Passes on the records in order, an empty entry for a damaged one. A file that is missing, unreadable or of another
-  // format has none, and is not intact.
-  void Load(absl::FunctionRef<void(const Entry&)> take);
+  // Visits the records in slot order, with an empty entry in place of a damaged record. A file that is missing,
+  // unreadable or of another format has no records, and is not intact.
+  void Load(absl::FunctionRef<void(const CacheEntry&)> visit);
 
-  // False if the file was deleted, replaced or cut short, or a write failed. Reset cures that.
+  // Returns false if the file was deleted, replaced or truncated, or if a write failed. The caller must then Reset it.
   bool IsIntact() const;
-  // Starts a file with no records.
+  // Replaces the file with one that has no records.
   absl::Status Reset();
 
-  absl::Status Write(Slot first, absl::Span<Entry> entries);
+  // Sets the CRC of each entry, and writes the entries to consecutive slots.
+  absl::Status Write(SlotId first, absl::Span<CacheEntry> entries);
   // Makes what was written survive a power cut.
   absl::Status Sync();
 
-  // Running builds need the entries that were used from then on.
-  Stamp needed_from() const { return needed_from_; }
-  absl::Status SetNeededFrom(Stamp stamp);
+  // The header records the stamp from which entries are protected for running builds.
+  UseStamp protected_from() const { return protected_from_; }
+  absl::Status SetProtectedFrom(UseStamp stamp);
 
  private:
   absl::Status WriteHeader();
@@ -40,7 +42,7 @@ class IndexFile {
   Fd file_;
   int64_t size_bytes_ = 0;
   bool has_failed_ = false;
-  Stamp needed_from_ = kNever;
+  UseStamp protected_from_ = kMaxUseStamp;
 };
 
 }  // namespace wheelfarm

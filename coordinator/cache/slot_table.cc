@@ -8,12 +8,12 @@ namespace wheelfarm {
 namespace {
 
 constexpr int64_t kBlockBytes = 4096;
-// The top directory, and the index's header and last block.
+// This covers the top directory, and the index's header and last block.
 constexpr int64_t kFixedBytes = 3 * kBlockBytes;
-// A group's directory, its name, and its part of the index.
+// This covers a group's directory, its name, and its part of the index.
 constexpr int64_t kGroupBytes = 5 * kBlockBytes;
 
-// Whole blocks, at least one, and for a large file those that the file system needs to find them.
+// Returns the disk space of a file: whole blocks, at least one, plus the blocks that map a large file's data.
 int64_t DiskBytes(int64_t size_bytes) {
   const int64_t blocks = std::max<int64_t>(1, (size_bytes + kBlockBytes - 1) / kBlockBytes);
   return (blocks + blocks / 512) * kBlockBytes;
@@ -29,7 +29,7 @@ std::size_t SlotTable::Hash(const EntryKey& key) {
   return absl::Hash<absl::string_view>()({key.digest.data(), key.digest.size()});
 }
 
-void SlotTable::Restore(Slot slot, const Entry& entry) {
+void SlotTable::Restore(SlotId slot, const CacheEntry& entry) {
   if (entry.key.kind == EntryKey::Kind::kNone || slot >= kMaxGroups * kSlotsPerGroup) return;
   while (slot >= slots()) AddGroup();
   At(slot) = {.entry = entry, .state = State::kLive};
@@ -38,14 +38,14 @@ void SlotTable::Restore(Slot slot, const Entry& entry) {
 void SlotTable::Rebuild() {
   by_key_.clear();
   by_key_.reserve(slots());
-  std::vector<std::pair<Stamp, Slot>> by_use;
+  std::vector<std::pair<UseStamp, SlotId>> by_use;
   by_use.reserve(slots());
-  for (Slot slot = 0; slot < slots(); ++slot) {
+  for (SlotId slot = 0; slot < slots(); ++slot) {
     if (At(slot).state != State::kLive) continue;
     const auto [found, is_new] = by_key_.insert(slot);
     if (is_new) continue;
-    // A crash came while one entry was replacing another.
-    Slot replaced = slot;
+    // A key appears twice after a crash while one entry was replacing another. The newer entry wins.
+    SlotId replaced = slot;
     if (At(slot).entry.last_use > At(*found).entry.last_use) {
       replaced = *found;
       by_key_.erase(found);
@@ -56,7 +56,7 @@ void SlotTable::Rebuild() {
   }
   free_.clear();
   file_bytes_ = 0;
-  for (Slot slot = slots(); slot-- > 0;) {
+  for (SlotId slot = slots(); slot-- > 0;) {
     if (At(slot).state == State::kLive) {
       by_use.emplace_back(At(slot).entry.last_use, slot);
       file_bytes_ += DiskBytes(At(slot).entry.size_bytes);
@@ -69,11 +69,11 @@ void SlotTable::Rebuild() {
   for (const auto& [last_use, slot] : by_use) LinkAsNewest(slot);
 }
 
-void SlotTable::Compact(absl::FunctionRef<void(Slot from, Slot to)> move_file) {
+void SlotTable::Compact(absl::FunctionRef<void(SlotId from, SlotId to)> move_file) {
   if (groups() <= max_groups_) return;
-  const Slot end = max_groups_ * kSlotsPerGroup;
-  Slot to = 0;
-  for (Slot from = end; from < slots(); ++from) {
+  const SlotId end = max_groups_ * kSlotsPerGroup;
+  SlotId to = 0;
+  for (SlotId from = end; from < slots(); ++from) {
     if (At(from).state != State::kLive) continue;
     while (to < end && At(to).state != State::kFree) ++to;
     if (to == end) break;
@@ -85,7 +85,7 @@ void SlotTable::Compact(absl::FunctionRef<void(Slot from, Slot to)> move_file) {
   Rebuild();
 }
 
-std::optional<Slot> SlotTable::Find(const EntryKey& key) const {
+std::optional<SlotId> SlotTable::Find(const EntryKey& key) const {
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return std::nullopt;
   return *found;
@@ -95,7 +95,7 @@ int64_t SlotTable::used_bytes() const {
   return kFixedBytes + std::min(groups(), max_groups_) * kGroupBytes + file_bytes_;
 }
 
-int64_t SlotTable::Shortfall(Slot slot, int64_t size_bytes) const {
+int64_t SlotTable::Shortfall(SlotId slot, int64_t size_bytes) const {
   const int64_t over = used_bytes() + DiskBytes(size_bytes) - budget_bytes_;
   if (slot != kNoSlot) return over - DiskBytes((*this)[slot].entry.size_bytes);
   if (!free_.empty()) return over;
@@ -103,33 +103,33 @@ int64_t SlotTable::Shortfall(Slot slot, int64_t size_bytes) const {
   return groups() < max_groups_ && over + kGroupBytes <= 0 ? 0 : std::max<int64_t>(over, 1);
 }
 
-std::vector<Slot> SlotTable::Victims(int64_t bytes, Stamp needed_from) const {
-  std::vector<Slot> victims;
-  for (Slot slot = oldest_; bytes > 0; slot = (*this)[slot].newer) {
-    if (slot == kNoSlot || (*this)[slot].entry.last_use >= needed_from) return {};
+std::vector<SlotId> SlotTable::ChooseVictims(int64_t bytes, UseStamp protected_from) const {
+  std::vector<SlotId> victims;
+  for (SlotId slot = oldest_; bytes > 0; slot = (*this)[slot].newer) {
+    if (slot == kNoSlot || (*this)[slot].entry.last_use >= protected_from) return {};
     victims.push_back(slot);
     bytes -= DiskBytes((*this)[slot].entry.size_bytes);
   }
   return victims;
 }
 
-Slot SlotTable::Claim() {
+SlotId SlotTable::Allocate() {
   if (free_.empty()) {
     AddGroup();
-    for (Slot i = 1; i <= kSlotsPerGroup; ++i) free_.push_back(slots() - i);
+    for (SlotId i = 1; i <= kSlotsPerGroup; ++i) free_.push_back(slots() - i);
   }
-  const Slot slot = free_.back();
+  const SlotId slot = free_.back();
   free_.pop_back();
   At(slot).state = State::kBusy;
   file_bytes_ += DiskBytes(0);
   return slot;
 }
 
-void SlotTable::Resize(Slot slot, int64_t size_bytes) {
+void SlotTable::Resize(SlotId slot, int64_t size_bytes) {
   file_bytes_ += DiskBytes(size_bytes) - DiskBytes(std::exchange(At(slot).entry.size_bytes, size_bytes));
 }
 
-void SlotTable::Publish(Slot slot, const Entry& entry) {
+void SlotTable::Publish(SlotId slot, const CacheEntry& entry) {
   Resize(slot, entry.size_bytes);
   Row& row = At(slot);
   row.entry = entry;
@@ -139,42 +139,42 @@ void SlotTable::Publish(Slot slot, const Entry& entry) {
   LinkAsNewest(slot);
 }
 
-void SlotTable::Withdraw(Slot slot) {
+void SlotTable::Unpublish(SlotId slot) {
   by_key_.erase(slot);
   Unlink(slot);
   At(slot).state = State::kBusy;
   ++At(slot).generation;
 }
 
-void SlotTable::Release(Slot slot) {
+void SlotTable::Release(SlotId slot) {
   file_bytes_ -= DiskBytes(At(slot).entry.size_bytes);
   At(slot) = {.generation = At(slot).generation};
   free_.push_back(slot);
 }
 
-void SlotTable::Touch(Slot slot, Stamp now) {
+void SlotTable::Touch(SlotId slot, UseStamp now) {
   Unlink(slot);
   LinkAsNewest(slot);
   At(slot).entry.last_use = now;
   touched_groups_.insert(slot / kSlotsPerGroup);
 }
 
-std::vector<Slot> SlotTable::TakeTouchedGroups() {
-  std::vector<Slot> touched(touched_groups_.begin(), touched_groups_.end());
+std::vector<SlotGroup> SlotTable::TakeTouchedGroups() {
+  std::vector<SlotGroup> touched(touched_groups_.begin(), touched_groups_.end());
   touched_groups_.clear();
   return touched;
 }
 
 void SlotTable::AddGroup() { groups_.push_back(std::make_unique<std::array<Row, kSlotsPerGroup>>()); }
 
-void SlotTable::LinkAsNewest(Slot slot) {
+void SlotTable::LinkAsNewest(SlotId slot) {
   At(slot).older = newest_;
   At(slot).newer = kNoSlot;
   (newest_ == kNoSlot ? oldest_ : At(newest_).newer) = slot;
   newest_ = slot;
 }
 
-void SlotTable::Unlink(Slot slot) {
+void SlotTable::Unlink(SlotId slot) {
   const Row& row = At(slot);
   (row.older == kNoSlot ? oldest_ : At(row.older).newer) = row.newer;
   (row.newer == kNoSlot ? newest_ : At(row.newer).older) = row.older;

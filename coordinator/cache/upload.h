@@ -10,13 +10,14 @@
 
 namespace wheelfarm {
 
-// One entry on its way into the cache, in constant memory. Unless Finish succeeds it leaves nothing behind.
+// Writes one entry into the cache, in constant memory. Unless Finish succeeds, it leaves nothing behind. It is not
+// thread-safe.
 //
-// A file that the cache has already is only compared with the stored one, which needs no room and no write. From the
-// first difference on it is stored anew, which heals the entry.
+// If the cache already has the file, the upload only compares its bytes with the existing entry, which needs no space
+// and no write. At the first difference it starts to write a new entry, which repairs the damaged one.
 //
-// Errors, after which it must be destroyed:
-// * INVALID_ARGUMENT: it is too large, or a file's bytes do not match its key.
+// After either of these errors, the upload must be destroyed:
+// * INVALID_ARGUMENT: the entry is too large, or a file's bytes do not match its key.
 // * RESOURCE_EXHAUSTED: the cache or the disk is full.
 class CacheUpload {
  public:
@@ -26,7 +27,7 @@ class CacheUpload {
   CacheUpload& operator=(const CacheUpload&) = delete;
   ~CacheUpload();
 
-  // Reserves room for that many more bytes, so that Write need not evict entries.
+  // Reserves space for that many more bytes, so that Write need not evict entries.
   absl::Status MakeRoom(std::size_t bytes, IoMode mode);
   absl::Status Write(absl::string_view bytes);
   absl::Status Finish();
@@ -34,23 +35,23 @@ class CacheUpload {
  private:
   absl::Status Reserve(int64_t bytes, IoMode mode);
   absl::Status Flush();
-  absl::Status Store(absl::string_view bytes);
-  absl::Status LeaveTwin();
+  absl::Status WriteToSlot(absl::string_view bytes);
+  absl::Status CopyMatchedBytes();
 
   EntryStore& store_;
   const EntryKey key_;
   const int64_t job_id_;
   const int64_t expected_bytes_;
   const int64_t max_bytes_;
-  const std::size_t gather_bytes_;
+  const std::size_t buffer_capacity_;
 
   Sha256 hash_;
-  std::string gathered_;
-  // The stored entry that this one has repeated so far, and for how many bytes.
-  std::optional<std::pair<EntryStore::Handle, Fd>> twin_;
-  int64_t repeated_bytes_ = 0;
+  std::string buffer_;
+  // The existing entry, for as long as the upload matches it.
+  std::optional<EntryStore::OpenedEntry> existing_;
+  int64_t matched_bytes_ = 0;
 
-  Slot slot_ = SlotTable::kNoSlot;
+  SlotId slot_ = SlotTable::kNoSlot;
   Fd file_;
   int64_t reserved_bytes_ = 0;
   int64_t stored_bytes_ = 0;

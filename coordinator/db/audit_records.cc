@@ -10,39 +10,39 @@
 namespace wheelfarm {
 namespace {
 
-constexpr std::size_t kMaxTextBytes = 400;
-constexpr const char* kDone = "done";
+constexpr std::size_t kMaxAuditTextBytes = 400;
+constexpr const char* kOutcomeDone = "done";
 
-std::string Recordable(absl::string_view text) { return WithoutTokens(PrintableLine(text, kMaxTextBytes)); }
+std::string SanitizeForAudit(absl::string_view text) { return WithoutTokens(PrintableLine(text, kMaxAuditTextBytes)); }
 
-absl::StatusOr<int64_t> Insert(Sqlite& sqlite, const AuditEvent& audit_event, const char* outcome, absl::Time now) {
+absl::StatusOr<int64_t> InsertAuditEntry(Sqlite& sqlite, const AuditEvent& event, const char* outcome, absl::Time now) {
   return sqlite.QueryInteger(
       "INSERT INTO audit (time_us, user, address, action, subject, outcome) VALUES (?, ?, ?, ?, ?, ?) RETURNING number",
-      {absl::ToUnixMicros(now), audit_event.caller.name, audit_event.caller.address, audit_event.action,
-       Recordable(audit_event.subject), outcome});
+      {absl::ToUnixMicros(now), event.caller.name, event.caller.address, event.action, SanitizeForAudit(event.subject),
+       outcome});
 }
 
 }  // namespace
 
-absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& audit_event, absl::Time now) {
-  return Insert(sqlite, audit_event, kDone, now).status();
+absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& event, absl::Time now) {
+  return InsertAuditEntry(sqlite, event, kOutcomeDone, now).status();
 }
 
-absl::Status Audited(Database& database, const AuditEvent& audit_event, absl::FunctionRef<absl::Status()> change) {
+absl::Status Audited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change) {
   int64_t number = 0;
   const absl::Status begun = database.Write([&](Sqlite& sqlite) {
-    ASSIGN_OR_RETURN(number, Insert(sqlite, audit_event, "begun", absl::Now()));
+    ASSIGN_OR_RETURN(number, InsertAuditEntry(sqlite, event, "begun", absl::Now()));
     return absl::OkStatus();
   });
   if (!absl::IsResourceExhausted(begun)) RETURN_IF_ERROR(begun);
   absl::Status status = change();
-  const std::string outcome = status.ok() ? kDone : Recordable(status.message());
-  const auto conclude = [&](Sqlite& sqlite) {
+  const std::string outcome = status.ok() ? kOutcomeDone : SanitizeForAudit(status.message());
+  const auto record_outcome = [&](Sqlite& sqlite) {
     return sqlite.Run("UPDATE audit SET outcome = ? WHERE number = ?", {outcome, number});
   };
-  if (!begun.ok() || !database.Write(conclude).ok()) {
-    spdlog::warn("missing from the audit log: {}: {} {}: {}", audit_event.caller.name, audit_event.action,
-                 Recordable(audit_event.subject), outcome);
+  if (!begun.ok() || !database.Write(record_outcome).ok()) {
+    spdlog::warn("missing from the audit log: {}: {} {}: {}", event.caller.name, event.action,
+                 SanitizeForAudit(event.subject), outcome);
   }
   return status;
 }

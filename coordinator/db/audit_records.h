@@ -1,4 +1,4 @@
-// The audit log. An entry is never removed.
+// The audit log: who changed what, and with what outcome. An entry is never removed.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -16,13 +16,15 @@ struct AuditEvent {
   std::string subject;
 };
 
-// Part of the transaction that does it.
-absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& audit_event, absl::Time now);
+// Records a change that is done. Call it in the transaction that makes the change.
+absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& event, absl::Time now);
 
-// For a change that is not one transaction. It is recorded before it begins, so that no kill can hide it. On a full
-// disk it is made all the same, since it may be the cure, and only the coordinator's own log tells of it.
-absl::Status Audited(Database& database, const AuditEvent& audit_event, absl::FunctionRef<absl::Status()> change);
+// Runs and records a change that is not one transaction, and returns its status. The entry is written before the change
+// begins, so that a kill cannot hide it. On a full disk the change still runs, since it may free space, and is recorded
+// only in the coordinator's own log.
+absl::Status Audited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change);
 
+// Returns a page of entries, the newest first.
 absl::StatusOr<v1::ListAuditResponse> ListAudit(Database& database, const v1::ListAuditRequest& request);
 
 }  // namespace wheelfarm

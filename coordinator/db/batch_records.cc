@@ -23,8 +23,7 @@ absl::StatusOr<int64_t> InsertBatch(Sqlite& sqlite, const v1::Batch& batch, absl
 absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id) {
   v1::Batch batch;
   batch.set_id(id);
-  RETURN_IF_ERROR(
-      database.Query("SELECT user FROM batches WHERE id = ?", {id}, [&](SqlRow& row) { batch.set_user(row.Text()); }));
+  ASSIGN_OR_RETURN(*batch.mutable_user(), database.QueryText("SELECT user FROM batches WHERE id = ?", {id}));
   const auto read = [&](SqlRow& row) {
     v1::Batch::Cell& cell = *batch.add_cells();
     cell.set_title(row.Text());
@@ -37,6 +36,7 @@ absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id) {
       database.Query("SELECT title, verdict, reasons, job_id, state FROM cells LEFT JOIN jobs ON jobs.id = job_id "
                      "WHERE batch_id = ? ORDER BY number",
                      {id}, read));
+  // The batch has the first of these states that any of its jobs has.
   for (const v1::Job::State state :
        {v1::Job::RUNNING, v1::Job::WAITING, v1::Job::FAILED, v1::Job::CANCELLED, v1::Job::SUCCEEDED}) {
     batch.set_state(state);

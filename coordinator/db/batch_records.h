@@ -1,4 +1,4 @@
-// Batches in the database.
+// Batches in the database. A batch is a matrix of requests that were submitted together.
 #pragma once
 
 #include "coordinator/db/database.h"
@@ -6,10 +6,10 @@
 
 namespace wheelfarm {
 
-// Part of a transaction. Returns the new batch's id.
+// Returns the new batch's id.
 absl::StatusOr<int64_t> InsertBatch(Sqlite& sqlite, const v1::Batch& batch, absl::Time now);
 
-// With its jobs' states as they are now. NOT_FOUND if there is none.
+// Returns the batch with the current state of each cell's job. Fails with NOT_FOUND if no batch has that id.
 absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id);
 
 }  // namespace wheelfarm

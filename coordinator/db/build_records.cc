@@ -10,7 +10,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int kDaysShown = 30;
+constexpr int kHistoryDays = 30;
 constexpr int64_t kSecondsPerDay = 86400;
 
 }  // namespace
@@ -22,13 +22,14 @@ absl::Status RecordBuild(Sqlite& sqlite, const v1::Job& job) {
   for (const v1::Attempt& attempt : job.attempts()) {
     time += FromTimestamp(attempt.end_time()) - FromTimestamp(attempt.start_time());
     if (attempt.progress().actions_cached() <= 0 && attempt.progress().actions_run() <= 0) continue;
-    cached = std::clamp<int64_t>(attempt.progress().actions_cached(), 0, INT32_MAX);  // So that no sum overflows.
+    cached = std::clamp<int64_t>(attempt.progress().actions_cached(), 0, INT32_MAX);  // No sum can then overflow.
     run = std::clamp<int64_t>(attempt.progress().actions_run(), 0, INT32_MAX);
   }
   if (cached + run == 0) return absl::OkStatus();
   const std::string lineage = absl::StrCat(job.spec().package(), " ", job.spec().version(), " ", job.spec().cuda());
   const int64_t build_ms = std::max<int64_t>(0, absl::ToInt64Milliseconds(time));
   int64_t cold_ms = 0;
+  // A build counts as cold unless over a tenth of its actions were cached.
   if (cached * 10 > cached + run) {
     ASSIGN_OR_RETURN(
         cold_ms,
@@ -40,11 +41,12 @@ absl::Status RecordBuild(Sqlite& sqlite, const v1::Job& job) {
       {job.id(), SqlTime(job.end_time()), lineage, build_ms, cold_ms > 0 ? cold_ms : build_ms, cached, run});
 }
 
-void RecordReuse(Database& database, const std::string& user, const std::vector<v1::SubmitResponse>& answers,
+void RecordReuse(Database& database, const std::string& user, const std::vector<v1::SubmitResponse>& responses,
                  absl::Time now) {
   std::vector<int64_t> job_ids;
-  for (const v1::SubmitResponse& answer : answers) {
-    if (!answer.job().askers().empty() && answer.job().askers(0).user() != user) job_ids.push_back(answer.job().id());
+  for (const v1::SubmitResponse& response : responses) {
+    if (!response.job().askers().empty() && response.job().askers(0).user() != user)
+      job_ids.push_back(response.job().id());
   }
   if (job_ids.empty()) return;
   const auto insert = [&](Sqlite& sqlite) {
@@ -59,15 +61,15 @@ void RecordReuse(Database& database, const std::string& user, const std::vector<
 
 absl::StatusOr<v1::History> ReadHistory(Database& database, absl::Time now) {
   v1::History history;
-  const int64_t first_day = absl::ToUnixSeconds(now) / kSecondsPerDay - (kDaysShown - 1);
-  for (int64_t day = first_day; day < first_day + kDaysShown; ++day) {
+  const int64_t first_day = absl::ToUnixSeconds(now) / kSecondsPerDay - (kHistoryDays - 1);
+  for (int64_t day = first_day; day < first_day + kHistoryDays; ++day) {
     history.add_days()->mutable_start_time()->set_seconds(day * kSecondsPerDay);
     history.mutable_days()->rbegin()->mutable_totals();
   }
   const auto add = [&](SqlRow& row) {
     const int64_t index = row.Integer() - first_day;
     const std::array sums = {row.Integer(), row.Integer(), row.Integer(), row.Integer(), row.Integer(), row.Integer()};
-    const bool is_shown = index >= 0 && index < kDaysShown;
+    const bool is_shown = index >= 0 && index < kHistoryDays;
     for (v1::History::Totals* totals :
          {history.mutable_all_time(),
           is_shown ? history.mutable_days(static_cast<int>(index))->mutable_totals() : nullptr}) {

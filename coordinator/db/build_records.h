@@ -1,4 +1,4 @@
-// What builds took, and what the cache and sharing saved.
+// Build statistics: how long builds took, and how much time the cache and shared jobs saved.
 #pragma once
 
 #include <vector>
@@ -9,13 +9,15 @@
 
 namespace wheelfarm {
 
-// Part of the transaction that ends a job with a wheel. A job that compiled nothing is left out.
+// Call this in the transaction that ends a job with a wheel. A job that reported no Bazel actions is not recorded.
 absl::Status RecordBuild(Sqlite& sqlite, const v1::Job& job);
 
-// Counts a user once for each job of another's that answered them. An error loses only that count.
-void RecordReuse(Database& database, const std::string& user, const std::vector<v1::SubmitResponse>& answers,
+// Records that `user` was answered with jobs that other users started, once for each job. Errors are ignored, since
+// they lose only a statistic.
+void RecordReuse(Database& database, const std::string& user, const std::vector<v1::SubmitResponse>& responses,
                  absl::Time now);
 
+// Returns the totals for all time and for each of the last 30 days.
 absl::StatusOr<v1::History> ReadHistory(Database& database, absl::Time now);
 
 }  // namespace wheelfarm

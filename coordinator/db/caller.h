@@ -9,15 +9,15 @@
 
 namespace wheelfarm {
 
-// Whom a call is from. The empty one stands for a stranger, or for the farm itself.
+// Who made a call. An empty Caller stands for an anonymous client, or for the coordinator itself.
 struct Caller {
-  // Of its token.
+  // The name and role are those of the caller's token.
   std::string name;
   v1::Token::Role role = v1::Token::ROLE_UNSPECIFIED;
   std::string address;
-  // Of a worker: the digest of its key.
+  // The digest of a worker's key. It is empty for other callers.
   std::string worker_id;
-  // For slow work. CANCELLED once the caller has gone, or was cut off.
+  // Slow work polls this. It returns CANCELLED once the caller has disconnected or was cut off.
   std::function<absl::Status()> check_connected = absl::OkStatus;
 
   bool is_administrator() const { return role == v1::Token::ADMINISTRATOR; }

@@ -8,6 +8,7 @@
 #include "common/base/status.h"
 #include "common/checks/report.h"
 #include "common/spec/identity.h"
+#include "common/spec/job_kind.h"
 #include "coordinator/db/build_records.h"
 #include "coordinator/db/labels.h"
 #include "coordinator/db/wheel_records.h"
@@ -15,11 +16,12 @@
 namespace wheelfarm {
 namespace {
 
+// A space on both sides of each item lets a filter match a whole item with instr.
 std::string SpacedList(const google::protobuf::RepeatedPtrField<std::string>& items) {
   return absl::StrCat(" ", absl::StrJoin(items, " "), " ");
 }
 
-v1::Attempt::State AttemptStateNamed(const std::string& name) {
+v1::Attempt::State ParseAttemptState(const std::string& name) {
   v1::Attempt::State state = v1::Attempt::STATE_UNSPECIFIED;
   v1::Attempt::State_Parse(name, &state);
   return state;
@@ -60,9 +62,10 @@ absl::Status ReadAskers(Database& database, v1::Job& job) {
                         read);
 }
 
-// A verdict is added to the report. A reason for having none replaces the last such, and never a verdict.
+// Adds the result of a GPU check to its wheel's report. A NOT_RUN result only replaces an earlier NOT_RUN, so it never
+// hides a pass or a failure.
 absl::Status AppendGpuCheck(Sqlite& sqlite, const v1::Job& job) {
-  if (job.gpu_check_of().empty() || job.attempts().empty()) return absl::OkStatus();
+  if (KindOf(job) != JobKind::kGpuCheck || job.attempts().empty()) return absl::OkStatus();
   const v1::Check* check = FindCheck(job.attempts().rbegin()->report(), kGpuCheck);
   if (check == nullptr) return absl::OkStatus();
   return ChangeWheel(sqlite, job.gpu_check_of(), [&](v1::Wheel& wheel) {
@@ -87,7 +90,7 @@ absl::Status ReadAttempts(Database& database, v1::Job& job) {
     v1::Attempt& attempt = *job.add_attempts();
     attempt.set_id(row.Text());
     attempt.set_number(static_cast<int>(row.Integer()));
-    attempt.set_state(AttemptStateNamed(row.Text()));
+    attempt.set_state(ParseAttemptState(row.Text()));
     attempt.set_worker_name(row.Text());
     attempt.set_toolchain(row.Text());
     attempt.set_toolchain_fingerprint(row.Text());
@@ -203,7 +206,7 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
   if (records.empty())
     return absl::NotFoundError(absl::StrCat("there is no job ", id, "; 'wheelfarm jobs' lists them"));
   v1::Job job = std::move(records.front().job);
-  if (job.state() == v1::Job::SUCCEEDED && !job.preflight() && job.gpu_check_of().empty()) {
+  if (job.state() == v1::Job::SUCCEEDED && MakesWheel(KindOf(job))) {
     ASSIGN_OR_RETURN(*job.mutable_wheel(), WheelOfJob(database, id));
   }
   return job;
@@ -218,30 +221,13 @@ absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database,
   return records.empty() ? std::nullopt : std::optional(std::move(records.front().job));
 }
 
-absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
-                                        const std::string& label) {
-  std::string own;
-  RETURN_IF_ERROR(
-      database.Query("SELECT variant FROM specs WHERE id = ?", {spec_id}, [&](SqlRow& row) { own = row.Text(); }));
-  if (!own.empty()) return own;
-  bool is_taken = false;
-  RETURN_IF_ERROR(database.Query("SELECT spec FROM specs WHERE variant = ? LIMIT 1", {label}, [&](SqlRow& row) {
-    v1::Spec other;
-    row.Message(&other);
-    is_taken = VariantId(other) != VariantId(spec);
-  }));
-  return is_taken ? label + VariantId(spec).substr(8, 24) : label;
-}
-
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database) {
   return SelectJobs(database, "state IN ('WAITING', 'RUNNING')", {});
 }
 
 absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const std::string& id) {
-  std::string name;
-  RETURN_IF_ERROR(
-      database.Query("SELECT state FROM attempts WHERE id = ?", {id}, [&](SqlRow& row) { name = row.Text(); }));
-  return AttemptStateNamed(name);
+  ASSIGN_OR_RETURN(const std::string name, database.QueryText("SELECT state FROM attempts WHERE id = ?", {id}));
+  return ParseAttemptState(name);
 }
 
 absl::Status VisitSuccesses(Database& database, int count,
@@ -263,10 +249,7 @@ absl::Status VisitSuccesses(Database& database, int count,
 }
 
 absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state) {
-  int64_t count = 0;
-  RETURN_IF_ERROR(database.Query("SELECT count(*) FROM jobs WHERE state = ?", {v1::Job::State_Name(state)},
-                                 [&](SqlRow& row) { count = row.Integer(); }));
-  return count;
+  return database.QueryInteger("SELECT count(*) FROM jobs WHERE state = ?", {v1::Job::State_Name(state)});
 }
 
 absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int count) {
@@ -293,9 +276,9 @@ absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v
   bool has_more = false;
   for (const v1::Job::State state : states) {
     filter.values.back() = v1::Job::State_Name(state);
-    ASSIGN_OR_RETURN(const PageOfNumbers own, ListPage(database, kSelect, "jobs.id", filter, page));
-    ids.insert(own.numbers.begin(), own.numbers.end());
-    has_more = has_more || !own.next_token.empty();
+    ASSIGN_OR_RETURN(const PageOfNumbers of_state, ListPage(database, kSelect, "jobs.id", filter, page));
+    ids.insert(of_state.numbers.begin(), of_state.numbers.end());
+    has_more = has_more || !of_state.next_token.empty();
   }
   PageOfNumbers merged{{ids.begin(), std::next(ids.begin(), std::min(std::ssize(ids), page.size))}};
   if (has_more || std::ssize(ids) > page.size) merged.next_token = std::to_string(merged.numbers.back());

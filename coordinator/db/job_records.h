@@ -8,19 +8,20 @@
 #include <vector>
 
 #include "coordinator/db/database.h"
+#include "coordinator/db/labels.h"
 #include "coordinator/db/listing.h"
 #include "wheelfarm/v1/job.pb.h"
 #include "wheelfarm/v1/machine.pb.h"
 
 namespace wheelfarm {
 
-// A worker's hold on a job, for the job's last attempt.
+// A worker's right to run the last attempt of a job.
 struct Lease {
   std::string worker_id;
   std::string run_id;
-  // Of the worker's token.
+  // The name of the worker's token.
   std::string token_name;
-  // Empty until the attempt opens the cache.
+  // This is empty until the attempt opens the cache.
   std::string cache_token_sha256;
   v1::Supply supply;
   v1::Share share;
@@ -28,43 +29,41 @@ struct Lease {
 
 struct JobRecord {
   v1::Job job;
-  // Present while the job is RUNNING.
+  // A job has a lease while it is RUNNING.
   std::optional<Lease> lease;
 };
 
-// Part of a transaction. Returns the new job's id.
+// Inserts the job, its askers, and its spec if that is new. Returns the job's id.
 absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job);
 
-// Part of a transaction. Stores the job's state, askers, last attempt and lease, and its wheel or its check of one.
+// Stores the job's state, askers, last attempt and lease. If the job has made a wheel, this inserts the wheel; if it
+// has run a wheel's GPU check, this adds the result to that wheel.
 absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record);
 
-// NOT_FOUND if there is none.
+// Returns the job with its attempts and its wheel. Fails with NOT_FOUND if no job has that id.
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
 
-// Of the spec's jobs that have ended with a kept wheel.
+// Returns the spec's newest job that has ended and still has a `kept_wheel`, if there is one.
 absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id);
 
-// The label that the spec already has; or `label`, with more of its hash if another variant has it.
-absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
-                                        const std::string& label);
-
-// Those that are waiting or running.
+// Returns the jobs that are waiting or running.
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);
 
-// STATE_UNSPECIFIED if there is no such attempt.
+// Returns STATE_UNSPECIFIED if no attempt has that id.
 absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const std::string& id);
 
-// Visits up to `count` of the latest attempts that succeeded, the newest first. Of the job, only the spec and what kind
-// of job it is are set.
+// Visits the last `count` attempts that succeeded, the newest first, with the kind and duration of each. The job has
+// only its spec and the fields that KindOf reads.
 absl::Status VisitSuccesses(Database& database, int count,
                             absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
 
 absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state);
 
-// Of those that succeeded or failed, the last to end first.
+// Returns the ids of the last `count` jobs that succeeded or failed, the last to end first.
 absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int count);
 
-// `states` and `user` may be empty. The user's name matches in any letter case.
+// Returns a page of the jobs that are in one of `states`, that `user` asked for, and whose specs pass `filter`. An
+// empty `states` or `user` matches every job. The user's name matches in any letter case.
 absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
                                          const std::string& user, SqlFilter filter, const Page& page);
 

@@ -6,24 +6,23 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/request/request.h"
-#include "coordinator/db/database.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr int kLargestPage = 1000;
+constexpr int kMaxPageSize = 1000;
 
-void Add(SqlFilter& filter, absl::string_view term, std::string value) {
+void AddTerm(SqlFilter& filter, absl::string_view term, std::string value) {
   absl::StrAppend(&filter.terms, " AND ", term);
   filter.values.emplace_back(std::move(value));
 }
 
-void AddVersion(SqlFilter& filter, absl::string_view column, const std::string& prefix) {
-  if (!prefix.empty()) Add(filter, absl::StrCat("instr(specs.", column, " || '.', ?) = 1"), prefix + ".");
+void AddVersionTerm(SqlFilter& filter, absl::string_view column, const std::string& prefix) {
+  if (!prefix.empty()) AddTerm(filter, absl::StrCat("instr(specs.", column, " || '.', ?) = 1"), prefix + ".");
 }
 
 // A GPU runs the machine code of an earlier minor version, and the PTX of any earlier capability.
-void AddRunsOn(SqlFilter& filter, int gpu, const Catalog& catalog) {
+void AddRunsOnGpuTerm(SqlFilter& filter, int gpu, const Catalog& catalog) {
   filter.terms += " AND (false";
   for (const GpuKind& kind : catalog.gpus) {
     if (kind.capability > gpu) continue;
@@ -39,30 +38,30 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
   ASSIGN_OR_RETURN(const ParsedRequest parsed, ParseRequest(request, catalog));
   SqlFilter filter;
   if (const Project* sample = catalog.FindProject(kSampleProject); sample != nullptr && request.sample()) {
-    Add(filter, "specs.package = ?", sample->package);
+    AddTerm(filter, "specs.package = ?", sample->package);
   }
-  AddVersion(filter, "version", parsed.tf);
-  AddVersion(filter, "python", parsed.python);
-  AddVersion(filter, "cudnn", parsed.cudnn);
-  AddVersion(filter, "nccl", parsed.nccl);
-  AddVersion(filter, "glibc", parsed.glibc);
-  AddVersion(filter, "bazel", parsed.bazel);
-  AddVersion(filter, "compiler_version", parsed.compiler_version);
-  AddVersion(filter, "cuda", parsed.cuda.value_or(""));
-  if (parsed.cuda == "") Add(filter, "specs.cuda = ?", "");
-  if (!parsed.compiler.empty()) Add(filter, "specs.compiler = ?", parsed.compiler);
-  if (!parsed.toolchain.empty()) Add(filter, "specs.toolchain = ?", parsed.toolchain);
+  AddVersionTerm(filter, "version", parsed.tf);
+  AddVersionTerm(filter, "python", parsed.python);
+  AddVersionTerm(filter, "cudnn", parsed.cudnn);
+  AddVersionTerm(filter, "nccl", parsed.nccl);
+  AddVersionTerm(filter, "glibc", parsed.glibc);
+  AddVersionTerm(filter, "bazel", parsed.bazel);
+  AddVersionTerm(filter, "compiler_version", parsed.compiler_version);
+  AddVersionTerm(filter, "cuda", parsed.cuda.value_or(""));
+  if (parsed.cuda == "") AddTerm(filter, "specs.cuda = ?", "");
+  if (!parsed.compiler.empty()) AddTerm(filter, "specs.compiler = ?", parsed.compiler);
+  if (!parsed.toolchain.empty()) AddTerm(filter, "specs.toolchain = ?", parsed.toolchain);
   for (const Capability& capability : parsed.caps) {
     if (parsed.caps_are_cards) {
-      AddRunsOn(filter, capability.number, catalog);
+      AddRunsOnGpuTerm(filter, capability.number, catalog);
     } else {
-      Add(filter, "instr(specs.caps, ?)", absl::StrCat(capability.ptx ? "compute_" : "_", capability.number, " "));
+      AddTerm(filter, "instr(specs.caps, ?)", absl::StrCat(capability.ptx ? "compute_" : "_", capability.number, " "));
     }
   }
   if (parsed.isa) {
     const std::vector<std::string> isa = parsed.AllIsa(catalog);
-    if (isa.empty()) Add(filter, "trim(specs.isa) = ?", "");
-    for (const std::string& feature : isa) Add(filter, "instr(specs.isa, ?)", absl::StrCat(" ", feature, " "));
+    if (isa.empty()) AddTerm(filter, "trim(specs.isa) = ?", "");
+    for (const std::string& feature : isa) AddTerm(filter, "instr(specs.isa, ?)", absl::StrCat(" ", feature, " "));
   }
   return filter;
 }
@@ -70,7 +69,7 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
 absl::StatusOr<Page> Page::FromRequest(int size, const std::string& token) {
   Page page;
   if (size < 0) return absl::InvalidArgumentError("page_size is negative; leave it out, or give 1 to 1000");
-  if (size > 0) page.size = std::min(size, kLargestPage);
+  if (size > 0) page.size = std::min(size, kMaxPageSize);
   if (!token.empty() && (!absl::SimpleAtoi(token, &page.below) || page.below <= 0)) {
     return absl::InvalidArgumentError(Quoted(token) + " is not a page token; pass the previous page's next_page_token");
   }

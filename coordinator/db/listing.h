@@ -1,4 +1,4 @@
-// Filtering and paging, for every list alike.
+// Filtering and paging, which the lists of jobs, wheels and audit entries share.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,23 +8,26 @@
 #include <vector>
 
 #include "common/catalog/catalog.h"
-#include "coordinator/db/sqlite.h"
+#include "coordinator/db/database.h"
 #include "wheelfarm/v1/request.pb.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {
 
-// Terms of a WHERE clause, each starting with " AND ".
+// The terms of a WHERE clause, each starting with " AND ", and the values of their parameters. Code outside this folder
+// only passes a filter on.
 struct SqlFilter {
   std::string terms;
   SqlValues values;
 };
 
-// A filter on the `specs` table for the fields that the request sets.
+// Returns a filter that passes the specs which match every field that the request sets.
 absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog& catalog);
 
-// Rows go by falling number, and a page starts below a number, so new rows never shift the later pages.
+// Which page of a list to return. Lists are in descending order of row id, and a page starts below an id, so new rows
+// never shift the later pages.
 struct Page {
+  // Reads a request's `page_size` and `page_token`. Fails with INVALID_ARGUMENT if either is malformed.
   static absl::StatusOr<Page> FromRequest(int size, const std::string& token);
 
   int64_t below = std::numeric_limits<int64_t>::max();
@@ -33,13 +36,12 @@ struct Page {
 
 struct PageOfNumbers {
   std::vector<int64_t> numbers;
-  // Empty on the last page.
+  // This is empty on the last page.
   std::string next_token;
 };
 
-class Database;
-
-// `select` is "SELECT column FROM ...", with the tables that the filter names.
+// Returns a page of the values of `column`. `select` is "SELECT column FROM ...", with every table that the filter
+// names.
 absl::StatusOr<PageOfNumbers> ListPage(Database& database, absl::string_view select, absl::string_view column,
                                        SqlFilter filter, const Page& page);
 

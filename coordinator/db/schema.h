@@ -1,3 +1,4 @@
+// The database's tables, as a list of migrations.
 #pragma once
 
 #include <absl/status/status.h>
@@ -7,11 +8,12 @@
 
 namespace wheelfarm {
 
-// Migration n takes the database from version n-1 to n. A released one never changes; add another.
+// Returns the migrations in order: the nth takes the database from version n-1 to n. Never edit a migration that has
+// been released; add a new one.
 absl::Span<const char* const> Migrations();
 
-// Applies those that the database lacks, each in one transaction with its new version number.
-// FAILED_PRECONDITION, with nothing touched, if the database is newer than all of them.
+// Applies the migrations that the database lacks, each in one transaction with its new version number. Fails with
+// FAILED_PRECONDITION, and changes nothing, if the database is newer than the last migration.
 absl::Status Migrate(Sqlite& sqlite, absl::Span<const char* const> migrations);
 
 }  // namespace wheelfarm

@@ -10,7 +10,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr const char* kProven = "state IN ('PUBLISHED', 'YANKED')";
+constexpr const char* kPublishedOrYanked = "state IN ('PUBLISHED', 'YANKED')";
 
 absl::StatusOr<std::vector<v1::Wheel>> SelectWheels(Database& database, const std::string& condition,
                                                     const SqlValues& values) {
@@ -21,7 +21,7 @@ absl::StatusOr<std::vector<v1::Wheel>> SelectWheels(Database& database, const st
     row.Message(wheel.mutable_spec());
     wheel.set_variant(row.Text());
     wheel.set_is_private(row.Integer() == 0 && HasUploadedCode(wheel.spec()));
-    if (std::string asker = row.Text(); !IsReleaseBuild(wheel.spec())) wheel.set_owner(std::move(asker));
+    if (std::string first_user = row.Text(); !IsReleaseBuild(wheel.spec())) wheel.set_owner(std::move(first_user));
     wheel.set_superseded(row.Integer() != 0);
   };
   RETURN_IF_ERROR(database.Query(
@@ -35,10 +35,10 @@ absl::StatusOr<std::vector<v1::Wheel>> SelectWheels(Database& database, const st
   return wheels;
 }
 
-absl::StatusOr<v1::Wheel> SelectOne(Database& database, const std::string& condition, const SqlValue& value,
-                                    const std::string& if_missing) {
+absl::StatusOr<v1::Wheel> SelectWheel(Database& database, const std::string& condition, const SqlValue& value,
+                                      const std::string& not_found_message) {
   ASSIGN_OR_RETURN(std::vector<v1::Wheel> wheels, SelectWheels(database, condition, {value}));
-  if (wheels.empty()) return absl::NotFoundError(if_missing + "; 'wheelfarm wheels' lists them");
+  if (wheels.empty()) return absl::NotFoundError(not_found_message + "; 'wheelfarm wheels' lists them");
   return std::move(wheels.front());
 }
 
@@ -64,20 +64,25 @@ absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRe
 }
 
 absl::StatusOr<v1::Wheel> FindWheel(Database& database, const std::string& name) {
-  return SelectOne(database, "wheels.id = ?1 OR filename = ?1", name,
-                   "no wheel has the id or file name " + Quoted(name));
+  return SelectWheel(database, "wheels.id = ?1 OR filename = ?1", name,
+                     "no wheel has the id or file name " + Quoted(name));
 }
 
 absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id) {
-  return SelectOne(database, "job_id = ?", job_id, "that job has no wheel");
+  return SelectWheel(database, "job_id = ?", job_id, "that job has no wheel");
+}
+
+absl::StatusOr<bool> WheelExists(Database& database, const std::string& id) {
+  ASSIGN_OR_RETURN(const int64_t found, database.QueryInteger("SELECT 1 FROM wheels WHERE id = ?", {id}));
+  return found != 0;
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id) {
-  return SelectWheels(database, absl::StrCat("wheels.family_id = ? AND ", kProven), {family_id});
+  return SelectWheels(database, absl::StrCat("wheels.family_id = ? AND ", kPublishedOrYanked), {family_id});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant) {
-  return SelectWheels(database, absl::StrCat("label = ? AND ", kProven), {variant});
+  return SelectWheels(database, absl::StrCat("label = ? AND ", kPublishedOrYanked), {variant});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database) {
@@ -90,7 +95,7 @@ absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlF
       ListPage(database, "SELECT number FROM wheels JOIN specs ON specs.id = spec_id", "number", filter, page));
   v1::ListWheelsResponse response;
   for (const int64_t number : found.numbers) {
-    ASSIGN_OR_RETURN(*response.add_wheels(), SelectOne(database, "number = ?", number, "a wheel has gone"));
+    ASSIGN_OR_RETURN(*response.add_wheels(), SelectWheel(database, "number = ?", number, "a wheel has gone"));
   }
   response.set_next_page_token(found.next_token);
   return response;
@@ -109,15 +114,12 @@ absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const Sq
 }
 
 SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required) {
-  absl::StrAppend(&filter.terms, " AND ", kProven, gpu_check_required ? " AND NOT awaits_gpu" : "");
+  absl::StrAppend(&filter.terms, " AND ", kPublishedOrYanked, gpu_check_required ? " AND NOT awaits_gpu" : "");
   return filter;
 }
 
 absl::StatusOr<std::string> NewestWheelId(Sqlite& sqlite) {
-  std::string id;
-  RETURN_IF_ERROR(
-      sqlite.Query("SELECT id FROM wheels ORDER BY number DESC LIMIT 1", {}, [&](SqlRow& row) { id = row.Text(); }));
-  return id;
+  return sqlite.QueryText("SELECT id FROM wheels ORDER BY number DESC LIMIT 1");
 }
 
 absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit) {

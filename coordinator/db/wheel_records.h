@@ -11,38 +11,47 @@
 
 namespace wheelfarm {
 
-// Part of the transaction that ends the wheel's job.
+// Call this in the transaction that ends the wheel's job.
 absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel);
 
-// Part of a transaction. Stores what `change` makes of the wheel, unless it returns an error.
+// Applies `change` to the stored wheel, and stores the result unless `change` fails. Fails with NOT_FOUND if no wheel
+// has that id.
 absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change);
 
-// By id or file name. NOT_FOUND if there is none.
+// These fail with NOT_FOUND if there is no such wheel. `name` is an id or a file name.
 absl::StatusOr<v1::Wheel> FindWheel(Database& database, const std::string& name);
 absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id);
 
-// These give the newest first. The first two leave out what is unproven or removed.
+absl::StatusOr<bool> WheelExists(Database& database, const std::string& id);
+
+// These return published and yanked wheels, the newest first.
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id);
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant);
+
+// Returns the published wheels that still lack a GPU check, the newest first.
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);
+
+// Returns a page of the wheels that pass the filter, the newest first.
 absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page);
 
-// How many of a filter's published wheels one release has for one CUDA.
+// How many wheels one release has for one version of CUDA.
 struct WheelCount {
   std::string package;
   std::string version;
   std::string cuda;
   int64_t wheels = 0;
 };
+
+// Counts the published wheels that pass the filter.
 absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const SqlFilter& filter);
 
-// Narrows a filter to the wheels that are on an index.
+// Narrows a filter to the wheels that a pip index lists.
 SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
 
-// Empty if there is none.
+// Returns an empty string if there are no wheels.
 absl::StatusOr<std::string> NewestWheelId(Sqlite& sqlite);
 
-// Every one, without its spec.
+// Visits every wheel, the oldest first. The wheels lack their specs.
 absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);
 
 }  // namespace wheelfarm

@@ -29,35 +29,33 @@ absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database) {
   return workers;
 }
 
-absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& saved) {
-  if (!saved.worker) return sqlite.Run("DELETE FROM workers WHERE id = ?", {saved.id});
+absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& record) {
+  if (!record.worker) return sqlite.Run("DELETE FROM workers WHERE id = ?", {record.id});
   return sqlite.Run("REPLACE INTO workers (id, token_name, has_left, worker) VALUES (?, ?, ?, ?)",
-                    {saved.id, saved.token_name, static_cast<int64_t>(saved.has_left), &*saved.worker});
+                    {record.id, record.token_name, static_cast<int64_t>(record.has_left), &*record.worker});
 }
 
 absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job) {
-  std::vector<std::string> names;
-  RETURN_IF_ERROR(database.Query(
+  return database.QueryTexts(
       "SELECT DISTINCT worker_name FROM jobs CROSS JOIN attempts ON job_id = jobs.id WHERE spec_id = ? AND "
       "preflight = ? AND gpu_check_of = ? AND attempts.state IN ('FAILED', 'WORKER_FAULT')",
-      {job.spec_id(), static_cast<int64_t>(job.preflight()), job.gpu_check_of()},
-      [&](SqlRow& row) { names.push_back(row.Text()); }));
-  return names;
+      {job.spec_id(), static_cast<int64_t>(job.preflight()), job.gpu_check_of()});
 }
 
 absl::StatusOr<std::vector<AttributedFailure>> FailuresAttributedTo(Database& database,
                                                                     const std::string& worker_name) {
-  std::vector<AttributedFailure> strikes;
-  std::set<std::string> specs;
+  std::vector<AttributedFailure> failures;
+  std::set<std::string> seen_spec_ids;
   const auto read = [&](SqlRow& row) {
-    AttributedFailure strike{row.Integer(), row.Text()};
+    AttributedFailure attributed{row.Integer(), row.Text()};
     v1::Diagnosis diagnosis;
     row.Message(&diagnosis);
     v1::Spec spec;
     row.Message(&spec);
-    // Everyone reads why a worker is set aside, and a failure may quote a user's code.
-    if (HasUploadedCode(spec)) strike.failure = diagnosis.cause();
-    if (diagnosis.retry() != kRetryFewerJobs && specs.insert(row.Text()).second) strikes.push_back(std::move(strike));
+    // Anyone may read why a worker is quarantined, and a failure's text may quote a user's private code.
+    if (HasUploadedCode(spec)) attributed.failure = diagnosis.cause();
+    if (diagnosis.retry() != kRetryFewerJobs && seen_spec_ids.insert(row.Text()).second)
+      failures.push_back(std::move(attributed));
   };
   RETURN_IF_ERROR(database.Query(R"sql(
       SELECT bad.job_id, bad.failure, bad.diagnosis, (SELECT spec FROM specs WHERE id = jobs.spec_id), jobs.spec_id
@@ -72,7 +70,7 @@ absl::StatusOr<std::vector<AttributedFailure>> FailuresAttributedTo(Database& da
                       AND good.end_us >= bad.end_us AND good.worker_name != ?1)
       ORDER BY bad.end_us DESC)sql",
                                  {worker_name}, read));
-  return strikes;
+  return failures;
 }
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// What the database knows of workers: what they have, their holds, and how their attempts went.
+// Workers in the database: their descriptions, their holds, and their failed attempts.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,38 +14,38 @@
 
 namespace wheelfarm {
 
-// By the worker's name.
+// The holds that stop workers from taking jobs, by worker name.
 using Holds = std::map<std::string, v1::Hold>;
 
 absl::StatusOr<Holds> ReadHolds(Database& database);
 
-// Part of a transaction. An empty one lifts the worker's hold.
+// An empty `hold` lifts the worker's hold. Either way, failures before `now` no longer count against the worker.
 absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::Hold& hold, absl::Time now);
 
+// What the coordinator remembers of a worker across a restart.
 struct SavedWorker {
   std::string id;
   std::string token_name;
   bool has_left = false;
-  // Absent if it is to be forgotten.
   std::optional<v1::Worker> worker;
 };
 
 absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database);
 
-// Part of a transaction.
-absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& saved);
+// Stores the record, or deletes its row if it has no `worker`.
+absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& record);
 
-// Those that failed this job, or an earlier one for the same work.
+// Returns the names of the workers that failed this job, or an earlier job for the same work.
 absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job);
 
-// Work that a worker failed and another then did.
+// A failure that counts against a worker, because another worker later succeeded at the same work.
 struct AttributedFailure {
   int64_t job_id = 0;
   std::string failure;
 };
 
-// Since the worker last succeeded or had a hold lifted; one for each spec, the newest first. Running out of memory
-// does not count, since the next try is a smaller one.
+// Returns one failure for each spec, the newest first, since the worker last succeeded or its hold last changed.
+// Running out of memory does not count, since the retry runs fewer compiles at once.
 absl::StatusOr<std::vector<AttributedFailure>> FailuresAttributedTo(Database& database, const std::string& worker_name);
 
 }  // namespace wheelfarm

@@ -10,6 +10,7 @@
 
 #include "common/base/status.h"
 #include "coordinator/db/labels.h"
+#include "coordinator/db/wheel_records.h"
 #include "coordinator/maintenance/inventory.h"
 
 namespace wheelfarm {
@@ -34,7 +35,8 @@ struct Header {
   bool is_from_backup = false;
 };
 
-// A copy has a later time of birth; or, on a file system that keeps none, another inode.
+// Returns a value that differs for a copy of the file: its time of birth, or its inode if the file system has no such
+// time.
 std::string FileStamp(const fs::path& path) {
   struct statx file {};
   statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME | STATX_INO, &file);
@@ -42,43 +44,57 @@ std::string FileStamp(const fs::path& path) {
                                             : absl::StrCat(file.stx_ino);
 }
 
-// The identity file is made anew for each wheel, so its own stamp shows an older copy that was written over it.
+// The identity file is replaced for each new wheel, so its own stamp reveals an older copy that was written over it.
 std::string Stamps(const fs::path& database, const fs::path& identity) {
   return absl::StrCat(FileStamp(database), "/", FileStamp(identity));
 }
 
-absl::Status CheckIntegrity(const fs::path& path) {
-  const bool has_log = PathExists(path.string() + "-wal");
-  ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path));
-  if (has_log) sqlite.LeaveFilesAsTheyAre();
-  std::string finding;
-  RETURN_IF_ERROR(sqlite.Query("PRAGMA quick_check(1)", {}, [&](SqlRow& row) { finding = row.Text(); }));
-  return finding == "ok" ? absl::OkStatus() : absl::DataLossError(path.string() + " is damaged");
-}
+// The three words of the identity file. A word that the file lacks is empty.
+struct IdentityFile {
+  static IdentityFile Read(const fs::path& state) {
+    std::vector<std::string> words =
+        absl::StrSplit(ReadFile(state / kIdentityName).value_or(""), absl::ByAnyChar(" \r\n"), absl::SkipEmpty());
+    words.resize(3);
+    return {words[0], words[1], words[2]};
+  }
 
-std::string Advice(const fs::path& state) {
+  std::string farm_id;
+  std::string stamps;
+  std::string newest_wheel_id;
+};
+
+std::string RestoreAdvice(const fs::path& state) {
   return absl::StrCat("; put the farm's own ", kDatabaseName, " back, or move every ", kDatabaseName,
                       "* file aside and run 'wheelfarm admin restore BACKUP --state ", state.string(),
                       "'. A new farm needs a new directory");
 }
 
-// `identity` has the words of that file: none if it is missing.
-absl::Status NoteAnyRestore(const fs::path& path, const Header& header, const std::vector<std::string>& identity,
-                            Database& database) {
-  bool had_identity = false;
-  bool knows_newest = identity.size() < 3;
-  RETURN_IF_ERROR(database.Query("SELECT 1 FROM identity", {}, [&](SqlRow&) { had_identity = true; }));
-  RETURN_IF_ERROR(database.Query("SELECT 1 FROM wheels WHERE id = ?", {knows_newest ? "" : identity[2]},
-                                 [&](SqlRow&) { knows_newest = true; }));
+// Fails if the directory has stored files but not the database that they belong to.
+absl::Status CheckDatabaseOwnsFiles(const fs::path& state, const Header& header, const IdentityFile& identity) {
+  const bool is_foreign = !identity.farm_id.empty() && identity.farm_id != header.farm_id;
+  if (!header.farm_id.empty() && !is_foreign) return absl::OkStatus();
+  if (ListStoreFiles(state, kBlobsName).empty() && ListStoreFiles(state, kLayersName).empty()) return absl::OkStatus();
+  const char* problem = "another farm's (if it is the right one, delete the file 'identity')";
+  if (header.farm_id.empty()) problem = PathExists(state / kDatabaseName) ? "empty or not a farm's" : "missing";
+  return absl::DataLossError(
+      absl::StrCat(state.string(), " holds a farm's files, but its database is ", problem, RestoreAdvice(state)));
+}
+
+// Records a restore if the database is a backup's, is a copy, or lacks the newest wheel.
+absl::Status DetectRestore(const fs::path& state, const Header& header, const IdentityFile& identity,
+                           Database& database) {
+  ASSIGN_OR_RETURN(const bool had_identity, HasIdentityRow(database));
+  ASSIGN_OR_RETURN(const bool has_newest_wheel, WheelExists(database, identity.newest_wheel_id));
+  const bool is_older = !identity.newest_wheel_id.empty() && !has_newest_wheel;
   const bool is_copy =
-      identity.size() < 2 ? had_identity : identity[1] != Stamps(path, path.parent_path() / kIdentityName);
-  const bool is_restored = !header.farm_id.empty() && (header.is_from_backup || is_copy || !knows_newest);
+      identity.stamps.empty() ? had_identity : identity.stamps != Stamps(state / kDatabaseName, state / kIdentityName);
+  const bool is_restored = !header.farm_id.empty() && (header.is_from_backup || is_copy || is_older);
   if (had_identity && !is_restored) return absl::OkStatus();
   if (is_restored)
     spdlog::info("the database is a copy or an older one, so new wheels get labels that no earlier one had");
   return database.Write([&](Sqlite& sqlite) {
-    if (!had_identity) RETURN_IF_ERROR(sqlite.RunScript("INSERT INTO identity (restore_tag) VALUES ('')"));
-    return is_restored ? StartLabelsAfterRestore(sqlite, absl::Now()) : absl::OkStatus();
+    if (!had_identity) RETURN_IF_ERROR(InsertIdentityRow(sqlite));
+    return is_restored ? RecordRestore(sqlite, absl::Now()) : absl::OkStatus();
   });
 }
 
@@ -87,39 +103,22 @@ absl::Status NoteAnyRestore(const fs::path& path, const Header& header, const st
 absl::StatusOr<std::unique_ptr<Database>> OpenDatabaseOf(const fs::path& state) {
   const fs::path path = state / kDatabaseName;
   const Header header = Header::Of(path);
-  const std::vector<std::string> identity =
-      absl::StrSplit(ReadFile(state / kIdentityName).value_or(""), absl::ByAnyChar(" \r\n"), absl::SkipEmpty());
-  const bool is_foreign = !identity.empty() && identity.front() != header.farm_id;
-  if ((header.farm_id.empty() || is_foreign) &&
-      !(FilesUnder(state, kBlobsName).empty() && FilesUnder(state, kLayersName).empty())) {
-    return absl::DataLossError(absl::StrCat(state.string(), " holds a farm's files, but its database is ",
-                                            !header.farm_id.empty()
-                                                ? "another farm's (if it is the right one, delete the file 'identity')"
-                                            : PathExists(path) ? "empty or not a farm's"
-                                                               : "missing",
-                                            Advice(state)));
-  }
-  const absl::Status sound = header.farm_id.empty() ? absl::OkStatus() : CheckIntegrity(path);
-  absl::StatusOr<std::unique_ptr<Database>> database = absl::IsDataLoss(sound) ? sound : Database::Open(path);
+  const IdentityFile identity = IdentityFile::Read(state);
+  RETURN_IF_ERROR(CheckDatabaseOwnsFiles(state, header, identity));
+  absl::StatusOr<std::unique_ptr<Database>> database =
+      Database::Open(path, /*check_integrity=*/!header.farm_id.empty());
   if (absl::IsDataLoss(database.status()))
-    return absl::DataLossError(absl::StrCat(database.status().message(), Advice(state)));
+    return absl::DataLossError(absl::StrCat(database.status().message(), RestoreAdvice(state)));
   RETURN_IF_ERROR(database.status());
-  RETURN_IF_ERROR(NoteAnyRestore(path, header, identity, **database));
+  RETURN_IF_ERROR(DetectRestore(state, header, identity, **database));
   // A coordinator must start on a full disk, to be able to free some of it.
   if (absl::Status saved = SaveIdentity(state, **database); !absl::IsResourceExhausted(saved)) RETURN_IF_ERROR(saved);
   return database;
 }
 
 absl::Status SaveIdentity(const fs::path& state, Database& database) {
-  std::string farm_id;
-  std::string newest_wheel_id;
-  RETURN_IF_ERROR(
-      database.Query("SELECT printf('%08x', application_id), (SELECT id FROM wheels ORDER BY number DESC LIMIT 1) FROM "
-                     "pragma_application_id",
-                     {}, [&](SqlRow& row) {
-                       farm_id = row.Text();
-                       newest_wheel_id = row.Text();
-                     }));
+  ASSIGN_OR_RETURN(const std::string farm_id, database.Read(ReadFarmId));
+  ASSIGN_OR_RETURN(const std::string newest_wheel_id, database.Read(NewestWheelId));
   const auto text_for = [&](const fs::path& file) {
     return absl::StrCat(farm_id, " ", Stamps(state / kDatabaseName, file), " ", newest_wheel_id, "\n");
   };

@@ -1,3 +1,4 @@
+// The check of the stored files, as in 'wheelfarm admin fsck'.
 #include <absl/algorithm/container.h>
 #include <fcntl.h>
 
@@ -12,9 +13,10 @@
 namespace wheelfarm {
 namespace {
 
+// These are values of Problem.kind.
 constexpr const char* kMissing = "missing";
 constexpr const char* kDamaged = "damaged";
-// Perhaps only for now, so nothing is given up for it.
+// The cause may be temporary, so a repair drops nothing for this.
 constexpr const char* kUnreadable = "unreadable";
 
 v1::CheckStoreResponse::Problem& AddProblem(const char* kind, const std::string& path, const std::string& subject,
@@ -26,103 +28,93 @@ v1::CheckStoreResponse::Problem& AddProblem(const char* kind, const std::string&
   return problem;
 }
 
-void CheckDatabase(Sqlite& sqlite, v1::CheckStoreResponse& response) {
-  absl::Status status = sqlite.Query("PRAGMA integrity_check(10)", {}, [&](SqlRow& row) {
-    if (const std::string finding = row.Text(); finding != "ok") AddProblem(kDamaged, kDatabaseName, finding, response);
-  });
-  status.Update(sqlite.Query("SELECT DISTINCT \"table\" FROM pragma_foreign_key_check", {}, [&](SqlRow& row) {
-    AddProblem(kDamaged, kDatabaseName, "a row of " + row.Text() + " refers to one that is gone", response);
-  }));
-  if (!status.ok()) AddProblem(kDamaged, kDatabaseName, std::string(status.message()), response);
-}
-
-struct Finding {
+// The result of reading one required file.
+struct FileCheck {
   std::string path;
   int64_t size_bytes = 0;
-  // Null if the file is whole.
-  const char* fault = nullptr;
+  // The kind of problem, or null if the file is intact.
+  const char* problem = nullptr;
 };
 
-absl::Status Examine(const fs::path& state, Finding& finding, absl::FunctionRef<absl::Status()> go_on) {
-  const absl::StatusOr<Fd> file = OpenFile(state / finding.path, O_RDONLY);
+// Fails only if it is cancelled.
+absl::Status VerifyFile(const fs::path& state, FileCheck& check, absl::FunctionRef<absl::Status()> check_cancelled) {
+  const absl::StatusOr<Fd> file = OpenFile(state / check.path, O_RDONLY);
   if (!file.ok()) {
-    finding.fault = absl::IsNotFound(file.status()) ? kMissing : kUnreadable;
+    check.problem = absl::IsNotFound(file.status()) ? kMissing : kUnreadable;
     return absl::OkStatus();
   }
   Sha256 hash;
-  const absl::Status read = ReadInChunks(*file, [&](absl::string_view piece) {
-    hash.Add(piece);
-    return go_on();
-  });
-  RETURN_IF_ERROR(go_on());
-  finding.size_bytes = hash.size_bytes();
-  if (hash.FinishHex() != fs::path(finding.path).filename()) finding.fault = read.ok() ? kDamaged : kUnreadable;
+  const absl::Status read = ReadAndHash(*file, hash, [&](absl::string_view) { return check_cancelled(); });
+  RETURN_IF_ERROR(check_cancelled());
+  check.size_bytes = hash.size_bytes();
+  if (hash.FinishHex() != fs::path(check.path).filename()) check.problem = read.ok() ? kDamaged : kUnreadable;
   return absl::OkStatus();
 }
 
-// An input has no row of its own to drop. It heals when it is next uploaded.
-absl::StatusOr<bool> Repair(const StoreMaintenance::Stores& stores, const Finding& finding,
-                            const FileReference& named) {
-  if (named.owner == FileReference::kInput || finding.fault == kUnreadable) return false;
-  if (named.owner == FileReference::kMetadata) {
-    ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(stores.database, named.key));
+// Returns whether the reference was repaired.
+absl::StatusOr<bool> Repair(const StoreMaintenance::Stores& stores, const FileReference& reference,
+                            const char* problem) {
+  // An input has no row of its own to drop. Its next upload repairs it.
+  if (reference.kind == FileReference::kInput || problem == kUnreadable) return false;
+  if (reference.kind == FileReference::kMetadata) {
+    ASSIGN_OR_RETURN(const v1::Wheel wheel, FindWheel(stores.database, reference.row_key));
     const absl::StatusOr<WheelFile> file = WheelFile::Open(stores.blobs.Find(wheel.file().sha256()).value_or(""));
-    // If the wheel is lost too, it is given up in its own turn.
+    // If the wheel is lost too, the repair of the wheel's own reference drops this one with it.
     return !file.ok() || stores.blobs.Put(file->metadata).value_or("") == wheel.metadata_sha256();
   }
-  if (named.owner == FileReference::kLayer) {
-    RETURN_IF_ERROR(stores.layers.Forget(fs::path(finding.path).filename()));
+  if (reference.kind == FileReference::kLayer) {
+    RETURN_IF_ERROR(stores.layers.EvictFile(reference.sha256));
     return true;
   }
   RETURN_IF_ERROR(stores.database.Write([&](Sqlite& sqlite) {
-    return DropReference(sqlite, named.owner, named.key, std::string("a file was ") + finding.fault);
+    return DropReference(sqlite, reference.kind, reference.row_key, std::string("a file was ") + problem);
   }));
   return true;
 }
 
-// So that gc removes what a repair has given up.
-void TrackFilesOf(const std::string& key, const Inventory& inventory, const BlobStore& blobs) {
-  for (const auto& [path, named] : inventory.needed) {
-    if (named.key == key) blobs.SetTracked(fs::path(path).filename(), true);
+// Lets gc remove the files of a row whose references a repair has dropped.
+void TrackFilesOf(const std::string& row_key, const Inventory& inventory, const BlobStore& blobs) {
+  for (const auto& [path, reference] : inventory.required) {
+    if (reference.row_key == row_key) blobs.SetTracked(reference.sha256, true);
   }
 }
 
 }  // namespace
 
-absl::StatusOr<v1::CheckStoreResponse> StoreMaintenance::Check(bool repair, absl::FunctionRef<absl::Status()> go_on) {
+absl::StatusOr<v1::CheckStoreResponse> StoreMaintenance::Check(bool repair,
+                                                               absl::FunctionRef<absl::Status()> check_cancelled) {
   const std::shared_lock lock(files_mutex_);
   v1::CheckStoreResponse response;
   ASSIGN_OR_RETURN(Sqlite reader, stores_.database.OpenReader());
-  CheckDatabase(reader, response);
-  if (!response.problems().empty()) return response;  // What it names cannot be trusted.
+  for (const std::string& problem : FindDatabaseCorruption(reader))
+    AddProblem(kDamaged, kDatabaseName, problem, response);
+  if (!response.problems().empty()) return response;  // The database's references cannot be trusted.
 
   ASSIGN_OR_RETURN(const Inventory before, Inventory::Read(reader));
-  std::vector<Finding> findings;
-  for (const auto& [path, named] : before.needed) {
-    if (findings.empty() || findings.back().path != path) findings.push_back({path});
+  std::vector<FileCheck> checks;
+  for (const auto& [path, reference] : before.required) {
+    if (checks.empty() || checks.back().path != path) checks.push_back({path});
   }
-  RETURN_IF_ERROR(ForEachInParallel(findings.size(),
-                                    [&](std::size_t index) { return Examine(stores_.state, findings[index], go_on); }));
-  std::vector<DiskFile> files = FilesUnder(stores_.state, kBlobsName);
-  absl::c_move(FilesUnder(stores_.state, kLayersName), std::back_inserter(files));
+  RETURN_IF_ERROR(ForEachInParallel(
+      checks.size(), [&](std::size_t index) { return VerifyFile(stores_.state, checks[index], check_cancelled); }));
+  std::vector<DiskFile> files = ListStoreFiles(stores_.state, kBlobsName);
+  absl::c_move(ListStoreFiles(stores_.state, kLayersName), std::back_inserter(files));
 
-  // Meanwhile layers may have been evicted, and new files named.
+  // Meanwhile layers may have been evicted, and new references added.
   ASSIGN_OR_RETURN(const Inventory after, Inventory::Read(reader));
-  for (const Finding& finding : findings) {
+  for (const FileCheck& check : checks) {
     response.set_files(response.files() + 1);
-    response.set_size_bytes(response.size_bytes() + finding.size_bytes);
-    const auto [first, end] = after.needed.equal_range(finding.path);
-    for (auto claim = first; claim != end && finding.fault != nullptr; ++claim) {
-      ASSIGN_OR_RETURN(const bool repaired, repair ? Repair(stores_, finding, claim->second) : false);
-      AddProblem(finding.fault, finding.path, claim->second.subject, response).set_repaired(repaired);
-      if (repaired) TrackFilesOf(claim->second.key, after, stores_.blobs);
+    response.set_size_bytes(response.size_bytes() + check.size_bytes);
+    if (check.problem == nullptr) continue;
+    for (auto [entry, end] = after.required.equal_range(check.path); entry != end; ++entry) {
+      const FileReference& reference = entry->second;
+      ASSIGN_OR_RETURN(const bool repaired, repair ? Repair(stores_, reference, check.problem) : false);
+      AddProblem(check.problem, check.path, reference.description, response).set_repaired(repaired);
+      if (repaired) TrackFilesOf(reference.row_key, after, stores_.blobs);
     }
   }
   for (const DiskFile& file : files) {
-    const bool is_upload = fs::path(file.path).parent_path().filename() == BlobStore::kPartial;
-    if (is_upload || before.needed.contains(file.path) || after.needed.contains(file.path) ||
-        after.unreferenced_inputs.contains(file.path))
-      continue;
+    if (file.is_partial_upload() || before.required.contains(file.path) || after.Contains(file.path)) continue;
     AddProblem("orphaned", file.path, "nothing names it", response);
   }
   return response;

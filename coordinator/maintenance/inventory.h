@@ -1,15 +1,14 @@
-// Which files the database names, and which are on the disk.
+// The two lists that gc, fsck and backups compare: the files that the database refers to, and the files on disk.
 #pragma once
 
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "coordinator/db/sqlite.h"
+#include "coordinator/db/file_records.h"
 
 namespace wheelfarm {
 
@@ -19,42 +18,29 @@ inline constexpr const char* kBlobsName = "blobs";
 inline constexpr const char* kLayersName = "layers";
 inline constexpr const char* kLogsName = "logs";
 
-// One row's claim on a file.
-struct FileReference {
-  enum Owner { kWheel, kMetadata, kProvenance, kKeptWheel, kLog, kInput, kLayer };
-
-  Owner owner;
-  // The wheel's, job's, attempt's or spec's id, or the layer's key.
-  std::string key;
-  // In words.
-  std::string subject;
-};
-
+// The files that the database refers to, by their paths within the state directory. See FileReferences.
 struct Inventory {
   static absl::StatusOr<Inventory> Read(Sqlite& sqlite);
 
-  // By their paths within the state directory: the files that must be there.
-  std::multimap<std::string, FileReference> needed;
-  // The trees, patches and imported wheels that no wheel or running job needs, with when their last job ended.
+  bool Contains(const std::string& path) const { return required.contains(path) || unreferenced_inputs.contains(path); }
+
+  std::multimap<std::string, FileReference> required;
   std::map<std::string, absl::Time> unreferenced_inputs;
 };
 
-// Part of a transaction. The wheel, provenance, kept wheel or log is given up, for `reason`; its files are left to be
-// removed.
-absl::Status DropReference(Sqlite& sqlite, FileReference::Owner owner, const std::string& key,
-                           const std::string& reason);
-
-// The path of a blob or a layer's file, within the state directory.
-std::string PathInState(const char* store, const std::string& sha256);
-
+// A file in the directory of the blobs or of the layers.
 struct DiskFile {
-  // Within the state directory.
+  // Returns the file's name, which is its digest unless something else put it there.
+  std::string name() const { return fs::path(path).filename(); }
+  bool is_partial_upload() const;
+
+  // The path is relative to the state directory.
   std::string path;
   int64_t size_bytes = 0;
-  absl::Time time;
+  absl::Time modify_time;
 };
 
-// Those under `state`/`store`, less what is being written.
-std::vector<DiskFile> FilesUnder(const fs::path& state, const char* store);
+// Lists the files under `state`/`store`, except those that are being written.
+std::vector<DiskFile> ListStoreFiles(const fs::path& state, const char* store);
 
 }  // namespace wheelfarm

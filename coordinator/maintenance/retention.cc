@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-std::string InDays(absl::Duration time) {
+std::string FormatWholeDays(absl::Duration time) {
   const int64_t days = absl::ToInt64Hours(time) / 24;
   return absl::StrCat(days, days == 1 ? " day" : " days");
 }
@@ -19,16 +19,16 @@ std::map<std::string, std::string> WheelsToRemove(std::vector<v1::Wheel> wheels,
   for (const v1::Wheel& wheel : wheels) {
     const absl::Duration max_age = wheel.state() == v1::Wheel::UNPROVEN ? retention.unproven : retention.wheels;
     if (!wheel.pinned() && now - FromTimestamp(wheel.use_time()) > max_age) {
-      reasons[wheel.id()] = "unused for over " + InDays(max_age);
+      reasons[wheel.id()] = "unused for over " + FormatWholeDays(max_age);
     } else {
       bytes += wheel.file().size_bytes();
     }
   }
-  const auto worth = [](const v1::Wheel& wheel) {
+  const auto priority = [](const v1::Wheel& wheel) {
     return std::pair(wheel.state() == v1::Wheel::PUBLISHED, FromTimestamp(wheel.use_time()));
   };
-  absl::c_stable_sort(wheels, [&](const v1::Wheel& a, const v1::Wheel& b) { return worth(a) < worth(b); });
-  // Where pinned ones fill the limit, each new wheel would otherwise go before anybody had it.
+  absl::c_stable_sort(wheels, [&](const v1::Wheel& a, const v1::Wheel& b) { return priority(a) < priority(b); });
+  // If pinned wheels fill the limit, each new wheel would otherwise be removed before anybody downloaded it.
   if (!wheels.empty() && wheels.back().state() == v1::Wheel::PUBLISHED) wheels.pop_back();
   for (const v1::Wheel& wheel : wheels) {
     if (retention.wheels_bytes == 0 || bytes <= retention.wheels_bytes) break;

@@ -1,4 +1,4 @@
-// Which wheels the farm no longer keeps. This is a pure function.
+// The retention policy: how long files stay, and which wheels to remove. These are pure functions.
 #pragma once
 
 #include <absl/time/time.h>
@@ -12,21 +12,22 @@
 namespace wheelfarm {
 
 struct Retention {
-  // Since a wheel's last download.
+  // How long a wheel stays after its last download.
   absl::Duration wheels = absl::InfiniteDuration();
-  // 0 for no limit.
+  // The limit on the total size of the wheels, or 0 for no limit.
   int64_t wheels_bytes = 0;
-  // Since the job's end: for a wheel that was not published, and the job's tree and patches.
+  // How long an unpublished wheel, and its job's tree and patches, stay after the job ends.
   absl::Duration unproven = absl::Hours(30 * 24);
-  // For the logs of jobs without a wheel.
+  // How long the logs of a job without a wheel stay after the job ends.
   absl::Duration logs = absl::Hours(365 * 24);
 };
 
-// "30 days".
-std::string InDays(absl::Duration time);
+// Formats a duration in whole days, such as "30 days".
+std::string FormatWholeDays(absl::Duration time);
 
-// The reason for each that is to go, by id. Over the size limit, those that are yanked or unproven go first, and then
-// the longest unused, but never the last used. Pinned ones count towards the size and never go.
+// Returns the wheels to remove, as a map from id to reason. Over the size limit, yanked and unproven wheels go first
+// and then the least recently used, but never the most recently used. Pinned wheels count towards the size and never
+// go.
 std::map<std::string, std::string> WheelsToRemove(std::vector<v1::Wheel> wheels, const Retention& retention,
                                                   absl::Time now);
 

@@ -14,10 +14,11 @@
 
 namespace wheelfarm {
 
-// Looks after the store of a farm that goes on working. A row goes before its file, so a kill leaves at worst an
-// orphan. Thread-safe.
+// Garbage collection, fsck and backups, all of which run while the farm goes on working. A row is always removed before
+// its file, so a kill leaves at worst an orphan: a file that no row refers to. It is thread-safe.
 class StoreMaintenance {
  public:
+  // The stores must outlive this object.
   struct Stores {
     fs::path state;
     Database& database;
@@ -26,27 +27,26 @@ class StoreMaintenance {
     LayerStore& layers;
   };
 
-  // A file that nothing names stays this long, since its row may be on the way.
-  static constexpr absl::Duration kGrace = absl::Hours(1);
-
   StoreMaintenance(Stores stores, Retention retention, Clock clock)
       : stores_(std::move(stores)), retention_(retention), clock_(std::move(clock)) {}
 
-  // In garbage.cc. FAILED_PRECONDITION while a backup or a check is reading the store. A file that the farm does not
-  // know goes only `with_orphans`.
+  // Removes what is past its retention, and the orphans that the blob store tracks. Other orphans are removed only
+  // `with_orphans`. Unless it is a dry run, it fails with FAILED_PRECONDITION during a backup, a check or another gc.
   absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(bool dry_run, bool with_orphans = false);
 
-  // In fsck.cc. An error from `go_on`, which several threads call, ends it.
-  absl::StatusOr<v1::CheckStoreResponse> Check(bool repair, absl::FunctionRef<absl::Status()> go_on);
+  // Checks the database, and the digest of every file that it requires. With `repair`, it drops the references to files
+  // that are missing or damaged. Several threads call `check_cancelled`, and its first error ends the check.
+  absl::StatusOr<v1::CheckStoreResponse> Check(bool repair, absl::FunctionRef<absl::Status()> check_cancelled);
 
-  // In backup.cc.
+  // Streams the files that a snapshot of the database refers to, and last the snapshot. Files that the request lists
+  // are only named. Fails with FAILED_PRECONDITION if the client's backup has wheels that this database does not know.
   absl::Status Backup(const v1::BackupRequest& request, absl::FunctionRef<absl::Status(const v1::BackupPiece&)> send);
 
  private:
   const Stores stores_;
   const Retention retention_;
   const Clock clock_;
-  // Held alone to remove files, and shared to read them all.
+  // This guards the files on disk. Gc locks it exclusively, and backups and checks share it.
   std::shared_mutex files_mutex_;
 };
 

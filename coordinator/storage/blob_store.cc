@@ -14,6 +14,13 @@ fs::path ShardedPath(const fs::path& directory, absl::string_view hash) {
   return directory / std::string(hash.substr(0, 2)) / std::string(hash);
 }
 
+absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink) {
+  return ReadInChunks(file, [&](absl::string_view piece) {
+    hash.Add(piece);
+    return sink(piece);
+  });
+}
+
 absl::Status BlobStore::Writer::Write(absl::string_view bytes) {
   if (hash_.size_bytes() + std::ssize(bytes) > max_bytes_) {
     return absl::InvalidArgumentError(absl::StrCat("the file is over the limit of ", max_bytes_ >> 20, " MiB"));
@@ -22,36 +29,31 @@ absl::Status BlobStore::Writer::Write(absl::string_view bytes) {
   return WithContext(WriteAll(file_.fd(), bytes), "the coordinator's store");
 }
 
-absl::StatusOr<v1::Blob> BlobStore::Writer::Commit(absl::string_view expected_sha256) {
+absl::StatusOr<v1::Blob> BlobStore::Writer::Commit() {
   v1::Blob blob;
   blob.set_size_bytes(hash_.size_bytes());
   blob.set_sha256(hash_.FinishHex());
-  if (!expected_sha256.empty() && blob.sha256() != expected_sha256) {
-    return absl::InvalidArgumentError("the bytes do not match their digest");
-  }
-  RETURN_IF_ERROR(CommitAs(ShardedPath(store_.directory_, blob.sha256())));
+  ASSIGN_OR_RETURN(const fs::path path, store_.PrepareDestination(blob.sha256()));
+  RETURN_IF_ERROR(file_.CommitAs(path, /*durable=*/true));
   return blob;
 }
 
-absl::Status BlobStore::Writer::CommitAs(const fs::path& path) {
-  RETURN_IF_ERROR(store_.PrepareDestination(path));
-  return file_.CommitAs(path, store_.durability_ == Durability::kSynced);
-}
-
-absl::Status BlobStore::PrepareDestination(const fs::path& path) const {
-  if (!Touch(path.filename().string()).ok()) SetTracked(path.filename(), true);
+absl::StatusOr<fs::path> BlobStore::PrepareDestination(const std::string& sha256) const {
+  if (!Touch(sha256).ok()) SetTracked(sha256, true);
+  fs::path path = ShardedPath(directory_, sha256);
   RETURN_IF_ERROR(MakeDirectories(path.parent_path()));
-  return durability_ == Durability::kSynced ? SyncDirectory(path.parent_path().parent_path()) : absl::OkStatus();
+  RETURN_IF_ERROR(SyncDirectory(directory_));
+  return path;
 }
 
-absl::StatusOr<BlobStore> BlobStore::Open(const fs::path& directory, Durability durability) {
+absl::StatusOr<BlobStore> BlobStore::Open(const fs::path& directory, Durability) {
   RETURN_IF_ERROR(RemoveTree(directory / kIncoming));
   RETURN_IF_ERROR(MakeDirectories(directory / kIncoming));
-  return BlobStore(directory, durability);
+  return BlobStore(directory);
 }
 
 absl::StatusOr<BlobStore::Writer> BlobStore::StartWriting(int64_t max_bytes) const {
-  RETURN_IF_ERROR(MakeDirectories(directory_ / kIncoming));  // The cache may be deleted while the farm runs.
+  RETURN_IF_ERROR(MakeDirectories(directory_ / kIncoming));  // Someone may have deleted it to free space.
   ASSIGN_OR_RETURN(TempFile file, TempFile::Create(directory_ / kIncoming));
   return Writer(*this, std::move(file), max_bytes);
 }
@@ -71,9 +73,8 @@ absl::StatusOr<PartialFile> BlobStore::OpenPartial(const std::string& sha256,
 }
 
 absl::Status BlobStore::CommitPartial(PartialFile file, const std::string& sha256) const {
-  const fs::path path = ShardedPath(directory_, sha256);
-  RETURN_IF_ERROR(PrepareDestination(path));
-  RETURN_IF_ERROR(std::move(file).CommitAs(path, durability_ == Durability::kSynced));
+  ASSIGN_OR_RETURN(const fs::path path, PrepareDestination(sha256));
+  RETURN_IF_ERROR(std::move(file).CommitAs(path, /*durable=*/true));
   return Touch(sha256).status();
 }
 
@@ -83,28 +84,32 @@ int64_t BlobStore::PartialSize(const std::string& sha256) const {
 }
 
 absl::StatusOr<fs::path> BlobStore::Touch(absl::string_view sha256) const {
-  const std::lock_guard lock(*removal_mutex_);
+  const MutexLock lock(tracking_->mutex);
   ASSIGN_OR_RETURN(const fs::path path, Find(sha256));
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return path;
 }
 
 bool BlobStore::RemoveUnlessTouched(const fs::path& path, absl::Time time) const {
-  // Freeing gigabytes takes a while, and happens when this is closed, after the lock.
-  const absl::StatusOr<Fd> held = OpenFile(path, O_PATH | O_NOFOLLOW);
-  const std::lock_guard lock(*removal_mutex_);
+  // Freeing gigabytes is slow. This descriptor delays that until the lock has been released.
+  const absl::StatusOr<Fd> open_file = OpenFile(path, O_PATH | O_NOFOLLOW);
+  const MutexLock lock(tracking_->mutex);
   struct stat file {};
   return lstat(path.c_str(), &file) == 0 && absl::TimeFromTimespec(file.st_mtim) <= time && unlink(path.c_str()) == 0;
 }
 
 bool BlobStore::IsTracked(const std::string& sha256) const {
-  const std::lock_guard lock(*removal_mutex_);
-  return tracked_.contains(sha256);
+  const MutexLock lock(tracking_->mutex);
+  return tracking_->digests.contains(sha256);
 }
 
 void BlobStore::SetTracked(const std::string& sha256, bool is_tracked) const {
-  const std::lock_guard lock(*removal_mutex_);
-  is_tracked ? void(tracked_.insert(sha256)) : void(tracked_.erase(sha256));
+  const MutexLock lock(tracking_->mutex);
+  if (is_tracked) {
+    tracking_->digests.insert(sha256);
+  } else {
+    tracking_->digests.erase(sha256);
+  }
 }
 
 absl::StatusOr<fs::path> BlobStore::Find(absl::string_view sha256) const {

@@ -4,42 +4,36 @@
 #include <absl/time/time.h>
 
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 
 #include "common/base/digest.h"
 #include "common/base/files.h"
+#include "common/base/mutex.h"
 #include "common/base/partial_file.h"
 #include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {
 
-// Files on local disk, named by their SHA-256. Readers never see part of one. Thread-safe.
+// Files on local disk, named by their SHA-256. A committed blob survives a power cut, and readers never see part of
+// one. It is thread-safe.
 class BlobStore {
  public:
-  // Two directories beside the blobs': what is being written, and uploads that can be taken up again.
+  // These subdirectories contain the files that are being written, and the uploads that can be resumed.
   static constexpr const char* kIncoming = "incoming";
   static constexpr const char* kPartial = "partial";
 
-  enum class Durability {
-    // A committed blob survives a power cut.
-    kSynced,
-    // Quicker, for what can be made again.
-    kUnsynced,
-  };
+  enum class Durability { kSynced };
 
-  // Takes one blob, in constant memory. Nothing is kept unless it is committed.
+  // Writes one blob in constant memory, and leaves nothing behind unless Commit succeeds. It must not outlive the
+  // store.
   class Writer {
    public:
-    // INVALID_ARGUMENT past the size limit; RESOURCE_EXHAUSTED if the disk is full.
+    // Fails with INVALID_ARGUMENT past the size limit, and with RESOURCE_EXHAUSTED if the disk is full.
     absl::Status Write(absl::string_view bytes);
 
-    // Replaces a stored copy, which heals a damaged one. INVALID_ARGUMENT if a digest is expected and differs.
-    absl::StatusOr<v1::Blob> Commit(absl::string_view expected_sha256 = "");
-
-    // Stores the bytes under a key that is not their digest.
-    absl::Status CommitAs(const fs::path& path);
+    // Stores the blob. It replaces any stored copy, which repairs a damaged one.
+    absl::StatusOr<v1::Blob> Commit();
 
    private:
     friend class BlobStore;
@@ -52,50 +46,60 @@ class BlobStore {
     Sha256 hash_;
   };
 
-  // Removes what an earlier process left half written.
-  static absl::StatusOr<BlobStore> Open(const fs::path& directory, Durability durability);
+  // Creates the directory if it is missing, and removes what an earlier process left half written.
+  static absl::StatusOr<BlobStore> Open(const fs::path& directory, Durability = Durability::kSynced);
 
   absl::StatusOr<Writer> StartWriting(int64_t max_bytes) const;
 
-  // Returns the SHA-256.
+  // Stores a small blob and returns its SHA-256.
   absl::StatusOr<std::string> Put(absl::string_view bytes) const;
 
-  // A blob that may arrive in several goes, also across a restart. PartialSize is 0 if none is under way.
+  // These serve an upload that can be resumed, even after a restart. PartialSize returns how many bytes have arrived.
   absl::StatusOr<PartialFile> OpenPartial(const std::string& sha256, absl::FunctionRef<bool()> is_wanted) const;
   absl::Status CommitPartial(PartialFile file, const std::string& sha256) const;
   int64_t PartialSize(const std::string& sha256) const;
 
-  // NOT_FOUND if it is not stored, or `sha256` is no digest.
+  // These fail with NOT_FOUND if the blob is not stored or `sha256` is not a digest.
   absl::StatusOr<fs::path> Find(absl::string_view sha256) const;
   absl::StatusOr<Fd> OpenBlob(absl::string_view sha256) const;
 
-  // Finds a blob that a row is about to name, and makes it new, so that it is not removed as an orphan meanwhile.
+  // Finds a blob and updates its modification time. Call it before writing a row that refers to the blob, so that gc
+  // does not remove the blob as an orphan meanwhile.
   absl::StatusOr<fs::path> Touch(absl::string_view sha256) const;
 
-  // Removes a file of the store unless it was renewed or stored again after `time`, and returns whether it did.
+  // Removes a file of the store unless it was touched or stored again after `time`, and returns whether it did.
   bool RemoveUnlessTouched(const fs::path& path, absl::Time time) const;
 
-  // A file that no row names may be deleted only if the farm knows where it came from: this process wrote it, or saw a
-  // row give it up. Any other may belong to a database that was replaced. A file that a row names need not be tracked.
+  // A blob is tracked if this process wrote it, or saw a row drop its reference to it. Only a tracked orphan is safe to
+  // delete, since any other may belong to a database that was replaced. A blob that a row refers to need not be
+  // tracked.
   bool IsTracked(const std::string& sha256) const;
   void SetTracked(const std::string& sha256, bool is_tracked) const;
 
-  // For temporary files, on the store's disk. It is emptied at each start.
+  // Returns a directory for temporary files, on the store's disk. Open empties it.
   fs::path scratch() const { return directory_ / kIncoming; }
 
  private:
-  // Makes the directory for a blob that is to replace any at `path`, and renews that one.
-  absl::Status PrepareDestination(const fs::path& path) const;
+  // The store holds this by pointer, so that the store can be moved.
+  struct Tracking {
+    // This also makes Touch and RemoveUnlessTouched exclude each other.
+    Mutex mutex;
+    std::set<std::string> digests ABSL_GUARDED_BY(mutex);
+  };
 
-  BlobStore(fs::path directory, Durability durability) : directory_(std::move(directory)), durability_(durability) {}
+  explicit BlobStore(fs::path directory) : directory_(std::move(directory)) {}
+
+  // Creates the directory for a new blob, protects any stored copy from gc, and returns the blob's path.
+  absl::StatusOr<fs::path> PrepareDestination(const std::string& sha256) const;
 
   fs::path directory_;
-  Durability durability_;
-  std::unique_ptr<std::mutex> removal_mutex_ = std::make_unique<std::mutex>();
-  mutable std::set<std::string> tracked_;  // Guarded by `removal_mutex_`.
+  std::unique_ptr<Tracking> tracking_ = std::make_unique<Tracking>();
 };
 
-// `directory`/ab/abcd...: the first two digits keep directories small.
+// Returns `directory`/ab/abcd..., where the first two digits of the hash keep directories small.
 fs::path ShardedPath(const fs::path& directory, absl::string_view hash);
+
+// Adds the rest of `file` to `hash` in constant memory, and passes each piece on to `sink`.
+absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink);
 
 }  // namespace wheelfarm

@@ -6,18 +6,20 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "coordinator/db/database.h"
 #include "coordinator/storage/blob_store.h"
 #include "wheelfarm/v1/toolchain.pb.h"
 
 namespace wheelfarm {
 
-// What workers have prepared or downloaded, by key. Several keys may share a file. Thread-safe.
+// The layers that workers have prepared or downloaded, by key, so that other workers can fetch them. Several keys may
+// share a file. When a root that names its image by digest is evicted, its row remains without a file, so that the root
+// is prepared again from the same image. It is thread-safe.
 class LayerStore {
  public:
   using Layers = std::map<std::string, v1::StoredLayer>;
@@ -27,33 +29,36 @@ class LayerStore {
     absl::Duration max_unused;
   };
 
-  // `on_change` gets the toolchain layers and sources that have a file: at once, and after each change of them.
+  // `on_change` receives the toolchain and source layers that have a file, once now and again after each change of
+  // them. It runs with the store's lock held, so it must not call the store.
   static absl::StatusOr<std::unique_ptr<LayerStore>> Open(const fs::path& directory, Database& database, Clock clock,
                                                           Limits limits, std::function<void(Layers)> on_change);
 
-  // Uploads go here before they are kept.
+  // A layer's file must be uploaded to this store before the layer is added.
   const BlobStore& files() const { return files_; }
 
-  // INVALID_ARGUMENT, with nothing changed, if one is malformed or its file was not uploaded.
+  // Adds or replaces layers for a job. Fails with INVALID_ARGUMENT, and changes nothing, if a layer is malformed or its
+  // file was not uploaded.
   absl::Status Keep(std::vector<v1::StoredLayer> layers, int64_t job_id);
 
-  // Those that are known, in the keys' order. It counts as a use.
+  // Returns the layers that exist, in the order of `keys`, and marks them and their downloads as used.
   absl::StatusOr<std::vector<v1::StoredLayer>> Find(const std::vector<std::string>& keys);
 
-  // NOT_FOUND, perhaps after most of it, if the file is missing or damaged. Its layers are then evicted.
+  // Streams a file to `sink` and checks its digest. If the file is missing or damaged, this evicts its layers and fails
+  // with NOT_FOUND, perhaps after the sink has received every byte.
   absl::Status Send(const std::string& sha256, ByteSink sink);
 
-  // Evicts the layers that have this file.
-  absl::Status Forget(const std::string& sha256);
+  // Evicts the layers that share this file.
+  absl::Status EvictFile(const std::string& sha256);
 
-  // As ListLayers gives them.
+  // Returns the layers for ListLayers, the most recently used first. One entry sums up all of Bazel's downloads.
   std::vector<v1::StoredLayer> List();
 
-  // Returns how many layers the job had stored.
+  // Removes the files that the job was the first to store, with every layer that shares them. Returns how many files.
   absl::StatusOr<int64_t> Purge(int64_t job_id);
 
-  // Evicts by age, and then by size, the least recently used first. What was used in the last hour stays even over the
-  // size limit, since an attempt may be about to download it. Call it now and then, from one thread.
+  // Evicts by age and then by size, the least recently used first. A layer that was used in the last hour stays even
+  // over the size limit, since an attempt may be about to download it. Call this periodically, from one thread.
   absl::Status Evict();
 
  private:
@@ -66,11 +71,15 @@ class LayerStore {
         limits_(limits),
         on_change_(std::move(on_change)) {}
 
-  // All of these need `mutex_`.
-  absl::Status Commit(const std::vector<v1::StoredLayer>& changed, const std::vector<std::string>& removed = {});
-  absl::Status Drop(absl::FunctionRef<bool(const v1::StoredLayer&)> is_chosen, bool keep_pins);
-  void Announce() const;
-  void RemoveUnnamedFiles();
+  // Writes the changes to the database, and then to `layers_`.
+  absl::Status Commit(const std::vector<v1::StoredLayer>& changed, const std::vector<std::string>& removed = {})
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Removes the matching layers and their files. Layers that share a file must all match or all not match.
+  absl::Status RemoveIf(absl::FunctionRef<bool(const v1::StoredLayer&)> matches, bool retain_pins)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NotifyChange() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Removes the files of replaced layers, and uploads that never became a layer.
+  void RemoveUnreferencedFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const fs::path directory_;
   const BlobStore files_;
@@ -78,8 +87,8 @@ class LayerStore {
   const Clock clock_;
   const Limits limits_;
   const std::function<void(Layers)> on_change_;
-  std::mutex mutex_;
-  Layers layers_;
+  Mutex mutex_;
+  Layers layers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace wheelfarm

@@ -15,34 +15,34 @@ namespace wheelfarm {
 namespace {
 
 constexpr int kMaxMatches = 200;
-constexpr std::size_t kMaxText = 200;
-constexpr std::size_t kShownAround = 150;
+constexpr std::size_t kMaxNeedleBytes = 200;
+constexpr std::size_t kExcerptContextBytes = 150;
 // A longer line is searched in parts.
-constexpr std::size_t kMaxLine = 1 << 20;
+constexpr std::size_t kMaxLineBytes = 1 << 20;
 
-std::string Around(absl::string_view line, std::size_t match, std::size_t size) {
-  const std::size_t start = match - std::min(match, kShownAround);
-  return (start > 0 ? "..." : "") + PrintableLine(line.substr(start, match - start + size + kShownAround));
+std::string Excerpt(absl::string_view line, std::size_t match, std::size_t size) {
+  const std::size_t start = match - std::min(match, kExcerptContextBytes);
+  return (start > 0 ? "..." : "") + PrintableLine(line.substr(start, match - start + size + kExcerptContextBytes));
 }
 
-class Search {
+class LogSearch {
  public:
-  Search(absl::string_view text, int64_t from) : wanted_(absl::AsciiStrToLower(text)), from_(from) {}
+  LogSearch(absl::string_view text, int64_t from) : needle_(absl::AsciiStrToLower(text)), from_(from) {}
 
-  bool is_done() const { return found_.next_offset() != 0; }
-  v1::LogMatches Finish() { return std::move(found_); }
+  bool is_done() const { return matches_.next_offset() != 0; }
+  v1::LogMatches Finish() { return std::move(matches_); }
 
-  // `lines` starts at that offset of the log.
+  // Searches the next part of the log, which starts at `offset`.
   void Scan(absl::string_view lines, int64_t offset) {
     static const RE2 kColour(R"(\x1b\[[0-9;?]*[A-Za-z])", RE2::Latin1);
-    // A line with colours is searched as it is shown.
+    // A line with colour codes is searched without them, as a user sees it.
     for (std::size_t escape = lines.find('\x1b'); escape < lines.size(); escape = lines.find('\x1b')) {
       const std::size_t start = lines.rfind('\n', escape) + 1;
       const std::size_t end = std::min(lines.find('\n', escape), lines.size());
       ScanPlain(lines.substr(0, start), offset);
-      std::string shown(lines.substr(start, end - start));
-      RE2::GlobalReplace(&shown, kColour, "");
-      ScanPlain(shown, offset + static_cast<int64_t>(start));
+      std::string plain(lines.substr(start, end - start));
+      RE2::GlobalReplace(&plain, kColour, "");
+      ScanPlain(plain, offset + static_cast<int64_t>(start));
       lines.remove_prefix(end);
       offset += static_cast<int64_t>(end);
     }
@@ -54,68 +54,68 @@ class Search {
     const std::string lower = absl::AsciiStrToLower(lines);
     std::size_t counted = 0;
     for (auto at = static_cast<std::size_t>(std::max<int64_t>(0, from_ - offset)); at < lower.size() && !is_done();) {
-      const void* hit = memmem(lower.data() + at, lower.size() - at, wanted_.data(), wanted_.size());
+      const void* hit = memmem(lower.data() + at, lower.size() - at, needle_.data(), needle_.size());
       if (hit == nullptr) break;
       const std::size_t match = static_cast<const char*>(hit) - lower.data();
       const std::size_t start = lower.rfind('\n', match) + 1;
       const std::size_t end = std::min(lower.find('\n', match), lower.size());
       CountLines(lines.substr(counted, start - counted));
       counted = start;
-      Add(offset + static_cast<int64_t>(start),
-          Around(lines.substr(start, end - start), match - start, wanted_.size()));
+      AddMatch(offset + static_cast<int64_t>(start),
+               Excerpt(lines.substr(start, end - start), match - start, needle_.size()));
       at = end + 1;
     }
     CountLines(lines.substr(counted));
   }
 
   void CountLines(absl::string_view text) {
-    for (std::size_t at = text.find('\n'); at < text.size(); at = text.find('\n', at + 1)) ++number_;
+    for (std::size_t at = text.find('\n'); at < text.size(); at = text.find('\n', at + 1)) ++line_number_;
   }
 
-  void Add(int64_t offset, const std::string& text) {
-    if (!found_.lines().empty() && found_.lines().rbegin()->number() == number_) return;
-    if (found_.lines_size() == kMaxMatches) return found_.set_next_offset(offset);
-    v1::LogMatches::Line& line = *found_.add_lines();
-    line.set_number(number_);
+  void AddMatch(int64_t offset, const std::string& text) {
+    if (!matches_.lines().empty() && matches_.lines().rbegin()->number() == line_number_) return;
+    if (matches_.lines_size() == kMaxMatches) return matches_.set_next_offset(offset);
+    v1::LogMatches::Line& line = *matches_.add_lines();
+    line.set_number(line_number_);
     line.set_offset(offset);
     line.set_text(text);
   }
 
-  const std::string wanted_;
+  const std::string needle_;
   const int64_t from_;
-  int64_t number_ = 1;
-  v1::LogMatches found_;
+  int64_t line_number_ = 1;
+  v1::LogMatches matches_;
 };
 
 }  // namespace
 
 absl::StatusOr<v1::LogMatches> SearchLog(LogReader& log, absl::string_view text, int64_t offset,
-                                         absl::FunctionRef<absl::Status()> go_on) {
-  if (text.empty() || text.size() > kMaxText || absl::StrContains(text, '\n'))
+                                         absl::FunctionRef<absl::Status()> check_cancelled) {
+  if (text.empty() || text.size() > kMaxNeedleBytes || absl::StrContains(text, '\n'))
     return absl::InvalidArgumentError("give a text of 1 to 200 bytes on one line to search for");
-  Search search(text, offset);
-  std::string held;
-  for (int64_t held_offset = 0; !search.is_done();) {
-    RETURN_IF_ERROR(go_on());
+  LogSearch search(text, offset);
+  std::string buffer;
+  for (int64_t buffer_offset = 0; !search.is_done();) {
+    RETURN_IF_ERROR(check_cancelled());
     ASSIGN_OR_RETURN(const std::string piece, log.Next());
-    held += piece;
-    std::size_t whole = piece.empty() ? held.size() : held.rfind('\n') + 1;
-    const bool is_cut = whole == 0 && held.size() > kMaxLine;
-    search.Scan(absl::string_view(held).substr(0, is_cut ? held.size() : whole), held_offset);
+    buffer += piece;
+    std::size_t scanned = piece.empty() ? buffer.size() : buffer.rfind('\n') + 1;
+    const bool is_cut = scanned == 0 && buffer.size() > kMaxLineBytes;
+    search.Scan(absl::string_view(buffer).substr(0, is_cut ? buffer.size() : scanned), buffer_offset);
     if (piece.empty()) break;
-    if (is_cut) whole = held.size() - text.size();  // A match may lie across the cut.
-    held.erase(0, whole);
-    held_offset += static_cast<int64_t>(whole);
+    if (is_cut) scanned = buffer.size() - text.size();  // A match may lie across the cut.
+    buffer.erase(0, scanned);
+    buffer_offset += static_cast<int64_t>(scanned);
   }
   return search.Finish();
 }
 
 absl::StatusOr<v1::LogMatches::Line> FindLine(LogReader& log, int64_t number, int64_t offset,
-                                              absl::FunctionRef<absl::Status()> go_on) {
+                                              absl::FunctionRef<absl::Status()> check_cancelled) {
   v1::LogMatches::Line line;
   line.set_number(1);
   for (int64_t read = 0; read < offset;) {
-    RETURN_IF_ERROR(go_on());
+    RETURN_IF_ERROR(check_cancelled());
     ASSIGN_OR_RETURN(const std::string piece, log.Next());
     if (piece.empty()) break;
     for (auto at = absl::c_find(piece, '\n'); at != piece.end(); at = std::find(at + 1, piece.end(), '\n')) {

@@ -7,17 +7,17 @@
 
 #include "common/base/status.h"
 #include "coordinator/db/disk_space.h"
-#include "coordinator/storage/compression.h"
+#include "coordinator/db/file_records.h"
 
 namespace wheelfarm {
 
-std::mutex& LogStore::MutexOf(const std::string& attempt_id) {
+Mutex& LogStore::AppendMutex(const std::string& attempt_id) {
   return append_mutexes_.at(std::hash<std::string>()(attempt_id) % append_mutexes_.size());
 }
 
 absl::StatusOr<int64_t> LogStore::Append(const std::string& attempt_id, int64_t offset, absl::string_view bytes,
                                          absl::FunctionRef<absl::Status()> check_running) {
-  const std::lock_guard lock(MutexOf(attempt_id));
+  const MutexLock lock(AppendMutex(attempt_id));
   RETURN_IF_ERROR(check_running());
   ASSIGN_OR_RETURN(const Fd file, OpenFile(LivePath(attempt_id), O_WRONLY | O_CREAT | O_APPEND));
   ASSIGN_OR_RETURN(const int64_t size, FileSize(file));
@@ -37,11 +37,9 @@ absl::StatusOr<LogReader> LogStore::Open(const std::string& attempt_id) {
   absl::StatusOr<Fd> live = OpenFile(LivePath(attempt_id), O_RDONLY);
   if (live.ok()) return LogReader::OfPlainFile(*std::move(live));
   if (!absl::IsNotFound(live.status())) return live.status();
-  std::string sha256;
-  RETURN_IF_ERROR(database_.Query("SELECT log_sha256 FROM attempts WHERE id = ?", {attempt_id},
-                                  [&](SqlRow& row) { sha256 = row.Text(); }));
+  ASSIGN_OR_RETURN(const std::string sha256, ReadLogDigest(database_, attempt_id));
   if (sha256.empty()) return LogReader::OfText("");
-  if (sha256 == kRemoved) return LogReader::OfText("wheelfarm: this log is no longer kept\n");
+  if (sha256 == kRemovedLogDigest) return LogReader::OfText("wheelfarm: this log is no longer kept\n");
   ASSIGN_OR_RETURN(Fd archive, blobs_.OpenBlob(sha256));
   return LogReader::OfArchive(std::move(archive));
 }
@@ -57,32 +55,27 @@ absl::Status LogStore::Read(const std::string& attempt_id, int64_t offset, ByteS
 }
 
 absl::Status LogStore::Archive(const std::string& attempt_id) {
-  MutexOf(attempt_id).lock();  // Waits out an append that began before the attempt ended; later ones are refused.
-  MutexOf(attempt_id).unlock();
+  // This waits for an append that began before the attempt ended. Later appends are refused.
+  { const MutexLock lock(AppendMutex(attempt_id)); }
   ASSIGN_OR_RETURN(const Fd live, OpenFile(LivePath(attempt_id), O_RDONLY | O_CREAT));
   ASSIGN_OR_RETURN(BlobStore::Writer writer, blobs_.StartWriting(std::numeric_limits<int64_t>::max()));
-  RETURN_IF_ERROR(Compress(live, [&](absl::string_view piece) { return writer.Write(piece); }));
+  RETURN_IF_ERROR(CompressLog(live, [&](absl::string_view piece) { return writer.Write(piece); }));
   ASSIGN_OR_RETURN(const v1::Blob blob, writer.Commit());
-  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
-    return sqlite.Run("UPDATE attempts SET log_sha256 = ? WHERE id = ?", {blob.sha256(), attempt_id});
-  }));
+  RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) { return SaveLogDigest(sqlite, attempt_id, blob.sha256()); }));
   return RemoveTree(LivePath(attempt_id));
 }
 
 absl::Status LogStore::ArchiveEnded(const CancellationToken& stop) {
-  std::vector<std::string> ids;
-  absl::Status status = database_.Query("SELECT id FROM attempts WHERE end_us IS NOT NULL AND log_sha256 IS NULL", {},
-                                        [&](SqlRow& row) { ids.push_back(row.Text()); });
+  ASSIGN_OR_RETURN(const std::vector<std::string> ids, database_.Read(EndedAttemptsWithLiveLogs));
+  absl::Status status;
   for (auto id = ids.begin(); id != ids.end() && !stop.cancelled(); ++id) status.Update(Archive(*id));
   return status;
 }
 
 absl::Status LogStore::RemoveArchived() {
   for (const fs::path& path : ListOrEmpty(directory_)) {
-    bool is_archived = false;
-    RETURN_IF_ERROR(database_.Query("SELECT 1 FROM attempts WHERE id = ? AND log_sha256 IS NOT NULL",
-                                    {path.stem().string()}, [&](SqlRow&) { is_archived = true; }));
-    if (is_archived) RETURN_IF_ERROR(RemoveTree(path));
+    ASSIGN_OR_RETURN(const std::string sha256, ReadLogDigest(database_, path.stem()));
+    if (!sha256.empty()) RETURN_IF_ERROR(RemoveTree(path));
   }
   return absl::OkStatus();
 }

@@ -4,55 +4,55 @@
 #include <absl/status/statusor.h>
 
 #include <array>
-#include <mutex>
 #include <string>
 
 #include "common/base/cancellation.h"
+#include "common/base/mutex.h"
 #include "coordinator/db/database.h"
 #include "coordinator/storage/blob_store.h"
-#include "coordinator/storage/log_reader.h"
+#include "coordinator/storage/log_file.h"
 
 namespace wheelfarm {
 
-// Attempts' logs: a plain file while the attempt runs, then a zstd blob. Thread-safe.
+// The logs of attempts. A log is a plain "live" file while its attempt runs, and is then archived as a compressed blob.
+// It is thread-safe.
 class LogStore {
  public:
-  // In place of the digest of a log that is no longer kept.
-  static constexpr const char* kRemoved = "removed";
-
   static constexpr int64_t kMaxLogBytes = int64_t{4} << 30;
 
-  // `directory` must exist.
+  // `directory` must exist. `database` and `blobs` must outlive the store.
   LogStore(fs::path directory, Database& database, const BlobStore& blobs)
       : directory_(std::move(directory)), database_(database), blobs_(blobs) {}
 
-  // Adds the part of `bytes` that lies past the log's end, unless that would leave a gap, and returns the log's size.
-  // All of that size survives a power cut. Nothing is written unless `check_running` returns OK.
+  // Appends the part of `bytes` that lies past the log's end, unless that would leave a gap, so repeating a call is
+  // harmless. Returns the log's size, all of which survives a power cut. Nothing is written unless `check_running`
+  // returns OK. Fails with OUT_OF_RANGE past kMaxLogBytes, and with RESOURCE_EXHAUSTED if the disk is full.
   absl::StatusOr<int64_t> Append(const std::string& attempt_id, int64_t offset, absl::string_view bytes,
                                  absl::FunctionRef<absl::Status()> check_running);
 
+  // An attempt without a log reads as empty, and a removed log reads as one line that says so.
   absl::StatusOr<LogReader> Open(const std::string& attempt_id);
 
-  // Streams what the log holds from `offset` on, in constant memory. The sink gets empty pieces while an archived
-  // log is skipped through, so that it can give up.
+  // Streams the log from `offset` on, in constant memory. While this skips through an archive, the sink receives empty
+  // pieces so that it can cancel.
   absl::Status Read(const std::string& attempt_id, int64_t offset, ByteSink sink);
 
-  // Compresses the logs of all attempts that have ended. Call it from one thread.
+  // Archives the logs of all attempts that have ended. Call this from one thread.
   absl::Status ArchiveEnded(const CancellationToken& stop = {});
 
-  // Removes the plain files that a kill left behind just after they were archived.
+  // Removes the live files that a kill left behind just after they were archived.
   absl::Status RemoveArchived();
 
  private:
   fs::path LivePath(const std::string& attempt_id) const { return directory_ / (attempt_id + ".log"); }
-  std::mutex& MutexOf(const std::string& attempt_id);
+  Mutex& AppendMutex(const std::string& attempt_id);
   absl::Status Archive(const std::string& attempt_id);
 
-  fs::path directory_;
+  const fs::path directory_;
   Database& database_;
   const BlobStore& blobs_;
-  // Held while appending to a log whose id hashes there.
-  std::array<std::mutex, 64> append_mutexes_;
+  // Each of these guards the live files of the attempts whose ids hash to it.
+  std::array<Mutex, 64> append_mutexes_;
 };
 
 }  // namespace wheelfarm
