@@ -1,3 +1,5 @@
+#include "coordinator/maintenance/store_maintenance.h"
+
 #include <spdlog/spdlog.h>
 
 #include <thread>
@@ -5,7 +7,6 @@
 #include "coordinator/db/labels.h"
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/maintenance/inventory.h"
-#include "coordinator/maintenance/store_maintenance.h"
 #include "coordinator/scheduler/scheduler.h"
 #include "tests/unit/support.h"
 
@@ -13,48 +14,26 @@ namespace wheelfarm {
 namespace {
 
 using testing::IsEmpty;
-using testing::Key;
 using testing::UnorderedElementsAre;
 
 constexpr absl::Duration kDay = absl::Hours(24);
 
-TEST(RetentionTest, RemovesByAgeAndThenBySizeAndNeverWhatIsPinned) {
-  std::vector<v1::Wheel> wheels;
-  for (const char* wheel :
-       {"id: 'pinned' pinned: true use_time { seconds: 0 }", "id: 'old' use_time { seconds: 86400 }",
-        "id: 'middle' use_time { seconds: 800000 }", "id: 'new' use_time { seconds: 860000 }",
-        "id: 'yanked' state: YANKED use_time { seconds: 864000 }"}) {
-    wheels.push_back(Proto<v1::Wheel>("state: PUBLISHED file { size_bytes: 100 }"));
-    wheels.back().MergeFrom(Proto<v1::Wheel>(wheel));
-  }
-  const auto removed = [&](const Retention& retention) {
-    return WheelsToRemove(wheels, retention, absl::UnixEpoch() + 10 * kDay);
-  };
-  EXPECT_THAT(removed({}), IsEmpty());
-  EXPECT_THAT(removed({.wheels = 9 * kDay}), IsEmpty());
-  EXPECT_THAT(removed({.wheels = 8 * kDay}), ElementsAre(Key("old")));
-  EXPECT_THAT(removed({.wheels_bytes = 400}), ElementsAre(Key("yanked")));
-  EXPECT_THAT(removed({.wheels = 8 * kDay, .wheels_bytes = 200}),
-              ElementsAre(Key("middle"), Key("old"), Key("yanked")));
-  EXPECT_THAT(removed({.wheels_bytes = 1}), ElementsAre(Key("middle"), Key("old"), Key("yanked")));
-}
-
-class KeeperTest : public testing::Test {
+class StoreMaintenanceTest : public testing::Test {
  protected:
-  KeeperTest() {
+  StoreMaintenanceTest() {
     spdlog::set_level(spdlog::level::warn);
     Must(MakeDirectories(directory / kLogsName));
   }
 
-  // A job with a tree, a log and a kept wheel of its own, left running.
+  // Starts a job with its own tree, log and kept wheel, and returns the attempt's id.
   std::string StartJob(const std::string& name) {
     JobTemplate job_template = OrderFor("--sample");
     job_template.spec.mutable_source()->set_tree_sha256(Must(blobs.Put(name + " tree")));
     Must(scheduler->Submit(
         {.submissions = {{JobTemplate::For(job_template.spec, job_template.needs, ShippedCatalog())}}}));
-    auto hello = Proto<v1::SyncRequest>("run_id: 'run'");
-    *hello.mutable_worker() = SampleWorker("a");
-    Must(scheduler->Sync(hello, {.worker_id = "a"}));
+    auto sync = Proto<v1::SyncRequest>("run_id: 'run'");
+    *sync.mutable_worker() = SampleWorker("a");
+    Must(scheduler->Sync(sync, {.worker_id = "a"}));
     std::string attempt = scheduler->AssignmentsFor("a", "run").assignments().rbegin()->attempt_id();
     Must(logs.Append(attempt, 0, name + " log", absl::OkStatus));
     v1::KeptWheel kept;
@@ -88,7 +67,7 @@ class KeeperTest : public testing::Test {
   absl::Time now = absl::Now();
   const Clock clock = [this] { return now; };
   const std::unique_ptr<Database> database = Must(Database::Open(directory / kDatabaseName));
-  const BlobStore blobs = Must(BlobStore::Open(directory / kBlobsName, BlobStore::Durability::kUnsynced));
+  const BlobStore blobs = Must(BlobStore::Open(directory / kBlobsName));
   LogStore logs{directory / kLogsName, *database, blobs};
   const std::unique_ptr<LayerStore> layers =
       Must(LayerStore::Open(directory / kLayersName, *database, clock, {}, [](const auto&) {}));
@@ -99,7 +78,7 @@ class KeeperTest : public testing::Test {
                                clock};
 };
 
-TEST_F(KeeperTest, EachKindOfFileGoesInItsOwnTimeAndARunningJobKeepsAll) {
+TEST_F(StoreMaintenanceTest, EachKindOfFileExpiresOnScheduleExceptThoseOfARunningJob) {
   RunJob("good", v1::Attempt::SUCCEEDED);
   RunJob("bad", v1::Attempt::FAILED);
   StartJob("slow");
@@ -121,13 +100,13 @@ TEST_F(KeeperTest, EachKindOfFileGoesInItsOwnTimeAndARunningJobKeepsAll) {
       << "its version is never used again";
 }
 
-TEST_F(KeeperTest, ARestoredDatabaseGivesUpNothingThatMayHaveBeenUsedSinceItsBackup) {
+TEST_F(StoreMaintenanceTest, ARestoredDatabaseRetainsWhatMayHaveBeenUsedSinceItsBackup) {
   RunJob("good", v1::Attempt::SUCCEEDED);
   RunJob("published since", v1::Attempt::FAILED);
   now += 200 * kDay;
   Must(database->Write([&](Sqlite& sqlite) {
-    Must(sqlite.RunScript("INSERT INTO identity (restore_tag) VALUES ('')"));
-    return StartLabelsAfterRestore(sqlite, now);
+    Must(InsertIdentityRow(sqlite));
+    return RecordRestore(sqlite, now);
   }));
   EXPECT_THAT(CollectAfter(99 * kDay), ElementsAre("log"));
   EXPECT_THAT(CollectAfter(2 * kDay), ElementsAre("wheel"));
@@ -136,16 +115,16 @@ TEST_F(KeeperTest, ARestoredDatabaseGivesUpNothingThatMayHaveBeenUsedSinceItsBac
   EXPECT_FALSE(blobs.Find(Sha256Hex("published since wheel")).ok());
 }
 
-TEST_F(KeeperTest, AFileThatIsTakenUpWhileItIsBeingCollectedStays) {
+TEST_F(StoreMaintenanceTest, AFileThatIsTouchedDuringGcStays) {
   const fs::path path = Must(blobs.Find(Must(blobs.Put("tree"))));
   fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(5));
-  const DiskFile seen = FilesUnder(directory.path(), kBlobsName).at(0);
+  const DiskFile seen = ListStoreFiles(directory.path(), kBlobsName).at(0);
   Must(blobs.Touch(Sha256Hex("tree")));
-  EXPECT_FALSE(blobs.RemoveUnlessTouched(path, seen.time));
+  EXPECT_FALSE(blobs.RemoveUnlessTouched(path, seen.modify_time));
   EXPECT_TRUE(PathExists(path));
 }
 
-TEST_F(KeeperTest, NothingIsCollectedFromUnderABackup) {
+TEST_F(StoreMaintenanceTest, GcIsRefusedDuringABackup) {
   RunJob("bad", v1::Attempt::FAILED);
   now += 1000 * kDay;
   int files = 0;

@@ -1,3 +1,5 @@
+#include "coordinator/cache/bazel_cache.h"
+
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -7,7 +9,6 @@
 #include <thread>
 
 #include "bazel/action_result.pb.h"
-#include "coordinator/cache/bazel_cache.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -30,7 +31,7 @@ void Overwrite(const fs::path& path, int64_t offset, const std::string& bytes) {
   std::fstream(path, std::ios::in | std::ios::out | std::ios::binary).seekp(offset) << bytes;
 }
 
-class CacheTest : public testing::Test {
+class BazelCacheTest : public testing::Test {
  protected:
   void Reopen(int64_t max_bytes = kMegabyte) {
     cache.reset();
@@ -46,8 +47,8 @@ class CacheTest : public testing::Test {
     fs::rename(directory / "copy", root);
   }
 
-  absl::Status Put(const CacheKey& key, const std::string& bytes, bool announce_size = true) {
-    const std::unique_ptr<CacheUpload> put = cache->StartPut(grant, key, announce_size ? std::ssize(bytes) : 0);
+  absl::Status Put(const CacheKey& key, const std::string& bytes, bool send_size = true) {
+    const std::unique_ptr<CacheUpload> put = cache->StartPut(grant, key, send_size ? std::ssize(bytes) : 0);
     const absl::Status written = put->Write(bytes);
     return written.ok() ? put->Finish() : written;
   }
@@ -70,7 +71,7 @@ class CacheTest : public testing::Test {
     return found.has_value();
   }
 
-  std::vector<int> AddDerivedFields(int end, int size = kTenth) {
+  std::vector<int> PresentBlobs(int end, int size = kTenth) {
     std::vector<int> present;
     for (int i = 0; i < end; ++i) {
       if (Has(Blob(i, size))) present.push_back(i);
@@ -122,25 +123,7 @@ class CacheTest : public testing::Test {
   std::unique_ptr<CacheUpload> upload;
 };
 
-TEST(CacheGrantsTest, HoldFromTheOldestRunningBuildOn) {
-  CacheGrants grants;
-  grants.Admit("person", {.name_space = "own"});
-  EXPECT_FALSE(grants.BuildingSince());
-  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
-  const auto first = grants.BuildingSince();
-  grants.Admit("second", {.name_space = "gcc", .job_id = 2});
-  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
-  grants.Dismiss("unknown");
-  EXPECT_EQ(grants.BuildingSince(), first);
-  grants.Dismiss("first");
-  EXPECT_FALSE(grants.Find("first"));
-  EXPECT_GT(grants.BuildingSince(), first);
-  grants.Dismiss("second");
-  EXPECT_FALSE(grants.BuildingSince());
-  EXPECT_EQ(grants.Find("person").value_or(CacheGrant{}).name_space, "own");
-}
-
-TEST_F(CacheTest, TakesOnlyFilesThatMatchTheirDigest) {
+TEST_F(BazelCacheTest, AcceptsOnlyFilesThatMatchTheirDigest) {
   for (const int size : {5, 400'000}) {
     const std::string bytes = Blob(1, size);
     EXPECT_TRUE(absl::IsInvalidArgument(Put(KeyOf(bytes), Blob(2, size))));
@@ -153,14 +136,14 @@ TEST_F(CacheTest, TakesOnlyFilesThatMatchTheirDigest) {
   EXPECT_TRUE(Has(""));
 }
 
-TEST_F(CacheTest, RefusesWhatIsTooLargeWithoutEvicting) {
+TEST_F(BazelCacheTest, RefusesWhatIsTooLargeWithoutEvicting) {
   PutBlobs(0, 3);
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(3, kMegabyte))));
   EXPECT_TRUE(absl::IsInvalidArgument(cache->StartPut(grant, KeyOf(""), (int64_t{16} << 30) + 1)->Write("x")));
-  EXPECT_THAT(AddDerivedFields(4), ElementsAre(0, 1, 2));
+  EXPECT_THAT(PresentBlobs(4), ElementsAre(0, 1, 2));
 }
 
-TEST_F(CacheTest, AResultIsServedOnlyInItsNamespaceAndToThoseWhoAlsoReadIt) {
+TEST_F(BazelCacheTest, AResultIsServedOnlyInItsNamespaceOrAsAFallback) {
   const std::string shared = PutResult(action);
   grant = {.name_space = "clang"};
   EXPECT_FALSE(Get(action));
@@ -172,13 +155,13 @@ TEST_F(CacheTest, AResultIsServedOnlyInItsNamespaceAndToThoseWhoAlsoReadIt) {
   EXPECT_EQ(Get(action), shared);
 }
 
-TEST_F(CacheTest, AFileCannotPassForAResult) {
+TEST_F(BazelCacheTest, AFileCannotPassForAResult) {
   const std::string result = PutResult(action);
   Must(Put(grant.name_space + action.hash));
   EXPECT_EQ(Get(action), result);
 }
 
-TEST_F(CacheTest, AResultIsAMissWithoutAnyOneOfItsFiles) {
+TEST_F(BazelCacheTest, AResultIsAMissWithoutAnyOneOfItsFiles) {
   for (int i = 0; i < 14; ++i) {
     fs::remove_all(root);
     Reopen();
@@ -193,14 +176,14 @@ TEST_F(CacheTest, AResultIsAMissWithoutAnyOneOfItsFiles) {
   }
 }
 
-TEST_F(CacheTest, AResultThatDoesNotParseIsAMiss) {
+TEST_F(BazelCacheTest, AResultThatDoesNotParseIsAMiss) {
   for (const char* bytes : {"", "\xff\xff"}) {
     Must(Put(action, bytes));
     EXPECT_FALSE(Get(action));
   }
 }
 
-TEST_F(CacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
+TEST_F(BazelCacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
   PutBlobs(0, 10);
   EXPECT_TRUE(Has(Blob(0)));
   Must(Put(Blob(1)));
@@ -208,20 +191,20 @@ TEST_F(CacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
   Crash();
   Reopen();
   PutBlobs(10, 13);
-  EXPECT_THAT(AddDerivedFields(13), ElementsAre(0, 1, 5, 6, 7, 8, 9, 10, 11, 12));
+  EXPECT_THAT(PresentBlobs(13), ElementsAre(0, 1, 5, 6, 7, 8, 9, 10, 11, 12));
 }
 
-TEST_F(CacheTest, AnUploadThatCannotWaitEvictsNothing) {
+TEST_F(BazelCacheTest, ANonBlockingUploadEvictsNothing) {
   PutBlobs(0, 10);
   upload = cache->StartPut(grant, KeyOf(Blob(10)), kTenth);
   EXPECT_TRUE(absl::IsUnavailable(upload->MakeRoom(1, IoMode::kNonBlocking)));
-  EXPECT_EQ(AddDerivedFields(10).size(), 10U);
+  EXPECT_EQ(PresentBlobs(10).size(), 10U);
   Must(upload->MakeRoom(1, IoMode::kBlocking));
   Must(upload->MakeRoom(kTenth, IoMode::kNonBlocking));
-  EXPECT_EQ(AddDerivedFields(10).size(), 9U);
+  EXPECT_EQ(PresentBlobs(10).size(), 9U);
 }
 
-TEST_F(CacheTest, ServingAResultRenewsItsFiles) {
+TEST_F(BazelCacheTest, ServingAResultMarksItsFilesAsUsed) {
   PutResult(action, Blob(100));
   for (int i = 0; i < 30; ++i) {
     Must(Put(Blob(i)));
@@ -229,17 +212,17 @@ TEST_F(CacheTest, ServingAResultRenewsItsFiles) {
   }
 }
 
-TEST_F(CacheTest, NeverTakesMoreDiskThanItsLimit) {
+TEST_F(BazelCacheTest, NeverTakesMoreDiskThanItsLimit) {
   std::mt19937 random(1);
   for (int i = 0; i < 700; ++i) {
     const std::string bytes = Blob(i, i % 350 < 300 ? 8 : static_cast<int>(8 + random() % 400'000));
-    Must(Put(KeyOf(bytes), bytes, /*announce_size=*/i % 2 == 0));
+    Must(Put(KeyOf(bytes), bytes, /*send_size=*/i % 2 == 0));
     ASSERT_LE(DiskUse(), cache->usage().bytes) << i;
     ASSERT_LE(cache->usage().bytes, kMegabyte) << i;
   }
 }
 
-TEST_F(CacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
+TEST_F(BazelCacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
   PutBlobs(0, 10);
   upload = cache->StartPut(grant, KeyOf("unfinished"), 0);
   Must(upload->Write(Blob(0, 800'000)));
@@ -249,7 +232,7 @@ TEST_F(CacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
   Must(Put(Blob(20, 500'000)));
 }
 
-TEST_F(CacheTest, KeepsWhatARunningBuildHasUsed) {
+TEST_F(BazelCacheTest, ProtectsWhatARunningBuildHasUsed) {
   PutBlobs(0, 10);
   grants.Admit("token", {.job_id = 1});
   EXPECT_TRUE(Has(Blob(0)));
@@ -258,13 +241,13 @@ TEST_F(CacheTest, KeepsWhatARunningBuildHasUsed) {
   EXPECT_EQ(cache->usage().entries, 10) << "a refused upload evicts nothing";
   Must(Put(Blob(18)));
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(19))));
-  EXPECT_TRUE(Put(Blob(0)).ok()) << "a duplicate needs no room";
-  EXPECT_THAT(AddDerivedFields(20), ElementsAre(0, 10, 11, 12, 13, 14, 15, 16, 17, 18));
+  EXPECT_TRUE(Put(Blob(0)).ok()) << "a duplicate needs no space";
+  EXPECT_THAT(PresentBlobs(20), ElementsAre(0, 10, 11, 12, 13, 14, 15, 16, 17, 18));
   grants.Dismiss("token");
   Must(Put(Blob(19)));
 }
 
-TEST_F(CacheTest, ABuildKeepsItsHoldAcrossARestart) {
+TEST_F(BazelCacheTest, ProtectionSurvivesARestart) {
   grants.Admit("token", {.job_id = 1});
   PutBlobs(0, 10);
   Must(cache->Maintain());
@@ -279,36 +262,36 @@ TEST_F(CacheTest, ABuildKeepsItsHoldAcrossARestart) {
   Must(Put(Blob(10)));
 }
 
-TEST_F(CacheTest, AFailedWriteDamagesNothing) {
+TEST_F(BazelCacheTest, AFailedWriteDamagesNothing) {
   Must(Put(Blob(0)));
   const int64_t before = cache->usage().bytes;
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit tight{kTenth / 2, usual.rlim_max};
+  rlimit original{};
+  getrlimit(RLIMIT_FSIZE, &original);
+  const rlimit tight{kTenth / 2, original.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &tight);
   const absl::Status status = Put(Blob(1));
-  setrlimit(RLIMIT_FSIZE, &usual);
+  setrlimit(RLIMIT_FSIZE, &original);
   std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
-  EXPECT_THAT(AddDerivedFields(2), ElementsAre(0));
+  EXPECT_THAT(PresentBlobs(2), ElementsAre(0));
   EXPECT_EQ(cache->usage().bytes, before);
   EXPECT_EQ(Files().size(), 1U);
 }
 
-TEST_F(CacheTest, ALowerLimitKeepsTheNewestAndShrinksTheIndexToo) {
+TEST_F(BazelCacheTest, ALowerLimitEvictsTheOldestAndShrinksTheIndex) {
   Reopen(20 * kMegabyte);
   PutBlobs(0, 2000, 8);
   for (int restart = 0; restart < 2; ++restart) {
     Reopen();
     EXPECT_LE(DiskUse(), kMegabyte);
-    const std::vector<int> present = AddDerivedFields(2000, 8);
+    const std::vector<int> present = PresentBlobs(2000, 8);
     ASSERT_GT(present.size(), 240U);
     EXPECT_EQ(present.front(), 2000 - std::ssize(present));
   }
 }
 
-TEST_F(CacheTest, ServesNothingThatACrashDamaged) {
+TEST_F(BazelCacheTest, ServesNothingThatACrashDamaged) {
   const std::function<void(const fs::path&)> damages[] = {
       [](const fs::path& file) { fs::resize_file(file, 0); },
       [](const fs::path& file) { fs::resize_file(file, fs::file_size(file) / 2); },
@@ -333,25 +316,25 @@ TEST_F(CacheTest, ServesNothingThatACrashDamaged) {
   }
 }
 
-TEST_F(CacheTest, DamageToTheIndexCostsOnlyTheEntriesThatItTouches) {
+TEST_F(BazelCacheTest, DamageToTheIndexCostsOnlyTheEntriesThatItTouches) {
   PutBlobs(0, 3, 8);
   Crash();
-  const std::string sound = Must(ReadFile(index));
+  const std::string intact = Must(ReadFile(index));
   fs::copy(root, directory / "sound", fs::copy_options::recursive);
   for (int offset = 32; offset < 32 + 3 * 56; offset += 5) {
     for (const bool cut : {false, true}) {
       cache.reset();
       fs::remove_all(root);
       fs::copy(directory / "sound", root, fs::copy_options::recursive);
-      cut ? fs::resize_file(index, offset) : Overwrite(index, offset, {static_cast<char>(~sound[offset])});
+      cut ? fs::resize_file(index, offset) : Overwrite(index, offset, {static_cast<char>(~intact[offset])});
       Reopen();
-      EXPECT_EQ(std::ssize(AddDerivedFields(3, 8)), cut ? (offset - 32) / 56 : 2) << offset;
+      EXPECT_EQ(std::ssize(PresentBlobs(3, 8)), cut ? (offset - 32) / 56 : 2) << offset;
       EXPECT_EQ(std::ssize(Files()), cache->usage().entries) << offset;
     }
   }
 }
 
-TEST_F(CacheTest, AnUploadCutOffByACrashLeavesNothing) {
+TEST_F(BazelCacheTest, AnUploadCutOffByACrashLeavesNothing) {
   Must(Put(Blob(0)));
   upload = cache->StartPut(grant, KeyOf("unfinished"), 0);
   Must(upload->Write(Blob(0, 600'000)));
@@ -362,7 +345,7 @@ TEST_F(CacheTest, AnUploadCutOffByACrashLeavesNothing) {
   EXPECT_TRUE(Has(Blob(0)));
 }
 
-TEST_F(CacheTest, ADuplicateIsNotWrittenButHealsDamage) {
+TEST_F(BazelCacheTest, ADuplicateIsWrittenOnlyToRepairDamage) {
   Reopen(4 * kMegabyte);
   const std::string bytes = Blob(0, 900'000);
   Must(Put(bytes));
@@ -377,7 +360,7 @@ TEST_F(CacheTest, ADuplicateIsNotWrittenButHealsDamage) {
   }
 }
 
-TEST_F(CacheTest, ADuplicateIsKeptIfItsTwinGoesMeanwhile) {
+TEST_F(BazelCacheTest, ADuplicateIsStoredIfTheExistingEntryIsRemovedMeanwhile) {
   grant.job_id = 1;
   const std::string bytes = Blob(0, 400'000);
   Must(Put(bytes));
@@ -388,7 +371,7 @@ TEST_F(CacheTest, ADuplicateIsKeptIfItsTwinGoesMeanwhile) {
   EXPECT_TRUE(Has(bytes));
 }
 
-TEST_F(CacheTest, OnlyTheFirstReadOfALargeFileAfterAStartIsSlow) {
+TEST_F(BazelCacheTest, OnlyTheFirstReadOfALargeFileAfterAStartIsSlow) {
   Reopen(8 * kMegabyte);
   const std::string bytes = Blob(0, 2 * kMegabyte);
   PutResult(action, bytes);
@@ -399,34 +382,34 @@ TEST_F(CacheTest, OnlyTheFirstReadOfALargeFileAfterAStartIsSlow) {
   EXPECT_TRUE(cache->Get(grant, KeyOf(bytes), IoMode::kNonBlocking).ok());
 }
 
-TEST_F(CacheTest, GoesOnAfterItsDirectoryIsDeletedEvenIfItWasFull) {
+TEST_F(BazelCacheTest, RecoversWhenItsDirectoryIsDeletedEvenIfItWasFull) {
   grants.Admit("token", {.job_id = 1});
   PutBlobs(0, 10);
   EXPECT_FALSE(Put(Blob(10)).ok());
   fs::remove_all(root);
   PutBlobs(10, 12);
-  EXPECT_THAT(AddDerivedFields(12), ElementsAre(10, 11));
+  EXPECT_THAT(PresentBlobs(12), ElementsAre(10, 11));
   fs::remove_all(root);
   Must(Put(Blob(12)));
   Must(cache->Maintain());
   EXPECT_EQ(cache->usage().entries, 1);
   Crash();
   Reopen();
-  EXPECT_THAT(AddDerivedFields(13), ElementsAre(12));
+  EXPECT_THAT(PresentBlobs(13), ElementsAre(12));
 }
 
-TEST_F(CacheTest, WritesALostIndexAnew) {
+TEST_F(BazelCacheTest, RewritesALostIndex) {
   PutBlobs(0, 2);
   for (const bool cut : {false, true}) {
     cut ? fs::resize_file(index, 40) : static_cast<void>(fs::remove(index));
     Must(cache->Maintain());
     Crash();
     Reopen();
-    EXPECT_THAT(AddDerivedFields(2), ElementsAre(0, 1));
+    EXPECT_THAT(PresentBlobs(2), ElementsAre(0, 1));
   }
 }
 
-TEST_F(CacheTest, DiscardsAnUnknownFormat) {
+TEST_F(BazelCacheTest, DiscardsAnUnknownFormat) {
   PutBlobs(0, 2);
   cache.reset();
   Overwrite(index, 0, "another format");
@@ -438,10 +421,10 @@ TEST_F(CacheTest, DiscardsAnUnknownFormat) {
   EXPECT_THAT(Files(), ElementsAre());
   PutBlobs(2, 3);
   Reopen();
-  EXPECT_THAT(AddDerivedFields(3), ElementsAre(2));
+  EXPECT_THAT(PresentBlobs(3), ElementsAre(2));
 }
 
-TEST_F(CacheTest, PurgeRemovesAJobsResultsAndTheFilesThatItBrought) {
+TEST_F(BazelCacheTest, PurgeRemovesAJobsResultsAndTheFilesThatItUploadedFirst) {
   grant.job_id = 1;
   PutResult(Action("earlier"), "sound");
   grant.job_id = 2;
@@ -458,7 +441,7 @@ TEST_F(CacheTest, PurgeRemovesAJobsResultsAndTheFilesThatItBrought) {
   EXPECT_FALSE(Get(Action("one")) || Get(Action("two")) || Has("poison"));
 }
 
-TEST_F(CacheTest, ServesOnlyRightBytesWhileManyThreadsEvictEachOther) {
+TEST_F(BazelCacheTest, ServesCorrectBytesDuringConcurrentEviction) {
   std::vector<std::jthread> threads(4);
   for (int seed = 0; seed < 4; ++seed) {
     threads[seed] = std::jthread([this, seed] {
@@ -475,10 +458,10 @@ TEST_F(CacheTest, ServesOnlyRightBytesWhileManyThreadsEvictEachOther) {
   EXPECT_LE(DiskUse(), kMegabyte);
 }
 
-// A cache whose own limit is far beyond its disk, which is so small that the lowest floor holds.
-class LowDiskTest : public testing::Test {
+// The cache's size limit is far beyond its disk, which is so small that the cache leaves only the minimum free.
+class EntryStoreLowDiskTest : public testing::Test {
  protected:
-  static constexpr int64_t kFloor = 32 * kMegabyte;
+  static constexpr int64_t kMinFreeBytes = 32 * kMegabyte;
 
   int64_t FreeBytes() const { return capacity - other_bytes - DiskUse(directory.path()); }
 
@@ -497,7 +480,7 @@ class LowDiskTest : public testing::Test {
   bool Has(int number) { return store.Read(Key(Blob(number)), IoMode::kBlocking).ok(); }
 
   const TempDirectory directory;
-  int64_t capacity = kFloor + 9 * kMegabyte;
+  int64_t capacity = kMinFreeBytes + 9 * kMegabyte;
   int64_t other_bytes = 0;
   CacheGrants grants;
   EntryStore store{directory.path(), 100 * kMegabyte, grants, [this](const fs::path&, std::error_code&) {
@@ -506,20 +489,20 @@ class LowDiskTest : public testing::Test {
                    }};
 };
 
-TEST_F(LowDiskTest, UploadsStopShortOfTheFloorWithoutWaitingForUpkeep) {
+TEST_F(EntryStoreLowDiskTest, UploadsLeaveTheMinimumFreeEvenBeforeMaintainRuns) {
   for (int i = 0; i < 150; ++i) Must(Put(i));
-  EXPECT_GE(FreeBytes(), kFloor);
-  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
+  EXPECT_GE(FreeBytes(), kMinFreeBytes);
+  EXPECT_LT(FreeBytes(), kMinFreeBytes + 2 * int64_t{kTenth});
 }
 
-TEST_F(LowDiskTest, YieldsTheLeastRecentlyUsedEvenOfARunningBuildAndGrowsBack) {
+TEST_F(EntryStoreLowDiskTest, EvictsEvenProtectedEntriesAndGrowsBack) {
   grants.Admit("token", {.job_id = 1});
   for (int i = 0; i < 50; ++i) Must(Put(i));
   EXPECT_TRUE(Has(0));
   other_bytes = 5 * kMegabyte;
   Must(store.Maintain());
-  EXPECT_GE(FreeBytes(), kFloor);
-  EXPECT_LT(FreeBytes(), kFloor + 2 * int64_t{kTenth});
+  EXPECT_GE(FreeBytes(), kMinFreeBytes);
+  EXPECT_LT(FreeBytes(), kMinFreeBytes + 2 * int64_t{kTenth});
   EXPECT_TRUE(Has(0) && !Has(1) && Has(49));
   const absl::Status refused = Put(50);
   EXPECT_TRUE(absl::IsResourceExhausted(refused));
@@ -530,7 +513,7 @@ TEST_F(LowDiskTest, YieldsTheLeastRecentlyUsedEvenOfARunningBuildAndGrowsBack) {
   for (int i = 50; i < 90; ++i) Must(Put(i));
 }
 
-TEST_F(LowDiskTest, AnUploadInProgressLosesItsRoomWhenNothingElseIsLeft) {
+TEST_F(EntryStoreLowDiskTest, AnUploadLosesItsReservationWhenNothingIsLeftToEvict) {
   CacheUpload upload(store, Key("unfinished"), 0, 4 * kMegabyte, 4 * kMegabyte);
   Must(upload.Write(Blob(0, kMegabyte)));
   other_bytes = 8 * kMegabyte + kMegabyte / 2;
@@ -538,7 +521,7 @@ TEST_F(LowDiskTest, AnUploadInProgressLosesItsRoomWhenNothingElseIsLeft) {
   EXPECT_TRUE(absl::IsResourceExhausted(upload.Write(Blob(0, kMegabyte))));
 }
 
-TEST_F(LowDiskTest, OnALargeDiskTheFloorIsEightGibibytes) {
+TEST_F(EntryStoreLowDiskTest, LeavesEightGibibytesFreeOnALargeDisk) {
   Must(Put(0));
   capacity = 1'000'000 * kMegabyte;
   other_bytes = capacity - 8193 * kMegabyte;

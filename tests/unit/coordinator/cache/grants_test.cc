@@ -1,0 +1,27 @@
+#include "coordinator/cache/grants.h"
+
+#include "tests/unit/support.h"
+
+namespace wheelfarm {
+namespace {
+
+TEST(CacheGrantsTest, ReportsWhenTheOldestJobGrantWasAdded) {
+  CacheGrants grants;
+  grants.Admit("person", {.name_space = "own"});
+  EXPECT_FALSE(grants.OldestJobGrantTime());
+  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
+  const auto first = grants.OldestJobGrantTime();
+  grants.Admit("second", {.name_space = "gcc", .job_id = 2});
+  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
+  grants.Dismiss("unknown");
+  EXPECT_EQ(grants.OldestJobGrantTime(), first);
+  grants.Dismiss("first");
+  EXPECT_FALSE(grants.Find("first"));
+  EXPECT_GT(grants.OldestJobGrantTime(), first);
+  grants.Dismiss("second");
+  EXPECT_FALSE(grants.OldestJobGrantTime());
+  EXPECT_EQ(grants.Find("person").value_or(CacheGrant{}).name_space, "own");
+}
+
+}  // namespace
+}  // namespace wheelfarm
