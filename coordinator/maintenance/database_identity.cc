@@ -29,7 +29,7 @@ struct Header {
     return {absl::BytesToHexString(bytes.substr(68)), bytes[18] == 1};
   }
 
-  // Empty unless it is a farm's.
+  // This is empty unless the file is a farm's database.
   std::string farm_id;
   // Only a backup's database is without a write-ahead log.
   bool is_from_backup = false;
