@@ -53,8 +53,8 @@ EntryStore::EntryStore(const fs::path& directory, int64_t max_bytes, const Cache
       index_(directory / kIndexName),
       table_(max_bytes) {
   SlotId next = 0;
-  SlotTable& table = table_;  // No other thread can see the store yet, so this needs no lock.
-  index_.Load([&](const CacheEntry& entry) { table.Restore(next++, entry); });
+  // No other thread can see the store yet, so loading needs no lock.
+  index_.Load([&](const CacheEntry& entry) ABSL_NO_THREAD_SAFETY_ANALYSIS { table_.Restore(next++, entry); });
   table_.Rebuild();
   first_stamp_ = table_.last_use() + 1;
   inherited_protected_from_ = index_.protected_from();

@@ -35,8 +35,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path, b
 
 absl::Status Database::Write(absl::FunctionRef<absl::Status(Sqlite&)> body) {
   const MutexLock lock(writer_mutex_);
-  Sqlite& writer = writer_;
-  return writer.InTransaction([&] { return body(writer); });
+  return writer_.InTransaction([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(writer_mutex_) { return body(writer_); });
 }
 
 absl::Status Database::Query(const std::string& sql, const SqlValues& values, absl::FunctionRef<void(SqlRow&)> visit) {
