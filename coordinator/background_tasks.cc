@@ -39,7 +39,7 @@ void RunSchedulerTicks(Scheduler& scheduler, Database& database, RateLimiter& li
 void RunFileMaintenance(const fs::path& state, Database& database, LogStore& logs, LayerStore& layers,
                         const JoinCommand& join_command, const CancellationToken& stop) {
   EverySecond(stop, [&](int64_t seconds) {
-    absl::Status status = SaveIdentity(state, database);
+    absl::Status status = UpdateIdentityFile(state, database);
     status.Update(logs.ArchiveEnded(stop));
     status.Update(join_command.WriteCommand());
     if (seconds % 60 == 0) status.Update(layers.Evict());

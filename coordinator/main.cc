@@ -13,7 +13,7 @@
 #include "common/net/address.h"
 #include "common/program/command_line.h"
 #include "common/program/daemon.h"
-#include "coordinator/db/statistics.h"
+#include "coordinator/db/job_records.h"
 #include "coordinator/maintenance/database_identity.h"
 #include "coordinator/maintenance/inventory.h"
 #include "coordinator/services.h"
@@ -155,10 +155,10 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
                    const CancellationToken& stop) {
   const CoordinatorConfig& config = settings.config;
   const fs::path state = flags.state;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenDatabaseOf(state));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenStateDatabase(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Open(state, *database, config.is_private));
 
-  ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName, BlobStore::Durability::kSynced));
+  ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName));
   CacheGrants grants;
   RETURN_IF_ERROR(MakeDirectories(state / kLogsName));
   RETURN_IF_ERROR(SyncDirectory(state));
@@ -188,7 +188,7 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
   RETURN_IF_ERROR(ServeUntilStopped(services, flags, ports, persistent));
   // On a full disk these two fail, and the next start tries again.
   logs.ArchiveEnded().IgnoreError();
-  SaveIdentity(state, *database).IgnoreError();
+  UpdateIdentityFile(state, *database).IgnoreError();
   return absl::OkStatus();
 }
 

@@ -25,12 +25,12 @@ absl::StatusOr<v1::ListJobsResponse> JobQueries::List(const Caller& caller, cons
     if (!v1::Job::State_IsValid(state)) return absl::InvalidArgumentError(absl::StrCat(state, " is not a Job.State"));
     states.insert(static_cast<v1::Job::State>(state));
   }
-  ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::FromRequest(request.page_size(), request.page_token()));
   ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), catalog_));
-  ASSIGN_OR_RETURN(const PageOfNumbers ids,
+  ASSIGN_OR_RETURN(const RowIdPage ids,
                    ListJobIds(database_, {states.begin(), states.end()}, request.user(), filter, page));
   v1::ListJobsResponse response;
-  for (const int64_t id : ids.numbers) {
+  for (const int64_t id : ids.row_ids) {
     ASSIGN_OR_RETURN(v1::Job job, Get(caller, id));
     if (states.empty() || states.contains(job.state()))
       *response.add_jobs() = std::move(job);  // The job may have changed its state since it was listed.

@@ -108,7 +108,7 @@ void AddPlan(const FarmPlanner& planner, const v1::Request& filter, v1::RankWhee
 
 absl::StatusOr<v1::RankWheelsResponse> RankWheels(const WheelRepository& wheels, const FarmPlanner& planner,
                                                   const v1::RankWheelsRequest& request) {
-  ASSIGN_OR_RETURN(const Page wanted, Page::FromRequest(request.limit(), ""));
+  ASSIGN_OR_RETURN(const PageRequest wanted, PageRequest::FromRequest(request.limit(), ""));
   if (request.filter().machines().empty()) return absl::InvalidArgumentError("give the filter a machine to rank for");
   v1::ListWheelsRequest listing;
   *listing.mutable_filter() = request.filter();

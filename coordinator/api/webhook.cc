@@ -16,7 +16,6 @@
 #include "coordinator/artifacts/wheel_repository.h"
 #include "coordinator/auth/private_code.h"
 #include "coordinator/db/job_records.h"
-#include "coordinator/db/statistics.h"
 #include "wheelfarm/v1/http.pb.h"
 
 namespace wheelfarm {

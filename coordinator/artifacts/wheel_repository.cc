@@ -13,7 +13,6 @@
 #include "common/spec/job_kind.h"
 #include "coordinator/auth/private_code.h"
 #include "coordinator/db/audit_records.h"
-#include "coordinator/db/statistics.h"
 
 namespace wheelfarm {
 namespace {
@@ -87,10 +86,10 @@ absl::StatusOr<v1::Wheel> WheelRepository::Get(const std::string& name) const {
 }
 
 absl::StatusOr<v1::ListWheelsResponse> WheelRepository::List(const v1::ListWheelsRequest& request) const {
-  ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::FromRequest(request.page_size(), request.page_token()));
   ASSIGN_OR_RETURN(SqlFilter filter, FilterSpecs(request.filter(), catalog_));
-  filter = OnlyOfPackage(std::move(filter), request.package());
-  if (!request.all()) filter = OnlyOnIndex(std::move(filter), options_.require_gpu_check);
+  filter = RestrictToPackage(std::move(filter), request.package());
+  if (!request.all()) filter = RestrictToPipIndex(std::move(filter), options_.require_gpu_check);
   ASSIGN_OR_RETURN(v1::ListWheelsResponse response, ListWheels(database_, filter, page));
   for (v1::Wheel& wheel : *response.mutable_wheels()) AddDerivedFields(wheel);
   return response;
@@ -105,7 +104,7 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelRepository::OnIndexOf(const std::str
 
 absl::StatusOr<std::vector<WheelCount>> WheelRepository::CountOnIndex(const v1::Request& filter) const {
   ASSIGN_OR_RETURN(SqlFilter terms, FilterSpecs(filter, catalog_));
-  return CountWheels(database_, OnlyOnIndex(std::move(terms), options_.require_gpu_check));
+  return CountWheels(database_, RestrictToPipIndex(std::move(terms), options_.require_gpu_check));
 }
 
 absl::StatusOr<v1::Wheel> WheelRepository::Pin(const v1::MarkWheelRequest& request) const {
@@ -138,8 +137,8 @@ absl::StatusOr<v1::Wheel> WheelRepository::Yank(const Caller& caller, const v1::
                                                 : PrintableLine(request.reason(), 300));
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(Audited(database_, {caller, request.undo() ? "unyank" : "yank", "wheel " + request.wheel()},
-                          [&] { return Update(request.wheel(), change).status(); }));
+  RETURN_IF_ERROR(RunAudited(database_, {caller, request.undo() ? "unyank" : "yank", "wheel " + request.wheel()},
+                             [&] { return Update(request.wheel(), change).status(); }));
   return Get(request.wheel());
 }
 
@@ -176,7 +175,7 @@ void WheelRepository::RecordDownload(const v1::Wheel& wheel) const {
     *stored.mutable_use_time() = ToTimestamp(now);
     return absl::OkStatus();
   };
-  database_.Write([&](Sqlite& sqlite) { return ChangeWheel(sqlite, wheel.id(), renew); }).IgnoreError();
+  database_.Write([&](Sqlite& sqlite) { return UpdateWheel(sqlite, wheel.id(), renew); }).IgnoreError();
 }
 
 absl::StatusOr<v1::Wheel> WheelRepository::WheelMadeBy(int64_t job_id) const {
@@ -209,7 +208,7 @@ absl::StatusOr<v1::Wheel> WheelRepository::Update(const std::string& name,
   if (!found.has_create_time())
     return absl::FailedPreconditionError("that wheel was never published; download it with 'wheelfarm get' to keep it");
   RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) {
-    return ChangeWheel(sqlite, found.id(), [&](v1::Wheel& wheel) {
+    return UpdateWheel(sqlite, found.id(), [&](v1::Wheel& wheel) {
       return wheel.state() == v1::Wheel::REMOVED
                  ? WheelIsGone(wheel, absl::StatusCode::kFailedPrecondition, "was removed")
                  : change(wheel);

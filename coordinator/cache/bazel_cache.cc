@@ -89,8 +89,8 @@ absl::StatusOr<std::unique_ptr<BazelCache>> BazelCache::Open(const fs::path& dir
 absl::StatusOr<CachedBytes> BazelCache::Get(const CacheGrant& grant, const CacheKey& key, IoMode mode) {
   if (!key.is_result) return key.hash == kEmptySha256 ? CachedBytes{} : store_.Read(FileKey(key.hash), mode);
   absl::StatusOr<CachedBytes> own = GetResult(store_, EntryKey::OfResult(grant.name_space, key.hash), mode);
-  if (!absl::IsNotFound(own.status()) || grant.also_reads.empty()) return own;
-  return GetResult(store_, EntryKey::OfResult(grant.also_reads, key.hash), mode);
+  if (!absl::IsNotFound(own.status()) || grant.fallback_name_space.empty()) return own;
+  return GetResult(store_, EntryKey::OfResult(grant.fallback_name_space, key.hash), mode);
 }
 
 std::unique_ptr<CacheUpload> BazelCache::StartPut(const CacheGrant& grant, const CacheKey& key,

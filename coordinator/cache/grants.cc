@@ -2,14 +2,14 @@
 
 namespace wheelfarm {
 
-void CacheGrants::Admit(const std::string& token_sha256, CacheGrant grant) {
+void CacheGrants::Add(const std::string& token_sha256, CacheGrant grant) {
   const MutexLock lock(mutex_);
   const auto [found, is_new] =
       by_token_sha256_.try_emplace(token_sha256, TimedGrant{std::move(grant), Time::clock::now()});
   if (is_new && found->second.grant.job_id != 0) job_grant_times_.insert(found->second.time);
 }
 
-void CacheGrants::Dismiss(const std::string& token_sha256) {
+void CacheGrants::Remove(const std::string& token_sha256) {
   const MutexLock lock(mutex_);
   const auto found = by_token_sha256_.find(token_sha256);
   if (found == by_token_sha256_.end()) return;

@@ -17,7 +17,7 @@ struct CacheGrant {
   // The namespace whose results the token reads and writes.
   std::string name_space;
   // A second namespace to read when a result is missing from the first. It may be empty.
-  std::string also_reads;
+  std::string fallback_name_space;
   // The running job that has the grant, or 0 for a person's token.
   int64_t job_id = 0;
 };
@@ -30,9 +30,9 @@ class CacheGrants {
   using Time = std::chrono::steady_clock::time_point;
 
   // Does nothing if the token already has a grant.
-  void Admit(const std::string& token_sha256, CacheGrant grant);
+  void Add(const std::string& token_sha256, CacheGrant grant);
   // Does nothing if the token has no grant.
-  void Dismiss(const std::string& token_sha256);
+  void Remove(const std::string& token_sha256);
 
   std::optional<CacheGrant> Find(const std::string& token_sha256) const;
 

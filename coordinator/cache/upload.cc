@@ -37,7 +37,7 @@ CacheUpload::~CacheUpload() {
   if (slot_ != SlotTable::kNoSlot) store_.Discard(slot_);
 }
 
-absl::Status CacheUpload::MakeRoom(std::size_t bytes, IoMode mode) {
+absl::Status CacheUpload::ReserveSpace(std::size_t bytes, IoMode mode) {
   const int64_t total = std::max(hash_.size_bytes() + static_cast<int64_t>(bytes), expected_bytes_);
   return existing_ || total > max_bytes_ ? absl::OkStatus() : Reserve(total, mode);
 }

@@ -28,7 +28,7 @@ class CacheUpload {
   ~CacheUpload();
 
   // Reserves space for that many more bytes, so that Write need not evict entries.
-  absl::Status MakeRoom(std::size_t bytes, IoMode mode);
+  absl::Status ReserveSpace(std::size_t bytes, IoMode mode);
   absl::Status Write(absl::string_view bytes);
   absl::Status Finish();
 

@@ -146,8 +146,8 @@ absl::Status AddJobs(const JobQueries& jobs, Database& database, const Catalog& 
   states.reserve(request.states_size());
   for (int index = 0; index < request.states_size(); ++index) states.push_back(request.states(index));
   ASSIGN_OR_RETURN(const SqlFilter filter, FilterSpecs(request.filter(), catalog));
-  ASSIGN_OR_RETURN(const PageOfNumbers all, ListJobIds(database, states, request.user(), filter, {.size = 1000}));
-  view["count"] = (all.next_token.empty() ? "" : "Over ") + FormatCount(std::ssize(all.numbers), "job");
+  ASSIGN_OR_RETURN(const RowIdPage all, ListJobIds(database, states, request.user(), filter, {.size = 1000}));
+  view["count"] = (all.next_token.empty() ? "" : "Over ") + FormatCount(std::ssize(all.row_ids), "job");
   return absl::OkStatus();
 }
 

@@ -9,9 +9,8 @@ namespace wheelfarm {
 namespace {
 
 absl::StatusOr<bool> HasRow(Database& database, const std::string& sql, const SqlValues& values) {
-  bool has_row = false;
-  RETURN_IF_ERROR(database.Query(sql + " LIMIT 1", values, [&](SqlRow&) { has_row = true; }));
-  return has_row;
+  ASSIGN_OR_RETURN(const int64_t has_row, database.QueryInteger(sql + " LIMIT 1", values));
+  return has_row != 0;
 }
 
 }  // namespace
@@ -74,10 +73,8 @@ absl::StatusOr<bool> UserKnowsFile(Database& database, const std::string& user, 
 }
 
 absl::StatusOr<int64_t> BytesChargedSince(Database& database, const std::string& user, absl::Time since) {
-  int64_t bytes = 0;
-  RETURN_IF_ERROR(database.Query("SELECT sum(charged_bytes) FROM uploads WHERE user = ? AND time_us > ?",
-                                 {user, absl::ToUnixMicros(since)}, [&](SqlRow& row) { bytes = row.Integer(); }));
-  return bytes;
+  return database.QueryInteger("SELECT sum(charged_bytes) FROM uploads WHERE user = ? AND time_us > ?",
+                               {user, absl::ToUnixMicros(since)});
 }
 
 absl::StatusOr<bool> HasUploadedSince(Sqlite& sqlite, const std::string& user, const std::string& sha256,

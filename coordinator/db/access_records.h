@@ -21,13 +21,12 @@ absl::StatusOr<bool> DeleteToken(Database& database, const std::string& name);
 // Returns whether the user asked for a job of the spec, or was given its wheel.
 absl::StatusOr<bool> UserAskedForSpec(Database& database, const std::string& user, const std::string& spec_id);
 absl::StatusOr<bool> IsSpecShared(Database& database, const std::string& spec_id);
-// Call it in a transaction.
 absl::Status SetSpecShared(Sqlite& sqlite, const std::string& spec_id, bool is_shared);
 // Returns whether the user uploaded the file, or it is an input of a spec that is shared or that the user asked for.
 absl::StatusOr<bool> UserKnowsFile(Database& database, const std::string& user, const std::string& sha256);
 
 absl::StatusOr<int64_t> BytesChargedSince(Database& database, const std::string& user, absl::Time since);
-// Call these two in a transaction. `sha256` is empty for an upload that did not finish.
+// `sha256` is empty for an upload that did not finish.
 absl::StatusOr<bool> HasUploadedSince(Sqlite& sqlite, const std::string& user, const std::string& sha256,
                                       absl::Time since);
 absl::Status InsertUpload(Sqlite& sqlite, const std::string& user, const std::string& sha256, int64_t charged_bytes,

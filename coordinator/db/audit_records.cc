@@ -28,7 +28,7 @@ absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& event, absl::Tim
   return InsertAuditEntry(sqlite, event, kOutcomeDone, now).status();
 }
 
-absl::Status Audited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change) {
+absl::Status RunAudited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change) {
   int64_t number = 0;
   const absl::Status begun = database.Write([&](Sqlite& sqlite) {
     ASSIGN_OR_RETURN(number, InsertAuditEntry(sqlite, event, "begun", absl::Now()));
@@ -48,11 +48,11 @@ absl::Status Audited(Database& database, const AuditEvent& event, absl::Function
 }
 
 absl::StatusOr<v1::ListAuditResponse> ListAudit(Database& database, const v1::ListAuditRequest& request) {
-  ASSIGN_OR_RETURN(const Page page, Page::FromRequest(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::FromRequest(request.page_size(), request.page_token()));
   const SqlFilter filter = request.user().empty() ? SqlFilter() : SqlFilter{" AND user = ?", {request.user()}};
-  ASSIGN_OR_RETURN(const PageOfNumbers found, ListPage(database, "SELECT number FROM audit", "number", filter, page));
+  ASSIGN_OR_RETURN(const RowIdPage found, ListPage(database, "SELECT number FROM audit", "number", filter, page));
   v1::ListAuditResponse response;
-  for (const int64_t number : found.numbers) {
+  for (const int64_t number : found.row_ids) {
     const auto read = [&](SqlRow& row) {
       v1::AuditEntry& entry = *response.add_entries();
       entry.set_number(number);

@@ -22,7 +22,7 @@ absl::Status AppendAuditEvent(Sqlite& sqlite, const AuditEvent& event, absl::Tim
 // Runs and records a change that is not one transaction, and returns its status. The entry is written before the change
 // begins, so that a kill cannot hide it. On a full disk the change still runs, since it may free space, and is recorded
 // only in the coordinator's own log.
-absl::Status Audited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change);
+absl::Status RunAudited(Database& database, const AuditEvent& event, absl::FunctionRef<absl::Status()> change);
 
 // Returns a page of entries, the newest first.
 absl::StatusOr<v1::ListAuditResponse> ListAudit(Database& database, const v1::ListAuditRequest& request);

@@ -142,7 +142,7 @@ absl::Status DropReference(Sqlite& sqlite, FileReference::Kind kind, const std::
                            const std::string& reason) {
   if (kind == FileReference::kLog) return SaveLogDigest(sqlite, row_key, kRemovedLogDigest);
   if (kind == FileReference::kKeptWheel) return sqlite.Run("UPDATE jobs SET kept_wheel = x'' WHERE id = ?", {row_key});
-  return ChangeWheel(sqlite, row_key, [&](v1::Wheel& wheel) {
+  return UpdateWheel(sqlite, row_key, [&](v1::Wheel& wheel) {
     if (kind == FileReference::kProvenance) {
       wheel.clear_provenance_sha256();
     } else {

@@ -68,7 +68,7 @@ absl::Status AppendGpuCheck(Sqlite& sqlite, const v1::Job& job) {
   if (KindOf(job) != JobKind::kGpuCheck || job.attempts().empty()) return absl::OkStatus();
   const v1::Check* check = FindCheck(job.attempts().rbegin()->report(), kGpuCheck);
   if (check == nullptr) return absl::OkStatus();
-  return ChangeWheel(sqlite, job.gpu_check_of(), [&](v1::Wheel& wheel) {
+  return UpdateWheel(sqlite, job.gpu_check_of(), [&](v1::Wheel& wheel) {
     auto& checks = *wheel.mutable_report()->mutable_checks();
     if (check->result() != v1::Check::NOT_RUN) {
       *checks.Add() = *check;
@@ -212,7 +212,7 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id) {
   return job;
 }
 
-absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id) {
+absl::StatusOr<std::optional<v1::Job>> LastJobWithKeptWheel(Database& database, const std::string& spec_id) {
   ASSIGN_OR_RETURN(std::vector<JobRecord> records,
                    SelectJobs(database,
                               "spec_id = ? AND end_us IS NOT NULL AND kept_wheel != x'' "
@@ -230,8 +230,8 @@ absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const st
   return ParseAttemptState(name);
 }
 
-absl::Status VisitSuccesses(Database& database, int count,
-                            absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit) {
+absl::Status VisitSuccessfulAttempts(Database& database, int count,
+                                     absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit) {
   const auto read = [&](SqlRow& row) {
     v1::Job job;
     row.Message(job.mutable_spec());
@@ -261,8 +261,8 @@ absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int 
   return ids;
 }
 
-absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
-                                         const std::string& user, SqlFilter filter, const Page& page) {
+absl::StatusOr<RowIdPage> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
+                                     const std::string& user, SqlFilter filter, const PageRequest& page) {
   if (!user.empty()) {
     filter.terms += " AND EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ? COLLATE NOCASE)";
     filter.values.emplace_back(user);
@@ -276,13 +276,44 @@ absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v
   bool has_more = false;
   for (const v1::Job::State state : states) {
     filter.values.back() = v1::Job::State_Name(state);
-    ASSIGN_OR_RETURN(const PageOfNumbers of_state, ListPage(database, kSelect, "jobs.id", filter, page));
-    ids.insert(of_state.numbers.begin(), of_state.numbers.end());
+    ASSIGN_OR_RETURN(const RowIdPage of_state, ListPage(database, kSelect, "jobs.id", filter, page));
+    ids.insert(of_state.row_ids.begin(), of_state.row_ids.end());
     has_more = has_more || !of_state.next_token.empty();
   }
-  PageOfNumbers merged{{ids.begin(), std::next(ids.begin(), std::min(std::ssize(ids), page.size))}};
-  if (has_more || std::ssize(ids) > page.size) merged.next_token = std::to_string(merged.numbers.back());
+  RowIdPage merged{{ids.begin(), std::next(ids.begin(), std::min(std::ssize(ids), page.size))}};
+  if (has_more || std::ssize(ids) > page.size) merged.next_token = std::to_string(merged.row_ids.back());
   return merged;
+}
+
+absl::StatusOr<bool> HasAnyAttempt(Database& database) {
+  ASSIGN_OR_RETURN(const int64_t has_any, database.QueryInteger("SELECT 1 FROM attempts LIMIT 1"));
+  return has_any != 0;
+}
+
+absl::StatusOr<absl::Time> OldestWaitingJobTime(Database& database) {
+  ASSIGN_OR_RETURN(const int64_t micros,
+                   database.QueryInteger("SELECT create_us FROM jobs WHERE state = 'WAITING' ORDER BY id LIMIT 1"));
+  return micros == 0 ? absl::InfiniteFuture() : absl::FromUnixMicros(micros);
+}
+
+absl::Status EnableWebhookOutbox(Database& database) {
+  // A temporary trigger belongs to the one connection that writes, so a farm without a webhook has none.
+  return database.Write([](Sqlite& sqlite) {
+    return sqlite.RunScript(
+        "CREATE TEMP TRIGGER announce AFTER UPDATE OF end_us ON main.jobs "
+        "WHEN old.end_us IS NULL AND new.end_us IS NOT NULL "
+        "BEGIN INSERT INTO unannounced (job_id) VALUES (new.id); END");
+  });
+}
+
+absl::StatusOr<int64_t> PeekWebhookOutbox(Database& database) {
+  return database.QueryInteger("SELECT job_id FROM unannounced ORDER BY number LIMIT 1");
+}
+
+absl::Status PopWebhookOutbox(Database& database) {
+  return database.Write([](Sqlite& sqlite) {
+    return sqlite.Run("DELETE FROM unannounced WHERE number = (SELECT min(number) FROM unannounced)", {});
+  });
 }
 
 }  // namespace wheelfarm

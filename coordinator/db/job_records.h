@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "coordinator/db/database.h"
-#include "coordinator/db/labels.h"
 #include "coordinator/db/listing.h"
 #include "wheelfarm/v1/job.pb.h"
 #include "wheelfarm/v1/machine.pb.h"
@@ -44,7 +43,7 @@ absl::Status UpdateJob(Sqlite& sqlite, const JobRecord& record);
 absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
 
 // Returns the spec's newest job that has ended and still has a `kept_wheel`, if there is one.
-absl::StatusOr<std::optional<v1::Job>> LastJobThatLeftAWheel(Database& database, const std::string& spec_id);
+absl::StatusOr<std::optional<v1::Job>> LastJobWithKeptWheel(Database& database, const std::string& spec_id);
 
 // Returns the jobs that are waiting or running.
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);
@@ -54,8 +53,8 @@ absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const st
 
 // Visits the last `count` attempts that succeeded, the newest first, with the kind and duration of each. The job has
 // only its spec and the fields that KindOf reads.
-absl::Status VisitSuccesses(Database& database, int count,
-                            absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
+absl::Status VisitSuccessfulAttempts(Database& database, int count,
+                                     absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
 
 absl::StatusOr<int64_t> CountJobs(Database& database, v1::Job::State state);
 
@@ -64,7 +63,19 @@ absl::StatusOr<std::vector<int64_t>> LastFinishedJobIds(Database& database, int 
 
 // Returns a page of the jobs that are in one of `states`, that `user` asked for, and whose specs pass `filter`. An
 // empty `states` or `user` matches every job. The user's name matches in any letter case.
-absl::StatusOr<PageOfNumbers> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
-                                         const std::string& user, SqlFilter filter, const Page& page);
+absl::StatusOr<RowIdPage> ListJobIds(Database& database, const std::vector<v1::Job::State>& states,
+                                     const std::string& user, SqlFilter filter, const PageRequest& page);
+
+// Returns whether any job was ever given to a worker.
+absl::StatusOr<bool> HasAnyAttempt(Database& database);
+
+// Returns when the oldest waiting job was created, or the infinite future if none waits.
+absl::StatusOr<absl::Time> OldestWaitingJobTime(Database& database);
+
+// From now on, the transaction that ends a job also adds the job to the webhook's outbox. Call it before any can end.
+absl::Status EnableWebhookOutbox(Database& database);
+// Returns the id of the first job in the outbox, or 0 if it is empty.
+absl::StatusOr<int64_t> PeekWebhookOutbox(Database& database);
+absl::Status PopWebhookOutbox(Database& database);
 
 }  // namespace wheelfarm

@@ -17,7 +17,7 @@ std::string BaseLabel(std::string label) {
   return label;
 }
 
-absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
+absl::StatusOr<std::string> ChooseLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
                                         const std::string& label) {
   ASSIGN_OR_RETURN(std::string existing, database.QueryText("SELECT variant FROM specs WHERE id = ?", {spec_id}));
   if (!existing.empty()) return existing;

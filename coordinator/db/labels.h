@@ -24,7 +24,7 @@ std::string BaseLabel(std::string label);
 
 // Returns the label that the spec already has. A new spec gets `label`, with more digits of its hash if another variant
 // has that label.
-absl::StatusOr<std::string> UnusedLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
+absl::StatusOr<std::string> ChooseLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
                                         const std::string& label);
 
 // Returns the name of the spec's next wheel. A later build gets the suffix ".bN", unless it replaces wheels that were

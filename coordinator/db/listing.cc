@@ -66,8 +66,8 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
   return filter;
 }
 
-absl::StatusOr<Page> Page::FromRequest(int size, const std::string& token) {
-  Page page;
+absl::StatusOr<PageRequest> PageRequest::FromRequest(int size, const std::string& token) {
+  PageRequest page;
   if (size < 0) return absl::InvalidArgumentError("page_size is negative; leave it out, or give 1 to 1000");
   if (size > 0) page.size = std::min(size, kMaxPageSize);
   if (!token.empty() && (!absl::SimpleAtoi(token, &page.below) || page.below <= 0)) {
@@ -76,17 +76,17 @@ absl::StatusOr<Page> Page::FromRequest(int size, const std::string& token) {
   return page;
 }
 
-absl::StatusOr<PageOfNumbers> ListPage(Database& database, absl::string_view select, absl::string_view column,
-                                       SqlFilter filter, const Page& page) {
+absl::StatusOr<RowIdPage> ListPage(Database& database, absl::string_view select, absl::string_view column,
+                                   SqlFilter filter, const PageRequest& page) {
   filter.values.emplace(filter.values.begin(), page.below);
   filter.values.emplace_back(page.size + 1);  // The extra row shows whether there is another page.
-  PageOfNumbers result;
+  RowIdPage result;
   RETURN_IF_ERROR(database.Query(
       absl::StrCat(select, " WHERE ", column, " < ?", filter.terms, " ORDER BY ", column, " DESC LIMIT ?"),
-      filter.values, [&](SqlRow& row) { result.numbers.push_back(row.Integer()); }));
-  if (std::ssize(result.numbers) > page.size) {
-    result.numbers.pop_back();
-    result.next_token = std::to_string(result.numbers.back());
+      filter.values, [&](SqlRow& row) { result.row_ids.push_back(row.Integer()); }));
+  if (std::ssize(result.row_ids) > page.size) {
+    result.row_ids.pop_back();
+    result.next_token = std::to_string(result.row_ids.back());
   }
   return result;
 }

@@ -26,23 +26,23 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
 
 // Which page of a list to return. Lists are in descending order of row id, and a page starts below an id, so new rows
 // never shift the later pages.
-struct Page {
+struct PageRequest {
   // Reads a request's `page_size` and `page_token`. Fails with INVALID_ARGUMENT if either is malformed.
-  static absl::StatusOr<Page> FromRequest(int size, const std::string& token);
+  static absl::StatusOr<PageRequest> FromRequest(int size, const std::string& token);
 
   int64_t below = std::numeric_limits<int64_t>::max();
   int64_t size = 100;
 };
 
-struct PageOfNumbers {
-  std::vector<int64_t> numbers;
+struct RowIdPage {
+  std::vector<int64_t> row_ids;
   // This is empty on the last page.
   std::string next_token;
 };
 
 // Returns a page of the values of `column`. `select` is "SELECT column FROM ...", with every table that the filter
 // names.
-absl::StatusOr<PageOfNumbers> ListPage(Database& database, absl::string_view select, absl::string_view column,
-                                       SqlFilter filter, const Page& page);
+absl::StatusOr<RowIdPage> ListPage(Database& database, absl::string_view select, absl::string_view column,
+                                   SqlFilter filter, const PageRequest& page);
 
 }  // namespace wheelfarm

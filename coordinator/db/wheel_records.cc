@@ -53,7 +53,7 @@ absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel) {
        static_cast<int64_t>(AwaitsGpuCheck(wheel)), &wheel});
 }
 
-absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change) {
+absl::Status UpdateWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change) {
   v1::Wheel wheel;
   RETURN_IF_ERROR(
       sqlite.Query("SELECT wheel FROM wheels WHERE id = ?", {id}, [&](SqlRow& row) { row.Message(&wheel); }));
@@ -89,12 +89,13 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database) {
   return SelectWheels(database, "awaits_gpu AND state = 'PUBLISHED'", {});
 }
 
-absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page) {
+absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter,
+                                                  const PageRequest& page) {
   ASSIGN_OR_RETURN(
-      const PageOfNumbers found,
+      const RowIdPage found,
       ListPage(database, "SELECT number FROM wheels JOIN specs ON specs.id = spec_id", "number", filter, page));
   v1::ListWheelsResponse response;
-  for (const int64_t number : found.numbers) {
+  for (const int64_t number : found.row_ids) {
     ASSIGN_OR_RETURN(*response.add_wheels(), SelectWheel(database, "number = ?", number, "a wheel has gone"));
   }
   response.set_next_page_token(found.next_token);
@@ -113,7 +114,7 @@ absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const Sq
   return counts;
 }
 
-SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required) {
+SqlFilter RestrictToPipIndex(SqlFilter filter, bool gpu_check_required) {
   absl::StrAppend(&filter.terms, " AND ", kPublishedOrYanked, gpu_check_required ? " AND NOT awaits_gpu" : "");
   return filter;
 }
@@ -128,6 +129,17 @@ absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&
     row.Message(&wheel);
     visit(wheel);
   });
+}
+
+absl::StatusOr<int64_t> NewestWheelNumber(Database& database) {
+  return database.QueryInteger("SELECT max(number) FROM wheels");
+}
+
+SqlFilter RestrictToPackage(SqlFilter filter, const std::string& package) {
+  if (package.empty()) return filter;
+  filter.terms += " AND specs.package = ?";
+  filter.values.emplace_back(package);
+  return filter;
 }
 
 }  // namespace wheelfarm

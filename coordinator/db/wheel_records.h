@@ -16,7 +16,7 @@ absl::Status InsertWheel(Sqlite& sqlite, const v1::Wheel& wheel);
 
 // Applies `change` to the stored wheel, and stores the result unless `change` fails. Fails with NOT_FOUND if no wheel
 // has that id.
-absl::Status ChangeWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change);
+absl::Status UpdateWheel(Sqlite& sqlite, const std::string& id, absl::FunctionRef<absl::Status(v1::Wheel&)> change);
 
 // These fail with NOT_FOUND if there is no such wheel. `name` is an id or a file name.
 absl::StatusOr<v1::Wheel> FindWheel(Database& database, const std::string& name);
@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);
 
 // Returns a page of the wheels that pass the filter, the newest first.
-absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const Page& page);
+absl::StatusOr<v1::ListWheelsResponse> ListWheels(Database& database, const SqlFilter& filter, const PageRequest& page);
 
 // How many wheels one release has for one version of CUDA.
 struct WheelCount {
@@ -46,12 +46,18 @@ struct WheelCount {
 absl::StatusOr<std::vector<WheelCount>> CountWheels(Database& database, const SqlFilter& filter);
 
 // Narrows a filter to the wheels that a pip index lists.
-SqlFilter OnlyOnIndex(SqlFilter filter, bool gpu_check_required);
+SqlFilter RestrictToPipIndex(SqlFilter filter, bool gpu_check_required);
 
 // Returns an empty string if there are no wheels.
 absl::StatusOr<std::string> NewestWheelId(Sqlite& sqlite);
 
 // Visits every wheel, the oldest first. The wheels lack their specs.
 absl::Status VisitWheels(Sqlite& sqlite, absl::FunctionRef<void(const v1::Wheel&)> visit);
+
+// Returns a number that grows whenever a wheel is added.
+absl::StatusOr<int64_t> NewestWheelNumber(Database& database);
+
+// Narrows a filter to one package, unless `package` is empty.
+SqlFilter RestrictToPackage(SqlFilter filter, const std::string& package);
 
 }  // namespace wheelfarm

@@ -20,8 +20,8 @@ absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::
                     {worker_name, &hold, absl::ToUnixMicros(now)});
 }
 
-absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database) {
-  std::vector<SavedWorker> workers;
+absl::StatusOr<std::vector<WorkerRecord>> ReadWorkers(Database& database) {
+  std::vector<WorkerRecord> workers;
   RETURN_IF_ERROR(database.Query("SELECT id, token_name, has_left, worker FROM workers", {}, [&](SqlRow& row) {
     workers.push_back({row.Text(), row.Text(), row.Integer() != 0});
     row.Message(&workers.back().worker.emplace());
@@ -29,7 +29,7 @@ absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database) {
   return workers;
 }
 
-absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& record) {
+absl::Status SaveWorker(Sqlite& sqlite, const WorkerRecord& record) {
   if (!record.worker) return sqlite.Run("DELETE FROM workers WHERE id = ?", {record.id});
   return sqlite.Run("REPLACE INTO workers (id, token_name, has_left, worker) VALUES (?, ?, ?, ?)",
                     {record.id, record.token_name, static_cast<int64_t>(record.has_left), &*record.worker});

@@ -23,17 +23,17 @@ absl::StatusOr<Holds> ReadHolds(Database& database);
 absl::Status SaveHold(Sqlite& sqlite, const std::string& worker_name, const v1::Hold& hold, absl::Time now);
 
 // What the coordinator remembers of a worker across a restart.
-struct SavedWorker {
+struct WorkerRecord {
   std::string id;
   std::string token_name;
   bool has_left = false;
   std::optional<v1::Worker> worker;
 };
 
-absl::StatusOr<std::vector<SavedWorker>> ReadWorkers(Database& database);
+absl::StatusOr<std::vector<WorkerRecord>> ReadWorkers(Database& database);
 
 // Stores the record, or deletes its row if it has no `worker`.
-absl::Status SaveWorker(Sqlite& sqlite, const SavedWorker& record);
+absl::Status SaveWorker(Sqlite& sqlite, const WorkerRecord& record);
 
 // Returns the names of the workers that failed this job, or an earlier job for the same work.
 absl::StatusOr<std::vector<std::string>> WorkersThatFailed(Database& database, const v1::Job& job);

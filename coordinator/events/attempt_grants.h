@@ -14,10 +14,10 @@ class AttemptGrants : public SchedulerListener {
   void OnCacheOpened(const v1::Job& job, const Lease& lease) override {
     const std::vector<std::string> names =
         CacheNamespaces(job.spec(), job.attempts().rbegin()->toolchain_fingerprint());
-    grants_.Admit(lease.cache_token_sha256, {names.front(), names.size() > 1 ? names.back() : "", job.id()});
+    grants_.Add(lease.cache_token_sha256, {names.front(), names.size() > 1 ? names.back() : "", job.id()});
   }
 
-  void OnLeaseEnded(const Lease& lease) override { grants_.Dismiss(lease.cache_token_sha256); }
+  void OnLeaseEnded(const Lease& lease) override { grants_.Remove(lease.cache_token_sha256); }
 
  private:
   CacheGrants& grants_;

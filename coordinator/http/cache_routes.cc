@@ -38,9 +38,9 @@ class CachePut : public HttpUpload {
   explicit CachePut(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
 
   bool TryToMakeRoom(std::size_t bytes) override {
-    return !absl::IsUnavailable(upload_->MakeRoom(bytes, IoMode::kNonBlocking));
+    return !absl::IsUnavailable(upload_->ReserveSpace(bytes, IoMode::kNonBlocking));
   }
-  absl::Status MakeRoom(std::size_t bytes) override { return upload_->MakeRoom(bytes, IoMode::kBlocking); }
+  absl::Status MakeRoom(std::size_t bytes) override { return upload_->ReserveSpace(bytes, IoMode::kBlocking); }
   absl::Status Write(absl::string_view bytes) override { return upload_->Write(bytes); }
   HttpResponse Finish() override {
     const absl::Status status = upload_->Finish();

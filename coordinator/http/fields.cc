@@ -11,6 +11,7 @@
 
 #include "common/base/text.h"
 #include "common/machine/profile.h"
+#include "wheelfarm/v1/request.pb.h"
 
 namespace wheelfarm {
 namespace {

@@ -6,7 +6,6 @@
 #include "common/machine/probe.h"
 #include "coordinator/db/build_records.h"
 #include "coordinator/db/job_records.h"
-#include "coordinator/db/statistics.h"
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/http/json_api.h"
 #include "coordinator/scheduler/policy/feasibility.h"

@@ -100,7 +100,7 @@ absl::Status DetectRestore(const fs::path& state, const Header& header, const Id
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Database>> OpenDatabaseOf(const fs::path& state) {
+absl::StatusOr<std::unique_ptr<Database>> OpenStateDatabase(const fs::path& state) {
   const fs::path path = state / kDatabaseName;
   const Header header = Header::Of(path);
   const IdentityFile identity = IdentityFile::Read(state);
@@ -112,11 +112,12 @@ absl::StatusOr<std::unique_ptr<Database>> OpenDatabaseOf(const fs::path& state) 
   RETURN_IF_ERROR(database.status());
   RETURN_IF_ERROR(DetectRestore(state, header, identity, **database));
   // A coordinator must start on a full disk, to be able to free some of it.
-  if (absl::Status saved = SaveIdentity(state, **database); !absl::IsResourceExhausted(saved)) RETURN_IF_ERROR(saved);
+  if (absl::Status saved = UpdateIdentityFile(state, **database); !absl::IsResourceExhausted(saved))
+    RETURN_IF_ERROR(saved);
   return database;
 }
 
-absl::Status SaveIdentity(const fs::path& state, Database& database) {
+absl::Status UpdateIdentityFile(const fs::path& state, Database& database) {
   ASSIGN_OR_RETURN(const std::string farm_id, database.Read(ReadFarmId));
   ASSIGN_OR_RETURN(const std::string newest_wheel_id, database.Read(NewestWheelId));
   const auto text_for = [&](const fs::path& file) {

@@ -67,7 +67,7 @@ absl::Status StreamLog(const JobQueries& jobs, JobWatchers& watchers, LogStore& 
 template <typename Change>
 auto WithAudit(Database& database, const AuditEvent& audit_event, Change change) {
   decltype(change()) result;
-  const absl::Status status = Audited(database, audit_event, [&] { return (result = change()).status(); });
+  const absl::Status status = RunAudited(database, audit_event, [&] { return (result = change()).status(); });
   return status.ok() ? result : status;
 }
 

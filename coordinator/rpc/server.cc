@@ -57,7 +57,7 @@ void AddHealthMethods(Service& service, const CancellationToken& stop) {
 
 class GrpcServer : public RpcServer {
  public:
-  GrpcServer(const Options& options, AddMethods add_methods)
+  GrpcServer(const Options& options, const AddMethods& add_methods)
       : farm_(kFarmService, options.tokens, options.limiter, anonymous_reads_),
         workers_(kWorkersService, options.tokens, options.limiter, anonymous_reads_),
         health_(kHealthService, options.tokens, options.limiter, anonymous_reads_),
@@ -104,7 +104,7 @@ class GrpcServer : public RpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, AddMethods add_methods) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, const AddMethods& add_methods) {
   const HostPort& address = options.address;
   RETURN_IF_ERROR(Listen(address).status());  // gRPC would not say why it cannot listen.
   TurnOffDeadlockDetection();

@@ -1,9 +1,9 @@
 // The coordinator's gRPC port. This header does not include gRPC's, which are slow to compile.
 #pragma once
 
-#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <memory>
 
 #include "common/base/cancellation.h"
@@ -27,10 +27,10 @@ class RpcServer {
     const CancellationToken& stop;
   };
   // Calls the functions of methods.h.
-  using AddMethods = absl::FunctionRef<void(Service& farm, Service& workers)>;
+  using AddMethods = std::function<void(Service& farm, Service& workers)>;
 
   // Returns ALREADY_EXISTS if the port is busy.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, AddMethods add_methods);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, const AddMethods& add_methods);
   virtual ~RpcServer() = default;
 
   virtual int port() const = 0;

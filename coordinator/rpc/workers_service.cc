@@ -153,7 +153,7 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
 
   absl::Status KeepLayers(const CallContext& call, const v1::KeepLayersRequest& request) const {
     ASSIGN_OR_RETURN(const v1::Job job, queue_.JobOfAttempt(request.attempt_id()));
-    RETURN_IF_ERROR(layers_.Keep({request.layers().begin(), request.layers().end()}, job.id()));
+    RETURN_IF_ERROR(layers_.Add({request.layers().begin(), request.layers().end()}, job.id()));
     return call.Reply(v1::KeepLayersResponse());
   }
 

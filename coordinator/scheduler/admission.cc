@@ -6,6 +6,7 @@
 #include "common/base/status.h"
 #include "common/spec/identity.h"
 #include "common/spec/job_kind.h"
+#include "coordinator/db/labels.h"
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/scheduler/policy/transitions.h"
 #include "coordinator/scheduler/policy/wait_reason.h"

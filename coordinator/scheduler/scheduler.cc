@@ -9,7 +9,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/job_kind.h"
-#include "coordinator/db/statistics.h"
+#include "coordinator/db/job_records.h"
 #include "coordinator/scheduler/policy/placement.h"
 #include "coordinator/scheduler/policy/wait_reason.h"
 
@@ -22,7 +22,7 @@ constexpr int kAttemptsForEstimates = 2000;
 
 absl::StatusOr<DurationEstimator> ReadDurations(Database& database) {
   std::vector<std::tuple<v1::Job, v1::Attempt::Kind, absl::Duration>> successes;
-  RETURN_IF_ERROR(VisitSuccesses(
+  RETURN_IF_ERROR(VisitSuccessfulAttempts(
       database, kAttemptsForEstimates,
       [&](const v1::Job& job, auto kind, absl::Duration duration) { successes.emplace_back(job, kind, duration); }));
   DurationEstimator durations;
@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Start(Database& database,
                                                             const Policy& policy, Clock steady_clock) {
   ASSIGN_OR_RETURN(Holds holds, ReadHolds(database));
   ASSIGN_OR_RETURN(DurationEstimator durations, ReadDurations(database));
-  ASSIGN_OR_RETURN(const std::vector<SavedWorker> workers, ReadWorkers(database));
+  ASSIGN_OR_RETURN(const std::vector<WorkerRecord> workers, ReadWorkers(database));
   ASSIGN_OR_RETURN(std::vector<JobRecord> records, ReadActiveJobs(database));
   ASSIGN_OR_RETURN(const bool has_had_workers, HasAnyAttempt(database));
   std::unique_ptr<Scheduler> owner(new Scheduler(database, std::move(listeners), std::move(clock),
@@ -84,7 +84,7 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Start(Database& database,
   Scheduler* scheduler = owner.get();
   const ChangeLock lock(scheduler);
   const absl::Time now = scheduler->state_.Now();
-  for (const SavedWorker& saved : workers) scheduler->state_.registry.Restore(saved, now);
+  for (const WorkerRecord& saved : workers) scheduler->state_.registry.Restore(saved, now);
   scheduler->UpdateOfferedLayers();
   for (JobRecord& record : records) scheduler->Apply(std::move(record), now);
   if (has_had_workers) scheduler->state_.reconnect_grace_end = now + kReconnectGrace;
@@ -179,9 +179,9 @@ absl::StatusOr<std::vector<int64_t>> Scheduler::Commit(std::vector<JobRecord> re
   };
   // The workers go into the same transaction, so a job is never on the disk without those for whose sake it was
   // accepted.
-  const std::vector<SavedWorker> workers = state_.registry.TakeUnsaved();
+  const std::vector<WorkerRecord> workers = state_.registry.TakeUnsaved();
   const auto store = [&](Sqlite& sqlite) {
-    for (const SavedWorker& saved : workers) RETURN_IF_ERROR(SaveWorker(sqlite, saved));
+    for (const WorkerRecord& saved : workers) RETURN_IF_ERROR(SaveWorker(sqlite, saved));
     RETURN_IF_ERROR(StoreRecords(sqlite, records, audit_events, now, ids));
     return also ? also(sqlite, ids) : absl::OkStatus();
   };

@@ -46,7 +46,7 @@ absl::StatusOr<fs::path> BlobStore::PrepareDestination(const std::string& sha256
   return path;
 }
 
-absl::StatusOr<BlobStore> BlobStore::Open(const fs::path& directory, Durability) {
+absl::StatusOr<BlobStore> BlobStore::Open(const fs::path& directory) {
   RETURN_IF_ERROR(RemoveTree(directory / kIncoming));
   RETURN_IF_ERROR(MakeDirectories(directory / kIncoming));
   return BlobStore(directory);

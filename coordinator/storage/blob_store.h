@@ -23,8 +23,6 @@ class BlobStore {
   static constexpr const char* kIncoming = "incoming";
   static constexpr const char* kPartial = "partial";
 
-  enum class Durability { kSynced };
-
   // Writes one blob in constant memory, and leaves nothing behind unless Commit succeeds. It must not outlive the
   // store.
   class Writer {
@@ -47,7 +45,7 @@ class BlobStore {
   };
 
   // Creates the directory if it is missing, and removes what an earlier process left half written.
-  static absl::StatusOr<BlobStore> Open(const fs::path& directory, Durability = Durability::kSynced);
+  static absl::StatusOr<BlobStore> Open(const fs::path& directory);
 
   absl::StatusOr<Writer> StartWriting(int64_t max_bytes) const;
 

@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<LayerStore>> LayerStore::Open(const fs::path& dir
   return store;
 }
 
-absl::Status LayerStore::Keep(std::vector<v1::StoredLayer> layers, int64_t job_id) {
+absl::Status LayerStore::Add(std::vector<v1::StoredLayer> layers, int64_t job_id) {
   const MutexLock lock(mutex_);
   std::map<std::string, int64_t> job_by_file;
   for (const auto& [key, layer] : layers_) job_by_file[layer.sha256()] = layer.job_id();

@@ -39,7 +39,7 @@ class LayerStore {
 
   // Adds or replaces layers for a job. Fails with INVALID_ARGUMENT, and changes nothing, if a layer is malformed or its
   // file was not uploaded.
-  absl::Status Keep(std::vector<v1::StoredLayer> layers, int64_t job_id);
+  absl::Status Add(std::vector<v1::StoredLayer> layers, int64_t job_id);
 
   // Returns the layers that exist, in the order of `keys`, and marks them and their downloads as used.
   absl::StatusOr<std::vector<v1::StoredLayer>> Find(const std::vector<std::string>& keys);

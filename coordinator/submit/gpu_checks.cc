@@ -5,7 +5,6 @@
 
 #include "common/base/status.h"
 #include "common/spec/matching_gpus.h"
-#include "coordinator/db/statistics.h"
 #include "coordinator/db/wheel_records.h"
 
 namespace wheelfarm {

@@ -14,6 +14,7 @@
 #include "coordinator/auth/private_code.h"
 #include "coordinator/db/batch_records.h"
 #include "coordinator/db/build_records.h"
+#include "coordinator/db/labels.h"
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/scheduler/policy/wheel_reuse.h"
 #include "coordinator/submit/request_resolver.h"
@@ -22,7 +23,7 @@ namespace wheelfarm {
 
 absl::StatusOr<Submission> Submitter::Prepare(JobTemplate job_template, bool force) const {
   ASSIGN_OR_RETURN(job_template.variant,
-                   UnusedLabel(database_, job_template.spec_id, job_template.spec, job_template.variant));
+                   ChooseLabel(database_, job_template.spec_id, job_template.spec, job_template.variant));
   if (force) return Submission{std::move(job_template), force};
   ASSIGN_OR_RETURN(std::optional<UnverifiedWheel> unverified_wheel, FindUnverifiedWheel(job_template));
   return Submission{std::move(job_template), force, std::move(unverified_wheel)};
@@ -147,7 +148,7 @@ std::optional<UnverifiedWheel> Submitter::UnverifiedWheelOf(const v1::Job& job) 
 
 // A wheel that failed a check is not reused unasked, since the cause, such as its toolchain, may have been fixed since.
 absl::StatusOr<std::optional<UnverifiedWheel>> Submitter::FindUnverifiedWheel(const JobTemplate& job_template) const {
-  ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastJobThatLeftAWheel(database_, job_template.spec_id));
+  ASSIGN_OR_RETURN(const std::optional<v1::Job> last, LastJobWithKeptWheel(database_, job_template.spec_id));
   const auto has_failed = [](const v1::Attempt& attempt) { return FailedCheck(attempt.report()) != nullptr; };
   if (!last || job_template.preflight || absl::c_any_of(last->attempts(), has_failed)) return std::nullopt;
   return UnverifiedWheelOf(*last);

@@ -1,13 +1,14 @@
-"""Runs clang-tidy on every tracked C++ file, skipping those that passed before with the same contents and headers.
+"""Runs clang-tidy on every tracked C++ file, skipping the folders that passed before with the same contents and headers.
 
-Most of its time goes to the libraries' headers, so neighbours are joined into one file. Any that it then complains of
-is checked again alone, since the complaint may be only that two of them use one name.
+Most of its time goes to the libraries' headers, so it reads several folders as one file. If that file does not compile,
+the folders with errors are checked again alone, since the cause may be only that two folders use one private name.
 
 usage: tidy.py BUILD_DIRECTORY CACHE_DIRECTORY
 """
 
 import collections
 import concurrent.futures
+import dataclasses
 import functools
 import hashlib
 import json
@@ -23,96 +24,125 @@ import tempfile
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 SAMPLE = ROOT / "deploy/sample"
 CUSTOM_OP = ROOT / "tests/e2e/custom_op"
-MOST_JOINED = 12
+MAX_BATCH_LINES = 7000
+
+
+@dataclasses.dataclass(frozen=True)
+class Unit:
+    """Sources that compile as one file."""
+    sources: tuple
+    flags: tuple
+
+    @functools.cached_property
+    def text(self):
+        return "".join(source.read_text() for source in self.sources)
 
 
 def output_of(*argv):
     return subprocess.run(argv, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def flags_by_source(build):
-    flags = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        # This leaves out gcc's precompiled header, which clang cannot read and which would hide a missing include.
-        kept = [word for word in words if word.startswith(("-D", "-I", "-std", "-W")) and word != "-Winvalid-pch"]
-        kept += ["-isystem" + words[place + 1] for place, word in enumerate(words) if word == "-isystem"]
-        flags[pathlib.Path(entry["file"])] = kept
-    for source in SAMPLE.glob("tensorflow/**/*.cc"):
-        flags[source] = ["-std=c++17", f"-I{SAMPLE}", "-isystem" + sysconfig.get_path("include")]
+def project_flags(build):
+    """Returns the unit tests' flags, which can compile any folder, without gcc's precompiled header and warnings."""
+    entry = next(entry for entry in json.loads((build / "compile_commands.json").read_text())
+                 if "WHEELFARM_TEST_DATA" in entry["command"])
+    words = shlex.split(entry["command"])
+    kept = [word for word in words if word.startswith(("-D", "-std", "-Wall", "-Wextra", "-Wno-missing"))]
+    return (*kept, f"-I{ROOT}", *("-isystem" + path for flag, path in zip(words, words[1:]) if flag == "-isystem"))
+
+
+def find_units(build):
     fixtures = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", pathlib.Path.home() / ".cache/wheelfarm-tests"))
-    for headers in fixtures.glob("official-tensorflow/lib/*/site-packages/tensorflow/include"):
-        flags.update(dict.fromkeys(CUSTOM_OP.glob("*.cc"), ["-std=c++17", f"-isystem{headers}"]))
-    return flags
+    tensorflow = next(fixtures.glob("official-tensorflow/lib/*/site-packages/tensorflow/include"), None)
+    units = []
+    folders = collections.defaultdict(list)
+    for source in (ROOT / name for name in output_of("git", "ls-files", "*.cc").splitlines()):
+        if SAMPLE in source.parents:
+            units.append(Unit((source,), ("-std=c++17", f"-I{SAMPLE}", "-isystem" + sysconfig.get_path("include"))))
+        elif source.parent != CUSTOM_OP:
+            folders[source.parent].append(source)
+        elif tensorflow:
+            units.append(Unit((source,), ("-std=c++17", f"-isystem{tensorflow}")))
+        else:
+            print("clang-tidy: the custom op is skipped until tests/run.sh --all has fetched TensorFlow's headers")
+    flags = project_flags(build)
+    return [Unit(tuple(sources), flags) for sources in folders.values()] + units
 
 
-@functools.cache
-def digest_of(path):
-    return hashlib.sha256(pathlib.Path(path).read_bytes()).hexdigest()
+def cache_key(unit, build, salt):
+    """Covers the project's own headers, generated ones too. `salt` stands for the system's."""
+    texts = {source: source.read_text() for source in unit.sources}
+    waiting = list(texts.values())
+    while waiting:
+        for name in re.findall(r'^#include "(.+)"', waiting.pop(), re.MULTILINE):
+            for header in (base / name for base in (ROOT, build / "proto", SAMPLE)):
+                if header not in texts and header.exists():
+                    texts[header] = header.read_text()
+                    waiting.append(texts[header])
+    return hashlib.sha256("\n".join([salt, *unit.flags, *texts.values()]).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def key_of(source, flags, salt):
-    headers = shlex.split(output_of("g++", "-M", *flags, source).replace("\\\n", " "))[1:]
-    inputs = [salt, *(flag.replace(str(ROOT), "") for flag in flags), *map(digest_of, headers)]
-    return hashlib.sha256("\n".join(inputs).encode()).hexdigest()
-
-
-def complaint_about(path, flags):
-    result = subprocess.run(["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", path, "--", *flags],
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    return (result.stdout or f"clang-tidy crashed on {path}") if result.returncode else ""
-
-
-def suspects_among(sources, flags):
-    texts = [source.read_text() for source in sources]
+def run_tidy(batch):
+    """Returns the findings with their real paths, and the units that they are in."""
+    origins = [(unit, source, number + 1) for unit in batch for source in unit.sources
+               for number in range(source.read_text().count("\n"))]
     with tempfile.TemporaryDirectory() as directory:
         joined = pathlib.Path(directory, "joined.cc")
-        joined.write_text("".join(texts))
-        complaint = complaint_about(joined, flags)
-    if not complaint:
-        return set()
-    owners = [source for source, text in zip(sources, texts) for _ in range(text.count("\n"))]
-    lines = re.findall(r"joined\.cc:(\d+):\d+: error", complaint)
-    return {owners[int(line) - 1] for line in lines} or set(sources)
+        joined.write_text("".join(unit.text for unit in batch))
+        result = subprocess.run(["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", joined, "--",
+                                 *batch[0].flags], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode == 0:
+        return "", set()
+    places = re.findall(r"^(\S+):(\d+):\d+: error", result.stdout, re.MULTILINE)
+    is_located = places and all(path == str(joined) for path, _ in places)
+    findings = re.sub(re.escape(str(joined)) + r":(\d+)", lambda line: "%s:%d" % origins[int(line[1]) - 1][1:],
+                      result.stdout or f"clang-tidy crashed on {batch[0].sources[0]}\n")
+    return findings, {origins[int(line) - 1][0] for _, line in places} if is_located else set(batch)
 
 
-def check(sources, flags):
-    """Returns each source's complaint, which is empty if it passed."""
-    if len(sources) <= 2:
-        return {source: complaint_about(source, flags) for source in sources}
-    suspects = suspects_among(sources, flags)
-    if not suspects:
-        return dict.fromkeys(sources, "")
-    others = [source for source in sources if source not in suspects]
-    return {source: complaint_about(source, flags) for source in suspects} | check(others, flags)
+def check(batch):
+    """Returns the findings, and the units that failed."""
+    findings, failed = run_tidy(batch)
+    if len(batch) == 1 or "[clang-diagnostic-error]" not in findings:
+        return findings, failed
+    print("clang-tidy: checking these again alone:", *(unit.sources[0].parent.relative_to(ROOT) for unit in failed))
+    others = [unit for unit in batch if unit not in failed]
+    results = [check([unit]) for unit in failed] + ([check(others)] if others else [])
+    return "".join(findings for findings, _ in results), set().union(*(failed for _, failed in results))
 
 
-def batches_of(sources, flags):
-    alike = collections.defaultdict(list)
-    for source in sources:
-        alike[tuple(flags[source])].append(source)
-    return [group[start:start + MOST_JOINED] for group in alike.values() for start in range(0, len(group), MOST_JOINED)]
+def can_join(batch, unit):
+    text = "".join(each.text for each in [*batch, unit])
+    tops = {each.sources[0].relative_to(ROOT).parts[0] for each in (batch[0], unit)}
+    return (batch[0].flags == unit.flags and len(tops) == 1 and text.count("\n") <= MAX_BATCH_LINES and
+            text.count("\nint main(") <= 1)
+
+
+def batches_of(units):
+    batches = []
+    for unit in units:
+        batch = next((batch for batch in batches if can_join(batch, unit)), None)
+        if batch:
+            batch.append(unit)
+        else:
+            batches.append([unit])
+    # The largest start first, so that the cores finish together.
+    return sorted(batches, key=lambda batch: -sum(len(unit.text) for unit in batch))
 
 
 def main(build, cache):
     cache.mkdir(parents=True, exist_ok=True)
-    flags = flags_by_source(build)
-    sources = [ROOT / name for name in output_of("git", "ls-files", "*.cc").splitlines()]
-    if not any(source in flags for source in CUSTOM_OP.glob("*.cc")):
-        print("clang-tidy: the custom op is passed over until tests/run.sh --all has fetched TensorFlow's headers")
-        sources = [source for source in sources if source.parent != CUSTOM_OP]
-    salt = output_of("clang-tidy", "--version").splitlines()[0] + (ROOT / ".clang-tidy").read_text()
+    salt = output_of("dpkg-query", "--show", "clang-tidy", "*-dev") + (ROOT / ".clang-tidy").read_text()
+    passed = {unit: cache / cache_key(unit, build, salt) for unit in find_units(build)}
+    batches = batches_of([unit for unit, marker in passed.items() if not marker.exists()])
     failures = 0
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = dict(zip(sources, pool.map(lambda source: cache / key_of(source, flags[source], salt), sources)))
-        batches = batches_of([source for source in sources if not passed[source].exists()], flags)
-        for complaints in pool.map(lambda batch: check(batch, flags[batch[0]]), batches):
-            for source, complaint in complaints.items():
-                print(complaint, end="", flush=True)
-                failures += bool(complaint)
-                if not complaint:
-                    passed[source].touch()
-    print(f"clang-tidy: {len(sources)} files checked, {failures} with findings")
+        for batch, (findings, failed) in zip(batches, pool.map(check, batches)):
+            print(findings, end="", flush=True)
+            failures += len(failed)
+            for unit in set(batch) - failed:
+                passed[unit].touch()
+    print(f"clang-tidy: {len(passed)} folders checked, {failures} failed")
     return 1 if failures else 0
 
 

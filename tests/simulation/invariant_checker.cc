@@ -180,7 +180,7 @@ void Ledger::CheckMemory(Coordinator& coordinator) const {
           "the cache is open to an attempt that has ended, or shut to one that runs");
     }
     if (!stored.is_active()) continue;
-    const v1::Job job = Must(coordinator.scheduler->GetJob(id));
+    const v1::Job job = Must(coordinator.scheduler->reader().GetJob(id));
     Require(v1::Job::State_Name(job.state()) == stored.state && job.attempts_size() == std::ssize(stored.attempts) &&
                 job.askers_size() == std::ssize(stored.askers) &&
                 job.kept_wheel().file().sha256() == stored.kept_sha256,

@@ -62,7 +62,7 @@ v1::Worker Worker::Describe() {
 void Worker::Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request) {
   const auto hear = [this, request](Coordinator& coordinator) -> absl::StatusOr<v1::SyncResponse> {
     RETURN_IF_ERROR(coordinator.scheduler->Sync(request, caller_));
-    v1::SyncResponse orders = coordinator.scheduler->AssignmentsFor(name_, request.run_id());
+    v1::SyncResponse orders = coordinator.scheduler->reader().AssignmentsFor(name_, request.run_id());
     if (!orders.assignments().empty()) ledger_.last_heard[name_] = world_.now;
     return orders;
   };
@@ -144,7 +144,7 @@ void Worker::AppendLog(const AttemptRef& ref) {
   const Attempt attempt = *ref.lock();
   const auto append = [this, id = attempt.assignment.attempt_id(), offset = attempt.delivered,
                        end = attempt.printed](Coordinator& coordinator) -> absl::StatusOr<int64_t> {
-    const auto check_running = [&] { return coordinator.scheduler->CheckRunning(id); };
+    const auto check_running = [&] { return coordinator.scheduler->reader().CheckRunning(id); };
     ASSIGN_OR_RETURN(const int64_t size,
                      coordinator.logs->Append(id, offset, LogText(offset, end - offset), check_running));
     int64_t& promised = ledger_.promised_log_sizes[id];
@@ -183,8 +183,8 @@ void Worker::Report(const AttemptRef& ref, const std::function<absl::StatusOr<in
   const auto checked = [this, handle, id = ref.lock()->assignment.attempt_id()](Coordinator& coordinator) {
     const std::string state = ledger_.StateOfAttempt(id);
     const bool is_running = state == "RUNNING";
-    Require(coordinator.scheduler->CheckOwner(id, name_).ok(), "a worker is refused its own attempt");
-    Require(!is_running || !coordinator.scheduler->CheckOwner(id, "another").ok(),
+    Require(coordinator.scheduler->reader().CheckOwner(id, name_).ok(), "a worker is refused its own attempt");
+    Require(!is_running || !coordinator.scheduler->reader().CheckOwner(id, "another").ok(),
             "a worker may report on another's attempt");
     const int64_t commits = world_.commits();
     absl::StatusOr<int64_t> reply = handle(coordinator);

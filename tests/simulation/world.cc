@@ -94,12 +94,11 @@ void World::StopCoordinator() {
 
 void World::StartCoordinator() {
   std::unique_ptr<Coordinator> started(
-      new Coordinator{now, Must(Database::Open(directory_ / "farm.db")),
-                      Must(BlobStore::Open(directory_ / "blobs", BlobStore::Durability::kSynced))});
+      new Coordinator{now, Must(Database::Open(directory_ / "farm.db")), Must(BlobStore::Open(directory_ / "blobs"))});
   started->logs = std::make_unique<LogStore>(directory_ / "logs", *started->database, started->blobs);
   Require(started->logs->RemoveArchived().ok(), "cannot tidy the logs");
   started->scheduler = Must(Scheduler::Start(
-      *started->database, started->grants, [this] { return now; }, policy));
+      *started->database, {&started->attempt_grants}, [this] { return now; }, policy));
   coordinator_ = std::move(started);
   has_served_ = true;
 }

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "coordinator/events/attempt_grants.h"
 #include "coordinator/scheduler/scheduler.h"
 #include "coordinator/storage/log_store.h"
 
@@ -35,6 +36,7 @@ struct Coordinator {
   std::unique_ptr<Database> database;
   BlobStore blobs;
   CacheGrants grants;
+  AttemptGrants attempt_grants{grants};
   std::unique_ptr<LogStore> logs;
   std::unique_ptr<Scheduler> scheduler;
 };

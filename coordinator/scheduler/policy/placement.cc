@@ -292,9 +292,9 @@ bool MayStartNow(const ActiveJob& active, const SchedulerView& view) {
 
 bool AnyWorkerFits(const v1::Job& job, const WorkersByClass& workers_by_class, FeasibilityCache& feasibility,
                    absl::FunctionRef<bool(const v1::Worker&)> is_eligible) {
-  const EquivalenceClass workers = ClassOf(job);
+  const EquivalenceClass job_class = ClassOf(job);
   return absl::c_any_of(workers_by_class, [&](const WorkersByClass::value_type& workers) {
-    return feasibility.Of(job, workers, workers).is_feasible() &&
+    return feasibility.Of(job, job_class, workers).is_feasible() &&
            absl::c_any_of(workers.second, [&](const v1::Worker* worker) {
              return is_eligible(*worker) && DiskObstacle(job, *worker).empty();
            });

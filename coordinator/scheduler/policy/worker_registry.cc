@@ -49,7 +49,7 @@ const WorkerRegistry::WorkerState* WorkerRegistry::Find(const std::string& id) c
   return found == workers_.end() ? nullptr : &found->second;
 }
 
-void WorkerRegistry::Restore(const SavedWorker& saved, absl::Time now) {
+void WorkerRegistry::Restore(const WorkerRecord& saved, absl::Time now) {
   if (!saved.worker) return;
   workers_.try_emplace(saved.id);
   Update(saved.id, [&](WorkerState& state) {
@@ -65,8 +65,8 @@ void WorkerRegistry::Restore(const SavedWorker& saved, absl::Time now) {
   if (saved.worker->online()) unsaved_.insert(saved.id);
 }
 
-std::vector<SavedWorker> WorkerRegistry::TakeUnsaved() {
-  std::vector<SavedWorker> workers;
+std::vector<WorkerRecord> WorkerRegistry::TakeUnsaved() {
+  std::vector<WorkerRecord> workers;
   for (const std::string& id : std::exchange(unsaved_, {})) {
     const WorkerState* state = Find(id);
     if (state == nullptr) {
@@ -81,8 +81,8 @@ std::vector<SavedWorker> WorkerRegistry::TakeUnsaved() {
   return workers;
 }
 
-void WorkerRegistry::MarkUnsaved(const std::vector<SavedWorker>& workers) {
-  for (const SavedWorker& saved : workers) unsaved_.insert(saved.id);
+void WorkerRegistry::MarkUnsaved(const std::vector<WorkerRecord>& workers) {
+  for (const WorkerRecord& saved : workers) unsaved_.insert(saved.id);
 }
 
 void WorkerRegistry::ShiftTimes(absl::Duration jump) {
@@ -130,10 +130,10 @@ void WorkerRegistry::MarkOffline(const std::string& id, bool has_left) {
   });
 }
 
-void WorkerRegistry::RecordOutcome(const std::string& id, int64_t job_id, v1::Attempt::State state, absl::Time now) {
+void WorkerRegistry::RecordOutcome(const std::string& id, int64_t job_id, v1::Attempt::State outcome, absl::Time now) {
   Update(id, [&](WorkerState& state) {
-    if (state == v1::Attempt::SUCCEEDED || state == v1::Attempt::FAILED) state.faults = 0;
-    if (state != v1::Attempt::WORKER_FAULT || std::exchange(state.last_faulted_job, job_id) == job_id) return;
+    if (outcome == v1::Attempt::SUCCEEDED || outcome == v1::Attempt::FAILED) state.faults = 0;
+    if (outcome != v1::Attempt::WORKER_FAULT || std::exchange(state.last_faulted_job, job_id) == job_id) return;
     if (++state.faults >= kFaultsBeforeCooldown)
       state.cooldown_end = now + policy_.backoff().After(state.faults - kFaultsBeforeCooldown + 1);
   });
@@ -171,7 +171,7 @@ std::size_t WorkerRegistry::ForgetIf(absl::FunctionRef<bool(const WorkerState&)>
   return std::erase_if(workers_, [&](const auto& entry) {
     if (!is_gone(entry.second)) return false;
     unsaved_.insert(entry.first);
-    index_.Remove(entry.second.worker, entry.second.kind);
+    index_.Remove(entry.second.worker, entry.second.equivalence_class);
     return true;
   });
 }

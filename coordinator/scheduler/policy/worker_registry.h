@@ -55,11 +55,11 @@ class WorkerRegistry {
   const Holds& holds() const { return holds_; }
 
   // Adds a worker that an earlier run of the coordinator knew, as offline.
-  void Restore(const SavedWorker& saved, absl::Time now);
+  void Restore(const WorkerRecord& saved, absl::Time now);
   // Returns the workers that have come, gone, changed or been forgotten since the last call. If they cannot be saved,
   // pass them to MarkUnsaved.
-  std::vector<SavedWorker> TakeUnsaved();
-  void MarkUnsaved(const std::vector<SavedWorker>& workers);
+  std::vector<WorkerRecord> TakeUnsaved();
+  void MarkUnsaved(const std::vector<WorkerRecord>& workers);
   bool has_unsaved() const { return !unsaved_.empty(); }
 
   // Shifts every deadline, after the clock has been set.
@@ -73,7 +73,7 @@ class WorkerRegistry {
   void AddShare(const std::string& id, const v1::Share& share);
   void MarkOffline(const std::string& id, bool has_left = false);
   // A machine that fails job after job at once would use up all their attempts, so it gets a cooldown.
-  void RecordOutcome(const std::string& id, int64_t job_id, v1::Attempt::State state, absl::Time now);
+  void RecordOutcome(const std::string& id, int64_t job_id, v1::Attempt::State outcome, absl::Time now);
 
   // An empty `hold` lifts the hold of the workers with that name, and ends their cooldown.
   void SetHold(const std::string& name, const v1::Hold& hold);

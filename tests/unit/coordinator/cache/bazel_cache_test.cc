@@ -147,7 +147,7 @@ TEST_F(BazelCacheTest, AResultIsServedOnlyInItsNamespaceOrAsAFallback) {
   const std::string shared = PutResult(action);
   grant = {.name_space = "clang"};
   EXPECT_FALSE(Get(action));
-  grant.also_reads = "gcc";
+  grant.fallback_name_space = "gcc";
   EXPECT_EQ(Get(action), shared);
   const std::string own = PutResult(action, "other object");
   EXPECT_EQ(Get(action), own);
@@ -197,10 +197,10 @@ TEST_F(BazelCacheTest, EvictsTheLeastRecentlyUsedEvenAcrossARestart) {
 TEST_F(BazelCacheTest, ANonBlockingUploadEvictsNothing) {
   PutBlobs(0, 10);
   upload = cache->StartPut(grant, KeyOf(Blob(10)), kTenth);
-  EXPECT_TRUE(absl::IsUnavailable(upload->MakeRoom(1, IoMode::kNonBlocking)));
+  EXPECT_TRUE(absl::IsUnavailable(upload->ReserveSpace(1, IoMode::kNonBlocking)));
   EXPECT_EQ(PresentBlobs(10).size(), 10U);
-  Must(upload->MakeRoom(1, IoMode::kBlocking));
-  Must(upload->MakeRoom(kTenth, IoMode::kNonBlocking));
+  Must(upload->ReserveSpace(1, IoMode::kBlocking));
+  Must(upload->ReserveSpace(kTenth, IoMode::kNonBlocking));
   EXPECT_EQ(PresentBlobs(10).size(), 9U);
 }
 
@@ -234,7 +234,7 @@ TEST_F(BazelCacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
 
 TEST_F(BazelCacheTest, ProtectsWhatARunningBuildHasUsed) {
   PutBlobs(0, 10);
-  grants.Admit("token", {.job_id = 1});
+  grants.Add("token", {.job_id = 1});
   EXPECT_TRUE(Has(Blob(0)));
   PutBlobs(10, 18);
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(30, 3 * kTenth))));
@@ -243,22 +243,22 @@ TEST_F(BazelCacheTest, ProtectsWhatARunningBuildHasUsed) {
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(19))));
   EXPECT_TRUE(Put(Blob(0)).ok()) << "a duplicate needs no space";
   EXPECT_THAT(PresentBlobs(20), ElementsAre(0, 10, 11, 12, 13, 14, 15, 16, 17, 18));
-  grants.Dismiss("token");
+  grants.Remove("token");
   Must(Put(Blob(19)));
 }
 
 TEST_F(BazelCacheTest, ProtectionSurvivesARestart) {
-  grants.Admit("token", {.job_id = 1});
+  grants.Add("token", {.job_id = 1});
   PutBlobs(0, 10);
   Must(cache->Maintain());
   Crash();
-  grants.Dismiss("token");
+  grants.Remove("token");
   Reopen();
-  grants.Admit("token", {.job_id = 1});
+  grants.Add("token", {.job_id = 1});
   Must(cache->Maintain());
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(10))));
-  grants.Admit("later", {.job_id = 2});
-  grants.Dismiss("token");
+  grants.Add("later", {.job_id = 2});
+  grants.Remove("token");
   Must(Put(Blob(10)));
 }
 
@@ -383,7 +383,7 @@ TEST_F(BazelCacheTest, OnlyTheFirstReadOfALargeFileAfterAStartIsSlow) {
 }
 
 TEST_F(BazelCacheTest, RecoversWhenItsDirectoryIsDeletedEvenIfItWasFull) {
-  grants.Admit("token", {.job_id = 1});
+  grants.Add("token", {.job_id = 1});
   PutBlobs(0, 10);
   EXPECT_FALSE(Put(Blob(10)).ok());
   fs::remove_all(root);
@@ -496,7 +496,7 @@ TEST_F(EntryStoreLowDiskTest, UploadsLeaveTheMinimumFreeEvenBeforeMaintainRuns) 
 }
 
 TEST_F(EntryStoreLowDiskTest, EvictsEvenProtectedEntriesAndGrowsBack) {
-  grants.Admit("token", {.job_id = 1});
+  grants.Add("token", {.job_id = 1});
   for (int i = 0; i < 50; ++i) Must(Put(i));
   EXPECT_TRUE(Has(0));
   other_bytes = 5 * kMegabyte;

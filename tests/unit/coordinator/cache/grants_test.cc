@@ -7,18 +7,18 @@ namespace {
 
 TEST(CacheGrantsTest, ReportsWhenTheOldestJobGrantWasAdded) {
   CacheGrants grants;
-  grants.Admit("person", {.name_space = "own"});
+  grants.Add("person", {.name_space = "own"});
   EXPECT_FALSE(grants.OldestJobGrantTime());
-  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
+  grants.Add("first", {.name_space = "gcc", .job_id = 1});
   const auto first = grants.OldestJobGrantTime();
-  grants.Admit("second", {.name_space = "gcc", .job_id = 2});
-  grants.Admit("first", {.name_space = "gcc", .job_id = 1});
-  grants.Dismiss("unknown");
+  grants.Add("second", {.name_space = "gcc", .job_id = 2});
+  grants.Add("first", {.name_space = "gcc", .job_id = 1});
+  grants.Remove("unknown");
   EXPECT_EQ(grants.OldestJobGrantTime(), first);
-  grants.Dismiss("first");
+  grants.Remove("first");
   EXPECT_FALSE(grants.Find("first"));
   EXPECT_GT(grants.OldestJobGrantTime(), first);
-  grants.Dismiss("second");
+  grants.Remove("second");
   EXPECT_FALSE(grants.OldestJobGrantTime());
   EXPECT_EQ(grants.Find("person").value_or(CacheGrant{}).name_space, "own");
 }

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "tests/unit/coordinator/scheduler_fixture.h"
+#include "tests/unit/coordinator/scheduler/scheduler_fixture.h"
 
 namespace wheelfarm {
 namespace {

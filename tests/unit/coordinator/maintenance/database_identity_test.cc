@@ -13,16 +13,16 @@ class DatabaseIdentityTest : public testing::Test {
  protected:
   DatabaseIdentityTest() {
     spdlog::set_level(spdlog::level::warn);
-    Must(OpenDatabaseOf(state.path()));
+    Must(OpenStateDatabase(state.path()));
     state.Write("blobs/ab/abcd", "a stored file");
   }
 
   bool OpensAsRestored() const {
-    return Must(Must(OpenDatabaseOf(state.path()))->Read(LastRestoreTime)) != absl::InfinitePast();
+    return Must(Must(OpenStateDatabase(state.path()))->Read(LastRestoreTime)) != absl::InfinitePast();
   }
 
   std::string Refusal() const {
-    const absl::Status status = OpenDatabaseOf(state.path()).status();
+    const absl::Status status = OpenStateDatabase(state.path()).status();
     EXPECT_TRUE(absl::IsDataLoss(status)) << status;
     return std::string(status.message());
   }
@@ -33,7 +33,7 @@ class DatabaseIdentityTest : public testing::Test {
 
 TEST_F(DatabaseIdentityTest, ABackupsDatabaseCountsAsRestoredAndARestartDoesNot) {
   EXPECT_FALSE(OpensAsRestored());
-  Must(Must(OpenDatabaseOf(state.path()))->CopyTo(state / "copy"));
+  Must(Must(OpenStateDatabase(state.path()))->CopyTo(state / "copy"));
   fs::rename(state / "copy", path);
   EXPECT_TRUE(OpensAsRestored());
 }

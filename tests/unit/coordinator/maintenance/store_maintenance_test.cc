@@ -34,7 +34,7 @@ class StoreMaintenanceTest : public testing::Test {
     auto sync = Proto<v1::SyncRequest>("run_id: 'run'");
     *sync.mutable_worker() = SampleWorker("a");
     Must(scheduler->Sync(sync, {.worker_id = "a"}));
-    std::string attempt = scheduler->AssignmentsFor("a", "run").assignments().rbegin()->attempt_id();
+    std::string attempt = scheduler->reader().AssignmentsFor("a", "run").assignments().rbegin()->attempt_id();
     Must(logs.Append(attempt, 0, name + " log", absl::OkStatus));
     v1::KeptWheel kept;
     kept.mutable_file()->set_sha256(Must(blobs.Put(name + " wheel")));
@@ -71,8 +71,8 @@ class StoreMaintenanceTest : public testing::Test {
   LogStore logs{directory / kLogsName, *database, blobs};
   const std::unique_ptr<LayerStore> layers =
       Must(LayerStore::Open(directory / kLayersName, *database, clock, {}, [](const auto&) {}));
-  CacheGrants grants;
-  const std::unique_ptr<Scheduler> scheduler = Must(Scheduler::Start(*database, grants, clock, {}));
+
+  const std::unique_ptr<Scheduler> scheduler = Must(Scheduler::Start(*database, {}, clock, {}));
   StoreMaintenance maintenance{{directory.path(), *database, blobs, logs, *layers},
                                {.wheels = 100 * kDay, .unproven = 10 * kDay, .logs = 20 * kDay},
                                clock};

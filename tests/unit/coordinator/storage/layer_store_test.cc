@@ -24,7 +24,7 @@ class LayerStoreTest : public testing::Test {
     auto layer = Proto<v1::StoredLayer>(more);
     layer.set_key(key);
     layer.set_sha256(Must(writer.Commit()).sha256());
-    Must(store->Keep({layer}, job_id));
+    Must(store->Add({layer}, job_id));
     return layer.sha256();
   }
 

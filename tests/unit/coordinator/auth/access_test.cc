@@ -2,7 +2,7 @@
 #include "coordinator/auth/rate_limiter.h"
 #include "coordinator/auth/source_policy.h"
 #include "coordinator/auth/tokens.h"
-#include "tests/unit/coordinator/scheduler_fixture.h"
+#include "tests/unit/coordinator/scheduler/scheduler_fixture.h"
 
 namespace wheelfarm {
 namespace {

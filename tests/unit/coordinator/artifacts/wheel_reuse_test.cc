@@ -1,8 +1,10 @@
+#include "coordinator/scheduler/policy/wheel_reuse.h"
+
 #include "common/base/partial_file.h"
 #include "common/checks/speedup.h"
 #include "common/spec/identity.h"
 #include "coordinator/db/job_records.h"
-#include "coordinator/scheduler/policy/wheel_reuse.h"
+#include "coordinator/db/labels.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -79,7 +81,7 @@ TEST(LabelTest, VariantsWhoseShortHashesCollideGetDifferentLabels) {
   job.mutable_create_time()->set_seconds(1);
   Must(database->Write([&](Sqlite& sqlite) { return InsertJob(sqlite, job).status(); }));
   const auto label = [&](const char* flags) {
-    return Must(UnusedLabel(*database, OrderFor(flags).spec_id, OrderFor(flags).spec, job.variant()));
+    return Must(ChooseLabel(*database, OrderFor(flags).spec_id, OrderFor(flags).spec, job.variant()));
   };
   EXPECT_EQ(label("--sample"), "cpu.h00000000");
   EXPECT_EQ(label("--sample --python 3.9"), "cpu.h00000000");

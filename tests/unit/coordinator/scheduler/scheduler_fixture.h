@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "coordinator/events/attempt_grants.h"
 #include "coordinator/scheduler/scheduler.h"
 #include "tests/unit/support.h"
 
@@ -13,7 +14,7 @@ inline Caller User(const std::string& name) { return {name, v1::Token::SUBMITTER
 inline Caller Administrator() { return {"admin", v1::Token::ADMINISTRATOR}; }
 inline Caller WorkerCalled(const std::string& name) { return {"worker", v1::Token::WORKER, "", name}; }
 
-// A real dispatcher on a real database, with time moved by hand. A worker has room for one job of the sample.
+// A real scheduler on a real database, with time moved by hand. A worker has the capacity for one job of the sample.
 class SchedulerTest : public testing::Test {
  protected:
   SchedulerTest() {
@@ -25,7 +26,7 @@ class SchedulerTest : public testing::Test {
     scheduler.reset();
     database = Must(Database::Open(directory / "farm.db"));
     scheduler = Must(Scheduler::Start(
-        *database, grants, [this] { return now; }, policy));
+        *database, {&attempt_grants}, [this] { return now; }, policy));
   }
 
   absl::StatusOr<v1::SubmitResponse> Submit(const JobTemplate& job_template, bool force = false,
@@ -44,11 +45,11 @@ class SchedulerTest : public testing::Test {
     return request;
   }
 
-  // Empty if the worker is to run nothing.
+  // Returns an empty assignment if the worker is to run nothing.
   v1::Assignment Sync(const std::string& name, const std::string& more = "") const {
     Must(scheduler->Sync(Hello(name, more), WorkerCalled(name)));
     Must(scheduler->Tick());
-    const v1::SyncResponse response = scheduler->AssignmentsFor(name, Hello(name, more).run_id());
+    const v1::SyncResponse response = scheduler->reader().AssignmentsFor(name, Hello(name, more).run_id());
     return response.assignments().empty() ? v1::Assignment() : response.assignments(0);
   }
 
@@ -57,7 +58,7 @@ class SchedulerTest : public testing::Test {
     Must(scheduler->Tick());
   }
 
-  // While the worker keeps in touch.
+  // Lets time pass while the worker stays in touch.
   void PassWith(const std::string& name, absl::Duration time) {
     for (const absl::Time end = now + time; now < end; Sync(name)) now = std::min(end, now + kLease / 10);
   }
@@ -69,13 +70,14 @@ class SchedulerTest : public testing::Test {
     return scheduler->EndAttempt(assignment.attempt_id(), {.state = v1::Attempt::SUCCEEDED, .wheel = wheel});
   }
 
-  v1::Job Job(int64_t id = 1) const { return Must(scheduler->GetJob(id)); }
+  v1::Job Job(int64_t id = 1) const { return Must(scheduler->reader().GetJob(id)); }
 
   const TempDirectory directory;
   absl::Time now = absl::FromUnixSeconds(1000);
   // A change takes effect at the next Restart.
   Policy policy{.lease = kLease, .toolchain_wait = 3 * kLease, .retry = absl::ZeroDuration()};
   CacheGrants grants;
+  AttemptGrants attempt_grants{grants};
   std::unique_ptr<Database> database;
   std::unique_ptr<Scheduler> scheduler;
 };

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "tests/unit/coordinator/scheduler_fixture.h"
+#include "tests/unit/coordinator/scheduler/scheduler_fixture.h"
 
 namespace wheelfarm {
 namespace {
@@ -49,7 +49,7 @@ class QueueTest : public SchedulerTest {
   }
 
   v1::Hold HoldOn(const std::string& name) const {
-    for (const v1::Worker& worker : scheduler->Workers()) {
+    for (const v1::Worker& worker : scheduler->reader().Workers()) {
       if (worker.name() == name) return worker.hold();
     }
     throw std::runtime_error("no worker is named " + name);
@@ -103,7 +103,7 @@ TEST_F(QueueTest, ALargeJobIsNotStarvedBySmallOnes) {
   const auto sync = [&] {
     Must(scheduler->Sync(Hello("a", ""), WorkerCalled("a")));
     Must(scheduler->Tick());
-    return scheduler->AssignmentsFor("a", "first").assignments();
+    return scheduler->reader().AssignmentsFor("a", "first").assignments();
   };
   for (int i = 0; i < 60; ++i) Ask("ann", v1::Asker::NORMAL, /*most_cores=*/1);
   ASSERT_EQ(sync().size(), 4);
@@ -121,7 +121,7 @@ TEST_F(QueueTest, ALargeJobIsNotStarvedWhileItsOwnerHasOthersRunning) {
   const auto sync = [&](const std::string& name) {
     Must(scheduler->Sync(Hello(name, name == "small" ? "worker { machine { memory_mb: 7000 } }" : ""),
                          WorkerCalled(name)));
-    return scheduler->AssignmentsFor(name, "first").assignments();
+    return scheduler->reader().AssignmentsFor(name, "first").assignments();
   };
   for (int i = 0; i < 60; ++i) Ask("ann", v1::Asker::NORMAL, /*most_cores=*/1);
   sync("large");
@@ -358,7 +358,7 @@ TEST_F(QueueTest, RevokingAWorkersTokenTakesItsJobAndItsCacheAtOnce) {
   Ask("ann");
   const v1::Assignment assignment = Sync("a");
   Must(scheduler->OpenCache(assignment.attempt_id(), "print", "digest"));
-  EXPECT_TRUE(absl::IsPermissionDenied(scheduler->CheckOwner(assignment.attempt_id(), "b")));
+  EXPECT_TRUE(absl::IsPermissionDenied(scheduler->reader().CheckOwner(assignment.attempt_id(), "b")));
   Restart();
   Must(scheduler->EvictWorkersOfToken("another"));
   EXPECT_TRUE(grants.Find("digest"));

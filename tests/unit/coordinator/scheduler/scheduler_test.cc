@@ -2,7 +2,7 @@
 
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/submit/gpu_checks.h"
-#include "tests/unit/coordinator/scheduler_fixture.h"
+#include "tests/unit/coordinator/scheduler/scheduler_fixture.h"
 
 namespace wheelfarm {
 namespace {
@@ -67,7 +67,7 @@ TEST_F(SchedulerTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedA
   EXPECT_EQ(check_on("a", "8.6").job_id(), 3);
   Sync("a", "leaving: true");
   Must(checks.Tick());
-  EXPECT_EQ(Must(scheduler->GetJob(3)).state(), v1::Job::CANCELLED);
+  EXPECT_EQ(Must(scheduler->reader().GetJob(3)).state(), v1::Job::CANCELLED);
 
   Must(scheduler->EndAttempt(check_on("b", "8.0").attempt_id(),
                              {.state = v1::Attempt::FAILED, .report = report("FAILED")}));
@@ -131,9 +131,10 @@ TEST_F(SchedulerTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
     meanwhile = std::async(std::launch::async, [&] {
       Must(scheduler->Sync(Hello("a", ""), WorkerCalled("a")));
       Must(scheduler->Sync(Hello("new", ""), WorkerCalled("new")));
-      Must(scheduler->CheckRunning(attempt));
+      Must(scheduler->reader().CheckRunning(attempt));
       EXPECT_EQ(Job().state(), v1::Job::RUNNING);
-      EXPECT_TRUE(absl::IsNotFound(scheduler->GetJob(2).status())) << "nobody sees it before it is on the disk";
+      EXPECT_TRUE(absl::IsNotFound(scheduler->reader().GetJob(2).status()))
+          << "nobody sees it before it is on the disk";
     });
     EXPECT_EQ(meanwhile.wait_for(std::chrono::minutes(1)), std::future_status::ready);
     return absl::OkStatus();
@@ -144,7 +145,7 @@ TEST_F(SchedulerTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
 TEST_F(SchedulerTest, ALeaseIsAsLongWhenTheClockIsSet) {
   absl::Duration set_by;
   scheduler = Must(Scheduler::Start(
-      *database, grants, [&] { return now + set_by; }, policy, [&] { return now; }));
+      *database, {&attempt_grants}, [&] { return now + set_by; }, policy, [&] { return now; }));
   Submit();
   Sync("a");
   PassWith("b", kLease / 2);
@@ -163,12 +164,12 @@ TEST_F(SchedulerTest, AWorkerIsRememberedAcrossRestartsForAWeek) {
   for (int day = 0; day < 6; ++day) {
     Restart();
     Pass(absl::Hours(24));
-    ASSERT_EQ(scheduler->Workers().size(), 1);
-    EXPECT_FALSE(scheduler->Workers()[0].online());
+    ASSERT_EQ(scheduler->reader().Workers().size(), 1);
+    EXPECT_FALSE(scheduler->reader().Workers()[0].online());
   }
   Pass(absl::Hours(25));
   Restart();
-  EXPECT_TRUE(scheduler->Workers().empty());
+  EXPECT_TRUE(scheduler->reader().Workers().empty());
 }
 
 TEST_F(SchedulerTest, ASupersededAttemptChangesNothing) {
@@ -250,7 +251,7 @@ TEST_F(SchedulerTest, APassingFailureIsRetriedABoundedNumberOfTimesAndALastingOn
   EXPECT_EQ(Job().state(), v1::Job::FAILED);
   Submit();
   Must(scheduler->EndAttempt(Sync("a").attempt_id(), Failure("no", 8)));
-  EXPECT_EQ(Must(scheduler->GetJob(2)).state(), v1::Job::FAILED);
+  EXPECT_EQ(Must(scheduler->reader().GetJob(2)).state(), v1::Job::FAILED);
 }
 
 TEST_F(SchedulerTest, AFullDiskSendsTheJobToAnotherWorkerEvenABusyOneAndEndsItIfThereIsNone) {
@@ -289,11 +290,11 @@ TEST_F(SchedulerTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
                                 "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
     const int64_t id = Must(Submit(OrderFor("--sample --tf 2.8 " + flags))).job().id();
     Must(scheduler->OpenCache(Sync("a").attempt_id(), "print", "digest"));
-    grants.Dismiss("digest");
+    grants.Remove("digest");
     Restart();
     const CacheGrant grant = grants.Find("digest").value_or(CacheGrant{"print"});
     EXPECT_TRUE(written.insert(grant.name_space).second) << flags;
-    EXPECT_EQ(grant.also_reads, flags == "--pip six" ? "" : "print") << flags;
+    EXPECT_EQ(grant.fallback_name_space, flags == "--pip six" ? "" : "print") << flags;
     EXPECT_TRUE(absl::IsInvalidArgument(scheduler->OpenCache(Sync("a").attempt_id(), "another", "digest").status()));
     Must(scheduler->Cancel(id, Administrator()));
   }
@@ -353,7 +354,7 @@ TEST_F(SchedulerTest, AWorkerThatHasLeftGetsNothingThroughALateCall) {
   Sync("a", "leaving: true");
   Submit();
   EXPECT_EQ(Sync("a").attempt_id(), "");
-  EXPECT_FALSE(scheduler->Workers().at(0).online());
+  EXPECT_FALSE(scheduler->reader().Workers().at(0).online());
 }
 
 TEST_F(SchedulerTest, AWorkerGetsNoNewJobUntilItHasStoppedTheCancelledOne) {
