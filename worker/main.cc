@@ -1,5 +1,4 @@
 #include <absl/strings/ascii.h>
-#include <curl/curl.h>
 #include <spdlog/spdlog.h>
 
 #include <iostream>
@@ -14,11 +13,11 @@
 #include "common/net/token_file.h"
 #include "common/program/command_line.h"
 #include "common/program/daemon.h"
-#include "worker/check.h"
-#include "worker/membership.h"
+#include "worker/debug_shell.h"
+#include "worker/doctor.h"
+#include "worker/enrolment.h"
+#include "worker/local_store/failed_attempts.h"
 #include "worker/run_worker.h"
-#include "worker/shell.h"
-#include "worker/store/failed_attempts.h"
 
 namespace wheelfarm {
 namespace {
@@ -38,11 +37,11 @@ struct Flags {
   bool json = false;
   int64_t shell = 0;
   std::vector<std::string> command;
-  // With --join.
+  // This is set only with --join.
   std::optional<worker::Invitation> invitation;
 };
 
-// The secret by which the coordinator knows this worker from others with the same token.
+// Returns the secret by which the coordinator tells this worker from others with the same token.
 absl::StatusOr<std::string> LoadOrCreateKey(const fs::path& path) {
   std::string key(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
   if (IsValidName(key)) return key;
@@ -74,7 +73,7 @@ absl::StatusOr<Endpoint> EndpointFrom(const Flags& flags, const WorkerConfig& co
   return Endpoint{coordinator, token, ca_pem};
 }
 
-absl::Status Work(const Flags& flags, CancellationToken& stop) {
+absl::Status RunDaemon(const Flags& flags, CancellationToken& stop) {
   if (flags.state.empty()) return absl::InvalidArgumentError("--state is required; see 'wheelfarm-worker --help'");
   if (!IsValidName(flags.name)) {
     return absl::InvalidArgumentError(Quoted(flags.name) +
@@ -84,39 +83,39 @@ absl::Status Work(const Flags& flags, CancellationToken& stop) {
   ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, setup.config));
   ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(flags.state));
   if (!flags.while_locked.empty()) CancelWhenUnused(flags.while_locked, stop);
-  RETURN_IF_ERROR(SweepAttempts(setup.work_directory));
-  RETURN_IF_ERROR(setup.shelf.Sweep());
+  RETURN_IF_ERROR(RemoveAbandonedAttempts(setup.work_directory));
+  RETURN_IF_ERROR(setup.store.RemoveStaleFiles());
 
   ASSIGN_OR_RETURN(endpoint.worker_key, LoadOrCreateKey(fs::path(flags.state) / "key"));
-  const std::unique_ptr<CoordinatorLink> link = CoordinatorLink::OverGrpc(endpoint);
+  const std::unique_ptr<CoordinatorClient> client = CoordinatorClient::OverGrpc(endpoint);
   v1::Worker worker = DescribeWorker(setup);
   worker.set_name(flags.name);
   worker.set_temporary(!flags.scratch.empty());
   for (const std::string& limit : worker.unenforced()) spdlog::warn("builds have no limit on {}", limit);
   const absl::Duration max_idle = flags.idle_seconds > 0 ? absl::Seconds(flags.idle_seconds) : absl::InfiniteDuration();
-  return RunWorker(std::move(worker), setup, *link, stop, max_idle, [&] {
-    // Only now, so that a wrong invitation cannot replace one that works.
+  return RunWorker(std::move(worker), setup, *client, stop, max_idle, [&] {
+    // It is saved only now, so that a wrong invitation cannot replace one that works.
     if (const absl::Status saved = flags.invitation ? SaveInvitation(*flags.invitation, flags.state) : absl::OkStatus();
         !saved.ok()) {
       spdlog::warn("the next start needs the invitation again: {}", std::string(saved.message()));
     }
     if (setup.config.qemu.empty())
-      spdlog::warn("no wheel can be proven here without qemu; run 'apt install qemu-user-static'");
-    AnnounceReady("ready: " + flags.name + " has joined " + link->address().ToString());
+      spdlog::warn("no wheel can be verified here without qemu; run 'apt install qemu-user-static'");
+    AnnounceReady("ready: " + flags.name + " has joined " + client->address().ToString());
   });
 }
 
-absl::Status TryCoordinator(const Flags& flags, const WorkerConfig& config, const CancellationToken& stop) {
+absl::Status PingCoordinator(const Flags& flags, const WorkerConfig& config, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Endpoint endpoint, EndpointFrom(flags, config));
   endpoint.worker_key = RandomHex(16);
-  // Only a caller with a good token hears that there is no such attempt.
-  const absl::Status status = CoordinatorLink::OverGrpc(endpoint)->FindLayers({}, stop).status();
+  // Only a caller with a valid token is told that there is no such attempt.
+  const absl::Status status = CoordinatorClient::OverGrpc(endpoint)->FindLayers({}, stop).status();
   return absl::IsAborted(status) ? absl::OkStatus() : status;
 }
 
-absl::Status Check(const Flags& flags, const CancellationToken& stop) {
+absl::Status RunDoctor(const Flags& flags, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
-  const absl::Status reached = TryCoordinator(flags, setup.config, stop);
+  const absl::Status reached = PingCoordinator(flags, setup.config, stop);
   const bool has_farm = !flags.coordinator.empty() || EndpointFrom(flags, setup.config).ok();
   const v1::WorkerCheck check = CheckWorker(setup, has_farm ? &reached : nullptr, stop);
   std::vector<Row> rows;
@@ -129,7 +128,7 @@ absl::Status Check(const Flags& flags, const CancellationToken& stop) {
 
 absl::Status JoinAsService(const Flags& flags, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load({}));
-  RETURN_IF_ERROR(TryCoordinator(flags, config, stop));
+  RETURN_IF_ERROR(PingCoordinator(flags, config, stop));
   RETURN_IF_ERROR(StartService(*flags.invitation));
   std::cout << "The service wheelfarm-worker now works for " << flags.invitation->coordinator()
             << ", also after a reboot; 'journalctl -u wheelfarm-worker' has its log.\n";
@@ -142,15 +141,15 @@ absl::Status Start(Flags flags, bool has_only_join, CancellationToken& stop) {
     if (has_only_join && CanStartService()) return JoinAsService(flags, stop);
     if (flags.state.empty()) flags.state = fs::path(GetEnv("HOME")) / ".local/state/wheelfarm-worker" / HostName();
   }
-  if (flags.check) return Check(flags, stop);
-  if (flags.scratch.empty()) return Work(flags, stop);
+  if (flags.check) return RunDoctor(flags, stop);
+  if (flags.scratch.empty()) return RunDaemon(flags, stop);
   RETURN_IF_ERROR(MakeDirectories(flags.scratch));
   ASSIGN_OR_RETURN(const ScratchDirectory state, ScratchDirectory::Create(flags.scratch));
   flags.state = state.path();
-  return Work(flags, stop);
+  return RunDaemon(flags, stop);
 }
 
-int Shell(const Flags& flags, const CancellationToken& stop) {
+int RunShell(const Flags& flags, const CancellationToken& stop) {
   const absl::StatusOr<WorkerSetup> setup = LoadSetup(flags);
   const absl::StatusOr<int> exit_status =
       setup.ok() ? OpenShell(*setup, flags.shell, flags.command, stop) : setup.status();
@@ -164,42 +163,46 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   using namespace wheelfarm;       // NOLINT(google-build-using-namespace)
   CancellationToken& stop = CancelOnSignals();
   Flags flags;
-  CLI::App app("Builds and checks wheels for a coordinator, in a sandbox.", "wheelfarm-worker");
+  CLI::App app("Builds and verifies wheels for a coordinator. Each build runs in a sandbox.", "wheelfarm-worker");
   CLI::Option* state =
-      app.add_option("--state", flags.state, "Directory for builds; TensorFlow needs 60 GB")->type_name("DIR");
-  app.add_option("--scratch", flags.scratch, "Keep the state in a new directory under this, and remove it at the end")
+      app.add_option("--state", flags.state, "Directory for builds and toolchains; TensorFlow needs 60 GB")
+          ->type_name("DIR");
+  app.add_option("--scratch", flags.scratch, "Use a temporary state directory inside DIR, and delete it on exit")
       ->type_name("DIR")
       ->excludes(state);
   CLI::Option* join =
-      app.add_flag("--join", flags.join, "Read an invitation from standard input, and keep it in the state");
+      app.add_flag("--join", flags.join, "Read an invitation from standard input, and save it for later starts");
   app.add_option("--coordinator", flags.coordinator, "The coordinator's gRPC address")
       ->type_name("HOST:PORT")
       ->excludes(join);
-  app.add_option("--token-file", flags.token_file, "A worker's token, such as the coordinator's worker.token")
+  app.add_option("--token-file", flags.token_file, "File with a worker token, such as the coordinator's worker.token")
       ->type_name("FILE")
       ->excludes(join);
-  app.add_option("--coordinator-ca", flags.ca, "Use TLS, and trust the coordinator if this CA vouches for it")
+  app.add_option("--coordinator-ca", flags.ca, "Use TLS, and verify the coordinator's certificate with this CA")
       ->type_name("FILE")
       ->excludes(join);
-  app.add_option("--name", flags.name, "What the farm calls this worker (default: the host name)")->type_name("NAME");
-  app.add_option("--config", flags.config, "Toolchains and limits, in TOML")->type_name("FILE");
-  app.add_option("--idle-seconds", flags.idle_seconds, "Leave after this long without a job")
+  app.add_option("--name", flags.name, "Name of this worker in the farm (default: the host name)")->type_name("NAME");
+  app.add_option("--config", flags.config, "TOML file with toolchains and limits")->type_name("FILE");
+  app.add_option("--idle-seconds", flags.idle_seconds, "Exit after N seconds without a job")
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""));
-  app.add_option("--while-locked", flags.while_locked, "Stop once no process holds a lock on this file")
+  app.add_option("--while-locked", flags.while_locked, "Exit once no process holds a lock on this file")
       ->type_name("FILE");
-  CLI::Option* check = app.add_flag("--check", flags.check, "Say what this machine lacks and how to fix it, and stop");
-  app.add_flag("--json", flags.json, "Print that as JSON")->needs(check);
+  CLI::Option* check =
+      app.add_flag("--check", flags.check, "Report what this machine lacks and how to fix it, then exit");
+  app.add_flag("--json", flags.json, "Print the report as JSON")->needs(check);
   CLI::Option* shell = app.add_option("--shell", flags.shell, "Open a shell in the sandbox of a job that failed here")
                            ->type_name("JOB")
                            ->needs(state)
                            ->excludes(check);
-  app.add_option("COMMAND", flags.command, "After --, what to run there instead")->type_name("")->needs(shell);
+  app.add_option("COMMAND", flags.command, "Command to run instead of the shell; put it after --")
+      ->type_name("")
+      ->needs(shell);
   app.footer("Example: wheelfarm-worker --state /scratch/wheelfarm --coordinator head:7070 --token-file worker.token");
   if (const std::optional<int> exit_status = ParseCommandLine(app, argc, argv)) return *exit_status;
 
   LogToStandardError();
-  curl_global_init(CURL_GLOBAL_DEFAULT);
-  if (shell->count() > 0) return Shell(flags, stop);
+
+  if (shell->count() > 0) return RunShell(flags, stop);
   return ReportOutcome(app.get_name(), Start(flags, /*has_only_join=*/argc == 2, stop));
 }

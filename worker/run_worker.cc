@@ -8,20 +8,15 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "worker/attempt.h"
-#include "worker/store/housekeeper.h"
+#include "worker/attempt/attempt.h"
+#include "worker/local_store/disk_manager.h"
+#include "worker/sync/sync_loop.h"
 #include "worker/toolchain/installed.h"
-#include "worker/worker_loop.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr absl::Duration kJoinTimeout = absl::Seconds(10);
-constexpr absl::Duration kSyncTimeout = absl::Seconds(30);
-constexpr absl::Duration kWaitForStopping = absl::Milliseconds(250);
-constexpr absl::Duration kGoodbyeTimeout = absl::Seconds(2);
-
-class AttemptThread : public WorkerLoop::Attempt {
+class AttemptThread : public SyncLoop::Attempt {
  public:
   explicit AttemptThread(std::function<void(const CancellationToken&)> run)
       : end_(std::async(std::launch::async, std::move(run), std::cref(stop_))) {}
@@ -34,76 +29,59 @@ class AttemptThread : public WorkerLoop::Attempt {
   std::future<void> end_;
 };
 
-class ThisMachine : public WorkerLoop::Host {
+class LocalHost : public SyncLoop::Host {
  public:
-  ThisMachine(v1::Worker worker, const WorkerSetup& setup, InstalledToolchains& toolchains, CoordinatorLink& link,
-              const CancellationToken& stop)
+  LocalHost(v1::Worker worker, const WorkerSetup& setup, InstalledToolchains& toolchains, CoordinatorClient& client,
+            const CancellationToken& stop)
       : worker_(std::move(worker)),
         setup_(setup),
         toolchains_(toolchains),
-        link_(link),
+        client_(client),
         stop_(stop),
-        housekeeper_(setup.config, setup.shelf, setup.work_directory) {}
+        disk_manager_(setup.store, {.work_directory = setup.work_directory,
+                                    .parts = setup.config.parts,
+                                    .max_failed_age = setup.config.keep_failed,
+                                    .max_item_age = setup.config.store_time,
+                                    .max_store_mb = setup.config.store_mb}) {}
 
   v1::Worker Describe() override {
     v1::Worker worker = worker_;
-    housekeeper_.Describe(worker);
+    disk_manager_.Describe(worker);
     toolchains_.Describe(worker);
     return worker;
   }
 
-  std::unique_ptr<WorkerLoop::Attempt> Start(const v1::Assignment& assignment) override {
+  std::unique_ptr<SyncLoop::Attempt> Start(const v1::Assignment& assignment) override {
     spdlog::info("job {}: {} {}+{}", assignment.job_id(), assignment.spec().package(), assignment.spec().version(),
                  assignment.variant());
     return std::make_unique<AttemptThread>([this, assignment](const CancellationToken& stop) {
-      const v1::Attempt::State state = RunAttempt(assignment, setup_, housekeeper_, link_, stop);
+      const v1::Attempt::State state = RunAttempt(assignment, setup_, disk_manager_, client_, stop);
       spdlog::info("job {}: {}", assignment.job_id(), EnumWord(v1::Attempt::State_Name(state)));
-      // Before its share is free, so that the next job is not placed by a toolchain that has gone.
+      // This happens before the attempt's share is free, so that no job is assigned for a toolchain that has gone.
       if (state == v1::Attempt::WORKER_FAULT) toolchains_.ProbeAgain();
     });
   }
 
-  void Report(const v1::FinishAttemptRequest& report) override { link_.FinishAttempt(report, stop_).IgnoreError(); }
+  void Report(const v1::FinishAttemptRequest& report) override { client_.FinishAttempt(report, stop_).IgnoreError(); }
 
  private:
   const v1::Worker worker_;
   const WorkerSetup& setup_;
   InstalledToolchains& toolchains_;
-  CoordinatorLink& link_;
+  CoordinatorClient& client_;
   const CancellationToken& stop_;
-  Housekeeper housekeeper_;
+  DiskManager disk_manager_;
 };
-
-absl::Status Serve(WorkerLoop& loop, CoordinatorLink& link, const CancellationToken& stop,
-                   const std::function<void()>& on_joined) {
-  while (true) {
-    const bool had_joined = loop.has_joined();
-    const absl::StatusOr<v1::SyncResponse> reply =
-        link.Sync(loop.NextRequest(), had_joined ? kSyncTimeout : kJoinTimeout, stop);
-    if (stop.cancelled()) return absl::OkStatus();
-    const WorkerLoop::Next next = loop.TakeReply(reply, SteadyNow());
-    if (!had_joined && loop.has_joined()) on_joined();
-    if (next.end) return *next.end;
-    stop.Wait(next.pause);
-    // Most clear up at once, and their shares are then free in the next request.
-    for (const absl::Time end = SteadyNow() + kWaitForStopping; loop.is_stopping() && SteadyNow() < end;) {
-      if (stop.Wait(absl::Milliseconds(5))) break;
-    }
-  }
-}
 
 }  // namespace
 
-absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorLink& link,
+absl::Status RunWorker(v1::Worker worker, const WorkerSetup& setup, CoordinatorClient& client,
                        const CancellationToken& stop, absl::Duration max_idle, const std::function<void()>& on_joined) {
-  InstalledToolchains toolchains(setup, stop);
+  InstalledToolchains toolchains(setup.config.toolchains, setup.layout, setup.work_directory, stop);
   if (absl::Status probed = toolchains.Probe(); !probed.ok()) return stop.cancelled() ? absl::OkStatus() : probed;
-  ThisMachine machine(std::move(worker), setup, toolchains, link, stop);
-  WorkerLoop loop(machine, RandomHex(8), max_idle, SteadyNow());
-  absl::Status status = Serve(loop, link, stop, on_joined);
-  // If this does not arrive, the lease runs out.
-  if (loop.has_joined()) link.Sync(loop.Goodbye(), kGoodbyeTimeout, CancellationToken()).status().IgnoreError();
-  return status;
+  LocalHost host(std::move(worker), setup, toolchains, client, stop);
+  SyncLoop loop(host, RandomHex(8), max_idle, SteadyNow());
+  return RunSyncLoop(loop, client, stop, on_joined);
 }
 
 }  // namespace wheelfarm

@@ -53,6 +53,7 @@ HttpClient::HttpClient(const Options& options)
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "wheelfarm/" WHEELFARM_VERSION);
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, int64_t{options.max_redirects > 0});
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, int64_t{options.max_redirects});
+  curl_easy_setopt(curl, CURLOPT_FAILONERROR, int64_t{options.fail_on_http_error});
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, absl::ToInt64Milliseconds(options.timeout));
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, absl::ToInt64Milliseconds(options.connect_timeout));
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, options.stall_timeout > absl::ZeroDuration() ? 100L : 0L);

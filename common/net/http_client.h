@@ -27,6 +27,8 @@ class HttpClient {
     // "USER:PASSWORD", not percent-encoded.
     std::string proxy_credentials;
     int max_redirects = 0;
+    // Ends a request at a status of 400 or more, with the error "The requested URL returned error: <status>".
+    bool fail_on_http_error = false;
     // Zero leaves libcurl's default: five minutes to connect, and no other limit.
     absl::Duration timeout;
     absl::Duration connect_timeout;

@@ -27,7 +27,7 @@ Worker::Worker(World& world, Ledger& ledger, std::string name)
 
 void Worker::Start() {
   const std::string id = absl::StrCat("run", ++runs_);
-  run_ = std::make_shared<Run>(Run{id, WorkerLoop(*this, id, absl::InfiniteDuration(), world_.now)});
+  run_ = std::make_shared<Run>(Run{id, SyncLoop(*this, id, absl::InfiniteDuration(), world_.now)});
   Sync(run_, run_->loop.NextRequest());
 }
 
@@ -41,7 +41,7 @@ void Worker::Kill() {
 }
 
 void Worker::ShutDown() {
-  if (run_ != nullptr) Sync(run_, run_->loop.Goodbye());
+  if (run_ != nullptr) Sync(run_, run_->loop.Deregister());
   Kill();
 }
 
@@ -68,7 +68,7 @@ void Worker::Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request)
   };
   world_.Call<v1::SyncResponse>(link, hear, [this, run](const absl::StatusOr<v1::SyncResponse>& orders) {
     if (run.expired()) return;
-    const WorkerLoop::Next next = run_->loop.TakeReply(orders, world_.now);
+    const SyncLoop::Next next = run_->loop.HandleReply(orders, world_.now);
     if (next.end) {
       Require(!run_->loop.has_joined(), "a worker that had joined gave up on its coordinator");
       return Kill();
@@ -81,7 +81,7 @@ void Worker::Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request)
   });
 }
 
-class Worker::AttemptHandle : public WorkerLoop::Attempt {
+class Worker::AttemptHandle : public SyncLoop::Attempt {
  public:
   AttemptHandle(World& world, std::shared_ptr<Worker::Attempt> attempt) : world_(world), attempt_(std::move(attempt)) {}
 
@@ -95,7 +95,7 @@ class Worker::AttemptHandle : public WorkerLoop::Attempt {
   const std::shared_ptr<Worker::Attempt> attempt_;
 };
 
-std::unique_ptr<WorkerLoop::Attempt> Worker::Start(const v1::Assignment& given) {
+std::unique_ptr<SyncLoop::Attempt> Worker::Start(const v1::Assignment& given) {
   const auto attempt = std::make_shared<Attempt>(
       Attempt{given, world_.now + world_.UpTo(absl::Seconds(given.has_kept_wheel() ? 5 : 90))});
   attempt->has_kept_wheel = given.has_kept_wheel() || given.preflight();

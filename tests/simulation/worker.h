@@ -5,12 +5,12 @@
 #include <string>
 
 #include "tests/simulation/invariant_checker.h"
-#include "worker/worker_loop.h"
+#include "worker/sync/sync_loop.h"
 
 namespace wheelfarm::simulation {
 
 // The real worker's loop, around attempts that keep to workers.proto and build nothing.
-class Worker : private WorkerLoop::Host {
+class Worker : private SyncLoop::Host {
  public:
   Worker(World& world, Ledger& ledger, std::string name);
 
@@ -38,7 +38,7 @@ class Worker : private WorkerLoop::Host {
   class AttemptHandle;
   struct Run {
     std::string id;
-    WorkerLoop loop;
+    SyncLoop loop;
   };
   // Whatever is under way for a run or an attempt ends with it.
   using AttemptRef = std::weak_ptr<Attempt>;
@@ -47,7 +47,7 @@ class Worker : private WorkerLoop::Host {
   void Sync(const std::weak_ptr<Run>& run, const v1::SyncRequest& request);
 
   v1::Worker Describe() override;
-  std::unique_ptr<WorkerLoop::Attempt> Start(const v1::Assignment& given) override;
+  std::unique_ptr<SyncLoop::Attempt> Start(const v1::Assignment& given) override;
   void Report(const v1::FinishAttemptRequest& report) override;
 
   void Advance(const AttemptRef& ref);

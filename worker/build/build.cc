@@ -3,26 +3,23 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
+#include <set>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/catalog/version.h"
 #include "common/recipe/configure.h"
-#include "common/spec/share.h"
 #include "worker/build/drifted_archives.h"
-#include "worker/build/kept_downloads.h"
 #include "worker/sandbox/runner_protocol.h"
-#include "worker/verify/dependencies.h"
+#include "worker/verify/install.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr const char* kScratchName = "build";
 constexpr std::size_t kMaxRemadeArchives = 20;
 constexpr const char* kFirstBazelWithDistdir = "0.12";
 
-void Record(const Step& step, const Environment& environment, v1::BuildRecord& record) {
+void RecordCommand(const Step& step, const Environment& environment, v1::BuildRecord& record) {
   v1::PlannedStep& command = *record.add_commands();
   command.set_name(step.name);
   command.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
@@ -30,13 +27,64 @@ void Record(const Step& step, const Environment& environment, v1::BuildRecord& r
   for (const auto& [name, value] : environment) record.add_environment(absl::StrCat(name, "=", value));
 }
 
-// Returns the toolchain's layout with the patched copies over their originals.
-absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, SandboxLayout layout,
-                                             const std::vector<Step>& steps) {
-  if (steps.empty()) return layout;
-  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, "toolchain"));
-  for (const Step& step : steps) {
-    Record(step, {}, context.record);
+// The build chose what is in the directory, so a link there could point at the worker's own files.
+absl::Status MoveOnlyWheel(const fs::path& directory, const fs::path& destination) {
+  std::vector<fs::path> wheels;
+  std::error_code error;
+  ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListDirectory(directory));
+  for (const fs::path& path : paths) {
+    if (path.extension() == ".whl" && fs::is_regular_file(fs::symlink_status(path, error))) wheels.push_back(path);
+  }
+  if (wheels.size() != 1)
+    return BuildFailure(absl::StrCat("the package step left ", wheels.size(), " wheels instead of one"));
+  fs::rename(wheels.front(), destination, error);
+  if (!error) fs::permissions(destination, fs::perms::owner_read | fs::perms::owner_write, error);
+  return error ? SystemError(error.value(), "cannot take the wheel from the sandbox") : absl::OkStatus();
+}
+
+}  // namespace
+
+WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchain, int parallel_jobs,
+                           CacheSession& cache, const LayerClient& layers, SandboxFactory& sandboxes, TaskLog& log,
+                           v1::BuildRecord& record)
+    : spec_(spec),
+      toolchain_(toolchain),
+      cache_(cache),
+      layers_(layers),
+      sandboxes_(sandboxes),
+      log_(log),
+      record_(record),
+      resolved_(toolchain.resolved) {
+  resolved_.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
+  resolved_.jobs = std::to_string(parallel_jobs);
+  plan_ = MakePlan(spec_, resolved_);
+}
+
+absl::Status WheelBuilder::Build(const fs::path& destination) {
+  ASSIGN_OR_RETURN(const fs::path output, RunInSandbox(/*stop_after_fetch=*/false));
+  return MoveOnlyWheel(output, destination);
+}
+
+absl::StatusOr<fs::path> WheelBuilder::RunInSandbox(bool stop_after_fetch) {
+  ASSIGN_OR_RETURN(const SandboxLayout layout, PatchToolchain());
+  ASSIGN_OR_RETURN(sandbox_, sandboxes_.StartForTaskCode(layout, "build"));
+  if (!sandboxes_.options().task_hosts.empty()) RETURN_IF_ERROR(AllowPipIndex());
+  fs::path output = sandbox_->layout().output();
+  cache_.StartRelay(sandbox_->TakeCacheListener());
+  const absl::Status status = RunPlan(stop_after_fetch);
+  sandbox_.reset();
+  cache_.CloseRelay();
+  RETURN_IF_ERROR(status);
+  return output;
+}
+
+// Returns the toolchain's layout with the patched copies mounted over their originals.
+absl::StatusOr<SandboxLayout> WheelBuilder::PatchToolchain() {
+  SandboxLayout layout = toolchain_.layout;
+  if (plan_.toolchain_steps.empty()) return layout;
+  ASSIGN_OR_RETURN(std::unique_ptr<StepSandbox> sandbox, sandboxes_.StartForTaskCode(layout, "toolchain"));
+  for (const Step& step : plan_.toolchain_steps) {
+    RecordCommand(step, {}, record_);
     RETURN_IF_ERROR(sandbox->Run(step));
   }
   const fs::path output = sandbox->layout().output();
@@ -54,147 +102,81 @@ absl::StatusOr<SandboxLayout> PatchToolchain(const AttemptContext& context, Sand
   return layout;
 }
 
-// It asks the toolchain as it is without the job's patches.
-absl::Status AllowPipsIndex(const AttemptContext& context, const ProbedToolchain& toolchain, LoggedSandbox& sandbox) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoggedSandbox> unpatched,
-                   LoggedSandbox::ForJob(context, toolchain.layout, "index"));
-  std::string answer;
-  const absl::Status asked = unpatched->Ask({toolchain.site.python, absl::StrCat(kScriptDirectory, "/pip_hosts.py")},
-                                            {}, [&](absl::string_view piece) {
-                                              absl::StrAppend(&answer, piece);
-                                              return absl::OkStatus();
-                                            });
-  if (!absl::IsInternal(asked)) RETURN_IF_ERROR(asked);
-  if (!asked.ok())
-    context.log.Note("the toolchain's pip did not name its index, so that may have to be added to allowed_hosts");
-  const std::vector<std::string> lines = absl::StrSplit(asked.ok() ? answer : "", '\n');
-  for (const std::string& host : lines) {
-    if (IsHostPattern(host)) sandbox.Allow(host);
+// This asks the unpatched toolchain, so that a job's patches cannot choose the hosts.
+absl::Status WheelBuilder::AllowPipIndex() {
+  ASSIGN_OR_RETURN(const std::unique_ptr<StepSandbox> unpatched,
+                   sandboxes_.StartForTaskCode(toolchain_.layout, "index"));
+  std::string output;
+  absl::Status status =
+      unpatched->RunUnlogged({resolved_.python, absl::StrCat(kScriptDirectory, "/pip_hosts.py")}, {}, output);
+  if (absl::IsInternal(status)) {
+    log_.Print("the toolchain's pip did not name its index, so that may have to be added to allowed_hosts");
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(status);
+  for (const absl::string_view host : absl::StrSplit(output, '\n')) {
+    if (IsHostPattern(host)) sandbox_->AllowHost(std::string(host));
+  }
+  return status;
+}
+
+absl::Status WheelBuilder::RunPlan(bool stop_after_fetch) {
+  RepositoryCache downloads(spec_, resolved_, *sandbox_, layers_, log_);
+  RETURN_IF_ERROR(downloads.Restore());
+  if (!plan_.cached)
+    log_.Print("Bazel " + resolved_.bazel_version + " is too old for the shared cache, so nothing is cached");
+  for (std::size_t next = 0; next < plan_.steps.size(); ++next) {
+    const Step::Output kind = plan_.steps[next].output;
+    std::string output;
+    RETURN_IF_ERROR(kind == Step::Output::kFetched ? Fetch(next, downloads) : RunStep(plan_.steps[next], output));
+    if (kind == Step::Output::kCheckout) RETURN_IF_ERROR(ReplanForCheckout(Checkout::Parse(output)));
+    if (kind == Step::Output::kConfiguration)
+      RETURN_IF_ERROR(AsBuildFailure(CompareConfiguration(output, spec_, resolved_)));
+    if (kind == Step::Output::kFetched) RETURN_IF_ERROR(cache_.AwaitOpen());
+    if (kind == Step::Output::kFetched && stop_after_fetch) break;
   }
   return absl::OkStatus();
 }
 
-void NoteEnvironment(const Plan& plan, AttemptLog& log) {
+absl::Status WheelBuilder::RunStep(const Step& step, std::string& output) {
+  RecordCommand(step, plan_.environment, record_);
+  return sandbox_->Run(step, plan_.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output);
+}
+
+absl::Status WheelBuilder::ReplanForCheckout(Checkout checkout) {
+  const std::vector<std::string> requirements = checkout.requirements;
+  resolved_.checkout = std::move(checkout);
+  plan_ = MakePlan(spec_, resolved_);
   std::vector<std::string> variables;
-  for (const auto& [name, value] : plan.environment) variables.push_back(absl::StrCat(name, "=", value));
-  log.Note("environment: " + ShellCommand(variables));
+  for (const auto& [name, value] : plan_.environment) variables.push_back(absl::StrCat(name, "=", value));
+  log_.Print("environment: " + ShellCommand(variables));
+  if (requirements.empty()) return absl::OkStatus();
+  return ResolveDependencies(requirements, spec_, toolchain_, sandboxes_, layers_, log_);
 }
 
-class StepRunner {
- public:
-  StepRunner(const AttemptContext& context, const ProbedToolchain& toolchain, ResolvedToolchain site,
-             LoggedSandbox& sandbox)
-      : context_(context),
-        spec_(context.assignment.spec()),
-        toolchain_(toolchain),
-        site_(std::move(site)),
-        sandbox_(sandbox),
-        downloads_(context, sandbox, site_),
-        plan_(MakePlan(spec_, site_)) {}
-
-  absl::Status RunAll(CacheAccess& cache) {
-    RETURN_IF_ERROR(downloads_.Restore());
-    if (!plan_.cached)
-      context_.log.Note("Bazel " + site_.bazel_version + " is too old for the shared cache, so nothing is cached");
-    for (std::size_t next = 0; next < plan_.steps.size(); ++next) {
-      const Step::Output kind = plan_.steps[next].output;
-      std::string output;
-      RETURN_IF_ERROR(kind == Step::Output::kFetched ? Fetch(next) : Run(plan_.steps[next], output));
-      if (kind == Step::Output::kCheckout) RETURN_IF_ERROR(FitToCheckout(Checkout::Parse(output)));
-      if (kind == Step::Output::kConfiguration) RETURN_IF_ERROR(CompareConfiguration(output, spec_, site_));
-      if (kind == Step::Output::kFetched) RETURN_IF_ERROR(cache.AwaitOpen());
-      if (kind == Step::Output::kFetched && context_.assignment.preflight()) break;
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Run(const Step& step, std::string& output) {
-    Record(step, plan_.environment, context_.record);
-    return sandbox_.Run(step, plan_.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output);
-  }
-
-  absl::Status FitToCheckout(Checkout checkout) {
-    site_.checkout = std::move(checkout);
-    plan_ = MakePlan(spec_, site_);
-    NoteEnvironment(plan_, context_.log);
-    const std::vector<std::string>& requirements = site_.checkout->requirements;
-    return requirements.empty() ? absl::OkStatus() : ResolveDependencies(context_, toolchain_, requirements);
-  }
-
-  absl::Status UseRemadeArchives() {
-    site_.has_remade_archives = true;
-    plan_ = MakePlan(spec_, site_);
+// The fetch step is run again after each archive that has to be remade from its commit.
+absl::Status WheelBuilder::Fetch(std::size_t index, RepositoryCache& downloads) {
+  if (PathExists(sandbox_->layout().OnHost(kArchiveDirectory) / "pins")) RETURN_IF_ERROR(UseRemadeArchives());
+  for (std::set<std::string> remade;;) {
     std::string output;
-    return Run(RepinStep(), output);
-  }
-
-  // The fetch step is run again after each archive that has to be made from its commit.
-  absl::Status Fetch(std::size_t index) {
-    if (PathExists(sandbox_.layout().OnHost(kArchiveDirectory) / "pins")) RETURN_IF_ERROR(UseRemadeArchives());
-    for (std::set<std::string> remade;;) {
-      std::string output;
-      absl::Status status = Run(plan_.steps[index], output);
-      if (!status.ok() && !IsBuildFailure(status)) return status;
-      const bool may_remake = !status.ok() && VersionAtLeast(site_.bazel_version, kFirstBazelWithDistdir);
-      const std::optional<DriftedArchive> drifted = may_remake ? DriftedArchive::Find(output) : std::nullopt;
-      if (!drifted || !remade.insert(drifted->commit).second || remade.size() > kMaxRemadeArchives) {
-        status.Update(downloads_.Keep(status.ok()));
-        return status;
-      }
-      RETURN_IF_ERROR(Run(drifted->RemakeStep(), output));
-      RETURN_IF_ERROR(UseRemadeArchives());
+    absl::Status status = RunStep(plan_.steps[index], output);
+    if (!status.ok() && !IsBuildFailure(status)) return status;
+    const bool may_remake = !status.ok() && VersionAtLeast(resolved_.bazel_version, kFirstBazelWithDistdir);
+    const std::optional<DriftedArchive> drifted = may_remake ? DriftedArchive::Find(output) : std::nullopt;
+    if (!drifted || !remade.insert(drifted->commit).second || remade.size() > kMaxRemadeArchives) {
+      status.Update(downloads.Save(status.ok()));
+      return status;
     }
+    RETURN_IF_ERROR(RunStep(drifted->RemakeStep(), output));
+    RETURN_IF_ERROR(UseRemadeArchives());
   }
-
-  const AttemptContext& context_;
-  const v1::Spec& spec_;
-  const ProbedToolchain& toolchain_;
-  ResolvedToolchain site_;
-  LoggedSandbox& sandbox_;
-  KeptDownloads downloads_;
-  Plan plan_;
-};
-
-// The build chose what is in the directory, so a link there could point at the worker's own files.
-absl::Status TakeOnlyWheel(const fs::path& directory, const fs::path& destination) {
-  std::vector<fs::path> wheels;
-  std::error_code error;
-  ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListDirectory(directory));
-  for (const fs::path& path : paths) {
-    if (path.extension() == ".whl" && fs::is_regular_file(fs::symlink_status(path, error))) wheels.push_back(path);
-  }
-  if (wheels.size() != 1)
-    return BuildFailure(absl::StrCat("the package step left ", wheels.size(), " wheels instead of one"));
-  fs::rename(wheels.front(), destination, error);
-  if (!error) fs::permissions(destination, fs::perms::owner_read | fs::perms::owner_write, error);
-  return error ? SystemError(error.value(), "cannot take the wheel from the sandbox") : absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, CacheAccess& cache,
-                        const fs::path& destination) {
-  const v1::Assignment& assignment = context.assignment;
-  v1::Progress progress = context.log.progress();
-  progress.set_parallel_jobs(CompilesWithin(assignment.share(), assignment.needs()));
-  if (assignment.most_parallel_jobs() > 0)
-    progress.set_parallel_jobs(std::min(progress.parallel_jobs(), assignment.most_parallel_jobs()));
-  context.log.SetProgress(progress);
-  ResolvedToolchain site = toolchain.site;
-  site.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
-  site.jobs = std::to_string(progress.parallel_jobs());
-
-  ASSIGN_OR_RETURN(const SandboxLayout layout,
-                   PatchToolchain(context, toolchain.layout, MakePlan(assignment.spec(), site).toolchain_steps));
-  ASSIGN_OR_RETURN(std::unique_ptr<LoggedSandbox> sandbox, LoggedSandbox::ForJob(context, layout, kScratchName));
-  if (!assignment.needs().hosts().empty()) RETURN_IF_ERROR(AllowPipsIndex(context, toolchain, *sandbox));
-  const fs::path output = sandbox->layout().output();
-  cache.StartRelay(toolchain, sandbox->TakeCacheListener());
-  const absl::Status status = StepRunner(context, toolchain, site, *sandbox).RunAll(cache);
-  sandbox.reset();
-  cache.CloseRelay();
-  return status.ok() && !assignment.preflight() ? TakeOnlyWheel(output, destination) : status;
+absl::Status WheelBuilder::UseRemadeArchives() {
+  resolved_.has_remade_archives = true;
+  plan_ = MakePlan(spec_, resolved_);
+  std::string output;
+  return RunStep(RepinStep(), output);
 }
 
 }  // namespace wheelfarm

@@ -1,18 +1,54 @@
+// Builds a wheel by running the plan of its spec in a sandbox.
 #pragma once
 
 #include <absl/status/statusor.h>
 
+#include <memory>
 #include <string>
+#include <vector>
 
-#include "wheelfarm/v1/machine.pb.h"
-#include "worker/attempt_context.h"
-#include "worker/build/cache_access.h"
+#include "wheelfarm/v1/workers.pb.h"
+#include "worker/build/repository_cache.h"
+#include "worker/cache_relay/cache_relay.h"
 #include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
 
-// Runs the spec's plan in one sandbox, and moves the wheel to `destination`. A preflight stops after the fetch step.
-absl::Status BuildWheel(const AttemptContext& context, const ProbedToolchain& toolchain, CacheAccess& cache,
-                        const fs::path& destination);
+// Runs one build. Call Build or Preflight, once. Its arguments must outlive it.
+class WheelBuilder {
+ public:
+  // `parallel_jobs` is the number of compiles that may run at once. The builder adds its commands to `record`.
+  WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchain, int parallel_jobs, CacheSession& cache,
+               const LayerClient& layers, SandboxFactory& sandboxes, TaskLog& log, v1::BuildRecord& record);
+
+  // Runs the whole plan, and moves the wheel to `destination`.
+  absl::Status Build(const fs::path& destination);
+
+  // Runs the plan up to and including its fetch step.
+  absl::Status Preflight() { return RunInSandbox(/*stop_after_fetch=*/true).status(); }
+
+ private:
+  // Returns the sandbox's output directory, after the sandbox has ended.
+  absl::StatusOr<fs::path> RunInSandbox(bool stop_after_fetch);
+  absl::StatusOr<SandboxLayout> PatchToolchain();
+  absl::Status AllowPipIndex();
+  absl::Status RunPlan(bool stop_after_fetch);
+  absl::Status RunStep(const Step& step, std::string& output);
+  absl::Status ReplanForCheckout(Checkout checkout);
+  absl::Status Fetch(std::size_t index, RepositoryCache& downloads);
+  absl::Status UseRemadeArchives();
+
+  const v1::Spec& spec_;
+  const ProbedToolchain& toolchain_;
+  CacheSession& cache_;
+  const LayerClient& layers_;
+  SandboxFactory& sandboxes_;
+  TaskLog& log_;
+  v1::BuildRecord& record_;
+  // The plan is made again whenever more is learnt about the source.
+  ResolvedToolchain resolved_;
+  Plan plan_;
+  std::unique_ptr<StepSandbox> sandbox_;
+};
 
 }  // namespace wheelfarm

@@ -1,5 +1,6 @@
-// A host that packs a commit on demand may one day pack it into other bytes, and the source's checksum then fails. The
-// commit's id is itself a checksum, so git can fetch that commit and the archive can be made from it.
+// Recovers from archives whose bytes have changed. A host that packs a commit on demand may one day pack it
+// differently, and the source's checksum then fails. A commit's id is itself a checksum, so git can fetch the commit
+// and the archive can be remade from it.
 #pragma once
 
 #include <optional>
@@ -10,20 +11,21 @@
 namespace wheelfarm {
 
 struct DriftedArchive {
-  // The first in the output of a fetch step that failed. An archive of a tag or a branch is none.
+  // Returns the first such archive in the output of a failed fetch step. Archives of tags and branches do not count.
   static std::optional<DriftedArchive> Find(const std::string& output);
 
+  // Returns the step that makes the archive from its commit.
   Step RemakeStep() const;
 
   std::string repository;
   std::string commit;
   // The checksum that the source asks for.
   std::string pinned;
-  // The last part of its address, by which Bazel looks for it.
+  // The last part of the archive's URL, by which Bazel looks it up.
   std::string file;
 };
 
-// Puts the checksums of all the archives that were made so far into the source.
+// Returns the step that writes the checksums of all remade archives into the source.
 Step RepinStep();
 
 }  // namespace wheelfarm

@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* kMount = "/sys/fs/cgroup";
 
-absl::Status Set(const fs::path& file, const std::string& value) {
+absl::Status WriteControlFile(const fs::path& file, const std::string& value) {
   ASSIGN_OR_RETURN(const Fd opened, OpenFile(file, O_WRONLY));
   return WithContext(WriteAll(opened, value), file.string());
 }
@@ -28,7 +28,7 @@ std::vector<std::string> WordsIn(const fs::path& file) {
   return absl::StrSplit(ReadFile(file).value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
 }
 
-// The controller of cgroup v1, or "" for v2. Empty if this process may not make groups there.
+// `controller` is a controller of cgroup v1, or "" for v2. Returns an empty path if groups cannot be created there.
 fs::path OwnGroup(const std::string& controller) {
   std::string name;
   if (!RE2::PartialMatch(ReadFile("/proc/self/cgroup").value_or(""), "(?m)^\\d+:" + controller + ":/(.*)$", &name))
@@ -38,20 +38,20 @@ fs::path OwnGroup(const std::string& controller) {
   return access((group / "cgroup.procs").c_str(), W_OK) == 0 && access(group.c_str(), W_OK) == 0 ? group : fs::path();
 }
 
-// In cgroup v2, only a group that has no process of its own can pass controllers on.
-bool PassOn(const fs::path& group, const std::string& controller) {
+// In cgroup v2, only a group that has no process of its own can delegate controllers.
+bool DelegateController(const fs::path& group, const std::string& controller) {
   const fs::path control = group / "cgroup.subtree_control";
   if (group.empty() || !absl::c_linear_search(WordsIn(group / "cgroup.controllers"), controller)) return false;
   if (WordsIn(group / "cgroup.procs") == std::vector{std::to_string(getpid())}) {
     mkdir((group / "worker").c_str(), 0755);
-    Set(group / "worker/cgroup.procs", "0").IgnoreError();
+    WriteControlFile(group / "worker/cgroup.procs", "0").IgnoreError();
   }
-  // The kernel would pass "pids" on all the same, to groups that no process could join. The top group has no type.
+  // The kernel would delegate "pids" anyway, to groups that no process could join. The top group has no type.
   const bool is_shared = PathExists(group / "cgroup.type") && !WordsIn(group / "cgroup.procs").empty();
-  return !is_shared && Set(control, "+" + controller).ok();
+  return !is_shared && WriteControlFile(control, "+" + controller).ok();
 }
 
-// Those of a worker that was killed.
+// Removes the groups of workers that were killed.
 void RemoveOrphans(const fs::path& parent) {
   static const RE2 kName(R"(wheelfarm-(\d+)-\w+)");
   for (const fs::path& group : ListOrEmpty(parent)) {
@@ -64,6 +64,12 @@ void RemoveOrphans(const fs::path& parent) {
 
 }  // namespace
 
+LimitViolation LimitViolation::OutOfMemory(const char* enforcer, int64_t limit_mb) {
+  const std::string limit = absl::StrCat(limit_mb, " MB");
+  return {absl::StrCat("the ", enforcer, " killed a process for lack of memory; the job's limit is ", limit),
+          {FailureCause::kOutOfMemory, {limit}}};
+}
+
 ControlGroup::~ControlGroup() {
   for (const fs::path& directory : directories_) rmdir(directory.c_str());
 }
@@ -74,20 +80,20 @@ std::vector<fs::path> ControlGroup::MemberFiles() const {
   return files;
 }
 
-std::vector<std::string> ControlGroup::TakeBreaches() {
-  std::vector<std::string> breaches;
+std::vector<LimitViolation> ControlGroup::TakeLimitViolations() {
+  std::vector<LimitViolation> violations;
   for (Counter& counter : counters_) {
     int64_t count = 0;
     RE2::PartialMatch(ReadFile(counter.file).value_or(""), "(?m)^" + counter.name + " (\\d+)", &count);
-    if (count > std::exchange(counter.seen, count)) breaches.push_back(counter.meaning);
+    if (count > std::exchange(counter.seen, count)) violations.push_back(counter.violation);
   }
-  return breaches;
+  return violations;
 }
 
 ControlGroups ControlGroups::Claim() {
   const fs::path unified = OwnGroup("");
   const auto claim = [&](const std::string& controller) {
-    fs::path group = PassOn(unified, controller) ? unified : OwnGroup(controller);
+    fs::path group = DelegateController(unified, controller) ? unified : OwnGroup(controller);
     RemoveOrphans(group);
     return group;
   };
@@ -108,16 +114,17 @@ absl::StatusOr<std::unique_ptr<ControlGroup>> ControlGroups::Create(int64_t memo
   }
   if (const fs::path own = memory_ / name; limits_memory() && memory_mb > 0) {
     const bool unified = PathExists(own / "memory.max");
-    RETURN_IF_ERROR(Set(own / (unified ? "memory.max" : "memory.limit_in_bytes"), std::to_string(memory_mb << 20)));
-    group->counters_.push_back(
-        {own / (unified ? "memory.events" : "memory.oom_control"), "oom_kill",
-         absl::StrCat("the kernel killed a process for lack of memory; the job's limit is ", memory_mb, " MB")});
+    RETURN_IF_ERROR(
+        WriteControlFile(own / (unified ? "memory.max" : "memory.limit_in_bytes"), std::to_string(memory_mb << 20)));
+    group->counters_.push_back({own / (unified ? "memory.events" : "memory.oom_control"), "oom_kill",
+                                LimitViolation::OutOfMemory("kernel", memory_mb)});
   }
   if (const fs::path own = processes_ / name; limits_processes() && processes > 0) {
-    RETURN_IF_ERROR(Set(own / "pids.max", std::to_string(processes)));
-    group->counters_.push_back(
-        {own / "pids.events", "max",
-         absl::StrCat("the sandbox reached its limit of ", processes, " processes and threads")});
+    RETURN_IF_ERROR(WriteControlFile(own / "pids.max", std::to_string(processes)));
+    group->counters_.push_back({own / "pids.events",
+                                "max",
+                                {absl::StrCat("the sandbox reached its limit of ", processes, " processes and threads"),
+                                 {FailureCause::kProcessLimit, {std::to_string(processes)}}}});
   }
   return group;
 }

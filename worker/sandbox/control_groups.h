@@ -8,21 +8,31 @@
 #include <vector>
 
 #include "common/base/files.h"
+#include "worker/task/errors.h"
 
 namespace wheelfarm {
 
-// One sandbox's. It is removed with this object, by when it must be empty.
+// A limit that was enforced on a sandbox.
+struct LimitViolation {
+  // `enforcer` is "kernel" or "worker".
+  static LimitViolation OutOfMemory(const char* enforcer, int64_t limit_mb);
+
+  std::string message;
+  FailureCause cause;
+};
+
+// The control group of one sandbox. It is removed with this object, and must be empty by then.
 class ControlGroup {
  public:
   ControlGroup(const ControlGroup&) = delete;
   ControlGroup& operator=(const ControlGroup&) = delete;
   ~ControlGroup();
 
-  // A process joins by writing its id to each.
+  // Returns the files to which a process writes its id to join the group.
   std::vector<fs::path> MemberFiles() const;
 
-  // A sentence on each limit that the kernel has enforced since the last call.
-  std::vector<std::string> TakeBreaches();
+  // Returns the limits that the kernel has enforced since the last call.
+  std::vector<LimitViolation> TakeLimitViolations();
 
  private:
   friend class ControlGroups;
@@ -31,7 +41,7 @@ class ControlGroup {
   struct Counter {
     fs::path file;
     std::string name;
-    std::string meaning;
+    LimitViolation violation;
     int64_t seen = 0;
   };
 
@@ -39,20 +49,20 @@ class ControlGroup {
   std::vector<Counter> counters_;
 };
 
-// The groups under which this process may make others. Thread-safe.
+// The control groups under which this process may create others. Thread-safe.
 class ControlGroups {
  public:
-  // With cgroup v2 this moves the process into a group of its own, so call it before starting any other.
+  // With cgroup v2 this moves the process into a group of its own, so call it before starting any child process.
   static ControlGroups Claim();
 
   bool limits_memory() const { return !memory_.empty(); }
   bool limits_processes() const { return !processes_.empty(); }
 
-  // Has those of the limits that can be had. 0 is no limit.
+  // Creates a group with whichever of the two limits can be enforced. Zero means no limit.
   absl::StatusOr<std::unique_ptr<ControlGroup>> Create(int64_t memory_mb, int64_t processes) const;
 
  private:
-  // Empty where the controller is not ours to use. With cgroup v2 they are one directory.
+  // Each is empty if this process may not use that controller. With cgroup v2 they are the same directory.
   fs::path memory_;
   fs::path processes_;
 };

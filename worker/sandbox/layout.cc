@@ -11,23 +11,23 @@ namespace {
 
 using Arguments = std::vector<std::string>;
 
-// Ordered by path, so that a directory is mounted before what lies in it.
+// Mounts are ordered by path, so that a directory is mounted before what lies in it.
 using Mounts = std::map<fs::path, Arguments>;
 
-void Show(const fs::path& source, const fs::path& target, Mounts& mounts) {
+void AddMount(const fs::path& source, const fs::path& target, Mounts& mounts) {
   std::error_code not_a_link;
   const fs::path link = fs::read_symlink(source, not_a_link);
   mounts[target] = not_a_link ? Arguments{"--ro-bind", source, target} : Arguments{"--symlink", link, target};
 }
 
-void ShowMatching(const fs::path& root, const fs::path& directory, const RE2& names, bool wanted, Mounts& mounts) {
+void MountMatching(const fs::path& root, const fs::path& directory, const RE2& names, bool wanted, Mounts& mounts) {
   for (const fs::path& path : ListOrEmpty(root / directory.relative_path())) {
     const std::string name = path.filename();
-    if (RE2::FullMatch(name, names) == wanted) Show(path, directory / name, mounts);
+    if (RE2::FullMatch(name, names) == wanted) AddMount(path, directory / name, mounts);
   }
 }
 
-void ShowRoot(const fs::path& root, Mounts& mounts) {
+void MountRoot(const fs::path& root, Mounts& mounts) {
   static const RE2 kSystem("usr|s?bin|lib(32|64|x32)?");
   static const RE2 kNotFromAnImage("build|dev|etc|home|out|proc|root|run|sys|tmp|var|wheelfarm");
   // The rest of /etc may hold credentials, or settings that would make the wheel depend on the worker.
@@ -35,10 +35,10 @@ void ShowRoot(const fs::path& root, Mounts& mounts) {
       R"(alternatives|bazel|crypto-policies|java.*|ld\.so\..*|os-release|lsb-release|debian_version|python[\d.]*)");
   static const RE2 kTrust(R"(certs|ca-trust|openssl\.cnf|cert\.pem)");
   const bool host = root == "/";
-  ShowMatching(root, "/", host ? kSystem : kNotFromAnImage, /*wanted=*/host, mounts);
-  ShowMatching(root, "/etc", kSettings, /*wanted=*/true, mounts);
+  MountMatching(root, "/", host ? kSystem : kNotFromAnImage, /*wanted=*/host, mounts);
+  MountMatching(root, "/etc", kSettings, /*wanted=*/true, mounts);
   for (const char* directory : {"/etc/ssl", "/etc/pki", "/etc/pki/tls"}) {
-    ShowMatching(root, directory, kTrust, /*wanted=*/true, mounts);
+    MountMatching(root, directory, kTrust, /*wanted=*/true, mounts);
   }
 }
 
@@ -76,7 +76,7 @@ absl::Status MakeScratch(const SandboxLayout& layout) {
 absl::StatusOr<Arguments> PrepareFileSystem(const SandboxLayout& layout) {
   RETURN_IF_ERROR(MakeScratch(layout));
   Mounts mounts;
-  if (!layout.as_root) ShowRoot(layout.root, mounts);
+  if (!layout.as_root) MountRoot(layout.root, mounts);
   std::vector<fs::path> extra = layout.mounts;
   absl::c_sort(extra);
   for (const fs::path& path : extra) {

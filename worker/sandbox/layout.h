@@ -1,4 +1,4 @@
-// What a sandbox can see.
+// The file system and environment that a sandbox sees.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -13,20 +13,22 @@
 namespace wheelfarm {
 
 struct SandboxLayout {
-  // Of the host's root only the system's programs and libraries are shown. Of another, all but its settings and homes.
+  // From the host's root, only the system's programs and libraries are mounted. From any other root, everything is
+  // mounted except its settings and home directories.
   fs::path root = "/";
-  // More of the host, shown read-only at the same paths.
+  // More paths of the host, which are mounted read-only at the same paths.
   std::vector<fs::path> mounts;
-  // Kept out of sight even where they lie under something that is shown.
+  // These paths are hidden even where they lie under a mount.
   std::vector<fs::path> secrets;
-  // Files and directories of the host, by the path that they take. They cover what the root or a mount has there.
+  // These map a path in the sandbox to a file or directory of the host. They cover what the root or a mount has there.
   std::map<fs::path, fs::path> read_only;
   std::map<fs::path, fs::path> writable;
-  // Device files of the host, at the same paths.
+  // Device files of the host, which are mounted at the same paths.
   std::vector<fs::path> devices;
-  // For set-up commands: all of the root is shown, writable, to its root user. Never with the host's root.
+  // Mounts the whole root writable, and runs commands as its root user. This is for set-up commands, and must never be
+  // used with the host's root.
   bool as_root = false;
-  // Set for every command.
+  // These variables are set for every command.
   std::map<std::string, std::string> environment;
   // Shell scripts for kProgramDirectory, by name.
   std::map<std::string, std::string> launchers;
@@ -35,9 +37,9 @@ struct SandboxLayout {
   // The host's directory for kInputDirectory, if any.
   fs::path input;
 
-  // Where kOutputDirectory is on the host. The sandbox cannot replace the directory itself.
+  // Returns where kOutputDirectory is on the host. The sandbox cannot replace the directory itself.
   fs::path output() const { return scratch / "out"; }
-  // Where a path under /build is on the host. Once a command has run, links may lead from there to anywhere.
+  // Returns where a path under /build is on the host. Once a command has run, links there may lead anywhere.
   fs::path OnHost(const fs::path& path) const { return scratch / path.relative_path(); }
 };
 

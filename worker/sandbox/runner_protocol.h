@@ -22,14 +22,14 @@ namespace wheelfarm {
 
 inline constexpr int kControlFd = 3;
 
-// On the sandbox's own loopback.
+// These ports are on the sandbox's own loopback.
 inline constexpr int kCachePort = 7101;
 inline constexpr int kProxyPort = 7102;
 
 struct Packet {
-  // Empty once the other side has closed.
+  // This is empty once the other side has closed the socket.
   std::string bytes;
-  // At most two. The receiver owns them.
+  // There are at most two, and the receiver owns them.
   std::vector<int> fds;
 };
 

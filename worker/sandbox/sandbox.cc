@@ -8,17 +8,17 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "worker/sandbox/runner_protocol.h"
-#include "worker/sandbox/start_advice.h"
+#include "worker/sandbox/startup_hints.h"
 
 namespace wheelfarm {
 namespace {
 
-absl::Status Died() {
+absl::Status SandboxDied() {
   return absl::InternalError("the sandbox ended by itself; look in the worker's kernel log for a kill");
 }
 
 // The shell joins the groups and then becomes bubblewrap, so nothing starts outside them.
-std::vector<std::string> Joining(const ControlGroup* group) {
+std::vector<std::string> JoinGroupCommand(const ControlGroup* group) {
   if (group == nullptr) return {};
   std::string script;
   for (const fs::path& file : group->MemberFiles())
@@ -47,7 +47,7 @@ std::string Encode(const SandboxCommand& command, const std::map<std::string, st
   return bytes;
 }
 
-// Only what is there now: something that the step left running may hold the pipe, and write to it, for ever.
+// Reads only what is in the pipe now, since a process that the step left running may write to it for ever.
 absl::Status Drain(const Fd& pipe, ByteSink output) {
   int waiting = 0;
   if (!pipe.valid() || ioctl(pipe.get(), FIONREAD, &waiting) != 0) return absl::OkStatus();
@@ -88,7 +88,7 @@ absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
     ASSIGN_OR_RETURN(group_, limits.groups->Create(limits.memory_mb, limits.processes));
   }
   const char* id = as_root ? "0" : "1000";
-  std::vector<std::string> argv = Joining(group_.get());
+  std::vector<std::string> argv = JoinGroupCommand(group_.get());
   argv.insert(argv.end(),
               {program, "--unshare-all", "--unshare-user", "--uid", id, "--gid", id, "--cap-drop", "ALL", "--hostname",
                "sandbox", "--as-pid-1", "--die-with-parent", "--new-session", "--chdir", "/"});
@@ -113,46 +113,49 @@ absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
 
   const Packet hello = WaitReadable(control_, absl::Minutes(2)) ? ReceivePacket(control_.get()) : Packet();
   if (hello.fds.size() != 2) {
-    const std::string said = WaitReadable(errors.read_end, absl::Seconds(1)) ? LastLine(ReadSome(errors.read_end)) : "";
+    const std::string printed =
+        WaitReadable(errors.read_end, absl::Seconds(1)) ? LastLine(ReadSome(errors.read_end)) : "";
     return absl::InternalError(absl::StrCat("the sandbox does not start (",
-                                            said.empty() ? "bwrap gave no reason" : said, "); ", AdviseOnStart(said)));
+                                            printed.empty() ? "bwrap gave no reason" : printed, "); ",
+                                            StartupHint(printed)));
   }
   if (limits.memory_mb > 0 && (limits.groups == nullptr || !limits.groups->limits_memory()))
-    memory_watch_.emplace(bubblewrap_->pid(), limits.memory_mb);
+    memory_monitor_.emplace(bubblewrap_->pid(), limits.memory_mb);
   cache_listener_ = Fd(hello.fds[0]);
   proxy_listener_ = Fd(hello.fds[1]);
   return absl::OkStatus();
 }
 
-std::vector<std::string> Sandbox::TakeBreaches() {
-  std::vector<std::string> breaches = group_ == nullptr ? std::vector<std::string>() : group_->TakeBreaches();
-  if (memory_watch_ && memory_watch_->TakeBreach())
-    breaches.push_back(absl::StrCat("the worker killed a process for lack of memory; the job's limit is ",
-                                    memory_watch_->max_mb(), " MB"));
-  return breaches;
+std::vector<LimitViolation> Sandbox::TakeLimitViolations() {
+  std::vector<LimitViolation> violations;
+  if (group_ != nullptr) violations = group_->TakeLimitViolations();
+  if (memory_monitor_ && memory_monitor_->TakeViolation())
+    violations.push_back(LimitViolation::OutOfMemory("worker", memory_monitor_->max_mb()));
+  return violations;
 }
 
 Sandbox::~Sandbox() {
-  memory_watch_.reset();  // Bubblewrap's id may be another process's once it has been waited for.
+  memory_monitor_.reset();  // Bubblewrap's id may be another process's once it has been waited for.
   control_.Close();
   if (bubblewrap_)
     bubblewrap_->Wait(absl::Seconds(30));  // It ends after its process 1, which ends after all the others.
 }
 
 absl::Status Sandbox::Attach(const SandboxCommand& command, int input, int output) {
-  return SendPacket(control_.get(), {Encode(command, environment_), {output, input}}) ? absl::OkStatus() : Died();
+  return SendPacket(control_.get(), {Encode(command, environment_), {output, input}}) ? absl::OkStatus()
+                                                                                      : SandboxDied();
 }
 
 absl::StatusOr<std::optional<int>> Sandbox::AwaitExit(absl::Duration timeout) {
   if (!WaitReadable(control_, timeout)) return std::nullopt;
   const Packet reply = ReceivePacket(control_.get());
-  if (reply.bytes.empty()) return Died();
+  if (reply.bytes.empty()) return SandboxDied();
   return static_cast<unsigned char>(reply.bytes.front());
 }
 
 absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
-  if (!SendPacket(control_.get(), {Encode(command, environment_), {pipe.write_end.get()}})) return Died();
+  if (!SendPacket(control_.get(), {Encode(command, environment_), {pipe.write_end.get()}})) return SandboxDied();
   pipe.write_end.Close();
 
   for (absl::Time last_output = SteadyNow(); !stop.cancelled();) {
@@ -170,17 +173,27 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
       RETURN_IF_ERROR(output(piece));
       last_output = now;
     }
-    if (command.watch) RETURN_IF_ERROR(command.watch());
-    if (now > command.deadline) {
-      return absl::DeadlineExceededError("the attempt ran out of time; raise wall_seconds in the worker's config");
-    }
+    if (command.check) RETURN_IF_ERROR(command.check());
+    if (now > command.deadline)
+      return LimitExceeded(absl::StatusCode::kDeadlineExceeded, "the attempt ran out of time", "", "wall_seconds");
     if (now - last_output > command.max_silence) {
-      return absl::DeadlineExceededError(
-          absl::StrCat("it printed nothing for ", absl::FormatDuration(command.max_silence),
-                       "; if that is normal, raise silence_seconds in the worker's config"));
+      return LimitExceeded(absl::StatusCode::kDeadlineExceeded,
+                           "it printed nothing for " + absl::FormatDuration(command.max_silence), "if that is normal, ",
+                           "silence_seconds");
     }
   }
   return absl::CancelledError("stopped");
+}
+
+absl::StatusOr<int> Sandbox::Capture(const SandboxCommand& command, std::string& output,
+                                     const CancellationToken& stop) {
+  const auto append = [&](absl::string_view piece) {
+    absl::StrAppend(&output, piece);
+    return absl::OkStatus();
+  };
+  const absl::StatusOr<int> exit_status = Run(command, append, stop);
+  RETURN_IF_ERROR(absl::Status(exit_status.status().code(), exit_status.status().message()));
+  return *exit_status;
 }
 
 }  // namespace wheelfarm

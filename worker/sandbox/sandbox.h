@@ -13,57 +13,60 @@
 #include "common/base/process.h"
 #include "worker/sandbox/control_groups.h"
 #include "worker/sandbox/layout.h"
-#include "worker/sandbox/memory_watch.h"
+#include "worker/sandbox/monitors.h"
 
 namespace wheelfarm {
 
 struct SandboxCommand {
   std::vector<std::string> argv;
-  // Added to a small fixed environment. Nothing of the worker's own is passed on.
+  // These are added to a small fixed environment. None of the worker's own variables is passed on.
   std::map<std::string, std::string> environment;
   absl::Time deadline = absl::InfiniteFuture();
   absl::Duration max_silence = absl::InfiniteDuration();
-  // Called several times a second, if it is set. An error ends the command.
-  std::function<absl::Status()> watch;
+  // If this is set, it is called several times a second. An error ends the command.
+  std::function<absl::Status()> check;
 };
 
 struct SandboxLimits {
-  // Without one for memory, that is measured.
+  // Without a control group for memory, a MemoryMonitor enforces that limit.
   const ControlGroups* groups = nullptr;
-  // 0 for no limit.
+  // For both limits, zero means none.
   int64_t memory_mb = 0;
-  // Threads count too. 0 for no limit.
+  // Threads count as processes.
   int64_t processes = 0;
 };
 
-// One bubblewrap sandbox: an unprivileged user, its own processes, a filter on system calls, and no network but its
-// own loopback. It ends with
-// the thread that started it. Not thread-safe.
+// One bubblewrap sandbox, with an unprivileged user, its own processes, a filter on system calls, and no network but
+// its own loopback. It ends with the thread that started it. Not thread-safe.
 class Sandbox {
  public:
-  // The error names what the machine lacks and how to fix that.
+  // If the sandbox cannot start, the error says what the machine lacks and how to fix that.
   static absl::StatusOr<std::unique_ptr<Sandbox>> Start(const SandboxLayout& layout, const SandboxLimits& limits = {});
-  // Starts one again, from its file_system().
+  // Starts a sandbox with the file_system() of an earlier one.
   static absl::StatusOr<std::unique_ptr<Sandbox>> Restart(std::vector<std::string> file_system,
                                                           const SandboxLimits& limits);
   // Returns once every process in it has ended.
   ~Sandbox();
 
-  // Runs a command in kWorkDirectory with no input, and returns its exit status. What it leaves running stays.
-  // CANCELLED on `stop` and DEADLINE_EXCEEDED past a limit; after any error the sandbox is of no more use.
+  // Runs a command in kWorkDirectory with no input, and returns its exit status. Processes that it leaves running stay.
+  // Returns CANCELLED on `stop`, and DEADLINE_EXCEEDED with the cause kLimitExceeded past a time limit. After any error
+  // the sandbox cannot be used again.
   absl::StatusOr<int> Run(const SandboxCommand& command, ByteSink output, const CancellationToken& stop);
 
-  // Runs a command that reads `input` and writes `output` itself. Its exit status is to be had from AwaitExit.
+  // Runs a command as Run does, and appends its output to `output`. Its errors have no cause, since it runs no step.
+  absl::StatusOr<int> Capture(const SandboxCommand& command, std::string& output, const CancellationToken& stop);
+
+  // Starts a command with the descriptors `input` and `output`. AwaitExit returns its exit status.
   absl::Status Attach(const SandboxCommand& command, int input, int output);
-  // Nothing if it still runs after `timeout`.
+  // Returns nothing if the command still runs after `timeout`.
   absl::StatusOr<std::optional<int>> AwaitExit(absl::Duration timeout);
 
   const std::vector<std::string>& file_system() const { return file_system_; }
 
-  // A sentence on each limit that has been enforced since the last call.
-  std::vector<std::string> TakeBreaches();
+  // Returns the limits that have been enforced since the last call.
+  std::vector<LimitViolation> TakeLimitViolations();
 
-  // What listens on kCachePort and kProxyPort inside. Dropping one shuts that port.
+  // These return the sockets that listen on kCachePort and kProxyPort inside. Dropping one closes that port.
   Fd TakeCacheListener() { return std::move(cache_listener_); }
   Fd TakeProxyListener() { return std::move(proxy_listener_); }
 
@@ -75,7 +78,7 @@ class Sandbox {
   std::map<std::string, std::string> environment_;
   std::unique_ptr<ControlGroup> group_;  // Outlives the processes in it.
   std::optional<Process> bubblewrap_;
-  std::optional<MemoryWatch> memory_watch_;
+  std::optional<MemoryMonitor> memory_monitor_;
   Fd control_;
   Fd cache_listener_;
   Fd proxy_listener_;

@@ -1,41 +1,49 @@
 #pragma once
 
-#include <mutex>
+#include <absl/status/status.h>
+
 #include <thread>
+#include <vector>
 
 #include "common/base/cancellation.h"
+#include "common/base/mutex.h"
 #include "wheelfarm/v1/machine.pb.h"
-#include "worker/setup.h"
+#include "worker/config/toolchain_definition.h"
+#include "worker/sandbox/layout.h"
 
 namespace wheelfarm {
 
-// What the toolchains in the worker's config have at present. While one is not as it was at the start, they are probed
-// again and again, with growing pauses, so that the worker recovers from a passing fault. Thread-safe.
+// Tracks what the toolchains in the worker's config currently have. While any differs from how it was at the start,
+// they are probed again with backoff, so that the worker recovers from a transient fault. Thread-safe.
 class InstalledToolchains {
  public:
-  InstalledToolchains(const WorkerSetup& setup, const CancellationToken& stop);
+  // Each probe gets a scratch directory in `work_directory`.
+  InstalledToolchains(std::vector<ToolchainDefinition> definitions, SandboxLayout base_layout, fs::path work_directory,
+                      const CancellationToken& stop);
   ~InstalledToolchains();
 
-  // At the start. Returns the first toolchain's error.
+  // Call this once, at the start. Returns the error of the first toolchain that fails.
   absl::Status Probe();
 
-  // After a fault. One that fails is left out until it works again.
+  // Call this after a fault. A toolchain that fails is left out until it works again.
   void ProbeAgain();
 
   void Describe(v1::Worker& worker) const;
 
  private:
   absl::Status ProbeInto(v1::Worker& found) const;
-  bool IsAsAtStart() const;
+  bool IsUnchanged() const;
   void Watch();
 
-  const WorkerSetup& setup_;
+  const std::vector<ToolchainDefinition> definitions_;
+  const SandboxLayout base_layout_;
+  const fs::path work_directory_;
   const CancellationToken& stop_;
-  mutable std::mutex mutex_;
-  // Both have only toolchains, and are guarded by `mutex_`.
-  v1::Worker at_start_;
-  v1::Worker present_;
-  CancellationToken ending_;
+  mutable Mutex mutex_;
+  // In both of these, only the toolchains are set.
+  v1::Worker initial_ ABSL_GUARDED_BY(mutex_);
+  v1::Worker current_ ABSL_GUARDED_BY(mutex_);
+  CancellationToken shutdown_;
   std::thread watcher_;
 };
 

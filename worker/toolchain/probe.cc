@@ -15,7 +15,7 @@
 namespace wheelfarm {
 namespace {
 
-using Findings = std::map<std::string, std::string>;
+using ProbeResults = std::map<std::string, std::string>;
 
 std::map<std::string, std::string> ProbeVariables(const ToolchainDefinition& definition,
                                                   const std::vector<std::string>& parts) {
@@ -32,8 +32,8 @@ std::map<std::string, std::string> ProbeVariables(const ToolchainDefinition& def
   return variables;
 }
 
-absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, const std::vector<std::string>& parts,
-                                  SandboxLayout layout, const fs::path& scratch, const CancellationToken& stop) {
+absl::StatusOr<ProbeResults> RunProbe(const ToolchainDefinition& definition, const std::vector<std::string>& parts,
+                                      SandboxLayout layout, const fs::path& scratch, const CancellationToken& stop) {
   const absl::Cleanup remove_scratch = [&] { RemoveTree(scratch).IgnoreError(); };
   layout.scratch = scratch;
   // Debian's Bazel has no version but its package's.
@@ -45,25 +45,21 @@ absl::StatusOr<Findings> RunProbe(const ToolchainDefinition& definition, const s
                                .environment = ProbeVariables(definition, parts),
                                .deadline = SteadyNow() + absl::Minutes(10)};
   std::string text;
-  const auto collect = [&](absl::string_view piece) {
-    absl::StrAppend(&text, piece);
-    return absl::OkStatus();
-  };
-  ASSIGN_OR_RETURN(const int exit_status, sandbox->Run(command, collect, stop));
+  ASSIGN_OR_RETURN(const int exit_status, sandbox->Capture(command, text, stop));
   if (exit_status > 128)
     return absl::InternalError(absl::StrCat("the probe of toolchain '", definition.name, "' was killed"));
-  Findings findings;
+  ProbeResults results;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    const std::pair<std::string, std::string> finding = absl::StrSplit(line, absl::MaxSplits('=', 1));
-    findings.insert(finding);
+    const std::pair<std::string, std::string> result = absl::StrSplit(line, absl::MaxSplits('=', 1));
+    results.insert(result);
   }
-  if (!findings["problem"].empty())
-    return absl::InvalidArgumentError(absl::StrCat("toolchain '", definition.name, "': ", findings["problem"]));
-  if (!findings.contains("glibc")) {
+  if (!results["problem"].empty())
+    return absl::InvalidArgumentError(absl::StrCat("toolchain '", definition.name, "': ", results["problem"]));
+  if (!results.contains("glibc")) {
     return absl::InvalidArgumentError(absl::StrCat("toolchain '", definition.name, "' cannot be examined (",
                                                    LastLine(text), "); its root needs sh and coreutils"));
   }
-  return findings;
+  return results;
 }
 
 std::string Exec(const std::string& program) { return absl::StrCat("exec ", ShellWord(program), " \"$@\""); }
@@ -84,15 +80,15 @@ std::string BazelLauncher(const std::string& bazel, const fs::path& conda_prefix
   return script + Exec(bazel);
 }
 
-void AddCompilerLaunchers(Findings& found, ProbedToolchain& probed) {
-  for (const auto& [name, path] : {std::pair{"gcc", &probed.site.gcc}, {"clang", &probed.site.clang}}) {
+void AddCompilerLaunchers(ProbeResults& found, ProbedToolchain& probed) {
+  for (const auto& [name, path] : {std::pair{"gcc", &probed.resolved.gcc}, {"clang", &probed.resolved.clang}}) {
     const std::string& script = found[absl::StrCat(name, "_launcher")];
     if (script.empty()) continue;
     probed.layout.launchers[name] = script;
     *path = absl::StrCat(kProgramDirectory, "/", name);
-    if (path == &probed.site.gcc) probed.site.real_gcc = *path;
-    // It is looked for beside clang.
-    if (path == &probed.site.clang && !found["lld_path"].empty())
+    if (path == &probed.resolved.gcc) probed.resolved.real_gcc = *path;
+    // clang looks for its linker beside itself.
+    if (path == &probed.resolved.clang && !found["lld_path"].empty())
       probed.layout.launchers["ld.lld"] = Exec(found["lld_path"]);
   }
 }
@@ -108,11 +104,11 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   probed.layout.mounts = MountsOf(definition);
   for (const auto& [part, directory] : definition.layers)
     probed.layout.read_only[fs::path(kPartDirectory) / part] = directory;
-  ASSIGN_OR_RETURN(Findings found, RunProbe(definition, parts, probed.layout, scratch, stop));
+  ASSIGN_OR_RETURN(ProbeResults found, RunProbe(definition, parts, probed.layout, scratch, stop));
 
-  probed.site.venv_module = found["venv_module"];
-  if (!found["python"].empty() && probed.site.venv_module.empty()) {
-    // Better unused than found wanting after hours of compiling.
+  probed.resolved.venv_module = found["venv_module"];
+  if (!found["python"].empty() && probed.resolved.venv_module.empty()) {
+    // It is better not to use this Python than to find that out after hours of compiling.
     probed.warning = found["python_path"] +
                      " cannot make the environment that wheels are checked in, so it is not used; install python3-venv";
     found["python"].clear();
@@ -122,22 +118,22 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   for (const Part& part : kParts) SetVersion(probed.description, part.name, found[part.name]);
   probed.bazel = found["bazel_path"];
 
-  probed.site.python = found["python_path"];
-  probed.site.gcc = found["gcc_path"];
-  probed.site.clang = found["clang_path"];
-  probed.site.cuda = found["cuda_path"];
-  probed.site.cudnn = found["cudnn_path"];
-  probed.site.real_gcc = found["real_gcc_path"];
-  probed.site.nccl = found["nccl_path"];
-  probed.site.tensorrt = found["tensorrt_path"];
-  probed.site.mpi = found["mpi_path"];
-  probed.site.bazel_version = found["bazel"];
-  probed.site.glibc = found["glibc"];
+  probed.resolved.python = found["python_path"];
+  probed.resolved.gcc = found["gcc_path"];
+  probed.resolved.clang = found["clang_path"];
+  probed.resolved.cuda = found["cuda_path"];
+  probed.resolved.cudnn = found["cudnn_path"];
+  probed.resolved.real_gcc = found["real_gcc_path"];
+  probed.resolved.nccl = found["nccl_path"];
+  probed.resolved.tensorrt = found["tensorrt_path"];
+  probed.resolved.mpi = found["mpi_path"];
+  probed.resolved.bazel_version = found["bazel"];
+  probed.resolved.glibc = found["glibc"];
   // TensorFlow's scripts call these by name.
   probed.layout.launchers = {
       {"bazel", BazelLauncher(probed.bazel, found["bazel_conda"], base.read_only.contains(kJavaTrustStore))},
-      {"python", Exec(probed.site.python)},
-      {"python3", Exec(probed.site.python)}};
+      {"python", Exec(probed.resolved.python)},
+      {"python3", Exec(probed.resolved.python)}};
   AddCompilerLaunchers(found, probed);
   return probed;
 }

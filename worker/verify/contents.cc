@@ -19,11 +19,11 @@
 namespace wheelfarm {
 namespace {
 
-// Generic TensorFlow has about 1% of AVX. In a small library, one that was linked in can drown any share.
+// Generic TensorFlow has about 1% of AVX. In a small library, code that was linked in can dilute any share.
 constexpr int64_t kManyVectorInstructions = 100'000;
 constexpr double kMinAvxShare = 0.1;
 
-absl::Status JudgeGpuCode(const v1::Requirements& found, const v1::Spec& spec) {
+absl::Status ValidateGpuCode(const v1::Requirements& found, const v1::Spec& spec) {
   if (spec.caps().empty()) return absl::OkStatus();
   if (found.gpu_code().empty()) return absl::InvalidArgumentError("it has no GPU code, but CUDA was asked for");
   const std::vector<std::string> targets = AllTargets(found.gpu_code());
@@ -50,7 +50,7 @@ absl::Status JudgeGpuCode(const v1::Requirements& found, const v1::Spec& spec) {
       absl::StrCat("it is for CUDA ", found.cuda(), ", but ", spec.cuda(), " was asked for"));
 }
 
-absl::Status JudgeInstructions(const v1::Instructions& counts, const v1::Spec& spec) {
+absl::Status ValidateInstructions(const v1::Instructions& counts, const v1::Spec& spec) {
   const double share = AvxShare(counts);
   const bool lacks_avx = VectorInstructions(counts) < kManyVectorInstructions ? share == 0 : share < kMinAvxShare;
   if (!lacks_avx || !absl::c_linear_search(spec.isa(), "avx")) return absl::OkStatus();
@@ -66,7 +66,7 @@ bool IsDeclared(const std::string& library, const v1::Spec& spec) {
           absl::StartsWith(library, "libgomp."));
 }
 
-absl::Status JudgeLibraries(const v1::Requirements& found, const v1::Spec& spec) {
+absl::Status ValidateLibraries(const v1::Requirements& found, const v1::Spec& spec) {
   std::vector<std::string> missing;
   // Whoever names a toolchain has chosen its libraries too.
   absl::c_copy_if(found.lacking_libraries(), std::back_inserter(missing),
@@ -78,7 +78,7 @@ absl::Status JudgeLibraries(const v1::Requirements& found, const v1::Spec& spec)
       absl::StrCat("it needs ", absl::StrJoin(missing, ", "), ", which it does not carry"));
 }
 
-std::string Summary(const v1::Inspection& found) {
+std::string SummarizeContents(const v1::Inspection& found) {
   const v1::Requirements& needs = found.requirements();
   std::string text = absl::StrFormat("its %d files match RECORD; %.1f%% of its vector instructions are AVX or later",
                                      found.files(), 100 * AvxShare(MainBinary(found)->instructions()));
@@ -89,7 +89,7 @@ std::string Summary(const v1::Inspection& found) {
   return text;
 }
 
-// The oldest that any of its tags promises; empty if none does.
+// Returns the oldest glibc that any of the tags promises, or an empty string if none does.
 std::string PromisedGlibc(const std::string& platform_tag) {
   std::vector<std::string> versions;
   const std::vector<std::string> tags = absl::StrSplit(
@@ -103,8 +103,8 @@ std::string PromisedGlibc(const std::string& platform_tag) {
   return versions.empty() ? "" : versions.front();
 }
 
-// The oldest glibc whose manylinux policy promises a libstdc++ with this symbol version.
-std::string GlibcThatComesWith(const std::string& glibcxx) {
+// Returns the oldest glibc whose manylinux policy promises a libstdc++ with this symbol version.
+std::string MinGlibcForGlibcxx(const std::string& glibcxx) {
   constexpr std::pair<const char*, const char*> kPolicies[] = {
       {"3.4.8", "2.5"},   {"3.4.13", "2.12"}, {"3.4.19", "2.17"}, {"3.4.22", "2.24"}, {"3.4.24", "2.27"},
       {"3.4.28", "2.31"}, {"3.4.29", "2.34"}, {"3.4.30", "2.35"}, {"3.4.33", "2.39"}};
@@ -116,26 +116,27 @@ std::string GlibcThatComesWith(const std::string& glibcxx) {
 
 }  // namespace
 
-absl::StatusOr<std::string> JudgeContents(const WheelInfo& info, const v1::Inspection& found, const v1::Spec& spec) {
+absl::StatusOr<std::string> ValidateContents(const WheelInfo& info, const v1::Inspection& found, const v1::Spec& spec) {
   RETURN_IF_ERROR(CheckMatchesSpec(info, spec));
   const v1::Requirements& needs = found.requirements();
   if (MainBinary(found) == nullptr) return absl::InvalidArgumentError("it has no compiled code");
   if (needs.platform() != "linux-x86_64") return absl::InvalidArgumentError("its code is for " + needs.platform());
-  if (IsImport(spec)) return Summary(found);  // Its spec was made from what it holds.
-  RETURN_IF_ERROR(JudgeGpuCode(needs, spec));
-  RETURN_IF_ERROR(JudgeInstructions(MainBinary(found)->instructions(), spec));
+  if (IsImport(spec)) return SummarizeContents(found);  // Its spec was made from what it holds.
+  RETURN_IF_ERROR(ValidateGpuCode(needs, spec));
+  RETURN_IF_ERROR(ValidateInstructions(MainBinary(found)->instructions(), spec));
   if (!spec.glibc().empty() && !needs.glibc().empty() && !VersionAtLeast(spec.glibc(), needs.glibc())) {
     return absl::InvalidArgumentError(
         absl::StrCat("it needs glibc ", needs.glibc(), ", but is to run on ", spec.glibc()));
   }
-  RETURN_IF_ERROR(JudgeLibraries(needs, spec));
-  return Summary(found);
+  RETURN_IF_ERROR(ValidateLibraries(needs, spec));
+  return SummarizeContents(found);
 }
 
-std::string TruePlatformTag(const WheelInfo& info, const v1::Requirements& needs, const std::string& toolchain_glibc) {
+std::string CorrectedPlatformTag(const WheelInfo& info, const v1::Requirements& needs,
+                                 const std::string& toolchain_glibc) {
   if (!info.IsForLinuxX86() || needs.glibc().empty()) return "";
   const std::string promised = PromisedGlibc(info.platform_tag);
-  const std::string needed = NewerVersion(VersionPrefix(needs.glibc(), 2), GlibcThatComesWith(needs.glibcxx()));
+  const std::string needed = NewerVersion(VersionPrefix(needs.glibc(), 2), MinGlibcForGlibcxx(needs.glibcxx()));
   if (!promised.empty() && VersionAtLeast(promised, needed)) return "";
   // Older Pythons come with pips that know no such tag.
   const std::string glibc = NewerVersion(needed, "2.17");

@@ -1,4 +1,4 @@
-// Whether what inspection found is what the spec asks for. These are pure functions.
+// Compares what inspection found in a wheel with what its spec asks for. These are pure functions.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,11 +11,12 @@
 
 namespace wheelfarm {
 
-// Returns what was shown, or INVALID_ARGUMENT with what is wrong.
-absl::StatusOr<std::string> JudgeContents(const WheelInfo& info, const v1::Inspection& found, const v1::Spec& spec);
+// Returns a summary of the contents, or INVALID_ARGUMENT with what is wrong.
+absl::StatusOr<std::string> ValidateContents(const WheelInfo& info, const v1::Inspection& found, const v1::Spec& spec);
 
-// A platform tag that tells pip the truth about the wheel's glibc; empty if its own will do. The wheel is to be
-// installed under `toolchain_glibc`.
-std::string TruePlatformTag(const WheelInfo& info, const v1::Requirements& needs, const std::string& toolchain_glibc);
+// Returns a platform tag that states the glibc which the wheel really needs, or an empty string if its own tag will do.
+// The wheel must stay installable under `toolchain_glibc`.
+std::string CorrectedPlatformTag(const WheelInfo& info, const v1::Requirements& needs,
+                                 const std::string& toolchain_glibc);
 
 }  // namespace wheelfarm

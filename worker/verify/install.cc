@@ -5,49 +5,50 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
+#include "common/catalog/version.h"
 #include "common/checks/report.h"
 #include "common/spec/requirement.h"
-#include "worker/store/layer_exchange.h"
+#include "worker/local_store/layer_client.h"
 
 namespace wheelfarm {
 namespace {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 class Installer {
  public:
-  Installer(const AttemptContext& context, const ResolvedToolchain& site, LoggedSandbox& sandbox, const WheelInfo& info)
-      : spec_(context.assignment.spec()),
-        environment_(context, site, sandbox, kVerifyStep),
+  Installer(const v1::Spec& spec, const ResolvedToolchain& resolved, StepSandbox& sandbox, const WheelInfo& info)
+      : spec_(spec),
+        environment_(spec, resolved, sandbox, kVerifyStep),
         info_(info),
         extra_(ExtraToInstall(info, spec_)),
         wheel_(Input(info.Filename())) {}
 
   bool HasDependencies() const { return info_.has_dependencies || !extra_.empty(); }
 
-  absl::Status Alone() {
-    RETURN_IF_ERROR(environment_.Make(/*with_toolchain_packages=*/HasDependencies()));
+  absl::Status InstallAlone() {
+    RETURN_IF_ERROR(environment_.Create(/*with_toolchain_packages=*/HasDependencies()));
     return InstallOnlyWheel();
   }
 
-  absl::Status CheckToolchainHasRest(bool within_limits) {
-    Words words = within_limits ? RequirementsBeside(spec_) : Words{"--ignore-requires-python"};
+  absl::Status CheckToolchainHasDependencies(bool within_limits) {
+    Strings words = within_limits ? RequirementsBeside(spec_) : Strings{"--ignore-requires-python"};
     if (!within_limits) absl::c_copy(spec_.pip(), std::back_inserter(words));
     words.push_back(Pin());
     return environment_.InstallOffline(words);
   }
 
-  absl::Status OverKept(const std::string& sha256) {
-    RETURN_IF_ERROR(environment_.MakeFromKept(sha256));
+  absl::Status InstallOverArchive(const std::string& sha256) {
+    RETURN_IF_ERROR(environment_.CreateFromArchive(sha256));
     RETURN_IF_ERROR(InstallOnlyWheel());
     return environment_.InstallOffline({Pin()});
   }
 
-  absl::Status WithDownloads(const DownloadCacheKeys& keys) {
-    RETURN_IF_ERROR(environment_.MakeWithDownloads({WithExtra(wheel_, extra_)}));
+  absl::Status InstallWithDownloads(const LayerClient& layers, const DownloadCacheKeys& keys) {
+    RETURN_IF_ERROR(environment_.CreateWithDownloads({WithExtra(wheel_, extra_)}));
     // No file of this wheel may stand in for one that a later wheel lacks.
     RETURN_IF_ERROR(environment_.Uninstall(info_.package));
-    RETURN_IF_ERROR(environment_.Keep(keys));
+    RETURN_IF_ERROR(environment_.Publish(layers, keys));
     return InstallOnlyWheel();
   }
 
@@ -64,52 +65,94 @@ class Installer {
   const std::string wheel_;
 };
 
-absl::StatusOr<std::string> InstallWithOwnDependencies(const AttemptContext& context, const ResolvedToolchain& site,
-                                                       Installer& installer) {
-  const DownloadCacheKeys keys = DependencyKeys(context.assignment.spec(), site.glibc);
-  ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> kept, TakeKept(context, keys));
-  if (kept) {
-    const absl::Status status = installer.OverKept(kept->sha256());
+absl::StatusOr<std::string> InstallWithOwnDependencies(Installer& installer, const LayerClient& layers,
+                                                       const DownloadCacheKeys& keys) {
+  ASSIGN_OR_RETURN(const std::optional<v1::StoredLayer> stored, layers.FetchArchive(keys));
+  if (stored) {
+    const absl::Status status = installer.InstallOverArchive(stored->sha256());
     if (status.ok()) {
-      if (kept->key() != keys.own) KeepAsOwn(context, keys, *kept);
-      return absl::StrCat("pip installed it in a new environment, with the dependencies that job ", kept->job_id(),
+      if (stored->key() != keys.own) layers.PublishUnderOwnKey(keys, *stored);
+      return absl::StrCat("pip installed it in a new environment, with the dependencies that job ", stored->job_id(),
                           " took from the package index");
     }
     if (!IsBuildFailure(status)) return status;
   }
-  RETURN_IF_ERROR(installer.WithDownloads(keys));
+  RETURN_IF_ERROR(installer.InstallWithDownloads(layers, keys));
   return "pip installed it in a new, empty environment, with its dependencies from the package index";
+}
+
+absl::Status InstallRequirements(const Strings& requirements, const v1::Spec& spec, PipEnvironment& environment,
+                                 const LayerClient& layers, const DownloadCacheKeys& keys) {
+  RETURN_IF_ERROR(environment.Create(/*with_toolchain_packages=*/true));
+  Strings limited = RequirementsBeside(spec);
+  absl::c_copy(requirements, std::back_inserter(limited));
+  if (absl::Status offline = environment.InstallOffline(limited); !IsBuildFailure(offline)) return offline;
+  RETURN_IF_ERROR(environment.CreateWithDownloads(requirements));
+  return environment.Publish(layers, keys);
 }
 
 }  // namespace
 
-absl::StatusOr<Installation> InstallWheel(const AttemptContext& context, const ResolvedToolchain& site,
-                                          LoggedSandbox& sandbox, const WheelInfo& info) {
-  Installer installer(context, site, sandbox, info);
-  const absl::Status alone = installer.Alone();
-  if (IsBuildFailure(alone) && absl::StrContains(alone.message(), "not a supported wheel")) {
-    context.log.Note("the toolchain's pip may be older than the wheel's platform tag, so a newer pip is tried");
-    ASSIGN_OR_RETURN(std::string how, InstallWithOwnDependencies(context, site, installer));
-    return Installation{std::move(how)};
+absl::StatusOr<Installation> InstallWheel(const WheelInfo& info, const v1::Spec& spec, const ProbedToolchain& toolchain,
+                                          StepSandbox& sandbox, const LayerClient& layers, TaskLog& log) {
+  const DownloadCacheKeys keys = DependencyKeys(spec, toolchain.resolved.glibc);
+  Installer installer(spec, toolchain.resolved, sandbox, info);
+  const absl::Status installed = installer.InstallAlone();
+  // These are pip's words for a platform tag that it does not know.
+  if (IsBuildFailure(installed) && absl::StrContains(sandbox.last_exit().error_line, "not a supported wheel")) {
+    log.Print("the toolchain's pip may be older than the wheel's platform tag, so a newer pip is tried");
+    ASSIGN_OR_RETURN(std::string description, InstallWithOwnDependencies(installer, layers, keys));
+    return Installation{std::move(description)};
   }
-  RETURN_IF_ERROR(alone);
+  RETURN_IF_ERROR(installed);
   if (!installer.HasDependencies()) return Installation{"pip installed it in a new, empty environment"};
 
-  const std::string over_toolchain =
-      absl::StrCat("pip installed it in a new environment, over the dependencies in toolchain '",
-                   context.assignment.supply().root().name(), "'");
-  const absl::Status has_rest = installer.CheckToolchainHasRest(/*within_limits=*/true);
-  if (has_rest.ok()) return Installation{over_toolchain};
-  if (!IsBuildFailure(has_rest)) return has_rest;
-  const bool has_others = installer.CheckToolchainHasRest(/*within_limits=*/false).ok();
-  context.log.Note("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
+  const std::string over_toolchain = absl::StrCat(
+      "pip installed it in a new environment, over the dependencies in toolchain '", toolchain.description.name(), "'");
+  const absl::Status satisfied = installer.CheckToolchainHasDependencies(/*within_limits=*/true);
+  if (satisfied.ok()) return Installation{over_toolchain};
+  if (!IsBuildFailure(satisfied)) return satisfied;
+  const bool has_other_versions = installer.CheckToolchainHasDependencies(/*within_limits=*/false).ok();
+  log.Print("the toolchain lacks some of the wheel's dependencies, so none of its own are used");
 
-  const absl::StatusOr<std::string> how = InstallWithOwnDependencies(context, site, installer);
-  if (how.ok()) return Installation{*how};
-  if (!has_others || !absl::IsInternal(how.status())) return how.status();
-  RETURN_IF_ERROR(installer.Alone());
+  const absl::StatusOr<std::string> description = InstallWithOwnDependencies(installer, layers, keys);
+  if (description.ok()) return Installation{*description};
+  if (!has_other_versions || !absl::IsInternal(description.status())) return description.status();
+  RETURN_IF_ERROR(installer.InstallAlone());
   return Installation{over_toolchain + ", which are beyond the release's limits, since the package index gave none",
-                      std::string(how.status().message())};
+                      std::string(description.status().message())};
+}
+
+absl::Status ResolveDependencies(Strings requirements, const v1::Spec& spec, const ProbedToolchain& toolchain,
+                                 SandboxFactory& sandboxes, const LayerClient& layers, TaskLog& log) {
+  const DownloadCacheKeys keys = DependencyKeys(spec, toolchain.resolved.glibc);
+  ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> stored, layers.remote().FindLayers({keys.own, keys.related}));
+  // A user's own source may require other packages than its release does.
+  const auto is_usable = [&](const v1::StoredLayer& layer) {
+    return layer.key() == keys.own || keys.may_write_related;
+  };
+  if (absl::c_any_of(stored, is_usable)) return absl::OkStatus();
+  if (!VersionAtLeast(spec.python(), "3.5")) {
+    // The pip of these Pythons refuses two requirements for one package, and lets a limit replace the wheel's own.
+    for (const std::string& limit : RequirementsBeside(spec)) {
+      std::erase_if(requirements,
+                    [&](const std::string& own) { return RequirementName(own) == RequirementName(limit); });
+    }
+  }
+  absl::c_copy(spec.cuda_runtime().packages(), std::back_inserter(requirements));
+  ASSIGN_OR_RETURN(std::unique_ptr<StepSandbox> sandbox, sandboxes.StartForTaskCode(toolchain.layout, "dependencies"));
+  sandbox->TakeCacheListener();
+  PipEnvironment environment(spec, toolchain.resolved, *sandbox, "python");
+  absl::Status status = InstallRequirements(requirements, spec, environment, layers, keys);
+  if (IsBuildFailure(status))
+    return BuildFailure(
+        absl::StrCat("the wheel's dependencies cannot be installed, so nothing was compiled; ", status.message()));
+  const fs::path scratch = sandbox->layout().scratch;
+  sandbox.reset();
+  RETURN_IF_ERROR(RemoveTree(scratch));
+  if (!absl::IsInternal(status)) return status;
+  log.Print("the package index gave no answer on the wheel's dependencies, so they are tried again after the build");
+  return absl::OkStatus();
 }
 
 }  // namespace wheelfarm

@@ -15,7 +15,7 @@
 #include "common/inspect/fatbin.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/spec/identity.h"
-#include "worker/verify/smoke_runner.h"
+#include "worker/verify/check_scripts.h"
 
 namespace wheelfarm {
 namespace {
@@ -29,7 +29,7 @@ std::optional<fs::path> OnHost(const SandboxLayout& layout, const fs::path& path
 
 }  // namespace
 
-absl::StatusOr<std::string> JudgeCudnn(int loaded, const std::string& built_with) {
+absl::StatusOr<std::string> ValidateCudnn(int loaded, const std::string& built_with) {
   const int per_major = loaded >= 90000 ? 10000 : 1000;
   const std::string version = absl::StrCat(loaded / per_major, ".", loaded % per_major / 100);
   if (built_with.empty() ||
@@ -39,7 +39,7 @@ absl::StatusOr<std::string> JudgeCudnn(int loaded, const std::string& built_with
                                    " refuses at its first convolution"));
 }
 
-absl::Status JudgeGpuCodeOf(const fs::path& library, const v1::Spec& spec) {
+absl::Status ValidateLibraryGpuCode(const fs::path& library, const v1::Spec& spec) {
   const std::string name = library.filename().string().substr(0, library.filename().string().find('.'));
   GpuCodes codes;
   for (const fs::path& part : ListOrEmpty(library.parent_path())) {
@@ -61,7 +61,7 @@ absl::Status JudgeGpuCodeOf(const fs::path& library, const v1::Spec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> CheckLibraries(LoggedSandbox& sandbox, const v1::Spec& spec, const v1::Requirements& found,
+absl::StatusOr<std::string> CheckLibraries(StepSandbox& sandbox, const v1::Spec& spec, const v1::Requirements& found,
                                            const Environment& environment, bool from_pip) {
   std::set<std::string> names(found.opened_libraries().begin(), found.opened_libraries().end());
   names.insert(spec.cuda_runtime().libraries().begin(), spec.cuda_runtime().libraries().end());
@@ -72,20 +72,21 @@ absl::StatusOr<std::string> CheckLibraries(LoggedSandbox& sandbox, const v1::Spe
 
   bool saw_gpu_code = true;
   for (const std::string& name : names) {
-    const absl::StatusOr<std::string> path = Said(output, "opened " + name);
+    const absl::StatusOr<std::string> path = ReportedValue(output, "opened " + name);
     if (!path.ok()) {
-      const std::string why = absl::StrCat("it cannot open ", name, ": ", Said(output, "missing " + name).value_or(""));
+      const std::string why =
+          absl::StrCat("it cannot open ", name, ": ", ReportedValue(output, "missing " + name).value_or(""));
       return from_pip ? BuildFailure(why) : absl::UnimplementedError("with the toolchain's CUDA, " + why);
     }
     if (from_pip && !absl::StrContains(*path, "-packages/nvidia/"))
       return BuildFailure(absl::StrCat("it finds ", name, " only at ", *path, ", which its pip line does not bring"));
     const std::optional<fs::path> file = OnHost(sandbox.layout(), *path);
     saw_gpu_code &= file.has_value();
-    if (file) RETURN_IF_ERROR(JudgeGpuCodeOf(*file, spec));
+    if (file) RETURN_IF_ERROR(ValidateLibraryGpuCode(*file, spec));
   }
   std::string cudnn;
-  if (int loaded = 0; absl::SimpleAtoi(Said(output, "cudnn").value_or(""), &loaded)) {
-    ASSIGN_OR_RETURN(cudnn, JudgeCudnn(loaded, IsImport(spec) ? found.cudnn() : spec.cudnn()));
+  if (int loaded = 0; absl::SimpleAtoi(ReportedValue(output, "cudnn").value_or(""), &loaded)) {
+    ASSIGN_OR_RETURN(cudnn, ValidateCudnn(loaded, IsImport(spec) ? found.cudnn() : spec.cudnn()));
   }
   return absl::StrCat("its ", names.size(), " CUDA libraries were opened ",
                       from_pip ? "from NVIDIA's pip packages, with no variable set"

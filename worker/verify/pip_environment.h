@@ -4,40 +4,38 @@
 #include <vector>
 
 #include "common/spec/identity.h"
-#include "worker/build/logged_sandbox.h"
+#include "worker/local_store/layer_client.h"
+#include "worker/steps/step_sandbox.h"
 
 namespace wheelfarm {
 
 inline constexpr const char* kEnvironmentPython = "/build/env/bin/python";
 
-// The virtual environment of kEnvironmentPython. What pip cannot install is a build failure, and an index that gives
-// no answer is INTERNAL.
+// Manages the virtual environment of kEnvironmentPython in a sandbox. A package that pip cannot install is a build
+// failure, and an index that does not answer is INTERNAL.
 class PipEnvironment {
  public:
-  using Words = std::vector<std::string>;
-
   // Its commands are logged as `step`.
-  PipEnvironment(const AttemptContext& context, const ResolvedToolchain& site, LoggedSandbox& sandbox,
-                 const char* step);
+  PipEnvironment(const v1::Spec& spec, const ResolvedToolchain& resolved, StepSandbox& sandbox, const char* step);
 
-  // Each of these starts afresh. The last gives pip what the wheel's pip line gives it.
-  absl::Status Make(bool with_toolchain_packages);
-  absl::Status MakeFromKept(const std::string& sha256);
-  absl::Status MakeWithDownloads(Words requirements);
+  // Each of these three starts from nothing. The last gives pip the same requirements as the wheel's pip line does.
+  absl::Status Create(bool with_toolchain_packages);
+  absl::Status CreateFromArchive(const std::string& sha256);
+  absl::Status CreateWithDownloads(std::vector<std::string> requirements);
 
-  // Has the farm keep its packages.
-  absl::Status Keep(const DownloadCacheKeys& keys);
+  // Stores the environment's packages on the farm.
+  absl::Status Publish(const LayerClient& layers, const DownloadCacheKeys& keys);
 
-  absl::Status InstallOffline(Words arguments);
+  absl::Status InstallOffline(std::vector<std::string> arguments);
   absl::Status Uninstall(const std::string& package);
 
  private:
-  absl::Status Run(const Words& argv) { return sandbox_.Run({step_, argv}); }
-  absl::Status Download(const Words& arguments);
+  absl::Status Run(const std::vector<std::string>& argv) { return sandbox_.Run({step_, argv}); }
+  absl::Status Download(const std::vector<std::string>& arguments);
 
-  const AttemptContext& context_;
-  const ResolvedToolchain& site_;
-  LoggedSandbox& sandbox_;
+  const v1::Spec& spec_;
+  const ResolvedToolchain& resolved_;
+  StepSandbox& sandbox_;
   const char* step_;
   const std::string packages_;
 };

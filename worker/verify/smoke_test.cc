@@ -33,7 +33,7 @@ Matrix RandomMatrix(int rows, int columns, std::mt19937& random) {
   return matrix;
 }
 
-std::string Json(const Matrix& matrix) {
+std::string MatrixToJson(const Matrix& matrix) {
   const auto row = [](std::string* out, const auto& cells) {
     absl::StrAppend(out, "[", absl::StrJoin(cells, ","), "]");
   };
@@ -47,13 +47,13 @@ std::set<int> CapabilityNumbers(const Names& names) {
   return numbers;
 }
 
-absl::Status JudgeCuda(const std::string& output, const v1::Spec& spec) {
-  ASSIGN_OR_RETURN(const std::string& cuda, Said(output, "cuda"));
+absl::Status ValidateCuda(const std::string& output, const v1::Spec& spec) {
+  ASSIGN_OR_RETURN(const std::string& cuda, ReportedValue(output, "cuda"));
   if (cuda != (spec.cuda().empty() ? "0" : "1")) {
     return absl::InvalidArgumentError(spec.cuda().empty() ? "it says that it has CUDA, but a CPU build was asked for"
                                                           : "it says that it was built without CUDA");
   }
-  const std::string caps = Said(output, "caps").value_or("");  // Releases before 2.3 do not say.
+  const std::string caps = ReportedValue(output, "caps").value_or("");  // Releases before 2.3 do not say.
   if (spec.cuda().empty() || caps.empty() ||
       CapabilityNumbers(absl::StrSplit(caps, ',')) == CapabilityNumbers(spec.caps())) {
     return absl::OkStatus();
@@ -64,16 +64,16 @@ absl::Status JudgeCuda(const std::string& output, const v1::Spec& spec) {
 
 // In each of its wordings, TensorFlow's notice lists what the CPU has and the build lacks. For later features than
 // these it tests macros that not every compiler defines.
-absl::Status JudgeCpuNotice(const std::string& output, const v1::Spec& spec) {
+absl::Status ValidateCpuNotice(const std::string& output, const v1::Spec& spec) {
   static const RE2 kNotice(
       R"((?:not compiled to use:|wasn't compiled to use|critical operations:|following instructions:)([ \w.]+))",
       RE2::Latin1);
-  static const RE2 kJudged(R"(sse3|sse4\.[12]|avx2?|avx512f|fma)");
+  static const RE2 kCheckedFeatures(R"(sse3|sse4\.[12]|avx2?|avx512f|fma)");
   re2::StringPiece rest(output);
   for (std::string listed; RE2::FindAndConsume(&rest, kNotice, &listed);) {
     const std::vector<std::string> names = absl::StrSplit(LowerAndTrim(listed), ' ');
     for (const std::string& name : names) {
-      if (RE2::FullMatch(name, kJudged) && absl::c_linear_search(spec.isa(), name))
+      if (RE2::FullMatch(name, kCheckedFeatures) && absl::c_linear_search(spec.isa(), name))
         return absl::InvalidArgumentError("it says that it was not compiled to use " + name + ", which was asked for");
     }
   }
@@ -82,7 +82,7 @@ absl::Status JudgeCpuNotice(const std::string& output, const v1::Spec& spec) {
 
 }  // namespace
 
-absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key) {
+absl::StatusOr<std::string> ReportedValue(const std::string& output, absl::string_view key) {
   std::string value;
   if (RE2::PartialMatch(output,
                         RE2(absl::StrCat("(?m)^smoke-test ", RE2::QuoteMeta(std::string(key)), "=(.*)$"), RE2::Latin1),
@@ -102,32 +102,32 @@ MatmulProblem MatmulProblem::FromSeed(uint32_t seed) {
       for (int k = 0; k < kDepth; ++k) sum += row[k] * right[k][column];
     }
   }
-  return {Json(left), Json(right), absl::StrJoin(product, ",")};
+  return {MatrixToJson(left), MatrixToJson(right), absl::StrJoin(product, ",")};
 }
 
-absl::StatusOr<std::string> JudgeImport(const std::string& output, const v1::Spec& spec) {
-  ASSIGN_OR_RETURN(const std::string version, Said(output, "imported"));
+absl::StatusOr<std::string> ValidateImport(const std::string& output, const v1::Spec& spec) {
+  ASSIGN_OR_RETURN(const std::string version, ReportedValue(output, "imported"));
   if (!IsImport(spec)) {  // Nothing was asked of an imported wheel.
-    RETURN_IF_ERROR(JudgeCuda(output, spec));
-    RETURN_IF_ERROR(JudgeCpuNotice(output, spec));
+    RETURN_IF_ERROR(ValidateCuda(output, spec));
+    RETURN_IF_ERROR(ValidateCpuNotice(output, spec));
   }
   return absl::StrCat(spec.module(), " ", PrintableLine(version, 40), " was imported from the wheel's own files");
 }
 
-absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem,
-                                         const std::string& device) {
-  ASSIGN_OR_RETURN(const std::string product, Said(output, "product"));
+absl::StatusOr<std::string> ValidateProduct(const std::string& output, const MatmulProblem& problem,
+                                            const std::string& device) {
+  ASSIGN_OR_RETURN(const std::string product, ReportedValue(output, "product"));
   if (product != problem.product) {
     return absl::InvalidArgumentError(absl::StrCat("the product is wrong: it starts ", PrintableLine(product, 40),
                                                    " and the right one ", PrintableLine(problem.product, 40)));
   }
-  if (const std::string used = Said(output, "device").value_or("");
+  if (const std::string used = ReportedValue(output, "device").value_or("");
       !absl::StrContains(LowerAndTrim(used), device + ":"))
     return absl::InvalidArgumentError(absl::StrCat("the product was made on ", Quoted(used), ", not on the ", device));
-  const absl::StatusOr<std::string> convolution = Said(output, "convolution");
+  const absl::StatusOr<std::string> convolution = ReportedValue(output, "convolution");
   if (convolution.ok() && *convolution != "right") return absl::InvalidArgumentError("a convolution is wrong");
   return absl::StrFormat("a random %dx%d by %dx%d product was exactly right in %s mode%s", kRows, kDepth, kDepth,
-                         kColumns, PrintableLine(Said(output, "mode").value_or("an unknown"), 20),
+                         kColumns, PrintableLine(ReportedValue(output, "mode").value_or("an unknown"), 20),
                          convolution.ok() ? ", and a convolution was right" : "");
 }
 

@@ -1,4 +1,4 @@
-// The question that scripts/smoke_test.py is asked, and the judging of its answer. These are pure functions.
+// The input of scripts/smoke_test.py, and the validation of its output. These are pure functions.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,23 +10,23 @@
 
 namespace wheelfarm {
 
-// Small whole numbers, whose product 32-bit floats hold exactly in any order of summing. The sizes are odd and above a
-// vector's width, so that both a kernel's vector loop and its tail are used.
+// Two matrices of small whole numbers, whose product is exact in 32-bit floats in any order of summing. The sizes are
+// odd and above a vector's width, so that both a kernel's vector loop and its tail are used.
 struct MatmulProblem {
   static MatmulProblem FromSeed(uint32_t seed);
 
   std::string left_json;
   std::string right_json;
-  // Row by row, with commas.
+  // The expected product, row by row, separated by commas.
   std::string product;
 };
 
-// The value that the script printed under `key`. NOT_FOUND if it did not get that far.
-absl::StatusOr<std::string> Said(const std::string& output, absl::string_view key);
+// Returns the value that the script printed under `key`, or NOT_FOUND if it did not get that far.
+absl::StatusOr<std::string> ReportedValue(const std::string& output, absl::string_view key);
 
-// Each returns what was shown, or an error saying what is wrong: NOT_FOUND if the script did not get that far.
-absl::StatusOr<std::string> JudgeImport(const std::string& output, const v1::Spec& spec);
-absl::StatusOr<std::string> JudgeProduct(const std::string& output, const MatmulProblem& problem,
-                                         const std::string& device);
+// These return what the output shows, or what is wrong with it. The error is NOT_FOUND if the script stopped early.
+absl::StatusOr<std::string> ValidateImport(const std::string& output, const v1::Spec& spec);
+absl::StatusOr<std::string> ValidateProduct(const std::string& output, const MatmulProblem& problem,
+                                            const std::string& device);
 
 }  // namespace wheelfarm

@@ -3,8 +3,8 @@
 #include "common/inspect/compatibility.h"
 #include "common/inspect/cuda_claims.h"
 #include "tests/unit/support.h"
+#include "worker/verify/check_scripts.h"
 #include "worker/verify/library_check.h"
-#include "worker/verify/model_check.h"
 
 namespace wheelfarm {
 namespace {
@@ -85,16 +85,16 @@ TEST(CudaClaimsTest, ACudnnThatDroppedTheGpuIsHeldAgainstTheWheel) {
 }
 
 TEST(LibraryCheckTest, TakesTheCudnnsThatTensorFlowTakes) {
-  EXPECT_EQ(Must(JudgeCudnn(8500, "8.1")), "8.5");
-  EXPECT_EQ(Must(JudgeCudnn(91002, "9.3.0")), "9.10");
-  EXPECT_EQ(Must(JudgeCudnn(8907, "8.9.7")), "8.9");
-  EXPECT_FALSE(JudgeCudnn(8500, "8.9").ok());
-  EXPECT_FALSE(JudgeCudnn(90300, "8.9").ok());
+  EXPECT_EQ(Must(ValidateCudnn(8500, "8.1")), "8.5");
+  EXPECT_EQ(Must(ValidateCudnn(91002, "9.3.0")), "9.10");
+  EXPECT_EQ(Must(ValidateCudnn(8907, "8.9.7")), "8.9");
+  EXPECT_FALSE(ValidateCudnn(8500, "8.9").ok());
+  EXPECT_FALSE(ValidateCudnn(90300, "8.9").ok());
 }
 
 TEST(ModelCheckTest, AModelMustLearnAndComeBackTheSame) {
   const auto judged = [](const char* losses, const char* right, const char* drift) {
-    return JudgeModel(
+    return ValidateModelOutput(
         absl::StrCat("smoke-test losses=", losses, "\nsmoke-test right=", right, "\nsmoke-test drift=", drift));
   };
   EXPECT_TRUE(judged("0.7,0.01", "64/64", "0.000000000").ok());

@@ -98,11 +98,12 @@ TEST(LibraryCheckTest, ALibraryAndItsPartsMustHaveSomeCodeForEachGpu) {
   const fs::path library = directory.Write("libcudnn.so.9", "no GPU code");
   directory.Write("libcublas.so.12", Fatbin(FatbinEntry(2, 60)));
   const auto spec = Proto<v1::Spec>(R"(caps: ["sm_61", "compute_86"])");
-  EXPECT_TRUE(JudgeGpuCodeOf(library, spec).ok());
+  EXPECT_TRUE(ValidateLibraryGpuCode(library, spec).ok());
   directory.Write("libcudnn_ops.so.9", Fatbin(FatbinEntry(2, 75) + FatbinEntry(2, 80)));
-  EXPECT_THAT(JudgeGpuCodeOf(library, spec).message(), HasSubstr("no code for capability 6.1, only sm_75, sm_80"));
+  EXPECT_THAT(ValidateLibraryGpuCode(library, spec).message(),
+              HasSubstr("no code for capability 6.1, only sm_75, sm_80"));
   directory.Write("libcudnn_cnn.so.9", Fatbin(FatbinEntry(2, 60)));
-  EXPECT_TRUE(JudgeGpuCodeOf(library, spec).ok());
+  EXPECT_TRUE(ValidateLibraryGpuCode(library, spec).ok());
 }
 
 TEST(FatbinTest, AFalseStartIsPassedOverInDataAndRefusedInTheFatbinSection) {

@@ -5,10 +5,10 @@
 
 #include "coordinator/storage/layer_store.h"
 #include "tests/unit/support.h"
-#include "worker/sandbox/start_advice.h"
-#include "worker/store/shelf.h"
+#include "worker/local_store/local_store.h"
+#include "worker/local_store/parts_folder.h"
+#include "worker/sandbox/startup_hints.h"
 #include "worker/toolchain/download.h"
-#include "worker/toolchain/parts_folder.h"
 
 namespace wheelfarm {
 namespace {
@@ -86,24 +86,24 @@ TEST_F(LayerStoreTest, ADamagedFileIsDroppedSoThatItIsPreparedAgain) {
   EXPECT_THAT(KeysAfter(absl::ZeroDuration()), ElementsAre());
 }
 
-TEST(ShelfTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
+TEST(LocalStoreTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
   const TempDirectory directory;
-  const Shelf shelf(directory / "store");
+  const LocalStore store(directory / "store");
   const auto put = [&](const std::string& name, int64_t used) {
-    Shelf::Item item = Must(shelf.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
+    LocalStore::Item item = Must(store.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
     const std::array<timespec, 2> times = {{{used, 0}, {used, 0}}};
     futimens(item.hold.get(), times.data());
     return item;
   };
-  const Shelf::Item held = put("held", 100);
+  const LocalStore::Item held = put("held", 100);
   put("old", 200);
   put("taken", 300);
   put("new", 400);
-  EXPECT_TRUE(shelf.Take(Sha256Hex("taken")));
-  EXPECT_THAT(shelf.Evict(3, absl::InfinitePast()).digests,
+  EXPECT_TRUE(store.Acquire(Sha256Hex("taken")));
+  EXPECT_THAT(store.Evict(3, absl::InfinitePast()).digests,
               ElementsAre(Sha256Hex("taken"), Sha256Hex("new"), held.digest));
-  EXPECT_THAT(shelf.Evict(3, absl::FromUnixSeconds(500)).digests, ElementsAre(Sha256Hex("taken"), held.digest));
-  EXPECT_FALSE(shelf.Take(Sha256Hex("new")));
+  EXPECT_THAT(store.Evict(3, absl::FromUnixSeconds(500)).digests, ElementsAre(Sha256Hex("taken"), held.digest));
+  EXPECT_FALSE(store.Acquire(Sha256Hex("new")));
 }
 
 TEST(PartsFolderTest, ReadsTheNamesThatMakersGiveTheirFiles) {
@@ -156,11 +156,11 @@ TEST(ManifestTest, TakesTheComponentsThatAreThereForThisPlatformAndCuda) {
 TEST(StartAdviceTest, NamesTheSettingThatIsInTheWay) {
   const TempDirectory settings;
   const std::string message = "bwrap: setting up uid map: Permission denied";
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("RestrictNamespaces="));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("RestrictNamespaces="));
   settings.Write("kernel/apparmor_restrict_unprivileged_userns", "1\n");
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("bwrap-userns-restrict"));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("bwrap-userns-restrict"));
   settings.Write("kernel/unprivileged_userns_clone", "0\n");
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("kernel.unprivileged_userns_clone=1"));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("kernel.unprivileged_userns_clone=1"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "worker/relay/cache_relay.h"
+#include "worker/cache_relay/cache_relay.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -9,9 +9,11 @@
 #include <map>
 
 #include "bazel/action_result.pb.h"
+#include "common/base/mutex.h"
 #include "common/base/process.h"
 #include "common/net/address.h"
 #include "tests/unit/support.h"
+#include "tests/unit/worker/loopback.h"
 
 namespace wheelfarm {
 namespace {
@@ -21,11 +23,6 @@ using absl::Seconds;
 using testing::Key;
 using testing::Pair;
 
-struct LoopbackPort {
-  Fd listener = Must(Listen({"127.0.0.1", 0}));
-  HostPort address{"127.0.0.1", BoundPort(listener)};
-};
-
 std::string ResultNaming(const std::string& name) {
   return Proto<bazel::ActionResult>("stdout_digest { hash: '" + name + "' }").SerializeAsString();
 }
@@ -33,7 +30,8 @@ std::string ResultNaming(const std::string& name) {
 std::string FilePath(const std::string& bytes) { return "/cas/" + Sha256Hex(bytes); }
 
 // The status and the body.
-std::pair<int, std::string> Ask(const HostPort& address, const std::string& first_words, const std::string& body = "") {
+std::pair<int, std::string> RawRequest(const HostPort& address, const std::string& first_words,
+                                       const std::string& body = "") {
   const AddressList found = Must(Resolve(address));
   const Fd client(socket(AF_INET, SOCK_STREAM, 0));
   EXPECT_EQ(connect(client.get(), found->ai_addr, found->ai_addrlen), 0);
@@ -55,7 +53,7 @@ class PlainCache {
   // The paths of the bodies that it took, in order.
   std::vector<std::string> stored;
   // A PUT of this always gets a 502.
-  std::string cursed_path;
+  std::string failing_path;
   std::atomic<int> requests = 0;
   std::atomic<int> puts = 0;
   std::atomic<int> put_status = 201;
@@ -71,9 +69,9 @@ class PlainCache {
       return absl::OkStatus();
     }
     HttpResponse Finish() override {
-      const std::lock_guard lock(cache.mutex_);
+      const MutexLock lock(cache.mutex_);
       ++cache.puts;
-      if (path == cache.cursed_path) return {.status = 502};
+      if (path == cache.failing_path) return {.status = 502};
       if (cache.put_status < 300) {
         cache.bodies[path] = body;
         cache.stored.push_back(path);
@@ -86,7 +84,7 @@ class PlainCache {
   };
 
   HttpReply Answer(const HttpRequest& request) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     authorization = request.authorization;
     ++requests;
     if (failures_left-- > 0) return HttpResponse::Text(failure, "no");
@@ -94,7 +92,7 @@ class PlainCache {
     return bodies.contains(request.path) ? HttpResponse::Bytes(bodies[request.path]) : HttpResponse::Text(404, "miss");
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   LoopbackPort port_;
   const std::unique_ptr<HttpServer> server_ = Must(HttpServer::Start(
       std::move(port_.listener), HttpServer::Threads::kPool, [this](const HttpRequest& one) { return Answer(one); }));
@@ -124,18 +122,19 @@ class BrokenCache {
 };
 
 struct Relay {
-  explicit Relay(const HostPort& upstream, absl::Duration patience = Seconds(60), std::vector<std::string> salts = {})
-      : cache({"http://" + upstream.ToString() + "/mine", "Bearer secret", std::move(salts)}, patience, held, stop) {}
+  explicit Relay(const HostPort& upstream, absl::Duration max_wait = Seconds(60), std::vector<std::string> salts = {})
+      : cache({"http://" + upstream.ToString() + "/mine", "Bearer secret", std::move(salts)}, max_wait, spooled, stop) {
+  }
 
-  std::pair<int, std::string> Get(const std::string& path) const { return Ask(port.address, "GET " + path); }
+  std::pair<int, std::string> Get(const std::string& path) const { return RawRequest(port.address, "GET " + path); }
   int Put(const std::string& path, const std::string& body) const {
-    return Ask(port.address, "PUT " + path, body).first;
+    return RawRequest(port.address, "PUT " + path, body).first;
   }
 
   const TempDirectory spool;
   CancellationToken stop;
   LoopbackPort port;
-  HeldUploads held{spool / "held", {}};
+  UploadSpool spooled{spool / "held", {}};
   CacheClient cache;
   const std::unique_ptr<HttpServer> server = Must(StartCacheRelay(std::move(port.listener), cache, spool.path()));
 };
@@ -153,7 +152,7 @@ TEST_F(CacheRelayTest, AddsTheNamespaceAndTheCredentialAndPassesOnNothingElse) {
   EXPECT_THAT(upstream.bodies, ElementsAre(Key("/mine" + action)));
   EXPECT_EQ(upstream.authorization, "Bearer secret");
   for (const std::string& other : {"GET /../other" + action, "DELETE " + action, "GET " + action + "/.."}) {
-    EXPECT_EQ(Ask(relay.port.address, other).first, 400);
+    EXPECT_EQ(RawRequest(relay.port.address, other).first, 400);
   }
   EXPECT_EQ(upstream.requests, 1);
 }
@@ -167,7 +166,7 @@ TEST_F(CacheRelayTest, CarriesBodiesOfAnySizeUnderAnyStatusOfSuccess) {
     EXPECT_TRUE(relay.Get(FilePath(bytes)) == std::pair(200, bytes)) << status;
   }
   EXPECT_TRUE(fs::is_empty(relay.spool.path()));
-  EXPECT_FALSE(relay.cache.was_ever_away() || relay.cache.was_ever_full());
+  EXPECT_FALSE(relay.cache.was_ever_down() || relay.cache.was_ever_full());
 }
 
 TEST_F(CacheRelayTest, OnlyLargeBodiesNeedTheSpool) {
@@ -178,7 +177,7 @@ TEST_F(CacheRelayTest, OnlyLargeBodiesNeedTheSpool) {
   EXPECT_EQ(upstream.bodies.size(), 1U);
   upstream.bodies["/mine" + FilePath(large)] = large;
   EXPECT_EQ(relay.Get(FilePath(large)).first, 404);
-  EXPECT_FALSE(relay.cache.was_ever_away());
+  EXPECT_FALSE(relay.cache.was_ever_down());
 }
 
 TEST_F(CacheRelayTest, LetsNoWrongBodyThroughInEitherDirection) {
@@ -209,7 +208,7 @@ TEST_F(CacheRelayTest, AFullCacheStillGivesHitsAndIsSparedLargeUploads) {
   EXPECT_EQ(upstream.requests, 2);
   EXPECT_THAT(relay.Get(FilePath("old")), Pair(200, "old"));
   EXPECT_TRUE(relay.cache.was_ever_full());
-  EXPECT_FALSE(relay.cache.was_ever_away());
+  EXPECT_FALSE(relay.cache.was_ever_down());
 }
 
 TEST_F(CacheRelayTest, AShortOutageLosesNothing) {
@@ -217,17 +216,17 @@ TEST_F(CacheRelayTest, AShortOutageLosesNothing) {
   relay.Put(FilePath(large), large);
   upstream.failures_left = 1;
   EXPECT_EQ(relay.Get(FilePath(large)).first, 200);
-  EXPECT_FALSE(relay.cache.was_ever_away());
+  EXPECT_FALSE(relay.cache.was_ever_down());
 }
 
 TEST_F(CacheRelayTest, UsesTheCacheAgainAfterALongOutage) {
-  const Relay hasty(upstream.address(), Milliseconds(200));
+  const Relay impatient(upstream.address(), Milliseconds(200));
   upstream.bodies["/mine" + FilePath("file")] = "file";
   upstream.failures_left = 1'000'000;
-  EXPECT_EQ(hasty.Get(FilePath("file")).first, 404);
+  EXPECT_EQ(impatient.Get(FilePath("file")).first, 404);
   upstream.failures_left = 0;
   int tries_left = 6000;
-  while (hasty.Get(FilePath("file")).first != 200 && --tries_left > 0) absl::SleepFor(Milliseconds(10));
+  while (impatient.Get(FilePath("file")).first != 200 && --tries_left > 0) absl::SleepFor(Milliseconds(10));
   EXPECT_GT(tries_left, 0);
 }
 
@@ -242,10 +241,10 @@ TEST_F(CacheRelayTest, HidesACacheThatFailsCutsTricklesIsSilentOrIsGone) {
   const LoopbackPort silent;
   for (const HostPort& address : {upstream.address(), refusing.address(), cutting.address(), trickling.address(),
                                   silent.address, LoopbackPort().address}) {
-    const Relay hasty(address, Milliseconds(100));
-    EXPECT_EQ(hasty.Get(action).first, 404);
-    EXPECT_EQ(hasty.Put(FilePath("file"), "file"), 200);
-    EXPECT_TRUE(hasty.cache.was_ever_away());
+    const Relay impatient(address, Milliseconds(100));
+    EXPECT_EQ(impatient.Get(action).first, 404);
+    EXPECT_EQ(impatient.Put(FilePath("file"), "file"), 200);
+    EXPECT_TRUE(impatient.cache.was_ever_down());
   }
 }
 
@@ -265,68 +264,68 @@ void WaitUntil(const std::function<bool()>& condition) {
   }
 }
 
-// Starts with the cache away.
+// Starts with the cache down.
 class OutageTest : public CacheRelayTest {
  protected:
   OutageTest() { upstream.failures_left = 1'000'000; }
 
   void EndOutageAndAwaitDelivery() {
     upstream.failures_left = 0;
-    WaitUntil([&] { return hasty.held.counts().waiting == 0; });
+    WaitUntil([&] { return impatient.spooled.counts().waiting == 0; });
   }
 
-  Relay hasty{upstream.address(), Seconds(1), {"salt"}};
+  Relay impatient{upstream.address(), Seconds(1), {"salt"}};
   const std::string salted_action = "/mine/ac/" + Sha256Hex("salt/" + Sha256Hex("action"));
 };
 
 TEST_F(OutageTest, UploadsAreDeliveredAfterwardsEachOnceAndInOrder) {
   for (const std::string& bytes : {large, std::string(), std::string("small"), large}) {
-    EXPECT_EQ(hasty.Put(FilePath(bytes), bytes), 200);
+    EXPECT_EQ(impatient.Put(FilePath(bytes), bytes), 200);
   }
-  hasty.Put(FilePath("true"), "poison");
-  hasty.Put(action, ResultNaming("a"));
+  impatient.Put(FilePath("true"), "poison");
+  impatient.Put(action, ResultNaming("a"));
   EndOutageAndAwaitDelivery();
   EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath(large), "/mine" + FilePath(""),
                                            "/mine" + FilePath("small"), salted_action));
   EXPECT_TRUE(upstream.bodies["/mine" + FilePath(large)] == large);
   EXPECT_EQ(upstream.bodies[salted_action], ResultNaming("a"));
-  EXPECT_EQ(hasty.held.counts().delivered, 4);
-  EXPECT_TRUE(fs::is_empty(hasty.spool / "held"));
+  EXPECT_EQ(impatient.spooled.counts().delivered, 4);
+  EXPECT_TRUE(fs::is_empty(impatient.spool / "held"));
 }
 
-TEST_F(OutageTest, AResultWaitsBehindAHeldFileEvenWhenTheCacheIsUp) {
+TEST_F(OutageTest, AResultWaitsBehindASpooledFileEvenWhenTheCacheIsUp) {
   upstream.failures_left = 0;
-  SpooledBody file({false, Sha256Hex("file")}, hasty.spool.path());
+  SpooledBody file({false, Sha256Hex("file")}, impatient.spool.path());
   ASSERT_TRUE(file.Append("file") && file.Finish());
-  hasty.held.Add(std::move(file));
-  hasty.Put(action, ResultNaming("file"));
+  impatient.spooled.Add(std::move(file));
+  impatient.Put(action, ResultNaming("file"));
   EndOutageAndAwaitDelivery();
   EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("file"), salted_action));
 }
 
 TEST_F(OutageTest, AnUploadThatAlwaysFailsDoesNotBlockTheRest) {
-  upstream.cursed_path = "/mine" + FilePath("cursed");
-  for (const char* bytes : {"cursed", "sound"}) hasty.Put(FilePath(bytes), bytes);
+  upstream.failing_path = "/mine" + FilePath("failing");
+  for (const char* bytes : {"failing", "sound"}) impatient.Put(FilePath(bytes), bytes);
   EndOutageAndAwaitDelivery();
   EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("sound")));
-  EXPECT_EQ(hasty.held.counts().dropped, 1);
+  EXPECT_EQ(impatient.spooled.counts().dropped, 1);
 }
 
-TEST_F(OutageTest, TheLastWaitGivesUpOnACacheThatStaysAwayAndLosesNothing) {
-  hasty.Put(FilePath("file"), "file");
-  EXPECT_FALSE(hasty.cache.AwaitDelivery());
+TEST_F(OutageTest, TheLastWaitGivesUpOnACacheThatStaysDownAndLosesNothing) {
+  impatient.Put(FilePath("file"), "file");
+  EXPECT_FALSE(impatient.cache.AwaitDelivery());
   upstream.failures_left = 0;
-  WaitUntil([&] { return hasty.cache.AwaitDelivery(); });
+  WaitUntil([&] { return impatient.cache.AwaitDelivery(); });
   EXPECT_THAT(upstream.stored, ElementsAre("/mine" + FilePath("file")));
 }
 
 TEST_F(OutageTest, ACacheThatComesBackFullIsAskedOnceForEachAndSparedLargeOnes) {
-  for (const std::string& bytes : {large, large + "r", std::string("small")}) hasty.Put(FilePath(bytes), bytes);
+  for (const std::string& bytes : {large, large + "r", std::string("small")}) impatient.Put(FilePath(bytes), bytes);
   upstream.put_status = 507;
   EndOutageAndAwaitDelivery();
   EXPECT_EQ(upstream.puts, 2);
-  EXPECT_EQ(hasty.held.counts().dropped, 3);
-  EXPECT_TRUE(hasty.cache.was_ever_full());
+  EXPECT_EQ(impatient.spooled.counts().dropped, 3);
+  EXPECT_TRUE(impatient.cache.was_ever_full());
 }
 
 TEST_F(CacheRelayTest, StoppingEndsTheLastWait) {
@@ -334,28 +333,28 @@ TEST_F(CacheRelayTest, StoppingEndsTheLastWait) {
   Relay patient(silent.address, absl::Hours(100));
   SpooledBody file({false, Sha256Hex("")}, patient.spool.path());
   ASSERT_TRUE(file.Finish());
-  patient.held.Add(std::move(file));
+  patient.spooled.Add(std::move(file));
   auto is_delivered = std::async(std::launch::async, [&] { return patient.cache.AwaitDelivery(); });
   ASSERT_TRUE(WaitReadable(silent.listener, absl::Minutes(1)));
   patient.stop.Cancel();
   is_delivered.wait();
-  EXPECT_EQ(patient.held.counts().delivered, 0);
+  EXPECT_EQ(patient.spooled.counts().delivered, 0);
 }
 
-class HeldUploadsTest : public testing::Test {
+class UploadSpoolTest : public testing::Test {
  protected:
-  void Add(HeldUploads& held, const std::string& bytes) const {
+  void Add(UploadSpool& spooled, const std::string& bytes) const {
     SpooledBody body({false, Sha256Hex(bytes)}, spool.path());
     ASSERT_TRUE(body.Append(bytes) && body.Finish());
-    held.Add(std::move(body));
+    spooled.Add(std::move(body));
   }
 
   // Empties it.
-  static std::vector<int64_t> SizesIn(HeldUploads& held) {
+  static std::vector<int64_t> SizesIn(UploadSpool& spooled) {
     std::vector<int64_t> sizes;
-    while (const std::optional<HeldUploads::Upload> upload = held.Oldest()) {
+    while (const std::optional<UploadSpool::Upload> upload = spooled.Oldest()) {
       sizes.push_back(upload->body.size_bytes());
-      held.Remove(upload->number, /*is_delivered=*/true);
+      spooled.Remove(upload->number, /*is_delivered=*/true);
     }
     return sizes;
   }
@@ -364,39 +363,39 @@ class HeldUploadsTest : public testing::Test {
   const fs::path directory = spool / "held";
 };
 
-TEST_F(HeldUploadsTest, KeepsNoFileOpenAndLeavesNothingBehind) {
+TEST_F(UploadSpoolTest, KeepsNoFileOpenAndLeavesNothingBehind) {
   {
-    HeldUploads held(directory, {});
+    UploadSpool spooled(directory, {});
     const std::size_t open_before = ListOrEmpty("/proc/self/fd").size();
-    for (int i = 0; i < 200; ++i) Add(held, std::string(i % 2 == 0 ? i : 200'000 + i, 'x'));
+    for (int i = 0; i < 200; ++i) Add(spooled, std::string(i % 2 == 0 ? i : 200'000 + i, 'x'));
     EXPECT_EQ(ListOrEmpty("/proc/self/fd").size(), open_before);
     EXPECT_EQ(ListOrEmpty(directory).size(), 200U);
   }
   EXPECT_TRUE(fs::is_empty(spool.path()));
 }
 
-TEST_F(HeldUploadsTest, TakesNoMoreThanItsLimitsUntilThereIsRoomAgain) {
-  HeldUploads held(directory, {.max_bytes = 1'000'000, .max_uploads = 3});
-  for (const int size : {600'000, 500'000, 1, 2, 3}) Add(held, std::string(size, 'x'));
-  EXPECT_THAT(SizesIn(held), ElementsAre(600'000, 1, 2));
-  EXPECT_EQ(held.counts().dropped, 2);
-  Add(held, std::string(600'000, 'x'));
-  EXPECT_THAT(SizesIn(held), ElementsAre(600'000));
+TEST_F(UploadSpoolTest, TakesNoMoreThanItsLimitsUntilThereIsSpaceAgain) {
+  UploadSpool spooled(directory, {.max_bytes = 1'000'000, .max_uploads = 3});
+  for (const int size : {600'000, 500'000, 1, 2, 3}) Add(spooled, std::string(size, 'x'));
+  EXPECT_THAT(SizesIn(spooled), ElementsAre(600'000, 1, 2));
+  EXPECT_EQ(spooled.counts().dropped, 2);
+  Add(spooled, std::string(600'000, 'x'));
+  EXPECT_THAT(SizesIn(spooled), ElementsAre(600'000));
 }
 
-TEST_F(HeldUploadsTest, TakesNothingOnALowDisk) {
-  HeldUploads held(directory, {.min_free_bytes = int64_t{1} << 60});
-  Add(held, std::string(200'000, 'x'));
-  EXPECT_EQ(held.counts().dropped, 1);
+TEST_F(UploadSpoolTest, TakesNothingOnALowDisk) {
+  UploadSpool spooled(directory, {.min_free_bytes = int64_t{1} << 60});
+  Add(spooled, std::string(200'000, 'x'));
+  EXPECT_EQ(spooled.counts().dropped, 1);
   EXPECT_TRUE(fs::is_empty(spool.path()));
 }
 
-TEST_F(HeldUploadsTest, SkipsAnUploadWhoseFileIsLost) {
-  HeldUploads held(directory, {});
-  for (const char* bytes : {"a", "bb"}) Add(held, bytes);
+TEST_F(UploadSpoolTest, SkipsAnUploadWhoseFileIsLost) {
+  UploadSpool spooled(directory, {});
+  for (const char* bytes : {"a", "bb"}) Add(spooled, bytes);
   fs::remove(ListOrEmpty(directory).front());
-  EXPECT_THAT(SizesIn(held), ElementsAre(2));
-  EXPECT_EQ(held.counts().dropped, 1);
+  EXPECT_THAT(SizesIn(spooled), ElementsAre(2));
+  EXPECT_EQ(spooled.counts().dropped, 1);
 }
 
 TEST(HttpServerTest, SlowWorkHoldsUpNoOtherRequest) {
@@ -412,9 +411,10 @@ TEST(HttpServerTest, SlowWorkHoldsUpNoOtherRequest) {
                                }};
       }));
   std::vector<std::future<std::string>> replies(20);
-  for (auto& reply : replies) reply = std::async(std::launch::async, [&] { return Ask(port.address, "GET /").second; });
+  for (auto& reply : replies)
+    reply = std::async(std::launch::async, [&] { return RawRequest(port.address, "GET /").second; });
   while (waiting < std::ssize(replies)) absl::SleepFor(Milliseconds(1));
-  EXPECT_EQ(Ask(port.address, "GET /quick").second, "quick");
+  EXPECT_EQ(RawRequest(port.address, "GET /quick").second, "quick");
   may_finish.Cancel();
   for (auto& reply : replies) EXPECT_EQ(reply.get(), "slow");
 }
@@ -425,18 +425,18 @@ class CacheHealthTest : public testing::Test {
   CacheHealth health{Seconds(10)};
 };
 
-TEST_F(CacheHealthTest, HoldsCallsForWhatIsLeftOfThePatienceHoweverManyFailed) {
-  for (int call = 0; call < 100; ++call) health.NoteFailedCall(start, start + Seconds(3));
-  health.NoteProbe(/*answered=*/false, start + Seconds(4));
-  EXPECT_EQ(health.hold_until(), start + Seconds(10));
-  health.NoteProbe(/*answered=*/true, start + Seconds(6));
-  EXPECT_FALSE(health.is_away());
+TEST_F(CacheHealthTest, CallsWaitForTheRestOfTheBudgetHoweverManyFailed) {
+  for (int call = 0; call < 100; ++call) health.RecordFailedCall(start, start + Seconds(3));
+  health.RecordProbe(/*answered=*/false, start + Seconds(4));
+  EXPECT_EQ(health.wait_until(), start + Seconds(10));
+  health.RecordProbe(/*answered=*/true, start + Seconds(6));
+  EXPECT_FALSE(health.is_down());
   EXPECT_EQ(health.CallTimeout(start + Seconds(6)), Seconds(4));
   EXPECT_EQ(health.CallTimeout(start + absl::Hours(1)), Seconds(10));
 }
 
-TEST_F(CacheHealthTest, SlowAnswersUseUpThePatienceToo) {
-  health.NoteSlowCall(Seconds(9.5), start);
+TEST_F(CacheHealthTest, SlowAnswersUseUpTheBudgetToo) {
+  health.RecordSlowCall(Seconds(9.5), start);
   EXPECT_EQ(health.CallTimeout(start), health.grace());
 }
 
@@ -444,31 +444,31 @@ TEST_F(CacheHealthTest, ACacheThatAnswersOnlyProbesCostsAnHourLongBuildSeconds) 
   absl::Duration lost;
   for (absl::Time now = start; now < start + absl::Hours(1);) {
     const absl::Duration timeout = health.CallTimeout(now);
-    health.NoteFailedCall(now, now + timeout);
-    lost += std::min(health.hold_until(), health.next_probe()) - now;
+    health.RecordFailedCall(now, now + timeout);
+    lost += std::min(health.wait_until(), health.next_probe()) - now;
     now = health.next_probe();
-    health.NoteProbe(/*answered=*/true, now);
+    health.RecordProbe(/*answered=*/true, now);
   }
   EXPECT_LT(lost, Seconds(30));
 }
 
-TEST(CallWatchTest, CutsOffSilenceAndATrickleButNotAShareOfABusyLink) {
+TEST(StallDetectorTest, CutsOffSilenceAndATrickleButNotAShareOfABusyLink) {
   const struct {
     const char* name;
     int64_t own_rate;
     int64_t link_rate;
-    bool is_stuck;
+    bool is_stalled;
   } cases[] = {{"fast", 1'000'000, 1'000'000, false},
                {"sharing", 1000, 1'000'000, false},
                {"trickling", 1000, 1000, true},
                {"silent", 0, 1'000'000, true}};
   for (const auto& c : cases) {
-    CallWatch watch(Seconds(10), absl::UnixEpoch(), 0);
+    StallDetector watch(Seconds(10), absl::UnixEpoch(), 0);
     for (int second = 1; second <= 11; ++second) {
-      EXPECT_FALSE(watch.IsStuck()) << c.name;
-      watch.Look(absl::FromUnixSeconds(second), c.own_rate * second, c.link_rate * second);
+      EXPECT_FALSE(watch.IsStalled()) << c.name;
+      watch.Update(absl::FromUnixSeconds(second), c.own_rate * second, c.link_rate * second);
     }
-    EXPECT_EQ(watch.IsStuck(), c.is_stuck) << c.name;
+    EXPECT_EQ(watch.IsStalled(), c.is_stalled) << c.name;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "worker/build/output_reader.h"
+#include "worker/steps/output_reader.h"
 
 #include "tests/unit/support.h"
 
@@ -19,7 +19,7 @@ TEST(OutputReaderTest, ReadsBazelsCountsHoweverTheOutputIsCut) {
   }
 }
 
-TEST(OutputReaderTest, PicksTheLineThatSaysWhy) {
+TEST(OutputReaderTest, SummarizesAFailureByItsMostUsefulLine) {
   const struct {
     std::string output;
     const char* line;
@@ -35,7 +35,7 @@ TEST(OutputReaderTest, PicksTheLineThatSaysWhy) {
     OutputReader reader;
     v1::Progress progress;
     reader.Read(c.output, progress);
-    EXPECT_EQ(reader.TellingLine(), c.line);
+    EXPECT_EQ(reader.ErrorSummary(), c.line);
   }
 }
 

@@ -5,19 +5,15 @@
 #include "common/base/process.h"
 #include "common/http/server.h"
 #include "tests/unit/support.h"
-#include "worker/relay/destination_policy.h"
-#include "worker/relay/download_proxy.h"
+#include "tests/unit/worker/loopback.h"
+#include "worker/proxy/destination_policy.h"
+#include "worker/proxy/download_proxy.h"
 
 namespace wheelfarm {
 namespace {
 
 using testing::EndsWith;
 using testing::StartsWith;
-
-struct LoopbackPort {
-  Fd listener = Must(Listen({"127.0.0.1", 0}));
-  HostPort address{"127.0.0.1", BoundPort(listener)};
-};
 
 Fd ConnectAndSend(const HostPort& address, const std::string& bytes) {
   const AddressList found = Must(Resolve(address));
@@ -33,7 +29,7 @@ std::string ReadToEnd(const Fd& client) {
   return reply;
 }
 
-std::string Request(const std::string& first_words) {
+std::string RequestText(const std::string& first_words) {
   return first_words + " HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer own\r\nConnection: close\r\n\r\n";
 }
 
@@ -71,57 +67,57 @@ class DownloadProxyTest : public testing::Test {
 
 TEST_F(DownloadProxyTest, CarriesPlainHttpAndTunnelsWhileOpen) {
   EXPECT_THAT(Exchange(port.address, tunnel), StartsWith("HTTP/1.1 403"));
-  proxy.SetReach(NetworkPolicy::kPublicWeb);
-  EXPECT_THAT(Exchange(port.address, Request("GET http://" + allowed.address().ToString() + "/a")),
+  proxy.SetPolicy(NetworkPolicy::kPublicWeb);
+  EXPECT_THAT(Exchange(port.address, RequestText("GET http://" + allowed.address().ToString() + "/a")),
               EndsWith("/a Bearer own\n"));
-  EXPECT_THAT(Exchange(port.address, tunnel + Request("GET /b")), EndsWith("/b Bearer own\n"));
+  EXPECT_THAT(Exchange(port.address, tunnel + RequestText("GET /b")), EndsWith("/b Bearer own\n"));
   EXPECT_EQ(allowed.requests(), 2);
 }
 
 TEST_F(DownloadProxyTest, RefusesThisMachineUnlessItIsNamed) {
-  proxy.SetReach(NetworkPolicy::kPublicWeb);
+  proxy.SetPolicy(NetworkPolicy::kPublicWeb);
   for (const std::string& target :
        {other.address().ToString(), std::string("localhost:80"), std::string("127.1:443")}) {
-    EXPECT_THAT(Exchange(port.address, Request("CONNECT " + target)), StartsWith("HTTP/1.1 403")) << target;
+    EXPECT_THAT(Exchange(port.address, RequestText("CONNECT " + target)), StartsWith("HTTP/1.1 403")) << target;
   }
 }
 
-TEST_F(DownloadProxyTest, ShuttingItCutsAnOpenTunnel) {
-  proxy.SetReach(NetworkPolicy::kPublicWeb);
+TEST_F(DownloadProxyTest, ClosingItCutsAnOpenTunnel) {
+  proxy.SetPolicy(NetworkPolicy::kPublicWeb);
   const Fd client = ConnectAndSend(port.address, tunnel);
   EXPECT_THAT(ReadSome(client), StartsWith("HTTP/1.1 200"));
-  proxy.SetReach(NetworkPolicy::kNowhere);
+  proxy.SetPolicy(NetworkPolicy::kNowhere);
   ASSERT_TRUE(WaitReadable(client, absl::Minutes(1)));
   EXPECT_EQ(ReadSome(client), "");
 }
 
 // These addresses are only parsed.
-TEST(LabProxyTest, GetsWhatIsAllowedAndItsPasswordAndNothingElse) {
+TEST(UpstreamProxyTest, GetsWhatIsAllowedAndItsPasswordAndNothingElse) {
   LoopbackPort port;
   const LoopbackPort lab;
   std::vector<std::string> reports;
   DownloadProxy proxy(std::move(port.listener),
                       {.allowed_hosts = {"*.example.test"},
-                       .proxy = Must(LabProxy::Parse("http://me:p%40ss@" + lab.address.ToString()))},
+                       .proxy = Must(UpstreamProxy::Parse("http://me:p%40ss@" + lab.address.ToString()))},
                       [&](const std::string& line) { reports.push_back(line); });
-  proxy.SetReach(NetworkPolicy::kAllowedHosts);
+  proxy.SetPolicy(NetworkPolicy::kAllowedHosts);
   for (const char* target :
        {"example.test.evil.test:443", "notexample.test:443", "a.example.test:22", "10.0.0.1:443"}) {
-    EXPECT_THAT(Exchange(port.address, Request(std::string("CONNECT ") + target)), StartsWith("HTTP/1.1 403"))
+    EXPECT_THAT(Exchange(port.address, RequestText(std::string("CONNECT ") + target)), StartsWith("HTTP/1.1 403"))
         << target;
   }
   EXPECT_THAT(reports, Contains(HasSubstr("add \"notexample.test\" to allowed_hosts")));
   EXPECT_FALSE(WaitReadable(lab.listener, absl::ZeroDuration()));
   EXPECT_FALSE(proxy.was_used());
 
-  const Fd client = ConnectAndSend(port.address, Request("CONNECT A.Example.test:443"));
+  const Fd client = ConnectAndSend(port.address, RequestText("CONNECT A.Example.test:443"));
   ASSERT_TRUE(WaitReadable(lab.listener, absl::Minutes(1)));
   const Fd relayed(accept(lab.listener.get(), nullptr, nullptr));
   EXPECT_THAT(ReadSome(relayed),
               testing::AllOf(StartsWith("CONNECT "), HasSubstr("Proxy-Authorization: Basic bWU6cEBzcw==\r\n")));
 }
 
-TEST(DestinationPolicyTest, TellsTheInternetFromALab) {
+TEST(DestinationPolicyTest, TellsPublicAddressesFromPrivateOnes) {
   const auto is_public = [](const char* host) { return IsPublicAddress(*Must(Resolve({host, 443}))->ai_addr); };
   for (const char* host : {"203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1"})
     EXPECT_TRUE(is_public(host)) << host;
@@ -133,10 +129,10 @@ TEST(DestinationPolicyTest, TellsTheInternetFromALab) {
   EXPECT_FALSE(IsOnLocalNetwork(*Must(Resolve({"203.0.113.7", 443}))->ai_addr));
 }
 
-TEST(DestinationTest, ANameThatMayBeTheLabsIsNotLeftToItsProxy) {
+TEST(DestinationTest, ANameThatMayBePrivateIsNotSentUpstream) {
   for (const char* host : {"wiki", "wiki.", "printer.local", "db.lab.internal", "app.localhost"})
-    EXPECT_TRUE(MayBeInLab({host, 80})) << host;
-  EXPECT_FALSE(MayBeInLab({"files.example", 443}));
+    EXPECT_TRUE(MayBePrivate({host, 80})) << host;
+  EXPECT_FALSE(MayBePrivate({"files.example", 443}));
 }
 
 }  // namespace

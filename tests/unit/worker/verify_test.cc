@@ -6,8 +6,8 @@
 #include "common/checks/report.h"
 #include "common/wheel/zip_archive.h"
 #include "tests/unit/support.h"
+#include "worker/sandbox/gpu_access.h"
 #include "worker/verify/contents.h"
-#include "worker/verify/gpu_access.h"
 #include "worker/verify/smoke_test.h"
 
 namespace wheelfarm {
@@ -104,19 +104,19 @@ TEST(CheckMatchesSpecTest, CatchesTheWrongPythonAndASnapshotVersion) {
 
 TEST(SmokeTestTest, AcceptsOnlyThisProblemsProduct) {
   const MatmulProblem problem = MatmulProblem::FromSeed(1);
-  EXPECT_TRUE(
-      JudgeProduct("noise \xff\nsmoke-test device=/CPU:0\nsmoke-test product=" + problem.product + "\n", problem, "cpu")
-          .ok());
+  EXPECT_TRUE(ValidateProduct("noise \xff\nsmoke-test device=/CPU:0\nsmoke-test product=" + problem.product + "\n",
+                              problem, "cpu")
+                  .ok());
   EXPECT_TRUE(absl::IsInvalidArgument(
-      JudgeProduct("smoke-test product=" + MatmulProblem::FromSeed(2).product, problem, "cpu").status()));
-  EXPECT_TRUE(absl::IsNotFound(JudgeProduct("", problem, "cpu").status()));
+      ValidateProduct("smoke-test product=" + MatmulProblem::FromSeed(2).product, problem, "cpu").status()));
+  EXPECT_TRUE(absl::IsNotFound(ValidateProduct("", problem, "cpu").status()));
 }
 
 TEST(SmokeTestTest, CatchesAWheelWithoutTheCudaThatWasAskedFor) {
   const v1::Spec spec = OrderFor("--sample --caps 7.5,8.6").spec;
   const auto judge = [&](const char* cuda, const char* caps) {
-    return JudgeImport(absl::StrCat("smoke-test cuda=", cuda, "\nsmoke-test caps=", caps, "\nsmoke-test imported=1\n"),
-                       spec)
+    return ValidateImport(
+               absl::StrCat("smoke-test cuda=", cuda, "\nsmoke-test caps=", caps, "\nsmoke-test imported=1\n"), spec)
         .status();
   };
   EXPECT_EQ(judge("1", "compute_86,sm_75"), absl::OkStatus());
@@ -130,17 +130,17 @@ TEST(SmokeTestTest, CatchesEachWordingOfTheNoticeOfUnusedCpuFeatures) {
                              "CPU instructions in performance-critical operations:  SSE4.1 AVX2 FMA",
                              "To enable the following instructions: AVX2 AVX512F FMA, in other operations"}) {
     const std::string output = absl::StrCat("smoke-test cuda=0\nsmoke-test imported=1\n", notice);
-    EXPECT_THAT(JudgeImport(output, OrderFor("--sample --isa avx2").spec).status().ToString(),
+    EXPECT_THAT(ValidateImport(output, OrderFor("--sample --isa avx2").spec).status().ToString(),
                 HasSubstr("not compiled to use"))
         << notice;
-    EXPECT_TRUE(JudgeImport(output, OrderFor("--sample --isa ssse3").spec).ok()) << notice;
+    EXPECT_TRUE(ValidateImport(output, OrderFor("--sample --isa ssse3").spec).ok()) << notice;
   }
 }
 
 TEST(SmokeTestTest, CatchesAProductThatFellBackOnTheCpu) {
   const MatmulProblem problem = MatmulProblem::FromSeed(1);
-  EXPECT_THAT(JudgeProduct("smoke-test device=/job:localhost/device:CPU:0\nsmoke-test product=" + problem.product,
-                           problem, "gpu")
+  EXPECT_THAT(ValidateProduct("smoke-test device=/job:localhost/device:CPU:0\nsmoke-test product=" + problem.product,
+                              problem, "gpu")
                   .status()
                   .ToString(),
               HasSubstr("not on the gpu"));
@@ -177,7 +177,7 @@ TEST(ContentsTest, PassesGoodWheelsAndNamesWhatIsWrongWithOthers) {
         "binaries { instructions { sse: 4659920 avx: 28657 avx512: 7323 } } requirements { platform: 'linux-x86_64' " +
         c.needs + "}");
     const absl::Status status =
-        JudgeContents(
+        ValidateContents(
             {.package = "tensorflow", .version = spec.version(), .python_tag = "cp310", .platform_tag = "linux_x86_64"},
             found, spec)
             .status();
@@ -188,7 +188,8 @@ TEST(ContentsTest, PassesGoodWheelsAndNamesWhatIsWrongWithOthers) {
 
 TEST(ContentsTest, ThePlatformTagStatesTheGlibcWherePipCanReadIt) {
   const auto tag = [](const char* python, const char* platform, const char* needs) {
-    return TruePlatformTag({.python_tag = python, .platform_tag = platform}, Proto<v1::Requirements>(needs), "2.36");
+    return CorrectedPlatformTag({.python_tag = python, .platform_tag = platform}, Proto<v1::Requirements>(needs),
+                                "2.36");
   };
   EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.34'"), "manylinux_2_34_x86_64");
   EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.3.4'"), "manylinux_2_17_x86_64");
@@ -199,16 +200,16 @@ TEST(ContentsTest, ThePlatformTagStatesTheGlibcWherePipCanReadIt) {
   EXPECT_EQ(tag("cp311", "linux_x86_64", "glibc: '2.28' lacking_libraries: 'libgomp.so.1'"), "");
 }
 
-TEST(HoldGpuTest, GivesEachGpuToOneHolderAtATime) {
+TEST(LockGpuTest, GivesEachGpuToOneHolderAtATime) {
   const std::vector gpus = {Proto<v1::Gpu>("id: '" + RandomHex(8) + "'"), Proto<v1::Gpu>("id: '" + RandomHex(8) + "'")};
   CancellationToken impatient;
   impatient.Cancel();
-  HeldGpu first = Must(HoldGpu(gpus, impatient));
-  const HeldGpu second = Must(HoldGpu(gpus, impatient));
+  LockedGpu first = Must(LockGpu(gpus, impatient));
+  const LockedGpu second = Must(LockGpu(gpus, impatient));
   EXPECT_NE(first.gpu.id(), second.gpu.id());
-  EXPECT_TRUE(absl::IsCancelled(HoldGpu(gpus, impatient).status()));
-  first.hold.Close();
-  EXPECT_EQ(Must(HoldGpu(gpus, impatient)).gpu.id(), first.gpu.id());
+  EXPECT_TRUE(absl::IsCancelled(LockGpu(gpus, impatient).status()));
+  first.lock.Close();
+  EXPECT_EQ(Must(LockGpu(gpus, impatient)).gpu.id(), first.gpu.id());
 }
 
 }  // namespace

@@ -1,0 +1,37 @@
+#include "worker/sandbox/startup_hints.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+namespace wheelfarm {
+
+std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& settings) {
+  const auto mentions = [&](absl::string_view words) { return absl::StrContains(bubblewrap_error, words); };
+  const auto is = [&](const char* name, absl::string_view value) {
+    return absl::StripAsciiWhitespace(ReadFile(settings / name).value_or("")) == value;
+  };
+  if (mentions("source path") || mentions("Can't mkdir") || mentions("execvp")) {
+    return "check the toolchain's paths, and that wheelfarm-step-runner is beside wheelfarm-worker";
+  }
+  if (mentions("/sys/fs/cgroup")) return "the worker may no longer use its control group; restart it";
+  if (mentions("ENOSPC") || is("user/max_user_namespaces", "0")) {
+    return "user namespaces are switched off or used up; as root, run 'sysctl user.max_user_namespaces=15000'";
+  }
+  if (is("kernel/unprivileged_userns_clone", "0")) {
+    return "only root may make user namespaces; as root, run 'sysctl kernel.unprivileged_userns_clone=1'";
+  }
+  if ((mentions("uid map") || mentions("RTM_NEWADDR")) && is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    return "AppArmor restricts user namespaces; as root, install apparmor-profiles and load its bwrap-userns-restrict";
+  }
+  if (mentions("NETLINK_ROUTE")) return "under systemd, add AF_NETLINK to the unit's RestrictAddressFamilies=";
+  if (mentions("pivot_root"))
+    return "the machine's root is a chroot or an initramfs, and bubblewrap needs a real mount";
+  if (mentions("mount proc")) {
+    return "parts of /proc are covered; under systemd leave out ProtectKernelTunables= and ProtectKernelLogs=, and in "
+           "Docker give --security-opt systempaths=unconfined";
+  }
+  return "this user may not make user namespaces; under systemd leave out RestrictNamespaces=, and in Docker give "
+         "--security-opt seccomp=unconfined and apparmor=unconfined";
+}
+
+}  // namespace wheelfarm
