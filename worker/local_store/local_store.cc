@@ -69,17 +69,17 @@ absl::Status LocalStore::RemoveStaleFiles() const {
 
 std::optional<LocalStore::Item> LocalStore::Acquire(const std::string& digest) const {
   if (!IsSha256Hex(digest)) return std::nullopt;
-  absl::StatusOr<Fd> lock = OpenFile(items_ / digest / kSize, O_RDONLY);
-  if (!lock.ok() || flock(lock->get(), LOCK_SH) != 0) return std::nullopt;
+  absl::StatusOr<Fd> pin = OpenFile(items_ / digest / kSize, O_RDONLY);
+  if (!pin.ok() || flock(pin->get(), LOCK_SH) != 0) return std::nullopt;
   // The item may have been evicted between the open and the lock.
   struct stat locked {};
   struct stat named {};
-  if (fstat(lock->get(), &locked) != 0 || stat((items_ / digest / kSize).c_str(), &named) != 0 ||
+  if (fstat(pin->get(), &locked) != 0 || stat((items_ / digest / kSize).c_str(), &named) != 0 ||
       locked.st_ino != named.st_ino || !PathExists(items_ / digest / kContents)) {
     return std::nullopt;
   }
-  futimens(lock->get(), nullptr);
-  return Item{digest, items_ / digest / kContents, *std::move(lock)};
+  futimens(pin->get(), nullptr);
+  return Item{digest, items_ / digest / kContents, *std::move(pin)};
 }
 
 absl::StatusOr<Fd> LocalStore::LockForWrite(const std::string& digest, const CancellationToken& stop) const {
@@ -102,7 +102,7 @@ absl::StatusOr<LocalStore::Item> LocalStore::Put(const std::string& digest, cons
   ASSIGN_OR_RETURN(const StagingDir staging, NewStagingDir());
   RETURN_IF_ERROR(Rename(staged, staging.path() / kContents));
   RETURN_IF_ERROR(WriteSize(staging.path()));
-  ASSIGN_OR_RETURN(Fd lock, Lock(staging.path() / kSize, LockKind::kShared));
+  ASSIGN_OR_RETURN(Fd pin, Lock(staging.path() / kSize, LockKind::kShared));
   ASSIGN_OR_RETURN(const Fd contents, OpenFile(staging.path() / kContents, O_RDONLY | O_NOFOLLOW));
   std::error_code error;
   if ((fs::is_directory(staging.path() / kContents, error) ? syncfs : fsync)(contents.get()) != 0) {
@@ -114,7 +114,7 @@ absl::StatusOr<LocalStore::Item> LocalStore::Put(const std::string& digest, cons
     RETURN_IF_ERROR(RemoveTree(items_ / digest));  // Somebody has deleted a part of the old item.
     RETURN_IF_ERROR(Rename(staging.path(), items_ / digest));
   }
-  return Item{digest, items_ / digest / kContents, std::move(lock)};
+  return Item{digest, items_ / digest / kContents, std::move(pin)};
 }
 
 absl::StatusOr<LocalStore::Item> LocalStore::Import(const fs::path& path, const std::string& sha256, int64_t max_mb,

@@ -36,7 +36,7 @@ class LocalStore {
   struct Item {
     std::string digest;
     fs::path path;
-    Fd lock;
+    Fd pin;
   };
 
   // A directory in which to prepare an item. It is removed with this object.

@@ -18,7 +18,7 @@ struct UpstreamProxy {
   static absl::StatusOr<UpstreamProxy> Parse(absl::string_view url);
 
   HostPort address;
-  // "USER:PASSWORD", or empty.
+  // This is "USER:PASSWORD", or empty if the proxy needs none.
   std::string credentials;
 };
 

@@ -192,8 +192,8 @@ absl::StatusOr<int> Sandbox::Capture(const SandboxCommand& command, std::string&
     return absl::OkStatus();
   };
   const absl::StatusOr<int> exit_status = Run(command, append, stop);
-  RETURN_IF_ERROR(absl::Status(exit_status.status().code(), exit_status.status().message()));
-  return *exit_status;
+  if (exit_status.ok()) return *exit_status;
+  return absl::Status(exit_status.status().code(), exit_status.status().message());
 }
 
 }  // namespace wheelfarm

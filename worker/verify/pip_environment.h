@@ -15,7 +15,7 @@ inline constexpr const char* kEnvironmentPython = "/build/env/bin/python";
 // failure, and an index that does not answer is INTERNAL.
 class PipEnvironment {
  public:
-  // Its commands are logged as `step`.
+  // The environment's commands are logged as the step `step`.
   PipEnvironment(const v1::Spec& spec, const ResolvedToolchain& resolved, StepSandbox& sandbox, const char* step);
 
   // Each of these three starts from nothing. The last gives pip the same requirements as the wheel's pip line does.
