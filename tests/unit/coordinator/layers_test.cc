@@ -92,7 +92,7 @@ TEST(LocalStoreTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
   const auto put = [&](const std::string& name, int64_t used) {
     LocalStore::Item item = Must(store.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
     const std::array<timespec, 2> times = {{{used, 0}, {used, 0}}};
-    futimens(item.hold.get(), times.data());
+    futimens(item.pin.get(), times.data());
     return item;
   };
   const LocalStore::Item held = put("held", 100);
