@@ -1,6 +1,7 @@
 # What the three programs share, lowest layer first.
 wheelfarm_library(common/base USES OpenSSL::Crypto tomlplusplus::tomlplusplus)
 wheelfarm_library(common/program USES common/base CLI11::CLI11)
+wheelfarm_library(common/state USES common/base)
 wheelfarm_library(common/net USES common/base CURL::libcurl)
 wheelfarm_library(common/http USES common/net PkgConfig::microhttpd)
 wheelfarm_library(common/rpc USES common/net wheelfarm_services)

@@ -1,0 +1,161 @@
+// The admin commands that control who may use the farm, and show who did: token, revoke, tokens, audit and certs.
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include <iostream>
+
+#include "cli/admin/ca.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_flags.h"
+#include "cli/output/format_farm.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/format/table.h"
+#include "common/net/token_file.h"
+
+namespace wheelfarm {
+namespace {
+
+struct TokenFlags {
+  std::string name;
+  std::string role;
+  bool cache = false;
+};
+
+absl::StatusOr<v1::Token::Role> ParseRoleFlag(const std::string& text) {
+  const std::string word = absl::AsciiStrToUpper(LowerAndTrim(text));
+  v1::Token::Role role = v1::Token::ROLE_UNSPECIFIED;
+  v1::Token::Role_Parse(word == "ADMIN" ? "ADMINISTRATOR" : word, &role);
+  if (role != v1::Token::ROLE_UNSPECIFIED) return role;
+  return absl::InvalidArgumentError((word.empty() ? "a token needs a role" : Quoted(text) + " is not a role") +
+                                    "; give --role reader, submitter, worker, administrator or cache");
+}
+
+absl::Status RunToken(const TokenFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  if (farm.is_private())
+    return absl::UnavailableError("a private farm ends with each command; set WHEELFARM_COORDINATOR to a lab's farm");
+  ASSIGN_OR_RETURN(const v1::Token::Role role, ParseRoleFlag(flags.cache ? "cache" : flags.role));
+  v1::CreateTokenRequest request;
+  request.set_name(PrintableLine(flags.name));
+  request.set_role(role);
+  ASSIGN_OR_RETURN(const v1::CreateTokenResponse response, farm.client().CreateToken(request));
+  if (response.replaced()) std::cerr << "The earlier token of that name no longer works.\n";
+  if (printer.json()) {
+    printer.Print(response);
+  } else if (role == v1::Token::CACHE) {
+    std::cerr << "These lines go in that person's ~/.bazelrc. The token cannot be shown again.\n";
+    std::cout << "build --remote_cache=" << response.url() << "\nbuild --remote_header=\"Authorization=Bearer "
+              << response.token() << "\"\nbuild --remote_download_outputs=all\n";
+  } else {
+    std::cerr << "This goes in " << (role == v1::Token::WORKER ? "the worker's --token-file" : "WHEELFARM_TOKEN")
+              << ". It cannot be shown again.\n";
+    std::cout << response.token() << '\n';
+  }
+  return absl::OkStatus();
+}
+
+void AddToken(const CommandGroup& group) {
+  auto [app, flags] = group.Add("token", RunToken, "Make a token for a person, a dashboard or a worker",
+                                "admin token alice --role submitter");
+  AddPositional(app, "NAME", flags.name, "Its holder's name. An earlier token of that name stops working");
+  CLI::Option* role =
+      app.add_option("--role", flags.role, "reader, submitter, worker or administrator")->type_name("ROLE");
+  app.add_flag("--cache", flags.cache, "Make a token with which a person's own Bazel can use the cache")
+      ->excludes(role);
+}
+
+struct RevokeFlags {
+  std::string name_or_token;
+};
+
+absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  v1::RevokeTokenRequest request;
+  request.set_name(PrintableLine(flags.name_or_token));
+  ASSIGN_OR_RETURN(const v1::RevokeTokenResponse response, farm.client().RevokeToken(request));
+  if (response.name().empty()) {
+    return absl::NotFoundError("no token is named " + Quoted(WithoutTokens(flags.name_or_token)) +
+                               "; 'wheelfarm admin tokens' lists them");
+  }
+  printer.Print(response, "the token " + Quoted(response.name()) + " is revoked\n");
+  return absl::OkStatus();
+}
+
+void AddRevoke(const CommandGroup& group) {
+  auto [app, flags] = group.Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice");
+  AddPositional(app, "NAME", flags.name_or_token, "A token's name, or the token itself");
+}
+
+absl::Status RunTokens(const NoFlags& /*flags*/, const FarmSession& farm, const ResultPrinter& printer) {
+  ASSIGN_OR_RETURN(const v1::ListTokensResponse response, farm.client().ListTokens());
+  std::vector<Row> rows = {{"NAME", "ROLE", "MADE"}};
+  for (const v1::Token& token : response.tokens())
+    rows.push_back({token.name(), EnumWord(v1::Token::Role_Name(token.role())), FormatLocalTime(token.create_time())});
+  printer.Print(response, Table(rows));
+  return absl::OkStatus();
+}
+
+struct AuditFlags {
+  std::string user;
+  PagingFlags paging;
+};
+
+absl::Status RunAudit(const AuditFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  auto request = flags.paging.MakeRequest<v1::ListAuditRequest>();
+  request.set_user(PrintableLine(flags.user));
+  ASSIGN_OR_RETURN(const v1::ListAuditResponse response, farm.client().ListAudit(request));
+  std::vector<Row> rows = {{"WHEN", "WHO", "FROM", "WHAT"}};
+  for (const v1::AuditEntry& entry : response.entries()) {
+    rows.push_back({FormatLocalTime(entry.time()), entry.user().empty() ? "(the farm)" : entry.user(), entry.address(),
+                    absl::StrCat(entry.action(), " ", entry.subject(),
+                                 entry.outcome() == "done" ? "" : " (" + entry.outcome() + ")")});
+  }
+  printer.PrintList(response, response.entries_size(), Table(rows), "no changes", response.next_page_token());
+  return absl::OkStatus();
+}
+
+void AddAudit(const CommandGroup& group) {
+  auto [app, flags] = group.Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
+  app.add_option("--user", flags.user, "Only this token's changes")->type_name("NAME");
+  AddPagingFlags(app, flags.paging);
+}
+
+struct CertsFlags {
+  std::string directory;
+  std::vector<std::string> hosts;
+};
+
+absl::Status RunCerts(const CertsFlags& flags, const CommandContext& context) {
+  ASSIGN_OR_RETURN(const v1::Certificates files,
+                   MakeCertificates(fs::absolute(flags.directory).lexically_normal(), flags.hosts));
+  std::cerr << (files.ca_is_new() ? "made a CA, and" : "kept the CA, and made") << " a certificate that lasts until "
+            << files.expires() << "; hand out only ca.pem, and keep ca.key safe\n";
+  const std::vector<Row> rows = {
+      {"coordinator", ShellCommand({"--tls-cert", files.cert_file(), "--tls-key", files.key_file()})},
+      {"workers", ShellCommand({"--coordinator-ca", files.ca_file()})},
+      {"users", "export WHEELFARM_CA=" + ShellWord(files.ca_file())}};
+  context.printer.Print(files, Table(rows));
+  return absl::OkStatus();
+}
+
+void AddCerts(const CommandGroup& group) {
+  auto [app, flags] =
+      group.Add("certs", RunCerts, "Make a CA for the lab and a TLS certificate, or renew the certificate",
+                "admin certs tls --host head.lab.example");
+  AddPositional(app, "DIR", flags.directory, "The directory for the keys and certificates");
+  app.add_option("--host", flags.hosts, "A name or address by which others reach the coordinator")
+      ->type_name("HOST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+}  // namespace
+
+void AddAccessCommands(const CommandGroup& group) {
+  AddToken(group);
+  AddRevoke(group);
+  group.Add("tokens", RunTokens, "List the tokens' names and roles", "admin tokens");
+  AddAudit(group);
+  AddCerts(group);
+}
+
+}  // namespace wheelfarm

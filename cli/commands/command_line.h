@@ -1,0 +1,91 @@
+// Registers subcommands, parses the command line, and runs the command that it names.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cli/client/user_settings.h"
+#include "cli/output/result_printer.h"
+#include "cli/workflow/farm_session.h"
+#include "common/base/cancellation.h"
+#include "common/base/status.h"
+
+// The declaration spares main.cc the headers of CLI11.
+namespace CLI {
+class App;
+}
+
+namespace wheelfarm {
+
+// What any command may use besides its own flags.
+struct CommandContext {
+  const UserSettings& settings;
+  const ResultPrinter& printer;
+  const CancellationToken& stop;
+};
+
+// A command that has just been added. The caller declares options on `app`, and binds them to the members of `flags`.
+template <typename Flags>
+struct Subcommand {
+  CLI::App& app;
+  Flags& flags;
+};
+
+// The flags of a command that has none of its own.
+struct NoFlags {};
+
+// A place to add commands: the top level, or a group such as `admin`. Every command gets --coordinator and --json.
+// An `example` is a command line without the program's name.
+class CommandGroup {
+ public:
+  using Action = std::function<absl::Status(const CommandContext&)>;
+
+  // What parsing finds out, apart from the chosen command's own flags.
+  struct Selection {
+    std::string coordinator;
+    bool json = false;
+    Action action;
+  };
+
+  CommandGroup(CLI::App& parent, Selection& selection) : parent_(parent), selection_(selection) {}
+
+  CommandGroup AddGroup(const char* name, const char* summary, const char* example) const;
+
+  // Adds a command that opens a session itself, if it needs one.
+  template <typename Flags>
+  Subcommand<Flags> Add(const char* name, absl::Status (*run)(const Flags&, const CommandContext&), const char* summary,
+                        const char* example) const {
+    const auto flags = std::make_shared<Flags>();
+    const auto action = [run, flags](const CommandContext& context) { return run(*flags, context); };
+    return {AddAction(name, action, summary, example), *flags};
+  }
+
+  // Adds a command that always needs a farm. A session is opened for it, which may start the private farm.
+  template <typename Flags>
+  Subcommand<Flags> Add(const char* name, absl::Status (*run)(const Flags&, const FarmSession&, const ResultPrinter&),
+                        const char* summary, const char* example) const {
+    const auto flags = std::make_shared<Flags>();
+    const auto action = [run, flags](const CommandContext& context) {
+      ASSIGN_OR_RETURN(const FarmSession farm, FarmSession::Open(context.settings, context.stop));
+      return run(*flags, farm, context.printer);
+    };
+    return {AddAction(name, action, summary, example), *flags};
+  }
+
+ private:
+  CLI::App& AddAction(const char* name, const Action& action, const char* summary, const char* example) const;
+
+  CLI::App& parent_;
+  Selection& selection_;
+};
+
+// Runs the command that `argv` names, from among those that `add_commands` adds. Prints any error on standard error,
+// and returns the exit status.
+int RunCommandLine(int argc, char** argv, absl::FunctionRef<void(const CommandGroup&)> add_commands,
+                   const CancellationToken& stop);
+
+}  // namespace wheelfarm

@@ -1,0 +1,33 @@
+// Each function here adds one group of commands to the command line. A group's source file has, for each command, a
+// struct for its flags, a Run function that does its work, and an Add function that declares its flags and help.
+#pragma once
+
+#include "cli/commands/command_line.h"
+
+namespace wheelfarm {
+
+// Adds build and submit.
+void AddBuildCommands(const CommandGroup& group);
+
+// Adds jobs, status, logs, cancel, retry and share.
+void AddJobCommands(const CommandGroup& group);
+
+// Adds wheels, rebuild, get and import.
+void AddWheelCommands(const CommandGroup& group);
+
+// Adds plan, probe, explain, inspect and compare, which need a farm only to fetch a job's log or a wheel.
+void AddLocalCommands(const CommandGroup& group);
+
+// Adds workers and layers.
+void AddFarmListings(const CommandGroup& group);
+
+// Adds purge, qualify and drain.
+void AddOperatorCommands(const CommandGroup& group);
+
+// Adds token, revoke, tokens, audit and certs.
+void AddAccessCommands(const CommandGroup& group);
+
+// Adds pin, yank, gc, fsck, backup and restore.
+void AddStorageCommands(const CommandGroup& group);
+
+}  // namespace wheelfarm

@@ -1,0 +1,138 @@
+// The commands about wheels: wheels, rebuild, get and import.
+#include <iostream>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_flags.h"
+#include "cli/output/format_farm.h"
+#include "cli/request/request_reader.h"
+#include "cli/request/user_files.h"
+#include "cli/workflow/delivery.h"
+#include "cli/workflow/rebuild.h"
+#include "cli/workflow/submission.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace wheelfarm {
+namespace {
+
+struct WheelsFlags {
+  RequestArgs filter;
+  PagingFlags paging;
+  bool all = false;
+};
+
+absl::Status PrintRanking(const WheelsFlags& flags, const v1::Request& filter, const FarmSession& farm,
+                          const ResultPrinter& printer) {
+  if (flags.all || !flags.paging.page_token.empty())
+    return absl::InvalidArgumentError("--for ranks the published wheels on one page; leave out --all and --page");
+  v1::RankWheelsRequest request;
+  *request.mutable_filter() = filter;
+  request.set_limit(flags.paging.limit);
+  ASSIGN_OR_RETURN(v1::RankWheelsResponse response, farm.client().RankWheels(request));
+  for (auto& entry : *response.mutable_entries()) farm.ClearEphemeralUrls(*entry.mutable_wheel());
+  printer.Print(response, FormatWheelRanking(response));
+  if (response.entries_size() == flags.paging.limit)
+    std::cerr << "there may be more; raise --limit, or add a filter such as --tf\n";
+  const bool any_runs = !response.entries().empty() && response.entries(0).fitness().runs();
+  return any_runs ? absl::OkStatus() : absl::AbortedError("no wheel in the farm runs there");
+}
+
+absl::Status RunWheels(const WheelsFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  auto request = flags.paging.MakeRequest<v1::ListWheelsRequest>();
+  ASSIGN_OR_RETURN(*request.mutable_filter(), RequestReader().Read(flags.filter));
+  if (!request.filter().machines().empty()) return PrintRanking(flags, request.filter(), farm, printer);
+  request.set_all(flags.all);
+  ASSIGN_OR_RETURN(v1::ListWheelsResponse response, farm.client().ListWheels(request));
+  for (v1::Wheel& wheel : *response.mutable_wheels()) farm.ClearEphemeralUrls(wheel);
+  printer.PrintList(response, response.wheels_size(), FormatWheelTable(response), "no wheels",
+                    response.next_page_token());
+  return absl::OkStatus();
+}
+
+void AddWheels(const CommandGroup& group) {
+  auto [app, flags] =
+      group.Add("wheels", RunWheels, "List published wheels, filtered by the request flags, or rank them for a machine",
+                "wheels --tf 2.15 --for this-machine");
+  AddFilterFlags(app, flags.filter);
+  AddPagingFlags(app, flags.paging);
+  AddMachineFlag(app, flags.filter,
+                 "Rank the wheels that run on that machine, say why the others do not, and exit with 1 if none does");
+  app.add_flag("--all", flags.all, "Also list the wheels that are not published, such as yanked or removed ones");
+}
+
+// The flags of rebuild and get.
+struct WheelDownloadFlags {
+  std::string wheel;
+  DownloadOptions download;
+};
+
+absl::Status RunRebuild(const WheelDownloadFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
+  ASSIGN_OR_RETURN(const SubmitCall submit, PrepareRebuild(flags.wheel, farm));
+  ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, submit));
+  return DeliverJobResult(job, download, farm, printer);
+}
+
+void AddRebuild(const CommandGroup& group) {
+  auto [app, flags] =
+      group.Add("rebuild", RunRebuild, "Build a wheel again from the source and settings that its provenance records",
+                "rebuild 3f9c1a7b20de");
+  AddPositional(app, "WHEEL", flags.wheel, "A wheel's id or file name, or a .provenance.json file from any farm");
+  AddDownloadFlags(app, flags.download);
+}
+
+absl::Status RunGet(const WheelDownloadFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(PrintableLine(flags.wheel)));
+  ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
+  return DeliverWheel(wheel, download, farm, printer);
+}
+
+void AddGet(const CommandGroup& group) {
+  auto [app, flags] = group.Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
+  AddPositional(app, "WHEEL", flags.wheel, "A wheel's id or file name, or job-N for the wheel of a job that failed");
+  AddDownloadFlags(app, flags.download);
+}
+
+struct ImportFlags {
+  std::string file;
+  RequestArgs request;
+};
+
+absl::Status RunImport(const ImportFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  RETURN_IF_ERROR(CheckWheelFile(flags.file));
+  ASSIGN_OR_RETURN(const v1::Request typed, RequestReader().Read(flags.request));
+  v1::ImportRequest request;
+  request.set_toolchain(typed.toolchain());
+  request.set_isa(typed.isa());
+  *request.mutable_native_isa() = typed.native_isa();
+  // This fails at once if there is no coordinator, where the retries below would wait for one.
+  RETURN_IF_ERROR(farm.client().Ping());
+  RETURN_IF_ERROR(farm.RetryThroughOutages([&] {
+    ASSIGN_OR_RETURN(*request.mutable_sha256(), farm.client().Upload(flags.file));
+    return absl::OkStatus();
+  }));
+  ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, [&] { return farm.client().Import(request); }));
+  return DeliverJobResult(job, /*download=*/std::nullopt, farm, printer);
+}
+
+void AddImport(const CommandGroup& group) {
+  auto [app, flags] = group.Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
+                                "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
+  AddPositional(app, "FILE", flags.file, "A .whl file");
+  AddRequestFlag(app, {"toolchain", RequestFlag::kSingle, false, "NAME", "The toolchain to check it in"},
+                 flags.request);
+  AddRequestFlag(
+      app, {"isa", RequestFlag::kList, false, "LIST", "CPU instruction sets that it needs (default: as inspected)"},
+      flags.request);
+}
+
+}  // namespace
+
+void AddWheelCommands(const CommandGroup& group) {
+  AddWheels(group);
+  AddRebuild(group);
+  AddGet(group);
+  AddImport(group);
+}
+
+}  // namespace wheelfarm

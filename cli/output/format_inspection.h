@@ -1,0 +1,15 @@
+// Formats the results of `wheelfarm inspect` and `wheelfarm compare` as text for people.
+#pragma once
+
+#include <string>
+
+#include "common/catalog/catalog.h"
+#include "wheelfarm/v1/command.pb.h"
+#include "wheelfarm/v1/inspection.pb.h"
+
+namespace wheelfarm {
+
+std::string FormatInspection(const v1::Inspection& inspection, const Catalog& catalog);
+std::string FormatComparison(const v1::Comparison& comparison);
+
+}  // namespace wheelfarm

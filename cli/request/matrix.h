@@ -1,0 +1,25 @@
+// Reads matrix files, which docs/machines-and-matrices.md describes.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "cli/request/request_args.h"
+#include "common/base/files.h"
+
+namespace wheelfarm {
+
+// One request of a matrix.
+struct MatrixCell {
+  // The flags that tell this cell from the others, as they would be typed.
+  std::string title;
+  RequestArgs args;
+};
+
+// Returns every combination of the file's values that is not excluded. Returns INVALID_ARGUMENT for a mistake in the
+// file, and FAILED_PRECONDITION, before expanding anything, if it has more than kMaxCells cells or exclusions.
+absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path);
+
+}  // namespace wheelfarm

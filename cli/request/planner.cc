@@ -1,0 +1,46 @@
+#include "cli/request/planner.h"
+
+#include <iostream>
+
+#include "common/base/config_file.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/resolver/resolve.h"
+#include "common/spec/tree_archive.h"
+
+namespace wheelfarm {
+
+Planner::Planner(const UserSettings& settings, std::vector<fs::path> extra_catalogs, const CancellationToken& stop)
+    : settings_(settings), extra_catalogs_(std::move(extra_catalogs)) {
+  if (settings.coordinator && extra_catalogs_.empty()) client_ = FarmClient::Connect(*settings.coordinator, stop);
+}
+
+absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
+  if (client_ != nullptr) {
+    absl::StatusOr<v1::PlanResponse> plan = client_->Plan(request);
+    if (!absl::IsUnavailable(plan.status()) && !absl::IsDeadlineExceeded(plan.status())) return plan;
+    std::cerr << "this is from the catalog on this machine, since no coordinator answers: "
+              << PrintableLine(plan.status().message()) << '\n';
+    client_.reset();
+  }
+  if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
+  absl::StatusOr<v1::PlanResponse> plan = ResolveRequest(request, *catalog_, [&](const fs::path& tree) {
+    if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
+    return digest_by_tree_[tree];
+  });
+  if (plan.ok()) WarnOfPartsToSupply(*catalog_, *plan);
+  return plan;
+}
+
+absl::Status Planner::LoadCatalog() {
+  std::vector<fs::path> files;
+  if (const fs::path config = settings_.home / "coordinator.toml"; !settings_.coordinator && PathExists(config)) {
+    ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(config));
+    files = file.Paths("catalogs");  // The coordinator checks the rest of that file when it starts.
+  }
+  files.insert(files.end(), extra_catalogs_.begin(), extra_catalogs_.end());
+  ASSIGN_OR_RETURN(catalog_, Catalog::Load(files));
+  return absl::OkStatus();
+}
+
+}  // namespace wheelfarm

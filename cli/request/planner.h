@@ -1,0 +1,34 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <memory>
+
+#include "cli/client/farm_client.h"
+#include "cli/client/user_settings.h"
+#include "common/catalog/catalog.h"
+
+namespace wheelfarm {
+
+// Resolves requests with the catalog that would build them. That is the coordinator's if one is set and answers.
+// Otherwise it is this machine's catalog, with the private farm's additions. A planner never starts the private farm.
+class Planner {
+ public:
+  // If there are `extra_catalogs`, they are read after this machine's catalog, and no coordinator is asked.
+  // `settings` and `stop` must outlive the planner.
+  Planner(const UserSettings& settings, std::vector<fs::path> extra_catalogs, const CancellationToken& stop);
+
+  absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request);
+
+ private:
+  absl::Status LoadCatalog();
+
+  const UserSettings& settings_;
+  std::vector<fs::path> extra_catalogs_;
+  std::unique_ptr<FarmClient> client_;
+  std::optional<Catalog> catalog_;
+  std::map<fs::path, absl::StatusOr<std::string>> digest_by_tree_;
+};
+
+}  // namespace wheelfarm
