@@ -20,6 +20,14 @@ struct TokenFlags {
   std::string name;
   std::string role;
   bool cache = false;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "NAME", name, "Its holder's name. An earlier token of that name stops working");
+    CLI::Option* role_flag =
+        app.add_option("--role", role, "reader, submitter, worker or administrator")->type_name("ROLE");
+    app.add_flag("--cache", cache, "Make a token with which a person's own Bazel can use the cache")
+        ->excludes(role_flag);
+  }
 };
 
 absl::StatusOr<v1::Token::Role> ParseRoleFlag(const std::string& text) {
@@ -54,18 +62,10 @@ absl::Status RunToken(const TokenFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddToken(const CommandGroup& group) {
-  auto [app, flags] = group.Add("token", RunToken, "Make a token for a person, a dashboard or a worker",
-                                "admin token alice --role submitter");
-  AddPositional(app, "NAME", flags.name, "Its holder's name. An earlier token of that name stops working");
-  CLI::Option* role =
-      app.add_option("--role", flags.role, "reader, submitter, worker or administrator")->type_name("ROLE");
-  app.add_flag("--cache", flags.cache, "Make a token with which a person's own Bazel can use the cache")
-      ->excludes(role);
-}
-
 struct RevokeFlags {
   std::string name_or_token;
+
+  void Declare(CLI::App& app) { AddPositional(app, "NAME", name_or_token, "A token's name, or the token itself"); }
 };
 
 absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -80,11 +80,6 @@ absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const 
   return absl::OkStatus();
 }
 
-void AddRevoke(const CommandGroup& group) {
-  auto [app, flags] = group.Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice");
-  AddPositional(app, "NAME", flags.name_or_token, "A token's name, or the token itself");
-}
-
 absl::Status RunTokens(const NoFlags& /*flags*/, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const v1::ListTokensResponse response, farm.client().ListTokens());
   std::vector<Row> rows = {{"NAME", "ROLE", "MADE"}};
@@ -97,6 +92,11 @@ absl::Status RunTokens(const NoFlags& /*flags*/, const FarmSession& farm, const 
 struct AuditFlags {
   std::string user;
   PagingFlags paging;
+
+  void Declare(CLI::App& app) {
+    app.add_option("--user", user, "Only this token's changes")->type_name("NAME");
+    AddPagingFlags(app, paging);
+  }
 };
 
 absl::Status RunAudit(const AuditFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -113,15 +113,17 @@ absl::Status RunAudit(const AuditFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddAudit(const CommandGroup& group) {
-  auto [app, flags] = group.Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
-  app.add_option("--user", flags.user, "Only this token's changes")->type_name("NAME");
-  AddPagingFlags(app, flags.paging);
-}
-
 struct CertsFlags {
   std::string directory;
   std::vector<std::string> hosts;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "DIR", directory, "The directory for the keys and certificates");
+    app.add_option("--host", hosts, "A name or address by which others reach the coordinator")
+        ->type_name("HOST")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
 };
 
 absl::Status RunCerts(const CertsFlags& flags, const CommandContext& context) {
@@ -137,25 +139,16 @@ absl::Status RunCerts(const CertsFlags& flags, const CommandContext& context) {
   return absl::OkStatus();
 }
 
-void AddCerts(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("certs", RunCerts, "Make a CA for the lab and a TLS certificate, or renew the certificate",
-                "admin certs tls --host head.lab.example");
-  AddPositional(app, "DIR", flags.directory, "The directory for the keys and certificates");
-  app.add_option("--host", flags.hosts, "A name or address by which others reach the coordinator")
-      ->type_name("HOST")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-}
-
 }  // namespace
 
 void AddAccessCommands(const CommandGroup& group) {
-  AddToken(group);
-  AddRevoke(group);
+  group.Add("token", RunToken, "Make a token for a person, a dashboard or a worker",
+            "admin token alice --role submitter");
+  group.Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice");
   group.Add("tokens", RunTokens, "List the tokens' names and roles", "admin tokens");
-  AddAudit(group);
-  AddCerts(group);
+  group.Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
+  group.Add("certs", RunCerts, "Make a CA for the lab and a TLS certificate, or renew the certificate",
+            "admin certs tls --host head.lab.example");
 }
 
 }  // namespace wheelfarm

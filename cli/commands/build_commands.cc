@@ -33,6 +33,11 @@ void AddSubmitOptions(CLI::App& app, SubmitOptions& options) {
 struct BuildFlags {
   SubmitOptions submit;
   DownloadOptions download;
+
+  void Declare(CLI::App& app) {
+    AddSubmitOptions(app, submit);
+    AddDownloadFlags(app, download);
+  }
 };
 
 absl::Status RunBuild(const BuildFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -42,17 +47,16 @@ absl::Status RunBuild(const BuildFlags& flags, const FarmSession& farm, const Re
   return DeliverJobResult(job, download, farm, printer);
 }
 
-void AddBuild(const CommandGroup& group) {
-  auto [app, flags] = group.Add("build", RunBuild, "Build a wheel, download it, and print its pip line",
-                                "build --tf 2.15 --caps 8.6 --isa avx2,fma");
-  AddSubmitOptions(app, flags.submit);
-  AddDownloadFlags(app, flags.download);
-}
-
 struct SubmitFlags {
   SubmitOptions submit;
   std::string matrix_file;
   bool dry_run = false;
+
+  void Declare(CLI::App& app) {
+    AddSubmitOptions(app, submit);
+    app.add_option("-f,--file", matrix_file, "A matrix of requests, in TOML, in place of the flags")->type_name("FILE");
+    app.add_flag("--dry-run", dry_run, "Say which requests can work, and submit nothing");
+  }
 };
 
 // The private farm would cancel a submitted job as soon as the command ended.
@@ -126,20 +130,13 @@ absl::Status RunSubmit(const SubmitFlags& flags, const CommandContext& context) 
   return absl::OkStatus();
 }
 
-void AddSubmit(const CommandGroup& group) {
-  auto [app, flags] = group.Add("submit", RunSubmit, "Queue a build, or a matrix of them, and print the job ids",
-                                "submit --tf 2.8.1 --python 3.9");
-  AddSubmitOptions(app, flags.submit);
-  app.add_option("-f,--file", flags.matrix_file, "A matrix of requests, in TOML, in place of the flags")
-      ->type_name("FILE");
-  app.add_flag("--dry-run", flags.dry_run, "Say which requests can work, and submit nothing");
-}
-
 }  // namespace
 
 void AddBuildCommands(const CommandGroup& group) {
-  AddBuild(group);
-  AddSubmit(group);
+  group.Add("build", RunBuild, "Build a wheel, download it, and print its pip line",
+            "build --tf 2.15 --caps 8.6 --isa avx2,fma");
+  group.Add("submit", RunSubmit, "Queue a build, or a matrix of them, and print the job ids",
+            "submit --tf 2.8.1 --python 3.9");
 }
 
 }  // namespace wheelfarm

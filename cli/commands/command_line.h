@@ -28,18 +28,15 @@ struct CommandContext {
   const CancellationToken& stop;
 };
 
-// A command that has just been added. The caller declares options on `app`, and binds them to the members of `flags`.
-template <typename Flags>
-struct Subcommand {
-  CLI::App& app;
-  Flags& flags;
+// The flags of a command that has none of its own.
+struct NoFlags {
+  void Declare(CLI::App& /*app*/) {}
 };
 
-// The flags of a command that has none of its own.
-struct NoFlags {};
-
-// A place to add commands: the top level, or a group such as `admin`. Every command gets --coordinator and --json.
-// An `example` is a command line without the program's name.
+// A place to add commands: the top level, or a group such as `admin`.
+//
+// A command is a function that takes a struct of its own flags. The struct's method `void Declare(CLI::App&)` binds its
+// members to options. Every command also gets --coordinator and --json. An `example` omits the program's name.
 class CommandGroup {
  public:
   using Action = std::function<absl::Status(const CommandContext&)>;
@@ -57,23 +54,23 @@ class CommandGroup {
 
   // Adds a command that opens a session itself, if it needs one.
   template <typename Flags>
-  Subcommand<Flags> Add(const char* name, absl::Status (*run)(const Flags&, const CommandContext&), const char* summary,
-                        const char* example) const {
+  void Add(const char* name, absl::Status (*run)(const Flags&, const CommandContext&), const char* summary,
+           const char* example) const {
     const auto flags = std::make_shared<Flags>();
     const auto action = [run, flags](const CommandContext& context) { return run(*flags, context); };
-    return {AddAction(name, action, summary, example), *flags};
+    flags->Declare(AddAction(name, action, summary, example));
   }
 
   // Adds a command that always needs a farm. A session is opened for it, which may start the private farm.
   template <typename Flags>
-  Subcommand<Flags> Add(const char* name, absl::Status (*run)(const Flags&, const FarmSession&, const ResultPrinter&),
-                        const char* summary, const char* example) const {
+  void Add(const char* name, absl::Status (*run)(const Flags&, const FarmSession&, const ResultPrinter&),
+           const char* summary, const char* example) const {
     const auto flags = std::make_shared<Flags>();
     const auto action = [run, flags](const CommandContext& context) {
       ASSIGN_OR_RETURN(const FarmSession farm, FarmSession::Open(context.settings, context.stop));
       return run(*flags, farm, context.printer);
     };
-    return {AddAction(name, action, summary, example), *flags};
+    flags->Declare(AddAction(name, action, summary, example));
   }
 
  private:

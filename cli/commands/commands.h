@@ -1,5 +1,5 @@
 // Each function here adds one group of commands to the command line. A group's source file has, for each command, a
-// struct for its flags, a Run function that does its work, and an Add function that declares its flags and help.
+// struct that declares its flags and a Run function that does its work.
 #pragma once
 
 #include "cli/commands/command_line.h"

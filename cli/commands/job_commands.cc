@@ -45,6 +45,15 @@ struct JobsFlags {
   std::string user;
   RequestArgs filter;
   PagingFlags paging;
+
+  void Declare(CLI::App& app) {
+    app.add_option("--state", states, "waiting, running, succeeded, failed or cancelled")
+        ->type_name("LIST")
+        ->delimiter(',');
+    app.add_option("--user", user, "Only the jobs that this user asked for")->type_name("NAME");
+    AddFilterFlags(app, filter);
+    AddPagingFlags(app, paging);
+  }
 };
 
 absl::Status RunJobs(const JobsFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -65,19 +74,10 @@ absl::Status RunJobs(const JobsFlags& flags, const FarmSession& farm, const Resu
   return absl::OkStatus();
 }
 
-void AddJobs(const CommandGroup& group) {
-  auto [app, flags] = group.Add("jobs", RunJobs, "List jobs, newest first; the request flags filter the list",
-                                "jobs --state waiting,running --tf 2.15");
-  app.add_option("--state", flags.states, "waiting, running, succeeded, failed or cancelled")
-      ->type_name("LIST")
-      ->delimiter(',');
-  app.add_option("--user", flags.user, "Only the jobs that this user asked for")->type_name("NAME");
-  AddFilterFlags(app, flags.filter);
-  AddPagingFlags(app, flags.paging);
-}
-
 struct StatusFlags {
   std::string job;
+
+  void Declare(CLI::App& app) { AddPositional(app, "JOB", job, "A job id, a wheel's id, or a batch such as batch-3"); }
 };
 
 absl::Status RunStatus(const StatusFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -90,15 +90,16 @@ absl::Status RunStatus(const StatusFlags& flags, const FarmSession& farm, const 
   return absl::OkStatus();
 }
 
-void AddStatus(const CommandGroup& group) {
-  auto [app, flags] = group.Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12");
-  AddPositional(app, "JOB", flags.job, "A job id, a wheel's id, or a batch such as batch-3");
-}
-
 struct LogsFlags {
   std::string job;
   bool follow = false;
   int attempt = 0;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "JOB", job, "A job id, or a wheel's id");
+    app.add_flag("-f,--follow", follow, "Keep printing until the job ends");
+    app.add_option("--attempt", attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
+  }
 };
 
 absl::Status RunLogs(const LogsFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -122,16 +123,14 @@ absl::Status RunLogs(const LogsFlags& flags, const FarmSession& farm, const Resu
   });
 }
 
-void AddLogs(const CommandGroup& group) {
-  auto [app, flags] = group.Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
-  AddPositional(app, "JOB", flags.job, "A job id, or a wheel's id");
-  app.add_flag("-f,--follow", flags.follow, "Keep printing until the job ends");
-  app.add_option("--attempt", flags.attempt, "Which attempt (default: the latest)")->type_name("NUMBER");
-}
-
 struct CancelFlags {
   std::string job;
   bool everyone = false;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "JOB", job, "A job id, or a batch such as batch-3");
+    app.add_flag("--everyone", everyone, "Stop it although others want it; for an administrator");
+  }
 };
 
 absl::Status RunCancel(const CancelFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -146,16 +145,16 @@ absl::Status RunCancel(const CancelFlags& flags, const FarmSession& farm, const 
   return absl::OkStatus();
 }
 
-void AddCancel(const CommandGroup& group) {
-  auto [app, flags] = group.Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
-  AddPositional(app, "JOB", flags.job, "A job id, or a batch such as batch-3");
-  app.add_flag("--everyone", flags.everyone, "Stop it although others want it; for an administrator");
-}
-
 struct RetryFlags {
   std::string job;
   bool force = false;
   std::string priority;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "JOB", job, "A job id");
+    app.add_flag("--force", force, "Build the wheel again");
+    AddPriorityFlag(app, priority);
+  }
 };
 
 absl::Status RunRetry(const RetryFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -176,17 +175,14 @@ absl::Status RunRetry(const RetryFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddRetry(const CommandGroup& group) {
-  auto [app, flags] = group.Add("retry", RunRetry,
-                                "Submit a job again; if it had made a wheel, only the checks are repeated", "retry 12");
-  AddPositional(app, "JOB", flags.job, "A job id");
-  app.add_flag("--force", flags.force, "Build the wheel again");
-  AddPriorityFlag(app, flags.priority);
-}
-
 struct ShareFlags {
   std::string job;
   bool undo = false;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "JOB", job, "A job id");
+    app.add_flag("--undo", undo, "Make the job private again");
+  }
 };
 
 absl::Status RunShare(const ShareFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -199,22 +195,16 @@ absl::Status RunShare(const ShareFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddShare(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("share", RunShare, "Let the lab read the logs and provenance of a job with your own code", "share 12");
-  AddPositional(app, "JOB", flags.job, "A job id");
-  app.add_flag("--undo", flags.undo, "Make the job private again");
-}
-
 }  // namespace
 
 void AddJobCommands(const CommandGroup& group) {
-  AddJobs(group);
-  AddStatus(group);
-  AddLogs(group);
-  AddCancel(group);
-  AddRetry(group);
-  AddShare(group);
+  group.Add("jobs", RunJobs, "List jobs, newest first; the request flags filter the list",
+            "jobs --state waiting,running --tf 2.15");
+  group.Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12");
+  group.Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
+  group.Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
+  group.Add("retry", RunRetry, "Submit a job again; if it had made a wheel, only the checks are repeated", "retry 12");
+  group.Add("share", RunShare, "Let the lab read the logs and provenance of a job with your own code", "share 12");
 }
 
 }  // namespace wheelfarm

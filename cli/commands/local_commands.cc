@@ -40,21 +40,23 @@ void AddFilesFlag(CLI::App& app, const char* name, std::vector<fs::path>& files,
 struct PlanFlags {
   RequestArgs request;
   std::vector<fs::path> catalogs;
+
+  void Declare(CLI::App& app) {
+    AddRequestFlags(app, request);
+    AddFilesFlag(app, "--catalog", catalogs, "Add a catalog file to this machine's catalog, for this plan only");
+  }
 };
 
 absl::Status RunPlan(const PlanFlags& flags, const CommandContext& context) {
   return PrintPlan(flags.request, Planner(context.settings, flags.catalogs, context.stop), context.printer);
 }
 
-void AddPlan(const CommandGroup& group) {
-  auto [app, flags] = group.Add("plan", RunPlan, "Say whether a request can work, and show its variables and commands",
-                                "plan --tf 2.15 --caps \"RTX 4090\"");
-  AddRequestFlags(app, flags.request);
-  AddFilesFlag(app, "--catalog", flags.catalogs, "Add a catalog file to this machine's catalog, for this plan only");
-}
-
 struct ProbeFlags {
   std::string output_file;
+
+  void Declare(CLI::App& app) {
+    app.add_option("-o,--output", output_file, "Where to write it (default: standard output)")->type_name("FILE");
+  }
 };
 
 absl::Status RunProbe(const ProbeFlags& flags, const CommandContext& context) {
@@ -69,14 +71,14 @@ absl::Status RunProbe(const ProbeFlags& flags, const CommandContext& context) {
   return absl::OkStatus();
 }
 
-void AddProbe(const CommandGroup& group) {
-  auto [app, flags] = group.Add("probe", RunProbe, "Write this machine's profile, for --for", "probe -o node7.toml");
-  app.add_option("-o,--output", flags.output_file, "Where to write it (default: standard output)")->type_name("FILE");
-}
-
 struct ExplainFlags {
   std::string log;
   std::vector<fs::path> rules;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "LOG", log, "A file, a job id, or - for standard input");
+    AddFilesFlag(app, "--rules", rules, "More diagnosis rules");
+  }
 };
 
 // Returns the log of the job's last attempt, in a file that has no name.
@@ -109,15 +111,14 @@ absl::Status RunExplain(const ExplainFlags& flags, const CommandContext& context
   return absl::OkStatus();
 }
 
-void AddExplain(const CommandGroup& group) {
-  auto [app, flags] = group.Add("explain", RunExplain, "Say why a build failed, from its log", "explain build.log");
-  AddPositional(app, "LOG", flags.log, "A file, a job id, or - for standard input");
-  AddFilesFlag(app, "--rules", flags.rules, "More diagnosis rules");
-}
-
 struct InspectFlags {
   std::string file;
   RequestArgs machines;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "FILE", file, "A .whl or .so file, or the id of a wheel in the farm");
+    AddMachineFlag(app, machines, "Say whether it will run there, and exit with 1 if not");
+  }
 };
 
 // A profile does not list a machine's libraries, but on this machine they can be looked for.
@@ -171,18 +172,17 @@ absl::Status RunInspect(const InspectFlags& flags, const CommandContext& context
   return verdict;
 }
 
-void AddInspect(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("inspect", RunInspect, "Say what a wheel or a library holds and needs, without running it",
-                "inspect tensorflow.whl --for this-machine");
-  AddPositional(app, "FILE", flags.file, "A .whl or .so file, or the id of a wheel in the farm");
-  AddMachineFlag(app, flags.machines, "Say whether it will run there, and exit with 1 if not");
-}
-
 struct CompareFlags {
   std::string first;
   std::string second;
   std::string python;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "A", first, "A .whl file, or the id of a wheel in the farm");
+    AddPositional(app, "B", second, "The wheel to compare with A");
+    app.add_option("--python", python, "The interpreter (default: that of each wheel's version on PATH)")
+        ->type_name("PROGRAM");
+  }
 };
 
 absl::Status RunCompare(const CompareFlags& flags, const CommandContext& context) {
@@ -199,23 +199,17 @@ absl::Status RunCompare(const CompareFlags& flags, const CommandContext& context
   return absl::OkStatus();
 }
 
-void AddCompare(const CommandGroup& group) {
-  auto [app, flags] = group.Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
-                                "compare generic.whl tuned.whl");
-  AddPositional(app, "A", flags.first, "A .whl file, or the id of a wheel in the farm");
-  AddPositional(app, "B", flags.second, "The wheel to compare with A");
-  app.add_option("--python", flags.python, "The interpreter (default: that of each wheel's version on PATH)")
-      ->type_name("PROGRAM");
-}
-
 }  // namespace
 
 void AddLocalCommands(const CommandGroup& group) {
-  AddPlan(group);
-  AddProbe(group);
-  AddExplain(group);
-  AddInspect(group);
-  AddCompare(group);
+  group.Add("plan", RunPlan, "Say whether a request can work, and show its variables and commands",
+            "plan --tf 2.15 --caps \"RTX 4090\"");
+  group.Add("probe", RunProbe, "Write this machine's profile, for --for", "probe -o node7.toml");
+  group.Add("explain", RunExplain, "Say why a build failed, from its log", "explain build.log");
+  group.Add("inspect", RunInspect, "Say what a wheel or a library holds and needs, without running it",
+            "inspect tensorflow.whl --for this-machine");
+  group.Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
+            "compare generic.whl tuned.whl");
 }
 
 }  // namespace wheelfarm

@@ -33,6 +33,8 @@ absl::Status RunLayers(const NoFlags& /*flags*/, const FarmSession& farm, const 
 
 struct PurgeFlags {
   std::string job;
+
+  void Declare(CLI::App& app) { AddPositional(app, "JOB", job, "A job id"); }
 };
 
 absl::Status RunPurge(const PurgeFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -45,16 +47,17 @@ absl::Status RunPurge(const PurgeFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddPurge(const CommandGroup& group) {
-  auto [app, flags] = group.Add(
-      "purge", RunPurge, "Remove what a job wrote to the cache, and the layers that it stored", "admin purge 12");
-  AddPositional(app, "JOB", flags.job, "A job id");
-}
-
 struct QualifyFlags {
   std::vector<std::string> releases;
   RequestArgs request;
   std::string priority;
+
+  void Declare(CLI::App& app) {
+    app.add_option("RELEASE", releases, "Series or releases (default: every series in the catalog)")->type_name("");
+    AddRequestFlags(app, request);
+    app.get_option("--tf")->group("");  // The flag is parsed only to be refused with advice, so the help leaves it out.
+    AddPriorityFlag(app, priority);
+  }
 };
 
 // Returns the releases that were typed, or else every series in the catalog, newest first.
@@ -131,21 +134,21 @@ absl::Status RunQualify(const QualifyFlags& flags, const FarmSession& farm, cons
                                          " releases did not pass; 'wheelfarm status JOB' explains a failure"));
 }
 
-void AddQualify(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("qualify", RunQualify, "Try each release as far as --preflight goes, and print a table of the results",
-                "admin qualify 2.15 2.20 --caps 8.6");
-  app.add_option("RELEASE", flags.releases, "Series or releases (default: every series in the catalog)")->type_name("");
-  AddRequestFlags(app, flags.request);
-  app.get_option("--tf")->group("");  // The flag is parsed only to be refused with advice, so the help leaves it out.
-  AddPriorityFlag(app, flags.priority);
-}
-
 struct DrainFlags {
   std::string worker;
   bool undo = false;
   bool wait = false;
   std::string reason;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "WORKER", worker, "A worker's name");
+    CLI::Option* undo_flag =
+        app.add_flag("--undo", undo, "Give the worker jobs again, also if the farm set it aside for failing");
+    app.add_flag("--wait", wait, "Return only once the worker is idle")->excludes(undo_flag);
+    app.add_option("--reason", reason, "A reason for 'wheelfarm workers' to show")
+        ->type_name("TEXT")
+        ->excludes(undo_flag);
+  }
 };
 
 // `response` lists the workers that have that name. This polls until they have no jobs, and updates `response`.
@@ -179,18 +182,6 @@ absl::Status RunDrain(const DrainFlags& flags, const FarmSession& farm, const Re
   return absl::OkStatus();
 }
 
-void AddDrain(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("drain", RunDrain, "Let a worker finish its jobs, and give it no more", "admin drain node7 --wait");
-  AddPositional(app, "WORKER", flags.worker, "A worker's name");
-  CLI::Option* undo =
-      app.add_flag("--undo", flags.undo, "Give the worker jobs again, also if the farm set it aside for failing");
-  app.add_flag("--wait", flags.wait, "Return only once the worker is idle")->excludes(undo);
-  app.add_option("--reason", flags.reason, "A reason for 'wheelfarm workers' to show")
-      ->type_name("TEXT")
-      ->excludes(undo);
-}
-
 }  // namespace
 
 void AddFarmListings(const CommandGroup& group) {
@@ -199,9 +190,10 @@ void AddFarmListings(const CommandGroup& group) {
 }
 
 void AddOperatorCommands(const CommandGroup& group) {
-  AddPurge(group);
-  AddQualify(group);
-  AddDrain(group);
+  group.Add("purge", RunPurge, "Remove what a job wrote to the cache, and the layers that it stored", "admin purge 12");
+  group.Add("qualify", RunQualify, "Try each release as far as --preflight goes, and print a table of the results",
+            "admin qualify 2.15 2.20 --caps 8.6");
+  group.Add("drain", RunDrain, "Let a worker finish its jobs, and give it no more", "admin drain node7 --wait");
 }
 
 }  // namespace wheelfarm

@@ -15,48 +15,54 @@
 namespace wheelfarm {
 namespace {
 
-// The flags of pin and yank. Only yank has --reason.
-struct MarkFlags {
+struct PinFlags {
   std::string wheel;
   bool undo = false;
-  std::string reason;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "WHEEL", wheel, "A wheel's id or file name");
+    app.add_flag("--undo", undo, "Reverse this command");
+  }
 };
 
-absl::Status MarkWheel(decltype(&FarmClient::PinWheel) method, const char* mark, const MarkFlags& flags,
-                       const FarmSession& farm, const ResultPrinter& printer) {
+struct YankFlags {
+  PinFlags mark;
+  std::string reason;
+
+  void Declare(CLI::App& app) {
+    mark.Declare(app);
+    app.add_option("--reason", reason, "A reason for pip to show")->type_name("TEXT");
+  }
+};
+
+absl::Status MarkWheel(decltype(&FarmClient::PinWheel) method, const char* mark, const PinFlags& flags,
+                       const std::string& reason, const FarmSession& farm, const ResultPrinter& printer) {
   v1::MarkWheelRequest request;
   request.set_wheel(PrintableLine(flags.wheel));
   request.set_undo(flags.undo);
-  request.set_reason(PrintableLine(flags.reason));
+  request.set_reason(PrintableLine(reason));
   ASSIGN_OR_RETURN(v1::Wheel wheel, (farm.client().*method)(request));
   farm.ClearEphemeralUrls(wheel);
   printer.Print(wheel, PrintableLine(absl::StrCat(wheel.filename(), flags.undo ? " is not " : " is ", mark)) + "\n");
   return absl::OkStatus();
 }
 
-absl::Status RunPin(const MarkFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
-  return MarkWheel(&FarmClient::PinWheel, "pinned", flags, farm, printer);
+absl::Status RunPin(const PinFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  return MarkWheel(&FarmClient::PinWheel, "pinned", flags, /*reason=*/"", farm, printer);
 }
 
-absl::Status RunYank(const MarkFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
-  return MarkWheel(&FarmClient::YankWheel, "yanked", flags, farm, printer);
-}
-
-void AddPinAndYank(const CommandGroup& group) {
-  const auto pin = group.Add("pin", RunPin, "Exempt a wheel from automatic removal", "admin pin 3f9c1a7b20de");
-  const auto yank =
-      group.Add("yank", RunYank, "Stop offering a wheel. A submitter can yank their own builds and imports",
-                "admin yank 3f9c1a7b20de --reason \"wrong gradients\"");
-  for (const auto& [app, flags] : {pin, yank}) {
-    AddPositional(app, "WHEEL", flags.wheel, "A wheel's id or file name");
-    app.add_flag("--undo", flags.undo, "Reverse this command");
-  }
-  yank.app.add_option("--reason", yank.flags.reason, "A reason for pip to show")->type_name("TEXT");
+absl::Status RunYank(const YankFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  return MarkWheel(&FarmClient::YankWheel, "yanked", flags.mark, flags.reason, farm, printer);
 }
 
 struct GcFlags {
   bool dry_run = false;
   bool orphans = false;
+
+  void Declare(CLI::App& app) {
+    app.add_flag("--dry-run", dry_run, "Say what would go, and remove nothing");
+    app.add_flag("--orphans", orphans, "Also remove the files that the database does not know");
+  }
 };
 
 absl::Status RunGc(const GcFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -77,15 +83,12 @@ absl::Status RunGc(const GcFlags& flags, const FarmSession& farm, const ResultPr
   return absl::OkStatus();
 }
 
-void AddGc(const CommandGroup& group) {
-  auto [app, flags] = group.Add("gc", RunGc, "Remove the wheels, logs and files that are past their retention limits",
-                                "admin gc --dry-run");
-  app.add_flag("--dry-run", flags.dry_run, "Say what would go, and remove nothing");
-  app.add_flag("--orphans", flags.orphans, "Also remove the files that the database does not know");
-}
-
 struct FsckFlags {
   bool repair = false;
+
+  void Declare(CLI::App& app) {
+    app.add_flag("--repair", repair, "Mark what is missing or damaged as removed, so that it can be built again");
+  }
 };
 
 absl::Status RunFsck(const FsckFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -115,11 +118,6 @@ absl::Status RunFsck(const FsckFlags& flags, const FarmSession& farm, const Resu
                                           flags.repair ? ", or submit them again" : ", or give them up with --repair"));
 }
 
-void AddFsck(const CommandGroup& group) {
-  auto [app, flags] = group.Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck");
-  app.add_flag("--repair", flags.repair, "Mark what is missing or damaged as removed, so that it can be built again");
-}
-
 // Returns DATA_LOSS, with `advice`, if any file was lost.
 absl::Status PrintBackupSummary(const v1::BackupSummary& summary, const char* advice, const ResultPrinter& printer) {
   printer.Print(summary, absl::StrCat(summary.directory(), ": ", summary.files(), " files, ",
@@ -131,6 +129,10 @@ absl::Status PrintBackupSummary(const v1::BackupSummary& summary, const char* ad
 
 struct BackupFlags {
   std::string directory;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "DIR", directory, "A new directory, or an earlier backup to bring up to date");
+  }
 };
 
 absl::Status RunBackup(const BackupFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -141,15 +143,16 @@ absl::Status RunBackup(const BackupFlags& flags, const FarmSession& farm, const 
   return PrintBackupSummary(summary, "'wheelfarm admin fsck' says what they are", printer);
 }
 
-void AddBackup(const CommandGroup& group) {
-  auto [app, flags] = group.Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
-                                "admin backup /backup/farm");
-  AddPositional(app, "DIR", flags.directory, "A new directory, or an earlier backup to bring up to date");
-}
-
 struct RestoreFlags {
   std::string backup;
   std::string state;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "DIR", backup, "A backup");
+    app.add_option("--state", state, "The state directory, whose coordinator must be stopped")
+        ->type_name("DIR")
+        ->required();
+  }
 };
 
 absl::Status RunRestore(const RestoreFlags& flags, const CommandContext& context) {
@@ -164,24 +167,19 @@ absl::Status RunRestore(const RestoreFlags& flags, const CommandContext& context
                             context.printer);
 }
 
-void AddRestore(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("restore", RunRestore, "Make a coordinator's state from a backup, or replace a state's lost files",
-                "admin restore /backup/farm --state /srv/farm");
-  AddPositional(app, "DIR", flags.backup, "A backup");
-  app.add_option("--state", flags.state, "The state directory, whose coordinator must be stopped")
-      ->type_name("DIR")
-      ->required();
-}
-
 }  // namespace
 
 void AddStorageCommands(const CommandGroup& group) {
-  AddPinAndYank(group);
-  AddGc(group);
-  AddFsck(group);
-  AddBackup(group);
-  AddRestore(group);
+  group.Add("pin", RunPin, "Exempt a wheel from automatic removal", "admin pin 3f9c1a7b20de");
+  group.Add("yank", RunYank, "Stop offering a wheel. A submitter can yank their own builds and imports",
+            "admin yank 3f9c1a7b20de --reason \"wrong gradients\"");
+  group.Add("gc", RunGc, "Remove the wheels, logs and files that are past their retention limits",
+            "admin gc --dry-run");
+  group.Add("fsck", RunFsck, "Find missing, damaged and orphaned files", "admin fsck");
+  group.Add("backup", RunBackup, "Copy a running farm's database, wheels, logs and layers",
+            "admin backup /backup/farm");
+  group.Add("restore", RunRestore, "Make a coordinator's state from a backup, or replace a state's lost files",
+            "admin restore /backup/farm --state /srv/farm");
 }
 
 }  // namespace wheelfarm

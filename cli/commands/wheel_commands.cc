@@ -19,6 +19,14 @@ struct WheelsFlags {
   RequestArgs filter;
   PagingFlags paging;
   bool all = false;
+
+  void Declare(CLI::App& app) {
+    AddFilterFlags(app, filter);
+    AddPagingFlags(app, paging);
+    AddMachineFlag(app, filter,
+                   "Rank the wheels that run on that machine, say why the others do not, and exit with 1 if none does");
+    app.add_flag("--all", all, "Also list the wheels that are not published, such as yanked or removed ones");
+  }
 };
 
 absl::Status PrintRanking(const WheelsFlags& flags, const v1::Request& filter, const FarmSession& farm,
@@ -49,53 +57,50 @@ absl::Status RunWheels(const WheelsFlags& flags, const FarmSession& farm, const 
   return absl::OkStatus();
 }
 
-void AddWheels(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("wheels", RunWheels, "List published wheels, filtered by the request flags, or rank them for a machine",
-                "wheels --tf 2.15 --for this-machine");
-  AddFilterFlags(app, flags.filter);
-  AddPagingFlags(app, flags.paging);
-  AddMachineFlag(app, flags.filter,
-                 "Rank the wheels that run on that machine, say why the others do not, and exit with 1 if none does");
-  app.add_flag("--all", flags.all, "Also list the wheels that are not published, such as yanked or removed ones");
-}
-
-// The flags of rebuild and get.
-struct WheelDownloadFlags {
+struct RebuildFlags {
   std::string wheel;
   DownloadOptions download;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "WHEEL", wheel, "A wheel's id or file name, or a .provenance.json file from any farm");
+    AddDownloadFlags(app, download);
+  }
 };
 
-absl::Status RunRebuild(const WheelDownloadFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+absl::Status RunRebuild(const RebuildFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
   ASSIGN_OR_RETURN(const SubmitCall submit, PrepareRebuild(flags.wheel, farm));
   ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, submit));
   return DeliverJobResult(job, download, farm, printer);
 }
 
-void AddRebuild(const CommandGroup& group) {
-  auto [app, flags] =
-      group.Add("rebuild", RunRebuild, "Build a wheel again from the source and settings that its provenance records",
-                "rebuild 3f9c1a7b20de");
-  AddPositional(app, "WHEEL", flags.wheel, "A wheel's id or file name, or a .provenance.json file from any farm");
-  AddDownloadFlags(app, flags.download);
-}
+struct GetFlags {
+  std::string wheel;
+  DownloadOptions download;
 
-absl::Status RunGet(const WheelDownloadFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  void Declare(CLI::App& app) {
+    AddPositional(app, "WHEEL", wheel, "A wheel's id or file name, or job-N for the wheel of a job that failed");
+    AddDownloadFlags(app, download);
+  }
+};
+
+absl::Status RunGet(const GetFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(PrintableLine(flags.wheel)));
   ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
   return DeliverWheel(wheel, download, farm, printer);
 }
 
-void AddGet(const CommandGroup& group) {
-  auto [app, flags] = group.Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
-  AddPositional(app, "WHEEL", flags.wheel, "A wheel's id or file name, or job-N for the wheel of a job that failed");
-  AddDownloadFlags(app, flags.download);
-}
-
 struct ImportFlags {
   std::string file;
   RequestArgs request;
+
+  void Declare(CLI::App& app) {
+    AddPositional(app, "FILE", file, "A .whl file");
+    AddRequestFlag(app, {"toolchain", RequestFlag::kSingle, false, "NAME", "The toolchain to check it in"}, request);
+    AddRequestFlag(
+        app, {"isa", RequestFlag::kList, false, "LIST", "CPU instruction sets that it needs (default: as inspected)"},
+        request);
+  }
 };
 
 absl::Status RunImport(const ImportFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -115,24 +120,16 @@ absl::Status RunImport(const ImportFlags& flags, const FarmSession& farm, const 
   return DeliverJobResult(job, /*download=*/std::nullopt, farm, printer);
 }
 
-void AddImport(const CommandGroup& group) {
-  auto [app, flags] = group.Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
-                                "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
-  AddPositional(app, "FILE", flags.file, "A .whl file");
-  AddRequestFlag(app, {"toolchain", RequestFlag::kSingle, false, "NAME", "The toolchain to check it in"},
-                 flags.request);
-  AddRequestFlag(
-      app, {"isa", RequestFlag::kList, false, "LIST", "CPU instruction sets that it needs (default: as inspected)"},
-      flags.request);
-}
-
 }  // namespace
 
 void AddWheelCommands(const CommandGroup& group) {
-  AddWheels(group);
-  AddRebuild(group);
-  AddGet(group);
-  AddImport(group);
+  group.Add("wheels", RunWheels, "List published wheels, filtered by the request flags, or rank them for a machine",
+            "wheels --tf 2.15 --for this-machine");
+  group.Add("rebuild", RunRebuild, "Build a wheel again from the source and settings that its provenance records",
+            "rebuild 3f9c1a7b20de");
+  group.Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
+  group.Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
+            "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
 }
 
 }  // namespace wheelfarm
