@@ -69,7 +69,7 @@ struct RebuildFlags {
 
 absl::Status RunRebuild(const RebuildFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
-  ASSIGN_OR_RETURN(const SubmitCall submit, PrepareRebuild(flags.wheel, farm));
+  ASSIGN_OR_RETURN(const SubmitFunction submit, PrepareRebuild(flags.wheel, farm));
   ASSIGN_OR_RETURN(const v1::Job job, SubmitAndFollow(farm, submit));
   return DeliverJobResult(job, download, farm, printer);
 }

@@ -33,7 +33,7 @@ PrivateFarm::~PrivateFarm() {
   if (coordinator_ != nullptr) CancelAbandonedJobs().IgnoreError();  // The next command tries again.
 }
 
-absl::StatusOr<v1::SubmitResponse> PrivateFarm::Submit(const SubmitCall& submit) {
+absl::StatusOr<v1::SubmitResponse> PrivateFarm::Submit(const SubmitFunction& submit) {
   ASSIGN_OR_RETURN(Fd jobs_lock, LockJobs());
   ASSIGN_OR_RETURN(v1::SubmitResponse response, submit());
   if (response.job().has_end_time()) return response;

@@ -11,8 +11,8 @@
 
 namespace wheelfarm {
 
-// A call that submits one job.
-using SubmitCall = std::function<absl::StatusOr<v1::SubmitResponse>()>;
+// Makes one call that submits a job, such as Submit, Import or RetryJob.
+using SubmitFunction = std::function<absl::StatusOr<v1::SubmitResponse>()>;
 
 // A coordinator and a worker on this machine, which run for as long as any command uses them. The farm's wheels and
 // cache persist in `home`.
@@ -30,7 +30,7 @@ class PrivateFarm {
   const Endpoint& endpoint() const { return endpoint_; }
 
   // Calls `submit`. If the job has work to do, registers this command as its waiter and starts the worker.
-  absl::StatusOr<v1::SubmitResponse> Submit(const SubmitCall& submit);
+  absl::StatusOr<v1::SubmitResponse> Submit(const SubmitFunction& submit);
 
   // Starts the worker unless it is running, and waits until it is ready.
   absl::Status EnsureWorker();

@@ -15,7 +15,7 @@ absl::StatusOr<FarmSession> FarmSession::Open(const UserSettings& settings, cons
   return session;
 }
 
-absl::StatusOr<v1::SubmitResponse> FarmSession::Submit(const SubmitCall& submit) const {
+absl::StatusOr<v1::SubmitResponse> FarmSession::Submit(const SubmitFunction& submit) const {
   return is_private() ? private_farm_->Submit(submit) : submit();
 }
 

@@ -24,7 +24,7 @@ class FarmSession {
 
   // On the private farm, these call the PrivateFarm methods of the same names. On a shared farm, Submit only calls
   // `submit`, and the other two return OK.
-  absl::StatusOr<v1::SubmitResponse> Submit(const SubmitCall& submit) const;
+  absl::StatusOr<v1::SubmitResponse> Submit(const SubmitFunction& submit) const;
   absl::Status EnsureWorker() const;
   absl::Status CheckCanRun(const v1::Job& job) const;
 

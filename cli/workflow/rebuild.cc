@@ -81,7 +81,7 @@ absl::StatusOr<v1::SubmitRequest> RequestFromProvenance(const slsa::Statement& s
 
 }  // namespace
 
-absl::StatusOr<SubmitCall> PrepareRebuild(const std::string& target, const FarmSession& farm) {
+absl::StatusOr<SubmitFunction> PrepareRebuild(const std::string& target, const FarmSession& farm) {
   const bool is_wheel = absl::EndsWith(target, ".whl");
   const bool is_provenance = !is_wheel && (PathExists(target) || absl::EndsWith(target, ".json"));
   slsa::Statement statement;

@@ -44,7 +44,7 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options
   return request;
 }
 
-absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitCall& submit) {
+absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFunction& submit) {
   ASSIGN_OR_RETURN(v1::SubmitResponse response, farm.Submit(submit));
   if (response.has_meanwhile()) farm.ClearEphemeralUrls(*response.mutable_meanwhile());
   if (response.job().has_end_time()) {

@@ -30,6 +30,6 @@ absl::Status PrintPlan(const RequestArgs& args, Planner planner, const ResultPri
 absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options, const FarmSession& farm);
 
 // Submits a job, shows its progress on standard error, and returns it once it has ended, even if it failed.
-absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitCall& submit);
+absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFunction& submit);
 
 }  // namespace wheelfarm
