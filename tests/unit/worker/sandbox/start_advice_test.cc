@@ -1,4 +1,4 @@
-#include "worker/sandbox/start_advice.h"
+#include "worker/sandbox/startup_hints.h"
 
 #include "tests/unit/support.h"
 
@@ -8,11 +8,11 @@ namespace {
 TEST(StartAdviceTest, NamesTheSettingThatIsInTheWay) {
   const TempDirectory settings;
   const std::string message = "bwrap: setting up uid map: Permission denied";
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("RestrictNamespaces="));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("RestrictNamespaces="));
   settings.Write("kernel/apparmor_restrict_unprivileged_userns", "1\n");
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("bwrap-userns-restrict"));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("bwrap-userns-restrict"));
   settings.Write("kernel/unprivileged_userns_clone", "0\n");
-  EXPECT_THAT(AdviseOnStart(message, settings.path()), HasSubstr("kernel.unprivileged_userns_clone=1"));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("kernel.unprivileged_userns_clone=1"));
 }
 
 }  // namespace

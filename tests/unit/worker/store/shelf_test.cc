@@ -1,4 +1,4 @@
-#include "worker/store/shelf.h"
+#include "worker/local_store/local_store.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,24 +8,24 @@
 namespace wheelfarm {
 namespace {
 
-TEST(ShelfTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
+TEST(LocalStoreTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
   const TempDirectory directory;
-  const Shelf shelf(directory / "store");
+  const LocalStore shelf(directory / "store");
   const auto put = [&](const std::string& name, int64_t used) {
-    Shelf::Item item = Must(shelf.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
+    LocalStore::Item item = Must(shelf.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
     const std::array<timespec, 2> times = {{{used, 0}, {used, 0}}};
-    futimens(item.hold.get(), times.data());
+    futimens(item.pin.get(), times.data());
     return item;
   };
-  const Shelf::Item held = put("held", 100);
+  const LocalStore::Item held = put("held", 100);
   put("old", 200);
   put("taken", 300);
   put("new", 400);
-  EXPECT_TRUE(shelf.Take(Sha256Hex("taken")));
+  EXPECT_TRUE(shelf.Acquire(Sha256Hex("taken")));
   EXPECT_THAT(shelf.Evict(3, absl::InfinitePast()).digests,
               ElementsAre(Sha256Hex("taken"), Sha256Hex("new"), held.digest));
   EXPECT_THAT(shelf.Evict(3, absl::FromUnixSeconds(500)).digests, ElementsAre(Sha256Hex("taken"), held.digest));
-  EXPECT_FALSE(shelf.Take(Sha256Hex("new")));
+  EXPECT_FALSE(shelf.Acquire(Sha256Hex("new")));
 }
 
 }  // namespace

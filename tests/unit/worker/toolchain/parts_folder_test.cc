@@ -1,4 +1,4 @@
-#include "worker/toolchain/parts_folder.h"
+#include "worker/local_store/parts_folder.h"
 
 #include "tests/unit/support.h"
 
