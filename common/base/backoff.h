@@ -6,7 +6,7 @@
 
 namespace wheelfarm {
 
-// Exponential backoff. It has no jitter, since the scheduler works a retry's time out again after a restart.
+// Exponential backoff. It has no jitter, because the scheduler recomputes the time of a retry after a restart.
 struct Backoff {
   absl::Duration first;
   int factor = 2;

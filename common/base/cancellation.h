@@ -9,11 +9,11 @@
 
 namespace wheelfarm {
 
-// Asks work on other threads to end. Once raised it stays so. Thread-safe.
+// Asks work on other threads to stop. A token that has been cancelled stays cancelled. Thread-safe.
 class CancellationToken {
  public:
-  // Runs `callback` when the flag is raised, or at once if it is. After the destructor it is not running and never
-  // will. The callback must be quick and must not use this flag.
+  // Runs `callback` when the token is cancelled, or at once if it already is. Once the destructor returns, the callback
+  // is not running and never will be. The callback must be quick and must not use the token.
   class Listener {
    public:
     Listener(const CancellationToken& flag, std::function<void()> callback);
@@ -29,7 +29,7 @@ class CancellationToken {
   void Cancel();
   bool cancelled() const { return Wait(absl::ZeroDuration()); }
 
-  // Sleeps for `timeout` or until it is raised, and returns whether it is.
+  // Sleeps until the token is cancelled or `timeout` has passed, and returns whether it is cancelled.
   bool Wait(absl::Duration timeout) const;
 
  private:
@@ -39,9 +39,9 @@ class CancellationToken {
   bool raised_ = false;
 };
 
-// The flag that SIGINT, SIGTERM and SIGHUP raise; a second SIGINT ends the program at once. Also ignores SIGPIPE.
-// With `on_hangup`, SIGHUP calls that instead. Call it once, before starting any thread, so that all of them inherit
-// the signal mask.
+// Returns a token that SIGINT, SIGTERM and SIGHUP cancel. A second SIGINT ends the program at once, and SIGPIPE is
+// ignored. If `on_hangup` is set, SIGHUP calls it instead of cancelling. Call this once, before starting any thread, so
+// that every thread inherits the signal mask.
 CancellationToken& CancelOnSignals(std::function<void()> on_hangup = nullptr);
 
 }  // namespace wheelfarm

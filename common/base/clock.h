@@ -8,11 +8,11 @@
 
 namespace wheelfarm {
 
-// absl::Now in the programs; tests move time by hand.
+// Returns the time of day. The programs pass absl::Now, and tests pass a clock that they move by hand.
 using Clock = std::function<absl::Time()>;
 
-// The clock for deadlines and durations. It starts at the time of day, but is never set, and it stands still while the
-// process is stopped or the machine sleeps. So its times mean nothing to another process.
+// Returns the time on the clock for deadlines and durations. That clock starts at the time of day, is never set, and
+// stands still while the process is stopped or the machine sleeps. Its times therefore mean nothing to another process.
 absl::Time SteadyNow();
 
 inline google::protobuf::Timestamp ToTimestamp(absl::Time time) {

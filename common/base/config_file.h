@@ -1,4 +1,4 @@
-// Reading the TOML files that people write.
+// Reads the TOML files that people write: configs, catalogs, profiles and diagnosis rules.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,38 +14,39 @@
 
 namespace wheelfarm {
 
-// One table of a file. A getter that meets a bad value returns the fallback and notes the error, so read every key
-// and then call Finish once.
+// One table of a TOML file. A getter that meets a bad value returns its fallback and records the error, so read every
+// key and then call Finish once. Copies share the file. Not thread-safe.
 class ConfigFile {
  public:
-  // INVALID_ARGUMENT, with the file and line, if it cannot be read or parsed.
+  // Returns INVALID_ARGUMENT, naming the file and line, if the file cannot be read or parsed.
   static absl::StatusOr<ConfigFile> Load(const fs::path& path);
-  // Of text in UTF-8 that `path` only names.
+  // Parses UTF-8 `text`. `path` is used only in errors and to resolve relative paths.
   static absl::StatusOr<ConfigFile> Parse(const std::string& text, const fs::path& path);
 
-  // A number counts as the text that was typed, so `python = 3.10` is "3.10".
+  // Returns a string value. A number is returned as it was written, so `python = 3.10` gives "3.10".
   std::string Text(absl::string_view key, absl::string_view fallback = "") const;
   std::string RequiredText(absl::string_view key) const;
-  // One value counts as a list of one.
+  // Returns a list of strings. A single value counts as a list of one.
   std::vector<std::string> Texts(absl::string_view key) const;
-  // Each item of a list, itself as a list: [1, [2, 3]] gives {{"1"}, {"2", "3"}}.
+  // Returns each item of a list as a list of its own: [1, [2, 3]] gives {{"1"}, {"2", "3"}}.
   std::vector<std::vector<std::string>> TextLists(absl::string_view key) const;
   bool HoldsInnerLists(absl::string_view key) const;
   bool Has(absl::string_view key) const;
-  // Absolute: "~/" is the home directory, and a relative path starts at the file's directory. Empty if absent.
+  // Returns an absolute path, or an empty one if the key is absent. "~/" is the home directory, and a relative path
+  // starts at the file's directory.
   fs::path Path(absl::string_view key) const;
   std::vector<fs::path> Paths(absl::string_view key) const;
   int64_t Integer(absl::string_view key, int64_t fallback, int64_t min_value, int64_t max_value) const;
   bool Boolean(absl::string_view key, bool fallback) const;
-  // The [key] table.
+  // Returns the [key] table, if there is one.
   std::optional<ConfigFile> Section(absl::string_view key) const;
-  // The [[key]] tables.
+  // Returns the [[key]] tables.
   std::vector<ConfigFile> Tables(absl::string_view key) const;
 
-  // Notes an error of the caller's own, at the key's line.
+  // Records an error that the caller found, at the key's line.
   void Reject(absl::string_view key, absl::string_view problem) const;
 
-  // The file's first error. A key that nothing asked for is one.
+  // Returns the file's first error. A key that no getter asked for is an error.
   absl::Status Finish() const;
 
  private:

@@ -1,4 +1,4 @@
-// SHA-256 and random identifiers.
+// SHA-256 digests and random identifiers.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -10,6 +10,7 @@
 
 namespace wheelfarm {
 
+// Computes a SHA-256 digest incrementally.
 class Sha256 {
  public:
   Sha256();
@@ -17,7 +18,7 @@ class Sha256 {
   void Add(absl::string_view bytes);
   int64_t size_bytes() const { return size_bytes_; }
 
-  // Call one of these, once.
+  // Call only one of these, and only once.
   std::string FinishRaw();
   std::string FinishHex();
 
@@ -28,10 +29,10 @@ class Sha256 {
 
 std::string Sha256Hex(absl::string_view bytes);
 
-// Whether `text` is 64 lower-case hex digits, and so safe as a file name.
+// Returns whether `text` is 64 lower-case hex digits, which also makes it safe as a file name.
 bool IsSha256Hex(absl::string_view text);
 
-// Unguessable; twice as long as `bytes`.
+// Returns `bytes` cryptographically random bytes, as twice as many hex digits.
 std::string RandomHex(int bytes);
 
 }  // namespace wheelfarm

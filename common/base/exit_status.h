@@ -1,4 +1,4 @@
-// The exit statuses that all three programs share.
+// All three programs use these exit statuses.
 #pragma once
 
 #include <absl/status/status.h>
@@ -14,10 +14,10 @@ inline constexpr int kExitInterrupted = 130;
 
 int ExitStatusFor(const absl::Status& status);
 
-// The code that ExitStatusFor turns into `exit_status`, for passing on another program's failure.
+// Returns a code that ExitStatusFor maps to `exit_status`, for passing on another program's failure.
 absl::StatusCode CodeForExitStatus(int exit_status);
 
-// Prints an error as "program: message" on one line of standard error, and returns the exit status for it.
+// Returns the exit status for `status`. An error is also printed to standard error, as "program: message".
 int ReportOutcome(absl::string_view program, const absl::Status& status);
 
 }  // namespace wheelfarm

@@ -15,7 +15,9 @@ namespace wheelfarm {
 
 namespace fs = std::filesystem;
 
-// Receives a stream piece by piece. An error stops the stream and is passed on.
+// Files and directories. Errors name the path and have the codes of SystemError.
+//
+// A ByteSink receives a stream chunk by chunk. If it returns an error, the stream stops and returns that error.
 using ByteSink = absl::FunctionRef<absl::Status(absl::string_view)>;
 
 // Owns a file descriptor.
@@ -39,58 +41,58 @@ class Fd {
   int fd_ = -1;
 };
 
-// open(2), always with O_CLOEXEC.
+// Calls open(2), always with O_CLOEXEC.
 absl::StatusOr<Fd> OpenFile(const fs::path& path, int flags, mode_t mode = 0644);
 
 absl::StatusOr<int64_t> FileSize(const Fd& file);
 absl::Status WriteAll(const Fd& file, absl::string_view bytes);
 
-// Up to `max_bytes` from `offset`; fewer only at the end of the file.
+// Reads up to `max_bytes` from `offset`. Returns fewer only at the end of the file.
 absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_bytes);
 
-// Streams from the current position to the end, in constant memory.
+// Streams the file from its current position to its end, in constant memory.
 absl::Status ReadInChunks(const Fd& file, ByteSink sink);
 
-// For small files. INVALID_ARGUMENT past `max_bytes`.
+// Reads a small file whole. Returns INVALID_ARGUMENT if it is larger than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
 
-// The SHA-256, in hex, of a file that is no link.
+// Returns the file's SHA-256 in hex. Fails if `path` is a symbolic link.
 absl::StatusOr<std::string> DigestOfFile(const fs::path& path);
 
-// For what can be made again.
+// Writes a file that can be recreated: the write is neither atomic nor durable.
 absl::Status WriteFile(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
 
-// After OK the contents survive a power cut; readers see the old file or the new one.
+// Replaces a file. Readers see either the old contents or the new, and after OK the new ones survive a power cut.
 absl::Status WriteFileAtomically(const fs::path& path, absl::string_view bytes, mode_t mode = 0644);
 
 absl::Status SyncDirectory(const fs::path& path);
 
-// Makes missing parents too. Only the last directory gets `mode`, and only if it is new.
+// Creates a directory and its missing parents. Only the last directory gets `mode`, and only if it is new.
 absl::Status MakeDirectories(const fs::path& path, mode_t mode = 0755);
 
-// Follows no link, and gets through the read-only directories that Bazel leaves. A missing tree is OK.
+// Removes a tree, including the read-only directories that Bazel leaves. Follows no link. A missing tree is OK.
 absl::Status RemoveTree(const fs::path& path);
 
 absl::Status Rename(const fs::path& from, const fs::path& to);
 
-// The disk space that a tree takes. It follows no link, and counts a file with several names once.
+// Returns the bytes of disk that a tree takes. Follows no link, and counts a file with several hard links once.
 int64_t DiskUse(const fs::path& path);
 
-// Sorted. Empty if the directory cannot be read.
+// Returns a directory's entries in sorted order, or none if the directory cannot be read.
 std::vector<fs::path> ListOrEmpty(const fs::path& directory);
 
-// For work that would be wrong if it missed one: these fail if a directory cannot be read to its end. The second lists
-// all that lies under the directory, each directory before its entries, and follows no link.
+// These return sorted entries, and fail if a directory cannot be read to its end. Use them where missing an entry would
+// be wrong. ListTree is recursive, lists each directory before its entries, and follows no link.
 absl::StatusOr<std::vector<fs::path>> ListDirectory(const fs::path& directory);
 absl::StatusOr<std::vector<fs::path>> ListTree(const fs::path& directory);
 
-// Follows links. False on any error.
+// Follows links, and returns false on any error.
 bool PathExists(const fs::path& path);
 
-// Whether `path` is `directory` or lies under it, judged by the names alone.
+// Returns whether `path` is `directory` or lies under it. Compares only the names, and does not read the disk.
 bool IsWithin(const fs::path& path, const fs::path& directory);
 
-// A new directory, which goes with this object.
+// A new temporary directory, which the destructor removes.
 class ScratchDirectory {
  public:
   static absl::StatusOr<ScratchDirectory> Create(const fs::path& parent);
@@ -105,10 +107,10 @@ class ScratchDirectory {
   fs::path path_;
 };
 
-// TMPDIR, or else /tmp.
+// Returns TMPDIR, or else /tmp.
 fs::path SystemTempDirectory();
 
-// A file being written under a temporary name, which is removed unless it is committed.
+// A file that is being written under a temporary name. The destructor removes it unless it was committed.
 class TempFile {
  public:
   static absl::StatusOr<TempFile> Create(const fs::path& directory, mode_t mode = 0644);
@@ -118,10 +120,10 @@ class TempFile {
   const Fd& fd() const { return fd_; }
   const fs::path& path() const { return path_; }
 
-  // Renames it, on the same file system. With `durable`, the file survives a power cut once this returns.
+  // Renames the file within its file system. With `durable`, the file survives a power cut once this returns OK.
   absl::Status CommitAs(const fs::path& destination, bool durable);
 
-  // Removes the name and hands over the open file.
+  // Unlinks the file and returns its open descriptor.
   Fd Detach() &&;
 
  private:

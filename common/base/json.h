@@ -6,10 +6,11 @@
 
 namespace wheelfarm {
 
-// With the protos' field names and every field. One line unless `indented`.
+// Prints a message as JSON with the proto's field names, including unset fields. The result is one line unless
+// `indented`.
 std::string Json(const google::protobuf::Message& message, bool indented = true);
 
-// For formats that others define: with the fields' JSON names, and without those that are unset.
+// Prints a message in a format that a standard defines: it uses the fields' JSON names, and omits unset fields.
 std::string StandardJson(const google::protobuf::Message& message);
 
 }  // namespace wheelfarm

@@ -8,12 +8,14 @@
 
 namespace wheelfarm {
 
-// Whether `size` bytes from `offset` lie within `bytes`. No sum can overflow.
+// Bounds-checked reads from untrusted binary data.
+//
+// Returns whether `size` bytes from `offset` lie within `bytes`. The check cannot overflow.
 inline bool Holds(absl::string_view bytes, uint64_t offset, uint64_t size) {
   return offset <= bytes.size() && size <= bytes.size() - offset;
 }
 
-// The little-endian number at `offset`; 0 if it is not all there.
+// Returns the little-endian number at `offset`, or 0 if it does not lie wholly within `bytes`.
 template <typename Number>
 uint64_t NumberAt(absl::string_view bytes, uint64_t offset) {
   static_assert(std::endian::native == std::endian::little);

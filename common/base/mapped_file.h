@@ -6,10 +6,10 @@
 
 namespace wheelfarm {
 
-// A plain file's bytes, read-only. They take no heap, and the kernel drops them when it needs the room.
+// A regular file that is mapped read-only. Its bytes take no heap, and the kernel evicts them when memory is short.
 class MappedFile {
  public:
-  // INVALID_ARGUMENT if it is no plain file.
+  // Returns INVALID_ARGUMENT if `path` is not a regular file.
   static absl::StatusOr<MappedFile> Open(const fs::path& path);
   MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   ~MappedFile();

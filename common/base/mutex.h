@@ -38,6 +38,7 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
   Mutex& mutex_;
 };
 
+// A condition variable for a Mutex.
 class CondVar {
  public:
   // Releases `mutex` until `is_done()` is true or `timeout` has passed, and returns the last answer of `is_done`.

@@ -7,11 +7,11 @@
 
 namespace wheelfarm {
 
-// The cores that this process may use.
+// Returns the number of cores that this process may use.
 int UsableCores();
 
-// Calls `work` with each index below `count`, lowest first, on a thread for each core up to 16. No more are started
-// after an error, and that of the lowest index is returned.
+// Calls `work` with each index below `count`, lowest first, on one thread for each core, up to 16. After an error it
+// starts no more calls, and returns the error of the lowest index.
 absl::Status ForEachInParallel(std::size_t count, absl::FunctionRef<absl::Status(std::size_t)> work);
 
 }  // namespace wheelfarm

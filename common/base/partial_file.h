@@ -9,10 +9,12 @@
 
 namespace wheelfarm {
 
-// A file of a known digest that arrives in one transfer or several. What has arrived stays on disk between them.
+// A file with a known digest that arrives in one or more transfers. The bytes received so far stay on disk between
+// transfers, so that the next one can resume.
 class PartialFile {
  public:
-  // Takes up what is at `path`. While another transfer has it, waits as long as `is_wanted`; then CANCELLED.
+  // Opens or resumes the file at `path`. If another transfer has it open, waits while `is_wanted` returns true, and
+  // then returns CANCELLED.
   static absl::StatusOr<PartialFile> Open(const fs::path& path, std::string sha256,
                                           absl::FunctionRef<bool()> is_wanted);
 
@@ -20,7 +22,7 @@ class PartialFile {
 
   absl::Status Append(absl::string_view bytes);
 
-  // Moves it to `destination`, on the same file system. DATA_LOSS, and it is removed, unless it has the digest.
+  // Moves the file to `destination`, on the same file system. If its digest is wrong, removes it and returns DATA_LOSS.
   absl::Status CommitAs(const fs::path& destination, bool durable) &&;
 
   void Discard() &&;

@@ -29,7 +29,7 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
     posix_spawnattr_destroy(&attributes);
   };
 
-  // Copies above every target, so that placing one descriptor cannot overwrite the source of the next.
+  // Each source is first copied above every target, so that placing one descriptor cannot overwrite the next source.
   const int highest = std::max(2, command.descriptors.empty() ? 0 : command.descriptors.rbegin()->first);
   std::vector<Fd> sources;
   for (int target = 0; target <= highest; ++target) {

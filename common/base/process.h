@@ -1,4 +1,4 @@
-// Other programs. No shell is involved, so arguments stay as they are.
+// Runs other programs. No shell is involved, so arguments are passed as they are.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -15,26 +15,26 @@
 namespace wheelfarm {
 
 struct Command {
-  // The first word is looked up on PATH if it has no slash.
+  // The first element is looked up on PATH if it has no slash.
   std::vector<std::string> argv;
-  // The child's descriptor -> ours. Unlisted ones of 0 to 2 are /dev/null, and all others are closed.
+  // Maps the child's descriptors to ours. Descriptors 0 to 2 default to /dev/null, and all others are closed.
   std::map<int, int> descriptors = {};
   bool inherit_environment = true;
 };
 
-// A child in a session of its own, so that a terminal's Ctrl-C reaches only its parent. Not thread-safe.
+// A child process. It runs in its own session, so that a terminal's Ctrl-C reaches only its parent. Not thread-safe.
 class Process {
  public:
-  // Stands for the status of a child that the system did not keep, so that it is never taken for a success.
+  // Wait returns this if the system discarded the child's status, so that the child is never taken to have succeeded.
   static constexpr int kUnknownExitStatus = 255;
 
-  // NOT_FOUND if there is no such program.
+  // Returns NOT_FOUND if there is no such program.
   static absl::StatusOr<Process> Start(const Command& command);
   Process(Process&& other) noexcept : pid_(std::exchange(other.pid_, -1)), exit_status_(other.exit_status_) {}
   // Kills the child and its process group if it still runs.
   ~Process();
 
-  // The exit status, or 128 plus the signal; nothing if it still runs after `timeout`.
+  // Returns the exit status, or 128 plus the signal's number. Returns nothing if the child still runs after `timeout`.
   std::optional<int> Wait(absl::Duration timeout);
 
   pid_t pid() const { return pid_; }
@@ -55,28 +55,29 @@ struct Pipe {
 };
 absl::StatusOr<Pipe> MakePipe();
 
-// Whether a read would return at once, waiting up to `timeout` for that.
+// Waits up to `timeout` until a read would not block, and returns whether it would not.
 bool WaitReadable(const Fd& fd, absl::Duration timeout);
 
-// One read: up to 64 KiB. Empty at the end of the stream or on an error.
+// Reads once, up to 64 KiB. Returns an empty string at the end of the stream or on an error.
 std::string ReadSome(const Fd& fd);
 
 struct Output {
   int exit_status = 0;
-  // Standard output and standard error together.
+  // The child's standard output and standard error, interleaved.
   std::string text;
 };
 
-// Runs a program that prints little. DEADLINE_EXCEEDED after `timeout`.
+// Runs a program whose output fits in memory. Returns DEADLINE_EXCEEDED if it still runs after `timeout`.
 absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout);
 
-// Where PATH has the program; empty if it does not.
+// Returns the program's absolute path if it is on PATH, and otherwise an empty path.
 fs::path FindProgram(const std::string& name);
 
-// The value of an environment variable; empty if it is unset.
+// Returns the value of an environment variable, or an empty string if it is unset.
 std::string GetEnv(const char* name);
 
-// The directory of the running program. Its companions are beside it, and its data in ../share/wheelfarm.
+// Returns the directory of the running program. The other programs are beside it, and their data is in
+// ../share/wheelfarm, which DataDirectory returns.
 fs::path ProgramDirectory();
 fs::path DataDirectory();
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxWord = 40;
 
-// How many letters must be added, dropped, changed or swapped with the next.
+// Returns how many letters must be inserted, deleted, changed or swapped with the next to turn `from` into `to`.
 std::size_t Slips(const std::string& from, const std::string& to) {
   std::vector<std::vector<std::size_t>> slips(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
   for (std::size_t i = 0; i <= from.size(); ++i) {

@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-// The choice that `typed` is a slip or a short form of; empty if none is close.
+// Returns the choice that `input` is a typo or an abbreviation of, or an empty string if no choice is close.
 std::string NearestSpelling(absl::string_view typed, const std::vector<std::string>& choices);
 
 }  // namespace wheelfarm

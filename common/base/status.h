@@ -1,4 +1,4 @@
-// Passing errors up. An error's message is one line that names the cause and, where there is one, the fix.
+// Helpers for passing errors up. An error's message is one line that names the cause and, where there is one, the fix.
 #pragma once
 
 #include <absl/status/status.h>
@@ -25,11 +25,11 @@
 
 namespace wheelfarm {
 
-// "context: message" under the same code, since retries and exit statuses depend on the code.
+// Prefixes the message with "context: ". The code stays the same, since retries and exit statuses depend on it.
 absl::Status WithContext(const absl::Status& status, absl::string_view context);
 
-// "action: the system's words for `error`". A full disk is RESOURCE_EXHAUSTED and a missing file NOT_FOUND; all else
-// is INTERNAL, so that a local fault is never taken for the farm denying access.
+// Turns an errno into "action: description". A full disk is RESOURCE_EXHAUSTED and a missing file is NOT_FOUND. Every
+// other error is INTERNAL, so that a local fault is never mistaken for the farm denying access.
 absl::Status SystemError(int error, absl::string_view action);
 
 }  // namespace wheelfarm

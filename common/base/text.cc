@@ -12,7 +12,7 @@
 namespace wheelfarm {
 namespace {
 
-// The length of the printable UTF-8 character that `text` starts with, or 0.
+// Returns the length of the printable UTF-8 character that `text` starts with, or 0.
 std::size_t PrintableLength(absl::string_view text) {
   static const RE2 kPrintable(
       R"([\x20-\x7e]|\xc2[\xa0-\xbf]|[\xc3-\xdf][\x80-\xbf]|\xe0[\xa0-\xbf][\x80-\xbf]|\xed[\x80-\x9f][\x80-\xbf]|)"

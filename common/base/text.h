@@ -1,4 +1,4 @@
-// Text that came from elsewhere, made safe for where it is going.
+// String helpers, most of which make untrusted text safe for a terminal, a shell, a page or a URL.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -9,40 +9,40 @@
 
 namespace wheelfarm {
 
-// Writes the characters that reorder or break the text around them, such as U+202E, as escapes.
+// Replaces the characters that reorder or break the text around them, such as U+202E, with escapes.
 std::string WithDirectionsEscaped(std::string text);
 
-// Valid UTF-8 on one line, with no control characters, cut with "..." past `max_bytes`.
+// Returns `text` as one line of valid UTF-8 with no control characters. Text past `max_bytes` is replaced with "...".
 std::string PrintableLine(absl::string_view text, std::size_t max_bytes = 2000);
 
-// For echoing what a person typed in a message: printable, short and in quotes.
+// Returns `text` printable, shortened and in single quotes, for echoing user input in a message.
 std::string Quoted(absl::string_view text);
 
-// One word of a POSIX shell, quoted only if it has to be.
+// Returns `word` as one word of a POSIX shell, quoted only if it has to be.
 std::string ShellWord(absl::string_view word);
 std::string ShellCommand(const std::vector<std::string>& words);
 
 std::string HtmlEscaped(absl::string_view text);
 
-// Percent-encodes all but letters, digits and "-._~".
+// Percent-encodes everything but letters, digits and "-._~".
 std::string UrlEscaped(absl::string_view text);
 
-// An enum value's name for people: "WORKER_FAULT" gives "worker fault".
+// Formats the name of an enum value for people: "WORKER_FAULT" gives "worker fault".
 std::string EnumWord(absl::string_view name);
 
-// In lower case, without space at either end.
+// Returns `text` in lower case, without white space at either end.
 std::string LowerAndTrim(absl::string_view text);
 
-// "a", "a and b", "a, b and c".
+// Joins items as "a", "a and b" or "a, b and c".
 std::string JoinWithAnd(const std::vector<std::string>& items, absl::string_view conjunction = "and");
 
-// The last line that is not blank.
+// Returns the last line that is not blank.
 std::string LastLine(absl::string_view text);
 
-// Whether `text` has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit.
+// Returns whether `text` has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit.
 bool IsValidName(absl::string_view text);
 
-// UTF-8 without a byte order mark, from a text file as editors save it: UTF-8, or UTF-16 with a mark.
+// Converts a text file as editors save it (UTF-8, or UTF-16 with a byte order mark) to UTF-8 without a mark.
 std::string DecodeTextFile(absl::string_view bytes);
 
 }  // namespace wheelfarm

@@ -11,14 +11,14 @@
 
 namespace wheelfarm {
 
-// Runs work on a few threads of its own, which it starts as they are needed. Thread-safe.
+// Runs tasks on up to eight threads, which it starts as they are needed. Thread-safe.
 class ThreadPool {
  public:
   ~ThreadPool() { Close(); }
 
-  // Calls `prepare` at once and `work` later; or, once it is closed, neither, and returns false.
+  // Calls `prepare` at once and `work` later. If the pool is closed, calls neither and returns false.
   bool Add(absl::FunctionRef<void()> prepare, std::function<void()> work);
-  // Waits for all the work that it took.
+  // Refuses further tasks, and waits for those that were added.
   void Close();
 
  private:

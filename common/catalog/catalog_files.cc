@@ -1,4 +1,4 @@
-// Reads the catalog's TOML.
+// Implements Catalog::Load.
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -111,7 +111,7 @@ class FileReader {
     }
   }
 
-  // A misspelt name would otherwise switch the file's rules off without a word.
+  // A misspelt name would otherwise switch the file's rules off silently.
   void CheckProjectNames() const {
     if (!applies_to_.empty() && catalog_.FindProject(applies_to_) == nullptr) {
       file_.Reject("applies_to", "must be the name of a [[project]]");

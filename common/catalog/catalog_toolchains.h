@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-// Adds a catalog file's [[toolchain]] and [[layer]] tables, ahead of those of earlier files.
+// Adds a catalog file's [[toolchain]] and [[layer]] tables to the catalog, ahead of those from earlier files.
 void ReadToolchainTables(const ConfigFile& file, const std::string& applies_to, Catalog& catalog);
 
 }  // namespace wheelfarm

@@ -1,4 +1,5 @@
-// The kinds of value that the catalog's tables share. Each notes a bad one in the table, as Settings does.
+// Helpers for reading the catalog's TOML, private to this folder. Each records a bad value in the table, as
+// ConfigFile's getters do.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ namespace wheelfarm {
 std::string ReadVersion(const ConfigFile& table, absl::string_view key, absl::string_view fallback = "");
 std::string RequiredVersion(const ConfigFile& table, absl::string_view key, absl::string_view fallback = "");
 
-// Ascending.
+// Returns the versions in ascending order.
 std::vector<std::string> ReadVersions(const ConfigFile& table, absl::string_view key,
                                       const std::vector<std::string>& fallback = {});
 

@@ -1,4 +1,4 @@
-// CPU models such as "Xeon X5690", from catalog/names/cpus.toml.
+// Recognises CPU models such as "Xeon X5690", using data/names/cpus.toml.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -13,28 +13,28 @@
 
 namespace wheelfarm {
 
-// The `match` patterns of a table in catalog/names, as one expression for whole words.
+// Combines the `match` patterns of a table in data/names into one expression that matches whole words.
 std::unique_ptr<RE2> ReadNamePatterns(const ConfigFile& table);
 
 // Thread-safe.
 class CpuNames {
  public:
   struct Model {
-    // As it was found.
+    // The text that matched.
     std::string words;
     // A key of Catalog::cpus.
     std::string cpu;
-    // It has no number, as with "Xeon" or "Core i7".
+    // The name has no model number, as with "Xeon" or "Core i7".
     bool is_family = false;
   };
 
-  // The file is read once. INTERNAL if it is missing or wrong.
+  // Returns the shipped table, which is read only once. Returns INTERNAL if its file is missing or malformed.
   static absl::StatusOr<const CpuNames*> Shipped();
 
-  // Takes the models out of `text`, which is in lower case with one space between words.
+  // Removes the models from `text` and returns them. `text` must be in lower case, with one space between words.
   std::vector<Model> Take(std::string& text) const;
 
-  // For a feature, the CPU whose features the older ones that lack it have.
+  // Maps a feature to a CPU that represents the older CPUs without that feature.
   const std::map<std::string, std::string>& cpu_without() const { return cpu_without_; }
 
  private:

@@ -20,13 +20,13 @@ using Families = std::set<std::string>;
 
 struct Word {
   std::string text;
-  // What parts it from the word before.
+  // The characters between this word and the one before.
   std::string gap;
   std::size_t begin = 0;
   std::size_t end = 0;
 };
 
-// In lower case. A family's name and a count are words of their own even in "2xRTX3090", and "11 GB" is one word.
+// Splits text into lower-case words. A family and a count are separate words even in "2xRTX3090", and "11 GB" is one.
 std::vector<Word> WordsOf(absl::string_view text) {
   static const RE2 kWord(
       R"(([^a-z0-9]*)(gt2(?:00|1[568])[a-z]*\b|nvidia|geforce|quadro|tesla|titan|grid|gt[xs]?|rtx|nvs|cmp|pro|)"
@@ -55,7 +55,7 @@ bool IsTitansName(const std::string& word) {
 
 bool IsLaptop(const std::string& word) { return word == "laptop" || word == "mobile" || word == "notebook"; }
 
-// The model of a name in a table, and its card.
+// Returns the model and the card for a name in one of the tables.
 std::pair<std::string, Card> Indexed(const std::string& name) {
   std::pair<std::string, Card> entry;
   auto& [model, card] = entry;
@@ -74,7 +74,7 @@ std::pair<std::string, Card> Indexed(const std::string& name) {
   return entry;
 }
 
-// Keeps those that pass, unless none does.
+// Drops the cards that fail `test`, unless all of them do. Returns whether any passed.
 template <typename Test>
 bool Narrow(std::vector<Card>& cards, const Test& test) {
   if (absl::c_none_of(cards, test)) return false;
@@ -109,7 +109,7 @@ struct GpuNames::Table {
     return table;
   }
 
-  // By model, each with its chip.
+  // Maps a model to each of its cards, with the card's chip.
   std::multimap<std::string, std::pair<Card, std::string>> cards;
   std::map<std::string, std::string> chip_by_device;
 };
@@ -135,12 +135,12 @@ class GpuNames::Finder {
   }
 
  private:
-  // The words around a model.
+  // A model and the words around it.
   struct Name {
     std::size_t first = 0;
     std::size_t end = 0;
     std::string model;
-    // What is written onto the model, as in "1080ti".
+    // The letters that are attached to the model, as in "1080ti".
     std::string suffix;
     Families families;
     std::string architecture;
@@ -154,7 +154,7 @@ class GpuNames::Finder {
     return place < words_.size() ? words_[place].text : kNone;
   }
 
-  // Whether the word can belong with the one before it.
+  // Returns whether the word can belong to the same name as the word before it.
   bool Continues(std::size_t place) const {
     return place > 0 && place < words_.size() && words_[place].gap.find_first_of(",;/&+|\n") == std::string::npos;
   }
@@ -187,7 +187,7 @@ class GpuNames::Finder {
     Name name;
     name.first = place;
     name.end = place + 1;
-    // "MX 150", "940 MX" and "Titan X".
+    // These models are written as two words: "MX 150", "940 MX" and "Titan X".
     const bool may_join = word == "titan" ? IsTitansName(next)
                                           : word == "mx" || next == "m" || next == "mx" ||
                                                 (word.size() == 1 && absl::ascii_isalpha(word.front()));
@@ -202,7 +202,7 @@ class GpuNames::Finder {
     return name;
   }
 
-  // Takes a word that tells which of `cards` is meant.
+  // Consumes `word` if it helps to tell which of `cards` is meant.
   bool TakeTrait(const std::string& word, const std::vector<Card>& cards, Name& name) const {
     const std::optional<int> chip = ChipNamed(word);
     if (chip && absl::c_any_of(cards, [&](const Card& card) { return card.capability == chip; })) {
@@ -330,7 +330,7 @@ class GpuNames::Finder {
   const GpuNames& names_;
   const std::vector<Word> words_;
   bool names_another_maker_ = false;
-  // The first word after the last card's name.
+  // The index of the first word after the last card's name.
   std::size_t cards_end_ = 0;
 };
 

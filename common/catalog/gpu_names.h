@@ -1,4 +1,4 @@
-// NVIDIA's cards, found in text as people and tools write them.
+// Recognises NVIDIA's cards in text, as people and tools write their names.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -15,17 +15,17 @@
 
 namespace wheelfarm {
 
-// The capabilities that a name may mean, each with one GPU that has it. More than one means that it is ambiguous.
+// Maps each capability that a name may mean to one GPU that has it. A name with several entries is ambiguous.
 using GpuMeanings = std::map<int, std::string>;
 
 struct GpuMention {
   enum class Kind { kCard, kChip, kArchitecture };
 
-  // Its bytes in the text, with the words that describe it: all of "NVIDIA GeForce RTX 3080 Ti Laptop GPU".
+  // The mention's byte range in the text. It includes descriptive words, as in "NVIDIA GeForce RTX 3080 Ti Laptop GPU".
   std::size_t begin = 0;
   std::size_t end = 0;
   Kind kind = Kind::kCard;
-  // A word such as "GeForce" goes with it. Without one, "T400" may be a laptop and "1080" anything.
+  // The mention includes a brand such as "GeForce". Without one, "T400" may be a laptop and "1080" may be anything.
   bool branded = false;
   GpuMeanings meanings;
 };
@@ -34,23 +34,24 @@ class GpuNames {
  public:
   struct Card {
     std::string name;
-    // Such as "quadro" and "rtx".
+    // The product lines in its name, such as "quadro" and "rtx".
     std::set<std::string> families;
     int capability = 0;
-    // It is in `[[gpu]]`, and so wins over rare cards that were sold under its name.
+    // The card is listed in a [[gpu]] table, and so takes precedence over rare cards that were sold under the same
+    // name.
     bool common = false;
   };
 
-  // The cards of `catalog`, which must outlive it, and those of catalog/names/cards.toml.
+  // Indexes the cards of `catalog`, which must outlive the result, and those of data/names/cards.toml.
   static absl::StatusOr<GpuNames> Load(const Catalog& catalog);
 
-  // In the text's order.
+  // Returns every GPU that `text` mentions, in order.
   std::vector<GpuMention> Find(absl::string_view text) const;
 
-  // Of text that names one GPU, as nvidia-smi does. Empty if it names none that is known.
+  // Looks up text that names one GPU, as nvidia-smi does. The result is empty if the GPU is unknown.
   GpuMeanings Named(absl::string_view name) const;
 
-  // Of a PCI device id in lower-case hexadecimal.
+  // Looks up a PCI device id, given in lower-case hex.
   std::optional<int> CapabilityOfDevice(const std::string& id) const;
 
  private:
@@ -68,7 +69,7 @@ class GpuNames {
   std::map<std::string, int> capability_by_chip_;
 };
 
-// "5.2 (GeForce GTX TITAN X) or 6.1 (TITAN X (Pascal))".
+// Returns text such as "5.2 (GeForce GTX TITAN X) or 6.1 (TITAN X (Pascal))".
 std::string FormatMeanings(const GpuMeanings& meanings);
 
 }  // namespace wheelfarm

@@ -8,17 +8,17 @@
 
 namespace wheelfarm {
 
-// The toolchain that every worker has: what is installed on the machine.
+// Every worker has this toolchain, which is whatever is installed on the machine.
 inline constexpr const char* kHostToolchain = "host";
 
-// Among a conda origin's packages, this and a version name the glibc that the others must run on.
+// In a conda origin's packages, this prefix and a version name the glibc that the other packages must run on.
 inline constexpr const char* kCondaGlibc = "__glibc=";
 
 struct Part {
-  // As in v1::Toolchain.
+  // The name of the part's field in v1::Toolchain.
   const char* name;
   const char* title;
-  // It can be a layer over a root that lacks it.
+  // The part can be added as a layer to a root that lacks it.
   bool is_layer;
 };
 
@@ -33,7 +33,7 @@ inline constexpr std::array<Part, 10> kParts = {{{"python", "Python", true},
                                                  {"mpi", "MPI", true},
                                                  {"glibc", "glibc", false}}};
 
-// Null if there is none.
+// Returns null if no part has that name.
 inline const Part* FindPart(absl::string_view name) {
   const auto* found = absl::c_find_if(kParts, [&](const Part& part) { return part.name == name; });
   return found == kParts.end() ? nullptr : found;

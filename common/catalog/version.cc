@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kLargestPart = 100'000'000;
 
-// Takes the first part off `version`. A suffix such as "rc1" is ignored.
+// Removes the first part from `version` and returns it. A suffix such as "rc1" is ignored.
 int TakePart(absl::string_view& version) {
   int number = 0;
   const char* next = version.begin();

@@ -1,4 +1,4 @@
-// What a wheel must have been shown to do before it is published.
+// The checks that a wheel must pass before it is published.
 #pragma once
 
 #include <absl/status/status.h>
@@ -24,32 +24,32 @@ inline constexpr std::array kRequiredChecks = {kContentsCheck, kInstallCheck, kI
 
 inline constexpr const char* kNotRunOnGpu = "not run on a GPU";
 
-// Those that a wheel of this spec gets, in the order in which they run.
+// Returns the names of the checks that a wheel of this spec gets, in the order in which they run.
 std::vector<const char*> ChecksFor(const v1::Spec& spec);
 
-// The last of that name, which is the one that counts; or null.
+// Returns the last check with that name, which is the one that counts, or null.
 const v1::Check* FindCheck(const v1::Report& report, absl::string_view name);
 
-// Of those that count; or null.
+// Returns a failed check that no later check of the same name replaces, or null.
 const v1::Check* FailedCheck(const v1::Report& report);
 
-// OK if no check failed and every required one passed; otherwise INVALID_ARGUMENT with the reason.
+// Returns INVALID_ARGUMENT, with the reason, if a check failed or a required check did not pass.
 absl::Status CheckProven(const v1::Report& report);
 
-// Whether it has GPU code that no GPU has run.
+// Returns whether the wheel has GPU code that has not been run on a GPU.
 bool AwaitsGpuCheck(const v1::Wheel& wheel);
 
-// OK if the wheel's name, public version, Python and platform are the spec's; otherwise INVALID_ARGUMENT.
+// Returns INVALID_ARGUMENT unless the wheel's name, public version, Python and platform are the spec's.
 absl::Status CheckMatchesSpec(const WheelInfo& wheel, const v1::Spec& spec);
 
-// The spec's extra, if the wheel has it.
+// Returns the spec's extra if the wheel has that extra, and otherwise an empty string.
 std::string ExtraToInstall(const WheelInfo& wheel, const v1::Spec& spec);
 
-// "NAME[EXTRA]" for pip, where the name may be a path; just the name if there is no extra.
+// Returns "NAME[EXTRA]" for pip, or just the name if `extra` is empty. The name may be a path.
 std::string WithExtra(const std::string& name, const std::string& extra);
 
-// What pip is to be given beside a wheel that has dependencies. Old releases do not limit their dependencies, and fail
-// with today's.
+// Returns the arguments that pip needs besides a wheel that has dependencies. Old releases do not constrain their
+// dependencies, and fail with current ones.
 std::vector<std::string> RequirementsBeside(const v1::Spec& spec);
 std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel);
 

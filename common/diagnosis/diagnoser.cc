@@ -23,7 +23,7 @@ constexpr std::size_t kMaxEarlierLines = 32;
 
 bool IsInsideCharacter(absl::string_view text, std::size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; }
 
-// Up to `size` bytes from `begin`, in whole characters.
+// Returns up to `size` bytes from `begin`, without splitting a character.
 absl::string_view Characters(absl::string_view text, std::size_t begin, std::size_t size) {
   std::size_t end = std::min(text.size(), begin + size);
   for (int step = 0; step < 3 && begin < end && IsInsideCharacter(text, begin); ++step) ++begin;
@@ -119,7 +119,7 @@ void Diagnoser::ReadLine(const LogLine& line) {
   }
 }
 
-// Spares the slow steps in a log that repeats an error a million times.
+// This skips the slow steps for a log that repeats an error a million times.
 bool Diagnoser::CouldMatter(const LinePattern& pattern, absl::string_view line) const {
   if (pattern.role == Role::kSuccess || pattern.role == Role::kRestart) return true;
   if (pattern.role == Role::kError) return HasRoomFor(line, current_.errors);

@@ -1,4 +1,4 @@
-// Says why a build failed, from its log.
+// Finds out from a build's log why the build failed.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -14,8 +14,9 @@
 
 namespace wheelfarm {
 
+// A line of the log that is evidence for a diagnosis.
 struct DecidingLine {
-  int64_t number;    // From 1.
+  int64_t number;    // Lines are numbered from 1.
   std::string text;  // Printable UTF-8 of at most about 400 bytes, cut so that it shows the part that matched.
 };
 
@@ -24,20 +25,21 @@ struct Diagnosis {
   std::string retry;  // "same", "fewer-jobs", "elsewhere" or "no".
   std::string summary;
   std::string fix;
-  // In the log's order. For "unknown", the first errors or else the last line. Empty only for a blank log.
+  // The lines are in the log's order. For "unknown" they are the first errors, or else the last line. There are none
+  // only if the log is blank.
   std::vector<DecidingLine> lines;
 };
 
-// Reads one log of any size in constant memory. Of the rules that apply, the one of the highest rank decides, and of
-// equals the one that applied first.
+// Reads one log of any size in constant memory. Of the rules that apply, the one with the highest rank decides. If
+// several have that rank, the one that applied first decides.
 class Diagnoser {
  public:
-  // `rules` must outlive it.
+  // `rules` must outlive the diagnoser.
   explicit Diagnoser(const DiagnosisRules& rules);
   Diagnoser(const Diagnoser&) = delete;
   Diagnoser& operator=(const Diagnoser&) = delete;
 
-  // Pieces may be cut anywhere.
+  // The log may be cut into chunks anywhere.
   void Read(absl::string_view piece) { splitter_.Read(piece); }
   Diagnosis Finish();
 
@@ -48,7 +50,7 @@ class Diagnoser {
   };
   // What one command of the log has shown.
   struct Findings {
-    int rule = -1;  // The best so far.
+    int rule = -1;  // The best rule so far.
     Evidence evidence;
     std::map<int, std::deque<Evidence>> earlier_lines;  // By rule, the newest first.
     std::vector<DecidingLine> errors;
@@ -65,10 +67,10 @@ class Diagnoser {
   const DiagnosisRules& rules_;
   LineSplitter splitter_;
   Findings current_;
-  Findings previous_;  // Of the last command that showed anything, in case the current one shows nothing.
+  Findings previous_;  // The last command that showed anything, in case the current one shows nothing.
   bool succeeded_ = false;
-  std::string straight_;         // Reused for each line.
-  DecidingLine last_line_ = {};  // Only its start.
+  std::string straight_;         // A buffer that is reused for each line.
+  DecidingLine last_line_ = {};  // Only the start of the line is stored.
 };
 
 }  // namespace wheelfarm

@@ -14,7 +14,8 @@ constexpr char kEscape = '\x1b';
 
 bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' && c != '\t'; }
 
-// Eight bytes at a time, since most lines need no cleaning. Subtracting a space borrows only from a byte below it.
+// This tests eight bytes at a time, since most lines need no cleaning. Subtracting a space borrows only from a byte
+// that is below a space.
 bool HasLowByte(absl::string_view text) {
   constexpr uint64_t kEachByte = 0x0101010101010101;
   uint64_t borrows = 0;
@@ -29,7 +30,7 @@ std::size_t PlainLength(absl::string_view text) {
   return std::find_if(text.begin(), text.end(), [](char c) { return IsControl(c); }) - text.begin();
 }
 
-// The length of the control character, or the whole escape sequence, that `text` starts with.
+// Returns the length of the control character, or of the whole escape sequence, that `text` starts with.
 std::size_t ControlLength(absl::string_view text) {
   if (text.size() < 2 || text.front() != kEscape) return 1;
   if (text[1] == ']') {  // A link or a title, ended by a bell or by another escape.
@@ -42,7 +43,7 @@ std::size_t ControlLength(absl::string_view text) {
   return std::min(end + 1, text.size());
 }
 
-// Whether the sequence sends the cursor up or back, so that what follows replaces what came before.
+// Returns whether the sequence moves the cursor up or back, so that what follows replaces what came before.
 bool StartsOver(absl::string_view sequence) {
   return absl::StartsWith(sequence, "\x1b[") && absl::StrContains("AFGH", sequence.back());
 }

@@ -12,26 +12,26 @@
 namespace wheelfarm {
 
 struct LogLine {
-  // From 1, counting line feeds only, as `grep -n` does. Text that overwrote other text shares its number.
+  // Lines are numbered from 1 by line feeds only, as in `grep -n`. Text that overwrote other text shares its number.
   int64_t number;
-  // Never blank; without colour codes, control characters or space at its ends. It need not be valid UTF-8.
+  // The text is never blank, and has no colour codes, control characters or surrounding space. It may be invalid UTF-8.
   absl::string_view text;
-  // Whether this is a later window of a long line.
+  // This is a later window of a long line.
   bool continued;
 };
 
-// Works in constant memory, and gives the same lines wherever the pieces were cut.
+// Splits a log in constant memory. It gives the same lines however the log was cut into chunks.
 class LineSplitter {
  public:
-  // A longer line comes in windows that overlap, so that no message is lost at a seam.
+  // A longer line is passed on in windows that overlap, so that no message is lost at a boundary.
   static constexpr std::size_t kWindowBytes = 32 << 10;
   static constexpr std::size_t kOverlapBytes = 2 << 10;
 
   explicit LineSplitter(std::function<void(const LogLine&)> sink) : sink_(std::move(sink)) {}
 
-  // UTF-8, or UTF-16 with a byte order mark.
+  // The log may be UTF-8, or UTF-16 with a byte order mark.
   void Read(absl::string_view piece);
-  // Passes on a last line that has no line end.
+  // Passes on the last line if it has no line break.
   void Finish();
 
  private:

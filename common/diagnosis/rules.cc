@@ -46,7 +46,7 @@ std::string Unanchored(std::string pattern) {
   return pattern;
 }
 
-// Takes the text up to the next {name|fallback}, and that too.
+// Consumes the text up to and including the next {name|fallback}.
 bool ConsumePlaceholder(re2::StringPiece& text, std::string& before, std::string& name, std::string& fallback) {
   static const RE2 kNext(R"((?s)(.*?)\{([a-z_]+)(?:\|([^{}]+))?\})");
   return RE2::Consume(&text, kNext, &before, &name, &fallback);
@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<fs::path>> ShippedFiles() {
 
 class DiagnosisRules::Reader {
  public:
-  // For every file before any ReadRules, so that the order of the files does not matter.
+  // Call this for every file before any call of ReadRules, so that the order of the files does not matter.
   void ReadNames(const ConfigFile& file) {
     for (const std::string& cause : file.Texts("causes")) {
       if (!IsValidName(cause)) file.Reject("causes", "must be plain words such as \"disk-full\"");
@@ -93,7 +93,7 @@ class DiagnosisRules::Reader {
   }
 
   absl::StatusOr<DiagnosisRules> Finish() && {
-    // So that a line which begins a command counts for that command, and no line is its own earlier line.
+    // In this order, a line that begins a command counts for that command, and no line is its own earlier line.
     absl::c_stable_sort(result_.patterns_, [](const auto& a, const auto& b) { return a.role < b.role; });
     result_.strip_ = std::make_unique<RE2>(AnyOf(strip_), Options(kPatternBytes));
     result_.noise_ = std::make_unique<RE2>(AnyOf(noise_), Options(kPatternBytes));
@@ -109,7 +109,7 @@ class DiagnosisRules::Reader {
   }
 
  private:
-  // The good ones, with their terms written out.
+  // Returns the valid patterns, with their terms expanded.
   std::vector<std::string> ReadPatterns(const ConfigFile& table, absl::string_view key) const {
     std::vector<std::string> patterns;
     for (const std::string& text : table.Texts(key)) {
@@ -128,7 +128,7 @@ class DiagnosisRules::Reader {
     return patterns;
   }
 
-  // Returns the names that all of them capture, or nothing if there are no patterns.
+  // Returns the group names that all the patterns capture, or nothing if there are no patterns.
   std::optional<std::set<std::string>> AddPatterns(const ConfigFile& table, absl::string_view key, Role role) {
     std::optional<std::set<std::string>> common;
     for (const std::string& text : ReadPatterns(table, key)) {
@@ -220,7 +220,7 @@ absl::StatusOr<DiagnosisRules> DiagnosisRules::Load(const std::vector<fs::path>&
 
 std::vector<int> DiagnosisRules::Candidates(absl::string_view line) const {
   std::vector<int> numbers;
-  // Asking whether costs less than asking which.
+  // Asking whether any pattern matches costs less than asking which ones do.
   if (candidates_->Match(Piece(line), nullptr)) candidates_->Match(Piece(line), &numbers);
   absl::c_sort(numbers);
   return numbers;

@@ -17,7 +17,7 @@
 
 namespace wheelfarm {
 
-// What the named groups of a pattern captured.
+// Maps each named group of a pattern to the text that it captured.
 using LineDetails = std::map<std::string, std::string>;
 
 struct DiagnosisRule {
@@ -52,17 +52,17 @@ struct LinePattern {
   std::unique_ptr<RE2> expression;
 };
 
-// Thread-safe.
+// A compiled set of rules. Thread-safe.
 class DiagnosisRules {
  public:
-  // The rules that come with Wheelfarm, then those of `extra_files`.
-  // INVALID_ARGUMENT, with the file and line, for a bad file. INTERNAL if Wheelfarm's own rules are missing.
+  // Loads the rules that ship with the programs, and then those of `extra_files`. Returns INVALID_ARGUMENT, naming the
+  // file and line, for a bad file, and INTERNAL if the shipped rules are missing.
   static absl::StatusOr<DiagnosisRules> Load(const std::vector<fs::path>& extra_files = {});
 
-  // The numbers of the patterns that may match once `line` is stripped, in order. It makes one pass over the line,
-  // however many patterns there are, and for most lines finds none.
+  // Returns, in order, the indexes of the patterns that may match once `line` is stripped. It makes one pass over the
+  // line however many patterns there are, and for most lines it finds none.
   std::vector<int> Candidates(absl::string_view line) const;
-  // Without time stamps and echoed commands.
+  // Returns the line without time stamps and echoed commands.
   std::string Stripped(absl::string_view line) const;
   bool IsNoise(absl::string_view stripped) const;
 
@@ -80,7 +80,7 @@ class DiagnosisRules {
   std::unique_ptr<RE2> noise_;
 };
 
-// Replaces each {name} or {name|fallback} of a summary or a fix.
+// Replaces each {name} or {name|fallback} in a summary or a fix with what the pattern captured.
 std::string WithDetails(absl::string_view text, const LineDetails& details);
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// The farm's messages in the words that the command and the dashboard share.
+// Formats the API's messages for people. The command line and the dashboard share this wording.
 #pragma once
 
 #include <string>
@@ -7,49 +7,49 @@
 
 namespace wheelfarm {
 
-// Why it waits, what it is doing, or what came of it.
+// Says why the job waits, what it is doing, or how it ended.
 std::string JobNote(const v1::Job& job);
 
-// "passed: HOW".
+// Returns text such as "passed: DETAIL".
 std::string CheckVerdict(const v1::Check& check);
 
-// "2 x RTX 4090 (8.9), driver 550.54", or "none".
+// Returns text such as "2 x RTX 4090 (8.9), driver 550.54", or "none".
 std::string GpuSummary(const v1::Machine& machine);
 
-// "15.6 GB".
+// Returns text such as "15.6 GB".
 std::string FormatGigabytes(int64_t megabytes);
 
-// "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
+// Returns text such as "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
 std::string JobTitle(const v1::Job& job);
 
-// "alice and bob (high priority)": those who still want it.
+// Lists the users who still want the job, as in "alice and bob (high priority)".
 std::string FormatAskers(const v1::Job& job);
 
-// Its reason, its place in the queue, and when it should start.
+// Gives a waiting job's reason, its place in the queue, and its expected start.
 std::string FormatWait(const v1::Job& job);
 
-// ", about 3h10m left"; empty if that is unknown.
+// Returns text such as ", about 3h10m left", or an empty string if there is no estimate.
 std::string FormatTimeLeft(const v1::Job& job);
 
-// "build 12/40 on alpha".
+// Returns text such as "build 12/40 on alpha".
 std::string FormatActivity(const v1::Attempt& attempt);
 
-// On one line.
+// Joins the wheel's caveats on one line.
 std::string FormatCaveats(const v1::Wheel& wheel);
 
-// "12.5 MB", or "40 kB" below one.
+// Returns text such as "12.5 MB", or "40 kB" below one megabyte.
 std::string FormatMegabytes(int64_t bytes);
 
-// "34 of 36 actions came from the cache"; empty if Bazel did not finish.
+// Returns text such as "34 of 36 actions came from the cache", or an empty string if Bazel did not finish.
 std::string CacheSummary(const v1::Progress& progress);
 
-// "45s", "3m07s", "5h02m".
+// Returns text such as "45s", "3m07s" or "5h02m".
 std::string FormatShortDuration(int64_t seconds);
 
-// "7.5, 8.6+PTX". A build has machine code for each, and PTX too for those that say so.
+// Returns text such as "7.5, 8.6+PTX". A build has machine code for each capability, and PTX too where it says so.
 std::string FormatCapabilities(const v1::Spec& spec);
 
-// "1 worker", "2 workers".
+// Returns text such as "1 worker" or "2 workers".
 std::string FormatCount(int64_t count, absl::string_view noun);
 
 }  // namespace wheelfarm

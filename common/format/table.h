@@ -7,7 +7,7 @@ namespace wheelfarm {
 
 using Row = std::vector<std::string>;
 
-// Columns lined up with spaces. The cells are made printable.
+// Lines the columns up with spaces, and makes each cell printable.
 std::string Table(const std::vector<Row>& rows);
 
 }  // namespace wheelfarm

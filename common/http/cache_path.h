@@ -14,11 +14,11 @@
 namespace wheelfarm {
 
 struct CacheKey {
-  // An action's result ("ac"), rather than a file named by its contents ("cas").
+  // The key names an action's result ("ac"), rather than a file that is addressed by its contents ("cas").
   bool is_result = false;
   std::string hash;
 
-  // Takes "/ac/HASH" or "/cas/HASH".
+  // Parses "/ac/HASH" or "/cas/HASH".
   static std::optional<CacheKey> FromPath(absl::string_view path) {
     const bool is_result = absl::ConsumePrefix(&path, "/ac/");
     if (!(is_result || absl::ConsumePrefix(&path, "/cas/")) || !IsSha256Hex(path)) return std::nullopt;

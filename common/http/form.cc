@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kBufferBytes = 16 << 10;
 constexpr std::size_t kMaxFields = 1000;
-// So that nobody can keep others from signing in.
+// Small forms do not count towards the shared limit, so that nobody can stop others from signing in.
 constexpr int64_t kUncountedBytes = 4 << 10;
 
 MHD_Result OnPiece(void* to, MHD_ValueKind /*kind*/, const char* name, const char* filename, const char* /*type*/,

@@ -7,8 +7,8 @@ struct MHD_PostProcessor;
 
 namespace wheelfarm {
 
-// Reads the body of a request as a browser's form, in either encoding. RESOURCE_EXHAUSTED: too many forms are arriving.
-// Other errors are INVALID_ARGUMENT.
+// Reads a request's body as a browser's form, in either encoding. Returns RESOURCE_EXHAUSTED if too many large forms
+// are arriving at once, and INVALID_ARGUMENT for every other error.
 class FormReader {
  public:
   FormReader(MHD_Connection* connection, FormLimits& limits);

@@ -1,4 +1,4 @@
-// Requests, and the ways to answer one.
+// HTTP requests, and the three ways in which a handler can answer one.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -17,26 +17,26 @@
 
 namespace wheelfarm {
 
-// Of a query, a form or the cookies. It may hold any bytes.
+// One field of a query, a form or the cookies. It may contain any bytes.
 struct HttpField {
   std::string name;
   std::string value;
-  // Of an uploaded file.
+  // This is set only for an uploaded file.
   std::string filename;
 };
 using HttpFields = std::vector<HttpField>;
 
-// The first of that name; empty if there is none.
+// Returns the value of the first field with that name, or an empty string if there is none.
 std::string FieldValue(const HttpFields& fields, absl::string_view name);
 
 struct HttpRequest {
-  // HEAD arrives as GET.
+  // A HEAD request arrives as GET.
   std::string method;
-  // Decoded, without the query.
+  // The path is percent-decoded and excludes the query.
   std::string path;
   HttpFields query;
   HttpFields cookies;
-  // The client's, without its port.
+  // The client's IP address, without its port.
   std::string address;
   std::string authorization;
   std::string accept;
@@ -45,17 +45,17 @@ struct HttpRequest {
   std::string host;
   std::string origin;
   std::string last_event_id;
-  // What the client announced; 0 if it did not.
+  // The length that the client announced, or 0 if it announced none.
   int64_t content_length = 0;
 };
 
-// A body that is made as it is sent.
+// A response body that is produced while it is being sent.
 class HttpStream {
  public:
   virtual ~HttpStream() = default;
-  // Empty if there is nothing yet; it is then asked again in a quarter of a second. OUT_OF_RANGE ends the body, and any
-  // other error breaks the connection. Unless it `may_wait` for the disk, it can give UNAVAILABLE, and is then asked
-  // on a thread that can.
+  // Returns the next chunk. If the chunk is empty, the server asks again in a quarter of a second. OUT_OF_RANGE ends
+  // the body, and any other error breaks the connection. Unless `may_wait` allows waiting for the disk, the stream may
+  // return UNAVAILABLE, and the server then asks again on a thread that can wait.
   virtual absl::StatusOr<std::string> Next(bool may_wait) = 0;
 };
 
@@ -66,30 +66,30 @@ struct HttpResponse {
   static HttpResponse Html(std::string html);
   static HttpResponse Bytes(std::string bytes);
   static HttpResponse File(Fd file);
-  // Of a file that never changes: the range that the request asks for, or else all of it.
+  // Serves a file that never changes: either the range that the request asks for, or all of it.
   static HttpResponse FileOrRange(Fd file, const std::string& sha256, const HttpRequest& request);
-  // The nearest HTTP status, with the message as text.
+  // Uses the nearest HTTP status, and the error's message as the body.
   static HttpResponse FromStatus(const absl::Status& status);
   static HttpResponse Redirect(int status, const std::string& location);
 
   int status = 200;
   std::map<std::string, std::string> headers;
   std::string body;
-  // Sent instead of `body` if it is valid: whole, or else that range.
+  // If `file` is valid, it is sent instead of `body`: either whole, or only `range`.
   Fd file;
   std::optional<ByteRange> range;
-  // The file may have to come from the disk, for which a pool's thread must not wait.
+  // The file may not be in the page cache, so the server's event threads must not wait for it.
   bool file_may_be_cold = false;
-  // Likewise. Only a server with a pool can send one.
+  // If `stream` is set, it is sent instead of `body`. Only a server with Threads::kPool can send one.
   std::unique_ptr<HttpStream> stream;
 };
 
-// Takes a request's body. If the client goes away it is destroyed without Finish.
+// Receives a request's body. If the client disconnects, the upload is destroyed without a call of Finish.
 class HttpUpload {
  public:
   virtual ~HttpUpload() = default;
-  // False if writing that many more bytes would take long. MakeRoom is then called first, on a thread that can wait.
-  // Only a server with a pool can do that.
+  // TryReserveSpace returns false if writing that many more bytes would block. The server then first calls
+  // ReserveSpace, on a thread that can wait. Only a server with Threads::kPool can do that.
   virtual bool TryToMakeRoom(std::size_t /*bytes*/) { return true; }
   virtual absl::Status MakeRoom(std::size_t /*bytes*/) { return absl::OkStatus(); }
   // After an error the rest of the body is dropped, and the error is the response.
@@ -97,21 +97,21 @@ class HttpUpload {
   virtual HttpResponse Finish() = 0;
 };
 
-// Bounds the memory of the forms that one class of callers is sending.
+// Bounds the memory that the forms of one class of callers may take while they arrive.
 struct FormLimits {
   const int64_t max_bytes_each;
   const int64_t max_bytes_together;
   std::atomic<int64_t> held_bytes = 0;
 };
 
-// Work that would hold up the other connections of a pool's thread, and so runs on another.
+// A handler that would delay the other connections of an event thread, and so runs on a separate thread.
 struct BlockingHandler {
-  // Each has threads of its own, so that work waits only behind its like.
+  // Each lane has its own threads, so that a request waits only behind requests of its own kind.
   enum Lane { kDisk, kPages, kScans, kChanges, kIndex, kBodies, kLanes };
 
   Lane lane;
   std::function<HttpResponse(const HttpFields& form)> run;
-  // Without these, the request's body is dropped.
+  // If this is null, the request's body is dropped.
   FormLimits* form_limits = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// The Range header, by which pip resumes a download and uv reads a wheel's end.
+// Parses the Range header, with which pip resumes a download and uv reads the end of a wheel.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -10,11 +10,11 @@ namespace wheelfarm {
 
 struct ByteRange {
   int64_t offset = 0;
-  // 0 if none of it is in the file.
+  // The size is 0 if no part of the range is in the file.
   int64_t size = 0;
 };
 
-// Takes "bytes=A-B", "bytes=A-" and "bytes=-N". Nothing for any other header, to which the whole file is the answer.
+// Parses "bytes=A-B", "bytes=A-" and "bytes=-N". Returns nothing for any other header, and the whole file is then sent.
 std::optional<ByteRange> ParseRange(absl::string_view header, int64_t file_size);
 
 }  // namespace wheelfarm

@@ -19,15 +19,15 @@ namespace wheelfarm {
 namespace {
 
 constexpr unsigned kMaxPooledConnections = 20000;
-// So that one machine cannot take them all. Fifty busy workers can still share an address.
+// This stops one machine from taking every connection. Fifty busy workers can still share an address.
 constexpr unsigned kMaxFromOneAddress = 5000;
-// Bazel opens up to 100.
+// Bazel opens up to 100 connections.
 constexpr unsigned kMaxThreadedConnections = 256;
 constexpr unsigned kIdleSeconds = 300;
-// Up to this, the body of a refused request is read and dropped, which keeps its connection usable.
+// Up to this size, the body of a refused request is read and dropped, which leaves its connection usable.
 constexpr int64_t kMaxDroppedBytes = 16 << 20;
-// The library clears all of it after each request and receives into half, so more slows small requests and less slows
-// large uploads.
+// libmicrohttpd clears this buffer after each request and receives into half of it, so a larger one slows small
+// requests and a smaller one slows large uploads.
 constexpr std::size_t kConnectionBytes = 32 << 10;
 constexpr int64_t kFilePieceBytes = 64 << 10;
 
@@ -52,13 +52,13 @@ class FileStream : public HttpStream {
   ByteRange left_;
 };
 
-// Where a connection is kept while its body has nothing to send.
+// The two places where a connection can wait while its body has nothing to send.
 struct Pauses {
   SuspendedConnections& waiting_room;
   ThreadPool& lane;
 };
 
-// Hands the pieces of a stream to the library.
+// Passes the chunks of a stream to libmicrohttpd.
 struct StreamedBody {
   static ssize_t Read(void* self, uint64_t /*offset*/, char* buffer, std::size_t room) {
     StreamedBody& body = *static_cast<StreamedBody*>(self);
@@ -94,7 +94,7 @@ struct StreamedBody {
   std::size_t sent = 0;
 };
 
-// Null if there is no memory for it, or the file cannot be sized.
+// Returns null if memory has run out, or if the file's size cannot be read.
 MHD_Response* WithBody(MHD_Connection* connection, HttpResponse& response, Pauses pauses) {
   uint64_t length = MHD_SIZE_UNKNOWN;
   if (response.file.valid()) {
@@ -175,7 +175,7 @@ HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char
   return request;
 }
 
-// One request, from its headers to its response.
+// The state of one request, from its headers to its response.
 struct Exchange {
   HttpUpload* upload() {
     auto* held = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
@@ -212,8 +212,8 @@ class HttpServer::Exchanges {
  public:
   Exchanges(Handler handler, Threads threads) : handler_(std::move(handler)), threads_(threads) {}
 
-  // Called once for the headers, once for each piece of the body, and at its end. Answering only at the end keeps the
-  // connection usable.
+  // libmicrohttpd calls this once for the headers, once for each chunk of the body, and once at the body's end.
+  // Answering only at the end leaves the connection usable.
   static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path, const char* method,
                               const char* /*version*/, const char* body, std::size_t* body_size, void** state) {
     Exchanges& exchanges = *static_cast<Exchanges*>(self);

@@ -15,17 +15,17 @@ namespace wheelfarm {
 
 class HttpServer {
  public:
-  // Called from many threads.
+  // The server calls the handler from many threads at once.
   using Handler = std::function<HttpReply(const HttpRequest&)>;
 
   enum class Threads {
-    // For many connections and a handler that waits only for the disk.
+    // A pool of event threads suits many connections, and a handler that waits only for the disk.
     kPool,
-    // For few connections and a handler that waits for the network.
+    // A thread for each connection suits few connections, and a handler that waits for the network.
     kOnePerConnection,
   };
 
-  // With `tls` it speaks only HTTPS.
+  // Starts serving on `listener`. With `tls`, the server speaks only HTTPS.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Fd listener, Threads threads, Handler handler,
                                                            const std::optional<ServerIdentity>& tls = {});
   HttpServer(const HttpServer&) = delete;

@@ -10,13 +10,13 @@ struct MHD_Connection;
 
 namespace wheelfarm {
 
-// Holds the connections that have nothing to send, at no cost to the server's threads, and lets them all try again four
-// times a second. Thread-safe.
+// Parks the connections that have nothing to send, so that they cost the server's threads nothing, and resumes them all
+// four times a second. Thread-safe.
 class SuspendedConnections {
  public:
   ~SuspendedConnections() { Close(); }
 
-  // Call it from the connection's own callback. False once it is closed.
+  // Call this from the connection's own callback. Returns false after Close.
   bool Suspend(MHD_Connection* connection);
   void Close();
 

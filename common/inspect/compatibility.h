@@ -1,4 +1,4 @@
-// Whether a wheel will run on a machine.
+// Decides whether a wheel will run on a machine.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,10 +8,11 @@
 
 namespace wheelfarm {
 
-// A machine's profile, read once. What it leaves out is not held against a wheel.
+// Checks wheels against one machine's profile. Whatever the profile omits does not count against a wheel. The catalog
+// must outlive the checker.
 class CompatibilityChecker {
  public:
-  // INVALID_ARGUMENT if the profile is malformed.
+  // Returns INVALID_ARGUMENT if the profile is malformed.
   static absl::StatusOr<CompatibilityChecker> For(const v1::Machine& machine, const Catalog& catalog);
 
   v1::Fitness Check(const v1::Requirements& wheel) const;

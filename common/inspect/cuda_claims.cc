@@ -20,7 +20,7 @@ std::string Defined(const std::string& header, absl::string_view name) {
 
 CudaClaims CudaClaims::Read(const std::string& build_info, const std::string& cuda_config,
                             const std::string& metadata) {
-  // From 2.3 a dictionary has it, and from 1.13 a variable.
+  // From 2.3 the version is in a dictionary, and from 1.13 it is in a variable.
   static const RE2 kCuda(R"(cuda_version(?:_number)?['"]?\s*[:,=]\s*['"](\d{1,2}\.\d))", RE2::Latin1);
   static const RE2 kCudnnPackage(R"((?m)^Requires-Dist: nvidia-cudnn[^;\n]*[=>]= ?(\d{1,2}\.\d{1,2}))", RE2::Latin1);
   CudaClaims claims;

@@ -1,4 +1,4 @@
-// What a TensorFlow wheel says of the CUDA that it was built with.
+// What a TensorFlow wheel declares about the CUDA that it was built with.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 namespace wheelfarm {
 
 struct CudaClaims {
-  // From the texts of the wheel's build_info.py, cuda_config.h and METADATA, each empty if it has no such file.
+  // Takes the contents of the wheel's build_info.py, cuda_config.h and METADATA. Each is empty if there is no such
+  // file.
   static CudaClaims Read(const std::string& build_info, const std::string& cuda_config, const std::string& metadata);
 
-  // These are as in Requirements.
+  // These have the meanings of `cuda`, `cudnn` and `opened_libraries` in v1::Requirements.
   std::string cuda;
   std::string cudnn;
   std::vector<std::string> libraries;

@@ -18,7 +18,7 @@
 namespace wheelfarm {
 namespace {
 
-// Of libraries, of symbol versions, and of kinds of GPU code.
+// This limits each of the numbers of libraries, symbol versions and kinds of GPU code.
 constexpr int kMaxNeeds = 2000;
 constexpr std::size_t kMaxNameBytes = 300;
 
@@ -52,7 +52,7 @@ void NoteSymbolVersion(const std::string& name, v1::Binary& binary) {
   static const RE2 kVersion(R"((GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4}){0,3}))");
   std::string library;
   std::string version;
-  // The one name without a number that a compiler's defaults can bring in.
+  // This is the only name without a number that a compiler's defaults can bring in.
   if (!RE2::FullMatch(name == "GLIBC_ABI_DT_RELR" ? "GLIBC_2.36" : name, kVersion, &library, &version)) return;
   std::string& newest = *(library == "GLIBC"     ? binary.mutable_glibc()
                           : library == "GLIBCXX" ? binary.mutable_glibcxx()
@@ -117,7 +117,7 @@ class ElfReader {
     return segment.p_filesz == 0 ? "" : bytes_.substr(segment.p_offset, segment.p_filesz);
   }
 
-  // From there to the end of its segment; empty if nothing is loaded there.
+  // Returns the bytes from `address` to the end of its segment, or none if nothing is loaded there.
   absl::string_view At(uint64_t address) const {
     for (const GElf_Phdr& segment : segments_) {
       if (segment.p_type == PT_LOAD && address >= segment.p_vaddr && address - segment.p_vaddr < segment.p_filesz)
@@ -126,12 +126,12 @@ class ElfReader {
     return {};
   }
 
-  // In this machine's byte order. Null if there are no bytes.
+  // Returns the table in this machine's byte order, or null if there are no bytes.
   Elf_Data* Table(absl::string_view bytes, Elf_Type type) const {
     return bytes.empty() ? nullptr : elf_getdata_rawchunk(elf_, bytes.data() - bytes_.data(), bytes.size(), type);
   }
 
-  // As the loader finds them, which has no use for sections.
+  // Reads the needed libraries as the loader does, without using sections.
   absl::Status ReadNeeds(const GElf_Phdr& dynamic) {
     Elf_Data* table = Table(BytesOf(dynamic), ELF_T_DYN);
     std::map<int64_t, uint64_t> values;
@@ -153,7 +153,7 @@ class ElfReader {
     return ReadSymbolVersions(At(values[DT_VERNEED]), names);
   }
 
-  // Two kinds of record, each of 16 bytes, which end with how far the next of their kind is.
+  // The table has two kinds of 16-byte record. Each record ends with the distance to the next one of its kind.
   absl::Status ReadSymbolVersions(absl::string_view table, absl::string_view names) {
     int left = kMaxNeeds;
     for (uint64_t library = 0, step = 1; step != 0; library += step) {

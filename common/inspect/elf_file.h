@@ -10,8 +10,9 @@ namespace wheelfarm {
 inline constexpr absl::string_view kElfMagic = "\177ELF";
 inline constexpr const char* kOwnArchitecture = "x86-64";
 
-// Fills in all but the path. INVALID_ARGUMENT if it is malformed; UNIMPLEMENTED if it is an ELF file that a CPU's
-// loader has no use for, such as an object file or a cubin.
+// Reads an untrusted ELF file's needs, instructions and GPU code, and fills in everything but the path. Returns
+// INVALID_ARGUMENT if the file is malformed, and UNIMPLEMENTED if it is not for a CPU's loader, as with an object file
+// or a cubin.
 absl::StatusOr<v1::Binary> InspectElf(absl::string_view bytes, const CancellationToken& stop);
 
 }  // namespace wheelfarm

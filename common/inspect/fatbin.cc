@@ -33,7 +33,7 @@ constexpr uint64_t kMaxEmptyCubinBytes = 2200;
 constexpr std::size_t kMaxTargetsPerFatbin = 200;
 constexpr std::size_t kMaxGroups = 1000;
 
-// Whether it is PTX, the capability, and a suffix. They sort as they are listed.
+// A target is whether the code is PTX, its capability and a suffix. Targets sort in the order in which they are listed.
 using EntryTarget = std::tuple<bool, uint64_t, absl::string_view>;
 
 struct Container {
@@ -42,7 +42,7 @@ struct Container {
   bool empty = true;
 };
 
-// As much of it as can be decompressed.
+// Returns as much of the start of the PTX as can be decompressed.
 std::string StartOfPtx(absl::string_view payload, uint64_t flags) {
   std::string text(kPtxStartBytes, '\0');
   if ((flags & kLz4) != 0) {
@@ -69,7 +69,7 @@ EntryTarget TargetOfPtx(absl::string_view payload, uint64_t flags, const EntryTa
   return {true, capability, suffix.empty() ? "" : suffix == "a" ? "a" : "f"};
 }
 
-// Nothing unless its entries end exactly at its stated size.
+// Returns nothing unless the container's entries end exactly at its stated size.
 std::optional<Container> ReadContainer(absl::string_view bytes, int64_t& entries_left) {
   const uint64_t size = NumberAt<uint64_t>(bytes, kStart.size());
   if (!Holds(bytes, kContainerHeaderBytes, size)) return std::nullopt;

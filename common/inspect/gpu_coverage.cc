@@ -34,7 +34,7 @@ bool IsSpecial(const v1::GpuCode& group) {
 }  // namespace
 
 GpuCoverage::GpuCoverage(const GpuCodes& codes, Capability gpu) {
-  // Where all are left out for one reason, that is no reason.
+  // A reason for ignoring containers is not used if it would ignore all of them.
   const bool all_empty = absl::c_all_of(codes, [](const v1::GpuCode& group) { return group.empty(); });
   const bool all_special = absl::c_all_of(
       codes, [&](const v1::GpuCode& group) { return IsSpecial(group) || (group.empty() && !all_empty); });

@@ -1,4 +1,4 @@
-// Whether GPU code serves a GPU. These are pure functions.
+// Decides whether a wheel's GPU code runs on a GPU. These are pure functions.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@ namespace wheelfarm {
 
 using GpuCodes = google::protobuf::RepeatedPtrField<v1::GpuCode>;
 
-// Of the containers that every GPU needs. Those without kernels are left out, and so are those for special GPUs alone
-// (sm_90a), which a library chooses at run time.
+// Counts the containers that every GPU needs, and those that lack code for one GPU. It ignores containers without
+// kernels, and those that are only for special GPUs (sm_90a), which a library chooses at run time.
 struct GpuCoverage {
   GpuCoverage(const GpuCodes& codes, Capability gpu);
 
@@ -21,17 +21,17 @@ struct GpuCoverage {
 
   int64_t containers = 0;
   int64_t without_machine_code = 0;
-  // Without PTX either.
+  // These have neither machine code nor PTX for the GPU.
   int64_t without_any = 0;
 };
 
-// Whether any container has machine code or PTX that the GPU can run.
+// Returns whether any container has machine code or PTX that the GPU can run.
 bool HasAnyCodeFor(const GpuCodes& codes, Capability gpu);
 
-// Those that any container has: machine code first, each ascending.
+// Returns the targets of all the containers: first machine code and then PTX, each in ascending order.
 std::vector<std::string> AllTargets(const GpuCodes& codes);
 
-// As in Spec.caps: the capabilities that it has machine code for, with PTX where it has that too.
+// Returns the capabilities that have machine code, spelt as in Spec.caps, so with PTX where there is PTX too.
 std::vector<std::string> CapabilitiesOf(const GpuCodes& codes);
 
 }  // namespace wheelfarm

@@ -21,9 +21,9 @@
 namespace wheelfarm {
 namespace {
 
-// TensorFlow has some hundred.
+// TensorFlow has a few hundred at most.
 constexpr int kMaxBinaries = 5000;
-// Of what is found in them, where TensorFlow has 100 KB and a few kinds. A small file can repeat a name without end.
+// These limit the results, which for TensorFlow are 100 KB and a few kinds. A small file can repeat a name without end.
 constexpr std::size_t kMaxFindingBytes = 4 << 20;
 constexpr int kMaxKindsOfGpuCode = 100;
 constexpr std::size_t kMaxTargets = 100;
@@ -58,7 +58,7 @@ class WheelInspector {
   absl::StatusOr<v1::Inspection> Run(const Catalog& catalog) {
     ASSIGN_OR_RETURN(const auto record, ParseRecord(wheel_.record));
     ASSIGN_OR_RETURN(std::vector<Member> members, MatchWithRecord(record));
-    // So that the largest does not start last, and leave the other cores idle.
+    // The largest member must not start last and leave the other cores idle.
     absl::c_stable_sort(members, [](const Member& a, const Member& b) { return a.size > b.size; });
     RETURN_IF_ERROR(ForEachInParallel(members.size(), [&](std::size_t index) { return Unpack(members[index]); }));
     if (absl::c_count_if(members, [](const Member& member) { return member.is_elf; }) > kMaxBinaries)

@@ -1,4 +1,4 @@
-// Looking into a wheel or a shared library. Nothing in it is run.
+// Inspects a wheel or a shared library, without running anything in it.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -9,12 +9,12 @@
 
 namespace wheelfarm {
 
-// Checks every file against RECORD, and unpacks the ELF files under `scratch` for as long as it takes.
-// INVALID_ARGUMENT says what is malformed; CANCELLED on `stop`.
+// Checks every file against RECORD, and temporarily unpacks the ELF files under `scratch`. Returns INVALID_ARGUMENT
+// with what is malformed, or CANCELLED if `stop` is cancelled.
 absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
                                             const CancellationToken& stop);
 
-// The same for a wheel or an ELF file, told apart by their contents.
+// Does the same for a wheel or an ELF file, which it tells apart by their contents.
 absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
                                            const CancellationToken& stop);
 

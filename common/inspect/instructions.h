@@ -1,4 +1,4 @@
-// Which vector instructions x86-64 code has.
+// Counts the vector instructions in x86-64 code.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,16 +10,17 @@
 
 namespace wheelfarm {
 
-// Decodes all of it, on every core: a sample can be off by a factor of four. CANCELLED on `stop`.
+// Decodes all the code, on every core, because a sample can be off by a factor of four. Returns CANCELLED if `stop` is
+// cancelled.
 absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::string_view>& code,
                                                    const CancellationToken& stop);
 
 int64_t VectorInstructions(const v1::Instructions& counts);
 
-// The part of the vector instructions that `count` is, from 0 to 1.
+// Returns `count` as a fraction of all the vector instructions.
 double ShareOf(int64_t count, const v1::Instructions& counts);
 
-// That of AVX and all that came after it.
+// Returns the fraction of the vector instructions that are AVX or a later extension.
 double AvxShare(const v1::Instructions& counts);
 
 }  // namespace wheelfarm

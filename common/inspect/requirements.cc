@@ -18,7 +18,7 @@ namespace {
 constexpr double kCompiledForLaterSet = 0.02;
 constexpr double kCompiledForAvx512 = 0.05;
 
-// Those that the manylinux policies take for granted, and what a Python brings.
+// Returns whether the manylinux policies take the library for granted, or a Python brings it.
 bool IsEverywhere(const std::string& name) {
   static const RE2 kNames(
       R"((ld-linux[\w-]*|lib(c|m|mvec|dl|rt|pthread|util|nsl|anl|resolv|gcc_s|stdc\+\+|atomic|z|expat|python[\d.]+[mt]?|)"
@@ -42,7 +42,7 @@ std::string FileName(const std::string& path) { return path.substr(path.rfind('/
 
 bool IsNvidias(const v1::Binary& binary) { return IsCudas(FileName(binary.path())) || IsCudas(binary.soname()); }
 
-// The farm's label is exact, where a count can only suggest.
+// The farm's label is exact, where a count of instructions can only suggest.
 std::optional<std::vector<std::string>> FeaturesInLabel(const std::string& version, const Catalog& catalog) {
   static const RE2 kLabel(R"([^+]*\+((?:cpu|cu\d+|imported)(?:\.\w+)*)\.h[0-9a-f]{8,}(?:\.r[0-9a-f]+)?(?:\.b\d+)?)");
   static const RE2 kPunctuation("[.-]");

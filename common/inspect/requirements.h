@@ -1,4 +1,4 @@
-// From what a wheel holds to what it asks of a machine. These are pure functions.
+// Works out from a wheel's contents what it requires of a machine. These are pure functions.
 #pragma once
 
 #include <string>
@@ -8,13 +8,13 @@
 
 namespace wheelfarm {
 
-// Above this share of AVX instructions, a library was compiled for AVX. Below it, they are chosen at run time.
+// Above this fraction of AVX instructions, a library was compiled for AVX. Below it, they are chosen at run time.
 inline constexpr double kCompiledForAvx = 0.5;
 
-// The largest that is not NVIDIA's, and whose instructions therefore show how the wheel was compiled; or null.
+// Returns the largest binary that is not NVIDIA's, whose instructions show how the wheel was compiled, or null.
 const v1::Binary* MainBinary(const v1::Inspection& inspection);
 
-// Of all but the Python. `claimed_cuda` is what the wheel says of itself, if anything.
+// Fills in everything but the Python version. `claimed_cuda` is the CUDA version that the wheel declares, if any.
 v1::Requirements RequirementsOf(const v1::Inspection& inspection, const std::string& claimed_cuda,
                                 const Catalog& catalog);
 

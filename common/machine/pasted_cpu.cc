@@ -66,6 +66,7 @@ bool PastedCpu::ReadFlags(const std::string& line) {
   return true;
 }
 
+// Returns whether the line said anything about the CPU.
 absl::StatusOr<bool> PastedCpu::Read(const std::string& line) {
   // A chipset is named after the dearest CPU that it fits, and a host may be named after anything.
   static const RE2 kElsewhere(
@@ -101,7 +102,7 @@ absl::StatusOr<bool> PastedCpu::ReadWords(const std::string& text, bool is_about
   return !claims.named.empty() || !claims.ruled_out.empty() || !claims.cpus.empty() || !claims.models.empty();
 }
 
-// What every list has, since each may be of another machine.
+// Returns the features that every list has, since each list may come from a different machine.
 Names PastedCpu::FeaturesInFlags() const {
   Names features = KnownFlags(absl::StrJoin(flag_lists_.front(), " "), catalog_);
   std::erase_if(features, [&](const std::string& feature) { return reader_.Needs(feature, claims_.ruled_out); });

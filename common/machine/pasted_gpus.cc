@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMaxGpus = 64;
 constexpr std::size_t kMaxRemarks = 4;
 constexpr std::size_t kMaxGpuLineBytes = 1000;
-// No TensorFlow runs on less.
+// No TensorFlow runs on a lower capability.
 constexpr int kMinCapability = 30;
 
 // Only nvidia-smi's table cuts names short.
@@ -57,8 +57,8 @@ bool PastedGpus::ReadDriver(const std::string& line) {
   return found;
 }
 
-// As TensorFlow's log, deviceQuery and people give them. Of "3.0. The minimum required ... is 3.5", only the first
-// counts.
+// Reads capabilities as TensorFlow's log, deviceQuery and people give them. In "3.0. The minimum required ... is 3.5",
+// only the first counts.
 bool PastedGpus::ReadCapabilities(const std::string& line) {
   static const RE2 kStated(
       R"((?i)(?:compute[ _]?(?:cap|compatib)[a-z]*|\bcompute|cuda capability|capability major/minor version number|^\W*capability))"
@@ -80,7 +80,7 @@ bool PastedGpus::ReadCapabilities(const std::string& line) {
   return true;
 }
 
-// A line of nvidia-smi or lspci, which is surely a GPU whether or not its name is known.
+// Reads a line of nvidia-smi or lspci, which is certainly a GPU whether or not its name is known.
 bool PastedGpus::ReadListing(const std::string& line) {
   static const RE2 kListed(R"(^\s*GPU \d+: (.*?) *\(UUID)");
   static const RE2 kQueried(R"(^\s*Product Name\s+: (.*?) *$)");
@@ -115,7 +115,7 @@ bool PastedGpus::ReadNames(const std::string& line) {
   for (const GpuMention& mention : mentions)
     rest.replace(mention.begin, mention.end - mention.begin, mention.end - mention.begin, ' ');
   const bool is_about_gpus = RE2::PartialMatch(line, kLabel) || RE2::FullMatch(rest, kOnlyCounts);
-  // In "GF117M [GeForce 610M/710M]" the chip says it all.
+  // In "GF117M [GeForce 610M/710M]", the chip alone decides the capability.
   const auto chip = absl::c_find_if(
       mentions, [](const GpuMention& mention) { return mention.kind == GpuMention::Kind::kChip && mention.branded; });
   const bool has_chip = chip != mentions.end();

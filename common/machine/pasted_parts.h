@@ -1,5 +1,5 @@
-// The parts of ParseToolOutput. Each is shown every line, says whether it took anything from it, and then adds what it
-// found to the machine.
+// The parsers behind ParseToolOutput. Each parser's Read is given every line, and returns whether it used the line. Its
+// Finish then adds what it found to the machine.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -16,14 +16,15 @@
 
 namespace wheelfarm {
 
-// Phrases for the machine's notes. A request is kept where others can read it, so they quote no more than a name.
+// Phrases for the machine's notes. Other users can read a stored request, so the phrases quote no more than a name.
 struct PastedNotes {
   std::vector<std::string> read;
-  // What the text does not tell, such as "glibc".
+  // What the text does not say, such as "glibc".
   std::vector<std::string> untold;
   std::vector<std::string> remarks;
 };
 
+// Finds the CPU's features.
 class PastedCpu {
  public:
   explicit PastedCpu(const Catalog& catalog) : catalog_(catalog), reader_(catalog) {}
@@ -45,18 +46,19 @@ class PastedCpu {
   bool has_features_in_prose_ = false;
 };
 
+// Finds the GPUs and their driver.
 class PastedGpus {
  public:
   PastedGpus(GpuNames names, const std::string& whole_text);
 
   bool Read(const std::string& line);
-  // INVALID_ARGUMENT if there is a GPU and none can be told.
+  // Returns INVALID_ARGUMENT if the text shows that there are GPUs but identifies none of them.
   absl::Status Finish(v1::Machine& machine, PastedNotes& notes) const;
 
  private:
   struct Found {
     std::string name;
-    // Empty if it is not known.
+    // This is empty if the GPU is unknown.
     GpuMeanings meanings;
 
     bool operator==(const Found&) const = default;
@@ -67,7 +69,7 @@ class PastedGpus {
   bool ReadListing(const std::string& line);
   bool ReadNames(const std::string& line);
   void Add(const std::string& name, GpuMeanings meanings);
-  // Why it cannot be told, or nothing if another line tells it.
+  // Returns why the GPU cannot be identified, or nothing if another line identifies it.
   std::optional<std::string> Doubt(const Found& gpu) const;
 
   const GpuNames names_;
@@ -76,7 +78,7 @@ class PastedGpus {
   std::string driver_;
 };
 
-// The platform, Python and glibc.
+// Finds the platform, Python and glibc.
 class PastedSystem {
  public:
   struct Distribution {
@@ -84,7 +86,7 @@ class PastedSystem {
     std::string glibc;
   };
 
-  // Those of catalog/names/systems.toml. INTERNAL if it is missing or wrong.
+  // Loads the distributions of the catalog's names/systems.toml. Returns INTERNAL if that file is missing or malformed.
   static absl::StatusOr<PastedSystem> Make();
 
   bool Read(const std::string& line);
@@ -102,10 +104,10 @@ class PastedSystem {
   bool is_linux_ = false;
   std::vector<std::string> pythons_;
   std::string glibc_;
-  // The one with the oldest glibc.
+  // Of the distributions that the text names, this is the one with the oldest glibc.
   std::string distribution_;
   std::string distributions_glibc_;
-  // Of os-release and lsb_release, which may give these on lines of their own.
+  // os-release and lsb_release may give the name and the version on separate lines.
   std::string release_name_;
   std::string release_version_;
 };

@@ -46,7 +46,7 @@ bool PastedSystem::Read(const std::string& line) {
 }
 
 bool PastedSystem::ReadPlatform(const std::string& line) {
-  // From uname, or from lscpu, whose labels are translated.
+  // The architecture comes from uname, or from lscpu, whose labels are translated.
   static const RE2 kArchitecture(
       R"((?:^|^linux .* |(?::|：)\s*|(?:os|platform)\b.*[ (])(x86[_-]64|aarch64|arm64|armv[5-8]l|ppc64le|s390x|riscv64|i686))"
       R"((?: gnu/linux)?\W*$)");

@@ -1,4 +1,4 @@
-// Finding out what this machine has.
+// Finds out what hardware this machine has.
 #pragma once
 
 #include <absl/status/status.h>
@@ -13,18 +13,19 @@
 
 namespace wheelfarm {
 
-// Cores that this process may use, memory within its control group's limit, and CPU features.
+// Returns the cores that this process may use, the memory within its control group's limit, and the CPU's features.
 v1::Machine ProbeCpuAndMemory(const Catalog& catalog);
 
-// Adds the GPUs and the driver, from nvidia-smi. A machine without that program has none, which is OK.
+// Adds the GPUs and the driver that nvidia-smi reports. A machine without nvidia-smi has no GPUs, which is not an
+// error.
 absl::Status ProbeGpus(const Catalog& catalog, v1::Machine& machine);
 
 int64_t FreeDiskMb(const fs::path& directory);
 
-// The catalog's features that the text of /proc/cpuinfo shows.
+// Returns those of the catalog's CPU features that the text of /proc/cpuinfo lists.
 std::vector<std::string> ParseCpuFeatures(absl::string_view cpuinfo, const Catalog& catalog);
 
-// Takes nvidia-smi's rows of name, memory, driver, capability if the driver knows it, and UUID.
+// Parses nvidia-smi's rows of name, memory, driver, capability (if the driver knows it) and UUID.
 void ParseGpus(absl::string_view rows, const Catalog& catalog, v1::Machine& machine);
 
 }  // namespace wheelfarm

@@ -40,7 +40,7 @@ std::string OwnGlibcxx() {
   return found ? "3.4." + last : "";
 }
 
-// It starts as TOML does, or has a key that only a profile has. The keys of os-release are in capitals.
+// A profile starts as TOML does, or has a key that only a profile has. The keys of os-release are in capitals.
 bool IsToml(const std::string& text) {
   static const RE2 kToml(R"(^(?:\s|#[^\n]*(?:\n|$))*(?:$|[a-z_.]+ *=|\[\[?\w+\]\]?\s*\n)|)"
                          R"((?m:^\s*(?:(?:cpu_features|gpu_driver|platform) *=|\[\[gpu\]\])))",

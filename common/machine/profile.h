@@ -1,4 +1,4 @@
-// A machine that wheels must run on, as a file.
+// A profile is a file that describes a machine on which wheels must run.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,14 +10,15 @@
 
 namespace wheelfarm {
 
-// With the python3 on PATH. An error if there is an NVIDIA driver that does not work, since the GPUs would be missed.
+// Describes this machine, with the python3 that is on PATH. Fails if there is an NVIDIA driver that does not work,
+// since the profile would then miss the GPUs.
 absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog);
 
-// TOML that people may edit.
+// Returns the profile as TOML that people may edit.
 std::string ProfileText(const v1::Machine& machine);
 
-// Takes that, the message as JSON, or text as ParseToolOutput does. INVALID_ARGUMENT names the text or file, and
-// what is wrong with it.
+// Parses that TOML, a Machine message in JSON, or text that ParseToolOutput accepts. Returns INVALID_ARGUMENT with the
+// name of the text or file and what is wrong with it.
 absl::StatusOr<v1::Machine> ParseProfile(const std::string& text, const std::string& name, const Catalog& catalog);
 absl::StatusOr<v1::Machine> ReadProfile(const fs::path& path, const Catalog& catalog);
 

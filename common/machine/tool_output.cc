@@ -15,10 +15,10 @@
 namespace wheelfarm {
 namespace {
 
-// Anyone may paste into the dashboard. These take the /proc/cpuinfo of 350 cores.
+// Anyone may paste into the dashboard, so the size is limited. The /proc/cpuinfo of 350 cores still fits.
 constexpr std::size_t kMaxLines = 10'000;
 constexpr std::size_t kMaxBytes = 1 << 20;
-// Four times the flags of any CPU.
+// This is four times the length of any CPU's flags.
 constexpr std::size_t kMaxLineBytes = 16 << 10;
 constexpr std::size_t kMaxRanges = 8;
 
@@ -31,10 +31,10 @@ std::string Plain(const std::string& text) {
   return plain;
 }
 
-// The lines that gave nothing.
+// Collects the ranges of lines that no parser used.
 class UnreadLines {
  public:
-  // Blank lines are not told of, and so lie within a range.
+  // Blank lines are never added, so they do not split a range.
   void Add(std::size_t number, bool was_read) {
     if (!was_read && !in_range_) ranges_.emplace_back(number, number);
     if (!was_read) ranges_.back().second = number;
@@ -61,7 +61,7 @@ class UnreadLines {
   bool in_range_ = false;
 };
 
-// A machine may have several of these, and the one that nvidia-smi shows is only the newest that its driver runs.
+// A machine may have several toolkits, and the version that nvidia-smi shows is only the newest that its driver runs.
 void RemarkOnToolkit(const std::string& text, PastedNotes& notes) {
   static const RE2 kToolkit(
       R"((?im)^[^|\n]*?\b(?:cuda|cudnn)(?:/cudnn)?(?: version| toolkit)?[ :=*v-]{0,4}\d{1,2}\b|nvcc)");

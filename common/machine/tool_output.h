@@ -1,4 +1,4 @@
-// A machine, from what its usual tools print and what people say of it.
+// Describes a machine from the output of common tools, or from what a person wrote about it.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,9 +10,10 @@
 
 namespace wheelfarm {
 
-// Takes any mix of lscpu, /proc/cpuinfo, lshw, lspci, nvidia-smi, uname, os-release, Python's and ldd's versions,
-// TensorFlow's log, and names of CPUs, GPUs and distributions. The machine's notes say what was read and what was not.
-// INVALID_ARGUMENT, starting with `name`, if nothing of use was read, or if there is a GPU and none can be told.
+// Accepts any mix of lscpu, /proc/cpuinfo, lshw, lspci, nvidia-smi, uname, os-release, the versions of Python and ldd,
+// TensorFlow's log, and names of CPUs, GPUs and distributions. The machine's notes say what was and was not understood.
+// Returns INVALID_ARGUMENT, starting with `name`, if nothing useful was found, or if there are GPUs and none of them
+// can be identified.
 absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::string& name, const Catalog& catalog);
 
 }  // namespace wheelfarm

@@ -11,30 +11,31 @@
 
 namespace wheelfarm {
 
+// A TCP address, as a host name or an IP address, and a port.
 struct HostPort {
-  // Without the brackets of an IPv6 address.
+  // An IPv6 address is stored without its brackets.
   std::string host;
   int port = 0;
 
-  // Takes HOST:PORT or [IPV6]:PORT, and HOST alone where `default_port` is not negative.
+  // Parses HOST:PORT or [IPV6]:PORT. HOST alone is accepted if `default_port` is not negative.
   static absl::StatusOr<HostPort> Parse(absl::string_view text, int default_port = -1);
 
   std::string ToString() const;
   bool IsLoopback() const;
-  // Whether it means every address of the machine.
+  // Returns whether the host stands for every address of the machine.
   bool IsWildcard() const;
 };
 
-// A host name in lower case, "*.DOMAIN" for the names under it, or "*" for all.
+// Returns whether `text` is a host name in lower case, "*.DOMAIN" for every name under a domain, or "*" for every host.
 bool IsHostPattern(absl::string_view text);
 bool MatchesHostPattern(absl::string_view host, absl::string_view pattern);
 
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-// At least one TCP address, or NOT_FOUND.
+// Looks up the host. Returns at least one TCP address, or NOT_FOUND.
 absl::StatusOr<AddressList> Resolve(const HostPort& address);
 
-// Port 0 takes any free one. ALREADY_EXISTS if the port is busy.
+// Returns a listening socket. Port 0 takes any free port. Returns ALREADY_EXISTS if the port is in use.
 absl::StatusOr<Fd> Listen(const HostPort& address);
 
 int BoundPort(const Fd& socket);

@@ -1,4 +1,4 @@
-// Reading the PEM files that TLS needs. An error is INVALID_ARGUMENT, and names the file.
+// Reads and writes the PEM files that TLS needs. Every error is INVALID_ARGUMENT and names the file.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,14 +10,15 @@
 
 namespace wheelfarm {
 
-// The file's certificates, as clean PEM whatever editor saved it.
+// Returns the file's certificates as clean PEM, whatever editor saved the file.
 absl::StatusOr<std::string> ReadCertificates(const fs::path& path);
 
+// The certificate chain and private key with which a server proves its identity.
 struct ServerIdentity {
-  // The key must be the first certificate's, and that must be in date.
+  // Fails unless the key belongs to the first certificate and that certificate has not expired.
   static absl::StatusOr<ServerIdentity> Load(const fs::path& certificate_file, const fs::path& key_file);
 
-  // Both are PEM.
+  // The chain and the key are both PEM.
   std::string certificates;
   std::string key;
   absl::Time expiry;

@@ -8,12 +8,12 @@ namespace wheelfarm {
 
 inline constexpr const char* kWorkerKeyHeader = "worker-key";
 
-// A coordinator, and what a client shows it.
+// A coordinator's address, and the credentials that a client presents to it.
 struct Endpoint {
   HostPort address;
-  // Each of the rest may be empty.
+  // Each of the remaining fields may be empty.
   std::string token;
-  // With it the connection uses TLS, and the coordinator's certificate must come from one of these CAs.
+  // If this is set, the connection uses TLS, and the coordinator's certificate must come from one of these CAs.
   std::string ca_pem;
   std::string worker_key;
 };

@@ -1,4 +1,4 @@
-// An invitation as one word, which survives a shell, a chat window and a batch script.
+// Encodes an invitation as a single word, which survives a shell, a chat window and a batch script.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,7 +11,8 @@ namespace wheelfarm {
 
 std::string InvitationText(const worker::Invitation& invitation);
 
-// The word may stand among others, or be broken into lines. The error never shows the text.
+// Finds and decodes an invitation, which may stand among other words or be broken across lines. The error never quotes
+// the text.
 absl::StatusOr<worker::Invitation> ParseInvitation(const std::string& text);
 
 }  // namespace wheelfarm

@@ -15,7 +15,7 @@ using Buffer = std::unique_ptr<BIO, int (*)(BIO*)>;
 
 Buffer NewBuffer() { return {BIO_new(BIO_s_mem()), BIO_free}; }
 
-// Mail and web pages indent the lines and double their ends, which OpenSSL does not forgive.
+// Mail and web pages indent lines and double line breaks, and OpenSSL accepts neither.
 Buffer BufferWith(absl::string_view bytes) {
   const std::string text = DecodeTextFile(bytes);
   Buffer buffer = NewBuffer();
@@ -30,7 +30,7 @@ std::string TextIn(const Buffer& buffer) {
   return {bytes, size};
 }
 
-// Without it OpenSSL would ask at the terminal.
+// Without this callback, OpenSSL would ask for a passphrase at the terminal.
 int NoPassphrase(char* /*buffer*/, int /*size*/, int /*is_writing*/, void* /*unused*/) { return -1; }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// OpenSSL's objects, to and from PEM.
+// These own OpenSSL's objects.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -14,7 +14,7 @@ namespace wheelfarm {
 using Certificate = std::unique_ptr<X509, void (*)(X509*)>;
 using PrivateKey = std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)>;
 
-// These take a file's bytes. The key is null if there is none, or it has a passphrase.
+// These parse the bytes of a PEM file. ParseKey returns null if there is no key, or if the key has a passphrase.
 std::vector<Certificate> ParseCertificates(absl::string_view bytes);
 PrivateKey ParseKey(absl::string_view bytes);
 

@@ -9,14 +9,16 @@
 
 namespace wheelfarm {
 
-// Trims what copying and pasting adds. UNAUTHENTICATED if what is left could not be a token; the message names
-// `origin` and never the text.
+// Reads the secrets that people copy around: tokens, and the invitations with which workers join.
+//
+// Trims the white space that copying and pasting adds. Returns UNAUTHENTICATED if the rest cannot be a token. The
+// message names `origin` and never quotes the text.
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view origin);
 
-// With "wf_..." in place of each token that the farm could have made, for text that was meant to hold none.
+// Replaces everything that looks like one of the farm's tokens with "wf_...", for text that should contain none.
 std::string WithoutTokens(std::string text);
 
-// INVALID_ARGUMENT if the file cannot be read.
+// Returns INVALID_ARGUMENT if the file cannot be read, and otherwise what CleanToken returns.
 absl::StatusOr<std::string> ReadTokenFile(const fs::path& path);
 
 }  // namespace wheelfarm

@@ -13,6 +13,7 @@
 
 namespace wheelfarm {
 
+// Parses a program's command line with CLI11, and explains a mistake in one line.
 inline std::string ExplainUnknownFlag(const CLI::App& command, const std::string& word) {
   const std::string flag = word.substr(0, word.find('='));
   std::vector<std::string> names;
@@ -37,7 +38,7 @@ inline std::string ExplainUnknownCommand(const CLI::App& parent, const std::stri
   return problem + (nearest.empty() ? "; give one of " + absl::StrJoin(own, ", ") : " (did you mean " + nearest + "?)");
 }
 
-// A word that was not understood is often why something else seems to be missing, so it goes before CLI11's complaint.
+// An unknown word is often why something else seems to be missing, so it is reported instead of CLI11's error.
 inline std::string ExplainBadUsage(const CLI::App& command, const CLI::ParseError& error) {
   const std::vector<std::string> unknown = command.remaining();
   const std::string word = unknown.empty() ? "" : unknown.front();
@@ -46,7 +47,7 @@ inline std::string ExplainBadUsage(const CLI::App& command, const CLI::ParseErro
   return lacks_command ? ExplainUnknownCommand(command, word) : error.what();
 }
 
-// Returns an exit status if the program should end now: after --help or --version, or with one line on bad usage.
+// Returns an exit status if the program should end now, which it should after --help or --version and on bad usage.
 inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " WHEELFARM_VERSION);
   try {

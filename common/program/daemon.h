@@ -1,4 +1,4 @@
-// What the coordinator and the worker do alike when they start.
+// Start-up code that the coordinator and the worker share.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,26 +8,27 @@
 
 namespace wheelfarm {
 
-// Held in a state directory for as long as its daemon runs.
+// A daemon locks this file in its state directory for as long as it runs.
 inline constexpr const char* kStateLockName = "lock";
 
 // Sends spdlog's output to standard error.
 void LogToStandardError();
 
-// The file's lock works on network file systems too, and the directory's holds if somebody removes the file.
+// Holds a state directory's two locks. The lock on the file works on network file systems too, and the lock on the
+// directory still holds if somebody removes the file.
 struct StateLock {
   Fd file;
   Fd directory;
 };
 
-// Makes the directory, private to this user, and locks it. ALREADY_EXISTS if another daemon has it.
+// Creates the directory, private to this user, and locks it. Returns ALREADY_EXISTS if another daemon has locked it.
 absl::StatusOr<StateLock> LockStateDirectory(const fs::path& directory);
 
-// Raises `stop` once nobody holds a shared lock on `path`. This ties a private farm to the commands that use it,
-// even if they are killed. The lock is then kept until the process ends, so newcomers wait for that.
+// Cancels `stop` once no process holds a shared lock on `path`. This ties a private farm's life to the commands that
+// use it, even if they are killed. This process then holds the lock until it ends, so that new commands wait for that.
 void CancelWhenUnused(const fs::path& path, CancellationToken& stop);
 
-// Prints the one line of standard output, which tells whoever started the daemon that it is ready.
+// Prints the daemon's only line of standard output, which tells the process that started it that it is ready.
 void AnnounceReady(absl::string_view line);
 
 }  // namespace wheelfarm

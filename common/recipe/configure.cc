@@ -35,7 +35,7 @@ std::string CapsList(const v1::Spec& spec) {
   });
 }
 
-// A part that Bazel cannot download is the toolchain's.
+// A part that Bazel cannot download comes from the toolchain.
 void AddHermeticCuda(const v1::Spec& spec, const ResolvedToolchain& site, Environment& environment) {
   const bool local_cudnn = !spec.cudnn().empty() && spec.recipe().hermetic_cudnn_version().empty();
   if (spec.recipe().hermetic_cuda_version().empty()) environment["LOCAL_CUDA_PATH"] = site.cuda;
@@ -65,7 +65,7 @@ void AddInstalledCuda(const v1::Spec& spec, const ResolvedToolchain& site, Envir
   environment["TF_CUDA_PATHS"] = absl::StrJoin(roots, ",");
 }
 
-// What a plain `bazel build` takes from a bazelrc.
+// The options that a plain `bazel build` takes from a bazelrc.
 class WrittenOptions {
  public:
   explicit WrittenOptions(absl::string_view bazelrc) {

@@ -1,4 +1,4 @@
-// The answers to TensorFlow's configure, and the check that it took them.
+// Answers the questions of TensorFlow's configure script, and checks that it accepted the answers.
 #pragma once
 
 #include <absl/status/status.h>
@@ -14,25 +14,25 @@ using Environment = std::map<std::string, std::string>;
 
 inline constexpr const char* kStubDirectory = "/build/stubs";
 
-// Whether the build has a virtual environment of its own, for its pip requirements.
+// Returns whether the build has its own virtual environment, for its pip requirements.
 bool HasOwnPython(const v1::Spec& spec);
 
-// The package's name as a wheel's file name has it.
+// Returns the package's name as it appears in a wheel's file name.
 std::string WheelName(const v1::Spec& spec);
 
-// Every question gets an answer, because configure's defaults depend on the machine.
+// Returns an answer to every question, because configure's defaults depend on the machine.
 Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& site);
 
-// The directories of the toolchain's CUDA libraries, each after a colon.
+// Returns the directories of the toolchain's CUDA libraries, each preceded by a colon.
 std::string CudaLibraryPath(const ResolvedToolchain& site);
 
-// Where a release that links to the driver finds the stub, CUDA and cuDNN.
+// Returns the library path on which a release that links to the driver finds the stub, CUDA and cuDNN.
 std::string StubLibraryPath(const ResolvedToolchain& site);
 
-// Those of them that a named config can override. They are given again, last, to Bazel.
+// Returns the variables that a named config could override. They are passed to Bazel again, as its last flags.
 Environment PinnedVariables(const v1::Spec& spec);
 
-// configure replaces a value that it dislikes with a default, and succeeds. This takes the text of the
+// configure replaces a value that it dislikes with a default, and still succeeds. This takes the text of the
 // .tf_configure.bazelrc that it wrote, and returns FAILED_PRECONDITION with every difference from the spec.
 absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const ResolvedToolchain& site);
 

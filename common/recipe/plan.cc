@@ -50,7 +50,7 @@ void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::ve
     steps.back().argv.push_back(absl::StrReplaceAll(url, {{"{version}", site.checkout->bazel}}));
 }
 
-// The toolchain itself is left as it is.
+// Packages go into a virtual environment, so that the toolchain itself is not changed.
 void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::vector<Step>& steps) {
   if (!HasOwnPython(spec)) return;
   steps.push_back({"python", NewEnvironment(site)});

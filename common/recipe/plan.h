@@ -1,4 +1,4 @@
-// The exact environment and commands that turn a spec into a wheel.
+// Plans the exact environment and commands that turn a spec into a wheel.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -13,32 +13,33 @@
 
 namespace wheelfarm {
 
-// From this one on, the fetch step logs what its rules download, and the repository cache may be read-only.
+// From this version of Bazel on, the fetch step logs what its rules download, and the repository cache may be
+// read-only.
 inline constexpr const char* kFirstBazelWithFetchLog = "0.24";
 
-// What a checkout says of itself. The boundaries between eras are soft, so this beats the catalog.
+// What a checkout says about itself. The boundaries between eras are inexact, so this overrides the catalog.
 struct Checkout {
-  // From the output of the step that asks.
+  // Parses the output of ask_checkout.sh.
   static Checkout Parse(absl::string_view answer);
 
   std::set<std::string> packaging_targets;
   std::set<std::string> configs;
-  // From its .bazelversion; empty if that names no release.
+  // The version in its .bazelversion, or empty if that file names no release.
   std::string bazel;
-  // What its wheel will require; empty if that cannot be read.
+  // The packages that its wheel will require, or none if they cannot be read.
   std::vector<std::string> requirements;
 };
 
-// What a worker knows and a spec does not.
+// The paths, versions and limits that a worker knows and a spec does not.
 struct ResolvedToolchain {
-  // For showing a plan: each of these as a word in <angle brackets>.
+  // Returns a toolchain whose values are placeholders in <angle brackets>, for showing a plan.
   static ResolvedToolchain Unknown(const v1::Spec& spec);
 
   std::string python;
-  // "venv" or "virtualenv".
+  // This is "venv" or "virtualenv".
   std::string venv_module;
   std::string gcc;
-  // With links followed, as later releases' configure writes it.
+  // The path of gcc with links resolved, as the configure of later releases writes it.
   std::string real_gcc;
   std::string clang;
   std::string cuda;
@@ -51,23 +52,25 @@ struct ResolvedToolchain {
   std::string cache_url;
   // How many compiles may run at once.
   std::string jobs;
-  // Absent until the source is there.
+  // This is absent until the source has been checked out.
   std::optional<Checkout> checkout;
-  // kArchiveDirectory has archives for Bazel to take.
+  // kArchiveDirectory contains archives that Bazel should use.
   bool has_remade_archives = false;
 };
 
-// Where the download proxy lets a step go. The lab's private hosts count as allowed.
+// The hosts that the download proxy lets a step reach. A site's configured private hosts count as allowed.
 enum class NetworkPolicy { kNowhere, kAllowedHosts, kPublicWeb };
 
+// One command of a build.
 struct Step {
+  // What the worker does with the step's output, besides logging it.
   enum class Output {
     kOnlyLogged,
-    // For Checkout::Parse. The later steps are then to be planned again.
+    // The output goes to Checkout::Parse, and the later steps must then be planned again.
     kCheckout,
-    // For CompareConfiguration.
+    // The output goes to CompareConfiguration.
     kConfiguration,
-    // All that the build downloads is there after this step. A preflight ends with it.
+    // After this step the build has downloaded everything. A preflight ends here.
     kFetched,
   };
 
@@ -78,36 +81,36 @@ struct Step {
 };
 
 struct Plan {
-  // Run first, in a sandbox of their own. They leave patched copies of the toolchain's files in the output directory.
+  // These run first, in their own sandbox. They leave patched copies of the toolchain's files in the output directory.
   std::vector<Step> toolchain_steps;
   std::map<std::string, std::string> environment;
-  // Run in order in one directory, which starts empty. They leave one wheel in the output directory.
+  // These run in order in one directory, which starts empty. They leave one wheel in the output directory.
   std::vector<Step> steps;
-  // False for a Bazel too old for the shared cache.
+  // This is false if Bazel is too old to use the shared cache.
   bool cached = false;
 };
 
 Plan MakePlan(const v1::Spec& asked, const ResolvedToolchain& site);
 
-// Whether the build downloads the Bazel that its checkout names, in place of the toolchain's.
+// Returns whether the build downloads the Bazel that its checkout names, instead of using the toolchain's.
 bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& site);
 
-// What pip is given so that it compiles none of Spec.pip_only_binary.
+// Returns the options that stop pip from compiling any package in Spec.pip_only_binary.
 std::vector<std::string> OnlyBinaryOptions(const v1::Spec& spec);
 
-// The command that makes a virtual environment, less its options and its directory.
+// Returns the command that creates a virtual environment, without its options and its directory.
 std::vector<std::string> NewEnvironment(const ResolvedToolchain& site);
 
-// What pip must be upgraded to, to read today's wheel tags; "pip" for a Python that has no such one.
+// Returns the requirement for a pip that reads current wheel tags, or just "pip" if that Python has no such pip.
 std::string NewerPip(const std::string& python);
 
-// Runs one of the worker's scripts.
+// Returns the command that runs one of the worker's scripts.
 std::vector<std::string> Script(absl::string_view name, const std::vector<std::string>& arguments = {});
 
-// Where a sandbox sees one of its input files.
+// Returns the path at which a sandbox sees one of its input files.
 std::string Input(absl::string_view name);
 
-// Makes the toolkit's stub loadable as the driver, on StubLibraryPath.
+// Returns a step that makes the toolkit's stub loadable as the driver, on StubLibraryPath.
 Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& site);
 
 }  // namespace wheelfarm

@@ -13,9 +13,9 @@
 namespace wheelfarm {
 namespace {
 
-// Above it, "970" is a GPU's name and not capability 97.0.
+// Above this, a number such as "970" is a GPU's name and not capability 97.0.
 constexpr int kLargestRunTogether = 199;
-// It starts a capability that stands for a name.
+// This prefix marks a capability that was substituted for a GPU's name.
 constexpr const char* kOfAName = "gpu_";
 
 class CapsReader {
@@ -64,7 +64,7 @@ class CapsReader {
                           [&](const auto& entry) { return absl::c_linear_search(entry.second.caps, number); });
   }
 
-  // A bare major is no capability, so "8,6" can only be 8.6, provided that there is such a thing.
+  // A bare major version is not a capability, so "8,6" can only be 8.6, provided that 8.6 exists.
   absl::Status ReplaceDecimalCommas(std::string& text) const {
     static const RE2 kDecimalComma(R"((^|[^\w.])(1?\d),(\d)($|[^\d.]))");
     std::string before;
@@ -110,12 +110,12 @@ class CapsReader {
         "compute capabilities such as 7.5,8.6, or NVIDIA's GPUs that the catalog knows, such as \"RTX 4090\"");
   }
 
-  // Puts its capability in place of each GPU's name.
+  // Replaces each GPU's name with its capability.
   absl::Status ReplaceNames(std::string& text) {
     static const RE2 kOnlyCapabilities(R"((?:(?:sm_|compute_)?1?\d\.?\d(?:,|$))+)");
     static const RE2 kArmBoard(R"(\b(?:jetson|tegra|xavier|orin|tx[12])\b)");
     static const RE2 kWithGraceCpu(R"(\b(?:gh200|gb[23]00|gb10|grace)\b)");
-    // In lspci's "GF117M [GeForce 610M/710M]", the chip says it all.
+    // In lspci's "GF117M [GeForce 610M/710M]", the chip alone decides the capability.
     static const RE2 kChipAndCards(R"(\b((?:g[fkmpvahb]|tu|ad)\d{3}[a-z]*) \[[^\]]*\](?: \[\w+:\w+\])?)");
     if (RE2::FullMatch(text, kOnlyCapabilities)) return absl::OkStatus();
     if (RE2::PartialMatch(text, kArmBoard)) {
@@ -172,7 +172,7 @@ class CapsReader {
   std::map<int, bool> ptx_by_number_;
   std::set<int> inside_ranges_;
   bool names_a_card_ = false;
-  // Those that were typed as numbers.
+  // The capabilities that were written as numbers.
   std::set<int> written_;
   std::vector<std::pair<std::string, GpuMeanings>> ambiguous_;
 };

@@ -1,4 +1,4 @@
-// The parts of ParseRequest. Each reads some fields of `typed` into `parsed`.
+// The steps of ParseRequest. Each reads some fields of `input` into `parsed`.
 #pragma once
 
 #include <absl/strings/str_cat.h>
@@ -16,16 +16,16 @@ inline absl::Status Ambiguous(absl::string_view flag, absl::string_view typed, a
   return absl::InvalidArgumentError(absl::StrCat("--", flag, " ", Quoted(typed), " is ambiguous: ", meanings));
 }
 
-// tf, cuda, cudnn, nccl, python, bazel, compiler and glibc. A release candidate also sets the ref.
+// Reads tf, cuda, cudnn, nccl, python, bazel, compiler and glibc. A release candidate also sets the ref.
 absl::Status ParseVersions(const v1::Request& typed, ParsedRequest& parsed);
 
 absl::Status ParseCaps(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
 absl::Status ParseIsa(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
 
-// config, feature and bazel_flag.
+// Reads config, feature and bazel_flag.
 absl::Status ParseSwitches(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
 
-// The project, source, ref, patches and pip. It comes after ParseVersions.
+// Reads the project, source, ref, patches and pip. Call it after ParseVersions.
 absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
 
 absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);

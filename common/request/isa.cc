@@ -16,7 +16,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// Before a feature, these say that it is ruled out, or that it is wanted whatever was ruled out before it.
+// As prefixes, these mark a feature as ruled out, or as wanted whatever was ruled out before it.
 constexpr char kNo = '!';
 constexpr char kYes = '=';
 
@@ -30,7 +30,7 @@ std::string WithFeature(absl::string_view pattern) {
                              {{"FEATURE", "(?:avx|s?sse|fma|f16c|bmi|amx|aes|popcnt|movbe|lzcnt|pclmul|xsave)"}});
 }
 
-// One word for each feature or CPU, and nothing of a compiler's other flags.
+// Rewrites the text so that each feature or CPU is one word, and removes a compiler's other flags.
 void JoinNames(std::string& text) {
   static const RE2 kNoise(
       R"(--(?:host_)?copt=|-m(?:fpmath|tune)=\S+|-march=|(?:^|\s)-(?:w\S+|o[0-3s]\b)|\((?:r|tm)\)-?|\x{ae}|\x{2122}|)"

@@ -11,10 +11,10 @@
 
 namespace wheelfarm {
 
-// Reads CPUs and their features as people and /proc/cpuinfo write them.
+// Parses the names of CPUs and of their features, as people and /proc/cpuinfo write them.
 class IsaReader {
  public:
-  // What a text says.
+  // The features and CPUs that a text mentions.
   struct Claims {
     std::vector<std::string> named;
     std::vector<std::string> ruled_out;
@@ -24,37 +24,38 @@ class IsaReader {
   };
   struct Reading {
     Claims claims;
-    // What FeaturesOf gives for those.
+    // The result of FeaturesOf for those mentions.
     std::vector<std::string> features;
-    // What is neither a feature nor a CPU, nor a word such as "with".
+    // The words that are neither a feature, nor a CPU, nor filler such as "with".
     std::vector<std::string> other_words;
     bool knows_some = false;
   };
 
   explicit IsaReader(const Catalog& catalog);
 
-  // INVALID_ARGUMENT if it could mean two things.
+  // Returns INVALID_ARGUMENT if the text is ambiguous.
   absl::StatusOr<Reading> Read(absl::string_view typed) const;
 
-  // Those named and those that all the CPUs have. Sorted, with those implied and without those ruled out.
+  // Returns the named features and those that all the named CPUs have. The result is sorted, includes implied features,
+  // and excludes those that were ruled out.
   absl::StatusOr<std::vector<std::string>> FeaturesOf(const Claims& claims) const;
 
-  // Likewise, but with SSE3 unless it is ruled out. A machine known only as "no AVX" or "Celeron" should not be
-  // refused for lacking what x86-64 CPUs have had since 2005.
+  // Like FeaturesOf, but adds SSE3 unless it is ruled out. A machine that is known only as "no AVX" or "Celeron" should
+  // not be refused for lacking what x86-64 CPUs have had since 2005.
   absl::StatusOr<std::vector<std::string>> FeaturesOfMachine(Claims claims) const;
 
-  // What is left of a CPU's features, which are sorted and include those implied, on the older CPUs that lack
-  // `ruled_out`.
+  // Returns those of a CPU's `features` that the older CPUs without `ruled_out` still have. `features` must be sorted
+  // and must include implied features.
   absl::StatusOr<std::vector<std::string>> Without(std::vector<std::string> features,
                                                    const std::vector<std::string>& ruled_out) const;
 
-  // Whether `feature` is, or implies, one of `others`.
+  // Returns whether `feature` is, or implies, one of `others`.
   bool Needs(const std::string& feature, const std::vector<std::string>& others) const;
 
  private:
   bool Knows(const std::string& word) const;
   absl::Status TakeFeature(const std::string& word, const std::string& feature, Claims& claims) const;
-  // Drops from `features` those that the CPU lacks.
+  // Removes from `features` those that the CPU lacks.
   void KeepThoseOf(const std::string& cpu, std::vector<std::string>& features) const;
 
   const Catalog& catalog_;

@@ -48,7 +48,7 @@ absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Ta
   return absl::OkStatus();
 }
 
-// A profile may list all of /proc/cpuinfo's flags, so those that the catalog lacks are passed over.
+// A profile may list all of /proc/cpuinfo's flags, so those that the catalog lacks are ignored.
 absl::Status AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog, Targets& targets) {
   const absl::StatusOr<IsaReader::Reading> reading =
       IsaReader(catalog).Read(absl::StrJoin(machine.cpu_features(), " "));

@@ -9,7 +9,7 @@
 namespace wheelfarm {
 namespace {
 
-// Enough for the profiles of a hundred machines.
+// This is enough for the profiles of a hundred machines.
 constexpr std::size_t kMaxRequestBytes = 64 << 10;
 constexpr std::size_t kMaxFieldBytes = 1000;
 constexpr int kMaxItems = 100;

@@ -1,4 +1,4 @@
-// From what a person typed to one spelling of it.
+// Parses a request as a person wrote it into a canonical form.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,62 +14,62 @@
 
 namespace wheelfarm {
 
-// What the machines of --for have in common. A name is empty if there is no such machine.
+// What the machines given with --for have in common. A machine's name is empty if there is no such machine.
 struct Targets {
-  // One that is not Linux on x86-64.
+  // A machine that is not Linux on x86-64, and its platform.
   std::string foreign_name;
   std::string foreign_platform;
   std::string gpuless_name;
   std::string oldest_driver_name;
   std::string oldest_driver;
   std::string oldest_glibc;
-  // Of their GPUs, ascending.
+  // The capabilities of their GPUs, in ascending order.
   std::vector<int> caps;
-  // Ascending, each once.
+  // Their Python versions, in ascending order and without duplicates.
   std::vector<std::string> pythons;
-  // For each CPU feature that some machine lacks, one such machine.
+  // Maps each CPU feature that some machine lacks to the name of one such machine.
   std::map<std::string, std::string> name_by_lacking_feature;
-  // Those that all have.
+  // The CPU features that all the machines have.
   std::vector<std::string> isa;
 };
 
-// Where the source differs from the catalog's release.
+// How the requested source differs from the catalog's release.
 struct SourceRequest {
   std::string url;
   std::string ref;
   std::string tree_sha256;
   std::vector<std::string> patches;
 
-  // The ref is the project's own tag for a release candidate, which has its release's limits.
+  // The ref is the project's own tag for a release candidate, which has the same limits as its release.
   bool is_candidate = false;
 
   bool MayLiftLimits() const { return is_candidate ? !patches.empty() : IsCustom(); }
   bool IsCustom() const { return !url.empty() || !ref.empty() || !tree_sha256.empty() || !patches.empty(); }
 };
 
-// Still partial: an empty or absent field was not given. A version may be a prefix.
+// A canonical request that is still incomplete. An empty or absent field was not given, and a version may be a prefix.
 struct ParsedRequest {
-  // With those of "native", whatever the compiler.
+  // Returns `isa` together with every feature of "native", whether or not the compiler supports it.
   std::vector<std::string> AllIsa(const Catalog& catalog) const;
 
-  // In the catalog.
+  // The name of a project in the catalog.
   std::string project;
   std::string tf;
-  // Something in it is only for a CUDA build.
+  // Some part of the request applies only to a CUDA build.
   bool wants_gpu = false;
-  // Present and empty for "none".
+  // "none" makes this present and empty.
   std::optional<std::string> cuda;
   std::string cudnn;
   std::string nccl;
-  // Ascending, each number once.
+  // The capabilities, in ascending order and without duplicates.
   std::vector<Capability> caps;
-  // Those inside a range, wanted where they work.
+  // The capabilities that lie inside a requested range. They are built only if they work.
   std::vector<int> optional_caps;
-  // They were given as the names of GPUs.
+  // The capabilities were given as names of GPUs.
   bool caps_are_cards = false;
-  // With implied features. Present and empty for "none".
+  // The CPU features, including implied ones. "none" makes this present and empty.
   std::optional<std::vector<std::string>> isa;
-  // Those of "native", wanted where the compiler and the target machines have them.
+  // The features of "native". They are used only if the compiler and the target machines have them.
   std::vector<std::string> optional_isa;
   std::string python;
   std::string bazel;
@@ -77,7 +77,7 @@ struct ParsedRequest {
   std::string compiler_version;
   std::string glibc;
   std::string toolchain;
-  // Sorted.
+  // The named Bazel configs, sorted.
   std::vector<std::string> configs;
   std::map<std::string, bool> features;
   std::vector<std::string> bazel_flags;
@@ -87,8 +87,8 @@ struct ParsedRequest {
   Targets targets;
 };
 
-// INVALID_ARGUMENT names the first field that cannot be read or could mean two things, and how to write it.
-// FAILED_PRECONDITION: it names a CPU that is not x86-64.
+// Returns INVALID_ARGUMENT for the first field that is malformed or ambiguous, with advice on how to write it. Returns
+// FAILED_PRECONDITION if the request names a CPU that is not x86-64.
 absl::StatusOr<ParsedRequest> ParseRequest(const v1::Request& request, const Catalog& catalog);
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// A request as the command's flags, which have its fields' names.
+// Converts between a request and the command's flags, which have the same names as the request's fields.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -9,10 +9,10 @@
 
 namespace wheelfarm {
 
-// For a shell. Patches, trees and machines appear under the names that they were given.
+// Returns the flags, quoted for a shell. Patches, trees and machines appear under the names that the user gave them.
 std::string RequestFlags(const v1::Request& request);
 
-// Sets the field for a flag such as "bazel-flag", or adds to it. False if that is no field of text.
+// Sets, or appends to, the field for a flag such as "bazel-flag". Returns false if there is no such string field.
 bool SetTextField(absl::string_view flag, const std::string& value, v1::Request& request);
 
 }  // namespace wheelfarm

@@ -19,7 +19,7 @@ std::vector<std::string> Items(const std::string& text) {
   return absl::StrSplit(tidy, absl::ByAnyChar(",; \t"), absl::SkipEmpty());
 }
 
-// Empty if there is none.
+// Returns the name of the feature that has this name or alias, or an empty string.
 std::string FeatureNamed(absl::string_view word, const Catalog& catalog) {
   for (const Feature& feature : catalog.features) {
     if (feature.name == word || absl::c_linear_search(feature.aliases, word)) return feature.name;
@@ -82,7 +82,7 @@ absl::Status AddBazelFlag(const std::string& typed, const Catalog& catalog, Pars
     return absl::InvalidArgumentError(
         absl::StrCat("leave out --bazel-flag ", Quoted(flag), ": the farm sets that itself"));
   }
-  // The farm has to know of these, to choose a worker that can run the build's output and to label the wheel.
+  // The farm must know about CPU flags, to choose a worker that can run the build's output and to label the wheel.
   if (RE2::PartialMatch(flag, kCpuFlag)) {
     return absl::InvalidArgumentError(
         absl::StrCat("leave out --bazel-flag ", Quoted(flag), ": give CPU features with --isa"));

@@ -9,7 +9,7 @@
 namespace wheelfarm {
 namespace {
 
-// How people write the version of one thing.
+// Parses the version of one tool, in the ways that people write it.
 class Spelling {
  public:
   // `names` may come before the numbers and `suffixes` after them; both are patterns.
@@ -20,7 +20,7 @@ class Spelling {
         pattern_(absl::StrCat("(?:(?:", names, R"()[ _:=@-]*)?v?((?:0|[1-9]\d{0,4})(?:\.(?:0|[1-9]\d{0,3})){0,3}))",
                               R"((?:\.[x*])?(?:[ _-]?(?:)", suffixes, "))?")) {}
 
-  // Empty if nothing was typed.
+  // Returns an empty string for empty input.
   absl::StatusOr<std::string> Read(absl::string_view typed) const {
     static const RE2 kDecimalComma(R"(^(\D*\d+),(\d+)$)");
     static const RE2 kPackageName(R"(^([a-z]+-\d+)-(\d+)$)");  // "cuda-11-8". A bare "8-9" may be a range.
@@ -109,7 +109,8 @@ absl::Status ParseNccl(absl::string_view typed, ParsedRequest& parsed) {
 absl::Status ParseCompiler(absl::string_view typed, ParsedRequest& parsed) {
   static const RE2 kCompiler(R"((gcc|g\+\+|gnu|clang(?:\+\+)?|llvm)(?:[ _:=@-]*v?([1-9]\d?(?:[.,]\d{1,2}){0,2}))?)");
   static const RE2 kVersion(R"(v?\d+(\.\d+)*)");
-  static const RE2 kBanner(R"(^(?:ubuntu|debian) |\([^)]*\)|\bversion\b| \d{8}\b)");  // Of `--version`.
+  static const RE2 kBanner(
+      R"(^(?:ubuntu|debian) |\([^)]*\)|\bversion\b| \d{8}\b)");  // These are parts of `--version` output.
   std::string text = LowerAndTrim(typed);
   RE2::GlobalReplace(&text, kBanner, "");
   text = LowerAndTrim(text);

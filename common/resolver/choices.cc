@@ -9,7 +9,7 @@
 namespace wheelfarm {
 namespace {
 
-// Some years of releases. A number that is further ahead is more likely a slip, as 2.80 is for 2.8.0.
+// This covers some years of releases. A number that is further ahead is more likely a typo, as 2.80 is for 2.8.0.
 constexpr int kMaxReleasesAhead = 7;
 // Older series get no more patch releases.
 constexpr std::ptrdiff_t kMaintainedSeries = 2;
@@ -21,7 +21,7 @@ std::array<int, 3> Numbers(const std::string& version) {
   return numbers;
 }
 
-// Whether a release that the catalog lacks may have come out since the catalog was written.
+// Returns whether a release that the catalog lacks may have come out since the catalog was written.
 bool MayHaveComeOut(const Project& project, const std::string& version) {
   const auto [major, minor, patch] = Numbers(version);
   if (const Release* series = project.FindRelease(version)) {

@@ -1,4 +1,4 @@
-// A request with every blank filled in, on its way to being a spec.
+// The resolver's input, which is the catalog's rules for one release, and its working state, which is a set of choices.
 #pragma once
 
 #include <map>
@@ -13,22 +13,22 @@ namespace wheelfarm {
 struct Choices;
 struct FarmInventory;
 
-// A part of the toolchain that cannot be had.
+// A part of the toolchain that the farm cannot obtain.
 struct UnavailablePart {
-  // "glibc", the compiler's name, "python", "cuda" or "cudnn".
+  // This is "glibc", the compiler's name, "python", "cuda" or "cudnn".
   std::string part;
   std::string message;
 };
 
-// One release, with the catalog's rules for it.
+// One release, with the catalog's rules for it. Everything passed to the constructor must outlive it. Not thread-safe.
 struct ReleaseRules {
   ReleaseRules(const Catalog& catalog, const Project& project, const Release& release, std::string version,
                const FarmInventory* inventory = nullptr);
 
-  // "tensorflow 2.8.4".
+  // Returns text such as "tensorflow 2.8.4".
   std::string Name() const { return project.package + " " + version; }
 
-  // It is newer than the catalog, and `release` is the nearest series.
+  // Returns whether `version` is newer than the catalog, in which case `release` is the nearest series.
   bool IsUntried() const { return !VersionAtLeast(release.latest, version); }
 
   std::string Explain(const Conflict& conflict, const Choices& choices) const;
@@ -37,37 +37,39 @@ struct ReleaseRules {
   const Project& project;
   const Release& release;
   const std::string version;
-  // Null where nothing is known of the farm.
+  // This is null if nothing is known about the farm.
   const FarmInventory* const inventory;
   std::vector<const Conflict*> conflicts;
   std::vector<const Conflict*> notes;
   std::map<std::string, const Feature*> features;
-  // What FindUnavailableParts has answered, since a search asks about the same parts again and again.
+  // Caches the results of FindUnavailableParts, since a search asks about the same parts many times.
   mutable std::map<std::string, std::vector<UnavailablePart>> unavailable_parts;
 };
 
-// The release whose recipe builds `version`, or null. One that is newer than the catalog gets the nearest series.
+// Returns the release whose recipe builds `version`, or null. A version newer than the catalog gets the nearest series.
 const Release* ReleaseFor(const Project& project, const ParsedRequest& request, const std::string& version);
 
+// A request with every blank filled in. MakeSpec turns it into a spec.
 struct Choices {
   void SetIsa(std::vector<std::string> features, const Catalog& catalog);
   bool IsOn(const std::string& feature) const;
   bool Meets(const Condition& condition) const;
 
-  // Empty for a CPU build.
+  // This is empty for a CPU build.
   std::string cuda;
   std::vector<Capability> caps;
-  // SetIsa sets both: all the features, sorted, and those of them that some compilers lack.
+  // SetIsa sets both of these: all the CPU features, sorted, and those of them that some compilers lack.
   std::vector<std::string> isa;
   std::vector<const std::pair<const std::string, CpuFeature>*> demanding_isa;
   std::string python;
   std::string bazel;
   std::string nccl;
   std::string compiler;
-  // Where the request leaves these two open, they stand for any version that works as well, and the spec is as open.
+  // If the request leaves these two open, each stands for any version that works equally well, and the spec leaves it
+  // open too.
   std::string compiler_version;
   std::string cudnn;
-  // Those that this build has.
+  // Whether each feature switch that this build has is on.
   std::map<std::string, bool> features;
 };
 

@@ -12,7 +12,7 @@ namespace wheelfarm {
 namespace {
 
 using Versions = std::vector<std::string>;
-// How many objections there are of each weight. Less is better.
+// Counts the violations of each severity. A lower score is better.
 using Score = std::array<int, 3>;
 
 Score ScoreOf(const std::vector<Violation>& violations) {
@@ -21,7 +21,7 @@ Score ScoreOf(const std::vector<Violation>& violations) {
   return score;
 }
 
-// What `asked` may stand for, best first.
+// Returns the versions that `requested` may stand for, best first.
 Versions Candidates(const std::string& asked, const std::string& tested, const Versions& known) {
   if (absl::StrContains(asked, '.')) return {asked};
   Versions versions = NearestFirst(known, tested);
@@ -44,7 +44,7 @@ class Search {
         gpu_ && !release.cudnn.empty() ? Candidates(request.cudnn, release.cudnn, known.at("cudnn")) : Versions{""};
     for (const std::string& kind : {release.compiler, std::string(release.compiler == "gcc" ? "clang" : "gcc")}) {
       if (!request.compiler.empty() && kind != request.compiler) continue;
-      // Only a release that was tested with clang gets it unasked.
+      // Only a release that was tested with clang gets clang by default.
       if (request.compiler.empty() && kind == "clang" && kind != release.compiler) continue;
       const std::string tested = kind == release.compiler ? release.compiler_version : "";
       for (std::string& version : Candidates(request.compiler_version, tested, known.at(kind)))
@@ -53,7 +53,7 @@ class Search {
     SetFixedChoices();
   }
 
-  // With `any_will_do`, it stops at the first choices that are not refused.
+  // With `stop_at_first`, the search ends at the first choices that are not refused.
   std::pair<Choices, Score> Run(bool any_will_do) {
     const unsigned open = (cudnns_.size() > 1 ? kCudnnChoice : 0U) | (compilers_.size() > 1 ? kCompilerChoice : 0U) |
                           (yielding_.empty() ? 0U : kFeatureChoice);
@@ -113,7 +113,7 @@ class Search {
     });
   }
 
-  // Keeps `value` in `slot` if that is better, and otherwise puts back what was there.
+  // Puts `value` in `slot` if that improves the score, and otherwise leaves `slot` as it was.
   template <typename Slot, typename Value>
   void Try(unsigned choice, Slot&& slot, const Value& value) {
     if (absl::c_none_of(objections_, [&](const Violation& violation) { return (violation.involves & choice) != 0; }))
@@ -147,7 +147,7 @@ class Search {
   std::vector<Violation> objections_;
 };
 
-// Adds the capabilities and CPU features that are wanted only where they draw no objection.
+// Adds each optional capability and CPU feature that causes no further violation.
 void AddOptional(const ReleaseRules& rules, const ParsedRequest& request, const Score& score, Choices& choices) {
   const auto keep_if_harmless = [&](Choices more) {
     if (ScoreOf(CheckConstraints(rules, request, more)) <= score) choices = std::move(more);

@@ -1,25 +1,25 @@
-// Fills in what a request leaves open, with the choices that draw the fewest objections. Among equals the tested
-// version wins, and then the nearest to it.
+// Searches for the choices that fill in a request with the fewest violations. Among equally good choices the tested
+// version wins, and then the version nearest to it.
 #pragma once
 
 #include "common/resolver/choices.h"
 
 namespace wheelfarm {
 
-// Keeps `caps` ascending, with each number once.
+// Inserts a capability so that `caps` stays in ascending order, without duplicates.
 void AddCapability(std::vector<Capability>& caps, Capability capability);
 
-// The best choices, which may still be refused.
+// Returns the best choices, which may still be refused.
 Choices Complete(const ReleaseRules& rules, const ParsedRequest& request);
 
-// Whether any choices are not refused. Much quicker than Complete.
+// Returns whether any choices avoid a refusal. It is much quicker than FindBestChoices.
 bool CanWork(const ReleaseRules& rules, const ParsedRequest& request);
 
-// The versions of the chosen compiler that draw no refusal, and no more warnings than the chosen one.
+// Returns the versions of the chosen compiler that cause no refusal, and no more warnings than the chosen version.
 std::vector<std::string> EqualCompilers(const ReleaseRules& rules, const ParsedRequest& request, Choices choices);
 
-// Those of `candidates` that, put in place of the choice for `flag`, draw no refusal about that flag. The flag is
-// "cuda", "cudnn", "python", "caps" or "compiler", for which they are versions.
+// Returns those `candidates` that cause no refusal about `flag` when they replace the choice for it. `flag` is "cuda",
+// "cudnn", "python", "caps" or "compiler". For "compiler", the candidates are versions.
 std::vector<std::string> WorkingValues(const ReleaseRules& rules, const ParsedRequest& request, Choices choices,
                                        absl::string_view flag, std::vector<std::string> candidates);
 

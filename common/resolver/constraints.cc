@@ -175,7 +175,7 @@ class Judgement {
     for (const auto& asked : request_.features) {
       const auto found = rules_.features.find(asked.first);
       if (found == rules_.features.end()) {
-        // No patch lifts this: the farm would not know how to ask for it.
+        // No patch can lift this, because the farm would not know how to switch the feature.
         if (asked.second)
           Object(Limit::kHard, "feature", 0,
                  [&] { return absl::StrCat(rules_.Name(), " has no switch for ", asked.first); });
@@ -201,7 +201,7 @@ class Judgement {
   }
 
   void JudgeSupply() {
-    // What cannot work anyway needs no second reason. But the search must count each fault that it might mend.
+    // A refused request needs no second reason. The search, though, must count every violation that it might remove.
     const auto settles_it = [&](const Violation& violation) {
       return violation.weight == Violation::kRefusal && (wording_ == Wording::kFull || violation.involves == 0);
     };

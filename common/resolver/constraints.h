@@ -1,4 +1,5 @@
-// What is wrong with a set of choices. The search for good ones asks thousands of times, so words come only on demand.
+// Checks a set of choices against the catalog's rules. The search does this thousands of times, so messages are
+// formatted only on request.
 #pragma once
 
 #include <string>
@@ -8,21 +9,21 @@
 
 namespace wheelfarm {
 
-// The choices that the farm may make otherwise, as bits.
+// One bit for each choice that the search may change.
 enum OpenChoice : unsigned { kCudaChoice = 1, kCudnnChoice = 2, kCompilerChoice = 4, kFeatureChoice = 8 };
 
 struct Violation {
   enum Weight {
     kRefusal,
-    // It would be a refusal, but the source is not the plain release.
+    // The violation would be a refusal, but the source is not the plain release and may have fixed it.
     kWaived,
     kWarning,
   };
 
   Weight weight;
-  // The flag to change.
+  // The flag that the user should change.
   absl::string_view flag;
-  // The open choices that it depends on.
+  // The OpenChoice bits that the violation depends on.
   unsigned involves;
   bool patchable;
   std::string message;
@@ -33,10 +34,10 @@ enum class Wording { kNone, kFull };
 std::vector<Violation> CheckConstraints(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices,
                                         Wording wording = Wording::kNone);
 
-// Whether there is a refusal, about `flag` if that is given.
+// Returns whether any violation is a refusal. If `flag` is given, only violations about that flag count.
 bool Refuses(const std::vector<Violation>& violations, absl::string_view flag = "");
 
-// Where the choices leave what the release was tested with. The search pays no heed to these.
+// Returns a warning for each choice that differs from what the release was tested with. The search ignores these.
 std::vector<Violation> Untested(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices);
 
 }  // namespace wheelfarm

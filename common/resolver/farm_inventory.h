@@ -1,4 +1,4 @@
-// What a farm has beyond its catalog, as far as that bears on a plan.
+// What a farm has beyond its catalog, as far as that affects a plan.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,13 +11,13 @@
 namespace wheelfarm {
 
 struct FarmInventory {
-  // The entries of the workers' parts folders, and the copies that the farm keeps of such.
+  // The entries of the workers' parts folders, and the copies of such entries that the farm has stored.
   std::vector<v1::Layer> supplied;
-  // Without it, roots that need nothing from conda-forge come first.
+  // Without micromamba, roots that need nothing from conda-forge are preferred.
   bool has_micromamba = true;
 };
 
-// As Assess, which takes a farm to have micromamba and no parts folder.
+// Like ResolveRequest, which assumes that the farm has micromamba and no parts folder.
 absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inventory, const v1::Request& request,
                                                       const Catalog& catalog, TreeDigester digest_tree,
                                                       PlanDetail detail);

@@ -15,7 +15,7 @@
 namespace wheelfarm {
 namespace {
 
-// Installing real TensorFlow with its CUDA packages, and importing it under qemu or on a GPU, is taken to need this.
+// This is an estimate for installing real TensorFlow with its CUDA packages, and importing it under qemu or on a GPU.
 constexpr int64_t kCheckMemoryMb = 3000;
 constexpr int64_t kCheckDiskMb = 15000;
 
@@ -24,7 +24,7 @@ void AddGpuSupport(const v1::Requirements& found, v1::Spec& spec) {
   spec.set_cuda(found.cuda());
   for (const std::string& capability : CapabilitiesOf(found.gpu_code())) spec.add_caps(capability);
   if (spec.cuda().empty() || (!found.links_driver() && found.cuda_libraries().empty())) return;
-  // It does not even load without the toolkit.
+  // The wheel does not even load without the toolkit.
   spec.mutable_recipe()->set_libcuda_stub(true);
   for (const std::string& name : found.cuda_libraries())
     RE2::FullMatch(name, R"(libcudnn\.so\.(\d+))", spec.mutable_cudnn());

@@ -12,12 +12,13 @@
 
 namespace wheelfarm {
 
-// All that a job is made from.
+// Everything that is needed to create a job.
 struct JobTemplate {
-  // The spec's refs must be pinned.
+  // Makes the template of a build. The spec's refs must be pinned.
   static JobTemplate For(v1::Spec spec, v1::Needs needs, const Catalog& catalog);
 
-  // Uses the request's toolchain, and its ISA if it has one. The rest is what inspection `found`.
+  // Makes the template of an import. It uses the request's toolchain, and the request's CPU features if it has any.
+  // Everything else comes from what inspection `found`.
   static absl::StatusOr<JobTemplate> ForImport(const WheelInfo& wheel, const v1::Requirements& found,
                                                absl::string_view sha256, const ParsedRequest& request,
                                                const Catalog& catalog);
@@ -31,14 +32,14 @@ struct JobTemplate {
   v1::Needs needs;
   std::optional<v1::Request> request;
   bool preflight = false;
-  // The capabilities whose PTX was asked for, rather than added by the farm.
+  // The capabilities whose PTX the user asked for, as opposed to PTX that the farm added.
   std::vector<int> ptx_asked;
 };
 
-// FAILED_PRECONDITION if the farm does not keep such wheels.
+// Returns FAILED_PRECONDITION if the farm does not store such wheels.
 absl::Status CheckImportable(const WheelInfo& wheel, const Catalog& catalog);
 
-// What is left of a build's needs once there is a wheel to check.
+// Reduces a build's needs to those of verifying its wheel.
 v1::Needs NeedsForChecks(v1::Needs needs, const v1::KeptWheel& wheel);
 
 }  // namespace wheelfarm

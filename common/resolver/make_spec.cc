@@ -67,7 +67,7 @@ v1::Recipe MakeRecipe(const ReleaseRules& rules, const ParsedRequest& request, c
   return recipe;
 }
 
-// The newest of `keys` within `version`; empty if there is none.
+// Returns the newest of `keys` that matches `version`, or an empty string.
 std::string KeyFor(const Texts& keys, const std::string& version) {
   const auto found =
       std::find_if(keys.rbegin(), keys.rend(), [&](const std::string& key) { return VersionMatches(key, version); });
@@ -127,7 +127,7 @@ Texts PipConstraints(const ReleaseRules& rules, const ParsedRequest& request, co
   return limits;
 }
 
-// A fix that only limits packages is left out if the request has its own word on all of them.
+// A fix that only constrains packages is left out if the request names all of those packages itself.
 std::vector<const Era*> FixesOf(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
   std::vector<const Era*> fixes = ErasOf(rules, choices);
   std::erase_if(fixes, [&](const Era* era) {

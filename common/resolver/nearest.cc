@@ -14,7 +14,7 @@
 namespace wheelfarm {
 namespace {
 
-// What it costs to give each thing up. Another release costs one more for each series away.
+// These are the costs of dropping each preference. Changing the release costs one more for each series of distance.
 constexpr int kGpuCost = 10000;
 constexpr int kCapabilityCost = 300;
 constexpr int kGlibcCost = 200;
@@ -25,13 +25,14 @@ constexpr int kCudaCost = 30;
 constexpr int kCpuFeaturesCost = 20;
 constexpr int kToolCost = 10;
 
+// One thing that the request asks for, which can be applied to another request or dropped at a cost.
 struct Constraint {
   const char* flag;
   int cost;
   std::function<void(ParsedRequest&)> grant;
 };
 
-// The request with no wish granted, which any release can build.
+// Returns the request without any of its preferences, which every release can build.
 ParsedRequest Stripped(ParsedRequest request, const Release& release) {
   request.cuda = request.cudnn = request.nccl = request.bazel = request.compiler = request.compiler_version = "";
   request.glibc.clear();
@@ -55,7 +56,7 @@ void AddGpuWishes(const ParsedRequest& asked, const Catalog& catalog, std::vecto
                       }});
   };
   for (const Capability capability : asked.caps) {
-    // One that no GPU has is a slip, not hardware.
+    // A capability that no GPU has is a typo, and so is cheap to drop.
     with_gpu("caps", catalog.HasGpuWith(capability.number) ? kCapabilityCost : kToolCost,
              [capability](ParsedRequest& r) { AddCapability(r.caps, capability); });
   }
@@ -68,7 +69,7 @@ void AddGpuWishes(const ParsedRequest& asked, const Catalog& catalog, std::vecto
     });
 }
 
-// Features that the same compilers and machines have stand or fall together, which saves most of the search.
+// Features that the same compilers and machines have are applied or dropped together, which saves most of the search.
 void AddIsaWishes(const ParsedRequest& asked, const Catalog& catalog, std::vector<Constraint>& wishes) {
   std::map<std::tuple<std::string, std::string, bool>, std::vector<std::string>> groups;
   for (const std::string& name : asked.isa.value_or(std::vector<std::string>())) {
@@ -85,7 +86,7 @@ void AddIsaWishes(const ParsedRequest& asked, const Catalog& catalog, std::vecto
   }
 }
 
-// Dearest first.
+// Returns the request's preferences, the costliest first.
 std::vector<Constraint> WishesOf(const ParsedRequest& asked, const Catalog& catalog) {
   std::vector<Constraint> wishes;
   if (asked.wants_gpu) AddGpuWishes(asked, catalog, wishes);
@@ -113,6 +114,7 @@ std::vector<Constraint> WishesOf(const ParsedRequest& asked, const Catalog& cata
   return wishes;
 }
 
+// A request that works, and the cost of the preferences that were dropped to make it work.
 struct Relaxation {
   const Release* release = nullptr;
   std::string version;
@@ -121,7 +123,7 @@ struct Relaxation {
   std::set<std::string> changed_flags;
 };
 
-// A lab's conflict may forbid the release's default.
+// A conflict in a site's own catalog may forbid the release's default Python.
 void ReplaceForbiddenPython(const ReleaseRules& rules, ParsedRequest& request) {
   for (const std::string& python : NearestFirst(rules.release.pythons, rules.release.default_python)) {
     request.python = python;
@@ -129,7 +131,7 @@ void ReplaceForbiddenPython(const ReleaseRules& rules, ParsedRequest& request) {
   }
 }
 
-// Grants each wish that still lets the request work. Gives up once the cost reaches `max_cost`.
+// Applies each preference with which the request still works. Stops once the cost reaches `max_cost`.
 void Negotiate(const ReleaseRules& rules, const std::vector<Constraint>& wishes, int max_cost, Relaxation& compromise) {
   if (!CanWork(rules, compromise.request)) compromise.cost = max_cost;
   for (const Constraint& wish : wishes) {
@@ -145,7 +147,7 @@ void Negotiate(const ReleaseRules& rules, const std::vector<Constraint>& wishes,
   }
 }
 
-// Replaces a version that was given up by the nearest to it that works.
+// Replaces each version that was dropped with the nearest one that works.
 void ComeCloser(const ReleaseRules& rules, const ParsedRequest& asked, Relaxation& compromise) {
   ParsedRequest& request = compromise.request;
   const auto take_first_working = [&](std::string& slot, const std::vector<std::string>& known,
@@ -178,7 +180,7 @@ void RewriteLists(const Relaxation& compromise, const ParsedRequest& asked, cons
   }
   if (changed("isa")) typed.set_isa(choices.isa.empty() ? "none" : absl::StrJoin(choices.isa, ","));
   if (!changed("feature") && !changed("config") && !changed("gpu")) return;
-  // Each of these can be said through the others.
+  // Features, configs and Bazel flags can each be written as one of the others, so all three are rewritten.
   typed.clear_feature();
   if (asked.nccl.empty()) typed.clear_nccl();
   for (const auto& [name, on] : request.features) typed.add_feature(name + (on ? "=on" : "=off"));
@@ -217,7 +219,7 @@ v1::Request Rewritten(v1::Request typed, const ParsedRequest& asked, const Relea
   return typed;
 }
 
-// Without the machines that no wheel can be for: those of another platform, and those older than every root.
+// Removes the machines that no wheel can be built for: those of another platform, and those older than every root.
 v1::Request WithoutForeignMachines(v1::Request typed, const Catalog& catalog, const Project& project) {
   std::vector<std::string> glibcs;
   for (const Release& release : project.releases) {

@@ -8,9 +8,9 @@
 
 namespace wheelfarm {
 
-// The request that is not refused and gives up the least of `typed`, whose untouched fields keep their spelling.
-// People can change a Bazel more easily than a Python or a release, and those more easily than their hardware.
-// `version` is the release asked for, which need not exist. Nothing if no release works at all.
+// Returns the request that is not refused and differs least from `original`, whose unchanged fields keep their
+// spelling. People can change Bazel more easily than Python or the release, and those more easily than their hardware.
+// `version` is the requested release, which need not exist. Returns nothing if no release works at all.
 std::optional<v1::Request> NearestRequest(const v1::Request& typed, const Catalog& catalog, const Project& project,
                                           const std::string& version, const FarmInventory& inventory);
 

@@ -27,7 +27,7 @@ using Texts = std::vector<std::string>;
 // gRPC carries an error in a header of at most 8 KiB.
 constexpr std::size_t kMaxReasonBytes = 2400;
 
-// "3.6 to 3.8 or 3.10": `some` of `all`, with runs shortened.
+// Lists `some` of `all` with consecutive values shortened, as in "3.6 to 3.8 or 3.10".
 std::string Runs(const Texts& some, const Texts& all) {
   Texts runs;
   const auto is_in = [&](const std::string& value) { return absl::c_linear_search(some, value); };
@@ -148,7 +148,7 @@ void AddNotes(const ReleaseRules& rules, const ParsedRequest& request, const Cho
   if (!IsPinned(spec)) plan.add_notes("each branch or tag is pinned to its commit when the request is submitted");
 }
 
-// False, with a conflict added, if the root that was named cannot build the spec.
+// Returns false, and adds a conflict, if the root that the request names cannot build the spec.
 bool AddSupply(const ReleaseRules& rules, const Choices& choices, v1::PlanResponse& plan) {
   absl::StatusOr<v1::Supply> supply = MakeSupply(rules, choices, plan.spec(), plan.needs());
   if (!supply.ok()) {
@@ -198,7 +198,7 @@ absl::StatusOr<std::string> VersionAskedFor(const ParsedRequest& request, const 
                                                                       : VersionPrefix(asked + ".0", 3);
 }
 
-// All but the verdict, the nearest request and what depends on the source's digest.
+// Fills in everything but the verdict, the nearest request and what depends on the source's digest.
 v1::PlanResponse Draft(const ReleaseRules& rules, const v1::Request& request, const ParsedRequest& parsed) {
   v1::PlanResponse plan;
   const Choices choices = WithOldestCudnn(rules, parsed, Complete(rules, parsed));
@@ -223,7 +223,7 @@ bool Works(const v1::Request& request, const Catalog& catalog, const Project& pr
          Draft(ReleaseRules(catalog, project, *release, version, &inventory), request, parsed).conflicts().empty();
 }
 
-// The search takes a named toolchain to have everything. A root of the catalog that has not is given up.
+// The search assumes that a named toolchain has everything. If a root of the catalog does not, it is dropped.
 void AddNearest(v1::Request request, const Catalog& catalog, const Project& project, const std::string& version,
                 const FarmInventory& inventory, v1::PlanResponse& plan) {
   std::optional<v1::Request> nearest = NearestRequest(request, catalog, project, version, inventory);
@@ -267,7 +267,7 @@ absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inven
   }
   if (const Release* release = ReleaseFor(*project, parsed, version); release == nullptr) {
     AddUnknownRelease(*project, VersionMatches(version, parsed.tf) ? parsed.tf : version, plan);
-    // What is wrong whatever the release is worth hearing too.
+    // The user should also hear of the conflicts that hold for every release.
     const Release& nearest = VersionAtLeast(version, project->releases.front().latest) ? project->releases.back()
                                                                                        : project->releases.front();
     const ReleaseRules rules(catalog, *project, nearest, nearest.latest, &inventory);

@@ -1,4 +1,4 @@
-// From a request to its verdict: the catalog fills in what was left out, and refuses what cannot work.
+// Resolves a request into a plan. The catalog fills in what the request left out, and refuses what cannot work.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -23,23 +23,25 @@ using TreeDigester = absl::FunctionRef<absl::StatusOr<std::string>(const fs::pat
 
 enum class PlanDetail {
   kFull,
-  // Without the commands, the spec's id and its label.
+  // The plan omits the commands, the spec's id and its label.
   kForJobTemplate,
-  // Without the nearest request either.
+  // The plan also omits the nearest request.
   kVerdict,
 };
 
-// INVALID_ARGUMENT: the request is unreadable, incomplete or contradicts itself. A refusal is no error.
+// Returns INVALID_ARGUMENT if the request is malformed, incomplete or contradictory. A refusal is not an error: it is
+// the plan's verdict.
 absl::StatusOr<v1::PlanResponse> ResolveRequest(const v1::Request& request, const Catalog& catalog,
                                                 TreeDigester digest_tree, PlanDetail detail = PlanDetail::kFull);
 
-// For a plan that no worker could be asked about: warns of each part of its toolchain that a farm cannot get by itself.
+// Adds a warning for each part of the toolchain that a farm cannot obtain by itself. Use it when there is no worker to
+// check the plan against.
 void WarnOfPartsToSupply(const Catalog& catalog, v1::PlanResponse& plan);
 
-// OK unless the plan is refused; then FAILED_PRECONDITION, with the conflicts and the nearest request in one line.
+// Returns FAILED_PRECONDITION if the plan is refused, with the conflicts and the nearest request on one line.
 absl::Status CheckNotRefused(const v1::PlanResponse& plan);
 
-// A plan as one row of a batch.
+// Summarises a plan as one cell of a batch.
 v1::Batch::Cell CellFor(const std::string& title, const v1::PlanResponse& plan);
 
 }  // namespace wheelfarm

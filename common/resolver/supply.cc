@@ -18,19 +18,19 @@ using Texts = std::vector<std::string>;
 using Replacements = std::map<std::string, std::string>;
 using Roots = std::vector<const RootDefinition*>;
 
-// What a build asks of its toolchain.
+// What a build requires of its toolchain.
 struct Wants {
   std::vector<WantedPart> parts;
   std::string release;
   std::string cuda;
-  // Empty unless one is asked for by name.
+  // This is empty unless the request names a toolchain.
   std::string toolchain;
-  // Versions by part.
+  // The preferred version of each part.
   std::map<std::string, std::string> preferred;
 };
 
-// A build is refused for want of these, and a higher bit is the graver want. The others may be left to the
-// administrator.
+// A build is refused if it lacks one of these parts, and a higher bit is a more serious lack. Any other part may be
+// left for the administrator to supply.
 unsigned BitOf(absl::string_view part) {
   return part == "glibc"    ? 16
          : IsCompiler(part) ? 8
@@ -63,7 +63,7 @@ class ToolchainSelector {
         unmet->part == "glibc" ? "" : " or --compiler"));
   }
 
-  // With no roots, it is over the worker's own system. Call it only if there is no shortage.
+  // Uses the worker's own system if there are no roots. Call it only if no part is unavailable.
   v1::Supply OverBestOf(const Roots& roots) const {
     std::optional<v1::Supply> best;
     for (const RootDefinition* root : roots) {
@@ -73,7 +73,7 @@ class ToolchainSelector {
     return best ? *std::move(best) : Over(nullptr);
   }
 
-  // What is wanting in the root that comes nearest.
+  // Returns the parts that are missing from the root that comes nearest.
   std::vector<UnavailablePart> ShortagesOf(const Roots& roots, const ReleaseRules& rules) const {
     unsigned unmet_by_all = roots.empty() ? 0 : ~0U;
     for (auto root = roots.begin(); root != roots.end() && unmet_by_all != 0; ++root)
@@ -109,13 +109,13 @@ class ToolchainSelector {
     return IsCompiler(part) ? VersionPrefix(found->second, 1) : found->second;
   }
 
-  // A root that is asked for by name may be wanted for a source that compiles its CUDA code with nvcc.
+  // A root that is requested by name may be wanted for a source that compiles its CUDA code with nvcc.
   bool Suits(const RootDefinition& root, const std::string& part, const std::string& version) const {
     return part != "clang" || wants_.cuda.empty() || !wants_.toolchain.empty() || !root.cuda_clang.limits() ||
            root.cuda_clang.Contains(version);
   }
 
-  // The preferred version if the root has it, else the nearest that will do; empty if none does.
+  // Returns the preferred version if the root has it, or else the nearest acceptable one, or else an empty string.
   std::string Offer(const RootDefinition& root, const WantedPart& wanted) const {
     if (GoesWithCuda(wanted.part) && absl::c_any_of(wants_.parts, [&](const WantedPart& other) {
           return other.part == "cuda" && Offer(root, other).empty();
@@ -139,9 +139,9 @@ class ToolchainSelector {
            (inventory_ != nullptr && absl::c_any_of(inventory_->supplied, serves));
   }
 
-  // The version that a compiler's layer over `root` would have; empty if there can be none.
+  // Returns the version that a compiler's layer over `root` would have, or an empty string if there can be none.
   std::string CompilerLayerVersion(const RootDefinition* root, const WantedPart& wanted) const {
-    // The layer uses the root's C++ library, which is known to do only for the root's own releases.
+    // The layer uses the root's C++ library, which is known to work only for the root's own releases.
     if (root != nullptr && root->scope.tf.limits() && !root->scope.tf.Contains(wants_.release)) return "";
     for (const std::string& version : wanted.version.empty()
                                           ? NearestFirst(catalog_.versions.at(wanted.part), Preferred(wanted.part))
@@ -167,8 +167,8 @@ class ToolchainSelector {
     return bits;
   }
 
-  // Greater is better: the farm can get all of it; its gcc is the one that its libstdc++ was made for; and its compiler
-  // is the tested one.
+  // Ranks a supply, and a greater rank is better. In order of weight: the farm can obtain all of it, its gcc is the one
+  // that its libstdc++ was made for, and its compiler is the tested one.
   std::tuple<bool, bool, bool> Merit(const v1::Supply& supply) const {
     const WantedPart& compiler =
         *absl::c_find_if(wants_.parts, [](const WantedPart& wanted) { return IsCompiler(wanted.part); });
@@ -244,7 +244,7 @@ class ToolchainSelector {
     return Keyed(std::move(layer));
   }
 
-  // Null stands for a toolchain that is installed on the worker.
+  // A null `root` stands for a toolchain that is installed on the worker.
   v1::Supply Over(const RootDefinition* root) const {
     v1::Supply supply;
     supply.mutable_root()->set_name(root != nullptr            ? root->name
@@ -263,7 +263,7 @@ class ToolchainSelector {
   const Catalog& catalog_;
   const FarmInventory* const inventory_;
   const Wants wants_;
-  // The bits of the parts that can be layers at the versions wanted.
+  // The bits of the parts that can be layers at the required versions.
   unsigned as_layers_ = 0;
 };
 
@@ -275,7 +275,7 @@ Roots DefaultRoots(const ReleaseRules& rules) {
   return roots;
 }
 
-// A limit that comes with a CUDA or a cuDNN holds whatever the source.
+// A limit that comes with a version of CUDA or cuDNN holds whatever the source is.
 void AddGlibcLimits(const ReleaseRules& rules, const Choices& choices, bool of_the_source,
                     std::vector<WantedPart>& parts) {
   for (const Era& era : rules.catalog.eras) {
@@ -285,7 +285,7 @@ void AddGlibcLimits(const ReleaseRules& rules, const Choices& choices, bool of_t
   }
 }
 
-// What WantedParts would say of the spec, without the cost of making one.
+// Returns what RequiredParts would return for the spec, without the cost of making the spec.
 std::vector<WantedPart> PartsOf(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
   // Before gcc 5, a major version had two parts.
   const int major_parts = absl::StartsWith(choices.compiler_version, "4.") ? 2 : 1;

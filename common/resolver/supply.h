@@ -1,4 +1,4 @@
-// Choosing a root and layers for a spec, from the catalog.
+// Chooses a root and layers for a spec from the catalog.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,22 +10,23 @@
 
 namespace wheelfarm {
 
-// Takes the versions in `choices`, which are the tested ones, where the spec leaves them open. For a project with no
-// default roots, the root is the worker's own system.
+// Where the spec leaves a version open, this takes the tested one from `choices`. For a project with no default roots,
+// the root is the worker's own system.
 //
-// FAILED_PRECONDITION: the root that the spec names cannot build it, or no default one can.
+// Returns FAILED_PRECONDITION if the root that the spec names cannot build it, or if no default root can.
 absl::StatusOr<v1::Supply> MakeSupply(const ReleaseRules& rules, const Choices& choices, const v1::Spec& spec,
                                       const v1::Needs& needs);
 absl::StatusOr<v1::Supply> MakeImportSupply(const Catalog& catalog, const v1::Spec& spec);
 
-// What keeps every default root from building with these choices. Nothing if the request names its toolchain.
+// Returns the parts that stop every default root from building with these choices. Returns none if the request names
+// its toolchain.
 std::vector<UnavailablePart> FindUnavailableParts(const ReleaseRules& rules, const ParsedRequest& request,
                                                   const Choices& choices);
 
-// Those of the release's default roots, ascending.
+// Returns the glibc versions of the release's default roots, in ascending order.
 std::vector<std::string> DefaultGlibcs(const ReleaseRules& rules);
 
-// For Spec.toolchain_definition.
+// Returns the value of Spec.toolchain_definition for a root.
 std::string DefinitionDigest(const RootDefinition& root);
 
 }  // namespace wheelfarm

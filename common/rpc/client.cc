@@ -21,7 +21,7 @@ std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::string& ca_pem)
   return ca_pem.empty() ? grpc::InsecureChannelCredentials() : grpc::SslCredentials({.pem_root_certs = ca_pem});
 }
 
-// gRPC tells these apart only in its own words.
+// gRPC tells these failures apart only in the text of its message.
 std::string WhatToCheck(const Endpoint& endpoint, const std::string& complaint) {
   if (absl::StrContains(complaint, "not in peer certificate")) {
     return absl::StrCat("its certificate is not for ", endpoint.address.host,

@@ -1,4 +1,4 @@
-// What the command and the worker share in calling the coordinator.
+// The gRPC client code that the command line and the worker share.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -21,21 +21,22 @@ namespace wheelfarm {
 
 inline constexpr absl::Duration kCallTimeout = absl::Seconds(60);
 
+// A channel to a coordinator. Thread-safe.
 struct Connection : Endpoint {
-  // Connects when first used, and again after a break.
+  // The channel connects when it is first used, and reconnects after a failure.
   explicit Connection(Endpoint endpoint);
 
   std::shared_ptr<grpc::Channel> channel;
 };
 
-// One call. Raising `stop` cancels it.
+// One RPC. Cancelling `stop` cancels it. The connection and the token must outlive the call.
 class Call {
  public:
   Call(const Connection& connection, const CancellationToken& stop, absl::Duration timeout = kCallTimeout);
 
   grpc::ClientContext* context() { return &context_; }
 
-  // The call's outcome, with gRPC's own failures put in words that name the fix.
+  // Converts the call's status. gRPC's own failures become UNAVAILABLE, with a message that names the fix.
   absl::Status Outcome(const grpc::Status& status) const;
 
   template <typename Stub, typename Request, typename Response>
@@ -58,13 +59,13 @@ class Call {
   }
 
   using StartUpload = absl::FunctionRef<std::unique_ptr<grpc::ClientWriter<v1::Chunk>>(v1::Blob* stored)>;
-  // Sends a file and returns its SHA-256. With `sent`, which is GetUpload's answer, it sends only the rest, and what
-  // arrives outlasts a break.
+  // Uploads a file and returns its SHA-256. If `sent` is GetUpload's answer, only the rest of the file is sent, and the
+  // coordinator retains what arrives even if the call breaks.
   absl::StatusOr<std::string> SendFile(const fs::path& path, StartUpload start, const v1::Blob& sent = {});
 
   using StartDownload = absl::FunctionRef<std::unique_ptr<grpc::ClientReader<v1::Chunk>>(int64_t offset)>;
-  // The file appears whole and with that digest, or not at all. After a break, a hidden file beside it holds what has
-  // come, and the next call goes on from there.
+  // Downloads a file, which appears at `path` either whole and with that digest or not at all. If the call breaks, a
+  // hidden file beside `path` retains what has arrived, and the next call resumes from there.
   absl::Status ReceiveFile(StartDownload start, const fs::path& path, const std::string& sha256);
 
  private:
@@ -74,8 +75,8 @@ class Call {
   CancellationToken::Listener cancel_on_stop_;
 };
 
-// For SendFile: what the coordinator has of a file, by either service's GetUpload. A small file is not worth asking
-// for.
+// Asks either service's GetUpload how much of a file the coordinator already has, for SendFile. For a small file that
+// is not worth a call, so the result is empty.
 template <typename Stub>
 absl::StatusOr<v1::Blob> QueryPartialUpload(const Connection& connection, const CancellationToken& stop, Stub& stub,
                                             const fs::path& path) {

@@ -1,4 +1,4 @@
-// The two libraries number their codes alike.
+// Converts between the statuses of Abseil and gRPC, which number their codes alike.
 #pragma once
 
 #include <absl/status/status.h>

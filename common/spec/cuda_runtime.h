@@ -1,4 +1,4 @@
-// The CUDA that a wheel needs on its user's machine.
+// Describes the CUDA libraries that a wheel needs on its user's machine.
 #pragma once
 
 #include <string>
@@ -7,11 +7,11 @@
 
 namespace wheelfarm {
 
-// For a build against this toolkit and cuDNN. It has packages only if NVIDIA's give every library. cuDNN's is the
-// oldest that TensorFlow accepts, since later ones drop older GPUs.
+// Returns what a build against this toolkit and cuDNN needs. It lists pip packages only if NVIDIA's packages provide
+// every library. It picks the oldest cuDNN that TensorFlow accepts, since later versions drop older GPUs.
 v1::CudaRuntime CudaRuntimeFor(const Catalog& catalog, const std::string& cuda, const std::string& cudnn);
 
-// A sentence on where the wheel's CUDA comes from.
+// Returns a sentence that says where the wheel gets its CUDA libraries.
 std::string FormatCudaRuntime(const v1::Spec& spec);
 
 }  // namespace wheelfarm

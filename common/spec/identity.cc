@@ -16,7 +16,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
-// Beyond these a list is shortened, to keep file names well under 255 bytes.
+// Longer lists are shortened, so that file names stay well under 255 bytes.
 constexpr int kMaxCapsInLabel = 4;
 constexpr std::size_t kMaxFeaturesInLabel = 6;
 
@@ -102,7 +102,7 @@ void AddCudaParts(const v1::Spec& spec, std::vector<std::string>& parts) {
 
 void AddIsaParts(const v1::Spec& spec, const Catalog& catalog, std::vector<std::string>& parts) {
   std::vector<std::string> leading = LeadingFeatures(spec, catalog);
-  // The vector extensions say the most about a wheel.
+  // The vector extensions say the most about a wheel, so they come first.
   absl::c_stable_partition(leading,
                            [](const std::string& name) { return absl::StartsWith(name, "avx") || name == "fma"; });
   leading.resize(std::min(leading.size(), kMaxFeaturesInLabel));

@@ -10,14 +10,14 @@
 
 namespace wheelfarm {
 
-// Whether the GPU runs the machine code of a capability, as Spec.caps names one.
+// Returns whether the GPU runs the machine code of a capability, which is named as in Spec.caps.
 inline bool RunsMachineCode(const v1::Gpu& gpu, const std::string& name) {
   const std::optional<Capability> code = Capability::Parse(name);
   const std::optional<Capability> capability = Capability::Parse(gpu.capability());
   return code && capability && code->RunsOn(*capability);
 }
 
-// Those that can run the spec's wheel without compiling PTX.
+// Returns the machine's GPUs that can run the spec's wheel without compiling PTX.
 inline std::vector<v1::Gpu> MatchingGpus(const v1::Spec& spec, const v1::Machine& machine) {
   std::vector<v1::Gpu> gpus;
   absl::c_copy_if(machine.gpus(), std::back_inserter(gpus), [&](const v1::Gpu& gpu) {

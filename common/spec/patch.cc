@@ -55,7 +55,7 @@ bool EndsInHeader(const std::string& rest) {
   return !RE2::PartialMatch(header, kNeedsNoHunk) || RE2::PartialMatch(header, kAnnouncesHunks);
 }
 
-// Returns where the last hunk ends. GNU patch would apply what there is of a patch that was cut short.
+// Returns the offset at which the last hunk ends. GNU patch would silently apply part of a patch that was cut short.
 absl::StatusOr<std::size_t> EndOfHunks(absl::string_view text, const std::string& name) {
   Hunk hunk;
   std::size_t end = 0;

@@ -6,8 +6,9 @@
 
 namespace wheelfarm {
 
-// A unified diff, with what an editor or a download added taken out again, so that equal patches have equal digests.
-// `text` is from DecodeTextFile. INVALID_ARGUMENT, which starts with `name`, if it is no such diff or is cut short.
+// Normalises a unified diff by removing what an editor or a download added, so that equal patches have equal digests.
+// `text` must come from DecodeTextFile. If the text is not a diff or is cut short, returns INVALID_ARGUMENT with a
+// message that starts with `name`.
 absl::StatusOr<std::string> CleanPatch(std::string text, const std::string& name);
 
 }  // namespace wheelfarm

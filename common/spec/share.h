@@ -7,7 +7,7 @@
 
 namespace wheelfarm {
 
-// How many compiles a share has the cores and the memory for. The least memory covers Bazel itself and one compile.
+// Returns how many compiles fit in a share's cores and memory. Needs.memory_mb covers Bazel itself and one compile.
 inline int CompilesWithin(const v1::Share& share, const v1::Needs& needs) {
   const int64_t by_memory =
       1 + (share.memory_mb() - needs.memory_mb()) / std::max<int64_t>(1, needs.memory_per_compile_mb());

@@ -15,7 +15,7 @@ absl::Status Unpackable(const fs::path& directory, absl::string_view why) {
   return absl::InvalidArgumentError(absl::StrCat("cannot pack the source tree ", directory.string(), ": ", why));
 }
 
-// A worker would find nothing where such a link leads.
+// Refuses a link whose target would not be in the archive, since a worker would find nothing there.
 absl::Status CheckLink(const fs::path& top, const fs::path& link, const std::set<fs::path>& ignored) {
   std::error_code error;
   const fs::path target = fs::read_symlink(top / link, error);

@@ -11,14 +11,14 @@ namespace wheelfarm {
 
 inline constexpr int64_t kMaxTreeBytes = int64_t{4} << 30;
 
-// Streams a source tree as a tar archive. Only names, contents, links and the executable bit count, so equal trees give
-// equal bytes on every machine. What a build by hand leaves behind is left out, and so is each of `ignored`, whose
-// paths start at the tree's top.
+// Streams a source tree as a tar archive. Only names, contents, links and the executable bit are recorded, so equal
+// trees give equal bytes on every machine. The archive omits what a manual build leaves behind, and each path in
+// `ignored`, which is relative to the top of the tree.
 //
-// INVALID_ARGUMENT if it cannot be read, is over the limit, or has a link that leads out of it.
+// Returns INVALID_ARGUMENT if the tree cannot be read, is over kMaxTreeBytes, or has a link that leads out of it.
 absl::Status PackTree(const fs::path& directory, const std::set<fs::path>& ignored, ByteSink sink);
 
-// The SHA-256 of that archive.
+// Returns the SHA-256 of the archive that PackTree would make.
 absl::StatusOr<std::string> DigestTree(const fs::path& directory, const std::set<fs::path>& ignored = {});
 
 }  // namespace wheelfarm

@@ -1,4 +1,4 @@
-// A wheel's RECORD: the digest and size of each of its files.
+// Reads a wheel's RECORD file, which has the digest and size of each of the wheel's files.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,11 +10,11 @@
 
 namespace wheelfarm {
 
-// Takes a file's bytes, and says whether they are those of its row.
+// Checks a file's bytes against its entry in RECORD. The entry must outlive the checker.
 class RecordedFile {
  public:
   struct Row {
-    // "sha256=DIGEST".
+    // The hash has the form "sha256=DIGEST".
     std::string hash;
     std::string size;
   };
@@ -22,7 +22,7 @@ class RecordedFile {
   explicit RecordedFile(const Row& row);
 
   void Add(absl::string_view bytes);
-  // INVALID_ARGUMENT with what differs, to follow the file's name.
+  // Returns INVALID_ARGUMENT if the bytes differ from the entry. The message is worded to follow the file's name.
   absl::Status Finish();
 
  private:
@@ -31,7 +31,7 @@ class RecordedFile {
   int64_t size_bytes_ = 0;
 };
 
-// By path. INVALID_ARGUMENT names the line that is malformed.
+// Returns the entries by path, or INVALID_ARGUMENT with the number of a malformed line.
 absl::StatusOr<std::map<std::string, RecordedFile::Row>> ParseRecord(absl::string_view text);
 
 }  // namespace wheelfarm

@@ -78,7 +78,7 @@ std::string Header(absl::string_view text, absl::string_view name) {
   return values.empty() ? "" : values.front();
 }
 
-// Puts the values in place of the header's own, or after the other headers.
+// Replaces the header's values, or adds the header after the others if it is absent.
 std::string WithHeaders(absl::string_view text, absl::string_view name, const std::vector<std::string>& values) {
   std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
   const auto is_it = [&](absl::string_view line) { return IsHeader(line, name); };
@@ -106,7 +106,7 @@ absl::Status ReadTags(absl::string_view wheel_file, WheelInfo& info) {
   return absl::OkStatus();
 }
 
-// The extra that a requirement belongs to, if it does.
+// Returns the extra that a requirement belongs to, if any.
 std::optional<std::string> ExtraOf(const std::string& requirement) {
   static const RE2 kExtra(R"(;.*\bextra\s*==\s*["']?([\w.-]{0,60}))");
   std::string extra;
@@ -146,7 +146,7 @@ std::string RecordRow(absl::string_view path, absl::string_view contents) {
                       "\n");
 }
 
-// `path` under the new stem if it lies in the .dist-info or .data directory, else as it is.
+// Returns `path` under the new stem if it lies in the .dist-info or .data directory, and otherwise unchanged.
 std::string Moved(absl::string_view path, absl::string_view old_stem, absl::string_view new_stem) {
   absl::string_view rest = path;
   const bool inside = absl::ConsumePrefix(&rest, old_stem) &&
@@ -154,7 +154,7 @@ std::string Moved(absl::string_view path, absl::string_view old_stem, absl::stri
   return inside ? absl::StrCat(new_stem, rest) : std::string(path);
 }
 
-// `changed` has the new contents by their new paths.
+// `changed` maps each changed member's new path to its new contents.
 std::string NewRecord(const DistInfo& files, absl::string_view stem,
                       const std::map<std::string, std::string>& changed) {
   const std::string own_path = absl::StrCat(stem, ".dist-info/RECORD");

@@ -14,15 +14,15 @@ struct zip;
 
 namespace wheelfarm {
 
-// A zip file, with changes that take effect together at Save. Members are known by their place in Names().
+// A zip file. Changes take effect together at Save. A member is identified by its index in Names().
 class ZipArchive {
  public:
-  // INVALID_ARGUMENT unless it passes CheckZipLayout.
+  // Returns INVALID_ARGUMENT unless the file passes CheckZipLayout.
   static absl::StatusOr<ZipArchive> Open(const fs::path& path);
 
   std::vector<std::string> Names() const;
   int64_t SizeOf(std::size_t member) const;
-  // Several threads may do this at once. INVALID_ARGUMENT if the member is damaged, or is not of its stated size.
+  // Several threads may call this at once. Returns INVALID_ARGUMENT if the member is damaged or has the wrong size.
   absl::Status Stream(std::size_t member, ByteSink sink) const;
   absl::StatusOr<std::string> Read(std::size_t member, int64_t max_bytes) const;
 
@@ -36,7 +36,7 @@ class ZipArchive {
  private:
   using Handle = std::unique_ptr<zip, void (*)(zip*)>;
 
-  // A handle serves one thread, so Stream keeps one for each that has used it.
+  // A handle serves one thread at a time, so Stream has a pool of them.
   struct Readers {
     std::mutex mutex;
     std::vector<Handle> idle;

@@ -26,7 +26,7 @@ constexpr uint64_t kLocalBytes = 30;
 constexpr uint64_t kEntryBytes = 46;
 constexpr uint64_t kEndBytes = 22;
 constexpr uint64_t kLocatorBytes = 20;
-// In a 32-bit field: the number is in the ZIP64 extra field.
+// In a 32-bit field, this value means that the number is in the ZIP64 extra field.
 constexpr uint64_t kElsewhere = 0xffffffff;
 
 // Real wheels unpack to three to six times their size.

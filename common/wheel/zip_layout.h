@@ -1,4 +1,4 @@
-// The checks of a zip file that libzip does not make.
+// Checks a zip file for the problems that libzip does not look for.
 #pragma once
 
 #include <absl/status/status.h>
@@ -12,8 +12,9 @@ namespace wheelfarm {
 inline constexpr uint64_t kMaxMembers = 200'000;
 inline constexpr uint64_t kMaxUnpackedBytes = uint64_t{32} << 30;
 
-// OK if every program would read the same members from it, and unpacking them is safe. Otherwise INVALID_ARGUMENT: it
-// is cut short, its members overlap or repeat, a name leaves the directory, a member is a link, or it is a bomb.
+// Returns OK if every program would read the same members from the file, and unpacking them is safe. Returns
+// INVALID_ARGUMENT if the file is cut short or is a zip bomb, or if a member overlaps or repeats another, is a link, or
+// has a name that leaves the directory.
 absl::Status CheckZipLayout(absl::string_view zip);
 
 }  // namespace wheelfarm
