@@ -9,36 +9,32 @@
 
 namespace wheelfarm {
 
-CancellationToken::Listener::Listener(const CancellationToken& flag, std::function<void()> callback) : flag_(flag) {
-  const std::lock_guard lock(flag.mutex_);
-  if (flag.raised_) callback();
-  entry_ = flag.callbacks_.insert(flag.callbacks_.end(), std::move(callback));
+CancellationToken::Listener::Listener(const CancellationToken& token, std::function<void()> callback) : token_(token) {
+  const MutexLock lock(token.mutex_);
+  if (token.cancelled_) callback();
+  entry_ = token.callbacks_.insert(token.callbacks_.end(), std::move(callback));
 }
 
 CancellationToken::Listener::~Listener() {
-  const std::lock_guard lock(flag_.mutex_);
-  flag_.callbacks_.erase(entry_);
+  const MutexLock lock(token_.mutex_);
+  token_.callbacks_.erase(entry_);
 }
 
 void CancellationToken::Cancel() {
-  const std::lock_guard lock(mutex_);
-  if (std::exchange(raised_, true)) return;
+  const MutexLock lock(mutex_);
+  if (std::exchange(cancelled_, true)) return;
   for (const auto& callback : callbacks_) callback();
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
 bool CancellationToken::Wait(absl::Duration timeout) const {
-  std::unique_lock lock(mutex_);
-  if (timeout == absl::InfiniteDuration()) {
-    changed_.wait(lock, [this] { return raised_; });
-  } else if (timeout > absl::ZeroDuration()) {
-    changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [this] { return raised_; });
-  }
-  return raised_;
+  const MutexLock lock(mutex_);
+  return changed_.Wait(
+      mutex_, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return cancelled_; }, timeout);
 }
 
 CancellationToken& CancelOnSignals(std::function<void()> on_hangup) {
-  auto* stop = new CancellationToken;  // Never freed: the thread below runs until the process ends.
+  auto* token = new CancellationToken;  // Never freed: the thread below runs until the process ends.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, the system would discard children's statuses.
   sigset_t signals;
@@ -51,13 +47,17 @@ CancellationToken& CancelOnSignals(std::function<void()> on_hangup) {
     sigaddset(&signals, SIGHUP);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread([stop, signals, on_hangup = std::move(on_hangup)] {
+  std::thread([token, signals, on_hangup = std::move(on_hangup)] {
     for (int number = 0; sigwait(&signals, &number) == 0;) {
-      if (number == SIGINT && stop->cancelled()) std::_Exit(kExitInterrupted);
-      number == SIGHUP&& on_hangup ? on_hangup() : stop->Cancel();
+      if (number == SIGINT && token->cancelled()) std::_Exit(kExitInterrupted);
+      if (number == SIGHUP && on_hangup) {
+        on_hangup();
+      } else {
+        token->Cancel();
+      }
     }
   }).detach();
-  return *stop;
+  return *token;
 }
 
 }  // namespace wheelfarm

@@ -1,11 +1,12 @@
+// Cancels work across threads, and on signals.
 #pragma once
 
 #include <absl/time/time.h>
 
-#include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
+
+#include "common/base/mutex.h"
 
 namespace wheelfarm {
 
@@ -16,13 +17,13 @@ class CancellationToken {
   // is not running and never will be. The callback must be quick and must not use the token.
   class Listener {
    public:
-    Listener(const CancellationToken& flag, std::function<void()> callback);
+    Listener(const CancellationToken& token, std::function<void()> callback);
     Listener(const Listener&) = delete;
     Listener& operator=(const Listener&) = delete;
     ~Listener();
 
    private:
-    const CancellationToken& flag_;
+    const CancellationToken& token_;
     std::list<std::function<void()>>::iterator entry_;
   };
 
@@ -33,10 +34,10 @@ class CancellationToken {
   bool Wait(absl::Duration timeout) const;
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  mutable std::list<std::function<void()>> callbacks_;
-  bool raised_ = false;
+  mutable Mutex mutex_;
+  mutable CondVar changed_;
+  mutable std::list<std::function<void()>> callbacks_ ABSL_GUARDED_BY(mutex_);
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Returns a token that SIGINT, SIGTERM and SIGHUP cancel. A second SIGINT ends the program at once, and SIGPIPE is

@@ -3,8 +3,9 @@
 #include <absl/time/clock.h>
 
 #include <chrono>
-#include <mutex>
 #include <thread>
+
+#include "common/base/mutex.h"
 
 namespace wheelfarm {
 namespace {
@@ -20,7 +21,7 @@ class SteadyClock {
   }
 
   absl::Time Now() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto reading = std::chrono::steady_clock::now();
     now_ += absl::FromChrono(std::min(reading - std::exchange(last_reading_, reading), kMaxGap));
     return now_;
@@ -29,9 +30,9 @@ class SteadyClock {
  private:
   static constexpr std::chrono::nanoseconds kMaxGap = std::chrono::seconds(1);
 
-  std::mutex mutex_;
-  std::chrono::steady_clock::time_point last_reading_ = std::chrono::steady_clock::now();
-  absl::Time now_ = absl::Now();
+  Mutex mutex_;
+  std::chrono::steady_clock::time_point last_reading_ ABSL_GUARDED_BY(mutex_) = std::chrono::steady_clock::now();
+  absl::Time now_ ABSL_GUARDED_BY(mutex_) = absl::Now();
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Clocks, and conversions between Abseil's times and protobuf's.
 #pragma once
 
 #include <absl/time/clock.h>

@@ -40,13 +40,13 @@ struct ConfigFile::File {
       return "";
     }
     // Columns count characters, not bytes.
-    absl::string_view typed = lines.at(node.source().begin.line - 1);
-    for (toml::source_index column = 1; column < node.source().begin.column && !typed.empty(); ++column) {
+    absl::string_view rest = lines.at(node.source().begin.line - 1);
+    for (toml::source_index column = 1; column < node.source().begin.column && !rest.empty(); ++column) {
       do {
-        typed.remove_prefix(1);
-      } while (!typed.empty() && (typed.front() & 0xc0) == 0x80);
+        rest.remove_prefix(1);
+      } while (!rest.empty() && (rest.front() & 0xc0) == 0x80);
     }
-    return std::string(typed.substr(0, typed.find_first_of(" \t\r,]}#")));
+    return std::string(rest.substr(0, rest.find_first_of(" \t\r,]}#")));
   }
 
   std::vector<std::string> TextsOf(const toml::node& node, absl::string_view key) {
@@ -57,9 +57,9 @@ struct ConfigFile::File {
   }
 
   fs::path PathOf(const std::string& text) const {
-    const fs::path whole = absl::StartsWith(text, "~/") ? fs::path(GetEnv("HOME")) / text.substr(2)
-                                                        : fs::absolute(path).parent_path() / text;
-    const fs::path normal = whole.lexically_normal();
+    const fs::path absolute = absl::StartsWith(text, "~/") ? fs::path(GetEnv("HOME")) / text.substr(2)
+                                                           : fs::absolute(path).parent_path() / text;
+    const fs::path normal = absolute.lexically_normal();
     return normal.has_filename() ? normal : normal.parent_path();
   }
 };

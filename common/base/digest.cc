@@ -11,7 +11,7 @@ namespace wheelfarm {
 namespace {
 
 // OpenSSL fails here only without memory or entropy, and going on would mean wrong digests or weak tokens.
-void Require(int result) {
+void CheckOpenSsl(int result) {
   if (result != 1) std::abort();
 }
 
@@ -22,17 +22,17 @@ unsigned char* Bytes(std::string& text) { return reinterpret_cast<unsigned char*
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   // EVP_sha256() would have OpenSSL look the algorithm up each time, which takes longer than hashing a token.
   static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-  Require(EVP_DigestInit_ex(context_.get(), kAlgorithm, nullptr));
+  CheckOpenSsl(EVP_DigestInit_ex(context_.get(), kAlgorithm, nullptr));
 }
 
 void Sha256::Add(absl::string_view bytes) {
-  Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+  CheckOpenSsl(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
   size_bytes_ += std::ssize(bytes);
 }
 
 std::string Sha256::FinishRaw() {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  Require(EVP_DigestFinal_ex(context_.get(), Bytes(digest), nullptr));
+  CheckOpenSsl(EVP_DigestFinal_ex(context_.get(), Bytes(digest), nullptr));
   return digest;
 }
 
@@ -50,7 +50,7 @@ bool IsSha256Hex(absl::string_view text) {
 
 std::string RandomHex(int bytes) {
   std::string random(bytes, '\0');
-  Require(RAND_bytes(Bytes(random), bytes));
+  CheckOpenSsl(RAND_bytes(Bytes(random), bytes));
   return absl::BytesToHexString(random);
 }
 

@@ -9,7 +9,7 @@
 namespace wheelfarm {
 namespace {
 
-absl::StatusOr<Fd> TakeLock(const fs::path& path, LockKind kind, int flags) {
+absl::StatusOr<Fd> OpenAndLock(const fs::path& path, LockKind kind, int flags) {
   ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT, 0600));
   const int operation = (kind == LockKind::kShared ? LOCK_SH : LOCK_EX) | flags;
   if (TEMP_FAILURE_RETRY(flock(file.get(), operation)) == 0) return file;
@@ -19,8 +19,8 @@ absl::StatusOr<Fd> TakeLock(const fs::path& path, LockKind kind, int flags) {
 
 }  // namespace
 
-absl::StatusOr<Fd> Lock(const fs::path& path, LockKind kind) { return TakeLock(path, kind, 0); }
+absl::StatusOr<Fd> Lock(const fs::path& path, LockKind kind) { return OpenAndLock(path, kind, 0); }
 
-absl::StatusOr<Fd> TryLock(const fs::path& path, LockKind kind) { return TakeLock(path, kind, LOCK_NB); }
+absl::StatusOr<Fd> TryLock(const fs::path& path, LockKind kind) { return OpenAndLock(path, kind, LOCK_NB); }
 
 }  // namespace wheelfarm

@@ -1,3 +1,4 @@
+// Files and directories. Errors name the path and have the codes of SystemError.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -15,8 +16,6 @@ namespace wheelfarm {
 
 namespace fs = std::filesystem;
 
-// Files and directories. Errors name the path and have the codes of SystemError.
-//
 // A ByteSink receives a stream chunk by chunk. If it returns an error, the stream stops and returns that error.
 using ByteSink = absl::FunctionRef<absl::Status(absl::string_view)>;
 

@@ -1,3 +1,4 @@
+// Prints protobuf messages as JSON.
 #pragma once
 
 #include <google/protobuf/message.h>

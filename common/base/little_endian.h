@@ -1,3 +1,4 @@
+// Bounds-checked reads from untrusted binary data.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -8,10 +9,8 @@
 
 namespace wheelfarm {
 
-// Bounds-checked reads from untrusted binary data.
-//
 // Returns whether `size` bytes from `offset` lie within `bytes`. The check cannot overflow.
-inline bool Holds(absl::string_view bytes, uint64_t offset, uint64_t size) {
+inline bool InBounds(absl::string_view bytes, uint64_t offset, uint64_t size) {
   return offset <= bytes.size() && size <= bytes.size() - offset;
 }
 
@@ -20,7 +19,7 @@ template <typename Number>
 uint64_t NumberAt(absl::string_view bytes, uint64_t offset) {
   static_assert(std::endian::native == std::endian::little);
   Number number = 0;
-  if (Holds(bytes, offset, sizeof number)) std::memcpy(&number, bytes.data() + offset, sizeof number);
+  if (InBounds(bytes, offset, sizeof number)) std::memcpy(&number, bytes.data() + offset, sizeof number);
   return number;
 }
 

@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <thread>
 #include <vector>
+
+#include "common/base/mutex.h"
 
 namespace wheelfarm {
 
@@ -19,23 +20,23 @@ int UsableCores() {
 
 absl::Status ForEachInParallel(std::size_t count, absl::FunctionRef<absl::Status(std::size_t)> work) {
   std::atomic<std::size_t> next = 0;
-  std::mutex mutex;
+  Mutex mutex;
   std::size_t first_failed = count;
   absl::Status failure;
-  const auto take_turns = [&] {
+  const auto run_remaining = [&] {
     for (std::size_t index = next++; index < count; index = next++) {
       absl::Status status = work(index);
       if (status.ok()) continue;
       next = count;
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       if (index < first_failed) std::tie(first_failed, failure) = std::pair(index, std::move(status));
     }
   };
-  std::vector<std::thread> helpers;
-  while (helpers.size() + 1 < std::min<std::size_t>(count, std::min(UsableCores(), 16)))
-    helpers.emplace_back(take_turns);
-  take_turns();
-  for (std::thread& helper : helpers) helper.join();
+  std::vector<std::thread> threads;
+  while (threads.size() + 1 < std::min<std::size_t>(count, std::min(UsableCores(), 16)))
+    threads.emplace_back(run_remaining);
+  run_remaining();
+  for (std::thread& thread : threads) thread.join();
   return failure;
 }
 

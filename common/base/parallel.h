@@ -1,3 +1,4 @@
+// Runs work on several threads.
 #pragma once
 
 #include <absl/functional/function_ref.h>

@@ -12,8 +12,8 @@ namespace wheelfarm {
 
 namespace {
 
-absl::StatusOr<Fd> OpenAlone(const fs::path& path, absl::FunctionRef<bool()> is_wanted) {
-  for (; is_wanted(); absl::SleepFor(absl::Milliseconds(100))) {
+absl::StatusOr<Fd> OpenExclusive(const fs::path& path, absl::FunctionRef<bool()> keep_waiting) {
+  for (; keep_waiting(); absl::SleepFor(absl::Milliseconds(100))) {
     ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW));
     // Some network file systems have no locks. The last holder may have moved the file away since it was opened.
     const bool busy = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -28,8 +28,8 @@ absl::StatusOr<Fd> OpenAlone(const fs::path& path, absl::FunctionRef<bool()> is_
 }  // namespace
 
 absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& path, std::string sha256,
-                                              absl::FunctionRef<bool()> is_wanted) {
-  ASSIGN_OR_RETURN(Fd file, OpenAlone(path, is_wanted));
+                                              absl::FunctionRef<bool()> keep_waiting) {
+  ASSIGN_OR_RETURN(Fd file, OpenExclusive(path, keep_waiting));
   PartialFile partial(path, std::move(file), std::move(sha256));
   RETURN_IF_ERROR(ReadInChunks(partial.file_, [&](absl::string_view piece) {
     partial.hash_.Add(piece);

@@ -13,10 +13,10 @@ namespace wheelfarm {
 // transfers, so that the next one can resume.
 class PartialFile {
  public:
-  // Opens or resumes the file at `path`. If another transfer has it open, waits while `is_wanted` returns true, and
+  // Opens or resumes the file at `path`. If another transfer has it open, waits while `keep_waiting` returns true, and
   // then returns CANCELLED.
   static absl::StatusOr<PartialFile> Open(const fs::path& path, std::string sha256,
-                                          absl::FunctionRef<bool()> is_wanted);
+                                          absl::FunctionRef<bool()> keep_waiting);
 
   int64_t size_bytes() const { return hash_.size_bytes(); }
 

@@ -14,6 +14,7 @@
 #include <array>
 #include <csignal>
 
+#include "common/base/backoff.h"
 #include "common/base/clock.h"
 #include "common/base/status.h"
 
@@ -50,9 +51,10 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-  std::vector<std::string> words = command.argv;
-  std::vector<char*> argv(words.size() + 1, nullptr);
-  std::transform(words.begin(), words.end(), argv.begin(), [](std::string& word) { return word.data(); });
+  std::vector<std::string> arguments = command.argv;
+  std::vector<char*> argv(arguments.size() + 1, nullptr);
+  std::transform(arguments.begin(), arguments.end(), argv.begin(),
+                 [](std::string& argument) { return argument.data(); });
   std::array<char*, 1> no_environment = {nullptr};
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(),
@@ -70,8 +72,9 @@ Process::~Process() {
 std::optional<int> Process::Wait(absl::Duration timeout) {
   const absl::Time deadline = SteadyNow() + timeout;
   const Fd ended(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));  // Linux has it from 5.3.
-  for (absl::Duration pause = absl::Milliseconds(1); !exit_status_;
-       pause = std::min(pause * 2, absl::Milliseconds(50))) {
+  const Backoff backoff{.first = absl::Milliseconds(1), .max = absl::Milliseconds(50)};
+  for (int polls = 1; !exit_status_; ++polls) {
+    const absl::Duration pause = backoff.After(polls);
     int status = 0;
     const pid_t waited = waitpid(pid_, &status, WNOHANG);
     if (waited < 0) {
@@ -80,8 +83,10 @@ std::optional<int> Process::Wait(absl::Duration timeout) {
       exit_status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     } else if (SteadyNow() >= deadline) {
       break;
+    } else if (ended.valid()) {
+      WaitReadable(ended, deadline - SteadyNow() + pause);
     } else {
-      ended.valid() ? static_cast<void>(WaitReadable(ended, deadline - SteadyNow() + pause)) : absl::SleepFor(pause);
+      absl::SleepFor(pause);
     }
   }
   return exit_status_;

@@ -9,6 +9,8 @@
 #include <iconv.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 namespace wheelfarm {
 namespace {
 
@@ -21,6 +23,24 @@ std::size_t PrintableLength(absl::string_view text) {
       RE2::Latin1);
   re2::StringPiece rest(text.data(), text.size());
   return RE2::Consume(&rest, kPrintable) ? text.size() - rest.size() : 0;
+}
+
+constexpr std::size_t kMaxWordBytes = 40;
+
+// Returns how many letters must be inserted, deleted, changed or swapped with the next to turn `from` into `to`.
+std::size_t EditDistance(const std::string& from, const std::string& to) {
+  std::vector<std::vector<std::size_t>> distance(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
+  for (std::size_t i = 0; i <= from.size(); ++i) {
+    for (std::size_t j = 0; j <= to.size(); ++j) {
+      std::size_t& best = distance[i][j] = i + j;
+      if (i == 0 || j == 0) continue;
+      best = std::min({distance[i - 1][j], distance[i][j - 1], distance[i - 1][j - 1]}) + 1;
+      if (from[i - 1] == to[j - 1]) best = distance[i - 1][j - 1];
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1])
+        best = std::min(best, distance[i - 2][j - 2] + 1);
+    }
+  }
+  return distance.back().back();
 }
 
 }  // namespace
@@ -118,6 +138,21 @@ std::string DecodeTextFile(absl::string_view bytes) {
   if (in_left > 0) return std::string(bytes);  // Not UTF-16 after all; the caller's parser will say what is wrong.
   output.resize(output.size() - out_left);
   return output;
+}
+
+std::string NearestSpelling(absl::string_view input, const std::vector<std::string>& choices) {
+  const std::string word = LowerAndTrim(input);
+  if (word.size() > kMaxWordBytes) return "";
+  std::string nearest;
+  std::size_t best = word.size() < 6 ? 2 : 3;
+  for (const std::string& choice : choices) {
+    const bool shares_start = word.size() >= 3 && (choice.starts_with(word) || word.starts_with(choice));
+    const std::size_t distance = std::min(EditDistance(word, choice), shares_start ? 1 : best);
+    if (distance >= best) continue;
+    best = distance;
+    nearest = choice;
+  }
+  return nearest;
 }
 
 }  // namespace wheelfarm

@@ -45,4 +45,7 @@ bool IsValidName(absl::string_view text);
 // Converts a text file as editors save it (UTF-8, or UTF-16 with a byte order mark) to UTF-8 without a mark.
 std::string DecodeTextFile(absl::string_view bytes);
 
+// Returns the choice that `input` is a typo or an abbreviation of, or an empty string if no choice is close.
+std::string NearestSpelling(absl::string_view input, const std::vector<std::string>& choices);
+
 }  // namespace wheelfarm

@@ -10,34 +10,37 @@ constexpr std::size_t kMaxThreads = 8;
 }  // namespace
 
 bool ThreadPool::Add(absl::FunctionRef<void()> prepare, std::function<void()> work) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (is_closed_) return false;
   prepare();
   queue_.push_back(std::move(work));
   if (threads_.size() < kMaxThreads) threads_.emplace_back(&ThreadPool::Work, this);
-  changed_.notify_one();
+  changed_.NotifyOne();
   return true;
 }
 
 void ThreadPool::Close() {
-  std::unique_lock lock(mutex_);
-  is_closed_ = true;
-  std::vector<std::thread> threads = std::exchange(threads_, {});
-  lock.unlock();
-  changed_.notify_all();
+  std::vector<std::thread> threads;
+  {
+    const MutexLock lock(mutex_);
+    is_closed_ = true;
+    threads.swap(threads_);
+  }
+  changed_.NotifyAll();
   for (std::thread& thread : threads) thread.join();
 }
 
 void ThreadPool::Work() {
-  std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return is_closed_ || !queue_.empty(); });
-    if (queue_.empty()) return;
-    const std::function<void()> work = std::move(queue_.front());
-    queue_.pop_front();
-    lock.unlock();
+    std::function<void()> work;
+    {
+      const MutexLock lock(mutex_);
+      changed_.Wait(mutex_, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_closed_ || !queue_.empty(); });
+      if (queue_.empty()) return;
+      work = std::move(queue_.front());
+      queue_.pop_front();
+    }
     work();
-    lock.lock();
   }
 }
 

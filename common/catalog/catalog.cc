@@ -12,7 +12,7 @@ const Release* Project::FindRelease(absl::string_view version) const {
   return found == releases.end() ? nullptr : &*found;
 }
 
-bool Scope::Holds(const Project& candidate, absl::string_view version) const {
+bool ReleaseScope::AppliesTo(const Project& candidate, absl::string_view version) const {
   return (project.empty() || project == candidate.name || project == candidate.family) && tf.Contains(version);
 }
 

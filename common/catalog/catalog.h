@@ -68,17 +68,17 @@ struct Project {
 };
 
 // The releases that a rule applies to.
-struct Scope {
+struct ReleaseScope {
   // An empty name stands for every project.
   std::string project;
   VersionRange tf;
 
-  bool Holds(const Project& candidate, absl::string_view version) const;
+  bool AppliesTo(const Project& candidate, absl::string_view version) const;
 };
 
 // The builds that a rule applies to, which are those that meet every limit. A build that lacks a part does not meet a
 // limit on that part.
-struct Condition {
+struct BuildCondition {
   bool gpu = false;
   VersionRange cuda;
   VersionRange cudnn;
@@ -98,8 +98,8 @@ struct Condition {
 
 // A part of the recipe that applies to some builds. A [[fix]] is an era that has a name and a reason.
 struct Era {
-  Scope scope;
-  Condition condition;
+  ReleaseScope scope;
+  BuildCondition condition;
   v1::Recipe recipe;
   std::vector<std::string> pip_constraints;
   std::vector<std::string> pip_only_binary;
@@ -114,8 +114,8 @@ struct Era {
 
 // A combination of choices that is known, or suspected, not to work.
 struct Conflict {
-  Scope scope;
-  Condition condition;
+  ReleaseScope scope;
+  BuildCondition condition;
   // The flag that the user should change.
   std::string flag;
   // This is "refuse", "warn", or "note" for a remark that does not affect the plan's verdict.
@@ -125,8 +125,8 @@ struct Conflict {
 };
 
 // A --feature switch, as it works in some releases.
-struct Feature {
-  Scope scope;
+struct FeatureSwitch {
+  ReleaseScope scope;
   std::string name;
   std::vector<std::string> aliases;
   bool on_by_default = false;
@@ -146,8 +146,8 @@ struct Feature {
 };
 
 // A named config of the source's .bazelrc. At most one of `feature` and `advice` is set.
-struct Config {
-  Scope scope;
+struct BazelConfig {
+  ReleaseScope scope;
   // The config is another spelling of this feature switch, such as "gcp=off".
   std::string feature;
   // The config is refused, and this says what to do instead.
@@ -183,6 +183,7 @@ struct GpuKind {
   std::vector<std::string> chips;
 };
 
+// An instruction set extension, such as avx2.
 struct CpuFeature {
   std::string cpuinfo;
   std::vector<std::string> aliases;
@@ -195,7 +196,7 @@ struct CpuFeature {
 // A root file system that the farm can prepare.
 struct RootDefinition {
   // If `is_default`, the root is a default for these releases. Any release can ask for it by name.
-  Scope scope;
+  ReleaseScope scope;
   bool is_default = false;
   std::string name;
   // Exactly one of `image` and `folder` is set.
@@ -240,8 +241,8 @@ struct Catalog {
   std::vector<Project> projects;
   std::vector<Era> eras;
   std::vector<Conflict> conflicts;
-  std::vector<Feature> features;
-  std::multimap<std::string, Config> configs;
+  std::vector<FeatureSwitch> features;
+  std::multimap<std::string, BazelConfig> configs;
   std::map<std::string, Toolkit> toolkits;
   // The versions that the resolver tries or suggests, for "cuda", "cudnn", "python", "gcc", "clang" and "bazel".
   std::map<std::string, std::vector<std::string>> versions;

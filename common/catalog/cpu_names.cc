@@ -22,7 +22,7 @@ absl::StatusOr<CpuNames> CpuNames::Read() {
   for (const ConfigFile& table : file.Tables("model")) {
     names.rules_.emplace_back(
         ReadNamePatterns(table),
-        Model{.words = "", .cpu = table.RequiredText("cpu"), .is_family = table.Boolean("family", false)});
+        Model{.text = "", .cpu = table.RequiredText("cpu"), .is_family = table.Boolean("family", false)});
   }
   for (const ConfigFile& table : file.Tables("without"))
     names.cpu_without_[table.RequiredText("feature")] = table.RequiredText("cpu");
@@ -36,13 +36,13 @@ absl::StatusOr<const CpuNames*> CpuNames::Shipped() {
   return &*kNames;
 }
 
-std::vector<CpuNames::Model> CpuNames::Take(std::string& text) const {
+std::vector<CpuNames::Model> CpuNames::Extract(std::string& text) const {
   std::vector<Model> models;
   for (const auto& [pattern, model] : rules_) {
-    for (re2::StringPiece words; RE2::PartialMatch(text, *pattern, &words);) {
-      models.emplace_back(model).words = std::string(words);
+    for (re2::StringPiece match; RE2::PartialMatch(text, *pattern, &match);) {
+      models.emplace_back(model).text = std::string(match);
       // The comma keeps the words on its two sides from being read as one name.
-      text.replace(words.data() - text.data(), words.size(), " , ");
+      text.replace(match.data() - text.data(), match.size(), " , ");
     }
   }
   return models;

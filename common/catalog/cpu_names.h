@@ -21,7 +21,7 @@ class CpuNames {
  public:
   struct Model {
     // The text that matched.
-    std::string words;
+    std::string text;
     // A key of Catalog::cpus.
     std::string cpu;
     // The name has no model number, as with "Xeon" or "Core i7".
@@ -32,7 +32,7 @@ class CpuNames {
   static absl::StatusOr<const CpuNames*> Shipped();
 
   // Removes the models from `text` and returns them. `text` must be in lower case, with one space between words.
-  std::vector<Model> Take(std::string& text) const;
+  std::vector<Model> Extract(std::string& text) const;
 
   // Maps a feature to a CPU that represents the older CPUs without that feature.
   const std::map<std::string, std::string>& cpu_without() const { return cpu_without_; }

@@ -21,7 +21,7 @@ using Families = std::set<std::string>;
 struct Word {
   std::string text;
   // The characters between this word and the one before.
-  std::string gap;
+  std::string separator;
   std::size_t begin = 0;
   std::size_t end = 0;
 };
@@ -35,7 +35,7 @@ std::vector<Word> WordsOf(absl::string_view text) {
   const std::string lower = absl::AsciiStrToLower(text);
   std::vector<Word> words;
   re2::StringPiece rest(lower);
-  for (Word word; RE2::Consume(&rest, kWord, &word.gap, &word.text);) {
+  for (Word word; RE2::Consume(&rest, kWord, &word.separator, &word.text);) {
     word.end = lower.size() - rest.size();
     word.begin = word.end - word.text.size();
     words.push_back(word);
@@ -49,20 +49,20 @@ bool IsFamily(const std::string& word) {
   return kFamilies.contains(word);
 }
 
-bool IsTitansName(const std::string& word) {
+bool IsTitanSuffix(const std::string& word) {
   return word == "x" || word == "xp" || word == "v" || word == "z" || word == "black" || word == "rtx";
 }
 
 bool IsLaptop(const std::string& word) { return word == "laptop" || word == "mobile" || word == "notebook"; }
 
 // Returns the model and the card for a name in one of the tables.
-std::pair<std::string, Card> Indexed(const std::string& name) {
+std::pair<std::string, Card> ParseCardName(const std::string& name) {
   std::pair<std::string, Card> entry;
   auto& [model, card] = entry;
   card.name = name;
   for (const Word& word : WordsOf(name)) {
     if (!model.empty()) {
-      if (model == "titan" && IsTitansName(word.text)) model += word.text;
+      if (model == "titan" && IsTitanSuffix(word.text)) model += word.text;
       break;
     }
     if (IsFamily(word.text)) {
@@ -76,15 +76,15 @@ std::pair<std::string, Card> Indexed(const std::string& name) {
 
 // Drops the cards that fail `test`, unless all of them do. Returns whether any passed.
 template <typename Test>
-bool Narrow(std::vector<Card>& cards, const Test& test) {
+bool FilterIfAny(std::vector<Card>& cards, const Test& test) {
   if (absl::c_none_of(cards, test)) return false;
   std::erase_if(cards, [&](const Card& card) { return !test(card); });
   return true;
 }
 
 // People mix up GT, GTX and RTX, and go on calling a workstation's card a Quadro.
-bool CouldBeCalled(const Card& card, const Families& said) {
-  return absl::c_all_of(said, [&](const std::string& family) {
+bool CouldBeCalled(const Card& card, const Families& families) {
+  return absl::c_all_of(families, [&](const std::string& family) {
     if (card.families.contains(family)) return true;
     if (family == "quadro") return card.families.contains("rtx") || card.families.contains("nvs");
     return card.families.contains("geforce") && (family == "rtx" || family == "pro" || absl::StartsWith(family, "gt"));
@@ -101,7 +101,7 @@ struct GpuNames::Table {
       const std::string chip = LowerAndTrim(entry.RequiredText("name"));
       for (const std::string& id : entry.Texts("ids")) table.chip_by_device[id] = chip;
       for (const std::string& name : entry.Texts("cards")) {
-        auto [model, card] = Indexed(name);
+        auto [model, card] = ParseCardName(name);
         table.cards.emplace(std::move(model), std::pair(std::move(card), chip));
       }
     }
@@ -123,9 +123,9 @@ class GpuNames::Finder {
     names_another_maker_ =
         absl::c_any_of(words_, [](const Word& word) { return RE2::FullMatch(word.text, kOtherMaker); });
     std::vector<GpuMention> mentions;
-    for (std::size_t place = 0; place < words_.size(); place = std::max(place + 1, cards_end_)) {
-      std::optional<GpuMention> mention = CardAt(place);
-      if (!mention) mention = ChipOrArchitectureAt(place);
+    for (std::size_t index = 0; index < words_.size(); index = std::max(index + 1, cards_end_)) {
+      std::optional<GpuMention> mention = CardAt(index);
+      if (!mention) mention = ChipOrArchitectureAt(index);
       if (!mention) continue;
       // The chip in "GK208B [GeForce GT 730]" is a part of the card's name.
       while (!mentions.empty() && mentions.back().begin >= mention->begin) mentions.pop_back();
@@ -149,14 +149,14 @@ class GpuNames::Finder {
     bool laptop = false;
   };
 
-  const std::string& TextAt(std::size_t place) const {
+  const std::string& TextAt(std::size_t index) const {
     static const std::string kNone;
-    return place < words_.size() ? words_[place].text : kNone;
+    return index < words_.size() ? words_[index].text : kNone;
   }
 
   // Returns whether the word can belong to the same name as the word before it.
-  bool Continues(std::size_t place) const {
-    return place > 0 && place < words_.size() && words_[place].gap.find_first_of(",;/&+|\n") == std::string::npos;
+  bool Continues(std::size_t index) const {
+    return index > 0 && index < words_.size() && words_[index].separator.find_first_of(",;/&+|\n") == std::string::npos;
   }
 
   bool IsModel(const std::string& model) const {
@@ -180,15 +180,15 @@ class GpuNames::Finder {
     return meanings;
   }
 
-  std::optional<Name> ModelAt(std::size_t place) const {
+  std::optional<Name> ModelAt(std::size_t index) const {
     static const RE2 kSuffixed(R"(([a-z]*\d+)(tim?|super|ada|laptop|mobile|sxm\d?|pcie|nvl|[a-z]))");
-    const std::string& word = TextAt(place);
-    const std::string& next = Continues(place + 1) ? TextAt(place + 1) : "";
+    const std::string& word = TextAt(index);
+    const std::string& next = Continues(index + 1) ? TextAt(index + 1) : "";
     Name name;
-    name.first = place;
-    name.end = place + 1;
+    name.first = index;
+    name.end = index + 1;
     // These models are written as two words: "MX 150", "940 MX" and "Titan X".
-    const bool may_join = word == "titan" ? IsTitansName(next)
+    const bool may_join = word == "titan" ? IsTitanSuffix(next)
                                           : word == "mx" || next == "m" || next == "mx" ||
                                                 (word.size() == 1 && absl::ascii_isalpha(word.front()));
     if (may_join && !next.empty() && IsModel(word + next)) {
@@ -203,7 +203,7 @@ class GpuNames::Finder {
   }
 
   // Consumes `word` if it helps to tell which of `cards` is meant.
-  bool TakeTrait(const std::string& word, const std::vector<Card>& cards, Name& name) const {
+  bool ConsumeTrait(const std::string& word, const std::vector<Card>& cards, Name& name) const {
     const std::optional<int> chip = ChipNamed(word);
     if (chip && absl::c_any_of(cards, [&](const Card& card) { return card.capability == chip; })) {
       name.chip = chip;
@@ -217,7 +217,7 @@ class GpuNames::Finder {
     return true;
   }
 
-  void TakeWordsBefore(const std::vector<Card>& cards, Name& name) const {
+  void ConsumeWordsBefore(const std::vector<Card>& cards, Name& name) const {
     for (; name.first > cards_end_ && Continues(name.first); --name.first) {
       const std::string& word = TextAt(name.first - 1);
       const GpuMeanings architecture = ArchitectureNamed(word);
@@ -228,26 +228,27 @@ class GpuNames::Finder {
         name.branded = true;
       } else if (absl::c_any_of(cards, [&](const Card& card) { return architecture.contains(card.capability); })) {
         name.architecture = word;
-      } else if (word != "corporation" && word != "r" && word != "tm" && !TakeTrait(word, cards, name)) {
+      } else if (word != "corporation" && word != "r" && word != "tm" && !ConsumeTrait(word, cards, name)) {
         break;
       }
     }
   }
 
-  void TakeWordsAfter(const std::vector<Card>& cards, Name& name) const {
+  void ConsumeWordsAfter(const std::vector<Card>& cards, Name& name) const {
     static const RE2 kEdition(
         R"(gpu|with|max|q|design|pcie?|nvl|sff|workstation|server|edition|generation|embedded|oem|lhr|d|mig|v\d|)"
         R"(sxm\d?|hbm\d\w?|g?ddr\d\w?|24|32|40|48|\d+g|[\d.g]+ ?[gm]i?b)");
     static const RE2 kAnotherCard(R"([a-z]+\d+|\d{4}\w*|\d+\.\d.*)");
     static const RE2 kMiningCard(R"(p10[246] (?:090|10[01]))");
     if (name.suffix == "ada") name.architecture = name.suffix;
-    TakeTrait(name.suffix, cards, name);
+    ConsumeTrait(name.suffix, cards, name);
     for (; Continues(name.end); ++name.end) {
       const Word& word = words_[name.end];
-      const bool is_attached = (word.gap == "-" || word.gap == ".") && !RE2::FullMatch(word.text, kAnotherCard);
+      const bool is_attached =
+          (word.separator == "-" || word.separator == ".") && !RE2::FullMatch(word.text, kAnotherCard);
       if (!ArchitectureNamed(word.text).empty()) {
         name.architecture = word.text;
-      } else if (!TakeTrait(word.text, cards, name) && !RE2::FullMatch(word.text, kEdition) &&
+      } else if (!ConsumeTrait(word.text, cards, name) && !RE2::FullMatch(word.text, kEdition) &&
                  (!is_attached || IsFamily(word.text)) && !RE2::FullMatch(name.model + " " + word.text, kMiningCard)) {
         break;
       }
@@ -255,16 +256,16 @@ class GpuNames::Finder {
   }
 
   // A bare number may be a capability, a clock rate or a driver's version.
-  bool IsAnotherNumber(const Name& name, std::size_t place) const {
+  bool IsAnotherNumber(const Name& name, std::size_t index) const {
     static const RE2 kSmall(R"(1?\d?\d)");
     static const RE2 kUnit("[mg]hz|w|watts?|cores?|cuda");
     const std::string& before = name.first > 0 ? TextAt(name.first - 1) : "";
     return absl::ascii_isdigit(name.model.front()) &&
-           (RE2::FullMatch(name.model, kSmall) || RE2::FullMatch(TextAt(place + 1), kUnit) || before == "driver" ||
+           (RE2::FullMatch(name.model, kSmall) || RE2::FullMatch(TextAt(index + 1), kUnit) || before == "driver" ||
             before == "version");
   }
 
-  std::vector<Card> Candidates(const Name& name) const {
+  std::vector<Card> PossibleCards(const Name& name) const {
     // Alone, "Titan" may be any of them.
     if (name.model == "titan" && !name.families.contains("gtx")) {
       std::vector<Card> titans;
@@ -276,49 +277,49 @@ class GpuNames::Finder {
     // A laptop's GPU can be another chip, with an M in its name.
     std::vector<Card> cards = names_.CardsOf(name.model + "m");
     const auto fits = [&](const Card& card) { return CouldBeCalled(card, name.families); };
-    if (name.laptop && Narrow(cards, fits)) return cards;
+    if (name.laptop && FilterIfAny(cards, fits)) return cards;
     cards = names_.CardsOf(name.model);
     // The families share their numbers, but seldom a model that starts with a letter.
-    if (!Narrow(cards, fits) && absl::ascii_isdigit(name.model.front())) cards.clear();
+    if (!FilterIfAny(cards, fits) && absl::ascii_isdigit(name.model.front())) cards.clear();
     return cards;
   }
 
   GpuMeanings MeaningsOf(const Name& name) const {
-    std::vector<Card> cards = Candidates(name);
+    std::vector<Card> cards = PossibleCards(name);
     if (cards.empty()) return {};
     GpuMeanings meanings = ArchitectureNamed(name.architecture);
     // A card of another architecture than the one named could mean either.
-    if (Narrow(cards, [&](const Card& card) { return meanings.contains(card.capability); })) meanings.clear();
-    Narrow(cards, [&](const Card& card) { return card.capability == name.chip; });
-    Narrow(cards, [&](const Card& card) { return absl::c_includes(card.families, name.families); });
+    if (FilterIfAny(cards, [&](const Card& card) { return meanings.contains(card.capability); })) meanings.clear();
+    FilterIfAny(cards, [&](const Card& card) { return card.capability == name.chip; });
+    FilterIfAny(cards, [&](const Card& card) { return absl::c_includes(card.families, name.families); });
     for (const Card& card : cards) {
-      const bool is_outdone = absl::c_any_of(cards, [&](const Card& other) {
+      const bool is_superseded = absl::c_any_of(cards, [&](const Card& other) {
         return other.common && (other.families == card.families || absl::ascii_isalpha(name.model.front()));
       });
-      if (card.common || !is_outdone) meanings.emplace(card.capability, card.name);
+      if (card.common || !is_superseded) meanings.emplace(card.capability, card.name);
     }
     return meanings;
   }
 
-  std::optional<GpuMention> CardAt(std::size_t place) {
-    std::optional<Name> name = ModelAt(place);
+  std::optional<GpuMention> CardAt(std::size_t index) {
+    std::optional<Name> name = ModelAt(index);
     if (!name) return std::nullopt;
     const std::vector<Card> cards = names_.CardsOf(name->model);
-    TakeWordsBefore(cards, *name);
-    TakeWordsAfter(cards, *name);
+    ConsumeWordsBefore(cards, *name);
+    ConsumeWordsAfter(cards, *name);
     GpuMeanings meanings = MeaningsOf(*name);
-    if (meanings.empty() || (!name->branded && (names_another_maker_ || IsAnotherNumber(*name, place))))
+    if (meanings.empty() || (!name->branded && (names_another_maker_ || IsAnotherNumber(*name, index))))
       return std::nullopt;
     cards_end_ = name->end;
     return GpuMention{words_[name->first].begin, words_[name->end - 1].end, GpuMention::Kind::kCard,
                       name->branded || name->chip.has_value(), std::move(meanings)};
   }
 
-  std::optional<GpuMention> ChipOrArchitectureAt(std::size_t place) const {
-    const Word& word = words_[place];
+  std::optional<GpuMention> ChipOrArchitectureAt(std::size_t index) const {
+    const Word& word = words_[index];
     if (const std::optional<int> chip = ChipNamed(word.text)) {
-      const std::string& before = place > 0 ? TextAt(place - 1) : "";
-      const bool branded = before == "nvidia" || before == "corporation" || IsFamily(TextAt(place + 1));
+      const std::string& before = index > 0 ? TextAt(index - 1) : "";
+      const bool branded = before == "nvidia" || before == "corporation" || IsFamily(TextAt(index + 1));
       return GpuMention{
           word.begin, word.end, GpuMention::Kind::kChip, branded, {{*chip, absl::AsciiStrToUpper(word.text)}}};
     }
@@ -344,7 +345,7 @@ GpuNames::GpuNames(const Catalog& catalog, const Table& table) : catalog_(&catal
   for (const GpuKind& kind : catalog.gpus) {
     for (const std::string& chip : kind.chips) capability_by_chip_[LowerAndTrim(chip)] = kind.capability;
     for (const std::string& name : kind.names) {
-      auto [model, card] = Indexed(name);
+      auto [model, card] = ParseCardName(name);
       card.capability = kind.capability;
       card.common = true;
       if (!model.empty()) common_by_model_.emplace(std::move(model), std::move(card));
@@ -365,7 +366,7 @@ std::vector<Card> GpuNames::CardsOf(const std::string& model) const {
 
 std::vector<GpuMention> GpuNames::Find(absl::string_view text) const { return Finder(*this, text).Find(); }
 
-GpuMeanings GpuNames::Named(absl::string_view name) const {
+GpuMeanings GpuNames::Lookup(absl::string_view name) const {
   GpuMeanings meanings;
   for (GpuMention& mention : Find(name)) {
     if (mention.kind == GpuMention::Kind::kChip) return mention.meanings;

@@ -49,7 +49,7 @@ class GpuNames {
   std::vector<GpuMention> Find(absl::string_view text) const;
 
   // Looks up text that names one GPU, as nvidia-smi does. The result is empty if the GPU is unknown.
-  GpuMeanings Named(absl::string_view name) const;
+  GpuMeanings Lookup(absl::string_view name) const;
 
   // Looks up a PCI device id, given in lower-case hex.
   std::optional<int> CapabilityOfDevice(const std::string& id) const;

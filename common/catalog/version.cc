@@ -13,13 +13,13 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int kLargestPart = 100'000'000;
+constexpr int kMaxPart = 100'000'000;
 
 // Removes the first part from `version` and returns it. A suffix such as "rc1" is ignored.
-int TakePart(absl::string_view& version) {
+int ConsumePart(absl::string_view& version) {
   int number = 0;
   const char* next = version.begin();
-  for (; next != version.end() && *next >= '0' && *next <= '9' && number < kLargestPart; ++next)
+  for (; next != version.end() && *next >= '0' && *next <= '9' && number < kMaxPart; ++next)
     number = number * 10 + (*next - '0');
   while (next != version.end() && *next++ != '.') {
   }
@@ -31,8 +31,8 @@ int TakePart(absl::string_view& version) {
 
 int CompareVersions(absl::string_view left, absl::string_view right) {
   while (!left.empty() && !right.empty()) {
-    const int a = TakePart(left);
-    const int b = TakePart(right);
+    const int a = ConsumePart(left);
+    const int b = ConsumePart(right);
     if (a != b) return a < b ? -1 : 1;
   }
   return 0;

@@ -39,7 +39,7 @@ class VersionRange {
   // Returns nothing for malformed text. Empty text gives a range with no bounds.
   static std::optional<VersionRange> Parse(absl::string_view text);
 
-  bool limits() const { return !bounds_.empty(); }
+  bool has_bounds() const { return !bounds_.empty(); }
 
   // Returns whether everything that `version` may stand for is inside: "8" is in ">=8", but not in ">=8.8" or "<8.8".
   bool Contains(absl::string_view version) const;

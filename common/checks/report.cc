@@ -64,10 +64,10 @@ std::string WithExtra(const std::string& name, const std::string& extra) {
 }
 
 std::vector<std::string> RequirementsBeside(const v1::Spec& spec) {
-  std::vector<std::string> words(spec.pip_constraints().begin(), spec.pip_constraints().end());
-  absl::c_copy(spec.pip(), std::back_inserter(words));
-  absl::c_copy(OnlyBinaryOptions(spec), std::back_inserter(words));
-  return words;
+  std::vector<std::string> arguments(spec.pip_constraints().begin(), spec.pip_constraints().end());
+  absl::c_copy(spec.pip(), std::back_inserter(arguments));
+  absl::c_copy(OnlyBinaryOptions(spec), std::back_inserter(arguments));
+  return arguments;
 }
 
 std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel) {

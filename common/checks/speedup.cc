@@ -10,20 +10,20 @@ constexpr double kMinGainInEach = 1.02;
 
 double Quantile(std::vector<double> values, double part) {
   absl::c_sort(values);
-  const double place = part * static_cast<double>(values.size() - 1);
-  const auto below = static_cast<std::size_t>(place);
+  const double position = part * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
   const double above = values[std::min(below + 1, values.size() - 1)];
-  return values[below] + (place - static_cast<double>(below)) * (above - values[below]);
+  return values[below] + (position - static_cast<double>(below)) * (above - values[below]);
 }
 
 }  // namespace
 
-v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<Round>>& starts) {
+v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<Round>>& runs) {
   std::vector<double> firsts;
   std::vector<double> seconds;
   std::vector<double> ratios;
   std::vector<double> medians;
-  for (const std::vector<Round>& rounds : starts) {
+  for (const std::vector<Round>& rounds : runs) {
     for (const Round& round : rounds) {
       firsts.push_back(round.first_seconds);
       seconds.push_back(round.second_seconds);
@@ -38,8 +38,8 @@ v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<s
   work.set_speedup(Quantile(ratios, 0.5));
   work.set_speedup_low(Quantile(ratios, 0.25));
   work.set_speedup_high(Quantile(ratios, 0.75));
-  const auto is_gain = [](double median, double quartile, double worst_start) {
-    return median > kMinGain && quartile > kMinGainInEach && worst_start > kMinGainInEach;
+  const auto is_gain = [](double median, double quartile, double worst_run) {
+    return median > kMinGain && quartile > kMinGainInEach && worst_run > kMinGainInEach;
   };
   work.set_verdict(is_gain(work.speedup(), work.speedup_low(), Quantile(medians, 0))                ? kFaster
                    : is_gain(1 / work.speedup(), 1 / work.speedup_high(), 1 / Quantile(medians, 1)) ? kSlower

@@ -21,7 +21,7 @@ struct Round {
 // `runs` has the rounds of each pair of processes. One process can be a tenth quicker than the next for its whole life,
 // depending on where its memory lies. So a difference counts only if it is over 5%, the quartiles agree, and it shows
 // in every pair.
-v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<Round>>& starts);
+v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<Round>>& runs);
 
 // Returns one verdict for all the workloads of the comparison.
 std::string OverallVerdict(const v1::Comparison& comparison);

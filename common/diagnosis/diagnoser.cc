@@ -71,23 +71,23 @@ absl::string_view WithStraightQuotes(absl::string_view text, std::string& buffer
   return buffer.append(text.data(), text.size());
 }
 
-bool HasRoomFor(absl::string_view text, const std::vector<DecidingLine>& lines) {
+bool CanAddLine(absl::string_view text, const std::vector<DecidingLine>& lines) {
   return lines.size() < kMaxLines && absl::c_none_of(lines, [&](const DecidingLine& l) { return l.text == text; });
 }
 
 void AddLine(DecidingLine line, std::vector<DecidingLine>& lines) {
   const bool same_line = !lines.empty() && lines.back().number == line.number;
-  if (!same_line && HasRoomFor(line.text, lines)) lines.push_back(std::move(line));
+  if (!same_line && CanAddLine(line.text, lines)) lines.push_back(std::move(line));
 }
 
-bool Agree(const LineDetails& some, const LineDetails& others) {
+bool DetailsAgree(const LineDetails& some, const LineDetails& others) {
   return absl::c_all_of(some, [&](const auto& detail) {
     const auto other = others.find(detail.first);
     return other == others.end() || other->second == detail.second;
   });
 }
 
-Diagnosis Unknown(const char* summary, const char* fix, std::vector<DecidingLine> lines) {
+Diagnosis UnknownDiagnosis(const char* summary, const char* fix, std::vector<DecidingLine> lines) {
   return {.cause = "unknown", .retry = "no", .summary = summary, .fix = fix, .lines = std::move(lines)};
 }
 
@@ -122,15 +122,15 @@ void Diagnoser::ReadLine(const LogLine& line) {
 // This skips the slow steps for a log that repeats an error a million times.
 bool Diagnoser::CouldMatter(const LinePattern& pattern, absl::string_view line) const {
   if (pattern.role == Role::kSuccess || pattern.role == Role::kRestart) return true;
-  if (pattern.role == Role::kError) return HasRoomFor(line, current_.errors);
-  if (pattern.rule == current_.rule) return pattern.role == Role::kMatch && HasRoomFor(line, current_.evidence.lines);
+  if (pattern.role == Role::kError) return CanAddLine(line, current_.errors);
+  if (pattern.rule == current_.rule) return pattern.role == Role::kMatch && CanAddLine(line, current_.evidence.lines);
   if (current_.rule >= 0 && rules_.rule(pattern.rule).rank <= rules_.rule(current_.rule).rank) return false;
   const auto earlier = current_.earlier_lines.find(pattern.rule);
   if (earlier == current_.earlier_lines.end()) {
     return pattern.role == Role::kAfter || !rules_.rule(pattern.rule).needs_earlier_line;
   }
   return pattern.role == Role::kMatch ||
-         absl::c_all_of(earlier->second, [&](const Evidence& e) { return HasRoomFor(line, e.lines); });
+         absl::c_all_of(earlier->second, [&](const Evidence& e) { return CanAddLine(line, e.lines); });
 }
 
 bool Diagnoser::Admits(const LinePattern& pattern, const std::string& stripped, bool noise) const {
@@ -170,7 +170,8 @@ void Diagnoser::Record(const LinePattern& pattern, Evidence found) {
 void Diagnoser::Apply(int rule, Evidence found) {
   if (rules_.rule(rule).needs_earlier_line) {
     const std::deque<Evidence>& earlier = current_.earlier_lines[rule];
-    const auto partner = absl::c_find_if(earlier, [&](const Evidence& e) { return Agree(e.details, found.details); });
+    const auto partner =
+        absl::c_find_if(earlier, [&](const Evidence& e) { return DetailsAgree(e.details, found.details); });
     if (partner == earlier.end()) return;
     if (rule != current_.rule) found.lines.insert(found.lines.begin(), partner->lines.front());
     found.details.insert(partner->details.begin(), partner->details.end());
@@ -196,16 +197,17 @@ Diagnosis Diagnoser::Finish() {
                  .fix = WithDetails(rule.fix, findings.evidence.details),
                  .lines = findings.evidence.lines};
   } else if (!findings.errors.empty()) {
-    diagnosis =
-        Unknown("No rule explains these errors.", "Read the log from the first of these lines.", findings.errors);
+    diagnosis = UnknownDiagnosis("No rule explains these errors.", "Read the log from the first of these lines.",
+                                 findings.errors);
   } else if (last.number == 0) {
-    diagnosis = Unknown("The log is empty.", "Capture standard error too, since Bazel writes there.", {});
+    diagnosis = UnknownDiagnosis("The log is empty.", "Capture standard error too, since Bazel writes there.", {});
   } else if (succeeded_) {
-    diagnosis = Unknown("The build succeeded, and no known error follows it.",
-                        "If a later step failed, read the end of the log.", {last});
+    diagnosis = UnknownDiagnosis("The build succeeded, and no known error follows it.",
+                                 "If a later step failed, read the end of the log.", {last});
   } else {
-    diagnosis = Unknown("The log shows no known error.",
-                        "Read the end of the log, and check that it is whole and includes standard error.", {last});
+    diagnosis =
+        UnknownDiagnosis("The log shows no known error.",
+                         "Read the end of the log, and check that it is whole and includes standard error.", {last});
   }
   for (DecidingLine& line : diagnosis.lines) line.text = PrintableLine(line.text);
   return diagnosis;

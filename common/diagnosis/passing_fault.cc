@@ -5,12 +5,13 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include "common/base/backoff.h"
 #include "common/base/text.h"
 
 namespace wheelfarm {
 namespace {
 
-constexpr absl::string_view kMark = "wheelfarm/passing";
+constexpr absl::string_view kTransientPayload = "wheelfarm/passing";
 
 }  // namespace
 
@@ -30,19 +31,19 @@ std::string FindTransientErrorLine(absl::string_view output) {
 }
 
 absl::Status MarkTransient(absl::Status error) {
-  error.SetPayload(kMark, absl::Cord());
+  error.SetPayload(kTransientPayload, absl::Cord());
   return error;
 }
 
-bool IsTransient(const absl::Status& status) { return status.GetPayload(kMark).has_value(); }
+bool IsTransient(const absl::Status& status) { return status.GetPayload(kTransientPayload).has_value(); }
 
 absl::Status RetryTransient(int max_tries, absl::FunctionRef<absl::Status()> attempt,
                             absl::FunctionRef<bool(const absl::Status&, absl::Duration)> pause) {
-  absl::Duration length = absl::Seconds(1);
-  for (int tries = 1;; ++tries, length *= 4) {
+  const Backoff backoff{.first = absl::Seconds(1), .factor = 4};
+  for (int tries = 1;; ++tries) {
     absl::Status status = attempt();
     if (!IsTransient(status)) return status;
-    if (tries == max_tries || !pause(status, length))
+    if (tries == max_tries || !pause(status, backoff.After(tries)))
       return {status.code(), absl::StrCat(status.message(), kTransientErrorNote, tries, " times)")};
   }
 }

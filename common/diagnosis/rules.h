@@ -20,6 +20,7 @@ namespace wheelfarm {
 // Maps each named group of a pattern to the text that it captured.
 using LineDetails = std::map<std::string, std::string>;
 
+// One [[rule]] table, without its `match` and `after` patterns.
 struct DiagnosisRule {
   std::string cause;
   std::string retry;
@@ -31,6 +32,7 @@ struct DiagnosisRule {
   std::unique_ptr<RE2> unless;  // May be null.
 };
 
+// One regular expression from the rule files, and what it means when a line matches it.
 struct LinePattern {
   enum class Role {
     kSuccess,  // All that came before was harmless.

@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/catalog/capability.h"
 #include "common/checks/report.h"
+#include "common/spec/job_kind.h"
 
 namespace wheelfarm {
 namespace {
@@ -35,7 +36,7 @@ std::string JobNote(const v1::Job& job) {
   if (job.state() == v1::Job::CANCELLED && !job.cancelled_by().empty()) return "cancelled by " + job.cancelled_by();
   if (job.state() == v1::Job::RUNNING && !job.attempts().empty())
     return FormatActivity(*job.attempts().rbegin()) + FormatTimeLeft(job);
-  if (job.preflight() && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
+  if (KindOf(job) == JobKind::kPreflight && job.state() == v1::Job::SUCCEEDED) return "the preflight passed";
   if (!job.has_wheel()) return job.failure();
   return absl::StrCat("wheel ", job.wheel().id(),
                       job.wheel().caveats().empty() ? "" : " (" + FormatCaveats(job.wheel()) + ")");
@@ -59,8 +60,8 @@ std::string GpuSummary(const v1::Machine& machine) {
 std::string JobTitle(const v1::Job& job) {
   return PrintableLine(
       absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
-                   job.spec().python(), job.preflight() ? " (preflight)" : "",
-                   job.gpu_check_of().empty() ? "" : " (GPU check of wheel " + job.gpu_check_of() + ")"));
+                   job.spec().python(), KindOf(job) == JobKind::kPreflight ? " (preflight)" : "",
+                   KindOf(job) == JobKind::kGpuCheck ? " (GPU check of wheel " + job.gpu_check_of() + ")" : ""));
 }
 
 std::string FormatAskers(const v1::Job& job) {

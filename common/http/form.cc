@@ -34,7 +34,7 @@ FormReader::FormReader(MHD_Connection* connection, FormLimits& limits)
 
 FormReader::~FormReader() {
   Finish();
-  limits_.held_bytes -= held_bytes_;
+  limits_.buffered_bytes -= buffered_bytes_;
 }
 
 absl::Status FormReader::CheckSize(int64_t bytes) const {
@@ -46,8 +46,8 @@ absl::Status FormReader::CheckSize(int64_t bytes) const {
 absl::Status FormReader::Read(absl::string_view bytes) {
   RETURN_IF_ERROR(CheckSize(bytes_ += std::ssize(bytes)));
   if (bytes_ > kUncountedBytes) {
-    held_bytes_ += std::ssize(bytes);
-    if ((limits_.held_bytes += std::ssize(bytes)) > limits_.max_bytes_together)
+    buffered_bytes_ += std::ssize(bytes);
+    if ((limits_.buffered_bytes += std::ssize(bytes)) > limits_.max_bytes_together)
       return absl::ResourceExhaustedError("too many large forms are arriving at once; send it again in a moment");
   }
   if (processor_ != nullptr && MHD_post_process(processor_, bytes.data(), bytes.size()) == MHD_YES)

@@ -25,7 +25,7 @@ class FormReader {
   MHD_PostProcessor* processor_;
   FormLimits& limits_;
   int64_t bytes_ = 0;
-  int64_t held_bytes_ = 0;
+  int64_t buffered_bytes_ = 0;
 };
 
 }  // namespace wheelfarm

@@ -101,7 +101,7 @@ class HttpUpload {
 struct FormLimits {
   const int64_t max_bytes_each;
   const int64_t max_bytes_together;
-  std::atomic<int64_t> held_bytes = 0;
+  std::atomic<int64_t> buffered_bytes = 0;
 };
 
 // A handler that would delay the other connections of an event thread, and so runs on a separate thread.

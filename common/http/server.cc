@@ -53,14 +53,14 @@ class FileStream : public HttpStream {
 };
 
 // The two places where a connection can wait while its body has nothing to send.
-struct Pauses {
-  SuspendedConnections& waiting_room;
+struct WaitQueues {
+  SuspendedConnections& suspended;
   ThreadPool& lane;
 };
 
 // Passes the chunks of a stream to libmicrohttpd.
 struct StreamedBody {
-  static ssize_t Read(void* self, uint64_t /*offset*/, char* buffer, std::size_t room) {
+  static ssize_t Read(void* self, uint64_t /*offset*/, char* buffer, std::size_t capacity) {
     StreamedBody& body = *static_cast<StreamedBody*>(self);
     if (body.sent == body.piece.size()) {
       absl::StatusOr<std::string> next =
@@ -71,15 +71,15 @@ struct StreamedBody {
       body.piece = *std::move(next);
       body.sent = 0;
       if (body.piece.empty())
-        return body.pauses.waiting_room.Suspend(body.connection) ? 0 : MHD_CONTENT_READER_END_OF_STREAM;
+        return body.queues.suspended.Suspend(body.connection) ? 0 : MHD_CONTENT_READER_END_OF_STREAM;
     }
-    const std::size_t size = body.piece.copy(buffer, room, body.sent);
+    const std::size_t size = body.piece.copy(buffer, capacity, body.sent);
     body.sent += size;
     return static_cast<ssize_t>(size);
   }
 
   bool Await() {
-    return pauses.lane.Add([this] { MHD_suspend_connection(connection); },
+    return queues.lane.Add([this] { MHD_suspend_connection(connection); },
                            [this] {
                              awaited = stream->Next(/*may_wait=*/true);
                              MHD_resume_connection(connection);
@@ -88,14 +88,14 @@ struct StreamedBody {
 
   std::unique_ptr<HttpStream> stream;
   MHD_Connection* connection;
-  Pauses pauses;
+  WaitQueues queues;
   std::optional<absl::StatusOr<std::string>> awaited;
   std::string piece;
   std::size_t sent = 0;
 };
 
 // Returns null if memory has run out, or if the file's size cannot be read.
-MHD_Response* WithBody(MHD_Connection* connection, HttpResponse& response, Pauses pauses) {
+MHD_Response* CreateResponse(MHD_Connection* connection, HttpResponse& response, WaitQueues queues) {
   uint64_t length = MHD_SIZE_UNKNOWN;
   if (response.file.valid()) {
     const absl::StatusOr<int64_t> size = response.range ? response.range->size : FileSize(response.file);
@@ -110,7 +110,7 @@ MHD_Response* WithBody(MHD_Connection* connection, HttpResponse& response, Pause
     length = *size;
   }
   if (response.stream != nullptr) {
-    auto* body = new StreamedBody{std::move(response.stream), connection, pauses};
+    auto* body = new StreamedBody{std::move(response.stream), connection, queues};
     const auto release = [](void* streamed) { delete static_cast<StreamedBody*>(streamed); };
     const std::size_t block = length == MHD_SIZE_UNKNOWN ? kConnectionBytes : kFilePieceBytes;
     MHD_Response* reply = MHD_create_response_from_callback(length, block, StreamedBody::Read, body, release);
@@ -125,8 +125,8 @@ MHD_Response* WithBody(MHD_Connection* connection, HttpResponse& response, Pause
   return reply;
 }
 
-MHD_Result Send(MHD_Connection* connection, HttpResponse response, Pauses pauses) {
-  MHD_Response* reply = WithBody(connection, response, pauses);
+MHD_Result Send(MHD_Connection* connection, HttpResponse response, WaitQueues queues) {
+  MHD_Response* reply = CreateResponse(connection, response, queues);
   if (reply == nullptr) return MHD_NO;
   MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
   for (const auto& [name, value] : response.headers) MHD_add_response_header(reply, name.c_str(), value.c_str());
@@ -178,11 +178,11 @@ HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char
 // The state of one request, from its headers to its response.
 struct Exchange {
   HttpUpload* upload() {
-    auto* held = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
-    return held == nullptr ? nullptr : held->get();
+    auto* pointer = std::get_if<std::unique_ptr<HttpUpload>>(&reply);
+    return pointer == nullptr ? nullptr : pointer->get();
   }
 
-  absl::Status Take(absl::string_view body) {
+  absl::Status Consume(absl::string_view body) {
     if (upload() != nullptr) return upload()->Write(body);
     return form == nullptr ? absl::OkStatus() : form->Read(body);
   }
@@ -193,7 +193,7 @@ struct Exchange {
     form.reset();
   }
 
-  HttpResponse RunSlowWork() {
+  HttpResponse RunBlockingHandler() {
     return std::get<BlockingHandler>(reply).run(form == nullptr ? HttpFields() : form->Finish());
   }
 
@@ -228,53 +228,53 @@ class HttpServer::Exchanges {
       }
       const bool is_refused =
           std::holds_alternative<HttpResponse>(exchange->reply) && request.content_length > kMaxDroppedBytes;
-      return is_refused ? exchanges.Answer(connection, *exchange) : MHD_YES;
+      return is_refused ? exchanges.Respond(connection, *exchange) : MHD_YES;
     }
     Exchange& exchange = *static_cast<Exchange*>(*state);
-    if (*body_size == 0) return exchanges.Answer(connection, exchange);
+    if (*body_size == 0) return exchanges.Respond(connection, exchange);
     if (exchange.upload() != nullptr && !exchange.upload()->TryToMakeRoom(*body_size))
-      return exchanges.AwaitRoom(connection, exchange, *body_size);
-    exchange.RefuseUnless(exchange.Take({body, *body_size}));
+      return exchanges.AwaitSpace(connection, exchange, *body_size);
+    exchange.RefuseUnless(exchange.Consume({body, *body_size}));
     *body_size = 0;
     return MHD_YES;
   }
 
   // The library must not be stopped while a connection is suspended.
   void ResumeAll() {
-    for (ThreadPool& lane : slow_lanes_) lane.Close();
-    waiting_room_.Close();
+    for (ThreadPool& lane : lanes_) lane.Close();
+    suspended_.Close();
   }
 
  private:
   // The library offers the same bytes again once the connection is resumed.
-  MHD_Result AwaitRoom(MHD_Connection* connection, Exchange& exchange, std::size_t bytes) {
-    const auto make_room = [connection, &exchange, bytes] {
+  MHD_Result AwaitSpace(MHD_Connection* connection, Exchange& exchange, std::size_t bytes) {
+    const auto reserve = [connection, &exchange, bytes] {
       exchange.RefuseUnless(exchange.upload()->MakeRoom(bytes));
       MHD_resume_connection(connection);
     };
     const auto suspend = [connection] { MHD_suspend_connection(connection); };
-    return slow_lanes_.at(BlockingHandler::kDisk).Add(suspend, make_room) ? MHD_YES : MHD_NO;
+    return lanes_.at(BlockingHandler::kDisk).Add(suspend, reserve) ? MHD_YES : MHD_NO;
   }
 
-  MHD_Result Answer(MHD_Connection* connection, Exchange& exchange) {
-    const Pauses pauses{waiting_room_, slow_lanes_.at(BlockingHandler::kBodies)};
+  MHD_Result Respond(MHD_Connection* connection, Exchange& exchange) {
+    const WaitQueues queues{suspended_, lanes_.at(BlockingHandler::kBodies)};
     if (auto* response = std::get_if<HttpResponse>(&exchange.reply))
-      return Send(connection, std::move(*response), pauses);
-    if (exchange.upload() != nullptr) return Send(connection, exchange.upload()->Finish(), pauses);
-    if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunSlowWork(), pauses);
-    ThreadPool& lane = slow_lanes_.at(std::get<BlockingHandler>(exchange.reply).lane);
-    const bool is_taken = lane.Add([connection] { MHD_suspend_connection(connection); },
-                                   [connection, &exchange] {
-                                     exchange.reply = exchange.RunSlowWork();
-                                     MHD_resume_connection(connection);
-                                   });
-    return is_taken ? MHD_YES : MHD_NO;
+      return Send(connection, std::move(*response), queues);
+    if (exchange.upload() != nullptr) return Send(connection, exchange.upload()->Finish(), queues);
+    if (threads_ == Threads::kOnePerConnection) return Send(connection, exchange.RunBlockingHandler(), queues);
+    ThreadPool& lane = lanes_.at(std::get<BlockingHandler>(exchange.reply).lane);
+    const bool is_queued = lane.Add([connection] { MHD_suspend_connection(connection); },
+                                    [connection, &exchange] {
+                                      exchange.reply = exchange.RunBlockingHandler();
+                                      MHD_resume_connection(connection);
+                                    });
+    return is_queued ? MHD_YES : MHD_NO;
   }
 
   const Handler handler_;
   const Threads threads_;
-  std::array<ThreadPool, BlockingHandler::kLanes> slow_lanes_;
-  SuspendedConnections waiting_room_;
+  std::array<ThreadPool, BlockingHandler::kLanes> lanes_;
+  SuspendedConnections suspended_;
 };
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threads threads, Handler handler,
@@ -289,14 +289,15 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
   const auto text = [](MHD_OPTION option, const char* value) {
     return MHD_OptionItem{option, 0, const_cast<char*>(value)};  // The library only reads it.
   };
-  std::vector<MHD_OptionItem> more;
-  if (pool) more = {{MHD_OPTION_THREAD_POOL_SIZE, pool_size}, {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMaxFromOneAddress}};
+  std::vector<MHD_OptionItem> options;
+  if (pool)
+    options = {{MHD_OPTION_THREAD_POOL_SIZE, pool_size}, {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMaxFromOneAddress}};
   if (tls) {
-    more.insert(more.end(), {text(MHD_OPTION_HTTPS_MEM_CERT, tls->certificates.c_str()),
-                             text(MHD_OPTION_HTTPS_MEM_KEY, tls->key.c_str()),
-                             text(MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1")});
+    options.insert(options.end(), {text(MHD_OPTION_HTTPS_MEM_CERT, tls->certificates.c_str()),
+                                   text(MHD_OPTION_HTTPS_MEM_KEY, tls->key.c_str()),
+                                   text(MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1")});
   }
-  more.push_back({MHD_OPTION_END});
+  options.push_back({MHD_OPTION_END});
   server->daemon_ =
       MHD_start_daemon(flags, 0, nullptr, nullptr, Exchanges::OnRequest, server->exchanges_.get(),           //
                        MHD_OPTION_LISTEN_SOCKET, listener.Release(),                                         //
@@ -304,7 +305,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fd listener, Threa
                        MHD_OPTION_CONNECTION_LIMIT, pool ? kMaxPooledConnections : kMaxThreadedConnections,  //
                        MHD_OPTION_CONNECTION_TIMEOUT, pool ? kIdleSeconds : 0U,                              //
                        MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,                                 //
-                       MHD_OPTION_ARRAY, more.data(), MHD_OPTION_END);
+                       MHD_OPTION_ARRAY, options.data(), MHD_OPTION_END);
   if (server->daemon_ == nullptr)
     return absl::InternalError("cannot start an HTTP server; is the machine out of threads?");
   return server;

@@ -7,7 +7,7 @@
 namespace wheelfarm {
 
 bool SuspendedConnections::Suspend(MHD_Connection* connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (is_closed_) return false;
   MHD_suspend_connection(connection);
   connections_.push_back(connection);
@@ -20,19 +20,23 @@ bool SuspendedConnections::Suspend(MHD_Connection* connection) {
 }
 
 void SuspendedConnections::Close() {
-  std::unique_lock lock(mutex_);
-  is_closed_ = true;
-  std::thread timer = std::move(timer_);
-  lock.unlock();
+  std::thread timer;
+  {
+    const MutexLock lock(mutex_);
+    is_closed_ = true;
+    timer = std::move(timer_);
+  }
   closing_.Cancel();
   if (timer.joinable()) timer.join();
   ResumeAll();
 }
 
 void SuspendedConnections::ResumeAll() {
-  std::unique_lock lock(mutex_);
-  const std::vector<MHD_Connection*> connections = std::exchange(connections_, {});
-  lock.unlock();
+  std::vector<MHD_Connection*> connections;
+  {
+    const MutexLock lock(mutex_);
+    connections.swap(connections_);
+  }
   for (MHD_Connection* connection : connections) MHD_resume_connection(connection);
 }
 

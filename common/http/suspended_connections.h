@@ -1,10 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "common/base/cancellation.h"
+#include "common/base/mutex.h"
 
 struct MHD_Connection;
 
@@ -24,10 +24,10 @@ class SuspendedConnections {
   void ResumeAll();
 
   CancellationToken closing_;
-  std::mutex mutex_;  // Guards all below.
-  std::vector<MHD_Connection*> connections_;
-  std::thread timer_;
-  bool is_closed_ = false;
+  Mutex mutex_;
+  std::vector<MHD_Connection*> connections_ ABSL_GUARDED_BY(mutex_);
+  std::thread timer_ ABSL_GUARDED_BY(mutex_);
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace wheelfarm

@@ -8,6 +8,7 @@
 #include "common/inspect/gpu_coverage.h"
 #include "common/request/fields.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
 
@@ -101,8 +102,8 @@ void CompatibilityChecker::CheckCudnn(const v1::Requirements& wheel, Capability 
   // A wheel accepts every later cuDNN of its major version, and pip takes the newest that it may.
   const std::string newest = VersionPrefix(wheel.cudnn(), 1) + ".999";
   for (const Conflict& conflict : catalog_.conflicts) {
-    const Condition& when = conflict.condition;
-    if (conflict.patchable || conflict.verdict != "refuse" || !when.cudnn.limits() || !when.caps.limits() ||
+    const BuildCondition& when = conflict.condition;
+    if (conflict.patchable || conflict.verdict != "refuse" || !when.cudnn.has_bounds() || !when.caps.has_bounds() ||
         !when.caps.Contains(gpu.Dotted())) {
       continue;
     }

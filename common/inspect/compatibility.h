@@ -18,7 +18,7 @@ class CompatibilityChecker {
   v1::Fitness Check(const v1::Requirements& wheel) const;
 
  private:
-  CompatibilityChecker(v1::Machine machine, Targets targets, const Catalog& catalog)
+  CompatibilityChecker(v1::Machine machine, TargetMachines targets, const Catalog& catalog)
       : machine_(std::move(machine)), targets_(std::move(targets)), catalog_(catalog) {}
 
   void CheckSystem(const v1::Requirements& wheel, v1::Fitness& fitness) const;
@@ -27,7 +27,7 @@ class CompatibilityChecker {
   void CheckDriver(const v1::Requirements& wheel, v1::Fitness& fitness) const;
 
   v1::Machine machine_;
-  Targets targets_;
+  TargetMachines targets_;
   const Catalog& catalog_;
 };
 

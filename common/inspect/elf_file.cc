@@ -42,13 +42,13 @@ std::string ArchitectureOf(const GElf_Ehdr& header) {
 }
 
 absl::StatusOr<std::string> NameIn(absl::string_view table, uint64_t offset) {
-  const absl::string_view start = Holds(table, offset, 0) ? table.substr(offset, kMaxNameBytes) : "";
+  const absl::string_view start = InBounds(table, offset, 0) ? table.substr(offset, kMaxNameBytes) : "";
   const std::size_t end = start.find('\0');
   if (end == absl::string_view::npos) return Malformed("names are");
   return PrintableLine(start.substr(0, end));
 }
 
-void NoteSymbolVersion(const std::string& name, v1::Binary& binary) {
+void RecordSymbolVersion(const std::string& name, v1::Binary& binary) {
   static const RE2 kVersion(R"((GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4}){0,3}))");
   std::string library;
   std::string version;
@@ -106,7 +106,7 @@ class ElfReader {
     for (int index = 0; index < header_.e_phnum; ++index) {
       GElf_Phdr& segment = segments_.emplace_back();
       if (gelf_getphdr(elf_, index, &segment) == nullptr ||
-          (segment.p_filesz != 0 && !Holds(bytes_, segment.p_offset, segment.p_filesz))) {
+          (segment.p_filesz != 0 && !InBounds(bytes_, segment.p_offset, segment.p_filesz))) {
         return Malformed("segments are");
       }
     }
@@ -157,14 +157,14 @@ class ElfReader {
   absl::Status ReadSymbolVersions(absl::string_view table, absl::string_view names) {
     int left = kMaxNeeds;
     for (uint64_t library = 0, step = 1; step != 0; library += step) {
-      if (!Holds(table, library, sizeof(Elf64_Verneed))) return Malformed("symbol versions are");
+      if (!InBounds(table, library, sizeof(Elf64_Verneed))) return Malformed("symbol versions are");
       uint64_t version = library + NumberAt<uint32_t>(table, library + offsetof(Elf64_Verneed, vn_aux));
       for (uint64_t next = 1; next != 0; version += next) {
-        if (--left < 0 || !Holds(table, version, sizeof(Elf64_Vernaux))) return Malformed("symbol versions are");
+        if (--left < 0 || !InBounds(table, version, sizeof(Elf64_Vernaux))) return Malformed("symbol versions are");
         ASSIGN_OR_RETURN(const std::string name,
                          NameIn(names, NumberAt<uint32_t>(table, version + offsetof(Elf64_Vernaux, vna_name))));
         if ((NumberAt<uint16_t>(table, version + offsetof(Elf64_Vernaux, vna_flags)) & VER_FLG_WEAK) == 0)
-          NoteSymbolVersion(name, binary_);
+          RecordSymbolVersion(name, binary_);
         next = NumberAt<uint32_t>(table, version + offsetof(Elf64_Vernaux, vna_next));
       }
       step = NumberAt<uint32_t>(table, library + offsetof(Elf64_Verneed, vn_next));
@@ -191,7 +191,7 @@ class ElfReader {
       if (gelf_getshdr(section, &header) == nullptr) return Malformed("sections are");
       if (header.sh_type != SHT_PROGBITS || (header.sh_flags & SHF_ALLOC) == 0) continue;
       const char* name = elf_strptr(elf_, names, header.sh_name);
-      if (name == nullptr || !Holds(bytes_, header.sh_offset, header.sh_size)) return Malformed("sections are");
+      if (name == nullptr || !InBounds(bytes_, header.sh_offset, header.sh_size)) return Malformed("sections are");
       regions.push_back({PrintableLine({name, strnlen(name, 100)}), bytes_.substr(header.sh_offset, header.sh_size),
                          (header.sh_flags & SHF_EXECINSTR) != 0});
     }

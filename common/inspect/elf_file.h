@@ -1,3 +1,4 @@
+// Reads ELF files, which may be malformed or hostile.
 #pragma once
 
 #include <absl/status/statusor.h>

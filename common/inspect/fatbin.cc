@@ -72,7 +72,7 @@ EntryTarget TargetOfPtx(absl::string_view payload, uint64_t flags, const EntryTa
 // Returns nothing unless the container's entries end exactly at its stated size.
 std::optional<Container> ReadContainer(absl::string_view bytes, int64_t& entries_left) {
   const uint64_t size = NumberAt<uint64_t>(bytes, kStart.size());
-  if (!Holds(bytes, kContainerHeaderBytes, size)) return std::nullopt;
+  if (!InBounds(bytes, kContainerHeaderBytes, size)) return std::nullopt;
   Container container{.size = kContainerHeaderBytes + size};
   for (absl::string_view rest = bytes.substr(kContainerHeaderBytes, size); !rest.empty();) {
     const uint64_t kind = NumberAt<uint16_t>(rest, 0);
@@ -80,7 +80,7 @@ std::optional<Container> ReadContainer(absl::string_view bytes, int64_t& entries
     const uint64_t payload = NumberAt<uint64_t>(rest, 8);
     const uint64_t capability = NumberAt<uint32_t>(rest, 28);
     const uint64_t flags = NumberAt<uint64_t>(rest, 40);
-    if (--entries_left < 0 || header < kMinEntryHeaderBytes || !Holds(rest, header, payload)) return std::nullopt;
+    if (--entries_left < 0 || header < kMinEntryHeaderBytes || !InBounds(rest, header, payload)) return std::nullopt;
     if (kind == kPtx || kind == kMachineCode) {
       if (capability < 10 || capability > 999 || container.targets.size() == kMaxTargetsPerFatbin) return std::nullopt;
       const char* suffix = (flags & kOnlyThisGpu) != 0 ? "a" : (flags & kOnlyThisFamily) != 0 ? "f" : "";
@@ -101,18 +101,18 @@ absl::Status Malformed(absl::string_view section, std::size_t offset) {
 }  // namespace
 
 absl::StatusOr<std::vector<v1::GpuCode>> FindGpuCode(absl::string_view section, absl::string_view bytes) {
-  const bool holds_nothing_else = section == ".nv_fatbin";
+  const bool is_fatbin_section = section == ".nv_fatbin";
   // Otherwise many false starts, each with a long run of entries, would take quadratic time.
   int64_t entries_left = std::ssize(bytes) / 16 + 1000;
   std::map<std::pair<bool, std::set<EntryTarget>>, int64_t> counts;
-  for (std::size_t place = 0; place < bytes.size();) {
-    const void* found = memmem(bytes.data() + place, bytes.size() - place, kStart.data(), kStart.size());
+  for (std::size_t offset = 0; offset < bytes.size();) {
+    const void* found = memmem(bytes.data() + offset, bytes.size() - offset, kStart.data(), kStart.size());
     const std::size_t start = found == nullptr ? bytes.size() : static_cast<const char*>(found) - bytes.data();
-    if (holds_nothing_else && bytes.find_first_not_of('\0', place) < start) return Malformed(section, place);
+    if (is_fatbin_section && bytes.find_first_not_of('\0', offset) < start) return Malformed(section, offset);
     if (found == nullptr) break;
     std::optional<Container> container = ReadContainer(bytes.substr(start), entries_left);
-    if (!container && (holds_nothing_else || entries_left < 0)) return Malformed(section, start);
-    place = start + (container ? container->size : kStart.size());
+    if (!container && (is_fatbin_section || entries_left < 0)) return Malformed(section, start);
+    offset = start + (container ? container->size : kStart.size());
     if (container && !container->targets.empty()) ++counts[{container->empty, std::move(container->targets)}];
     if (counts.size() > kMaxGroups) return Malformed(section, start);
   }

@@ -11,7 +11,6 @@
 #include "common/base/parallel.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/inspect/cuda_claims.h"
 #include "common/inspect/elf_file.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/inspect/requirements.h"
@@ -29,15 +28,15 @@ constexpr int kMaxKindsOfGpuCode = 100;
 constexpr std::size_t kMaxTargets = 100;
 constexpr int64_t kMaxBuildInfoBytes = 1 << 20;
 
-struct Member {
-  std::size_t place = 0;
+struct WheelMember {
+  std::size_t index = 0;
   std::string name;
   int64_t size = 0;
-  const RecordedFile::Row* row = nullptr;
+  const RecordChecker::Entry* entry = nullptr;
   bool is_elf = false;
 };
 
-absl::Status About(const std::string& name, const absl::Status& status, absl::string_view joint) {
+absl::Status WithMemberContext(const std::string& name, const absl::Status& status, absl::string_view joint) {
   if (!absl::IsInvalidArgument(status)) return status;
   return absl::InvalidArgumentError(
       absl::StrCat("its member '", PrintableLine(name, 200), "'", joint, status.message()));
@@ -57,11 +56,11 @@ class WheelInspector {
 
   absl::StatusOr<v1::Inspection> Run(const Catalog& catalog) {
     ASSIGN_OR_RETURN(const auto record, ParseRecord(wheel_.record));
-    ASSIGN_OR_RETURN(std::vector<Member> members, MatchWithRecord(record));
+    ASSIGN_OR_RETURN(std::vector<WheelMember> members, MatchWithRecord(record));
     // The largest member must not start last and leave the other cores idle.
-    absl::c_stable_sort(members, [](const Member& a, const Member& b) { return a.size > b.size; });
+    absl::c_stable_sort(members, [](const WheelMember& a, const WheelMember& b) { return a.size > b.size; });
     RETURN_IF_ERROR(ForEachInParallel(members.size(), [&](std::size_t index) { return Unpack(members[index]); }));
-    if (absl::c_count_if(members, [](const Member& member) { return member.is_elf; }) > kMaxBinaries)
+    if (absl::c_count_if(members, [](const WheelMember& member) { return member.is_elf; }) > kMaxBinaries)
       return absl::InvalidArgumentError(absl::StrCat("it is over the limit of ", kMaxBinaries, " ELF files"));
 
     v1::Inspection inspection;
@@ -71,17 +70,17 @@ class WheelInspector {
     inspection.set_tag(info.Tag());
     inspection.set_requires_python(info.requires_python);
     inspection.set_files(std::ssize(members));
-    for (const Member& member : members) {
+    for (const WheelMember& member : members) {
       inspection.set_unpacked_bytes(inspection.unpacked_bytes() + member.size);
-      if (member.is_elf) RETURN_IF_ERROR(About(member.name, AddBinary(member, inspection), ": "));
+      if (member.is_elf) RETURN_IF_ERROR(WithMemberContext(member.name, AddBinary(member, inspection), ": "));
     }
-    const CudaClaims claims =
-        CudaClaims::Read(TextOf(members, "/build_info.py"), TextOf(members, "/cuda_config.h"), wheel_.metadata);
+    const CudaBuildInfo declared =
+        CudaBuildInfo::Read(TextOf(members, "/build_info.py"), TextOf(members, "/cuda_config.h"), wheel_.metadata);
     v1::Requirements& requirements = *inspection.mutable_requirements() =
-        RequirementsOf(inspection, claims.cuda, catalog);
+        RequirementsOf(inspection, declared.cuda, catalog);
     if (!requirements.gpu_code().empty()) {
-      requirements.set_cudnn(claims.cudnn);
-      requirements.mutable_opened_libraries()->Assign(claims.libraries.begin(), claims.libraries.end());
+      requirements.set_cudnn(declared.cudnn);
+      requirements.mutable_opened_libraries()->Assign(declared.libraries.begin(), declared.libraries.end());
     }
     RETURN_IF_ERROR(CheckGpuCodeIsPlausible(requirements));
     if (info.abi_tag != "abi3") requirements.set_python(info.Python());
@@ -90,46 +89,47 @@ class WheelInspector {
   }
 
  private:
-  absl::StatusOr<std::vector<Member>> MatchWithRecord(const std::map<std::string, RecordedFile::Row>& record) const {
+  absl::StatusOr<std::vector<WheelMember>> MatchWithRecord(
+      const std::map<std::string, RecordChecker::Entry>& record) const {
     const std::string own_name = wheel_.dist_info + "RECORD";
     const std::vector<std::string> names = wheel_.archive.Names();
-    std::vector<Member> members;
-    for (std::size_t place = 0; place < names.size(); ++place) {
-      const std::string& name = names[place];
+    std::vector<WheelMember> members;
+    for (std::size_t index = 0; index < names.size(); ++index) {
+      const std::string& name = names[index];
       if (absl::EndsWith(name, "/") || name == own_name || name == own_name + ".jws" || name == own_name + ".p7s")
         continue;
-      const auto row = record.find(name);
-      if (row == record.end()) return About(name, absl::InvalidArgumentError("is not in RECORD"), " ");
-      members.push_back({place, name, wheel_.archive.SizeOf(place), &row->second});
+      const auto entry = record.find(name);
+      if (entry == record.end()) return WithMemberContext(name, absl::InvalidArgumentError("is not in RECORD"), " ");
+      members.push_back({index, name, wheel_.archive.SizeOf(index), &entry->second});
     }
     const std::set<absl::string_view> present(names.begin(), names.end());
-    for (const auto& [name, row] : record) {
-      if (!present.contains(name) && !row.hash.empty())
+    for (const auto& [name, entry] : record) {
+      if (!present.contains(name) && !entry.hash.empty())
         return absl::InvalidArgumentError(
             absl::StrCat("its RECORD lists '", PrintableLine(name, 200), "', which it lacks"));
     }
     return members;
   }
 
-  fs::path CopyOf(const Member& member) const { return scratch_ / std::to_string(member.place); }
+  fs::path CopyOf(const WheelMember& member) const { return scratch_ / std::to_string(member.index); }
 
-  absl::Status Unpack(Member& member) const {
-    RecordedFile recorded(*member.row);
+  absl::Status Unpack(WheelMember& member) const {
+    RecordChecker checker(*member.entry);
     Fd copy;
     bool is_first = true;
-    RETURN_IF_ERROR(wheel_.archive.Stream(member.place, [&](absl::string_view piece) {
+    RETURN_IF_ERROR(wheel_.archive.Stream(member.index, [&](absl::string_view piece) {
       if (stop_.cancelled()) return absl::CancelledError("interrupted");
-      recorded.Add(piece);
+      checker.Add(piece);
       if (std::exchange(is_first, false) && absl::StartsWith(piece, kElfMagic)) {
         member.is_elf = true;
         ASSIGN_OR_RETURN(copy, OpenFile(CopyOf(member), O_WRONLY | O_CREAT | O_EXCL));
       }
       return member.is_elf ? WithContext(WriteAll(copy, piece), scratch_.parent_path().string()) : absl::OkStatus();
     }));
-    return About(member.name, recorded.Finish(), " ");
+    return WithMemberContext(member.name, checker.Finish(), " ");
   }
 
-  absl::Status AddBinary(const Member& member, v1::Inspection& inspection) {
+  absl::Status AddBinary(const WheelMember& member, v1::Inspection& inspection) {
     ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(CopyOf(member)));
     absl::StatusOr<v1::Binary> binary = InspectElf(file.bytes(), stop_);
     if (!binary.ok()) return absl::IsUnimplemented(binary.status()) ? absl::OkStatus() : binary.status();
@@ -141,10 +141,10 @@ class WheelInspector {
                : absl::InvalidArgumentError("the names of libraries and targets are over 4 MiB by now");
   }
 
-  std::string TextOf(const std::vector<Member>& members, absl::string_view suffix) const {
+  std::string TextOf(const std::vector<WheelMember>& members, absl::string_view suffix) const {
     const auto found =
-        absl::c_find_if(members, [&](const Member& member) { return absl::EndsWith(member.name, suffix); });
-    return found == members.end() ? "" : wheel_.archive.Read(found->place, kMaxBuildInfoBytes).value_or("");
+        absl::c_find_if(members, [&](const WheelMember& member) { return absl::EndsWith(member.name, suffix); });
+    return found == members.end() ? "" : wheel_.archive.Read(found->index, kMaxBuildInfoBytes).value_or("");
   }
 
   const WheelFile& wheel_;

@@ -3,8 +3,8 @@
 #include <Zydis/Zydis.h>
 
 #include <array>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/parallel.h"
 #include "common/base/status.h"
 
@@ -16,7 +16,7 @@ constexpr std::size_t kPieceBytes = 4 << 20;
 
 using CountByExtension = std::array<int64_t, ZYDIS_ISA_EXT_MAX_VALUE + 1>;
 
-CountByExtension Sweep(absl::string_view code) {
+CountByExtension DecodeAndCount(absl::string_view code) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
@@ -37,14 +37,14 @@ absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::strin
                                                    const CancellationToken& stop) {
   std::vector<absl::string_view> pieces;
   for (const absl::string_view run : code) {
-    for (std::size_t place = 0; place < run.size(); place += kPieceBytes)
-      pieces.push_back(run.substr(place, kPieceBytes));
+    for (std::size_t offset = 0; offset < run.size(); offset += kPieceBytes)
+      pieces.push_back(run.substr(offset, kPieceBytes));
   }
-  std::mutex mutex;
+  Mutex mutex;
   CountByExtension all{};
   RETURN_IF_ERROR(ForEachInParallel(pieces.size(), [&](std::size_t index) {
-    const CountByExtension counts = Sweep(pieces[index]);
-    const std::lock_guard lock(mutex);
+    const CountByExtension counts = DecodeAndCount(pieces[index]);
+    const MutexLock lock(mutex);
     for (std::size_t extension = 0; extension < all.size(); ++extension) all[extension] += counts[extension];
     return stop.cancelled() ? absl::CancelledError("interrupted") : absl::OkStatus();
   }));

@@ -1,14 +1,17 @@
 #include "common/inspect/requirements.h"
 
 #include <absl/algorithm/container.h>
-#include <absl/strings/str_split.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
 #include <map>
 #include <set>
 
+#include "common/catalog/version.h"
 #include "common/inspect/elf_file.h"
 #include "common/inspect/instructions.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
 namespace {
@@ -19,19 +22,19 @@ constexpr double kCompiledForLaterSet = 0.02;
 constexpr double kCompiledForAvx512 = 0.05;
 
 // Returns whether the manylinux policies take the library for granted, or a Python brings it.
-bool IsEverywhere(const std::string& name) {
+bool IsSystemLibrary(const std::string& name) {
   static const RE2 kNames(
       R"((ld-linux[\w-]*|lib(c|m|mvec|dl|rt|pthread|util|nsl|anl|resolv|gcc_s|stdc\+\+|atomic|z|expat|python[\d.]+[mt]?|)"
       R"(X11|Xext|Xrender|ICE|SM|GL|g(object|thread|lib)-2\.0))\.so[\d.]*)");
   return RE2::FullMatch(name, kNames);
 }
 
-bool IsDrivers(const std::string& name) {
+bool IsDriverLibrary(const std::string& name) {
   static const RE2 kNames(R"(lib(cuda|nvidia-[\w-]+)\.so[\d.]*)");
   return RE2::FullMatch(name, kNames);
 }
 
-bool IsCudas(const std::string& name) {
+bool IsCudaLibrary(const std::string& name) {
   static const RE2 kNames(
       R"(lib(cudart|cublas|cudnn|cufft|curand|cusolver|cusparse|cupti|cufile|cutensor|nccl|nvrtc|nvJitLink|nvToolsExt|)"
       R"(nvinfer|nvshmem|nvfatbin|npp)[\w-]*\.so[\d.]*)");
@@ -40,25 +43,12 @@ bool IsCudas(const std::string& name) {
 
 std::string FileName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-bool IsNvidias(const v1::Binary& binary) { return IsCudas(FileName(binary.path())) || IsCudas(binary.soname()); }
-
-// The farm's label is exact, where a count of instructions can only suggest.
-std::optional<std::vector<std::string>> FeaturesInLabel(const std::string& version, const Catalog& catalog) {
-  static const RE2 kLabel(R"([^+]*\+((?:cpu|cu\d+|imported)(?:\.\w+)*)\.h[0-9a-f]{8,}(?:\.r[0-9a-f]+)?(?:\.b\d+)?)");
-  static const RE2 kPunctuation("[.-]");
-  std::string label;
-  if (!RE2::FullMatch(version, kLabel, &label)) return std::nullopt;
-  const std::set<std::string> parts = absl::StrSplit(label, '.');
-  std::vector<std::string> features;
-  for (const auto& [name, feature] : catalog.cpu_features) {
-    std::string spelling = name;
-    RE2::GlobalReplace(&spelling, kPunctuation, "");
-    if (parts.contains(spelling)) features.push_back(name);
-  }
-  return features;
+bool IsNvidiaBinary(const v1::Binary& binary) {
+  return IsCudaLibrary(FileName(binary.path())) || IsCudaLibrary(binary.soname());
 }
 
 std::vector<std::string> IsaOf(const v1::Inspection& inspection, const Catalog& catalog) {
+  // The farm's label is exact, where a count of instructions can only suggest.
   const std::optional<std::vector<std::string>> labelled = FeaturesInLabel(inspection.version(), catalog);
   std::vector<std::string> features = labelled.value_or(std::vector<std::string>());
   const v1::Binary* main = MainBinary(inspection);
@@ -75,7 +65,7 @@ std::vector<std::string> IsaOf(const v1::Inspection& inspection, const Catalog& 
 void AddGpuCode(const v1::Inspection& inspection, v1::Requirements& requirements) {
   std::map<std::pair<bool, std::vector<std::string>>, int64_t> counts;
   for (const v1::Binary& binary : inspection.binaries()) {
-    if (IsNvidias(binary) && MainBinary(inspection) != &binary) continue;
+    if (IsNvidiaBinary(binary) && MainBinary(inspection) != &binary) continue;
     for (const v1::GpuCode& group : binary.gpu_code())
       counts[{group.empty(), {group.targets().begin(), group.targets().end()}}] += group.containers();
   }
@@ -101,26 +91,33 @@ void AddLibraries(const v1::Inspection& inspection, v1::Requirements& requiremen
   const bool links_cusolver =
       absl::c_any_of(absent, [](const std::string& name) { return name.starts_with("libcusolver."); });
   for (const std::string& name : absent) {
-    if (IsDrivers(name)) {
+    if (IsDriverLibrary(name)) {
       requirements.set_links_driver(true);
-    } else if (IsCudas(name) || (links_cusolver && name.starts_with("libgomp."))) {
+    } else if (IsCudaLibrary(name) || (links_cusolver && name.starts_with("libgomp."))) {
       requirements.add_cuda_libraries(name);
       // From CUDA 11 the name no longer has the minor version, so this is the oldest that it can be.
       std::string major;
       std::string minor;
       if (RE2::FullMatch(name, R"(libcudart\.so\.(\d{1,2})(\.\d)?)", &major, &minor) && requirements.cuda().empty())
         requirements.set_cuda(major + (minor.empty() ? ".0" : minor));
-    } else if (!IsEverywhere(name)) {
+    } else if (!IsSystemLibrary(name)) {
       requirements.add_lacking_libraries(name);
     }
   }
+}
+
+std::string DefinedVersion(const std::string& header, absl::string_view name) {
+  std::string version;
+  RE2::PartialMatch(header, RE2(absl::StrCat("#define TF_", name, R"re(_VERSION "([\d.]{1,12})")re"), RE2::Latin1),
+                    &version);
+  return version;
 }
 
 }  // namespace
 
 const v1::Binary* MainBinary(const v1::Inspection& inspection) {
   for (const v1::Binary& binary : inspection.binaries()) {
-    if (!IsNvidias(binary)) return &binary;
+    if (!IsNvidiaBinary(binary)) return &binary;
   }
   return inspection.binaries().empty() ? nullptr : &inspection.binaries(0);
 }
@@ -140,6 +137,32 @@ v1::Requirements RequirementsOf(const v1::Inspection& inspection, const std::str
   AddGpuCode(inspection, requirements);
   AddLibraries(inspection, requirements);
   return requirements;
+}
+
+CudaBuildInfo CudaBuildInfo::Read(const std::string& build_info, const std::string& cuda_config,
+                                  const std::string& metadata) {
+  // From 2.3 the version is in a dictionary, and from 1.13 it is in a variable.
+  static const RE2 kCuda(R"(cuda_version(?:_number)?['"]?\s*[:,=]\s*['"](\d{1,2}\.\d))", RE2::Latin1);
+  static const RE2 kCudnnPackage(R"((?m)^Requires-Dist: nvidia-cudnn[^;\n]*[=>]= ?(\d{1,2}\.\d{1,2}))", RE2::Latin1);
+  CudaBuildInfo info;
+  const std::string toolkit = DefinedVersion(cuda_config, "CUDA");
+  if (!RE2::PartialMatch(build_info, kCuda, &info.cuda) && toolkit.find('.') != std::string::npos)
+    info.cuda = VersionPrefix(toolkit, 2);
+
+  // Each library got a version of its own with CUDA 11, and all but the runtime shared one in CUDA 10.
+  for (const std::string name : {"CUBLAS", "CUDART", "CUDNN", "CUFFT", "CURAND", "CUSOLVER", "CUSPARSE"}) {
+    std::string version = DefinedVersion(cuda_config, name);
+    if (version.empty() && name != "CUDNN")
+      version = DefinedVersion(cuda_config, name == "CUDART" ? "CUDA" : "CUDA_LIB");
+    if (!version.empty()) info.libraries.push_back(absl::StrCat("lib", absl::AsciiStrToLower(name), ".so.", version));
+  }
+
+  // The header has only the major version. The wheel's own extra asks for the one that it was built with.
+  info.cudnn = VersionPrefix(DefinedVersion(cuda_config, "CUDNN"), 2);
+  if (std::string required;
+      RE2::PartialMatch(metadata, kCudnnPackage, &required) && VersionMatches(required, info.cudnn))
+    info.cudnn = required;
+  return info;
 }
 
 }  // namespace wheelfarm

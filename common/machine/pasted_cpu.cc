@@ -69,14 +69,14 @@ bool PastedCpu::ReadFlags(const std::string& line) {
 // Returns whether the line said anything about the CPU.
 absl::StatusOr<bool> PastedCpu::Read(const std::string& line) {
   // A chipset is named after the dearest CPU that it fits, and a host may be named after anything.
-  static const RE2 kElsewhere(
+  static const RE2 kIrrelevant(
       R"(\w\w:\w\w\.\d |controller|registers|root port|\bpcie?\b|\bdram\b|v\d/|/xeon|^linux \S+ \d|^vulnerability)");
   static const RE2 kLabel(
       R"(^\W*(?:cpu|cpu[ _]\w+|processor|model name|flags|features|isa|instruction sets?|extensions)\W*?[:=|](.*))");
   if (ReadFlags(line)) return true;
   const std::string lower = LowerAndTrim(line.substr(0, kMaxWordsBytes));
   if (const std::optional<std::string> features = FeaturesInLog(lower)) return ReadWords(*features, true);
-  if (RE2::PartialMatch(lower, kElsewhere)) return false;
+  if (RE2::PartialMatch(lower, kIrrelevant)) return false;
   std::string value;
   return RE2::PartialMatch(lower, kLabel, &value) ? ReadWords(value, true) : ReadWords(lower, false);
 }
@@ -85,27 +85,27 @@ absl::StatusOr<bool> PastedCpu::Read(const std::string& line) {
 absl::StatusOr<bool> PastedCpu::ReadWords(const std::string& text, bool is_about_cpu) {
   static const RE2 kMaker(R"(intel|amd|xeon|celeron|pentium|\batom\b|\bcore\b|ryzen|epyc|threadripper|opteron|phenom|)"
                           R"(athlon|qemu|kvm|\bcpu\b|\bi[3579]-?\d|\be[357]-\d|\bfx-\d)");
-  const absl::StatusOr<IsaReader::Reading> reading = reader_.Read(text);
-  if (absl::IsInvalidArgument(reading.status())) return false;
-  RETURN_IF_ERROR(reading.status());
-  IsaReader::Claims claims = reading->claims;
-  if (!is_about_cpu && !reading->other_words.empty()) {
-    has_features_in_prose_ |= !claims.named.empty();
-    claims.named.clear();
-    claims.cpus.clear();
-    if (!RE2::PartialMatch(text, kMaker)) claims.models.clear();
+  const absl::StatusOr<IsaParser::Result> result = parser_.Read(text);
+  if (absl::IsInvalidArgument(result.status())) return false;
+  RETURN_IF_ERROR(result.status());
+  IsaParser::Mentions mentions = result->mentions;
+  if (!is_about_cpu && !result->other_words.empty()) {
+    has_features_in_prose_ |= !mentions.named.empty();
+    mentions.named.clear();
+    mentions.cpus.clear();
+    if (!RE2::PartialMatch(text, kMaker)) mentions.models.clear();
   }
-  Append(claims_.named, claims.named);
-  Append(claims_.ruled_out, claims.ruled_out);
-  Append(claims_.cpus, claims.cpus);
-  Append(claims_.models, claims.models);
-  return !claims.named.empty() || !claims.ruled_out.empty() || !claims.cpus.empty() || !claims.models.empty();
+  Append(mentions_.named, mentions.named);
+  Append(mentions_.ruled_out, mentions.ruled_out);
+  Append(mentions_.cpus, mentions.cpus);
+  Append(mentions_.models, mentions.models);
+  return !mentions.named.empty() || !mentions.ruled_out.empty() || !mentions.cpus.empty() || !mentions.models.empty();
 }
 
 // Returns the features that every list has, since each list may come from a different machine.
 Names PastedCpu::FeaturesInFlags() const {
   Names features = KnownFlags(absl::StrJoin(flag_lists_.front(), " "), catalog_);
-  std::erase_if(features, [&](const std::string& feature) { return reader_.Needs(feature, claims_.ruled_out); });
+  std::erase_if(features, [&](const std::string& feature) { return parser_.Implies(feature, mentions_.ruled_out); });
   for (const Names& flags : flag_lists_) {
     const Names has = KnownFlags(absl::StrJoin(flags, " "), catalog_);
     std::erase_if(features, [&](const std::string& feature) { return !absl::c_linear_search(has, feature); });
@@ -115,10 +115,10 @@ Names PastedCpu::FeaturesInFlags() const {
 
 absl::Status PastedCpu::Finish(v1::Machine& machine, PastedNotes& notes) const {
   const bool only_families =
-      absl::c_all_of(claims_.models, [](const CpuNames::Model& model) { return model.is_family; });
-  std::set<std::string> names(claims_.cpus.begin(), claims_.cpus.end());
-  for (const CpuNames::Model& model : claims_.models) {
-    if (names.size() < kMaxCpusNamed && (only_families || !model.is_family)) names.insert(Quoted(model.words));
+      absl::c_all_of(mentions_.models, [](const CpuNames::Model& model) { return model.is_family; });
+  std::set<std::string> names(mentions_.cpus.begin(), mentions_.cpus.end());
+  for (const CpuNames::Model& model : mentions_.models) {
+    if (names.size() < kMaxCpusNamed && (only_families || !model.is_family)) names.insert(Quoted(model.text));
   }
   const std::string named = JoinWithAnd({names.begin(), names.end()});
   Names features;
@@ -127,19 +127,19 @@ absl::Status PastedCpu::Finish(v1::Machine& machine, PastedNotes& notes) const {
       notes.remarks.emplace_back(
           "CPU features among other words were not taken; give them a line such as 'Flags: avx2 fma'");
     }
-    ASSIGN_OR_RETURN(features, reader_.FeaturesOf(claims_));
-    if (features.empty() && claims_.ruled_out.empty() && only_families) {
-      notes.untold.push_back(named.empty() ? "the CPU's features" : absl::StrCat("the features of the CPU ", named));
+    ASSIGN_OR_RETURN(features, parser_.FeaturesOf(mentions_));
+    if (features.empty() && mentions_.ruled_out.empty() && only_families) {
+      notes.missing.push_back(named.empty() ? "the CPU's features" : absl::StrCat("the features of the CPU ", named));
       return absl::OkStatus();
     }
-    ASSIGN_OR_RETURN(features, reader_.FeaturesOfMachine(claims_));
+    ASSIGN_OR_RETURN(features, parser_.FeaturesOfMachine(mentions_));
     notes.remarks.emplace_back(
         "with no list of flags, the CPU may have more features, or fewer in a virtual machine; lscpu tells");
   } else {
     features = FeaturesInFlags();
   }
   machine.add_cpu_features(features.empty() ? "none" : absl::StrJoin(features, " "));
-  const std::set<std::string> lacking(claims_.ruled_out.begin(), claims_.ruled_out.end());
+  const std::set<std::string> lacking(mentions_.ruled_out.begin(), mentions_.ruled_out.end());
   notes.read.push_back(
       absl::StrCat(named.empty() ? "a CPU" : "the CPU " + named, " with ",
                    features.empty() ? "plain x86-64" : machine.cpu_features(0),

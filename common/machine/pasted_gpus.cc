@@ -99,7 +99,7 @@ bool PastedGpus::ReadListing(const std::string& line) {
       return true;
     }
   }
-  Add(name, names_.Named(WholeWords(name)));
+  Add(name, names_.Lookup(WholeWords(name)));
   return true;
 }
 
@@ -130,7 +130,7 @@ bool PastedGpus::ReadNames(const std::string& line) {
   return !mentions.empty() || !unknown.empty();
 }
 
-std::optional<std::string> PastedGpus::Doubt(const Found& gpu) const {
+std::optional<std::string> PastedGpus::WhyUnidentified(const Found& gpu) const {
   const std::string whole_words = WholeWords(gpu.name);
   const bool is_cut = whole_words != gpu.name;
   // A capability that is written alone is that of an unknown GPU, unless a known one has it.
@@ -139,12 +139,12 @@ std::optional<std::string> PastedGpus::Doubt(const Found& gpu) const {
              return !other.name.empty() && other.meanings.contains(stated.meanings.begin()->first);
            });
   };
-  const auto tells_it = [&](const Found& other) {
+  const auto identifies_it = [&](const Found& other) {
     return other.meanings.size() == 1 &&
            (gpu.meanings.contains(other.meanings.begin()->first) || (gpu.meanings.empty() && stands_alone(other)) ||
             (is_cut && absl::StartsWith(other.name, whole_words)));
   };
-  if (absl::c_any_of(found_, tells_it)) return std::nullopt;
+  if (absl::c_any_of(found_, identifies_it)) return std::nullopt;
   const std::string subject = "the GPU " + Quoted(gpu.name);
   if (is_cut) return subject + " has its name cut short; add the output of 'nvidia-smi -L'";
   if (gpu.meanings.empty()) {
@@ -163,41 +163,42 @@ absl::Status PastedGpus::Finish(v1::Machine& machine, PastedNotes& notes) const 
   }
   // Several tools may list one GPU, so each capability is taken once.
   std::map<int, std::string> name_by_capability;
-  std::vector<std::string> doubts;
+  std::vector<std::string> problems;
   for (const Found& gpu : found_) {
     if (gpu.meanings.size() == 1) {
       std::string& name = name_by_capability[gpu.meanings.begin()->first];
       if (!gpu.name.empty() && (name.empty() || absl::EndsWith(name, "..."))) name = gpu.name;
-    } else if (const std::optional<std::string> doubt = Doubt(gpu); doubt && doubts.size() < kMaxRemarks) {
-      doubts.push_back(*doubt);
+    } else if (const std::optional<std::string> problem = WhyUnidentified(gpu);
+               problem && problems.size() < kMaxRemarks) {
+      problems.push_back(*problem);
     }
   }
   for (const auto& [number, name] : name_by_capability) {
     const std::string capability = Capability{number}.Dotted();
-    const std::string words =
+    const std::string description =
         absl::StrCat(name.empty() ? "a GPU" : "the GPU " + Quoted(name), " of capability ", capability);
     if (number < kMinCapability) {
-      notes.read.push_back(words + ", which is too old for any TensorFlow and is left out");
+      notes.read.push_back(description + ", which is too old for any TensorFlow and is left out");
       continue;
     }
-    notes.read.push_back(words);
+    notes.read.push_back(description);
     v1::Gpu& gpu = *machine.add_gpus();
     gpu.set_name(name.empty() ? "GPU" : name);
     gpu.set_capability(capability);
   }
-  if (machine.gpus().empty() && !doubts.empty()) {
+  if (machine.gpus().empty() && !problems.empty()) {
     const auto unknown = absl::c_find_if(
         found_, [](const Found& gpu) { return gpu.meanings.size() != 1 && WholeWords(gpu.name) == gpu.name; });
-    if (unknown == found_.end()) return absl::InvalidArgumentError(doubts.front());
+    if (unknown == found_.end()) return absl::InvalidArgumentError(problems.front());
     // No request can be made for it, but the wheels without GPU code can still be judged.
     machine.add_gpus()->set_name(unknown->name);
   }
-  for (const std::string& doubt : doubts)
-    notes.remarks.push_back((name_by_capability.empty() ? "" : "left out: ") + doubt);
+  for (const std::string& problem : problems)
+    notes.remarks.push_back((name_by_capability.empty() ? "" : "left out: ") + problem);
   machine.set_gpu_driver(driver_);
   if (!driver_.empty()) notes.read.push_back("driver " + driver_);
-  if (found_.empty()) notes.untold.emplace_back("any GPU of NVIDIA's");
-  if (driver_.empty() && !machine.gpus().empty()) notes.untold.emplace_back("the GPU's driver");
+  if (found_.empty()) notes.missing.emplace_back("any GPU of NVIDIA's");
+  if (driver_.empty() && !machine.gpus().empty()) notes.missing.emplace_back("the GPU's driver");
   return absl::OkStatus();
 }
 

@@ -20,14 +20,14 @@ namespace wheelfarm {
 struct PastedNotes {
   std::vector<std::string> read;
   // What the text does not say, such as "glibc".
-  std::vector<std::string> untold;
+  std::vector<std::string> missing;
   std::vector<std::string> remarks;
 };
 
 // Finds the CPU's features.
 class PastedCpu {
  public:
-  explicit PastedCpu(const Catalog& catalog) : catalog_(catalog), reader_(catalog) {}
+  explicit PastedCpu(const Catalog& catalog) : catalog_(catalog), parser_(catalog) {}
 
   absl::StatusOr<bool> Read(const std::string& line);
   absl::Status Finish(v1::Machine& machine, PastedNotes& notes) const;
@@ -38,11 +38,11 @@ class PastedCpu {
   std::vector<std::string> FeaturesInFlags() const;
 
   const Catalog& catalog_;
-  const IsaReader reader_;
+  const IsaParser parser_;
   // The words of each list of flags.
   std::vector<std::vector<std::string>> flag_lists_;
   bool in_flags_ = false;
-  IsaReader::Claims claims_;
+  IsaParser::Mentions mentions_;
   bool has_features_in_prose_ = false;
 };
 
@@ -70,7 +70,7 @@ class PastedGpus {
   bool ReadNames(const std::string& line);
   void Add(const std::string& name, GpuMeanings meanings);
   // Returns why the GPU cannot be identified, or nothing if another line identifies it.
-  std::optional<std::string> Doubt(const Found& gpu) const;
+  std::optional<std::string> WhyUnidentified(const Found& gpu) const;
 
   const GpuNames names_;
   const bool has_smi_;

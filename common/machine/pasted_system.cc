@@ -68,14 +68,14 @@ bool PastedSystem::ReadPlatform(const std::string& line) {
 bool PastedSystem::ReadDistribution(const std::string& line) {
   static const RE2 kName(R"(^(?:id|name|distrib_id|distributor id)[=:]\W*([a-z !_-]+))");
   static const RE2 kVersion(R"(^(?:version_id|distrib_release|release)[=:]\W*([\d.]+))");
-  static const RE2 kNeedless(R"((?:\s*\b(?:gnu/|linux\b|enterprise\b|release\b|server\b|desktop\b|stream\b))+\s*)");
+  static const RE2 kFillerWords(R"((?:\s*\b(?:gnu/|linux\b|enterprise\b|release\b|server\b|desktop\b|stream\b))+\s*)");
   // A kernel or a compiler may have been built for another system than it runs on.
-  static const RE2 kElsewhere(R"(^linux \S+ \d|^linux version|\(ubuntu \d|\(debian \d|\(red hat \d|^ldd )");
-  if (RE2::PartialMatch(line, kElsewhere)) return false;
+  static const RE2 kIrrelevant(R"(^linux \S+ \d|^linux version|\(ubuntu \d|\(debian \d|\(red hat \d|^ldd )");
+  if (RE2::PartialMatch(line, kIrrelevant)) return false;
   const bool is_part =
       RE2::PartialMatch(line, kName, &release_name_) || RE2::PartialMatch(line, kVersion, &release_version_);
   std::string text = is_part ? absl::StrCat(release_name_, " ", release_version_) : line;
-  RE2::GlobalReplace(&text, kNeedless, " ");
+  RE2::GlobalReplace(&text, kFillerWords, " ");
   for (const Distribution& distribution : distributions_) {
     std::string name;
     if (!RE2::PartialMatch(text, *distribution.pattern, &name)) continue;
@@ -101,7 +101,7 @@ void PastedSystem::Finish(v1::Machine& machine, PastedNotes& notes) const {
   std::vector<std::string> pythons = pythons_;
   SortVersions(pythons);
   if (pythons.empty()) {
-    notes.untold.emplace_back("Python");
+    notes.missing.emplace_back("Python");
   } else {
     machine.set_python(pythons.back());
     notes.read.push_back("Python " + pythons.back());
@@ -114,7 +114,7 @@ void PastedSystem::Finish(v1::Machine& machine, PastedNotes& notes) const {
     notes.read.push_back(
         absl::StrCat("glibc ", machine.glibc(), glibc_.empty() ? ", which is that of " + Quoted(distribution_) : ""));
   } else {
-    notes.untold.emplace_back("glibc");
+    notes.missing.emplace_back("glibc");
   }
 }
 

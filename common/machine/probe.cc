@@ -74,7 +74,7 @@ void ParseGpus(absl::string_view rows, const Catalog& catalog, v1::Machine& mach
     if (fields.size() > 3 && Capability::Parse(fields[3])) {
       gpu.set_capability(fields[3]);
     } else if (const absl::StatusOr<GpuNames> names = GpuNames::Load(catalog); names.ok()) {
-      const GpuMeanings known = names->Named(fields[0]);
+      const GpuMeanings known = names->Lookup(fields[0]);
       if (known.size() == 1) gpu.set_capability(Capability{known.begin()->first}.Dotted());
     }
   }

@@ -23,7 +23,7 @@ constexpr std::size_t kMaxLineBytes = 16 << 10;
 constexpr std::size_t kMaxRanges = 8;
 
 // Terminals add colours, and browsers and chat programs turn spaces into ones that do not break.
-std::string Plain(const std::string& text) {
+std::string NormalizePastedText(const std::string& text) {
   static const RE2 kColour(R"(\x1b\[[\d;]*[A-Za-z])", RE2::Latin1);
   std::string plain = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}});
   RE2::GlobalReplace(&plain, kColour, "");
@@ -43,17 +43,17 @@ class UnreadLines {
 
   bool empty() const { return ranges_.empty(); }
 
-  std::string InWords() const {
-    std::vector<std::string> words;
+  std::string ToString() const {
+    std::vector<std::string> ranges;
     for (const auto& [first, last] : ranges_) {
-      if (words.size() == kMaxRanges) {
-        words.emplace_back("later ones");
+      if (ranges.size() == kMaxRanges) {
+        ranges.emplace_back("later ones");
         break;
       }
-      words.push_back(first == last ? absl::StrCat(first) : absl::StrCat(first, "-", last));
+      ranges.push_back(first == last ? absl::StrCat(first) : absl::StrCat(first, "-", last));
     }
     const bool is_one = ranges_.size() == 1 && ranges_.front().first == ranges_.front().second;
-    return absl::StrCat(is_one ? "line " : "lines ", JoinWithAnd(words));
+    return absl::StrCat(is_one ? "line " : "lines ", JoinWithAnd(ranges));
   }
 
  private:
@@ -62,7 +62,7 @@ class UnreadLines {
 };
 
 // A machine may have several toolkits, and the version that nvidia-smi shows is only the newest that its driver runs.
-void RemarkOnToolkit(const std::string& text, PastedNotes& notes) {
+void AddToolkitRemark(const std::string& text, PastedNotes& notes) {
   static const RE2 kToolkit(
       R"((?im)^[^|\n]*?\b(?:cuda|cudnn)(?:/cudnn)?(?: version| toolkit)?[ :=*v-]{0,4}\d{1,2}\b|nvcc)");
   if (RE2::PartialMatch(text, kToolkit))
@@ -76,7 +76,7 @@ absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::
   static const RE2 kWord("[[:alnum:]]");
   if (text.size() > kMaxBytes)
     return absl::InvalidArgumentError(name + " is over the limit of 1 MiB; give the output of lscpu instead");
-  const std::string plain = Plain(text);
+  const std::string plain = NormalizePastedText(text);
   ASSIGN_OR_RETURN(GpuNames gpu_names, GpuNames::Load(catalog));
   ASSIGN_OR_RETURN(PastedSystem system, PastedSystem::Make());
   PastedCpu cpu(catalog);
@@ -102,13 +102,13 @@ absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::
   if (notes.read.empty() || is_only_platform) {
     return absl::InvalidArgumentError(absl::StrCat(
         name, is_only_platform ? " lacks lscpu's line of flags, and" : "", " does not tell ",
-        JoinWithAnd(notes.untold, "or"),
+        JoinWithAnd(notes.missing, "or"),
         "; give the output of 'wheelfarm probe', or of 'lscpu; nvidia-smi -L; python3 -V; ldd --version'"));
   }
-  RemarkOnToolkit(plain, notes);
+  AddToolkitRemark(plain, notes);
   machine.add_notes("read: " + absl::StrJoin(notes.read, "; "));
-  if (!unread.empty()) machine.add_notes("not read: " + unread.InWords());
-  if (!notes.untold.empty()) machine.add_notes("the text does not tell " + JoinWithAnd(notes.untold, "or"));
+  if (!unread.empty()) machine.add_notes("not read: " + unread.ToString());
+  if (!notes.missing.empty()) machine.add_notes("the text does not tell " + JoinWithAnd(notes.missing, "or"));
   for (const std::string& remark : notes.remarks) machine.add_notes(remark);
   return machine;
 }

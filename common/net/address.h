@@ -1,3 +1,4 @@
+// Network addresses, host patterns and listening sockets.
 #pragma once
 
 #include <absl/status/statusor.h>

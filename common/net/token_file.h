@@ -1,3 +1,4 @@
+// Reads the secrets that people copy around: tokens, and the invitations with which workers join.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -9,8 +10,6 @@
 
 namespace wheelfarm {
 
-// Reads the secrets that people copy around: tokens, and the invitations with which workers join.
-//
 // Trims the white space that copying and pasting adds. Returns UNAUTHENTICATED if the rest cannot be a token. The
 // message names `origin` and never quotes the text.
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view origin);

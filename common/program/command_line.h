@@ -1,3 +1,4 @@
+// Parses a program's command line with CLI11, and explains a mistake in one line.
 #pragma once
 
 #include <CLI/App.hpp>
@@ -8,12 +9,10 @@
 #include <optional>
 
 #include "common/base/exit_status.h"
-#include "common/base/spelling.h"
 #include "common/base/text.h"
 
 namespace wheelfarm {
 
-// Parses a program's command line with CLI11, and explains a mistake in one line.
 inline std::string ExplainUnknownFlag(const CLI::App& command, const std::string& word) {
   const std::string flag = word.substr(0, word.find('='));
   std::vector<std::string> names;

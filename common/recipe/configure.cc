@@ -16,7 +16,7 @@
 namespace wheelfarm {
 namespace {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 std::pair<std::string, std::string> NameAndValue(absl::string_view text) {
   return absl::StrSplit(text, absl::MaxSplits('=', 1));
@@ -36,31 +36,31 @@ std::string CapsList(const v1::Spec& spec) {
 }
 
 // A part that Bazel cannot download comes from the toolchain.
-void AddHermeticCuda(const v1::Spec& spec, const ResolvedToolchain& site, Environment& environment) {
+void AddHermeticCuda(const v1::Spec& spec, const ResolvedToolchain& toolchain, Environment& environment) {
   const bool local_cudnn = !spec.cudnn().empty() && spec.recipe().hermetic_cudnn_version().empty();
-  if (spec.recipe().hermetic_cuda_version().empty()) environment["LOCAL_CUDA_PATH"] = site.cuda;
-  if (local_cudnn) environment["LOCAL_CUDNN_PATH"] = site.cudnn;
-  if (!spec.nccl().empty()) environment["LOCAL_NCCL_PATH"] = site.nccl;
+  if (spec.recipe().hermetic_cuda_version().empty()) environment["LOCAL_CUDA_PATH"] = toolchain.cuda;
+  if (local_cudnn) environment["LOCAL_CUDNN_PATH"] = toolchain.cudnn;
+  if (!spec.nccl().empty()) environment["LOCAL_NCCL_PATH"] = toolchain.nccl;
 }
 
 // Libraries are given by their major version, the only form that every release takes and writes back unchanged.
-void AddInstalledCuda(const v1::Spec& spec, const ResolvedToolchain& site, Environment& environment) {
-  Words roots;
+void AddInstalledCuda(const v1::Spec& spec, const ResolvedToolchain& toolchain, Environment& environment) {
+  Strings roots;
   const auto add_root = [&](const std::string& root) {
     if (!absl::c_linear_search(roots, root)) roots.push_back(root);
     return root;
   };
   environment["TF_CUDA_VERSION"] = spec.cuda();
-  environment["CUDA_TOOLKIT_PATH"] = add_root(site.cuda);
+  environment["CUDA_TOOLKIT_PATH"] = add_root(toolchain.cuda);
   if (!spec.cudnn().empty()) {
     environment["TF_CUDNN_VERSION"] = VersionPrefix(spec.cudnn(), 1);
-    environment["CUDNN_INSTALL_PATH"] = add_root(site.cudnn);
+    environment["CUDNN_INSTALL_PATH"] = add_root(toolchain.cudnn);
   }
   if (!spec.nccl().empty()) {
     environment["TF_NCCL_VERSION"] = VersionPrefix(spec.nccl(), 1);
-    environment["NCCL_INSTALL_PATH"] = add_root(site.nccl);
+    environment["NCCL_INSTALL_PATH"] = add_root(toolchain.nccl);
   }
-  if (NeedsPart(spec, "tensorrt")) environment["TENSORRT_INSTALL_PATH"] = add_root(site.tensorrt);
+  if (NeedsPart(spec, "tensorrt")) environment["TENSORRT_INSTALL_PATH"] = add_root(toolchain.tensorrt);
   add_root("/usr");  // NVIDIA's packages of CUDA 10.1 and 10.2 put cuBLAS there.
   environment["TF_CUDA_PATHS"] = absl::StrJoin(roots, ",");
 }
@@ -73,12 +73,12 @@ class WrittenOptions {
     for (const absl::string_view line : absl::StrSplit(bazelrc, '\n')) {
       std::string text = absl::StrReplaceAll(line, {{"\"", ""}, {"\r", ""}});
       RE2::GlobalReplace(&text, kSpacedValue, R"(\1=)");
-      const Words parts = absl::StrSplit(text, " --");
+      const Strings parts = absl::StrSplit(text, " --");
       for (std::size_t i = 1; i < parts.size(); ++i) by_command_[parts.front()].push_back("--" + parts[i]);
     }
     // The real .bazelrc has cuda_clang bring in cuda.
     by_command_["build:cuda_clang"].emplace_back("--config=cuda");
-    Words pending = {"build"};
+    Strings pending = {"build"};
     while (!pending.empty()) {
       const std::string command = pending.back();
       pending.pop_back();
@@ -90,34 +90,35 @@ class WrittenOptions {
   const Environment& variables() const { return variables_; }
 
  private:
-  void Take(const std::string& option, Words& pending) {
+  void Take(const std::string& option, Strings& pending) {
     const auto [name, value] = NameAndValue(option);
     if (options_.insert(option).second && name == "--config") pending.push_back("build:" + value);
     if (name == "--action_env" || name == "--repo_env")
       variables_[NameAndValue(value).first] = NameAndValue(value).second;
   }
 
-  std::map<std::string, Words> by_command_;
+  std::map<std::string, Strings> by_command_;
   std::set<std::string> options_;
   Environment variables_;
 };
 
-void CompareVariables(const Environment& written, const v1::Spec& spec, const ResolvedToolchain& site,
-                      Words& differences) {
+void CompareVariables(const Environment& written, const v1::Spec& spec, const ResolvedToolchain& toolchain,
+                      Strings& differences) {
   // configure looks further paths up for itself, and writes what it finds.
   static const RE2 kRequired(
       "PYTHON_BIN_PATH|TF_CUDA_VERSION|(TF|HERMETIC)_CUDA_COMPUTE_CAPABILITIES|(GCC_HOST|CLANG_CUDA)_COMPILER_PATH");
   static const RE2 kIfWritten(
       "TF_NEED_CUDA|TF_(CUDNN|NCCL)_VERSION|HERMETIC_CUD(A|NN)_VERSION|LOCAL_\\w+_PATH|CLANG_COMPILER_PATH");
-  for (const auto& [name, asked] : ConfigureVariables(spec, site)) {
+  for (const auto& [name, requested] : ConfigureVariables(spec, toolchain)) {
     const auto found = written.find(name);
     if (found == written.end()) {
       if (RE2::FullMatch(name, kRequired)) differences.push_back(absl::StrCat(name, " is missing"));
     } else if (RE2::FullMatch(name, kRequired) || RE2::FullMatch(name, kIfWritten)) {
-      const bool same = found->second == asked || (asked == site.gcc && found->second == site.real_gcc) ||
-                        (name == "TF_NCCL_VERSION" && VersionMatches(asked, found->second) && !found->second.empty());
+      const bool same =
+          found->second == requested || (requested == toolchain.gcc && found->second == toolchain.real_gcc) ||
+          (name == "TF_NCCL_VERSION" && VersionMatches(requested, found->second) && !found->second.empty());
       if (!same)
-        differences.push_back(absl::StrCat(name, " is ", Quoted(found->second), " instead of ", Quoted(asked)));
+        differences.push_back(absl::StrCat(name, " is ", Quoted(found->second), " instead of ", Quoted(requested)));
     }
   }
 }
@@ -146,34 +147,36 @@ Environment PinnedVariables(const v1::Spec& spec) {
   return pinned;
 }
 
-Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& site) {
+Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& toolchain) {
   const bool clang = spec.compiler() == "clang";
   Environment environment = PinnedVariables(spec);
   for (const std::string& variable : spec.recipe().environment())
     environment[NameAndValue(variable).first] = NameAndValue(variable).second;
-  environment["PYTHON_BIN_PATH"] = HasOwnPython(spec) ? absl::StrCat(kPythonDirectory, "/bin/python") : site.python;
+  environment["PYTHON_BIN_PATH"] =
+      HasOwnPython(spec) ? absl::StrCat(kPythonDirectory, "/bin/python") : toolchain.python;
   // Many of TensorFlow's tools run whichever `python` is on PATH.
   environment["PATH"] = HasOwnPython(spec) ? absl::StrCat(kPythonDirectory, "/bin:", kSearchPath) : kSearchPath;
-  if (UsesCheckoutsBazel(spec, site)) environment["PATH"].insert(0, absl::StrCat(kBazelDirectory, ":"));
+  if (UsesCheckoutsBazel(spec, toolchain)) environment["PATH"].insert(0, absl::StrCat(kBazelDirectory, ":"));
   environment["USE_DEFAULT_PYTHON_LIB_PATH"] = "1";
   // Unused, since --config=opt is never given: it would also put -march=native on the host tools of older releases.
   environment["CC_OPT_FLAGS"] = "-Wno-sign-compare";
-  environment["CC"] = clang ? site.clang : site.gcc;
+  environment["CC"] = clang ? toolchain.clang : toolchain.gcc;
   environment["TF_NEED_CLANG"] = clang ? "1" : "0";
-  if (clang) environment["CLANG_COMPILER_PATH"] = site.clang;
-  if (NeedsPart(spec, "mpi")) environment["MPI_HOME"] = site.mpi;
+  if (clang) environment["CLANG_COMPILER_PATH"] = toolchain.clang;
+  if (NeedsPart(spec, "mpi")) environment["MPI_HOME"] = toolchain.mpi;
   environment["TF_NEED_CUDA"] = spec.cuda().empty() ? "0" : "1";
   if (spec.cuda().empty()) return environment;
   environment["TF_CUDA_CLANG"] = clang ? "1" : "0";
   environment[clang ? "CLANG_CUDA_COMPILER_PATH" : "GCC_HOST_COMPILER_PATH"] = environment["CC"];
-  if (spec.recipe().libcuda_stub()) environment["LD_LIBRARY_PATH"] = StubLibraryPath(site);
-  spec.recipe().hermetic_cuda() ? AddHermeticCuda(spec, site, environment) : AddInstalledCuda(spec, site, environment);
+  if (spec.recipe().libcuda_stub()) environment["LD_LIBRARY_PATH"] = StubLibraryPath(toolchain);
+  spec.recipe().hermetic_cuda() ? AddHermeticCuda(spec, toolchain, environment)
+                                : AddInstalledCuda(spec, toolchain, environment);
   return environment;
 }
 
-std::string CudaLibraryPath(const ResolvedToolchain& site) {
+std::string CudaLibraryPath(const ResolvedToolchain& toolchain) {
   std::string path;
-  for (const std::string& prefix : {site.cuda, site.cudnn, site.nccl, site.tensorrt}) {
+  for (const std::string& prefix : {toolchain.cuda, toolchain.cudnn, toolchain.nccl, toolchain.tensorrt}) {
     // The loader knows the system's own.
     if (prefix.empty() || prefix == "/usr" || absl::StrContains(path, ":" + prefix + "/lib64")) continue;
     absl::StrAppend(&path, ":", prefix, "/lib64:", prefix, "/lib");
@@ -181,12 +184,12 @@ std::string CudaLibraryPath(const ResolvedToolchain& site) {
   return path;
 }
 
-std::string StubLibraryPath(const ResolvedToolchain& site) { return kStubDirectory + CudaLibraryPath(site); }
+std::string StubLibraryPath(const ResolvedToolchain& toolchain) { return kStubDirectory + CudaLibraryPath(toolchain); }
 
-absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const ResolvedToolchain& site) {
+absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const ResolvedToolchain& toolchain) {
   const WrittenOptions written(bazelrc);
-  Words differences;
-  CompareVariables(written.variables(), spec, site, differences);
+  Strings differences;
+  CompareVariables(written.variables(), spec, toolchain, differences);
   const auto expect = [&](const std::string& option, bool wanted) {
     if (written.Has(option) != wanted) differences.push_back(option + (wanted ? " is missing" : " is there"));
   };

@@ -21,19 +21,19 @@ bool HasOwnPython(const v1::Spec& spec);
 std::string WheelName(const v1::Spec& spec);
 
 // Returns an answer to every question, because configure's defaults depend on the machine.
-Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& site);
+Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& toolchain);
 
 // Returns the directories of the toolchain's CUDA libraries, each preceded by a colon.
-std::string CudaLibraryPath(const ResolvedToolchain& site);
+std::string CudaLibraryPath(const ResolvedToolchain& toolchain);
 
 // Returns the library path on which a release that links to the driver finds the stub, CUDA and cuDNN.
-std::string StubLibraryPath(const ResolvedToolchain& site);
+std::string StubLibraryPath(const ResolvedToolchain& toolchain);
 
 // Returns the variables that a named config could override. They are passed to Bazel again, as its last flags.
 Environment PinnedVariables(const v1::Spec& spec);
 
 // configure replaces a value that it dislikes with a default, and still succeeds. This takes the text of the
 // .tf_configure.bazelrc that it wrote, and returns FAILED_PRECONDITION with every difference from the spec.
-absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const ResolvedToolchain& site);
+absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spec, const ResolvedToolchain& toolchain);
 
 }  // namespace wheelfarm

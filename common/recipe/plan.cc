@@ -15,16 +15,16 @@
 namespace wheelfarm {
 namespace {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 constexpr absl::string_view kPackage = "tensorflow/tools/pip_package";
 
-template <typename More = Words>
-void Append(Words& words, const More& more) {
-  words.insert(words.end(), more.begin(), more.end());
+template <typename More = Strings>
+void Append(Strings& arguments, const More& more) {
+  arguments.insert(arguments.end(), more.begin(), more.end());
 }
 
-void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::vector<Step>& steps) {
+void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<Step>& steps) {
   if (spec.source().has_git()) {
     steps.push_back({"source", {"cp", "-R", absl::StrCat(kPartDirectory, "/source"), ".git"}});
     steps.push_back({"source", {"git", "checkout", "--quiet", "--force"}});
@@ -38,22 +38,22 @@ void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::ve
   for (const v1::Fix& fix : spec.fixes()) {
     for (const v1::Fix::Edit& edit : fix.edits()) {
       steps.push_back({"patch",
-                       {site.python, absl::StrCat(kScriptDirectory, "/edit_source.py"), fix.name(), edit.file(),
+                       {toolchain.python, absl::StrCat(kScriptDirectory, "/edit_source.py"), fix.name(), edit.file(),
                         edit.find(), edit.replace()}});
     }
   }
   steps.push_back({"source", Script("ask_checkout.sh"), NetworkPolicy::kNowhere, Step::Output::kCheckout});
-  if (!UsesCheckoutsBazel(spec, site)) return;
-  steps.push_back({"fetch", Script("fetch_bazel.sh", {site.checkout->bazel, kBazelDirectory, kJavaTrustStore}),
+  if (!UsesCheckoutsBazel(spec, toolchain)) return;
+  steps.push_back({"fetch", Script("fetch_bazel.sh", {toolchain.checkout->bazel, kBazelDirectory, kJavaTrustStore}),
                    NetworkPolicy::kAllowedHosts});
   for (const std::string& url : spec.recipe().bazel_urls())
-    steps.back().argv.push_back(absl::StrReplaceAll(url, {{"{version}", site.checkout->bazel}}));
+    steps.back().argv.push_back(absl::StrReplaceAll(url, {{"{version}", toolchain.checkout->bazel}}));
 }
 
 // Packages go into a virtual environment, so that the toolchain itself is not changed.
-void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::vector<Step>& steps) {
+void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<Step>& steps) {
   if (!HasOwnPython(spec)) return;
-  steps.push_back({"python", NewEnvironment(site)});
+  steps.push_back({"python", NewEnvironment(toolchain)});
   Append(steps.back().argv, {"--system-site-packages", kPythonDirectory});
   steps.push_back({"python",
                    Script("install_packages.sh", {kPythonDirectory, NewerPip(spec.python()), Input(kConstraintsName)}),
@@ -63,63 +63,63 @@ void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& site, std::ve
   Append(steps.back().argv, spec.pip());
 }
 
-Words CacheFlags(const ResolvedToolchain& site) {
-  const std::string& bazel = site.bazel_version;
+Strings CacheFlags(const ResolvedToolchain& toolchain) {
+  const std::string& bazel = toolchain.bazel_version;
   if (!VersionAtLeast(bazel, "0.9")) return {};  // Older ones do not key the cache by SHA-256.
   std::string flag = "--remote_cache=";
   if (!VersionAtLeast(bazel, "1.0"))
     flag = VersionAtLeast(bazel, "0.10") ? "--remote_http_cache=" : "--remote_rest_cache=";
   // The relay is silent while it moves a large output, and has time limits of its own.
-  Words flags = {flag + site.cache_url, "--remote_timeout=3600"};
+  Strings flags = {flag + toolchain.cache_url, "--remote_timeout=3600"};
   if (!VersionAtLeast(bazel, "0.15")) flags.emplace_back("--experimental_remote_spawn_cache");
   // Otherwise a blob that the cache loses can fail the build, or leave it "successful" with an output missing.
   if (VersionAtLeast(bazel, "4")) flags.emplace_back("--remote_download_outputs=all");
   return flags;
 }
 
-Words BazelArguments(const v1::Spec& spec, const ResolvedToolchain& site) {
+Strings BazelArguments(const v1::Spec& spec, const ResolvedToolchain& toolchain) {
   const v1::Recipe& recipe = spec.recipe();
-  Words words = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
-                 "--jobs=" + site.jobs};
-  if (VersionAtLeast(site.bazel_version, "0.8")) {
-    words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.13") ? "--" : "--experimental_",
-                                 "repository_cache=", kDownloadDirectory));
+  Strings arguments = {"--curses=no", "--color=no", "--show_progress_rate_limit=1", "--verbose_failures",
+                       "--jobs=" + toolchain.jobs};
+  if (VersionAtLeast(toolchain.bazel_version, "0.8")) {
+    arguments.push_back(absl::StrCat(VersionAtLeast(toolchain.bazel_version, "0.13") ? "--" : "--experimental_",
+                                     "repository_cache=", kDownloadDirectory));
   }
-  if (site.has_remade_archives) {
-    words.push_back(absl::StrCat(VersionAtLeast(site.bazel_version, "0.16") ? "--" : "--experimental_",
-                                 "distdir=", kArchiveDirectory));
+  if (toolchain.has_remade_archives) {
+    arguments.push_back(absl::StrCat(VersionAtLeast(toolchain.bazel_version, "0.16") ? "--" : "--experimental_",
+                                     "distdir=", kArchiveDirectory));
   }
-  for (const std::string& feature : spec.isa()) words.push_back("--copt=-m" + feature);
+  for (const std::string& feature : spec.isa()) arguments.push_back("--copt=-m" + feature);
   for (const std::string& name : recipe.configs_if_defined()) {
-    if (!site.checkout || site.checkout->configs.contains(name)) words.push_back("--config=" + name);
+    if (!toolchain.checkout || toolchain.checkout->configs.contains(name)) arguments.push_back("--config=" + name);
   }
-  for (const std::string& name : spec.configs()) words.push_back("--config=" + name);
-  Append(words, recipe.bazel_flags());
+  for (const std::string& name : spec.configs()) arguments.push_back("--config=" + name);
+  Append(arguments, recipe.bazel_flags());
   // Any later CUDA config would undo this one.
-  if (recipe.hermetic_cuda() && !spec.cuda().empty()) words.emplace_back("--config=cuda_wheel");
-  Append(words, spec.bazel_flags());
+  if (recipe.hermetic_cuda() && !spec.cuda().empty()) arguments.emplace_back("--config=cuda_wheel");
+  Append(arguments, spec.bazel_flags());
   // The last --repo_env wins. Releases for a Bazel without that flag have no config that overrides configure.
-  if (VersionAtLeast(site.bazel_version, "1.0")) {
+  if (VersionAtLeast(toolchain.bazel_version, "1.0")) {
     for (const auto& [name, value] : PinnedVariables(spec))
-      words.push_back(absl::StrCat("--repo_env=", name, "=", value));
+      arguments.push_back(absl::StrCat("--repo_env=", name, "=", value));
   }
-  words.push_back(absl::StrCat("//", kPackage, recipe.wheel_target() ? ":wheel" : ":build_pip_package"));
-  return words;
+  arguments.push_back(absl::StrCat("//", kPackage, recipe.wheel_target() ? ":wheel" : ":build_pip_package"));
+  return arguments;
 }
 
 Step PackageStep(const v1::Spec& spec) {
   const std::string outputs = absl::StrCat("bazel-bin/", kPackage);
   if (spec.recipe().wheel_target()) return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", kOutputDirectory}};
-  Words argv = {outputs + "/build_pip_package"};
+  Strings argv = {outputs + "/build_pip_package"};
   // A script that lacks the flag would take it for the output folder.
   if (spec.recipe().project_name_flag()) Append(argv, {"--project_name", WheelName(spec)});
   argv.emplace_back(kOutputDirectory);
   return {"package", argv};
 }
 
-v1::Spec FittedToCheckout(v1::Spec spec, const ResolvedToolchain& site) {
-  if (site.checkout && site.checkout->packaging_targets.size() == 1) {
-    spec.mutable_recipe()->set_wheel_target(site.checkout->packaging_targets.contains("wheel"));
+v1::Spec FittedToCheckout(v1::Spec spec, const ResolvedToolchain& toolchain) {
+  if (toolchain.checkout && toolchain.checkout->packaging_targets.size() == 1) {
+    spec.mutable_recipe()->set_wheel_target(toolchain.checkout->packaging_targets.contains("wheel"));
   }
   return spec;
 }
@@ -158,25 +158,25 @@ ResolvedToolchain ResolvedToolchain::Unknown(const v1::Spec& spec) {
 
 std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
 
-Words Script(absl::string_view name, const Words& arguments) {
-  Words argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
+Strings Script(absl::string_view name, const Strings& arguments) {
+  Strings argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
   Append(argv, arguments);
   return argv;
 }
 
-bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& site) {
-  return !spec.recipe().bazel_urls().empty() && site.checkout && !site.checkout->bazel.empty() &&
-         site.checkout->bazel != site.bazel_version;
+bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain) {
+  return !spec.recipe().bazel_urls().empty() && toolchain.checkout && !toolchain.checkout->bazel.empty() &&
+         toolchain.checkout->bazel != toolchain.bazel_version;
 }
 
-Words OnlyBinaryOptions(const v1::Spec& spec) {
+Strings OnlyBinaryOptions(const v1::Spec& spec) {
   if (spec.pip_only_binary().empty()) return {};
   return {"--only-binary", absl::StrJoin(spec.pip_only_binary(), ",")};
 }
 
-Words NewEnvironment(const ResolvedToolchain& site) {
-  Words argv = {site.python, "-m", site.venv_module};
-  if (site.venv_module == "virtualenv") argv.emplace_back("--no-download");
+Strings NewEnvironment(const ResolvedToolchain& toolchain) {
+  Strings argv = {toolchain.python, "-m", toolchain.venv_module};
+  if (toolchain.venv_module == "virtualenv") argv.emplace_back("--no-download");
   return argv;
 }
 
@@ -186,43 +186,43 @@ std::string NewerPip(const std::string& python) {
   return VersionAtLeast(python, "3.6") ? "pip>=20.3" : "pip>=20.3,<21";
 }
 
-Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& site) {
+Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain) {
   return {name,
-          {"install", "-D", site.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
+          {"install", "-D", toolchain.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
 }
 
-Plan MakePlan(const v1::Spec& asked, const ResolvedToolchain& site) {
-  const v1::Spec spec = FittedToCheckout(asked, site);
+Plan MakePlan(const v1::Spec& requested, const ResolvedToolchain& toolchain) {
+  const v1::Spec spec = FittedToCheckout(requested, toolchain);
   Plan plan{.toolchain_steps = {},
-            .environment = ConfigureVariables(spec, site),
+            .environment = ConfigureVariables(spec, toolchain),
             .steps = {},
-            .cached = !CacheFlags(site).empty()};
+            .cached = !CacheFlags(toolchain).empty()};
   for (int i = 0; i < spec.toolchain_patches_size(); ++i) {
     plan.toolchain_steps.push_back(
-        {"toolchain", Script("patch_toolchain.sh",
-                             {absl::StrCat("toolchain patch ", i + 1), Input(spec.toolchain_patches(i)), site.cuda})});
+        {"toolchain", Script("patch_toolchain.sh", {absl::StrCat("toolchain patch ", i + 1),
+                                                    Input(spec.toolchain_patches(i)), toolchain.cuda})});
   }
   if (!spec.recipe().programs().empty()) {
-    plan.steps.push_back({"toolchain", Script("require_programs.sh", {site.clang})});
+    plan.steps.push_back({"toolchain", Script("require_programs.sh", {toolchain.clang})});
     Append(plan.steps.back().argv, spec.recipe().programs());
   }
-  AddSourceSteps(spec, site, plan.steps);
-  AddPythonSteps(spec, site, plan.steps);
-  if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", site));
+  AddSourceSteps(spec, toolchain, plan.steps);
+  AddPythonSteps(spec, toolchain, plan.steps);
+  if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", toolchain));
   plan.steps.push_back({"configure", {"./configure"}});
   plan.steps.push_back(
       {"configure", {"cat", ".tf_configure.bazelrc"}, NetworkPolicy::kNowhere, Step::Output::kConfiguration});
-  const Words arguments = BazelArguments(spec, site);
+  const Strings arguments = BazelArguments(spec, toolchain);
   // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
   plan.steps.push_back(
       {"fetch", {"bazel", "build", "--nobuild"}, NetworkPolicy::kAllowedHosts, Step::Output::kFetched});
-  if (VersionAtLeast(site.bazel_version, kFirstBazelWithFetchLog)) {
+  if (VersionAtLeast(toolchain.bazel_version, kFirstBazelWithFetchLog)) {
     plan.steps.back().argv.push_back(
         absl::StrCat("--experimental_workspace_rules_log_file=", kOutputDirectory, "/", kFetchLogName));
   }
   Append(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
-  Append(plan.steps.back().argv, CacheFlags(site));
+  Append(plan.steps.back().argv, CacheFlags(toolchain));
   Append(plan.steps.back().argv, arguments);
   plan.steps.push_back(PackageStep(spec));
   return plan;

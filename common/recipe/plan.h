@@ -90,16 +90,16 @@ struct Plan {
   bool cached = false;
 };
 
-Plan MakePlan(const v1::Spec& asked, const ResolvedToolchain& site);
+Plan MakePlan(const v1::Spec& requested, const ResolvedToolchain& toolchain);
 
 // Returns whether the build downloads the Bazel that its checkout names, instead of using the toolchain's.
-bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& site);
+bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain);
 
 // Returns the options that stop pip from compiling any package in Spec.pip_only_binary.
 std::vector<std::string> OnlyBinaryOptions(const v1::Spec& spec);
 
 // Returns the command that creates a virtual environment, without its options and its directory.
-std::vector<std::string> NewEnvironment(const ResolvedToolchain& site);
+std::vector<std::string> NewEnvironment(const ResolvedToolchain& toolchain);
 
 // Returns the requirement for a pip that reads current wheel tags, or just "pip" if that Python has no such pip.
 std::string NewerPip(const std::string& python);
@@ -111,6 +111,6 @@ std::vector<std::string> Script(absl::string_view name, const std::vector<std::s
 std::string Input(absl::string_view name);
 
 // Returns a step that makes the toolkit's stub loadable as the driver, on StubLibraryPath.
-Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& site);
+Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain);
 
 }  // namespace wheelfarm

@@ -14,13 +14,14 @@ namespace wheelfarm {
 namespace {
 
 // Above this, a number such as "970" is a GPU's name and not capability 97.0.
-constexpr int kLargestRunTogether = 199;
+constexpr int kMaxUndottedCapability = 199;
 // This prefix marks a capability that was substituted for a GPU's name.
-constexpr const char* kOfAName = "gpu_";
+constexpr const char* kNameMarker = "gpu_";
 
-class CapsReader {
+// Parses --caps by rewriting the text until only capabilities and ranges are left, and then reading those.
+class CapsParser {
  public:
-  CapsReader(const std::string& typed, const Catalog& catalog) : typed_(typed), catalog_(catalog) {}
+  CapsParser(const std::string& input, const Catalog& catalog) : input_(input), catalog_(catalog) {}
 
   absl::Status Read() {
     static const RE2 kRange(R"((\d)\s*(?:-|\x{2013}|\.\.|to)\s*((?:sm_|compute_|gpu_)?\d{1,2}\.?\d\b))");
@@ -31,7 +32,7 @@ class CapsReader {
     static const RE2 kHeading(R"(\bcompute:? (\d+[.,]))");
     static const RE2 kSpacedName(R"(\b(sm|compute)[ -](\d))");
     static const RE2 kSeparator(R"([;/&"'\[\]]|\band\b| \+ )");
-    std::string text = LowerAndTrim(typed_);
+    std::string text = LowerAndTrim(input_);
     RETURN_IF_ERROR(ReplaceNames(text));
     RE2::GlobalReplace(&text, kPtx, "+ptx");
     RE2::GlobalReplace(&text, kNoise, " ");
@@ -46,7 +47,7 @@ class CapsReader {
     for (const auto& [name, meanings] : ambiguous_) {
       // As in "GT 730 (3.5)", a capability that is written out says which it is.
       if (absl::c_none_of(meanings, [&](const auto& meaning) { return written_.contains(meaning.first); }))
-        return Ambiguous("caps", name, "it may be " + FormatMeanings(meanings) + "; write the capability");
+        return AmbiguousFlagError("caps", name, "it may be " + FormatMeanings(meanings) + "; write the capability");
     }
     return ptx_by_number_.empty() ? NotUnderstood() : absl::OkStatus();
   }
@@ -72,9 +73,9 @@ class CapsReader {
     int minor = 0;
     while (RE2::PartialMatch(text, kDecimalComma, &before, &major, &minor)) {
       if (!Exists(major * 10 + minor)) {
-        return Ambiguous("caps", typed_,
-                         absl::StrCat("there is no capability ", major, ".", minor,
-                                      "; for two of them, write each in full, such as 7.0,8.0"));
+        return AmbiguousFlagError("caps", input_,
+                                  absl::StrCat("there is no capability ", major, ".", minor,
+                                               "; for two of them, write each in full, such as 7.0,8.0"));
       }
       RE2::Replace(&text, kDecimalComma, R"(\1\2.\3\4)");
     }
@@ -84,17 +85,17 @@ class CapsReader {
   static std::optional<Capability> CapabilityIn(const std::string& word) {
     static const RE2 kBareMajor(R"(1\d(\+ptx)?)");
     static const RE2 kDigits(R"(\d+)");
-    std::optional<Capability> capability = Capability::Parse(absl::StrReplaceAll(word, {{kOfAName, "sm_"}}));
+    std::optional<Capability> capability = Capability::Parse(absl::StrReplaceAll(word, {{kNameMarker, "sm_"}}));
     if (!capability || RE2::FullMatch(word, kBareMajor)) return std::nullopt;
-    return RE2::FullMatch(word, kDigits) && capability->number > kLargestRunTogether ? std::nullopt : capability;
+    return RE2::FullMatch(word, kDigits) && capability->number > kMaxUndottedCapability ? std::nullopt : capability;
   }
 
-  bool TakeCapabilityOrRange(const std::string& word) {
+  bool ParseCapabilityOrRange(const std::string& word) {
     const std::pair<std::string, std::string> ends = absl::StrSplit(word, absl::MaxSplits('~', 1));
     const std::optional<Capability> first = CapabilityIn(ends.first);
     const std::optional<Capability> last = ends.second.empty() ? first : CapabilityIn(ends.second);
     if (!first || !last) return false;
-    if (!absl::StartsWith(word, kOfAName)) written_.insert(first->number);
+    if (!absl::StartsWith(word, kNameMarker)) written_.insert(first->number);
     ptx_by_number_[first->number] |= first->ptx;
     ptx_by_number_[last->number] |= last->ptx;
     const auto [low, high] = std::minmax(first->number, last->number);
@@ -105,8 +106,8 @@ class CapsReader {
   }
 
   absl::Status NotUnderstood() const {
-    return Unreadable(
-        "caps", typed_,
+    return MalformedFlagError(
+        "caps", input_,
         "compute capabilities such as 7.5,8.6, or NVIDIA's GPUs that the catalog knows, such as \"RTX 4090\"");
   }
 
@@ -120,11 +121,11 @@ class CapsReader {
     if (RE2::FullMatch(text, kOnlyCapabilities)) return absl::OkStatus();
     if (RE2::PartialMatch(text, kArmBoard)) {
       return absl::FailedPreconditionError(
-          absl::StrCat("--caps ", Quoted(typed_), " is the GPU of an Arm board; only Linux x86-64 is built"));
+          absl::StrCat("--caps ", Quoted(input_), " is the GPU of an Arm board; only Linux x86-64 is built"));
     }
     if (RE2::PartialMatch(text, kWithGraceCpu)) {
       return absl::FailedPreconditionError(absl::StrCat(
-          "--caps ", Quoted(typed_), " comes with an Arm CPU, and only Linux x86-64 is built; for such a GPU in an ",
+          "--caps ", Quoted(input_), " comes with an Arm CPU, and only Linux x86-64 is built; for such a GPU in an ",
           "x86-64 machine, give its own name or capability, such as H100 or 9.0"));
     }
     ASSIGN_OR_RETURN(const GpuNames names, GpuNames::Load(catalog_));
@@ -133,7 +134,7 @@ class CapsReader {
     std::size_t done = 0;
     for (const GpuMention& mention : names.Find(text)) {
       const bool is_clear = mention.meanings.size() == 1;
-      absl::StrAppend(&replaced, text.substr(done, mention.begin - done), " ", kOfAName,
+      absl::StrAppend(&replaced, text.substr(done, mention.begin - done), " ", kNameMarker,
                       is_clear ? std::to_string(mention.meanings.begin()->first) : "", " ");
       if (!is_clear) ambiguous_.emplace_back(text.substr(mention.begin, mention.end - mention.begin), mention.meanings);
       names_a_card_ |= mention.kind != GpuMention::Kind::kArchitecture;
@@ -144,7 +145,7 @@ class CapsReader {
   }
 
   // A maker's name or a count may stand beside a GPU's name. A word with a number may be a GPU that is not known.
-  static bool OnlyDescribes(const std::string& word) {
+  static bool IsDescriptive(const std::string& word) {
     static const RE2 kDescription(R"([^\d]*|\d{1,2}x?|x\d{1,2}|\d+(?:w|g|[mg]hz)|g?ddr\d\w?|3d)");
     static const RE2 kChangesMeaning("no|not|non|except|without|amd|ati|radeon|intel");
     return RE2::FullMatch(word, kDescription) && !RE2::FullMatch(word, kChangesMeaning);
@@ -154,20 +155,20 @@ class CapsReader {
     static const RE2 kBareMajor(R"((1?\d)(?:\.x)?)");
     static const RE2 kSuffixed(R"((?:sm_?|compute_?)?\d+\.?\d[af])");
     const bool names_a_gpu =
-        absl::c_any_of(words, [](const std::string& word) { return absl::StartsWith(word, kOfAName); });
+        absl::c_any_of(words, [](const std::string& word) { return absl::StartsWith(word, kNameMarker); });
     for (const std::string& word : words) {
-      if (TakeCapabilityOrRange(word) || word == kOfAName || (names_a_gpu && names_a_card_ && OnlyDescribes(word)))
+      if (ParseCapabilityOrRange(word) || word == kNameMarker || (names_a_gpu && names_a_card_ && IsDescriptive(word)))
         continue;
       if (std::string major; RE2::FullMatch(word, kBareMajor, &major))
-        return Ambiguous("caps", word, absl::StrCat("write the minor too, such as ", major, ".0"));
+        return AmbiguousFlagError("caps", word, absl::StrCat("write the minor too, such as ", major, ".0"));
       if (RE2::FullMatch(word, kSuffixed))
-        return Unreadable("caps", word, "it without the last letter, which TensorFlow has no use for");
+        return MalformedFlagError("caps", word, "it without the last letter, which TensorFlow has no use for");
       return NotUnderstood();
     }
     return absl::OkStatus();
   }
 
-  const std::string& typed_;
+  const std::string& input_;
   const Catalog& catalog_;
   std::map<int, bool> ptx_by_number_;
   std::set<int> inside_ranges_;
@@ -179,11 +180,11 @@ class CapsReader {
 
 }  // namespace
 
-absl::Status ParseCaps(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
-  if (typed.caps().empty() || LowerAndTrim(typed.caps()) == "none") return absl::OkStatus();
-  CapsReader reader(typed.caps(), catalog);
-  RETURN_IF_ERROR(reader.Read());
-  reader.Fill(parsed);
+absl::Status ParseCaps(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed) {
+  if (input.caps().empty() || LowerAndTrim(input.caps()) == "none") return absl::OkStatus();
+  CapsParser parser(input.caps(), catalog);
+  RETURN_IF_ERROR(parser.Read());
+  parser.Fill(parsed);
   return absl::OkStatus();
 }
 

@@ -8,26 +8,26 @@
 
 namespace wheelfarm {
 
-inline absl::Status Unreadable(absl::string_view flag, absl::string_view typed, absl::string_view advice) {
-  return absl::InvalidArgumentError(absl::StrCat("cannot read --", flag, " ", Quoted(typed), "; write ", advice));
+inline absl::Status MalformedFlagError(absl::string_view flag, absl::string_view input, absl::string_view advice) {
+  return absl::InvalidArgumentError(absl::StrCat("cannot read --", flag, " ", Quoted(input), "; write ", advice));
 }
 
-inline absl::Status Ambiguous(absl::string_view flag, absl::string_view typed, absl::string_view meanings) {
-  return absl::InvalidArgumentError(absl::StrCat("--", flag, " ", Quoted(typed), " is ambiguous: ", meanings));
+inline absl::Status AmbiguousFlagError(absl::string_view flag, absl::string_view input, absl::string_view meanings) {
+  return absl::InvalidArgumentError(absl::StrCat("--", flag, " ", Quoted(input), " is ambiguous: ", meanings));
 }
 
 // Reads tf, cuda, cudnn, nccl, python, bazel, compiler and glibc. A release candidate also sets the ref.
-absl::Status ParseVersions(const v1::Request& typed, ParsedRequest& parsed);
+absl::Status ParseVersions(const v1::Request& input, ParsedRequest& parsed);
 
-absl::Status ParseCaps(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
-absl::Status ParseIsa(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseCaps(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseIsa(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed);
 
 // Reads config, feature and bazel_flag.
-absl::Status ParseSwitches(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseSwitches(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed);
 
 // Reads the project, source, ref, patches and pip. Call it after ParseVersions.
-absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseSource(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed);
 
-absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed);
+absl::Status ParseMachines(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed);
 
 }  // namespace wheelfarm

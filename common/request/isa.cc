@@ -20,7 +20,7 @@ using Names = std::vector<std::string>;
 constexpr char kNo = '!';
 constexpr char kYes = '=';
 
-std::string Bare(absl::string_view name) {
+std::string NormalizeIsaName(absl::string_view name) {
   return absl::StrReplaceAll(name, {{".", ""}, {"_", ""}, {"-", ""}, {"!", ""}, {"=", ""}});
 }
 
@@ -72,9 +72,9 @@ void MarkYesAndNo(std::string& text) {
 
 Names Split(const std::string& text) { return absl::StrSplit(text, absl::ByAnyChar(" \t\r\n,"), absl::SkipEmpty()); }
 
-Names WordsOf(absl::string_view typed) {
+Names WordsOf(absl::string_view input) {
   static const RE2 kSeparator(R"(\band\b|[;:/+&"'()\[\]])");
-  std::string text = absl::StrReplaceAll(LowerAndTrim(typed), {{"\u2019", "'"}, {"\u00a0", " "}});
+  std::string text = absl::StrReplaceAll(LowerAndTrim(input), {{"\u2019", "'"}, {"\u00a0", " "}});
   JoinNames(text);
   MarkYesAndNo(text);
   RE2::GlobalReplace(&text, kSeparator, " ");
@@ -88,83 +88,83 @@ bool IsFiller(const std::string& word) {
   return RE2::FullMatch(word, kFiller);
 }
 
-absl::Status Unknown(const std::string& word, const Catalog& catalog) {
+absl::Status UnknownIsaError(const std::string& word, const Catalog& catalog) {
   static const RE2 kForeign(R"(arm.*|aarch64|neon|sve\d?|apple.*|m[1-9]|ppc.*|power\d*|vsx|s390x?|riscv.*|i[36]86)");
   if (RE2::FullMatch(word, kForeign)) {
     return absl::FailedPreconditionError(
         absl::StrCat("--isa ", Quoted(word), " is for another kind of CPU; only Linux x86-64 is built"));
   }
   const auto name = [](std::string* out, const auto& feature) { *out += feature.first; };
-  return Unreadable("isa", word.substr(word.front() == kNo || word.front() == kYes ? 1 : 0),
-                    "none, native, a CPU such as haswell, x86-64-v3 or \"Xeon E5-2680 v4\", or some of " +
-                        absl::StrJoin(catalog.cpu_features, ", ", name));
+  return MalformedFlagError("isa", word.substr(word.front() == kNo || word.front() == kYes ? 1 : 0),
+                            "none, native, a CPU such as haswell, x86-64-v3 or \"Xeon E5-2680 v4\", or some of " +
+                                absl::StrJoin(catalog.cpu_features, ", ", name));
 }
 
 }  // namespace
 
-IsaReader::IsaReader(const Catalog& catalog) : catalog_(catalog) {
+IsaParser::IsaParser(const Catalog& catalog) : catalog_(catalog) {
   for (const auto& [name, feature] : catalog.cpu_features) {
-    feature_by_spelling_[Bare(name)] = feature_by_spelling_[Bare(feature.cpuinfo)] = name;
-    for (const std::string& alias : feature.aliases) feature_by_spelling_[Bare(alias)] = name;
+    feature_by_spelling_[NormalizeIsaName(name)] = feature_by_spelling_[NormalizeIsaName(feature.cpuinfo)] = name;
+    for (const std::string& alias : feature.aliases) feature_by_spelling_[NormalizeIsaName(alias)] = name;
   }
-  for (const auto& [name, features] : catalog.cpus) cpu_by_spelling_[Bare(name)] = name;
+  for (const auto& [name, features] : catalog.cpus) cpu_by_spelling_[NormalizeIsaName(name)] = name;
 }
 
-bool IsaReader::Needs(const std::string& feature, const Names& others) const {
-  const Names brought = catalog_.WithImpliedFeatures({feature});
-  return absl::c_find_first_of(brought, others) != brought.end();
+bool IsaParser::Implies(const std::string& feature, const Names& others) const {
+  const Names implied = catalog_.WithImpliedFeatures({feature});
+  return absl::c_find_first_of(implied, others) != implied.end();
 }
 
-bool IsaReader::Knows(const std::string& word) const {
-  return feature_by_spelling_.contains(Bare(word)) || cpu_by_spelling_.contains(Bare(word));
+bool IsaParser::Knows(const std::string& word) const {
+  return feature_by_spelling_.contains(NormalizeIsaName(word)) || cpu_by_spelling_.contains(NormalizeIsaName(word));
 }
 
-void IsaReader::KeepThoseOf(const std::string& cpu, Names& features) const {
+void IsaParser::IntersectWithCpu(const std::string& cpu, Names& features) const {
   const auto found = catalog_.cpus.find(cpu);
   const Names has = found == catalog_.cpus.end() ? Names() : catalog_.WithImpliedFeatures(found->second);
   std::erase_if(features, [&](const std::string& feature) { return !absl::c_binary_search(has, feature); });
 }
 
-absl::StatusOr<Names> IsaReader::Without(Names features, const Names& ruled_out) const {
+absl::StatusOr<Names> IsaParser::Without(Names features, const Names& ruled_out) const {
   if (ruled_out.empty() || features.empty()) return features;
   ASSIGN_OR_RETURN(const CpuNames* names, CpuNames::Shipped());
   for (const auto& [feature, older_cpu] : names->cpu_without()) {
-    if (absl::c_binary_search(features, feature) && Needs(feature, ruled_out)) KeepThoseOf(older_cpu, features);
+    if (absl::c_binary_search(features, feature) && Implies(feature, ruled_out)) IntersectWithCpu(older_cpu, features);
   }
-  std::erase_if(features, [&](const std::string& feature) { return Needs(feature, ruled_out); });
+  std::erase_if(features, [&](const std::string& feature) { return Implies(feature, ruled_out); });
   return features;
 }
 
-absl::StatusOr<Names> IsaReader::FeaturesOf(const Claims& claims) const {
-  std::set<std::string> cpus(claims.cpus.begin(), claims.cpus.end());
+absl::StatusOr<Names> IsaParser::FeaturesOf(const Mentions& mentions) const {
+  std::set<std::string> cpus(mentions.cpus.begin(), mentions.cpus.end());
   const bool knows_more_than_families =
-      !cpus.empty() || absl::c_any_of(claims.models, [](const CpuNames::Model& model) { return !model.is_family; });
-  for (const CpuNames::Model& model : claims.models) {
+      !cpus.empty() || absl::c_any_of(mentions.models, [](const CpuNames::Model& model) { return !model.is_family; });
+  for (const CpuNames::Model& model : mentions.models) {
     if (!model.is_family || !knows_more_than_families) cpus.insert(model.cpu);
   }
   Names shared;
   if (!cpus.empty()) {
     for (const auto& [feature, details] : catalog_.cpu_features) shared.push_back(feature);
   }
-  for (const std::string& cpu : cpus) KeepThoseOf(cpu, shared);
-  ASSIGN_OR_RETURN(Names features, Without(std::move(shared), claims.ruled_out));
-  absl::c_copy_if(claims.named, std::back_inserter(features),
-                  [&](const std::string& feature) { return !Needs(feature, claims.ruled_out); });
+  for (const std::string& cpu : cpus) IntersectWithCpu(cpu, shared);
+  ASSIGN_OR_RETURN(Names features, Without(std::move(shared), mentions.ruled_out));
+  absl::c_copy_if(mentions.named, std::back_inserter(features),
+                  [&](const std::string& feature) { return !Implies(feature, mentions.ruled_out); });
   return catalog_.WithImpliedFeatures(std::move(features));
 }
 
-absl::StatusOr<Names> IsaReader::FeaturesOfMachine(Claims claims) const {
-  claims.named.emplace_back("sse3");
-  return FeaturesOf(claims);
+absl::StatusOr<Names> IsaParser::FeaturesOfMachine(Mentions mentions) const {
+  mentions.named.emplace_back("sse3");
+  return FeaturesOf(mentions);
 }
 
-absl::Status IsaReader::TakeFeature(const std::string& word, const std::string& feature, Claims& claims) const {
-  const auto needs_it = [&](const std::string& lacking) { return Needs(lacking, {feature}); };
-  if (word.front() == kNo || (word.front() != kYes && Needs(feature, claims.ruled_out))) {
+absl::Status IsaParser::AddMention(const std::string& word, const std::string& feature, Mentions& mentions) const {
+  const auto needs_it = [&](const std::string& lacking) { return Implies(lacking, {feature}); };
+  if (word.front() == kNo || (word.front() != kYes && Implies(feature, mentions.ruled_out))) {
     // "No SSE4" rules out both of its parts.
-    claims.ruled_out.push_back(Bare(word) == "sse4" ? "sse4.1" : feature);
-  } else if (word.front() == kYes || claims.ruled_out.empty() || absl::c_any_of(claims.ruled_out, needs_it)) {
-    claims.named.push_back(feature);  // After "no AVX", SSE4.2 can only be what is left.
+    mentions.ruled_out.push_back(NormalizeIsaName(word) == "sse4" ? "sse4.1" : feature);
+  } else if (word.front() == kYes || mentions.ruled_out.empty() || absl::c_any_of(mentions.ruled_out, needs_it)) {
+    mentions.named.push_back(feature);  // After "no AVX", SSE4.2 can only be what is left.
   } else {
     return absl::InvalidArgumentError(
         absl::StrCat("the \"no\" may cover ", word, " too; put what is wanted first, or a \"no\" before each"));
@@ -172,66 +172,68 @@ absl::Status IsaReader::TakeFeature(const std::string& word, const std::string& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<IsaReader::Reading> IsaReader::Read(absl::string_view typed) const {
-  Reading reading;
-  Claims& claims = reading.claims;
-  Names words = WordsOf(typed);
+absl::StatusOr<IsaParser::Result> IsaParser::Read(absl::string_view input) const {
+  Result result;
+  Mentions& mentions = result.mentions;
+  Names words = WordsOf(input);
   if (!absl::c_all_of(words, [&](const std::string& word) { return word == "native" || Knows(word); })) {
     ASSIGN_OR_RETURN(const CpuNames* names, CpuNames::Shipped());
     std::string text = absl::StrJoin(words, " ");
-    claims.models = names->Take(text);
+    mentions.models = names->Extract(text);
     words = Split(text);
   }
-  reading.knows_some = !claims.models.empty();
+  result.recognized_any = !mentions.models.empty();
   for (const std::string& word : words) {
-    reading.knows_some |= Knows(word);
-    const auto cpu = cpu_by_spelling_.find(Bare(word));
-    if (const auto feature = feature_by_spelling_.find(Bare(word)); feature != feature_by_spelling_.end()) {
-      RETURN_IF_ERROR(TakeFeature(word, feature->second, claims));
+    result.recognized_any |= Knows(word);
+    const auto cpu = cpu_by_spelling_.find(NormalizeIsaName(word));
+    if (const auto feature = feature_by_spelling_.find(NormalizeIsaName(word)); feature != feature_by_spelling_.end()) {
+      RETURN_IF_ERROR(AddMention(word, feature->second, mentions));
     } else if (cpu != cpu_by_spelling_.end()) {
       // "x86-64" and "sse2" are true of every CPU, and so narrow no other.
-      if (!catalog_.cpus.at(cpu->second).empty()) claims.cpus.push_back(cpu->second);
+      if (!catalog_.cpus.at(cpu->second).empty()) mentions.cpus.push_back(cpu->second);
     } else if (!IsFiller(word)) {
-      reading.other_words.push_back(word);
+      result.other_words.push_back(word);
     }
   }
-  for (const std::string& feature : claims.named) {
-    if (Needs(feature, claims.ruled_out))
+  for (const std::string& feature : mentions.named) {
+    if (Implies(feature, mentions.ruled_out))
       return absl::InvalidArgumentError(feature + " needs what it rules out; leave one of them out");
   }
-  ASSIGN_OR_RETURN(reading.features, FeaturesOf(claims));
-  return reading;
+  ASSIGN_OR_RETURN(result.features, FeaturesOf(mentions));
+  return result;
 }
 
-absl::Status ParseIsa(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
+absl::Status ParseIsa(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed) {
   static const RE2 kLikeAFeature(WithFeature(R"([!=].*|FEATURE.*|no|not|without)"));
-  if (LowerAndTrim(typed.isa()).empty()) return absl::OkStatus();
-  const IsaReader reader(catalog);
-  const absl::StatusOr<IsaReader::Reading> reading = reader.Read(typed.isa());
-  if (absl::IsInvalidArgument(reading.status())) return Ambiguous("isa", typed.isa(), reading.status().message());
-  RETURN_IF_ERROR(reading.status());
-  const IsaReader::Claims& claims = reading->claims;
-  const bool is_native = absl::c_linear_search(reading->other_words, "native");
+  if (LowerAndTrim(input.isa()).empty()) return absl::OkStatus();
+  const IsaParser parser(catalog);
+  const absl::StatusOr<IsaParser::Result> result = parser.Read(input.isa());
+  if (absl::IsInvalidArgument(result.status()))
+    return AmbiguousFlagError("isa", input.isa(), result.status().message());
+  RETURN_IF_ERROR(result.status());
+  const IsaParser::Mentions& mentions = result->mentions;
+  const bool is_native = absl::c_linear_search(result->other_words, "native");
   // A model comes with such words as "8-Core @ 3.60GHz", and /proc/cpuinfo has many flags that no compiler needs.
-  const bool is_cpuinfo = absl::c_linear_search(reading->other_words, "fpu");
-  for (const std::string& word : reading->other_words) {
-    const bool describes = is_cpuinfo || (!claims.models.empty() && !RE2::FullMatch(word, kLikeAFeature));
-    if (word != "native" && !describes) return Unknown(word, catalog);
+  const bool is_cpuinfo = absl::c_linear_search(result->other_words, "fpu");
+  for (const std::string& word : result->other_words) {
+    const bool describes = is_cpuinfo || (!mentions.models.empty() && !RE2::FullMatch(word, kLikeAFeature));
+    if (word != "native" && !describes) return UnknownIsaError(word, catalog);
   }
-  if (!reading->knows_some && !is_native) return Unknown(LowerAndTrim(typed.isa()), catalog);
+  if (!result->recognized_any && !is_native) return UnknownIsaError(LowerAndTrim(input.isa()), catalog);
   const auto is_family = [](const CpuNames::Model& model) { return model.is_family; };
-  if (!claims.models.empty() && absl::c_all_of(claims.models, is_family) && reading->features.empty() &&
-      claims.ruled_out.empty() && !is_native) {
-    return Ambiguous("isa", typed.isa(), "CPUs of that name differ; write its features, or the flags of /proc/cpuinfo");
+  if (!mentions.models.empty() && absl::c_all_of(mentions.models, is_family) && result->features.empty() &&
+      mentions.ruled_out.empty() && !is_native) {
+    return AmbiguousFlagError("isa", input.isa(),
+                              "CPUs of that name differ; write its features, or the flags of /proc/cpuinfo");
   }
-  parsed.isa = reading->features;
+  parsed.isa = result->features;
   if (!is_native) return absl::OkStatus();
-  if (typed.native_isa().empty()) {
-    return Ambiguous("isa", "native",
-                     "the farm cannot see the asker's CPU; list its features in native_isa, as the command does");
+  if (input.native_isa().empty()) {
+    return AmbiguousFlagError(
+        "isa", "native", "the farm cannot see the asker's CPU; list its features in native_isa, as the command does");
   }
-  ASSIGN_OR_RETURN(const IsaReader::Reading native, reader.Read(absl::StrJoin(typed.native_isa(), " ")));
-  ASSIGN_OR_RETURN(parsed.optional_isa, reader.Without(native.features, claims.ruled_out));
+  ASSIGN_OR_RETURN(const IsaParser::Result native, parser.Read(absl::StrJoin(input.native_isa(), " ")));
+  ASSIGN_OR_RETURN(parsed.optional_isa, parser.Without(native.features, mentions.ruled_out));
   return absl::OkStatus();
 }
 

@@ -12,37 +12,37 @@
 namespace wheelfarm {
 
 // Parses the names of CPUs and of their features, as people and /proc/cpuinfo write them.
-class IsaReader {
+class IsaParser {
  public:
   // The features and CPUs that a text mentions.
-  struct Claims {
+  struct Mentions {
     std::vector<std::string> named;
     std::vector<std::string> ruled_out;
     // Keys of Catalog::cpus, such as "haswell".
     std::vector<std::string> cpus;
     std::vector<CpuNames::Model> models;
   };
-  struct Reading {
-    Claims claims;
+  struct Result {
+    Mentions mentions;
     // The result of FeaturesOf for those mentions.
     std::vector<std::string> features;
     // The words that are neither a feature, nor a CPU, nor filler such as "with".
     std::vector<std::string> other_words;
-    bool knows_some = false;
+    bool recognized_any = false;
   };
 
-  explicit IsaReader(const Catalog& catalog);
+  explicit IsaParser(const Catalog& catalog);
 
   // Returns INVALID_ARGUMENT if the text is ambiguous.
-  absl::StatusOr<Reading> Read(absl::string_view typed) const;
+  absl::StatusOr<Result> Read(absl::string_view input) const;
 
   // Returns the named features and those that all the named CPUs have. The result is sorted, includes implied features,
   // and excludes those that were ruled out.
-  absl::StatusOr<std::vector<std::string>> FeaturesOf(const Claims& claims) const;
+  absl::StatusOr<std::vector<std::string>> FeaturesOf(const Mentions& mentions) const;
 
   // Like FeaturesOf, but adds SSE3 unless it is ruled out. A machine that is known only as "no AVX" or "Celeron" should
   // not be refused for lacking what x86-64 CPUs have had since 2005.
-  absl::StatusOr<std::vector<std::string>> FeaturesOfMachine(Claims claims) const;
+  absl::StatusOr<std::vector<std::string>> FeaturesOfMachine(Mentions mentions) const;
 
   // Returns those of a CPU's `features` that the older CPUs without `ruled_out` still have. `features` must be sorted
   // and must include implied features.
@@ -50,13 +50,13 @@ class IsaReader {
                                                    const std::vector<std::string>& ruled_out) const;
 
   // Returns whether `feature` is, or implies, one of `others`.
-  bool Needs(const std::string& feature, const std::vector<std::string>& others) const;
+  bool Implies(const std::string& feature, const std::vector<std::string>& others) const;
 
  private:
   bool Knows(const std::string& word) const;
-  absl::Status TakeFeature(const std::string& word, const std::string& feature, Claims& claims) const;
+  absl::Status AddMention(const std::string& word, const std::string& feature, Mentions& mentions) const;
   // Removes from `features` those that the CPU lacks.
-  void KeepThoseOf(const std::string& cpu, std::vector<std::string>& features) const;
+  void IntersectWithCpu(const std::string& cpu, std::vector<std::string>& features) const;
 
   const Catalog& catalog_;
   std::map<std::string, std::string> feature_by_spelling_;

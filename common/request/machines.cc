@@ -12,25 +12,26 @@
 namespace wheelfarm {
 namespace {
 
-absl::Status Unusable(const std::string& name, absl::string_view problem) {
+absl::Status InvalidProfileError(const std::string& name, absl::string_view problem) {
   return absl::InvalidArgumentError(absl::StrCat("the profile ", name, " ", problem));
 }
 
 absl::StatusOr<int> CapabilityOf(const v1::Gpu& gpu, const std::string& name, const Catalog& catalog) {
   if (const std::optional<Capability> given = Capability::Parse(LowerAndTrim(gpu.capability()))) return given->number;
   ASSIGN_OR_RETURN(const GpuNames names, GpuNames::Load(catalog));
-  const GpuMeanings found = names.Named(PrintableLine(gpu.name(), 100));
+  const GpuMeanings found = names.Lookup(PrintableLine(gpu.name(), 100));
   if (found.size() == 1 && gpu.capability().empty()) return found.begin()->first;
-  return Unusable(name, absl::StrCat("does not tell the compute capability of ", Quoted(gpu.name()),
-                                     "; add one, such as ", found.size() > 1 ? FormatMeanings(found) : "8.6"));
+  return InvalidProfileError(
+      name, absl::StrCat("does not tell the compute capability of ", Quoted(gpu.name()), "; add one, such as ",
+                         found.size() > 1 ? FormatMeanings(found) : "8.6"));
 }
 
-absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Targets& targets) {
+absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, TargetMachines& targets) {
   static const RE2 kVersion(R"(|\d{1,4}(\.\d{1,4}){1,2})");
   static const RE2 kLinuxX86("(linux)?[-_ /]?(x86[-_]64|amd64|x64)?([-_ ]linux.*)?");
   for (const std::string* version : {&machine.python(), &machine.glibc(), &machine.glibcxx(), &machine.gpu_driver()}) {
     if (!RE2::FullMatch(*version, kVersion))
-      return Unusable(name, "has " + Quoted(*version) + " for a version; write its numbers, with a dot");
+      return InvalidProfileError(name, "has " + Quoted(*version) + " for a version; write its numbers, with a dot");
   }
   if (!RE2::FullMatch(LowerAndTrim(machine.platform()), kLinuxX86)) {
     targets.foreign_name = name;
@@ -49,17 +50,17 @@ absl::Status AddSoftware(const v1::Machine& machine, const std::string& name, Ta
 }
 
 // A profile may list all of /proc/cpuinfo's flags, so those that the catalog lacks are ignored.
-absl::Status AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog, Targets& targets) {
-  const absl::StatusOr<IsaReader::Reading> reading =
-      IsaReader(catalog).Read(absl::StrJoin(machine.cpu_features(), " "));
-  if (absl::IsInvalidArgument(reading.status()))
-    return Unusable(name, absl::StrCat("has ambiguous cpu_features: ", reading.status().message()));
-  RETURN_IF_ERROR(reading.status());
-  if (!reading->knows_some)
-    return Unusable(name, "names no x86-64 CPU feature; write some such as \"avx2 fma\", or \"none\"");
-  std::vector<std::string> has = reading->features;
-  if (!reading->claims.ruled_out.empty() || !reading->claims.models.empty()) {
-    ASSIGN_OR_RETURN(has, IsaReader(catalog).FeaturesOfMachine(reading->claims));
+absl::Status AddCpu(const v1::Machine& machine, const std::string& name, const Catalog& catalog,
+                    TargetMachines& targets) {
+  const absl::StatusOr<IsaParser::Result> result = IsaParser(catalog).Read(absl::StrJoin(machine.cpu_features(), " "));
+  if (absl::IsInvalidArgument(result.status()))
+    return InvalidProfileError(name, absl::StrCat("has ambiguous cpu_features: ", result.status().message()));
+  RETURN_IF_ERROR(result.status());
+  if (!result->recognized_any)
+    return InvalidProfileError(name, "names no x86-64 CPU feature; write some such as \"avx2 fma\", or \"none\"");
+  std::vector<std::string> has = result->features;
+  if (!result->mentions.ruled_out.empty() || !result->mentions.models.empty()) {
+    ASSIGN_OR_RETURN(has, IsaParser(catalog).FeaturesOfMachine(result->mentions));
   }
   for (const auto& [feature, details] : catalog.cpu_features) {
     if (!absl::c_binary_search(has, feature)) targets.name_by_lacking_feature.emplace(feature, name);
@@ -69,16 +70,16 @@ absl::Status AddCpu(const v1::Machine& machine, const std::string& name, const C
 
 }  // namespace
 
-absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
-  if (typed.machines().empty()) return absl::OkStatus();
-  Targets& targets = parsed.targets;
+absl::Status ParseMachines(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed) {
+  if (input.machines().empty()) return absl::OkStatus();
+  TargetMachines& targets = parsed.targets;
   std::set<int> caps;
-  for (const v1::Machine& machine : typed.machines()) {
+  for (const v1::Machine& machine : input.machines()) {
     const std::string name = machine.name().empty() ? "with no name" : Quoted(machine.name());
     RETURN_IF_ERROR(AddSoftware(machine, name, targets));
     if (!machine.cpu_features().empty() && targets.foreign_name != name)
       RETURN_IF_ERROR(AddCpu(machine, name, catalog, targets));
-    if (machine.gpus().empty()) targets.gpuless_name = name;
+    if (machine.gpus().empty()) targets.name_without_gpu = name;
     for (const v1::Gpu& gpu : machine.gpus()) {
       ASSIGN_OR_RETURN(const int capability, CapabilityOf(gpu, name, catalog));
       caps.insert(capability);
@@ -87,7 +88,7 @@ absl::Status ParseMachines(const v1::Request& typed, const Catalog& catalog, Par
   targets.caps.assign(caps.begin(), caps.end());
   SortVersions(targets.pythons);
   const auto leaves_cpu_open = [](const v1::Machine& machine) { return machine.cpu_features().empty(); };
-  if (absl::c_any_of(typed.machines(), leaves_cpu_open)) return absl::OkStatus();
+  if (absl::c_any_of(input.machines(), leaves_cpu_open)) return absl::OkStatus();
   for (const auto& [feature, details] : catalog.cpu_features) {
     if (!targets.name_by_lacking_feature.contains(feature)) targets.isa.push_back(feature);
   }

@@ -28,13 +28,13 @@ absl::Status CheckSize(const v1::Request& request) {
   return absl::OkStatus();
 }
 
-absl::Status SettleGpu(const Catalog& catalog, ParsedRequest& parsed) {
-  const auto is_asked_for = [&](const Feature& feature) {
-    const auto asked = parsed.features.find(feature.name);
-    return feature.gpu && asked != parsed.features.end() && asked->second;
+absl::Status DecideWantsGpu(const Catalog& catalog, ParsedRequest& parsed) {
+  const auto is_requested = [&](const FeatureSwitch& feature) {
+    const auto requested = parsed.features.find(feature.name);
+    return feature.gpu && requested != parsed.features.end() && requested->second;
   };
   const bool has_gpu_parts =
-      !parsed.caps.empty() || !parsed.cudnn.empty() || absl::c_any_of(catalog.features, is_asked_for);
+      !parsed.caps.empty() || !parsed.cudnn.empty() || absl::c_any_of(catalog.features, is_requested);
   parsed.wants_gpu = parsed.cuda ? !parsed.cuda->empty() : has_gpu_parts || !parsed.targets.caps.empty();
   if (parsed.wants_gpu || !has_gpu_parts) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -59,10 +59,10 @@ absl::StatusOr<ParsedRequest> ParseRequest(const v1::Request& request, const Cat
   RETURN_IF_ERROR(ParseSwitches(request, catalog, parsed));
   RETURN_IF_ERROR(ParseSource(request, catalog, parsed));
   RETURN_IF_ERROR(ParseMachines(request, catalog, parsed));
-  RETURN_IF_ERROR(SettleGpu(catalog, parsed));
+  RETURN_IF_ERROR(DecideWantsGpu(catalog, parsed));
   parsed.toolchain = std::string(absl::StripAsciiWhitespace(request.toolchain()));
   if (!parsed.toolchain.empty() && !IsValidName(parsed.toolchain)) {
-    return Unreadable("toolchain", parsed.toolchain, "a name that 'wheelfarm workers' lists");
+    return MalformedFlagError("toolchain", parsed.toolchain, "a name that 'wheelfarm workers' lists");
   }
   return parsed;
 }

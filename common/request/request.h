@@ -15,11 +15,11 @@
 namespace wheelfarm {
 
 // What the machines given with --for have in common. A machine's name is empty if there is no such machine.
-struct Targets {
+struct TargetMachines {
   // A machine that is not Linux on x86-64, and its platform.
   std::string foreign_name;
   std::string foreign_platform;
-  std::string gpuless_name;
+  std::string name_without_gpu;
   std::string oldest_driver_name;
   std::string oldest_driver;
   std::string oldest_glibc;
@@ -41,9 +41,9 @@ struct SourceRequest {
   std::vector<std::string> patches;
 
   // The ref is the project's own tag for a release candidate, which has the same limits as its release.
-  bool is_candidate = false;
+  bool is_release_candidate = false;
 
-  bool MayLiftLimits() const { return is_candidate ? !patches.empty() : IsCustom(); }
+  bool MayLiftLimits() const { return is_release_candidate ? !patches.empty() : IsCustom(); }
   bool IsCustom() const { return !url.empty() || !ref.empty() || !tree_sha256.empty() || !patches.empty(); }
 };
 
@@ -84,7 +84,7 @@ struct ParsedRequest {
   std::vector<std::string> pip;
   SourceRequest source;
   std::vector<std::string> toolchain_patches;
-  Targets targets;
+  TargetMachines targets;
 };
 
 // Returns INVALID_ARGUMENT for the first field that is malformed or ambiguous, with advice on how to write it. Returns

@@ -13,25 +13,26 @@
 namespace wheelfarm {
 namespace {
 
-absl::Status ParseRepository(const std::string& typed, const Catalog& catalog, ParsedRequest& parsed) {
+absl::Status ParseRepository(const std::string& input, const Catalog& catalog, ParsedRequest& parsed) {
   static const RE2 kUrl(R"((?i)(https?://[\w.:-]+)(/[\w./~%+-]*?)/*)");
   static const RE2 kSsh(R"((?:ssh://)?[\w.-]+@([\w.-]+)[:/]([\w./~-]+))");
   std::string host;
   std::string path;
-  if (RE2::FullMatch(typed, kUrl, &host, &path)) {
+  if (RE2::FullMatch(input, kUrl, &host, &path)) {
     parsed.source.url = absl::AsciiStrToLower(host) + path;
-  } else if (RE2::FullMatch(typed, kSsh, &host, &path)) {
-    return Unreadable("source", typed, absl::StrCat("https://", host, "/", path, ", since workers have no ssh key"));
-  } else if (absl::StrContains(typed, "://") && absl::StrContains(typed, '@')) {
+  } else if (RE2::FullMatch(input, kSsh, &host, &path)) {
+    return MalformedFlagError("source", input,
+                              absl::StrCat("https://", host, "/", path, ", since workers have no ssh key"));
+  } else if (absl::StrContains(input, "://") && absl::StrContains(input, '@')) {
     return absl::InvalidArgumentError(
         "--source has a user name or password, which builds could read; clone it and give the directory");
-  } else if (catalog.FindProject(typed) != nullptr) {
-    parsed.project = typed;
-  } else if (!typed.empty()) {
+  } else if (catalog.FindProject(input) != nullptr) {
+    parsed.project = input;
+  } else if (!input.empty()) {
     std::vector<std::string> names;
     for (const Project& project : catalog.projects) names.push_back(project.name);
-    return Unreadable("source", typed,
-                      "an http or https URL, a directory that exists, or the catalog's " + JoinWithAnd(names, "or"));
+    return MalformedFlagError(
+        "source", input, "an http or https URL, a directory that exists, or the catalog's " + JoinWithAnd(names, "or"));
   }
   const Project* project = catalog.FindProject(parsed.project);
   if (project != nullptr && absl::StripSuffix(project->git, ".git") == absl::StripSuffix(parsed.source.url, ".git")) {
@@ -40,20 +41,21 @@ absl::Status ParseRepository(const std::string& typed, const Catalog& catalog, P
   return absl::OkStatus();
 }
 
-absl::Status ParseRef(const std::string& typed, ParsedRequest& parsed) {
+absl::Status ParseRef(const std::string& input, ParsedRequest& parsed) {
   static const RE2 kRef(R"(\w[\w./+-]{0,200})");
   static const RE2 kNamesRelease(R"([vr](\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)(\D.*)?)");
-  if (typed.empty()) return absl::OkStatus();
-  if (!RE2::FullMatch(typed, kRef) || absl::StrContains(typed, ".."))
-    return Unreadable("ref", typed, "a branch, a tag or a commit");
-  parsed.source.ref = IsCommitId(LowerAndTrim(typed)) ? LowerAndTrim(typed) : typed;
+  if (input.empty()) return absl::OkStatus();
+  if (!RE2::FullMatch(input, kRef) || absl::StrContains(input, ".."))
+    return MalformedFlagError("ref", input, "a branch, a tag or a commit");
+  parsed.source.ref = IsCommitId(LowerAndTrim(input)) ? LowerAndTrim(input) : input;
   std::string version;
-  if (!RE2::FullMatch(typed, kNamesRelease, &version)) return absl::OkStatus();
+  if (!RE2::FullMatch(input, kNamesRelease, &version)) return absl::OkStatus();
   if (parsed.tf.empty() || VersionMatches(version, parsed.tf)) parsed.tf = version;
   if (!VersionMatches(parsed.tf, version)) {
-    return Ambiguous("ref", typed, absl::StrCat("it names another release than --tf ", parsed.tf, "; leave --tf out"));
+    return AmbiguousFlagError("ref", input,
+                              absl::StrCat("it names another release than --tf ", parsed.tf, "; leave --tf out"));
   }
-  if (parsed.source.url.empty() && typed == "v" + version && absl::c_count(version, '.') == 2)
+  if (parsed.source.url.empty() && input == "v" + version && absl::c_count(version, '.') == 2)
     parsed.source.ref.clear();
   return absl::OkStatus();
 }
@@ -71,13 +73,14 @@ absl::StatusOr<std::vector<std::string>> DigestsOf(const google::protobuf::Repea
   return digests;
 }
 
-absl::Status ParsePip(const v1::Request& typed, ParsedRequest& parsed) {
-  for (const std::string& text : typed.pip()) {
+absl::Status ParsePip(const v1::Request& input, ParsedRequest& parsed) {
+  for (const std::string& text : input.pip()) {
     const std::optional<std::string> requirement = CanonicalRequirement(text);
     if (!requirement) {
-      return Unreadable("pip", absl::StrContains(text, "://") ? "URL" : text,
-                        "a requirement such as 'numpy<2', an http or git+https URL with no password, or a requirements "
-                        "file that exists");
+      return MalformedFlagError(
+          "pip", absl::StrContains(text, "://") ? "URL" : text,
+          "a requirement such as 'numpy<2', an http or git+https URL with no password, or a requirements "
+          "file that exists");
     }
     parsed.pip.push_back(*requirement);
   }
@@ -88,20 +91,20 @@ absl::Status ParsePip(const v1::Request& typed, ParsedRequest& parsed) {
 
 }  // namespace
 
-absl::Status ParseSource(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
-  parsed.project = typed.sample() ? kSampleProject : kDefaultProject;
-  if (typed.tree_sha256().empty()) {
-    RETURN_IF_ERROR(ParseRepository(std::string(absl::StripAsciiWhitespace(typed.source())), catalog, parsed));
-  } else if (!IsSha256Hex(typed.tree_sha256()) || !typed.ref().empty()) {
+absl::Status ParseSource(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed) {
+  parsed.project = input.sample() ? kSampleProject : kDefaultProject;
+  if (input.tree_sha256().empty()) {
+    RETURN_IF_ERROR(ParseRepository(std::string(absl::StripAsciiWhitespace(input.source())), catalog, parsed));
+  } else if (!IsSha256Hex(input.tree_sha256()) || !input.ref().empty()) {
     return absl::InvalidArgumentError("tree_sha256 must be the digest that Upload returns, and goes with no ref");
   }
-  RETURN_IF_ERROR(ParseRef(std::string(absl::StripAsciiWhitespace(typed.ref())), parsed));
+  RETURN_IF_ERROR(ParseRef(std::string(absl::StripAsciiWhitespace(input.ref())), parsed));
   static const RE2 kCandidateTag(R"(v[\d.]+-(?:rc|alpha|beta)\d)");
-  parsed.source.is_candidate = parsed.source.url.empty() && RE2::FullMatch(parsed.source.ref, kCandidateTag);
-  parsed.source.tree_sha256 = typed.tree_sha256();
-  ASSIGN_OR_RETURN(parsed.source.patches, DigestsOf(typed.patch()));
-  ASSIGN_OR_RETURN(parsed.toolchain_patches, DigestsOf(typed.toolchain_patch()));
-  return ParsePip(typed, parsed);
+  parsed.source.is_release_candidate = parsed.source.url.empty() && RE2::FullMatch(parsed.source.ref, kCandidateTag);
+  parsed.source.tree_sha256 = input.tree_sha256();
+  ASSIGN_OR_RETURN(parsed.source.patches, DigestsOf(input.patch()));
+  ASSIGN_OR_RETURN(parsed.toolchain_patches, DigestsOf(input.toolchain_patch()));
+  return ParsePip(input, parsed);
 }
 
 }  // namespace wheelfarm

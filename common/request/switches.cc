@@ -21,7 +21,7 @@ std::vector<std::string> Items(const std::string& text) {
 
 // Returns the name of the feature that has this name or alias, or an empty string.
 std::string FeatureNamed(absl::string_view word, const Catalog& catalog) {
-  for (const Feature& feature : catalog.features) {
+  for (const FeatureSwitch& feature : catalog.features) {
     if (feature.name == word || absl::c_linear_search(feature.aliases, word)) return feature.name;
   }
   return "";
@@ -36,22 +36,23 @@ absl::Status AddFeature(const std::string& item, const Catalog& catalog, ParsedR
   if (RE2::FullMatch(LowerAndTrim(item), kNegated, &word)) {
     off = "off";
   } else if (!RE2::FullMatch(LowerAndTrim(item), kSwitch, &word, &on, &off)) {
-    return Unreadable("feature", item, "NAME=on or NAME=off, such as xla=off");
+    return MalformedFlagError("feature", item, "NAME=on or NAME=off, such as xla=off");
   }
   const std::string name = FeatureNamed(word, catalog);
   if (name.empty()) {
     std::set<std::string> names;
-    for (const Feature& feature : catalog.features) names.insert(feature.name);
-    return Unreadable("feature", item, "NAME=on or NAME=off, with one of " + absl::StrJoin(names, ", "));
+    for (const FeatureSwitch& feature : catalog.features) names.insert(feature.name);
+    return MalformedFlagError("feature", item, "NAME=on or NAME=off, with one of " + absl::StrJoin(names, ", "));
   }
   if (parsed.features.emplace(name, off.empty()).first->second == off.empty()) return absl::OkStatus();
-  return Ambiguous("feature", name, "it is asked for both on and off; leave one out");
+  return AmbiguousFlagError("feature", name, "it is asked for both on and off; leave one out");
 }
 
 absl::Status AddConfig(const std::string& item, const Catalog& catalog, ParsedRequest& parsed) {
   static const RE2 kConfig(R"((?:--config=)?([A-Za-z0-9][\w.+-]{0,63}))");
   std::string name;
-  if (!RE2::FullMatch(item, kConfig, &name)) return Unreadable("config", item, "a name from .bazelrc, such as mkl");
+  if (!RE2::FullMatch(item, kConfig, &name))
+    return MalformedFlagError("config", item, "a name from .bazelrc, such as mkl");
   if (const auto known = catalog.configs.find(LowerAndTrim(name)); known != catalog.configs.end()) {
     name = known->first;
     if (!known->second.feature.empty()) return AddFeature(known->second.feature, catalog, parsed);
@@ -63,22 +64,22 @@ absl::Status AddConfig(const std::string& item, const Catalog& catalog, ParsedRe
   return absl::OkStatus();
 }
 
-absl::Status AddBazelFlag(const std::string& typed, const Catalog& catalog, ParsedRequest& parsed) {
+absl::Status AddBazelFlag(const std::string& input, const Catalog& catalog, ParsedRequest& parsed) {
   static const RE2 kFlag(R"((--[\w@/:.+-]+)(?:[= ]\s*([^\x00-\x1f]*))?)");
-  static const RE2 kFarmsOwn(R"(--(?:no)?(?:(?:experimental_)?remote_.*|disk_cache|jobs|build|symlink_prefix))");
+  static const RE2 kReserved(R"(--(?:no)?(?:(?:experimental_)?remote_.*|disk_cache|jobs|build|symlink_prefix))");
   static const RE2 kCpuFlag(R"(^--\w*opt=.*-m(?:arch=|tune=native|cpu=|avx|fma|sse[34]|ssse3|f16c|bmi|amx))");
   static const RE2 kSeveral(R"(\s--\w)");
   std::string name;
   std::string value;
-  const std::string text(absl::StripAsciiWhitespace(typed));
+  const std::string text(absl::StripAsciiWhitespace(input));
   if (!RE2::FullMatch(text, kFlag, &name, &value)) {
-    return Unreadable("bazel-flag", typed, "one flag in its long form, such as --bazel-flag=--copt=-O3");
+    return MalformedFlagError("bazel-flag", input, "one flag in its long form, such as --bazel-flag=--copt=-O3");
   }
   if (RE2::PartialMatch(text, kSeveral))
-    return Ambiguous("bazel-flag", typed, "give each flag a --bazel-flag of its own");
+    return AmbiguousFlagError("bazel-flag", input, "give each flag a --bazel-flag of its own");
   if (name == "--config") return AddConfig(value, catalog, parsed);
   const std::string flag = text == name ? name : absl::StrCat(name, "=", value);
-  if (RE2::FullMatch(name, kFarmsOwn)) {
+  if (RE2::FullMatch(name, kReserved)) {
     return absl::InvalidArgumentError(
         absl::StrCat("leave out --bazel-flag ", Quoted(flag), ": the farm sets that itself"));
   }
@@ -93,14 +94,14 @@ absl::Status AddBazelFlag(const std::string& typed, const Catalog& catalog, Pars
 
 }  // namespace
 
-absl::Status ParseSwitches(const v1::Request& typed, const Catalog& catalog, ParsedRequest& parsed) {
-  for (const std::string& text : typed.feature()) {
+absl::Status ParseSwitches(const v1::Request& input, const Catalog& catalog, ParsedRequest& parsed) {
+  for (const std::string& text : input.feature()) {
     for (const std::string& item : Items(text)) RETURN_IF_ERROR(AddFeature(item, catalog, parsed));
   }
-  for (const std::string& text : typed.config()) {
+  for (const std::string& text : input.config()) {
     for (const std::string& item : Items(text)) RETURN_IF_ERROR(AddConfig(item, catalog, parsed));
   }
-  for (const std::string& text : typed.bazel_flag()) RETURN_IF_ERROR(AddBazelFlag(text, catalog, parsed));
+  for (const std::string& text : input.bazel_flag()) RETURN_IF_ERROR(AddBazelFlag(text, catalog, parsed));
   absl::c_sort(parsed.configs);
   if (!parsed.nccl.empty()) return AddFeature("nccl=on", catalog, parsed);
   return absl::OkStatus();

@@ -40,11 +40,11 @@ ReleaseRules::ReleaseRules(const Catalog& catalog, const Project& project, const
                            const FarmInventory* inventory)
     : catalog(catalog), project(project), release(release), version(std::move(version)), inventory(inventory) {
   for (const Conflict& conflict : catalog.conflicts) {
-    if (conflict.scope.Holds(project, this->version))
+    if (conflict.scope.AppliesTo(project, this->version))
       (conflict.verdict == "note" ? notes : conflicts).push_back(&conflict);
   }
-  for (const Feature& feature : catalog.features) {
-    if (feature.scope.Holds(project, this->version)) features[feature.name] = &feature;
+  for (const FeatureSwitch& feature : catalog.features) {
+    if (feature.scope.AppliesTo(project, this->version)) features[feature.name] = &feature;
   }
 }
 
@@ -59,7 +59,7 @@ const Release* ReleaseFor(const Project& project, const ParsedRequest& request, 
   return release == nullptr && VersionAtLeast(version, newest.latest) ? &newest : release;
 }
 
-std::string ReleaseRules::Explain(const Conflict& conflict, const Choices& choices) const {
+std::string ReleaseRules::FormatConflict(const Conflict& conflict, const Choices& choices) const {
   return absl::StrReplaceAll(conflict.why, {{"{release}", Name()},
                                             {"{cuda}", choices.cuda},
                                             {"{cudnn}", choices.cudnn},
@@ -69,10 +69,10 @@ std::string ReleaseRules::Explain(const Conflict& conflict, const Choices& choic
 
 void Choices::SetIsa(std::vector<std::string> features, const Catalog& catalog) {
   isa = std::move(features);
-  demanding_isa.clear();
+  compiler_limited_isa.clear();
   for (const auto& feature : catalog.cpu_features) {
-    const bool demanding = !feature.second.gcc.empty() || !feature.second.clang.empty();
-    if (demanding && absl::c_binary_search(isa, feature.first)) demanding_isa.push_back(&feature);
+    const bool is_limited = !feature.second.gcc.empty() || !feature.second.clang.empty();
+    if (is_limited && absl::c_binary_search(isa, feature.first)) compiler_limited_isa.push_back(&feature);
   }
 }
 
@@ -81,9 +81,9 @@ bool Choices::IsOn(const std::string& feature) const {
   return found != features.end() && found->second;
 }
 
-bool Choices::Meets(const Condition& condition) const {
+bool Choices::Meets(const BuildCondition& condition) const {
   const auto within = [](const VersionRange& range, const std::string& version) {
-    return !range.limits() || range.Contains(version);
+    return !range.has_bounds() || range.Contains(version);
   };
   const auto is_among_caps = [&](const Capability& capability) { return condition.caps.Contains(capability.Dotted()); };
   return (!condition.gpu || !cuda.empty()) && (condition.compiler.empty() || condition.compiler == compiler) &&
@@ -94,7 +94,7 @@ bool Choices::Meets(const Condition& condition) const {
          (!condition.builds_nccl || (nccl.empty() && IsOn("nccl"))) &&
          (condition.with_isa.empty() || absl::c_binary_search(isa, condition.with_isa)) &&
          (condition.without_isa.empty() || !absl::c_binary_search(isa, condition.without_isa)) &&
-         (!condition.caps.limits() || absl::c_any_of(caps, is_among_caps));
+         (!condition.caps.has_bounds() || absl::c_any_of(caps, is_among_caps));
 }
 
 }  // namespace wheelfarm

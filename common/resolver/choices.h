@@ -31,7 +31,7 @@ struct ReleaseRules {
   // Returns whether `version` is newer than the catalog, in which case `release` is the nearest series.
   bool IsUntried() const { return !VersionAtLeast(release.latest, version); }
 
-  std::string Explain(const Conflict& conflict, const Choices& choices) const;
+  std::string FormatConflict(const Conflict& conflict, const Choices& choices) const;
 
   const Catalog& catalog;
   const Project& project;
@@ -41,7 +41,7 @@ struct ReleaseRules {
   const FarmInventory* const inventory;
   std::vector<const Conflict*> conflicts;
   std::vector<const Conflict*> notes;
-  std::map<std::string, const Feature*> features;
+  std::map<std::string, const FeatureSwitch*> features;
   // Caches the results of FindUnavailableParts, since a search asks about the same parts many times.
   mutable std::map<std::string, std::vector<UnavailablePart>> unavailable_parts;
 };
@@ -53,14 +53,14 @@ const Release* ReleaseFor(const Project& project, const ParsedRequest& request, 
 struct Choices {
   void SetIsa(std::vector<std::string> features, const Catalog& catalog);
   bool IsOn(const std::string& feature) const;
-  bool Meets(const Condition& condition) const;
+  bool Meets(const BuildCondition& condition) const;
 
   // This is empty for a CPU build.
   std::string cuda;
   std::vector<Capability> caps;
   // SetIsa sets both of these: all the CPU features, sorted, and those of them that some compilers lack.
   std::vector<std::string> isa;
-  std::vector<const std::pair<const std::string, CpuFeature>*> demanding_isa;
+  std::vector<const std::pair<const std::string, CpuFeature>*> compiler_limited_isa;
   std::string python;
   std::string bazel;
   std::string nccl;

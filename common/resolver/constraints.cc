@@ -10,91 +10,94 @@
 namespace wheelfarm {
 namespace {
 
-enum class Limit { kHard, kOfTheSource, kSoft };
+// A hard limit always refuses, a patchable one is waived for a custom source, and a soft one only warns.
+enum class Limit { kHard, kPatchable, kSoft };
 
-unsigned ChoicesIn(const Condition& condition) {
+unsigned ChoicesIn(const BuildCondition& condition) {
   const bool feature = !condition.feature_on.empty() || !condition.feature_off.empty();
-  const bool compiler = !condition.compiler.empty() || condition.compiler_version.limits();
-  return (condition.cuda.limits() ? kCudaChoice : 0U) | (condition.cudnn.limits() ? kCudnnChoice : 0U) |
+  const bool compiler = !condition.compiler.empty() || condition.compiler_version.has_bounds();
+  return (condition.cuda.has_bounds() ? kCudaChoice : 0U) | (condition.cudnn.has_bounds() ? kCudnnChoice : 0U) |
          (compiler ? kCompilerChoice : 0U) | (feature ? kFeatureChoice : 0U);
 }
 
-class Judgement {
+class ConstraintChecker {
  public:
-  Judgement(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices, Wording wording)
-      : rules_(rules), request_(request), choices_(choices), wording_(wording) {}
+  ConstraintChecker(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices, Messages messages)
+      : rules_(rules), request_(request), choices_(choices), messages_(messages) {}
 
-  std::vector<Violation> Objections() && {
-    JudgeTargets();
-    JudgePrograms();
-    if (!choices_.cuda.empty()) JudgeToolkit();
-    JudgeConflicts();
-    JudgeIsa();
-    JudgeSwitches();
-    JudgeSupply();
-    return std::move(objections_);
+  std::vector<Violation> Run() && {
+    CheckTargets();
+    CheckPrograms();
+    if (!choices_.cuda.empty()) CheckToolkit();
+    CheckConflicts();
+    CheckIsa();
+    CheckSwitches();
+    CheckSupply();
+    return std::move(violations_);
   }
 
  private:
-  template <typename Words>
-  void Object(Limit limit, absl::string_view flag, unsigned involves, Words words) {
-    Violation::Weight weight = limit == Limit::kSoft ? Violation::kWarning : Violation::kRefusal;
-    if (limit == Limit::kOfTheSource && request_.source.MayLiftLimits()) weight = Violation::kWaived;
-    objections_.push_back(
-        {weight, flag, involves, limit == Limit::kOfTheSource, wording_ == Wording::kFull ? words() : std::string()});
+  template <typename MakeMessage>
+  void AddViolation(Limit limit, absl::string_view flag, unsigned depends_on, MakeMessage make_message) {
+    Violation::Severity severity = limit == Limit::kSoft ? Violation::kWarning : Violation::kRefusal;
+    if (limit == Limit::kPatchable && request_.source.MayLiftLimits()) severity = Violation::kWaived;
+    violations_.push_back({severity, flag, depends_on, limit == Limit::kPatchable,
+                           messages_ == Messages::kFull ? make_message() : std::string()});
   }
 
   std::string Compiler() const { return absl::StrCat(choices_.compiler, " ", choices_.compiler_version); }
 
-  void JudgeTargets() {
-    const Targets& targets = request_.targets;
+  void CheckTargets() {
+    const TargetMachines& targets = request_.targets;
     if (!targets.foreign_name.empty()) {
-      Object(Limit::kHard, "for", 0, [&] {
+      AddViolation(Limit::kHard, "for", 0, [&] {
         return absl::StrCat("the machine ", targets.foreign_name, " is ", targets.foreign_platform,
                             ", and only Linux x86-64 is built");
       });
     }
     if (request_.python.empty() && targets.pythons.size() > 1) {
-      Object(Limit::kHard, "python", 0, [&] {
+      AddViolation(Limit::kHard, "python", 0, [&] {
         return absl::StrCat("the machines have Python ", JoinWithAnd(targets.pythons),
                             ", and a wheel is for one; choose with --python");
       });
     }
-    if (!choices_.cuda.empty() && !targets.gpuless_name.empty() && !VersionAtLeast(rules_.version, "1.14")) {
-      Object(Limit::kOfTheSource, "cuda", 0, [&] {
-        return absl::StrCat("a CUDA build of ", rules_.Name(), " does not import on ", targets.gpuless_name,
+    if (!choices_.cuda.empty() && !targets.name_without_gpu.empty() && !VersionAtLeast(rules_.version, "1.14")) {
+      AddViolation(Limit::kPatchable, "cuda", 0, [&] {
+        return absl::StrCat("a CUDA build of ", rules_.Name(), " does not import on ", targets.name_without_gpu,
                             ", which has no GPU");
       });
     }
   }
 
-  void JudgePrograms() {
+  void CheckPrograms() {
     const Release& release = rules_.release;
     // A later series may have a later Python or Bazel, and its build says so before it compiles.
     const bool is_later = !VersionAtLeast(VersionPrefix(release.latest, 2), rules_.version);
     if (release.only_these_pythons && !absl::c_linear_search(release.pythons, choices_.python) &&
         !(is_later && VersionAtLeast(choices_.python, release.pythons.back()))) {
-      Object(Limit::kOfTheSource, "python", 0,
-             [&] { return absl::StrCat(rules_.Name(), " has no requirements lock for Python ", choices_.python); });
+      AddViolation(Limit::kPatchable, "python", 0, [&] {
+        return absl::StrCat(rules_.Name(), " has no requirements lock for Python ", choices_.python);
+      });
     }
     if (!VersionAtLeast(choices_.bazel, release.oldest_bazel) ||
         !(is_later || release.ask_checkout || VersionAtLeast(release.newest_bazel, choices_.bazel))) {
-      Object(Limit::kOfTheSource, "bazel", 0,
-             [&] { return absl::StrCat(rules_.Name(), " does not build with Bazel ", choices_.bazel); });
+      AddViolation(Limit::kPatchable, "bazel", 0,
+                   [&] { return absl::StrCat(rules_.Name(), " does not build with Bazel ", choices_.bazel); });
     }
   }
 
-  void JudgeToolkit() {
+  void CheckToolkit() {
     const auto found = rules_.catalog.toolkits.find(choices_.cuda);
     if (found == rules_.catalog.toolkits.end()) {
-      return Object(Limit::kHard, "cuda", kCudaChoice, [&] { return "the catalog has no CUDA " + choices_.cuda; });
+      return AddViolation(Limit::kHard, "cuda", kCudaChoice,
+                          [&] { return "the catalog has no CUDA " + choices_.cuda; });
     }
     const Toolkit& toolkit = found->second;
     const auto is_unknown = [&](const Capability& capability) {
       return !absl::c_binary_search(toolkit.caps, capability.number);
     };
     if (absl::c_any_of(choices_.caps, is_unknown)) {
-      Object(Limit::kHard, "caps", kCudaChoice, [&] {
+      AddViolation(Limit::kHard, "caps", kCudaChoice, [&] {
         std::vector<std::string> unknown;
         for (const Capability& capability : choices_.caps) {
           if (is_unknown(capability)) unknown.push_back(capability.Dotted() + WhereToFind(capability));
@@ -103,17 +106,17 @@ class Judgement {
       });
     }
     if (!choices_.nccl.empty() && !rules_.release.hermetic_cuda.empty()) {
-      Object(Limit::kOfTheSource, "nccl", 0, [&] {
+      AddViolation(Limit::kPatchable, "nccl", 0, [&] {
         return absl::StrCat(rules_.Name(), " builds its own NCCL for a wheel, whichever is named; leave --nccl out");
       });
     }
     const bool gcc = choices_.compiler == "gcc";
     if ((gcc || choices_.IsOn("nvcc")) &&
         !VersionAtLeast(gcc ? toolkit.newest_gcc : toolkit.newest_clang, choices_.compiler_version)) {
-      Object(Limit::kHard, "compiler", kCudaChoice | kCompilerChoice,
-             [&] { return absl::StrCat("the nvcc of CUDA ", choices_.cuda, " does not accept ", Compiler()); });
+      AddViolation(Limit::kHard, "compiler", kCudaChoice | kCompilerChoice,
+                   [&] { return absl::StrCat("the nvcc of CUDA ", choices_.cuda, " does not accept ", Compiler()); });
     }
-    JudgeDriver(toolkit);
+    CheckDriver(toolkit);
   }
 
   std::string WhereToFind(const Capability& capability) const {
@@ -127,11 +130,11 @@ class Judgement {
                                                        : absl::StrCat(" (first in CUDA ", able.front(), ")");
   }
 
-  void JudgeDriver(const Toolkit& toolkit) {
-    const Targets& targets = request_.targets;
+  void CheckDriver(const Toolkit& toolkit) {
+    const TargetMachines& targets = request_.targets;
     if (targets.oldest_driver.empty() || VersionAtLeast(targets.oldest_driver, toolkit.driver)) return;
     const bool runs = VersionAtLeast(targets.oldest_driver, toolkit.oldest_driver);
-    Object(runs ? Limit::kSoft : Limit::kHard, "cuda", kCudaChoice, [&] {
+    AddViolation(runs ? Limit::kSoft : Limit::kHard, "cuda", kCudaChoice, [&] {
       const std::string has =
           absl::StrCat("the machine ", targets.oldest_driver_name, " has driver ", targets.oldest_driver);
       return runs ? absl::StrCat(has, ", which runs the machine code of CUDA ", choices_.cuda,
@@ -141,58 +144,61 @@ class Judgement {
     });
   }
 
-  void JudgeConflicts() {
+  void CheckConflicts() {
     for (const Conflict* conflict : rules_.conflicts) {
       if (!choices_.Meets(conflict->condition)) continue;
-      const Limit refusal = conflict->patchable ? Limit::kOfTheSource : Limit::kHard;
-      Object(conflict->verdict == "refuse" ? refusal : Limit::kSoft, conflict->flag, ChoicesIn(conflict->condition),
-             [&] { return rules_.Explain(*conflict, choices_); });
+      const Limit refusal = conflict->patchable ? Limit::kPatchable : Limit::kHard;
+      AddViolation(conflict->verdict == "refuse" ? refusal : Limit::kSoft, conflict->flag,
+                   ChoicesIn(conflict->condition), [&] { return rules_.FormatConflict(*conflict, choices_); });
     }
   }
 
-  void JudgeIsa() {
+  void CheckIsa() {
     const bool gcc = choices_.compiler == "gcc";
-    for (const auto* feature : choices_.demanding_isa) {
+    for (const auto* feature : choices_.compiler_limited_isa) {
       const std::string& first = gcc ? feature->second.gcc : feature->second.clang;
       if (VersionAtLeast(choices_.compiler_version, first)) continue;
-      Object(Limit::kHard, "isa", kCompilerChoice, [&] {
+      AddViolation(Limit::kHard, "isa", kCompilerChoice, [&] {
         return absl::StrCat(Compiler(), " lacks -m", feature->first, ", which came in ", choices_.compiler, " ", first);
       });
     }
     for (const auto& lacking : request_.targets.name_by_lacking_feature) {
       if (absl::c_linear_search(rules_.project.min_isa, lacking.first)) {
-        Object(Limit::kOfTheSource, "for", 0, [&] {
+        AddViolation(Limit::kPatchable, "for", 0, [&] {
           return absl::StrCat(rules_.Name(), " always uses ", lacking.first, ", which ", lacking.second, " lacks");
         });
       }
       if (!absl::c_binary_search(choices_.isa, lacking.first)) continue;
-      Object(Limit::kHard, "isa", 0,
-             [&] { return absl::StrCat("the machine ", lacking.second, " lacks ", lacking.first); });
+      AddViolation(Limit::kHard, "isa", 0,
+                   [&] { return absl::StrCat("the machine ", lacking.second, " lacks ", lacking.first); });
     }
   }
 
-  void JudgeSwitches() {
-    for (const auto& asked : request_.features) {
-      const auto found = rules_.features.find(asked.first);
+  void CheckSwitches() {
+    for (const auto& requested : request_.features) {
+      const auto found = rules_.features.find(requested.first);
       if (found == rules_.features.end()) {
         // No patch can lift this, because the farm would not know how to switch the feature.
-        if (asked.second)
-          Object(Limit::kHard, "feature", 0,
-                 [&] { return absl::StrCat(rules_.Name(), " has no switch for ", asked.first); });
+        if (requested.second)
+          AddViolation(Limit::kHard, "feature", 0,
+                       [&] { return absl::StrCat(rules_.Name(), " has no switch for ", requested.first); });
       } else if (found->second->gpu && choices_.cuda.empty()) {
-        if (asked.second) Object(Limit::kHard, "feature", 0, [&] { return asked.first + " is only for a CUDA build"; });
-      } else if (found->second->fixed && asked.second != found->second->on_by_default) {
-        Object(Limit::kHard, "feature", 0, [&] {
-          return absl::StrCat(rules_.Name(), " cannot switch ", asked.first, asked.second ? " on" : " off");
+        if (requested.second)
+          AddViolation(Limit::kHard, "feature", 0, [&] { return requested.first + " is only for a CUDA build"; });
+      } else if (found->second->fixed && requested.second != found->second->on_by_default) {
+        AddViolation(Limit::kHard, "feature", 0, [&] {
+          return absl::StrCat(rules_.Name(), " cannot switch ", requested.first, requested.second ? " on" : " off");
         });
       }
     }
     for (const std::string& name : request_.configs) {
       const auto [first, end] = rules_.catalog.configs.equal_range(name);
-      const auto holds = [&](const auto& entry) { return entry.second.scope.Holds(rules_.project, rules_.version); };
+      const auto holds = [&](const auto& entry) {
+        return entry.second.scope.AppliesTo(rules_.project, rules_.version);
+      };
       if (std::any_of(first, end, holds)) continue;
       const bool known = first != end;
-      Object(known ? Limit::kOfTheSource : Limit::kSoft, "config", 0, [&] {
+      AddViolation(known ? Limit::kPatchable : Limit::kSoft, "config", 0, [&] {
         return known ? absl::StrCat(rules_.Name(), " has no config ", name)
                      : absl::StrCat("the catalog does not know the config ", name,
                                     "; the build fails at once if the source does not either");
@@ -200,45 +206,46 @@ class Judgement {
     }
   }
 
-  void JudgeSupply() {
+  void CheckSupply() {
     // A refused request needs no second reason. The search, though, must count every violation that it might remove.
-    const auto settles_it = [&](const Violation& violation) {
-      return violation.weight == Violation::kRefusal && (wording_ == Wording::kFull || violation.involves == 0);
+    const auto is_decisive = [&](const Violation& violation) {
+      return violation.severity == Violation::kRefusal && (messages_ == Messages::kFull || violation.depends_on == 0);
     };
-    if (absl::c_any_of(objections_, settles_it)) return;
-    for (UnavailablePart& shortage : FindUnavailableParts(rules_, request_, choices_)) {
-      const auto object = [&](absl::string_view flag, unsigned involves) {
-        Object(Limit::kHard, flag, involves, [&] { return std::move(shortage.message); });
+    if (absl::c_any_of(violations_, is_decisive)) return;
+    for (UnavailablePart& unavailable : FindUnavailableParts(rules_, request_, choices_)) {
+      const auto add = [&](absl::string_view flag, unsigned depends_on) {
+        AddViolation(Limit::kHard, flag, depends_on, [&] { return std::move(unavailable.message); });
       };
-      if (IsCompiler(shortage.part)) object("compiler", kCompilerChoice);
-      if (shortage.part == "python") object("python", 0);
-      if (shortage.part == "cuda") object("cuda", kCudaChoice);
-      if (shortage.part == "cudnn") object("cudnn", kCudaChoice | kCudnnChoice);
-      if (shortage.part == "glibc") object("glibc", choices_.cuda.empty() ? 0U : kCudaChoice | kCudnnChoice);
+      if (IsCompiler(unavailable.part)) add("compiler", kCompilerChoice);
+      if (unavailable.part == "python") add("python", 0);
+      if (unavailable.part == "cuda") add("cuda", kCudaChoice);
+      if (unavailable.part == "cudnn") add("cudnn", kCudaChoice | kCudnnChoice);
+      if (unavailable.part == "glibc") add("glibc", choices_.cuda.empty() ? 0U : kCudaChoice | kCudnnChoice);
     }
   }
 
   const ReleaseRules& rules_;
   const ParsedRequest& request_;
   const Choices& choices_;
-  const Wording wording_;
-  std::vector<Violation> objections_;
+  const Messages messages_;
+  std::vector<Violation> violations_;
 };
 
 }  // namespace
 
 std::vector<Violation> CheckConstraints(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices,
-                                        Wording wording) {
-  return Judgement(rules, request, choices, wording).Objections();
+                                        Messages messages) {
+  return ConstraintChecker(rules, request, choices, messages).Run();
 }
 
-bool Refuses(const std::vector<Violation>& violations, absl::string_view flag) {
+bool HasRefusal(const std::vector<Violation>& violations, absl::string_view flag) {
   return absl::c_any_of(violations, [&](const Violation& violation) {
-    return violation.weight == Violation::kRefusal && (flag.empty() || violation.flag == flag);
+    return violation.severity == Violation::kRefusal && (flag.empty() || violation.flag == flag);
   });
 }
 
-std::vector<Violation> Untested(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
+std::vector<Violation> UntestedWarnings(const ReleaseRules& rules, const ParsedRequest& request,
+                                        const Choices& choices) {
   const Release& release = rules.release;
   std::vector<Violation> violations;
   const auto warn = [&](absl::string_view flag, std::string message) {

@@ -13,31 +13,32 @@ namespace wheelfarm {
 enum OpenChoice : unsigned { kCudaChoice = 1, kCudnnChoice = 2, kCompilerChoice = 4, kFeatureChoice = 8 };
 
 struct Violation {
-  enum Weight {
+  enum Severity {
     kRefusal,
     // The violation would be a refusal, but the source is not the plain release and may have fixed it.
     kWaived,
     kWarning,
   };
 
-  Weight weight;
+  Severity severity;
   // The flag that the user should change.
   absl::string_view flag;
   // The OpenChoice bits that the violation depends on.
-  unsigned involves;
+  unsigned depends_on;
   bool patchable;
   std::string message;
 };
 
-enum class Wording { kNone, kFull };
+enum class Messages { kNone, kFull };
 
 std::vector<Violation> CheckConstraints(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices,
-                                        Wording wording = Wording::kNone);
+                                        Messages messages = Messages::kNone);
 
 // Returns whether any violation is a refusal. If `flag` is given, only violations about that flag count.
-bool Refuses(const std::vector<Violation>& violations, absl::string_view flag = "");
+bool HasRefusal(const std::vector<Violation>& violations, absl::string_view flag = "");
 
 // Returns a warning for each choice that differs from what the release was tested with. The search ignores these.
-std::vector<Violation> Untested(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices);
+std::vector<Violation> UntestedWarnings(const ReleaseRules& rules, const ParsedRequest& request,
+                                        const Choices& choices);
 
 }  // namespace wheelfarm

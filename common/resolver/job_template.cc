@@ -7,10 +7,11 @@
 #include "common/base/text.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/request/fields.h"
-#include "common/resolver/cudnn.h"
 #include "common/resolver/make_spec.h"
+#include "common/resolver/search.h"
 #include "common/resolver/supply.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
 namespace {
@@ -38,10 +39,10 @@ JobTemplate JobTemplate::For(v1::Spec spec, v1::Needs needs, const Catalog& cata
   return {std::move(spec), std::move(id), std::move(variant), std::move(needs), std::nullopt};
 }
 
-void JobTemplate::SetRequest(const v1::Request& typed, const Catalog& catalog) {
-  request = typed;
+void JobTemplate::SetRequest(const v1::Request& original, const Catalog& catalog) {
+  request = original;
   ParsedRequest parsed;
-  if (!ParseCaps(typed, catalog, parsed).ok()) return;
+  if (!ParseCaps(original, catalog, parsed).ok()) return;
   for (const Capability& capability : parsed.caps) {
     if (capability.ptx) ptx_asked.push_back(capability.number);
   }

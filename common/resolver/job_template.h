@@ -24,7 +24,7 @@ struct JobTemplate {
                                                const Catalog& catalog);
 
   // Sets `request` and `ptx_asked`.
-  void SetRequest(const v1::Request& typed, const Catalog& catalog);
+  void SetRequest(const v1::Request& original, const Catalog& catalog);
 
   v1::Spec spec;
   std::string spec_id;

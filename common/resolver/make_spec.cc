@@ -5,10 +5,11 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "common/resolver/complete.h"
+#include "common/resolver/search.h"
 #include "common/resolver/supply.h"
 #include "common/spec/cuda_runtime.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 #include "common/spec/requirement.h"
 
 namespace wheelfarm {
@@ -27,17 +28,17 @@ void Assign(Field* field, const Texts& texts) {
 std::vector<const Era*> ErasOf(const ReleaseRules& rules, const Choices& choices) {
   std::vector<const Era*> eras;
   for (const Era& era : rules.catalog.eras) {
-    if (era.scope.Holds(rules.project, rules.version) && choices.Meets(era.condition)) eras.push_back(&era);
+    if (era.scope.AppliesTo(rules.project, rules.version) && choices.Meets(era.condition)) eras.push_back(&era);
   }
   return eras;
 }
 
-bool IsAskedFor(const ParsedRequest& request, const std::string& requirement) {
+bool IsRequested(const ParsedRequest& request, const std::string& requirement) {
   return absl::c_any_of(request.pip,
                         [&](const std::string& own) { return RequirementName(own) == RequirementName(requirement); });
 }
 
-void AddFeature(const Feature& feature, bool on, v1::Recipe& recipe) {
+void AddFeature(const FeatureSwitch& feature, bool on, v1::Recipe& recipe) {
   if (!feature.variable.empty()) recipe.add_environment(absl::StrCat(feature.variable, "=", on ? 1 : 0));
   if (!feature.written.empty()) *(on ? recipe.add_written() : recipe.add_not_written()) = feature.written;
   for (const std::string& flag : on ? feature.on_flags : feature.off_flags) recipe.add_bazel_flags(flag);
@@ -51,7 +52,7 @@ v1::Recipe MakeRecipe(const ReleaseRules& rules, const ParsedRequest& request, c
     absl::StrReplaceAll({{"{version}", rules.version}}, &variable);
   auto& requirements = *recipe.mutable_pip_requirements();
   requirements.erase(std::remove_if(requirements.begin(), requirements.end(),
-                                    [&](const std::string& own) { return IsAskedFor(request, own); }),
+                                    [&](const std::string& own) { return IsRequested(request, own); }),
                      requirements.end());
   for (const auto& [name, on] : choices.features) AddFeature(*rules.features.at(name), on, recipe);
   if (request.bazel.empty() && (rules.IsUntried() || rules.release.ask_checkout)) {
@@ -95,16 +96,16 @@ void AddCuda(const ReleaseRules& rules, const ParsedRequest& request, const Choi
   }
 }
 
-void AddSource(const ReleaseRules& rules, const SourceRequest& asked, v1::Source& source) {
-  source.set_custom(asked.IsCustom());
-  if (!asked.tree_sha256.empty()) return source.set_tree_sha256(asked.tree_sha256);
-  if (asked.url.empty() && rules.project.git.empty()) return;
+void AddSource(const ReleaseRules& rules, const SourceRequest& requested, v1::Source& source) {
+  source.set_custom(requested.IsCustom());
+  if (!requested.tree_sha256.empty()) return source.set_tree_sha256(requested.tree_sha256);
+  if (requested.url.empty() && rules.project.git.empty()) return;
   v1::Source::Git& git = *source.mutable_git();
-  git.set_url(asked.url.empty() ? rules.project.git : asked.url);
-  if (IsCommitId(asked.ref)) {
-    git.set_commit(asked.ref);
-  } else if (!asked.ref.empty() || !asked.url.empty()) {
-    git.set_ref(asked.ref.empty() ? "HEAD" : asked.ref);
+  git.set_url(requested.url.empty() ? rules.project.git : requested.url);
+  if (IsCommitId(requested.ref)) {
+    git.set_commit(requested.ref);
+  } else if (!requested.ref.empty() || !requested.url.empty()) {
+    git.set_ref(requested.ref.empty() ? "HEAD" : requested.ref);
   } else {
     git.set_tag("v" + rules.version);
   }
@@ -123,7 +124,7 @@ Texts PipConstraints(const ReleaseRules& rules, const ParsedRequest& request, co
       return is_fix || !has_numpy || RequirementName(limit) != "numpy";
     });
   }
-  std::erase_if(limits, [&](const std::string& limit) { return IsAskedFor(request, limit); });
+  std::erase_if(limits, [&](const std::string& limit) { return IsRequested(request, limit); });
   return limits;
 }
 
@@ -133,8 +134,8 @@ std::vector<const Era*> FixesOf(const ReleaseRules& rules, const ParsedRequest& 
   std::erase_if(fixes, [&](const Era* era) {
     const bool only_limits =
         era->fix.edits().empty() && era->recipe.ByteSizeLong() == 0 && !era->pip_constraints.empty();
-    const auto is_asked = [&](const std::string& limit) { return IsAskedFor(request, limit); };
-    return era->fix.name().empty() || (only_limits && absl::c_all_of(era->pip_constraints, is_asked));
+    const auto is_requested = [&](const std::string& limit) { return IsRequested(request, limit); };
+    return era->fix.name().empty() || (only_limits && absl::c_all_of(era->pip_constraints, is_requested));
   });
   return fixes;
 }
@@ -151,7 +152,7 @@ void AddInstallation(const ReleaseRules& rules, const ParsedRequest& request, co
   for (const Era* era : ErasOf(rules, choices)) {
     if (!era->pip_extra.empty()) spec.set_pip_extra(era->pip_extra);
     for (const std::string& package : era->pip_only_binary) {
-      if (!IsAskedFor(request, package)) spec.add_pip_only_binary(package);
+      if (!IsRequested(request, package)) spec.add_pip_only_binary(package);
     }
     for (const std::string& package : has_packages ? era->cuda_packages : Texts())
       spec.mutable_cuda_runtime()->add_packages(
@@ -211,7 +212,7 @@ v1::Spec MakeSpec(const ReleaseRules& rules, const ParsedRequest& request, const
 v1::Needs MakeNeeds(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
   v1::Needs needs = rules.project.needs;
   const Texts& known = rules.catalog.versions.at(choices.compiler);
-  const Texts working = EqualCompilers(rules, request, choices);
+  const Texts working = EquivalentCompilers(rules, request, choices);
   if (request.compiler_version.empty() && !working.empty()) {
     const std::string upper_bound = working.back() == known.back() ? "" : ",<=" + working.back();
     needs.set_compiler_versions(working.size() == 1 && !upper_bound.empty()
@@ -226,9 +227,9 @@ v1::Needs MakeNeeds(const ReleaseRules& rules, const ParsedRequest& request, con
   return needs;
 }
 
-v1::Request RequestFor(const v1::Spec& spec, const ReleaseRules& rules, const v1::Request& typed) {
+v1::Request RequestFor(const v1::Spec& spec, const ReleaseRules& rules, const v1::Request& original) {
   v1::Request request;
-  request.set_sample(typed.sample());
+  request.set_sample(original.sample());
   request.set_tf(spec.version());
   request.set_cuda(spec.cuda().empty() ? "none" : spec.cuda());
   request.set_cudnn(spec.cudnn());
@@ -247,11 +248,11 @@ v1::Request RequestFor(const v1::Spec& spec, const ReleaseRules& rules, const v1
       request.add_feature(name + (on ? "=on" : "=off"));
   }
   *request.mutable_bazel_flag() = spec.bazel_flags();
-  request.set_source(typed.source());
+  request.set_source(original.source());
   request.set_ref(spec.source().git().commit() + spec.source().git().ref());
-  request.set_tree_sha256(typed.tree_sha256());
-  *request.mutable_patch() = typed.patch();
-  *request.mutable_toolchain_patch() = typed.toolchain_patch();
+  request.set_tree_sha256(original.tree_sha256());
+  *request.mutable_patch() = original.patch();
+  *request.mutable_toolchain_patch() = original.toolchain_patch();
   *request.mutable_pip() = spec.pip();
   return request;
 }

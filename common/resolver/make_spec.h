@@ -23,6 +23,6 @@ std::vector<v1::PlannedFix> PlannedFixes(const ReleaseRules& rules, const Parsed
                                          const Choices& choices);
 
 // Returns a request for exactly this spec, which leaves nothing to choose. `original` supplies the names of files.
-v1::Request RequestFor(const v1::Spec& spec, const ReleaseRules& rules, const v1::Request& typed);
+v1::Request RequestFor(const v1::Spec& spec, const ReleaseRules& rules, const v1::Request& original);
 
 }  // namespace wheelfarm

@@ -8,15 +8,15 @@
 #include "common/base/text.h"
 #include "common/recipe/plan.h"
 #include "common/request/request_flags.h"
-#include "common/resolver/complete.h"
 #include "common/resolver/constraints.h"
-#include "common/resolver/cudnn.h"
 #include "common/resolver/farm_inventory.h"
 #include "common/resolver/make_spec.h"
 #include "common/resolver/nearest.h"
+#include "common/resolver/search.h"
 #include "common/resolver/supply.h"
 #include "common/spec/cuda_runtime.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 #include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
@@ -28,7 +28,7 @@ using Texts = std::vector<std::string>;
 constexpr std::size_t kMaxReasonBytes = 2400;
 
 // Lists `some` of `all` with consecutive values shortened, as in "3.6 to 3.8 or 3.10".
-std::string Runs(const Texts& some, const Texts& all) {
+std::string FormatRanges(const Texts& some, const Texts& all) {
   Texts runs;
   const auto is_in = [&](const std::string& value) { return absl::c_linear_search(some, value); };
   for (auto first = absl::c_find_if(all, is_in); first != all.end();) {
@@ -44,7 +44,7 @@ std::string ValidValues(const ReleaseRules& rules, const ParsedRequest& request,
   const Catalog& catalog = rules.catalog;
   const Release& release = rules.release;
   const auto working = [&](const Choices& rest, const Texts& all) {
-    return Runs(WorkingValues(rules, request, rest, flag, all), all);
+    return FormatRanges(WorkingValues(rules, request, rest, flag, all), all);
   };
   if (flag == "cuda") return working(choices, catalog.versions.at(flag));
   if (flag == "cudnn") {
@@ -54,7 +54,7 @@ std::string ValidValues(const ReleaseRules& rules, const ParsedRequest& request,
     return JoinWithAnd(majors, "or");
   }
   if (flag == "python")
-    return Runs(WorkingValues(rules, request, choices, flag, release.pythons), catalog.versions.at(flag));
+    return FormatRanges(WorkingValues(rules, request, choices, flag, release.pythons), catalog.versions.at(flag));
   if (flag == "bazel") {
     return release.oldest_bazel == release.newest_bazel
                ? release.bazel
@@ -65,7 +65,7 @@ std::string ValidValues(const ReleaseRules& rules, const ParsedRequest& request,
     ParsedRequest other = request;
     for (const std::string& glibc : DefaultGlibcs(rules)) {
       other.glibc = glibc;
-      if (!Refuses(CheckConstraints(rules, other, choices), flag)) return glibc + " or later";
+      if (!HasRefusal(CheckConstraints(rules, other, choices), flag)) return glibc + " or later";
     }
   }
   if (flag == "caps") {
@@ -85,19 +85,19 @@ std::string ValidValues(const ReleaseRules& rules, const ParsedRequest& request,
 
 void AddFindings(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices,
                  v1::PlanResponse& plan) {
-  std::vector<Violation> violations = CheckConstraints(rules, request, choices, Wording::kFull);
-  for (Violation& untested : Untested(rules, request, choices)) {
+  std::vector<Violation> violations = CheckConstraints(rules, request, choices, Messages::kFull);
+  for (Violation& untested : UntestedWarnings(rules, request, choices)) {
     const auto says_more = [&](const Violation& other) {
-      return other.flag == untested.flag && other.weight != Violation::kWarning;
+      return other.flag == untested.flag && other.severity != Violation::kWarning;
     };
     if (absl::c_none_of(violations, says_more)) violations.push_back(std::move(untested));
   }
   for (const Violation& violation : violations) {
-    const bool refusal = violation.weight == Violation::kRefusal;
+    const bool refusal = violation.severity == Violation::kRefusal;
     v1::Finding& finding = *(refusal ? plan.add_conflicts() : plan.add_warnings());
     finding.set_flag(std::string(violation.flag));
     finding.set_message(violation.message +
-                        (violation.weight == Violation::kWaived ? "; your source or patches must mend that" : ""));
+                        (violation.severity == Violation::kWaived ? "; your source or patches must mend that" : ""));
     finding.set_patchable(refusal && violation.patchable);
     if (refusal) finding.set_valid(ValidValues(rules, request, choices, finding.flag()));
   }
@@ -115,7 +115,7 @@ void AddUnknownRelease(const Project& project, const std::string& version, v1::P
                    older ? " is older than any release that the catalog knows" : " is not in the catalog"));
   finding.set_valid(same_series != nullptr ? absl::StrCat(VersionPrefix(version, 2), ".0 to ", same_series->latest)
                     : series.size() <= 6   ? JoinWithAnd(series, "or")
-                                           : Runs(series, series));
+                                           : FormatRanges(series, series));
 }
 
 void AddNotes(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices, v1::PlanResponse& plan) {
@@ -143,7 +143,7 @@ void AddNotes(const ReleaseRules& rules, const ParsedRequest& request, const Cho
                    " builds with the packages in its own lock file; --pip reaches configure and the wheel's checks");
   }
   for (const Conflict* note : rules.notes) {
-    if (choices.Meets(note->condition)) plan.add_notes(rules.Explain(*note, choices));
+    if (choices.Meets(note->condition)) plan.add_notes(rules.FormatConflict(*note, choices));
   }
   if (!IsPinned(spec)) plan.add_notes("each branch or tag is pinned to its commit when the request is submitted");
 }
@@ -182,9 +182,9 @@ void AddCommands(v1::PlanResponse& plan) {
   }
 }
 
-absl::StatusOr<std::string> VersionAskedFor(const ParsedRequest& request, const Project& project) {
-  const std::string asked = request.tf.empty() ? project.default_release : request.tf;
-  if (asked.empty()) {
+absl::StatusOr<std::string> RequestedVersion(const ParsedRequest& request, const Project& project) {
+  const std::string requested = request.tf.empty() ? project.default_release : request.tf;
+  if (requested.empty()) {
     return absl::InvalidArgumentError(request.source.IsCustom()
                                           ? "give --tf the release that this source is nearest to, such as --tf 2.15"
                                           : "nothing to build; give --tf VERSION, or --sample");
@@ -193,15 +193,15 @@ absl::StatusOr<std::string> VersionAskedFor(const ParsedRequest& request, const 
     return absl::InvalidArgumentError(
         absl::StrCat("the project ", project.name, " has no git repository for --ref; give one with --source"));
   }
-  const Release* release = project.FindRelease(asked);
-  return release != nullptr && VersionMatches(release->latest, asked) ? release->latest
-                                                                      : VersionPrefix(asked + ".0", 3);
+  const Release* release = project.FindRelease(requested);
+  return release != nullptr && VersionMatches(release->latest, requested) ? release->latest
+                                                                          : VersionPrefix(requested + ".0", 3);
 }
 
 // Fills in everything but the verdict, the nearest request and what depends on the source's digest.
-v1::PlanResponse Draft(const ReleaseRules& rules, const v1::Request& request, const ParsedRequest& parsed) {
+v1::PlanResponse DraftPlan(const ReleaseRules& rules, const v1::Request& request, const ParsedRequest& parsed) {
   v1::PlanResponse plan;
-  const Choices choices = WithOldestCudnn(rules, parsed, Complete(rules, parsed));
+  const Choices choices = WithOldestCudnn(rules, parsed, FindBestChoices(rules, parsed));
   AddFindings(rules, parsed, choices, plan);
   if (!plan.conflicts().empty()) return plan;
   *plan.mutable_spec() = MakeSpec(rules, parsed, choices);
@@ -217,10 +217,10 @@ v1::PlanResponse Draft(const ReleaseRules& rules, const v1::Request& request, co
 
 bool Works(const v1::Request& request, const Catalog& catalog, const Project& project, const FarmInventory& inventory) {
   const ParsedRequest parsed = ParseRequest(request, catalog).value_or(ParsedRequest());
-  const std::string version = VersionAskedFor(parsed, project).value_or("");
+  const std::string version = RequestedVersion(parsed, project).value_or("");
   const Release* release = ReleaseFor(project, parsed, version);
   return release != nullptr &&
-         Draft(ReleaseRules(catalog, project, *release, version, &inventory), request, parsed).conflicts().empty();
+         DraftPlan(ReleaseRules(catalog, project, *release, version, &inventory), request, parsed).conflicts().empty();
 }
 
 // The search assumes that a named toolchain has everything. If a root of the catalog does not, it is dropped.
@@ -236,7 +236,7 @@ void AddNearest(v1::Request request, const Catalog& catalog, const Project& proj
   *plan.mutable_nearest() = *std::move(nearest);
 }
 
-std::string Reasons(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
+std::string FormatFindings(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
   const auto sentence = [](std::string* out, const v1::Finding& finding) {
     absl::StrAppend(
         out, finding.message(),
@@ -259,7 +259,7 @@ absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inven
   const Project* project = catalog.FindProject(parsed.project);
   if (project == nullptr)
     return absl::InternalError("the catalog has no project " + parsed.project + "; restore its files");
-  ASSIGN_OR_RETURN(const std::string version, VersionAskedFor(parsed, *project));
+  ASSIGN_OR_RETURN(const std::string version, RequestedVersion(parsed, *project));
   v1::PlanResponse plan;
   for (const v1::Machine& machine : request.machines()) {
     for (const std::string& note : machine.notes())
@@ -272,12 +272,12 @@ absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inven
                                                                                        : project->releases.front();
     const ReleaseRules rules(catalog, *project, nearest, nearest.latest, &inventory);
     v1::PlanResponse other;
-    AddFindings(rules, parsed, Complete(rules, parsed), other);
+    AddFindings(rules, parsed, FindBestChoices(rules, parsed), other);
     for (const v1::Finding& finding : other.conflicts()) {
       if (!finding.patchable() && finding.flag() != "glibc") *plan.add_conflicts() = finding;
     }
   } else {
-    plan.MergeFrom(Draft(ReleaseRules(catalog, *project, *release, version, &inventory), request, parsed));
+    plan.MergeFrom(DraftPlan(ReleaseRules(catalog, *project, *release, version, &inventory), request, parsed));
   }
   if (!plan.conflicts().empty()) {
     plan.set_verdict(kRefuse);
@@ -318,7 +318,7 @@ absl::Status CheckNotRefused(const v1::PlanResponse& plan) {
   if (plan.verdict() != kRefuse) return absl::OkStatus();
   const bool patchable =
       absl::c_all_of(plan.conflicts(), [](const v1::Finding& finding) { return finding.patchable(); });
-  std::string message = Reasons(plan.conflicts()) + (patchable ? ". A --patch to the source can lift this" : "");
+  std::string message = FormatFindings(plan.conflicts()) + (patchable ? ". A --patch to the source can lift this" : "");
   if (plan.has_nearest() && plan.nearest_flags().size() < kMaxReasonBytes) {
     absl::StrAppend(&message, ". The nearest request that works: ", plan.nearest_flags());
   }
@@ -329,7 +329,7 @@ v1::Batch::Cell CellFor(const std::string& title, const v1::PlanResponse& plan) 
   v1::Batch::Cell cell;
   cell.set_title(PrintableLine(title, 300));
   cell.set_verdict(plan.verdict());
-  cell.set_reasons(Reasons(plan.verdict() == kRefuse ? plan.conflicts() : plan.warnings()));
+  cell.set_reasons(FormatFindings(plan.verdict() == kRefuse ? plan.conflicts() : plan.warnings()));
   return cell;
 }
 

@@ -8,6 +8,7 @@
 #include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/resolver/farm_inventory.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 
@@ -19,7 +20,7 @@ using Replacements = std::map<std::string, std::string>;
 using Roots = std::vector<const RootDefinition*>;
 
 // What a build requires of its toolchain.
-struct Wants {
+struct ToolchainQuery {
   std::vector<WantedPart> parts;
   std::string release;
   std::string cuda;
@@ -43,19 +44,19 @@ unsigned BitOf(absl::string_view part) {
 class ToolchainSelector {
  public:
   // `inventory` may be null.
-  ToolchainSelector(const Catalog& catalog, const FarmInventory* inventory, Wants wants)
-      : catalog_(catalog), inventory_(inventory), wants_(std::move(wants)) {
-    for (const WantedPart& wanted : wants_.parts) {
+  ToolchainSelector(const Catalog& catalog, const FarmInventory* inventory, ToolchainQuery query)
+      : catalog_(catalog), inventory_(inventory), query_(std::move(query)) {
+    for (const WantedPart& wanted : query_.parts) {
       if (FindPart(wanted.part)->is_layer && CanBeLayer(wanted)) as_layers_ |= BitOf(wanted.part);
     }
   }
 
-  absl::StatusOr<v1::Supply> OverNamedRoot() const {
-    const RootDefinition* root = catalog_.FindRoot(wants_.toolchain);
-    const auto unmet = absl::c_find_if(wants_.parts, [&](const WantedPart& wanted) {
+  absl::StatusOr<v1::Supply> SupplyForNamedRoot() const {
+    const RootDefinition* root = catalog_.FindRoot(query_.toolchain);
+    const auto unmet = absl::c_find_if(query_.parts, [&](const WantedPart& wanted) {
       return root != nullptr && (wanted.part == "glibc" || IsCompiler(wanted.part)) && !IsMet(*root, wanted);
     });
-    if (unmet == wants_.parts.end()) return Over(root);
+    if (unmet == query_.parts.end()) return SupplyFor(root);
     const Texts& has = root->offers.at(unmet->part);
     return absl::FailedPreconditionError(absl::StrCat(
         "toolchain '", root->name, "' has ", has.empty() ? "no " : "", PartTitle(unmet->part, JoinWithAnd(has)),
@@ -64,32 +65,33 @@ class ToolchainSelector {
   }
 
   // Uses the worker's own system if there are no roots. Call it only if no part is unavailable.
-  v1::Supply OverBestOf(const Roots& roots) const {
+  v1::Supply SupplyForBestRoot(const Roots& roots) const {
     std::optional<v1::Supply> best;
     for (const RootDefinition* root : roots) {
       if (Unmet(*root) != 0) continue;
-      if (v1::Supply supply = Over(root); !best || Merit(supply) > Merit(*best)) best = std::move(supply);
+      if (v1::Supply supply = SupplyFor(root); !best || Rank(supply) > Rank(*best)) best = std::move(supply);
     }
-    return best ? *std::move(best) : Over(nullptr);
+    return best ? *std::move(best) : SupplyFor(nullptr);
   }
 
   // Returns the parts that are missing from the root that comes nearest.
-  std::vector<UnavailablePart> ShortagesOf(const Roots& roots, const ReleaseRules& rules) const {
+  std::vector<UnavailablePart> UnavailablePartsOf(const Roots& roots, const ReleaseRules& rules) const {
     unsigned unmet_by_all = roots.empty() ? 0 : ~0U;
     for (auto root = roots.begin(); root != roots.end() && unmet_by_all != 0; ++root)
       unmet_by_all = std::min(unmet_by_all, Unmet(**root));
-    std::vector<UnavailablePart> shortages;
-    for (const WantedPart& wanted : wants_.parts) {
-      if ((unmet_by_all & BitOf(wanted.part)) != 0) shortages.push_back({wanted.part, InWords(wanted, rules)});
+    std::vector<UnavailablePart> unavailable;
+    for (const WantedPart& wanted : query_.parts) {
+      if ((unmet_by_all & BitOf(wanted.part)) != 0)
+        unavailable.push_back({wanted.part, FormatUnavailable(wanted, rules)});
       unmet_by_all &= ~BitOf(wanted.part);
     }
-    return shortages;
+    return unavailable;
   }
 
  private:
-  std::string InWords(const WantedPart& unmet, const ReleaseRules& rules) const {
+  std::string FormatUnavailable(const WantedPart& unmet, const ReleaseRules& rules) const {
     Texts glibcs;
-    for (const WantedPart& wanted : wants_.parts) {
+    for (const WantedPart& wanted : query_.parts) {
       if (wanted.part == "glibc") glibcs.push_back(wanted.limits);
     }
     const std::string roots = absl::StrCat("no root for ", rules.Name());
@@ -99,25 +101,25 @@ class ToolchainSelector {
     layer.set_part(unmet.part);
     layer.set_version(unmet.version);
     return absl::StrCat(roots, glibcs.empty() ? "" : " with a glibc ", JoinWithAnd(glibcs), " has or can download ",
-                        title, GoesWithCuda(unmet.part) ? " for CUDA " + wants_.cuda : "", "; ", HowToSupply(layer),
+                        title, GoesWithCuda(unmet.part) ? " for CUDA " + query_.cuda : "", "; ", HowToSupply(layer),
                         ", or name a --toolchain that has it");
   }
 
   std::string Preferred(const std::string& part) const {
-    const auto found = wants_.preferred.find(part);
-    if (found == wants_.preferred.end()) return "";
+    const auto found = query_.preferred.find(part);
+    if (found == query_.preferred.end()) return "";
     return IsCompiler(part) ? VersionPrefix(found->second, 1) : found->second;
   }
 
   // A root that is requested by name may be wanted for a source that compiles its CUDA code with nvcc.
   bool Suits(const RootDefinition& root, const std::string& part, const std::string& version) const {
-    return part != "clang" || wants_.cuda.empty() || !wants_.toolchain.empty() || !root.cuda_clang.limits() ||
+    return part != "clang" || query_.cuda.empty() || !query_.toolchain.empty() || !root.cuda_clang.has_bounds() ||
            root.cuda_clang.Contains(version);
   }
 
   // Returns the preferred version if the root has it, or else the nearest acceptable one, or else an empty string.
   std::string Offer(const RootDefinition& root, const WantedPart& wanted) const {
-    if (GoesWithCuda(wanted.part) && absl::c_any_of(wants_.parts, [&](const WantedPart& other) {
+    if (GoesWithCuda(wanted.part) && absl::c_any_of(query_.parts, [&](const WantedPart& other) {
           return other.part == "cuda" && Offer(root, other).empty();
         })) {
       return "";
@@ -132,7 +134,7 @@ class ToolchainSelector {
 
   bool CanBeLayer(const WantedPart& wanted) const {
     const auto serves = [&](const v1::Layer& entry) {
-      return entry.part() == wanted.part && EntryServes(entry.version(), entry.cuda(), wanted.version, wants_.cuda);
+      return entry.part() == wanted.part && EntryServes(entry.version(), entry.cuda(), wanted.version, query_.cuda);
     };
     return absl::c_any_of(catalog_.layer_sources,
                           [&](const LayerSource& source) { return Has(source, wanted.part, wanted.version); }) ||
@@ -142,7 +144,7 @@ class ToolchainSelector {
   // Returns the version that a compiler's layer over `root` would have, or an empty string if there can be none.
   std::string CompilerLayerVersion(const RootDefinition* root, const WantedPart& wanted) const {
     // The layer uses the root's C++ library, which is known to work only for the root's own releases.
-    if (root != nullptr && root->scope.tf.limits() && !root->scope.tf.Contains(wants_.release)) return "";
+    if (root != nullptr && root->scope.tf.has_bounds() && !root->scope.tf.Contains(query_.release)) return "";
     for (const std::string& version : wanted.version.empty()
                                           ? NearestFirst(catalog_.versions.at(wanted.part), Preferred(wanted.part))
                                           : Texts{wanted.version}) {
@@ -161,7 +163,7 @@ class ToolchainSelector {
 
   unsigned Unmet(const RootDefinition& root) const {
     unsigned bits = 0;
-    for (const WantedPart& wanted : wants_.parts) {
+    for (const WantedPart& wanted : query_.parts) {
       if (BitOf(wanted.part) != 0 && !IsMet(root, wanted)) bits |= BitOf(wanted.part);
     }
     return bits;
@@ -169,9 +171,9 @@ class ToolchainSelector {
 
   // Ranks a supply, and a greater rank is better. In order of weight: the farm can obtain all of it, its gcc is the one
   // that its libstdc++ was made for, and its compiler is the tested one.
-  std::tuple<bool, bool, bool> Merit(const v1::Supply& supply) const {
+  std::tuple<bool, bool, bool> Rank(const v1::Supply& supply) const {
     const WantedPart& compiler =
-        *absl::c_find_if(wants_.parts, [](const WantedPart& wanted) { return IsCompiler(wanted.part); });
+        *absl::c_find_if(query_.parts, [](const WantedPart& wanted) { return IsCompiler(wanted.part); });
     const v1::Layer* layer = FindLayer(supply, compiler.part);
     const std::string& version = layer != nullptr ? layer->version() : VersionOf(supply.root(), compiler.part);
     return {inventory_ == nullptr || inventory_->has_micromamba || absl::c_none_of(supply.layers(), NeedsMicromamba),
@@ -179,7 +181,7 @@ class ToolchainSelector {
   }
 
   bool Has(const LayerSource& source, const std::string& part, const std::string& version) const {
-    return source.part == part && (!source.cuda.limits() || source.cuda.Contains(wants_.cuda)) &&
+    return source.part == part && (!source.cuda.has_bounds() || source.cuda.Contains(query_.cuda)) &&
            (source.version.empty() ? source.versions.Contains(version) : VersionMatches(source.version, version));
   }
 
@@ -198,16 +200,16 @@ class ToolchainSelector {
     for (const std::string& prefix : {VersionMatches(preferred, version) ? preferred : version, version}) {
       for (const LayerSource& source : catalog_.layer_sources) {
         if (source.origin.kind_case() == kind && Has(source, wanted.part, source.version.empty() ? version : prefix))
-          return Filled(source.origin, {{"{version}", version}, {"{cuda}", wants_.cuda}});
+          return Substitute(source.origin, {{"{version}", version}, {"{cuda}", query_.cuda}});
       }
     }
     return std::nullopt;
   }
 
-  static v1::Origin Filled(v1::Origin origin, const Replacements& words) {
+  static v1::Origin Substitute(v1::Origin origin, const Replacements& replacements) {
     for (std::string& text : origin.has_conda() ? *origin.mutable_conda()->mutable_packages()
                                                 : *origin.mutable_download()->mutable_urls()) {
-      text = absl::StrReplaceAll(text, words);
+      text = absl::StrReplaceAll(text, replacements);
     }
     return origin;
   }
@@ -227,31 +229,32 @@ class ToolchainSelector {
   }
 
   v1::Layer RootLayer(const RootDefinition& root, const v1::Toolchain& taken) const {
-    Replacements words;
+    Replacements replacements;
     Texts commands = root.setup;
     for (const auto& [part, offers] : root.offers) {
       const std::string& version = VersionOf(taken, part);
-      words["{" + part + "}"] = version.empty() && !offers.empty() ? offers.back() : version;
+      replacements["{" + part + "}"] = version.empty() && !offers.empty() ? offers.back() : version;
       if (!version.empty() && root.setup_by_part.contains(part))
         absl::c_copy(root.setup_by_part.at(part), std::back_inserter(commands));
     }
     v1::Layer layer;
     layer.set_part("root");
     v1::Origin& origin = *layer.add_origins();
-    root.image.empty() ? origin.set_folder(root.folder) : origin.set_image(absl::StrReplaceAll(root.image, words));
-    for (const std::string& command : commands) layer.add_setup(absl::StrReplaceAll(command, words));
+    root.image.empty() ? origin.set_folder(root.folder)
+                       : origin.set_image(absl::StrReplaceAll(root.image, replacements));
+    for (const std::string& command : commands) layer.add_setup(absl::StrReplaceAll(command, replacements));
     layer.set_version(Keyed(layer).key().substr(0, 12));
     return Keyed(std::move(layer));
   }
 
   // A null `root` stands for a toolchain that is installed on the worker.
-  v1::Supply Over(const RootDefinition* root) const {
+  v1::Supply SupplyFor(const RootDefinition* root) const {
     v1::Supply supply;
     supply.mutable_root()->set_name(root != nullptr            ? root->name
-                                    : wants_.toolchain.empty() ? kHostToolchain
-                                                               : wants_.toolchain);
+                                    : query_.toolchain.empty() ? kHostToolchain
+                                                               : query_.toolchain);
     if (root != nullptr) supply.add_layers();
-    for (const WantedPart& wanted : wants_.parts) {
+    for (const WantedPart& wanted : query_.parts) {
       const std::string offer = root == nullptr ? "" : Offer(*root, wanted);
       SetVersion(*supply.mutable_root(), wanted.part, offer);
       if (offer.empty() && FindPart(wanted.part)->is_layer) *supply.add_layers() = LayerFor(root, wanted);
@@ -262,7 +265,7 @@ class ToolchainSelector {
 
   const Catalog& catalog_;
   const FarmInventory* const inventory_;
-  const Wants wants_;
+  const ToolchainQuery query_;
   // The bits of the parts that can be layers at the required versions.
   unsigned as_layers_ = 0;
 };
@@ -270,7 +273,7 @@ class ToolchainSelector {
 Roots DefaultRoots(const ReleaseRules& rules) {
   Roots roots;
   for (const RootDefinition& root : rules.catalog.roots) {
-    if (root.is_default && root.scope.Holds(rules.project, rules.version)) roots.push_back(&root);
+    if (root.is_default && root.scope.AppliesTo(rules.project, rules.version)) roots.push_back(&root);
   }
   return roots;
 }
@@ -279,8 +282,9 @@ Roots DefaultRoots(const ReleaseRules& rules) {
 void AddGlibcLimits(const ReleaseRules& rules, const Choices& choices, bool of_the_source,
                     std::vector<WantedPart>& parts) {
   for (const Era& era : rules.catalog.eras) {
-    if (era.glibc_versions.empty() || !era.scope.Holds(rules.project, rules.version)) continue;
-    if ((of_the_source || era.condition.cuda.limits() || era.condition.cudnn.limits()) && choices.Meets(era.condition))
+    if (era.glibc_versions.empty() || !era.scope.AppliesTo(rules.project, rules.version)) continue;
+    if ((of_the_source || era.condition.cuda.has_bounds() || era.condition.cudnn.has_bounds()) &&
+        choices.Meets(era.condition))
       parts.push_back({"glibc", "", era.glibc_versions});
   }
 }
@@ -312,24 +316,24 @@ std::vector<WantedPart> PartsOf(const ReleaseRules& rules, const ParsedRequest& 
 
 absl::StatusOr<v1::Supply> MakeSupply(const ReleaseRules& rules, const Choices& choices, const v1::Spec& spec,
                                       const v1::Needs& needs) {
-  Wants wants{WantedParts(spec, needs),
-              rules.version,
-              spec.cuda(),
-              spec.toolchain(),
-              {{choices.compiler, choices.compiler_version}, {"cudnn", choices.cudnn}}};
-  AddGlibcLimits(rules, choices, /*of_the_source=*/false, wants.parts);
-  const ToolchainSelector supplier(rules.catalog, rules.inventory, std::move(wants));
-  if (!spec.toolchain().empty()) return supplier.OverNamedRoot();
+  ToolchainQuery query{WantedParts(spec, needs),
+                       rules.version,
+                       spec.cuda(),
+                       spec.toolchain(),
+                       {{choices.compiler, choices.compiler_version}, {"cudnn", choices.cudnn}}};
+  AddGlibcLimits(rules, choices, /*of_the_source=*/false, query.parts);
+  const ToolchainSelector selector(rules.catalog, rules.inventory, std::move(query));
+  if (!spec.toolchain().empty()) return selector.SupplyForNamedRoot();
   const Roots roots = DefaultRoots(rules);
-  if (const std::vector<UnavailablePart> shortages = supplier.ShortagesOf(roots, rules); !shortages.empty())
-    return absl::FailedPreconditionError(shortages.front().message);
-  return supplier.OverBestOf(roots);
+  if (const std::vector<UnavailablePart> unavailable = selector.UnavailablePartsOf(roots, rules); !unavailable.empty())
+    return absl::FailedPreconditionError(unavailable.front().message);
+  return selector.SupplyForBestRoot(roots);
 }
 
 absl::StatusOr<v1::Supply> MakeImportSupply(const Catalog& catalog, const v1::Spec& spec) {
   return ToolchainSelector(catalog, nullptr,
                            {WantedParts(spec, v1::Needs()), spec.version(), spec.cuda(), spec.toolchain(), {}})
-      .OverNamedRoot();
+      .SupplyForNamedRoot();
 }
 
 std::vector<UnavailablePart> FindUnavailableParts(const ReleaseRules& rules, const ParsedRequest& request,
@@ -343,7 +347,7 @@ std::vector<UnavailablePart> FindUnavailableParts(const ReleaseRules& rules, con
   if (is_new) {
     known->second =
         ToolchainSelector(rules.catalog, rules.inventory, {std::move(parts), rules.version, choices.cuda, "", {}})
-            .ShortagesOf(DefaultRoots(rules), rules);
+            .UnavailablePartsOf(DefaultRoots(rules), rules);
   }
   return known->second;
 }

@@ -22,33 +22,33 @@ std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::string& ca_pem)
 }
 
 // gRPC tells these failures apart only in the text of its message.
-std::string WhatToCheck(const Endpoint& endpoint, const std::string& complaint) {
-  if (absl::StrContains(complaint, "not in peer certificate")) {
+std::string ConnectionAdvice(const Endpoint& endpoint, const std::string& message) {
+  if (absl::StrContains(message, "not in peer certificate")) {
     return absl::StrCat("its certificate is not for ", endpoint.address.host,
                         "; use a name that it has, or add this one with 'wheelfarm admin certs'");
   }
-  if (absl::StrContains(complaint, "Ssl handshake")) {
+  if (absl::StrContains(message, "Ssl handshake")) {
     return "TLS failed; check that it uses TLS, and that its certificate is in date and from the CA that was given";
   }
-  const bool may_be_tls = endpoint.ca_pem.empty() && absl::StrContains(complaint, "Socket closed");
+  const bool may_be_tls = endpoint.ca_pem.empty() && absl::StrContains(message, "Socket closed");
   return absl::StrCat(
       "check that it is running and that this is its --grpc address",
       may_be_tls ? "; if it uses TLS, give its CA's file with WHEELFARM_CA, or a worker's --coordinator-ca" : "");
 }
 
-gpr_timespec After(absl::Duration time) {
+gpr_timespec DeadlineAfter(absl::Duration time) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_millis(absl::ToInt64Milliseconds(time), GPR_TIMESPAN));
 }
 
 // A connection is set up only while some thread waits on the channel, and a call on a broken one fails without waiting.
 // gRPC then looks at it every five seconds, at which pace a TLS handshake times out, again and again.
-void HelpToReconnect(grpc::Channel& channel, const CancellationToken& stop) {
+void DriveReconnect(grpc::Channel& channel, const CancellationToken& stop) {
   constexpr int kSlices = 10;
   for (int slice = 0; slice < kSlices && !stop.cancelled(); ++slice) {
     const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/false);
     if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
-    channel.WaitForStateChange(state, After(absl::Milliseconds(100)));
+    channel.WaitForStateChange(state, DeadlineAfter(absl::Milliseconds(100)));
   }
 }
 
@@ -72,10 +72,10 @@ Connection::Connection(Endpoint endpoint) : Endpoint(std::move(endpoint)) {
 
 Call::Call(const Connection& connection, const CancellationToken& stop, absl::Duration timeout)
     : connection_(connection), stop_(stop), cancel_on_stop_(stop, [this] { context_.TryCancel(); }) {
-  HelpToReconnect(*connection.channel, stop);
+  DriveReconnect(*connection.channel, stop);
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
   if (!connection.worker_key.empty()) context_.AddMetadata(kWorkerKeyHeader, connection.worker_key);
-  if (timeout != absl::InfiniteDuration()) context_.set_deadline(After(timeout));
+  if (timeout != absl::InfiniteDuration()) context_.set_deadline(DeadlineAfter(timeout));
 }
 
 absl::Status Call::Outcome(const grpc::Status& status) const {
@@ -88,7 +88,7 @@ absl::Status Call::Outcome(const grpc::Status& status) const {
     case grpc::StatusCode::DEADLINE_EXCEEDED:
     case grpc::StatusCode::UNKNOWN:
       return absl::UnavailableError(absl::StrCat("cannot reach a coordinator at ", address, "; ",
-                                                 WhatToCheck(connection_, status.error_message())));
+                                                 ConnectionAdvice(connection_, status.error_message())));
     case grpc::StatusCode::UNIMPLEMENTED:
       return absl::UnavailableError(absl::StrCat(
           "the server at ", address, " does not know this call; check the address, or upgrade the coordinator"));

@@ -26,7 +26,7 @@ struct Hunk {
   bool is_open() const { return old_lines > 0 || new_lines > 0; }
 
   // Returns whether the line can be the hunk's next. Editors strip the space from a line of context.
-  bool Take(absl::string_view line) {
+  bool Consume(absl::string_view line) {
     const char mark = line.empty() || line == "\r" || line.front() == '\t' ? ' ' : line.front();
     if (mark == ' ' || mark == '-') --old_lines;
     if (mark == ' ' || mark == '+') --new_lines;
@@ -37,7 +37,7 @@ struct Hunk {
   int new_lines = 0;
 };
 
-absl::Status Incomplete(const std::string& name, absl::string_view how) {
+absl::Status IncompletePatchError(const std::string& name, absl::string_view how) {
   return absl::InvalidArgumentError(absl::StrCat(name, " ", how, "; make or download the patch again"));
 }
 
@@ -68,7 +68,7 @@ absl::StatusOr<std::size_t> EndOfHunks(absl::string_view text, const std::string
       header_number = number;
       continue;
     }
-    if (!hunk.Take(line)) {
+    if (!hunk.Consume(line)) {
       hunk.old_lines = -1;
       break;
     }
@@ -79,11 +79,11 @@ absl::StatusOr<std::size_t> EndOfHunks(absl::string_view text, const std::string
     }
   }
   if (hunk.old_lines != 0 || hunk.new_lines != 0) {
-    return Incomplete(name, absl::StrCat("is cut short or damaged: the hunk at line ", header_number,
-                                         " does not have the lines that it announces"));
+    return IncompletePatchError(name, absl::StrCat("is cut short or damaged: the hunk at line ", header_number,
+                                                   " does not have the lines that it announces"));
   }
   if (EndsInHeader(std::string(text.substr(std::min(end, text.size())))))
-    return Incomplete(name, "is cut short within a header");
+    return IncompletePatchError(name, "is cut short within a header");
   return end;
 }
 

@@ -1,3 +1,4 @@
+// Validates the patches that users submit.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,3 +1,4 @@
+// Works out what a spec can use of a worker.
 #pragma once
 
 #include <algorithm>

@@ -14,15 +14,16 @@ const google::protobuf::FieldDescriptor* FieldOf(const std::string& part) {
   return v1::Toolchain::descriptor()->FindFieldByName(part);
 }
 
-std::string FormatGap(const WantedPart& wanted, const std::string& has) {
-  if (has.empty() && wanted.part != "glibc") return "no " + PartTitle(wanted.part, wanted.version);
-  const std::string title = PartTitle(wanted.part, has.empty() ? "of an unknown version" : has);
-  if (!wanted.version.empty() && !VersionMatches(has, wanted.version)) return title + " instead of " + wanted.version;
+std::string FormatMissingPart(const WantedPart& wanted, const std::string& installed) {
+  if (installed.empty() && wanted.part != "glibc") return "no " + PartTitle(wanted.part, wanted.version);
+  const std::string title = PartTitle(wanted.part, installed.empty() ? "of an unknown version" : installed);
+  if (!wanted.version.empty() && !VersionMatches(installed, wanted.version))
+    return title + " instead of " + wanted.version;
   return title + " where this build needs " + wanted.limits;
 }
 
-v1::PlannedPart Planned(const std::string& part, const std::string& version, const std::string& origin,
-                        bool must_be_supplied) {
+v1::PlannedPart MakePlannedPart(const std::string& part, const std::string& version, const std::string& origin,
+                                bool must_be_supplied) {
   v1::PlannedPart planned;
   planned.set_part(part);
   planned.set_version(version);
@@ -32,9 +33,10 @@ v1::PlannedPart Planned(const std::string& part, const std::string& version, con
 }
 
 v1::PlannedPart PlannedLayer(const v1::Layer& layer, const std::string& version) {
-  if (layer.origins().empty()) return Planned(layer.part(), version, HowToSupply(layer), true);
-  const auto words = [](std::string* out, const v1::Origin& origin) { *out += FormatOrigin(origin); };
-  return Planned(layer.part(), version, absl::StrJoin(layer.origins(), ", or ", words), layer.origins(0).has_folder());
+  if (layer.origins().empty()) return MakePlannedPart(layer.part(), version, HowToSupply(layer), true);
+  const auto format = [](std::string* out, const v1::Origin& origin) { *out += FormatOrigin(origin); };
+  return MakePlannedPart(layer.part(), version, absl::StrJoin(layer.origins(), ", or ", format),
+                         layer.origins(0).has_folder());
 }
 
 }  // namespace
@@ -62,9 +64,9 @@ std::string FormatToolchain(const v1::Toolchain& toolchain) {
   return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
 }
 
-bool WantedPart::IsMetBy(const std::string& has) const {
-  return VersionMatches(has, version) &&
-         (limits.empty() || VersionRange::Parse(limits).value_or(VersionRange()).Contains(has));
+bool WantedPart::IsMetBy(const std::string& installed) const {
+  return VersionMatches(installed, version) &&
+         (limits.empty() || VersionRange::Parse(limits).value_or(VersionRange()).Contains(installed));
 }
 
 std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs) {
@@ -85,16 +87,16 @@ std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs
 }
 
 std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain) {
-  std::vector<MissingPart> gaps;
+  std::vector<MissingPart> missing;
   for (const WantedPart& wanted : WantedParts(spec, needs)) {
-    const std::string& has = VersionOf(toolchain, wanted.part);
-    if (!wanted.IsMetBy(has)) gaps.push_back({wanted.part, FormatGap(wanted, has)});
+    const std::string& installed = VersionOf(toolchain, wanted.part);
+    if (!wanted.IsMetBy(installed)) missing.push_back({wanted.part, FormatMissingPart(wanted, installed)});
   }
-  return gaps;
+  return missing;
 }
 
-std::string FormatMissingParts(const std::vector<MissingPart>& gaps) {
-  return absl::StrJoin(gaps, ", ", [](std::string* out, const MissingPart& gap) { *out += gap.words; });
+std::string FormatMissingParts(const std::vector<MissingPart>& missing) {
+  return absl::StrJoin(missing, ", ", [](std::string* out, const MissingPart& entry) { *out += entry.words; });
 }
 
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
@@ -127,24 +129,25 @@ std::vector<v1::PlannedPart> PlannedParts(const v1::Spec& spec, const v1::Needs&
   const std::string& name = supply.root().name();
   const v1::Layer* root = FindLayer(supply, "root");
   std::vector<v1::PlannedPart> parts = {
-      root != nullptr ? PlannedLayer(*root, name)
-                      : Planned("root", name,
-                                name == kHostToolchain ? "the worker's own system" : "a worker's config must define it",
-                                name != kHostToolchain)};
+      root != nullptr
+          ? PlannedLayer(*root, name)
+          : MakePlannedPart("root", name,
+                            name == kHostToolchain ? "the worker's own system" : "a worker's config must define it",
+                            name != kHostToolchain)};
   for (const WantedPart& wanted : WantedParts(spec, needs)) {
     if (const v1::Layer* layer = FindLayer(supply, wanted.part)) {
       parts.push_back(PlannedLayer(*layer, layer->version()));
     } else if (root == nullptr) {
-      parts.push_back(Planned(wanted.part, wanted.version + wanted.limits,
-                              "a worker must have it, or the catalog a [[toolchain]] with it", true));
+      parts.push_back(MakePlannedPart(wanted.part, wanted.version + wanted.limits,
+                                      "a worker must have it, or the catalog a [[toolchain]] with it", true));
     } else if (wanted.part != "glibc" || parts.back().part() != "glibc") {
-      parts.push_back(Planned(wanted.part, VersionOf(supply.root(), wanted.part), "the root", false));
+      parts.push_back(MakePlannedPart(wanted.part, VersionOf(supply.root(), wanted.part), "the root", false));
     }
   }
   const v1::Recipe& recipe = spec.recipe();
   for (const auto& [part, version] :
        {std::pair{"cuda", recipe.hermetic_cuda_version()}, {"cudnn", recipe.hermetic_cudnn_version()}}) {
-    if (!version.empty()) parts.push_back(Planned(part, version, "Bazel downloads it from NVIDIA", false));
+    if (!version.empty()) parts.push_back(MakePlannedPart(part, version, "Bazel downloads it from NVIDIA", false));
   }
   return parts;
 }

@@ -33,7 +33,7 @@ struct WantedPart {
   // A VersionRange that the version must also be in, or empty.
   std::string limits;
 
-  bool IsMetBy(const std::string& has) const;
+  bool IsMetBy(const std::string& installed) const;
 };
 
 // Returns the parts that the toolchain must have, which exclude what Bazel downloads for itself.
@@ -46,7 +46,7 @@ struct MissingPart {
 };
 
 std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain);
-std::string FormatMissingParts(const std::vector<MissingPart>& gaps);
+std::string FormatMissingParts(const std::vector<MissingPart>& missing);
 
 // Returns null if the supply has no layer for that part.
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part);

@@ -11,7 +11,7 @@
 namespace wheelfarm {
 namespace {
 
-absl::Status Unpackable(const fs::path& directory, absl::string_view why) {
+absl::Status PackError(const fs::path& directory, absl::string_view why) {
   return absl::InvalidArgumentError(absl::StrCat("cannot pack the source tree ", directory.string(), ": ", why));
 }
 
@@ -24,7 +24,7 @@ absl::Status CheckLink(const fs::path& top, const fs::path& link, const std::set
   for (fs::path part = real.lexically_relative(top); !error && part.has_filename(); part = part.parent_path())
     is_inside = is_inside && part != ".." && !ignored.contains(part);
   if (is_inside) return absl::OkStatus();
-  return Unpackable(
+  return PackError(
       top, absl::StrCat(link.string(), " is a link to ", target.string(),
                         ", which would not be sent; copy the file there, or make a relative link within the tree"));
 }
@@ -36,7 +36,7 @@ absl::Status AddNames(const fs::path& top, const fs::path& directory, const std:
   static const RE2 kLeftByABuild(R"((?s)(.*/)?(\.git|__pycache__)|\.tf_configure\.bazelrc|tools/python_bin_path\.sh)",
                                  RE2::Latin1);
   const absl::StatusOr<std::vector<fs::path>> entries = ListDirectory(top / directory);
-  if (!entries.ok()) return Unpackable(top, absl::StrCat(entries.status().message(), "; make all of it readable"));
+  if (!entries.ok()) return PackError(top, absl::StrCat(entries.status().message(), "; make all of it readable"));
   for (const fs::path& entry : *entries) {
     const fs::path name = directory / entry.filename();
     std::error_code error;
@@ -55,7 +55,7 @@ absl::Status AddNames(const fs::path& top, const fs::path& directory, const std:
 absl::Status PackTree(const fs::path& directory, const std::set<fs::path>& ignored, ByteSink sink) {
   std::error_code error;
   const fs::path top = fs::canonical(directory, error);
-  if (error) return Unpackable(directory, error.message());
+  if (error) return PackError(directory, error.message());
   std::string names(".\0", 2);
   RETURN_IF_ERROR(AddNames(top, "", ignored, names));
   ASSIGN_OR_RETURN(const TempFile list, TempFile::Create(SystemTempDirectory(), 0600));
@@ -75,10 +75,10 @@ absl::Status PackTree(const fs::path& directory, const std::set<fs::path>& ignor
                                         "--null",
                                         "--files-from=" + fs::absolute(list.path(), error).string()};
   ASSIGN_OR_RETURN(Pipe archive, MakePipe());
-  ASSIGN_OR_RETURN(const TempFile complaints, TempFile::Create(SystemTempDirectory(), 0600));
+  ASSIGN_OR_RETURN(const TempFile errors, TempFile::Create(SystemTempDirectory(), 0600));
   ASSIGN_OR_RETURN(Process packer,
                    Process::Start({.argv = tar,
-                                   .descriptors = {{1, archive.write_end.get()}, {2, complaints.fd().get()}},
+                                   .descriptors = {{1, archive.write_end.get()}, {2, errors.fd().get()}},
                                    .inherit_environment = false}));
   archive.write_end.Close();
   int64_t size = 0;
@@ -89,8 +89,8 @@ absl::Status PackTree(const fs::path& directory, const std::set<fs::path>& ignor
         directory.string() + " is over the limit of 4 GiB for a source tree; move what is not source out of it");
   }));
   if (packer.Wait(absl::InfiniteDuration()) == 0) return absl::OkStatus();
-  const std::string said = ReadAt(complaints.fd(), 0, 500).value_or("");
-  return Unpackable(directory, PrintableLine(said.substr(0, said.find('\n'))) + "; make all of it readable");
+  const std::string message = ReadAt(errors.fd(), 0, 500).value_or("");
+  return PackError(directory, PrintableLine(message.substr(0, message.find('\n'))) + "; make all of it readable");
 }
 
 absl::StatusOr<std::string> DigestTree(const fs::path& directory, const std::set<fs::path>& ignored) {

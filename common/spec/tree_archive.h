@@ -1,3 +1,4 @@
+// Packs a source tree into a reproducible archive, whose digest identifies the tree.
 #pragma once
 
 #include <absl/status/statusor.h>

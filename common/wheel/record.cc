@@ -23,33 +23,33 @@ const EVP_MD* AlgorithmOf(absl::string_view hash) {
 
 }  // namespace
 
-RecordedFile::RecordedFile(const Row& row) : row_(row), context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  const EVP_MD* algorithm = AlgorithmOf(row.hash);
+RecordChecker::RecordChecker(const Entry& entry) : entry_(entry), context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  const EVP_MD* algorithm = AlgorithmOf(entry.hash);
   if (algorithm == nullptr || EVP_DigestInit_ex(context_.get(), algorithm, nullptr) != 1) context_.reset();
 }
 
-void RecordedFile::Add(absl::string_view bytes) {
+void RecordChecker::Add(absl::string_view bytes) {
   if (context_ != nullptr) EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
   size_bytes_ += std::ssize(bytes);
 }
 
-absl::Status RecordedFile::Finish() {
+absl::Status RecordChecker::Finish() {
   if (context_ == nullptr) return absl::InvalidArgumentError("has no SHA-256 or stronger hash in RECORD");
   std::array<char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), &size);
-  const std::vector<absl::string_view> parts = absl::StrSplit(row_.hash, '=');  // Some tools keep the padding.
+  const std::vector<absl::string_view> parts = absl::StrSplit(entry_.hash, '=');  // Some tools keep the padding.
   if (parts.size() < 2 || parts[1] != absl::WebSafeBase64Escape({digest.data(), size}))
     return absl::InvalidArgumentError("does not match its hash in RECORD");
-  if (!row_.size.empty() && row_.size != std::to_string(size_bytes_))
+  if (!entry_.size.empty() && entry_.size != std::to_string(size_bytes_))
     return absl::InvalidArgumentError("does not match its size in RECORD");
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::map<std::string, RecordedFile::Row>> ParseRecord(absl::string_view text) {
+absl::StatusOr<std::map<std::string, RecordChecker::Entry>> ParseRecord(absl::string_view text) {
   // Old tools left a path with commas unquoted.
   static const RE2 kRow(R"re((?:"((?:[^"]|"")+)"|([^"].*)),"?([\w=-]*)"?,"?(\d*)"?)re", RE2::Latin1);
-  std::map<std::string, RecordedFile::Row> rows;
+  std::map<std::string, RecordChecker::Entry> rows;
   int number = 0;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
@@ -57,11 +57,11 @@ absl::StatusOr<std::map<std::string, RecordedFile::Row>> ParseRecord(absl::strin
     if (line.empty()) continue;
     std::string quoted;
     std::string plain;
-    RecordedFile::Row row;
-    if (!RE2::FullMatch({line.data(), line.size()}, kRow, &quoted, &plain, &row.hash, &row.size))
+    RecordChecker::Entry entry;
+    if (!RE2::FullMatch({line.data(), line.size()}, kRow, &quoted, &plain, &entry.hash, &entry.size))
       return absl::InvalidArgumentError(absl::StrCat("line ", number, " of its RECORD is not PATH,HASH,SIZE"));
-    const auto [known, is_new] = rows.emplace(plain + absl::StrReplaceAll(quoted, {{"\"\"", "\""}}), row);
-    if (known->second.hash != row.hash)
+    const auto [known, is_new] = rows.emplace(plain + absl::StrReplaceAll(quoted, {{"\"\"", "\""}}), entry);
+    if (known->second.hash != entry.hash)
       return absl::InvalidArgumentError(absl::StrCat("line ", number, " of its RECORD gives a file a second hash"));
     if (rows.size() > kMaxMembers) return absl::InvalidArgumentError("its RECORD lists too many files");
   }

@@ -11,27 +11,27 @@
 namespace wheelfarm {
 
 // Checks a file's bytes against its entry in RECORD. The entry must outlive the checker.
-class RecordedFile {
+class RecordChecker {
  public:
-  struct Row {
+  struct Entry {
     // The hash has the form "sha256=DIGEST".
     std::string hash;
     std::string size;
   };
 
-  explicit RecordedFile(const Row& row);
+  explicit RecordChecker(const Entry& entry);
 
   void Add(absl::string_view bytes);
   // Returns INVALID_ARGUMENT if the bytes differ from the entry. The message is worded to follow the file's name.
   absl::Status Finish();
 
  private:
-  const Row& row_;
+  const Entry& entry_;
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
   int64_t size_bytes_ = 0;
 };
 
 // Returns the entries by path, or INVALID_ARGUMENT with the number of a malformed line.
-absl::StatusOr<std::map<std::string, RecordedFile::Row>> ParseRecord(absl::string_view text);
+absl::StatusOr<std::map<std::string, RecordChecker::Entry>> ParseRecord(absl::string_view text);
 
 }  // namespace wheelfarm

@@ -26,17 +26,17 @@ using Lines = std::vector<std::string>;
 
 constexpr int64_t kMaxMetadataBytes = 32 << 20;
 
-struct Member {
-  std::size_t place = 0;
+struct MemberText {
+  std::size_t index = 0;
   std::string text;
 };
 
 struct DistInfo {
   // "NAME-VERSION", which starts the names of the .dist-info and .data directories.
   std::string stem;
-  Member metadata;
-  Member wheel;
-  Member record;
+  MemberText metadata;
+  MemberText wheel;
+  MemberText record;
 };
 
 absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
@@ -51,9 +51,9 @@ absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
   info.stem = *stems.begin();
   for (auto [file, member] :
        {std::pair{"METADATA", &info.metadata}, {"WHEEL", &info.wheel}, {"RECORD", &info.record}}) {
-    member->place = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
-    if (member->place == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
-    ASSIGN_OR_RETURN(member->text, archive.Read(member->place, kMaxMetadataBytes));
+    member->index = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
+    if (member->index == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
+    ASSIGN_OR_RETURN(member->text, archive.Read(member->index, kMaxMetadataBytes));
   }
   return info;
 }
@@ -83,9 +83,9 @@ std::string WithHeaders(absl::string_view text, absl::string_view name, const st
   std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
   const auto is_it = [&](absl::string_view line) { return IsHeader(line, name); };
   const auto end = absl::c_find_if(lines, EndsHeaders);
-  auto place = std::find_if(lines.begin(), end, is_it) - lines.begin();
+  auto index = std::find_if(lines.begin(), end, is_it) - lines.begin();
   lines.erase(std::remove_if(lines.begin(), end, is_it), end);
-  for (const std::string& value : values) lines.insert(lines.begin() + place++, absl::StrCat(name, ": ", value));
+  for (const std::string& value : values) lines.insert(lines.begin() + index++, absl::StrCat(name, ": ", value));
   return absl::StrJoin(lines, "\n") + "\n";
 }
 
@@ -217,22 +217,22 @@ absl::StatusOr<WheelInfo> Relabel(const fs::path& path, const WheelLabel& label)
 
   const std::string stem = Stem(info);
   const std::vector<std::string> names = archive.Names();
-  std::vector<Member> members = {
-      {files.metadata.place, WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label)},
-      {files.wheel.place, NewWheelFile(files.wheel.text, label)}};
+  std::vector<MemberText> members = {
+      {files.metadata.index, WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label)},
+      {files.wheel.index, NewWheelFile(files.wheel.text, label)}};
   if (!label.extra.empty()) info.extras.insert(label.extra);
   const auto is_to_patch = [&](const std::string& name) { return absl::EndsWith(name, label.patched_member); };
-  if (const std::size_t place = absl::c_find_if(names, is_to_patch) - names.begin();
-      !label.appended_code.empty() && place < names.size()) {
-    ASSIGN_OR_RETURN(const std::string text, archive.Read(place, kMaxMetadataBytes));
-    members.push_back({place, WithAppended(text, label.appended_code)});
+  if (const std::size_t index = absl::c_find_if(names, is_to_patch) - names.begin();
+      !label.appended_code.empty() && index < names.size()) {
+    ASSIGN_OR_RETURN(const std::string text, archive.Read(index, kMaxMetadataBytes));
+    members.push_back({index, WithAppended(text, label.appended_code)});
   }
   std::map<std::string, std::string> changed;
-  for (const Member& member : members) {
-    changed[Moved(names[member.place], files.stem, stem)] = member.text;
-    RETURN_IF_ERROR(archive.Replace(member.place, member.text));
+  for (const MemberText& member : members) {
+    changed[Moved(names[member.index], files.stem, stem)] = member.text;
+    RETURN_IF_ERROR(archive.Replace(member.index, member.text));
   }
-  RETURN_IF_ERROR(archive.Replace(files.record.place, NewRecord(files, stem, changed)));
+  RETURN_IF_ERROR(archive.Replace(files.record.index, NewRecord(files, stem, changed)));
   for (std::size_t member = 0; member < names.size(); ++member) {
     if (absl::StartsWith(names[member], files.stem + ".dist-info/RECORD.")) {
       RETURN_IF_ERROR(archive.Remove(member));  // A signature of the old RECORD.

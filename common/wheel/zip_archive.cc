@@ -49,7 +49,7 @@ int64_t ZipArchive::SizeOf(std::size_t member) const {
 }
 
 absl::StatusOr<ZipArchive::Handle> ZipArchive::TakeReader() const {
-  const std::lock_guard lock(readers_->mutex);
+  const MutexLock lock(readers_->mutex);
   if (readers_->idle.empty()) return OpenHandle(path_);
   Handle reader = std::move(readers_->idle.back());
   readers_->idle.pop_back();
@@ -76,7 +76,7 @@ absl::Status ZipArchive::Stream(std::size_t member, ByteSink sink) const {
     RETURN_IF_ERROR(sink({piece.data(), static_cast<std::size_t>(count)}));
   }
   file.reset();
-  const std::lock_guard lock(readers_->mutex);
+  const MutexLock lock(readers_->mutex);
   readers_->idle.push_back(std::move(reader));
   return absl::OkStatus();
 }
@@ -99,8 +99,8 @@ absl::Status ZipArchive::Rename(std::size_t member, const std::string& name) {
 absl::Status ZipArchive::Replace(std::size_t member, std::string contents) {
   constexpr zip_uint16_t kFirstOf1980 = (1 << 5) | 1;
   constexpr zip_uint32_t kPlainFile = 0100644U << 16;
-  const std::string& kept = new_contents_.emplace_back(std::move(contents));
-  zip_source_t* source = zip_source_buffer(archive_.get(), kept.data(), kept.size(), 0);
+  const std::string& stored = new_contents_.emplace_back(std::move(contents));
+  zip_source_t* source = zip_source_buffer(archive_.get(), stored.data(), stored.size(), 0);
   const bool replaced = source != nullptr && zip_file_replace(archive_.get(), member, source, 0) == 0;
   if (!replaced) zip_source_free(source);
   return Check(replaced && zip_file_set_dostime(archive_.get(), member, 0, kFirstOf1980, 0) == 0 &&

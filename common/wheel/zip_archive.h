@@ -4,11 +4,11 @@
 
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "common/base/files.h"
+#include "common/base/mutex.h"
 
 struct zip;
 
@@ -38,8 +38,8 @@ class ZipArchive {
 
   // A handle serves one thread at a time, so Stream has a pool of them.
   struct Readers {
-    std::mutex mutex;
-    std::vector<Handle> idle;
+    Mutex mutex;
+    std::vector<Handle> idle ABSL_GUARDED_BY(mutex);
   };
 
   ZipArchive(fs::path path, Handle archive) : path_(std::move(path)), archive_(std::move(archive)) {}

@@ -27,11 +27,11 @@ constexpr uint64_t kEntryBytes = 46;
 constexpr uint64_t kEndBytes = 22;
 constexpr uint64_t kLocatorBytes = 20;
 // In a 32-bit field, this value means that the number is in the ZIP64 extra field.
-constexpr uint64_t kElsewhere = 0xffffffff;
+constexpr uint64_t kInZip64 = 0xffffffff;
 
 // Real wheels unpack to three to six times their size.
 constexpr uint64_t kMaxExpansion = 50;
-constexpr uint64_t kHarmlessBytes = 256 << 20;
+constexpr uint64_t kAlwaysAllowedBytes = 256 << 20;
 constexpr uint64_t kMaxDirectoryBytes = 64 << 20;
 
 struct Directory {
@@ -48,7 +48,7 @@ struct Entry {
   uint64_t mode = 0;
 };
 
-absl::Status Refusal(absl::string_view name, absl::string_view problem) {
+absl::Status MemberError(absl::string_view name, absl::string_view problem) {
   return absl::InvalidArgumentError(absl::StrCat("its member '", PrintableLine(name, 200), "' ", problem));
 }
 
@@ -60,8 +60,8 @@ absl::StatusOr<Directory> FindDirectory(absl::string_view zip) {
                                             ? "it does not end as a zip file does; it was cut short, or added to"
                                             : "it is no zip file");
     }
-    const uint64_t place = zip.size() - kEndBytes - comment;
-    if (NumberAt<uint32_t>(zip, place) == kEndMagic && NumberAt<uint16_t>(zip, place + 20) == comment) break;
+    const uint64_t position = zip.size() - kEndBytes - comment;
+    if (NumberAt<uint32_t>(zip, position) == kEndMagic && NumberAt<uint16_t>(zip, position + 20) == comment) break;
   }
   uint64_t end = zip.size() - kEndBytes - comment;
   // Programs differ in which of two ends they take.
@@ -82,11 +82,11 @@ absl::StatusOr<Directory> FindDirectory(absl::string_view zip) {
 }
 
 void ReadLargeNumbers(absl::string_view extra, Entry& entry) {
-  for (uint64_t place = 0; Holds(extra, place, 4); place += 4 + NumberAt<uint16_t>(extra, place + 2)) {
-    if (NumberAt<uint16_t>(extra, place) != 1) continue;
-    uint64_t next = place + 4;
+  for (uint64_t position = 0; InBounds(extra, position, 4); position += 4 + NumberAt<uint16_t>(extra, position + 2)) {
+    if (NumberAt<uint16_t>(extra, position) != 1) continue;
+    uint64_t next = position + 4;
     for (uint64_t* number : {&entry.unpacked_size, &entry.packed_size, &entry.offset}) {
-      if (*number == kElsewhere) *number = NumberAt<uint64_t>(extra, std::exchange(next, next + 8));
+      if (*number == kInZip64) *number = NumberAt<uint64_t>(extra, std::exchange(next, next + 8));
     }
     return;
   }
@@ -113,26 +113,26 @@ absl::Status CheckNameAndKind(const Entry& entry) {
   for (const absl::string_view part : absl::StrSplit(absl::StripSuffix(entry.name, "/"), '/')) {
     const auto is_odd = [](unsigned char letter) { return letter < ' ' || letter == '\\'; };
     if (part.empty() || part == "." || part == ".." || std::any_of(part.begin(), part.end(), is_odd))
-      return Refusal(entry.name, "has a path that is not plainly inside the wheel");
+      return MemberError(entry.name, "has a path that is not plainly inside the wheel");
   }
-  if (S_ISLNK(entry.mode)) return Refusal(entry.name, "is a symbolic link, which pip would install as a text file");
+  if (S_ISLNK(entry.mode)) return MemberError(entry.name, "is a symbolic link, which pip would install as a text file");
   if ((entry.mode & S_IFMT) != 0 && !S_ISREG(entry.mode) && !S_ISDIR(entry.mode))
-    return Refusal(entry.name, "is neither a file nor a directory");
+    return MemberError(entry.name, "is neither a file nor a directory");
   return absl::OkStatus();
 }
 
-absl::Status CheckApart(absl::string_view data, std::vector<Entry> entries) {
+absl::Status CheckNoOverlap(absl::string_view data, std::vector<Entry> entries) {
   std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
   uint64_t end = 0;
   for (const Entry& entry : entries) {
-    if (entry.offset < end) return Refusal(entry.name, "overlaps another");
-    if (!Holds(data, entry.offset, kLocalBytes) || NumberAt<uint32_t>(data, entry.offset) != kLocalMagic)
-      return Refusal(entry.name, "is not where the directory says");
+    if (entry.offset < end) return MemberError(entry.name, "overlaps another");
+    if (!InBounds(data, entry.offset, kLocalBytes) || NumberAt<uint32_t>(data, entry.offset) != kLocalMagic)
+      return MemberError(entry.name, "is not where the directory says");
     const uint64_t name_size = NumberAt<uint16_t>(data, entry.offset + 26);
     if (data.substr(entry.offset + kLocalBytes, name_size) != entry.name)
-      return Refusal(entry.name, "has another name in its own header");
+      return MemberError(entry.name, "has another name in its own header");
     const uint64_t start = entry.offset + kLocalBytes + name_size + NumberAt<uint16_t>(data, entry.offset + 28);
-    if (!Holds(data, start, entry.packed_size)) return Refusal(entry.name, "overlaps the directory");
+    if (!InBounds(data, start, entry.packed_size)) return MemberError(entry.name, "overlaps the directory");
     end = start + entry.packed_size;
   }
   return absl::OkStatus();
@@ -144,18 +144,18 @@ absl::Status CheckZipLayout(absl::string_view zip) {
   ASSIGN_OR_RETURN(const Directory directory, FindDirectory(zip));
   ASSIGN_OR_RETURN(std::vector<Entry> entries,
                    ReadEntries(zip.substr(directory.offset, directory.size), directory.members));
-  uint64_t room = std::clamp(kMaxExpansion * zip.size(), kHarmlessBytes, kMaxUnpackedBytes);
+  uint64_t bytes_left = std::clamp(kMaxExpansion * zip.size(), kAlwaysAllowedBytes, kMaxUnpackedBytes);
   std::set<absl::string_view> names;
   for (const Entry& entry : entries) {
     RETURN_IF_ERROR(CheckNameAndKind(entry));
-    if (!names.insert(entry.name).second) return Refusal(entry.name, "is there twice");
-    if (entry.unpacked_size > room) {
+    if (!names.insert(entry.name).second) return MemberError(entry.name, "is there twice");
+    if (entry.unpacked_size > bytes_left) {
       return absl::InvalidArgumentError(absl::StrCat("it would unpack to over ", kMaxExpansion, " times its size or ",
                                                      kMaxUnpackedBytes >> 30, " GiB, as a zip bomb does"));
     }
-    room -= entry.unpacked_size;
+    bytes_left -= entry.unpacked_size;
   }
-  return CheckApart(zip.substr(0, directory.offset), std::move(entries));
+  return CheckNoOverlap(zip.substr(0, directory.offset), std::move(entries));
 }
 
 }  // namespace wheelfarm

@@ -12,18 +12,18 @@
 namespace wheelfarm {
 
 int FeedParsers(absl::string_view bytes) {
-  int takers = 0;
-  const auto takes = [&](const absl::Status& status) {
+  int accepted = 0;
+  const auto accepts = [&](const absl::Status& status) {
     if (!status.ok() && !absl::IsInvalidArgument(status) && !absl::IsUnimplemented(status)) std::abort();
-    takers += status.ok() ? 1 : 0;
+    accepted += status.ok() ? 1 : 0;
     return status.ok();
   };
-  takes(CheckZipLayout(bytes));
-  takes(InspectElf(bytes, CancellationToken()).status());
-  if (const auto record = ParseRecord(bytes); takes(record.status())) {
-    for (const auto& [name, row] : *record) RecordedFile(row).Finish().IgnoreError();
+  accepts(CheckZipLayout(bytes));
+  accepts(InspectElf(bytes, CancellationToken()).status());
+  if (const auto record = ParseRecord(bytes); accepts(record.status())) {
+    for (const auto& [name, entry] : *record) RecordChecker(entry).Finish().IgnoreError();
   }
-  takes(FindGpuCode(".nv_fatbin", bytes).status());
+  accepts(FindGpuCode(".nv_fatbin", bytes).status());
   if (const auto groups = FindGpuCode(".rodata", bytes); groups.ok()) {
     const GpuCoverage coverage(GpuCodes(groups->begin(), groups->end()), {86});
     if (coverage.without_any > coverage.without_machine_code || coverage.without_machine_code > coverage.containers)
@@ -31,9 +31,9 @@ int FeedParsers(absl::string_view bytes) {
   }
   if (const std::optional<ByteRange> range = ParseRange(bytes, 1000)) {
     if (range->offset < 0 || range->size < 0 || range->offset + range->size > 1000) std::abort();
-    ++takers;
+    ++accepted;
   }
-  return takers;
+  return accepted;
 }
 
 }  // namespace wheelfarm

@@ -4,8 +4,8 @@
 
 namespace wheelfarm {
 
-// Gives the bytes to each parser of Wheelfarm's own that a wheel or a pip can reach, and returns how many took them.
-// It aborts if an answer is out of bounds, or an error is not a refusal.
+// Passes the bytes to each hand-written parser that a wheel or a pip client can reach, and returns how many accepted
+// them. Aborts if a result is out of bounds, or if an error is anything but a refusal of the input.
 int FeedParsers(absl::string_view bytes);
 
 }  // namespace wheelfarm

@@ -19,11 +19,13 @@ python3 -c 'import struct, sys
 entry = struct.pack("<HHIQ12xI32x", 2, 0x101, 64, 8, 86) + bytes(8)
 sys.stdout.buffer.write(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 2 * len(entry)) + 2 * entry)' >"$work/corpus/fatbin"
 
-# What is compiled here is traced and checked. The rest comes from the usual build.
-read -ra libraries < <(pkg-config --libs absl_statusor absl_strings absl_time libcrypto libelf protobuf re2)
+# The parsers are compiled here, with instrumentation. The rest comes from the usual build, where each folder's archive
+# is one object file: so a folder is either compiled here or linked, never both.
+read -ra libraries < <(pkg-config --libs absl_statusor absl_str_format absl_strings absl_time libcrypto libcurl libelf \
+  liblz4 libzstd protobuf re2 tomlplusplus)
 clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I. -isystem build/proto \
-  tests/fuzz/parsers.cc common/http/ranges.cc common/inspect/{elf_file,fatbin,gpu_coverage}.cc \
-  common/wheel/{record,zip_layout}.cc build/common/libwheelfarm_common.a build/proto/libwheelfarm_messages.a \
+  tests/fuzz/parsers.cc common/http/ranges.cc common/inspect/{elf_file,fatbin,gpu_coverage,instructions}.cc \
+  common/wheel/{record,zip_layout}.cc build/common/libcommon_{catalog,net,base}.a build/proto/libwheelfarm_messages.a \
   "${libraries[@]}" -lZydis -o "$work/fuzzer"
 cd "$work"
 ./fuzzer -max_total_time="${1:-600}" -max_len=8192 -timeout=5 -print_final_stats=1 corpus

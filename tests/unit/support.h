@@ -1,3 +1,4 @@
+// Helpers that all the unit tests share.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -25,7 +26,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-// For steps that a test depends on; an error ends the test.
+// Ends the test if a step that it depends on has failed.
 inline void Must(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
@@ -36,6 +37,7 @@ Value Must(absl::StatusOr<Value> result) {
   return *std::move(result);
 }
 
+// Parses protobuf's text format.
 template <typename Message>
 Message Proto(const std::string& text) {
   Message message;
@@ -43,6 +45,7 @@ Message Proto(const std::string& text) {
   return message;
 }
 
+// A new directory, which the destructor removes.
 class TempDirectory {
  public:
   TempDirectory() : path_(fs::temp_directory_path() / ("wheelfarm-test-" + RandomHex(8))) {
@@ -68,7 +71,7 @@ inline const Catalog& ShippedCatalog() {
   return kCatalog;
 }
 
-// Takes flags as a shell would. A patch's contents are its name, and --for takes a Machine in protobuf's text format.
+// Parses flags as a shell would. A patch's contents are its name, and --for takes a Machine in protobuf's text format.
 inline v1::Request RequestOf(const std::string& flags) {
   static const RE2 kFlag(R"(\s*--([a-z-]+)(?:(?:=| +)(?:'([^']*)'|(\S+)))?)");
   v1::Request request;
@@ -102,8 +105,8 @@ inline JobTemplate OrderFor(const std::string& flags, const Catalog& catalog = S
   return JobTemplate::For(plan.spec(), plan.needs(), catalog);
 }
 
-// One that can build the sample, changed by `more`.
-inline v1::Worker SampleWorker(const std::string& name, const std::string& more = "") {
+// Returns a worker that can build the sample, with the text-format fields of `overrides` merged in.
+inline v1::Worker SampleWorker(const std::string& name, const std::string& overrides = "") {
   auto worker = Proto<v1::Worker>(R"(
       online: true
       machine { cores: 8 memory_mb: 16000 free_disk_mb: 100000 cpu_features: "sse3" }
@@ -112,7 +115,7 @@ inline v1::Worker SampleWorker(const std::string& name, const std::string& more 
   worker.set_id(name);
   worker.set_name(name);
   worker.set_spec_edition(kSpecEdition);
-  worker.MergeFrom(Proto<v1::Worker>(more));
+  worker.MergeFrom(Proto<v1::Worker>(overrides));
   return worker;
 }
 

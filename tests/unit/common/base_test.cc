@@ -1,10 +1,11 @@
 #include <random>
+#include <thread>
 
+#include "common/base/backoff.h"
 #include "common/base/config_file.h"
+#include "common/base/mutex.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "common/machine/probe.h"
-#include "common/net/address.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -33,7 +34,7 @@ TEST(TextTest, EscapesForPagesAndUrls) {
   EXPECT_EQ(UrlEscaped("a-1.0+cpu/é"), "a-1.0%2Bcpu%2F%C3%A9");
 }
 
-TEST(SettingsTest, AVersionTypedAsANumberKeepsItsZero) {
+TEST(ConfigFileTest, AVersionTypedAsANumberKeepsItsZero) {
   const TempDirectory directory;
   const ConfigFile file =
       Must(ConfigFile::Load(directory.Write("a.toml", "python = 3.10\r\nall = ['é', 2.10, 4] # é\r\n")));
@@ -42,7 +43,7 @@ TEST(SettingsTest, AVersionTypedAsANumberKeepsItsZero) {
   EXPECT_EQ(file.Finish(), absl::OkStatus());
 }
 
-TEST(SettingsTest, ReadsEveryEncodingThatEditorsSave) {
+TEST(ConfigFileTest, ReadsEveryEncodingThatEditorsSave) {
   using std::string_literals::operator""s;
   const TempDirectory directory;
   for (const std::string& bytes :
@@ -51,7 +52,7 @@ TEST(SettingsTest, ReadsEveryEncodingThatEditorsSave) {
   }
 }
 
-TEST(SettingsTest, NamesTheLineOfAWrongValue) {
+TEST(ConfigFileTest, NamesTheLineOfAWrongValue) {
   const TempDirectory directory;
   for (const std::string value : {"10", "1.5", "true", "'x'", "[1]"}) {
     const ConfigFile file = Must(ConfigFile::Load(directory.Write("a.toml", "\ncount = " + value)));
@@ -60,16 +61,9 @@ TEST(SettingsTest, NamesTheLineOfAWrongValue) {
   }
 }
 
-TEST(SettingsTest, PathsStartAtTheFile) {
+TEST(ConfigFileTest, PathsStartAtTheFile) {
   const TempDirectory directory;
   EXPECT_EQ(Must(ConfigFile::Load(directory.Write("etc/a.toml", "at = '../tools/'"))).Path("at"), directory / "tools");
-}
-
-TEST(HostPortTest, ParsesNamesAndBothKindsOfAddress) {
-  EXPECT_EQ(Must(HostPort::Parse(" Head:7070\n")).ToString(), "head:7070");
-  EXPECT_EQ(Must(HostPort::Parse("[::1]:0")).host, "::1");
-  for (const char* bad : {"head", "head:70000", ":7070", "::1:7070", "a b:1"})
-    EXPECT_FALSE(HostPort::Parse(bad).ok()) << bad;
 }
 
 TEST(FilesTest, RemoveTreeLeavesWhatLinksPointAt) {
@@ -83,9 +77,54 @@ TEST(FilesTest, RemoveTreeLeavesWhatLinksPointAt) {
   EXPECT_EQ(Must(ReadFile(kept)), "kept");
 }
 
-TEST(MachineTest, GivesCpuFeaturesTheCompilersNames) {
-  EXPECT_THAT(ParseCpuFeatures("vmx flags\t: avx2\nflags\t\t: fpu pni sse4_1 abm avx512_vnni\n", ShippedCatalog()),
-              ElementsAre("avx512vnni", "lzcnt", "sse3", "sse4.1"));
+TEST(BackoffTest, GrowsByItsFactorUpToItsMaximum) {
+  const Backoff backoff{.first = absl::Seconds(1), .factor = 4, .max = absl::Seconds(20)};
+  EXPECT_EQ(backoff.After(0), absl::Seconds(1));
+  EXPECT_EQ(backoff.After(1), absl::Seconds(1));
+  EXPECT_EQ(backoff.After(3), absl::Seconds(16));
+  EXPECT_EQ(backoff.After(4), absl::Seconds(20));
+  EXPECT_EQ(backoff.After(1'000'000'000), absl::Seconds(20));
+}
+
+TEST(BackoffTest, DoublesWithoutLimitByDefault) { EXPECT_EQ(Backoff{absl::Seconds(1)}.After(11), absl::Seconds(1024)); }
+
+TEST(BackoffTest, DoesNotShortenAFirstPauseAboveTheMaximum) {
+  EXPECT_EQ((Backoff{.first = absl::Hours(1), .max = absl::Minutes(1)}.After(5)), absl::Hours(1));
+}
+
+TEST(CondVarTest, WakesWhenAnotherThreadMakesTheConditionTrue) {
+  for (const absl::Duration timeout : {absl::Minutes(10), absl::InfiniteDuration()}) {
+    Mutex mutex;
+    CondVar changed;
+    bool ready = false;
+    std::jthread setter;
+    const MutexLock lock(mutex);
+    // The setter can take the lock only once Wait has released it.
+    setter = std::jthread([&] {
+      const MutexLock setter_lock(mutex);
+      ready = true;
+      changed.NotifyAll();
+    });
+    EXPECT_TRUE(changed.Wait(
+        mutex, [&] { return ready; }, timeout));
+  }
+}
+
+TEST(CondVarTest, ReturnsFalseAfterATimeoutWithTheLockStillHeld) {
+  Mutex mutex;
+  CondVar changed;
+  const MutexLock lock(mutex);
+  for (const absl::Duration timeout : {absl::Seconds(-1), absl::ZeroDuration(), absl::Milliseconds(5)}) {
+    EXPECT_TRUE(changed.Wait(
+        mutex, [] { return true; }, timeout));
+    EXPECT_FALSE(changed.Wait(
+        mutex, [] { return false; }, timeout));
+    std::thread([&] {
+      if (!mutex.TryLock()) return;
+      mutex.Unlock();
+      ADD_FAILURE() << "the lock was released";
+    }).join();
+  }
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ TEST(CatalogTest, AFixLimitsNumPyBesideTheReleasesOwnLimit) {
               testing::IsSupersetOf({"numpy>=1.26,<2.6", "numpy<2.3"}));
 }
 
-TEST(CatalogTest, AForkKeepsItsModelsRulesAndAddsItsOwn) {
+TEST(CatalogTest, AForkInheritsItsBasesRulesAndAddsItsOwn) {
   const Catalog catalog = Must(CatalogWith(R"(
       applies_to = "ours"
       [[project]]

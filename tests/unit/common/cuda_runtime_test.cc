@@ -1,7 +1,7 @@
 #include "common/spec/cuda_runtime.h"
 
 #include "common/inspect/compatibility.h"
-#include "common/inspect/cuda_claims.h"
+#include "common/inspect/requirements.h"
 #include "tests/unit/support.h"
 #include "worker/verify/library_check.h"
 #include "worker/verify/model_check.h"
@@ -62,19 +62,20 @@ TEST(CudaRuntimeTest, AnImportGetsTheCudnnThatItNamesOrElseTheNewestWithCodeForI
   EXPECT_THAT(packages_for("2.8.4", R"(cuda: "11.2" cudnn: "8")"), Contains("nvidia-cudnn-cu11==8.9.6.50"));
 }
 
-TEST(CudaClaimsTest, AreReadFromTheHeaderWhereBuildInfoIsSilent) {
+TEST(CudaBuildInfoTest, AreReadFromTheHeaderWhereBuildInfoIsSilent) {
   const std::string header = R"(#define TF_CUDA_VERSION "12.5.1"
 #define TF_CUDART_VERSION "12"
 #define TF_CUSOLVER_VERSION "11"
 #define TF_CUDNN_VERSION "9")";
-  const CudaClaims claims = CudaClaims::Read("", header, "Requires-Dist: nvidia-cudnn-cu12<10.0,>=9.10.2.21; extra");
+  const CudaBuildInfo claims =
+      CudaBuildInfo::Read("", header, "Requires-Dist: nvidia-cudnn-cu12<10.0,>=9.10.2.21; extra");
   EXPECT_EQ(claims.cuda, "12.5");
   EXPECT_EQ(claims.cudnn, "9.10");
   EXPECT_THAT(claims.libraries, ElementsAre("libcudart.so.12", "libcudnn.so.9", "libcusolver.so.11"));
-  EXPECT_EQ(CudaClaims::Read("", header, "Requires-Dist: nvidia-cudnn-cu12 ==8.9.7.29 ; extra").cudnn, "9");
+  EXPECT_EQ(CudaBuildInfo::Read("", header, "Requires-Dist: nvidia-cudnn-cu12 ==8.9.7.29 ; extra").cudnn, "9");
 }
 
-TEST(CudaClaimsTest, ACudnnThatDroppedTheGpuIsHeldAgainstTheWheel) {
+TEST(CudaBuildInfoTest, ACudnnThatDroppedTheGpuMakesTheWheelIncompatible) {
   const CompatibilityChecker judge =
       Must(CompatibilityChecker::For(Proto<v1::Machine>(R"(gpus { capability: "6.1" })"), ShippedCatalog()));
   auto wheel = Proto<v1::Requirements>(R"(cudnn: "9.10" gpu_code { targets: "sm_60" containers: 9 })");

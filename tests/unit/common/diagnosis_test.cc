@@ -30,16 +30,16 @@ Diagnosis Diagnose(absl::string_view log, std::size_t piece_bytes = 1 << 16,
   return diagnoser.Finish();
 }
 
-std::string Verdict(const Diagnosis& diagnosis) { return diagnosis.cause + " " + diagnosis.retry; }
+std::string CauseAndRetry(const Diagnosis& diagnosis) { return diagnosis.cause + " " + diagnosis.retry; }
 
-std::vector<std::string> Lines(const Diagnosis& diagnosis) {
+std::vector<std::string> NumberedLines(const Diagnosis& diagnosis) {
   std::vector<std::string> lines;
   lines.reserve(diagnosis.lines.size());
   for (const DecidingLine& line : diagnosis.lines) lines.push_back(absl::StrCat(line.number, ": ", line.text));
   return lines;
 }
 
-struct Case {
+struct LogCase {
   std::string name;
   std::string log;
   std::string verdict;
@@ -47,8 +47,8 @@ struct Case {
   int64_t line;  // 0 for any.
 };
 
-std::vector<Case> Corpus() {
-  std::vector<Case> cases;
+std::vector<LogCase> LogCorpus() {
+  std::vector<LogCase> cases;
   const auto verdict = [](const ConfigFile& table) {
     return table.RequiredText("cause") + " " + table.RequiredText("retry");
   };
@@ -80,10 +80,10 @@ int64_t PeakMemoryMb() {
 }
 
 TEST(DiagnosisTest, ExplainsEveryLogOfTheCorpus) {
-  for (const Case& c : Corpus()) {
+  for (const LogCase& c : LogCorpus()) {
     SCOPED_TRACE(c.name);
     const Diagnosis diagnosis = Diagnose(c.log);
-    EXPECT_EQ(Verdict(diagnosis), c.verdict);
+    EXPECT_EQ(CauseAndRetry(diagnosis), c.verdict);
     EXPECT_THAT(diagnosis.summary + " " + diagnosis.fix, HasSubstr(c.says));
     ASSERT_FALSE(diagnosis.lines.empty());
     EXPECT_EQ(diagnosis.lines.front().number, c.line == 0 ? diagnosis.lines.front().number : c.line);
@@ -106,17 +106,18 @@ TEST(DiagnosisTest, SeesThroughWhatTerminalsAndCiServicesAdd) {
       {"python3-tensorflow> ", ""},
       {"builder-1  | ", ""},
   };
-  for (const Case& c : Corpus()) {
+  for (const LogCase& c : LogCorpus()) {
     for (const auto& [before, after] : decorations) {
-      EXPECT_EQ(Verdict(Diagnose(AroundEachLine(c.log, before, after))), c.verdict) << before << c.name;
+      EXPECT_EQ(CauseAndRetry(Diagnose(AroundEachLine(c.log, before, after))), c.verdict) << before << c.name;
     }
   }
 }
 
 TEST(DiagnosisTest, GivesTheSameAnswerWhereverThePiecesAreCut) {
-  for (const Case& c : Corpus()) {
+  for (const LogCase& c : LogCorpus()) {
     const std::string log = "\xef\xbb\xbf" + AroundEachLine(c.log, "\x1b[31m", "\x1b[0m\r");
-    for (const int size : {1, 2, 7}) EXPECT_EQ(Lines(Diagnose(log, size)), Lines(Diagnose(c.log))) << c.name;
+    for (const int size : {1, 2, 7})
+      EXPECT_EQ(NumberedLines(Diagnose(log, size)), NumberedLines(Diagnose(c.log))) << c.name;
   }
 }
 
@@ -130,19 +131,20 @@ TEST(DiagnosisTest, ReadsUtf16InEitherByteOrder) {
   }
   for (const std::string& log : {little, big}) {
     for (const int size : {1, 3, 1000}) {
-      EXPECT_THAT(Lines(Diagnose(log, size)), ElementsAre("2: collect2: fatal error: cannot find \u2018ld\u2019"));
+      EXPECT_THAT(NumberedLines(Diagnose(log, size)),
+                  ElementsAre("2: collect2: fatal error: cannot find \u2018ld\u2019"));
     }
   }
 }
 
 TEST(DiagnosisTest, NumbersLinesAsGrepDoes) {
-  EXPECT_THAT(Lines(Diagnose("a\r\n\nb\rc\rKilled\rd\n")), ElementsAre("3: Killed"));
+  EXPECT_THAT(NumberedLines(Diagnose("a\r\n\nb\rc\rKilled\rd\n")), ElementsAre("3: Killed"));
 }
 
 TEST(DiagnosisTest, CopesWithLogsTooShortToHaveAnEncoding) {
-  EXPECT_EQ(Verdict(Diagnose("")), "unknown no");
-  EXPECT_THAT(Lines(Diagnose(" \n\n")), ElementsAre());
-  EXPECT_THAT(Lines(Diagnose("x")), ElementsAre("1: x"));
+  EXPECT_EQ(CauseAndRetry(Diagnose("")), "unknown no");
+  EXPECT_THAT(NumberedLines(Diagnose(" \n\n")), ElementsAre());
+  EXPECT_THAT(NumberedLines(Diagnose("x")), ElementsAre("1: x"));
 }
 
 TEST(DiagnosisTest, FindsAndShowsAMessageAnywhereInALongLine) {
@@ -159,7 +161,7 @@ TEST(DiagnosisTest, FindsAndShowsAMessageAnywhereInALongLine) {
 TEST(DiagnosisTest, KeepsBothEndsOfALongMatch) {
   const Diagnosis diagnosis =
       Diagnose("Error downloading [https://a.example/b.zip] to /" + std::string(900, 'o') + ": Read timed out");
-  EXPECT_THAT(Lines(diagnosis),
+  EXPECT_THAT(NumberedLines(diagnosis),
               ElementsAre(testing::MatchesRegex("1: Error downloading .*o\\.\\.\\.o+: Read timed out")));
 }
 
@@ -177,7 +179,7 @@ TEST(DiagnosisTest, ShowsPrintableTextForRandomBytes) {
   EXPECT_EQ(diagnosis.lines.front().text, PrintableLine(diagnosis.lines.front().text));
 }
 
-TEST(DiagnosisTest, KeepsLittleOfAHugeLog) {
+TEST(DiagnosisTest, UsesLittleMemoryForAHugeLog) {
   Diagnoser diagnoser(ShippedRules());
   const std::string endless_line(1 << 20, 'x');
   const int64_t before_mb = PeakMemoryMb();
@@ -189,7 +191,7 @@ TEST(DiagnosisTest, KeepsLittleOfAHugeLog) {
 
 TEST(DiagnosisTest, SharesRulesBetweenThreads) {
   const auto run = [] {
-    for (const Case& c : Corpus()) EXPECT_EQ(Verdict(Diagnose(c.log)), c.verdict);
+    for (const LogCase& c : LogCorpus()) EXPECT_EQ(CauseAndRetry(Diagnose(c.log)), c.verdict);
   };
   const std::future<void> other = std::async(std::launch::async, run);
   run();
@@ -208,7 +210,7 @@ TEST(DiagnosisRulesTest, TakesAnAdministratorsRulesCausesAndNoise) {
       summary = "{path} went away."
       fix = "Ask {person|the administrator}.")")}));
   const Diagnosis diagnosis = Diagnose(kKilled + "\nld: error: /nfs/a.o: Stale file handle"s, 100, rules);
-  EXPECT_EQ(Verdict(diagnosis), "stale-mount elsewhere");
+  EXPECT_EQ(CauseAndRetry(diagnosis), "stale-mount elsewhere");
   EXPECT_EQ(diagnosis.summary + " " + diagnosis.fix, "/nfs/a.o went away. Ask the administrator.");
   EXPECT_EQ(Diagnose("monitor: No space left on device", 100, rules).cause, "unknown");
 }

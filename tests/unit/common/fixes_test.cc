@@ -4,7 +4,7 @@
 namespace wheelfarm {
 namespace {
 
-std::vector<std::string> FixNames(const std::string& flags) {
+std::vector<std::string> FixNamesFor(const std::string& flags) {
   const v1::PlanResponse plan = Must(Assessed(flags));
   std::vector<std::string> names;
   for (const v1::Fix& fix : plan.spec().fixes()) {
@@ -15,15 +15,15 @@ std::vector<std::string> FixNames(const std::string& flags) {
 }
 
 TEST(FixTest, ALimitOnAPackageIsNamedUnlessTheRequestHasItsOwn) {
-  EXPECT_THAT(FixNames("--tf 1.14"), testing::IsSupersetOf({"h5py-2", "gast-0.2", "binary-dependencies"}));
+  EXPECT_THAT(FixNamesFor("--tf 1.14"), testing::IsSupersetOf({"h5py-2", "gast-0.2", "binary-dependencies"}));
   EXPECT_THAT(OrderFor("--tf 1.12").spec.pip_constraints(), Contains("h5py<3"));
-  EXPECT_THAT(FixNames("--tf 1.14 --pip h5py==3.1"), Not(Contains("h5py-2")));
+  EXPECT_THAT(FixNamesFor("--tf 1.14 --pip h5py==3.1"), Not(Contains("h5py-2")));
   EXPECT_THAT(OrderFor("--tf 2.17").spec.pip_constraints(), Contains("keras<3.16"));
-  EXPECT_THAT(FixNames("--tf 2.12"), Contains("jax-without-jaxlib"));
-  EXPECT_THAT(FixNames("--tf 2.12 --isa avx"), Not(Contains("jax-without-jaxlib")));
+  EXPECT_THAT(FixNamesFor("--tf 2.12"), Contains("jax-without-jaxlib"));
+  EXPECT_THAT(FixNamesFor("--tf 2.12 --isa avx"), Not(Contains("jax-without-jaxlib")));
 }
 
-TEST(UntriedReleaseTest, BuildsFromTheNearestSeriesUnlessItsNumberLooksLikeASlip) {
+TEST(UntriedReleaseTest, BuildsFromTheNearestSeriesUnlessItsNumberLooksLikeATypo) {
   for (const char* version : {"2.22.3", "2.21.1", "2.23", "2.25.1", "3.0"}) {
     const v1::PlanResponse plan = Must(Assessed(absl::StrCat("--tf ", version)));
     ASSERT_EQ(plan.verdict(), kWarn) << version;

@@ -189,7 +189,7 @@ TEST(RequirementsTest, TheDriverCudaAndWhatTheWheelCarriesAreNotLacking) {
   EXPECT_THAT(AllTargets(needs.gpu_code()), ElementsAre("sm_61"));
 }
 
-TEST(FitnessTest, NamesEachReasonWhyAWheelWillNotRun) {
+TEST(CompatibilityTest, NamesEachReasonWhyAWheelWillNotRun) {
   const auto wheel = Proto<v1::Requirements>(R"(
       platform: "linux-x86_64" python: "3.10" glibc: "2.28" glibcxx: "3.4.29" isa: ["avx", "avx2"] cuda: "11.8"
       gpu_code { targets: ["sm_75", "compute_75"] containers: 3 })");
@@ -223,7 +223,7 @@ TEST(RecordTest, ReadsRowsAsToolsWriteThem) {
       "\"a,\"\"b\",sha256=x,1\r\n\nc,d.py,sha256=ungWv48Bz-pBQUDeXa4iI7ADYaOWF3qctBD_YfIAFa0=,3\nRECORD,,"));
   EXPECT_THAT(rows, ElementsAre(testing::Key("RECORD"), testing::Key("a,\"b"), testing::Key("c,d.py")));
   for (const std::string text : {"abc", "abd"}) {
-    RecordedFile file(rows.at("c,d.py"));
+    RecordChecker file(rows.at("c,d.py"));
     file.Add(text);
     EXPECT_EQ(file.Finish().ok(), text == "abc");
   }

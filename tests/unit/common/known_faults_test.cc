@@ -2,6 +2,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/base/text.h"
+#include "tests/unit/common/plan_text.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -9,8 +10,6 @@ namespace {
 
 using testing::IsEmpty;
 using testing::IsSupersetOf;
-
-std::string Said(const v1::PlanResponse& plan) { return LowerAndTrim(CellFor("", plan).reasons()); }
 
 v1::PlanResponse Accepted(const std::string& flags) {
   v1::PlanResponse plan = Must(Assessed(flags));
@@ -22,12 +21,6 @@ std::vector<std::string> FixNames(const v1::PlanResponse& plan) {
   std::vector<std::string> names;
   for (const v1::Fix& fix : plan.spec().fixes()) names.push_back(fix.name());
   return names;
-}
-
-std::string Commands(const v1::PlanResponse& plan) {
-  std::string text;
-  for (const v1::PlannedStep& step : plan.steps()) absl::StrAppend(&text, absl::StrJoin(step.argv(), " "), " \n");
-  return text;
 }
 
 TEST(KnownFaultsTest, EachFixReachesTheBuildsThatNeedItAndNotTheirNeighbours) {
@@ -73,7 +66,7 @@ TEST(KnownFaultsTest, EachFixReachesTheBuildsThatNeedItAndNotTheirNeighbours) {
     for (const char* flags : c.with) {
       const v1::PlanResponse plan = Accepted(flags);
       EXPECT_THAT(FixNames(plan), Contains(c.fix)) << flags;
-      EXPECT_THAT(Commands(plan), HasSubstr(c.command)) << flags;
+      EXPECT_THAT(CommandsOf(plan), HasSubstr(c.command)) << flags;
     }
     for (const char* flags : c.without) EXPECT_THAT(FixNames(Accepted(flags)), Not(Contains(c.fix))) << flags;
   }
@@ -83,9 +76,9 @@ TEST(KnownFaultsTest, EachFixReachesTheBuildsThatNeedItAndNotTheirNeighbours) {
 TEST(KnownFaultsTest, NoFixOfTheSourceDependsOnTheCompilersVersionOrTheHardware) {
   for (const Era& era : ShippedCatalog().eras) {
     const Condition& condition = era.condition;
-    EXPECT_FALSE(condition.compiler_version.limits()) << era.fix.name();
+    EXPECT_FALSE(condition.compiler_version.has_bounds()) << era.fix.name();
     if (era.fix.edits().empty()) continue;
-    EXPECT_FALSE(condition.caps.limits()) << era.fix.name();
+    EXPECT_FALSE(condition.caps.has_bounds()) << era.fix.name();
     EXPECT_EQ(condition.with_isa + condition.without_isa, "") << era.fix.name();
   }
 }
@@ -102,7 +95,7 @@ TEST(KnownFaultsTest, TheFetchStepMayReachEveryAddressThatAFixBrings) {
   EXPECT_THAT(ShippedCatalog().FindProject(kDefaultProject)->needs.hosts(), IsSupersetOf(hosts));
 }
 
-TEST(KnownFaultsTest, WhatNoFixMendsIsRefusedWithARequestThatWorks) {
+TEST(KnownFaultsTest, WhatHasNoFixIsRefusedWithARequestThatWorks) {
   const std::pair<const char*, const char*> cases[] = {
       {"--tf 1.12.1", "the tag v1.12.1"},
       {"--tf 1.12 --python 3.7", "protobuf"},
@@ -139,7 +132,7 @@ TEST(KnownFaultsTest, WhatNoFixMendsIsRefusedWithARequestThatWorks) {
   for (const auto& [flags, reason] : cases) {
     const v1::PlanResponse plan = Must(Assessed(flags));
     EXPECT_EQ(plan.verdict(), kRefuse) << flags;
-    EXPECT_THAT(Said(plan), HasSubstr(reason)) << flags;
+    EXPECT_THAT(ReasonsOf(plan), HasSubstr(reason)) << flags;
     Accepted(plan.nearest_flags());
   }
 }

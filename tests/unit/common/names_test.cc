@@ -4,6 +4,7 @@
 #include "common/base/config_file.h"
 #include "common/base/process.h"
 #include "common/catalog/gpu_names.h"
+#include "common/machine/probe.h"
 #include "common/machine/profile.h"
 #include "common/request/request.h"
 #include "tests/unit/support.h"
@@ -13,24 +14,24 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-// The capabilities, or the error.
-std::string CapsOf(const std::string& typed) {
+// Returns the capabilities, or the error.
+std::string ParsedCaps(const std::string& input) {
   v1::Request request;
-  request.set_caps(typed);
+  request.set_caps(input);
   const absl::StatusOr<ParsedRequest> parsed = ParseRequest(request, ShippedCatalog());
   if (!parsed.ok()) return std::string(parsed.status().message());
   return absl::StrJoin(parsed->caps, " ", [](std::string* out, const Capability& one) { *out += one.Dotted(); });
 }
 
-std::string IsaOf(const std::string& typed) {
+std::string ParsedIsa(const std::string& input) {
   v1::Request request;
-  request.set_isa(typed);
+  request.set_isa(input);
   const absl::StatusOr<ParsedRequest> parsed = ParseRequest(request, ShippedCatalog());
   return parsed.ok() ? absl::StrJoin(parsed->isa.value(), " ") : std::string(parsed.status().message());
 }
 
-// The fields that it fills, each after the name of its kind.
-std::string MachineOf(const std::string& text) {
+// Returns the fields of the parsed machine, each after its name, or the error.
+std::string ParsedMachine(const std::string& text) {
   const absl::StatusOr<v1::Machine> machine = ParseProfile(text, "it", ShippedCatalog());
   if (!machine.ok()) return std::string(machine.status().message());
   // Wheels can be judged for a machine with an unknown GPU. No request can be made for it, and its notes say why.
@@ -58,17 +59,17 @@ std::string NotesOf(const std::string& text) {
   return absl::StrJoin(Must(ParseProfile(text, "it", ShippedCatalog())).notes(), "\n");
 }
 
-ConfigFile Cases() { return Must(ConfigFile::Load(fs::path(WHEELFARM_TEST_DATA) / "names.toml")); }
+ConfigFile NameCases() { return Must(ConfigFile::Load(fs::path(WHEELFARM_TEST_DATA) / "names.toml")); }
 
 TEST(NamesTest, AGpuIsKnownWhateverWordsSurroundIt) {
-  const std::vector<ConfigFile> tables = Cases().Tables("gpus");
+  const std::vector<ConfigFile> tables = NameCases().Tables("gpus");
   ASSERT_FALSE(tables.empty());
   for (const ConfigFile& table : tables) {
-    for (const std::string& typed : table.Texts("typed")) {
+    for (const std::string& input : table.Texts("typed")) {
       if (table.Has("caps")) {
-        EXPECT_EQ(CapsOf(typed), table.Text("caps")) << typed;
+        EXPECT_EQ(ParsedCaps(input), table.Text("caps")) << input;
       } else {
-        EXPECT_THAT(CapsOf(typed), HasSubstr(table.RequiredText("error"))) << typed;
+        EXPECT_THAT(ParsedCaps(input), HasSubstr(table.RequiredText("error"))) << input;
       }
     }
   }
@@ -78,10 +79,10 @@ TEST(NamesTest, EveryCardMayMeanItsChipUnlessACommonCardHasItsName) {
   const GpuNames names = Must(GpuNames::Load(ShippedCatalog()));
   Texts outdone;
   for (const ConfigFile& chip : Must(ConfigFile::Load(DataDirectory() / "catalog/names/cards.toml")).Tables("chip")) {
-    const GpuMeanings of_chip = names.Named(chip.Text("name"));
+    const GpuMeanings of_chip = names.Lookup(chip.Text("name"));
     ASSERT_EQ(of_chip.size(), 1) << chip.Text("name");
     for (const std::string& card : chip.Texts("cards")) {
-      if (!names.Named("NVIDIA " + card).contains(of_chip.begin()->first))
+      if (!names.Lookup("NVIDIA " + card).contains(of_chip.begin()->first))
         outdone.push_back(chip.Text("name") + " " + card);
     }
   }
@@ -90,15 +91,15 @@ TEST(NamesTest, EveryCardMayMeanItsChipUnlessACommonCardHasItsName) {
 }
 
 TEST(NamesTest, ACpuIsKnownWhateverWordsSurroundIt) {
-  const std::vector<ConfigFile> tables = Cases().Tables("cpus");
+  const std::vector<ConfigFile> tables = NameCases().Tables("cpus");
   ASSERT_FALSE(tables.empty());
   for (const ConfigFile& table : tables) {
-    ASSERT_THAT(IsaOf(table.Text("like", "none")), Not(HasSubstr("--isa")));
-    for (const std::string& typed : table.Texts("typed")) {
+    ASSERT_THAT(ParsedIsa(table.Text("like", "none")), Not(HasSubstr("--isa")));
+    for (const std::string& input : table.Texts("typed")) {
       if (table.Has("like")) {
-        EXPECT_EQ(IsaOf(typed), IsaOf(table.Text("like"))) << typed;
+        EXPECT_EQ(ParsedIsa(input), ParsedIsa(table.Text("like"))) << input;
       } else {
-        EXPECT_THAT(IsaOf(typed), HasSubstr(table.RequiredText("error"))) << typed;
+        EXPECT_THAT(ParsedIsa(input), HasSubstr(table.RequiredText("error"))) << input;
       }
     }
   }
@@ -128,17 +129,17 @@ TEST(NamesTest, NoCpuHasAFeatureThatTheCompilersMarchLacks) {
 }
 
 TEST(NamesTest, APastedMachineIsReadAndItsNotesSayHow) {
-  const std::vector<ConfigFile> tables = Cases().Tables("machine");
+  const std::vector<ConfigFile> tables = NameCases().Tables("machine");
   ASSERT_FALSE(tables.empty());
   for (const ConfigFile& table : tables) {
     const std::string text = table.RequiredText("text");
     SCOPED_TRACE(text);
     if (table.Has("error")) {
-      EXPECT_THAT(MachineOf(text), HasSubstr(table.Text("error")));
+      EXPECT_THAT(ParsedMachine(text), HasSubstr(table.Text("error")));
       continue;
     }
-    const std::string features = table.Has("cpu") ? IsaOf(table.Text("cpu")) : "";
-    EXPECT_EQ(MachineOf(text), absl::StrReplaceAll(table.RequiredText("read"), {{"CPU", "cpu " + features}}));
+    const std::string features = table.Has("cpu") ? ParsedIsa(table.Text("cpu")) : "";
+    EXPECT_EQ(ParsedMachine(text), absl::StrReplaceAll(table.RequiredText("read"), {{"CPU", "cpu " + features}}));
     for (const std::string& note : table.Texts("notes")) EXPECT_THAT(NotesOf(text), HasSubstr(note));
   }
 }
@@ -147,6 +148,11 @@ TEST(NamesTest, TheNotesQuoteNoLineThatWasNotRead) {
   EXPECT_EQ(NotesOf("TOKEN=secret\nPython 3.9.1\n\nmore\n\nand more\n"),
             "read: Python 3.9\nnot read: lines 1 and 4-6\n"
             "the text does not tell the CPU's features, any GPU of NVIDIA's or glibc");
+}
+
+TEST(MachineTest, GivesCpuFeaturesTheCompilersNames) {
+  EXPECT_THAT(ParseCpuFeatures("vmx flags\t: avx2\nflags\t\t: fpu pni sse4_1 abm avx512_vnni\n", ShippedCatalog()),
+              ElementsAre("avx512vnni", "lzcnt", "sse3", "sse4.1"));
 }
 
 }  // namespace

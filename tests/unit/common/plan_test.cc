@@ -15,13 +15,13 @@ using testing::Pair;
 
 Plan PlanFor(const std::string& flags, const char* checkout = nullptr) {
   const v1::Spec spec = OrderFor(flags).spec;
-  ResolvedToolchain site = ResolvedToolchain::Unknown(spec);
-  site.cache_url = "http://relay";
-  if (checkout != nullptr) site.checkout = Checkout::Parse(checkout);
-  return MakePlan(spec, site);
+  ResolvedToolchain toolchain = ResolvedToolchain::Unknown(spec);
+  toolchain.cache_url = "http://relay";
+  if (checkout != nullptr) toolchain.checkout = Checkout::Parse(checkout);
+  return MakePlan(spec, toolchain);
 }
 
-// The last of that name.
+// Returns the command of the last step with that name.
 std::string CommandOf(const Plan& plan, const std::string& name) {
   std::string command;
   for (const Step& step : plan.steps) {

@@ -6,7 +6,7 @@
 namespace wheelfarm {
 namespace {
 
-// Each spelling gives the spec of the first.
+// Expects every spelling to give the same spec as the first.
 void ExpectOneMeaning(const std::string& rest, const std::string& flag, const std::vector<std::string>& spellings) {
   const auto spec_of = [&](const std::string& spelling) {
     const absl::StatusOr<v1::PlanResponse> plan = Assessed(absl::StrCat(rest, " --", flag, " '", spelling, "'"));
@@ -17,7 +17,7 @@ void ExpectOneMeaning(const std::string& rest, const std::string& flag, const st
   for (const std::string& spelling : spellings) EXPECT_EQ(spec_of(spelling), first) << spelling;
 }
 
-TEST(TypedTest, Versions) {
+TEST(ParseRequestTest, Versions) {
   ExpectOneMeaning(
       "", "tf",
       {"1.15.5", "1.15", "r1.15", "R1.15", "v1.15.5", "tf1.15", "TF 1.15", " 1,15 ", "1.15.x", "tensorflow-gpu==1.15"});
@@ -44,7 +44,7 @@ TEST(TypedTest, Versions) {
   EXPECT_EQ(Must(Assessed("--tf 2.0.0a0")).spec().source().git().ref(), "v2.0.0-alpha0");
 }
 
-TEST(TypedTest, Capabilities) {
+TEST(ParseRequestTest, Capabilities) {
   ExpectOneMeaning(
       "--tf 2.15", "caps",
       {"8.6", "8,6", "86", "sm_86", "SM86", "sm 86", "compute_86", "8.6+PTX", "8.6 + ptx", "RTX 3090", "3090",
@@ -63,7 +63,7 @@ TEST(TypedTest, Capabilities) {
               ElementsAre("compute_70", "sm_75", "compute_86"));
 }
 
-TEST(TypedTest, EveryGpuInTheCatalogIsFoundByItsName) {
+TEST(ParseRequestTest, EveryGpuInTheCatalogIsFoundByItsName) {
   const std::vector<std::string> with_arm_cpu = {"GH200 480GB", "GB200", "GB300", "GB10"};
   for (const GpuKind& kind : ShippedCatalog().gpus) {
     for (const std::string& name : kind.names) {
@@ -78,7 +78,7 @@ TEST(TypedTest, EveryGpuInTheCatalogIsFoundByItsName) {
   }
 }
 
-TEST(TypedTest, CpuFeatures) {
+TEST(ParseRequestTest, CpuFeatures) {
   ExpectOneMeaning(
       "--tf 2.15", "isa",
       {"avx2,fma", "AVX2 FMA", "-mavx2 -mfma", "fma3+avx2", "SSE4.1 SSE4.2 AVX AVX2 FMA", "SSE 4.2, AVX 2 and FMA",
@@ -94,7 +94,7 @@ TEST(TypedTest, CpuFeatures) {
   ExpectOneMeaning("--tf 1.8", "isa", {"avx2,fma,f16c", "native"});  // gcc 4.8 has no AVX-512.
 }
 
-TEST(TypedTest, ANoNeverTurnsAFeatureOn) {
+TEST(ParseRequestTest, ANoNeverTurnsAFeatureOn) {
   ExpectOneMeaning("--tf 2.15", "isa", {"none", "no AVX2/FMA", "without AVX2 and FMA", "-AVX", "no AVX or SSE4.1/4.2"});
   ExpectOneMeaning(
       "--tf 2.15", "isa",
@@ -109,7 +109,7 @@ TEST(TypedTest, ANoNeverTurnsAFeatureOn) {
             OrderFor("--tf 2.15 --isa haswell").spec_id);
 }
 
-TEST(TypedTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
+TEST(ParseRequestTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
   ExpectOneMeaning("--tf 2.15", "caps", {"5.0", "GTX 960 laptop", "GTX 950 Mobile", "Quadro K620"});
   ExpectOneMeaning(
       "--tf 2.15", "caps",
@@ -121,7 +121,7 @@ TEST(TypedTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
     EXPECT_FALSE(Assessed(absl::StrCat("--tf 2.15 --caps '", caps, "'")).ok()) << caps;
 }
 
-TEST(TypedTest, SwitchesAndRequirements) {
+TEST(ParseRequestTest, SwitchesAndRequirements) {
   ExpectOneMeaning("--tf 2.8", "feature",
                    {"gcp=off,xla=off", "XLA=0 GCP=false", "xla = off; nogcp", "no-xla,gcs=no,kafka=off"});
   ExpectOneMeaning("--tf 2.8", "feature", {"", "xla=on", "xla", "tensorrt=off"});
@@ -130,7 +130,7 @@ TEST(TypedTest, SwitchesAndRequirements) {
   ExpectOneMeaning("--tf 2.8", "pip", {"keras-preprocessing>=1.1,<2", "Keras_Preprocessing <2, >= 1.1"});
 }
 
-TEST(TypedTest, WhatIsAmbiguousOrUnreadableIsNamedWithItsFix) {
+TEST(ParseRequestTest, WhatIsAmbiguousOrUnreadableIsNamedWithItsFix) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "give --tf VERSION, or --sample"},
       {"--tf 2", "ambiguous: write the series"},

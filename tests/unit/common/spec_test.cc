@@ -7,6 +7,8 @@
 
 #include "common/catalog/version.h"
 #include "common/spec/identity.h"
+#include "common/spec/job_kind.h"
+#include "common/spec/label.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -20,15 +22,15 @@ TEST(VersionTest, ComparesPartByPart) {
   EXPECT_FALSE(VersionMatches("", ""));
 }
 
-TEST(VersionRangeTest, HoldsAVersionOnlyIfAllThatItMayMeanIsInside) {
-  const auto holds = [](const char* range, const char* version) {
+TEST(VersionRangeTest, ContainsAVersionOnlyIfAllThatItMayMeanIsInside) {
+  const auto contains = [](const char* range, const char* version) {
     return VersionRange::Parse(range).value().Contains(version);
   };
-  EXPECT_TRUE(holds(">=1.13, <2.10", "2.9.3"));
-  EXPECT_FALSE(holds(">=1.13,<2.10", "2.10.0"));
-  EXPECT_TRUE(holds("<=2.3", "2.3.4"));
-  EXPECT_FALSE(holds("2.1", "2.10"));
-  EXPECT_FALSE(holds(">=8.8", "8") || holds("<8.8", "8"));
+  EXPECT_TRUE(contains(">=1.13, <2.10", "2.9.3"));
+  EXPECT_FALSE(contains(">=1.13,<2.10", "2.10.0"));
+  EXPECT_TRUE(contains("<=2.3", "2.3.4"));
+  EXPECT_FALSE(contains("2.1", "2.10"));
+  EXPECT_FALSE(contains(">=8.8", "8") || contains("<8.8", "8"));
   EXPECT_EQ(VersionRange::Parse("~2"), std::nullopt);
 }
 
@@ -54,9 +56,9 @@ TEST(VariantTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
   for (int i = 0; i < 300; ++i) {
     std::string request;
     for (const auto& choice : choices) absl::StrAppend(&request, choice[random() % choice.size()], " ");
-    const JobTemplate order = OrderFor(request);
+    const JobTemplate job = OrderFor(request);
     requests.insert(request);
-    names.insert(absl::StrCat(order.spec.version(), "+", order.variant, "-", order.spec.python()));
+    names.insert(absl::StrCat(job.spec.version(), "+", job.variant, "-", job.spec.python()));
   }
   EXPECT_EQ(names.size(), requests.size());
 }
@@ -67,12 +69,28 @@ TEST(VariantTest, TheLongestLabelIsShortAndInPipsNormalForm) {
   EXPECT_LT(variant.size(), 120U);
 }
 
-// Stored jobs and wheels are found by id, so this text must never change.
-TEST(SpecIdTest, CoversTheSetFieldsByName) {
-  const auto spec =
-      Proto<v1::Spec>("package: 'p' caps: ['a', 'bc'] source { git { tag: 'v1' } } recipe { named_caps: true }");
-  EXPECT_EQ(SpecId(spec),
-            Sha256Hex("package=1:p;source={git={tag=2:v1;};};caps=1:a;caps=2:bc;recipe={named_caps=4:true;};"));
+TEST(VariantTest, TheCoordinatorsSuffixesAreNotPartOfTheLabel) {
+  for (const std::string suffix : {"", ".b2", ".r0a1b2c", ".r0a1b2c.b12"}) {
+    EXPECT_EQ(StripLabelSuffix("cpu.bmi2.h0123abcd" + suffix), "cpu.bmi2.h0123abcd");
+    EXPECT_THAT(FeaturesInLabel("2.8.0+cpu.fma.sse42.h0123abcd" + suffix, ShippedCatalog()),
+                testing::Optional(ElementsAre("fma", "sse4.2")));
+  }
+  EXPECT_EQ(FeaturesInLabel("2.8.0+cpu.fma", ShippedCatalog()), std::nullopt);
+}
+
+TEST(JobKindTest, FollowsFromTheJobsFields) {
+  const auto kind_of = [](const std::string& text) { return KindOf(Proto<v1::Job>(text)); };
+  const std::string imported = "spec { source { wheel_sha256: 'x' } }";
+  EXPECT_EQ(kind_of(""), JobKind::kBuild);
+  EXPECT_EQ(kind_of("preflight: true"), JobKind::kPreflight);
+  EXPECT_EQ(kind_of(imported), JobKind::kImport);
+  EXPECT_EQ(kind_of("gpu_check_of: 'w'"), JobKind::kGpuCheck);
+  EXPECT_EQ(kind_of("gpu_check_of: 'w' " + imported), JobKind::kGpuCheck);
+}
+
+TEST(JobKindTest, OnlyBuildsAndImportsMakeAWheel) {
+  EXPECT_TRUE(MakesWheel(JobKind::kBuild) && MakesWheel(JobKind::kImport));
+  EXPECT_FALSE(MakesWheel(JobKind::kPreflight) || MakesWheel(JobKind::kGpuCheck));
 }
 
 }  // namespace

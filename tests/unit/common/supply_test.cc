@@ -5,6 +5,7 @@
 #include <random>
 
 #include "common/resolver/farm_inventory.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/scheduler/toolchain_match.h"
@@ -31,7 +32,7 @@ std::vector<std::string> ToSupply(const v1::PlanResponse& plan) {
   return parts;
 }
 
-// Whether a worker with nothing installed could put the plan's toolchain together.
+// Returns whether a worker with nothing installed could put the plan's toolchain together.
 bool BareWorkerCan(const v1::PlanResponse& plan, const std::string& origins = "'download', 'image', 'conda'") {
   v1::Job job;
   *job.mutable_spec() = plan.spec();
@@ -40,10 +41,10 @@ bool BareWorkerCan(const v1::PlanResponse& plan, const std::string& origins = "'
       .supply.has_value();
 }
 
-v1::PlanResponse PlanWith(const FarmInventory& holdings, const v1::Request& request,
+v1::PlanResponse PlanWith(const FarmInventory& inventory, const v1::Request& request,
                           PlanDetail detail = PlanDetail::kFull) {
   return Must(ResolveWithInventory(
-      holdings, request, ShippedCatalog(), [](const fs::path&) { return Sha256Hex("tree"); }, detail));
+      inventory, request, ShippedCatalog(), [](const fs::path&) { return Sha256Hex("tree"); }, detail));
 }
 
 std::string RootOf(const std::string& flags) { return Must(Assessed(flags)).needs().supply().root().name(); }
@@ -94,7 +95,7 @@ TEST(SupplyTest, AFarmWithoutMicromambaCanBuildEachReleasesDefaultsAndHearsWhatI
   EXPECT_THAT(PlanWith(without, RequestOf("--tf 2.19")).notes(), Contains(HasSubstr("would be almalinux-8")));
 }
 
-TEST(SupplyTest, WhatIsAcceptedCanBeHadAndWhatIsRefusedHasANearestRequestThatCan) {
+TEST(SupplyTest, AnAcceptedToolchainIsObtainableAndSoIsThatOfANearestRequest) {
   const Catalog& catalog = ShippedCatalog();
   const std::vector<Release>& releases = catalog.FindProject(kDefaultProject)->releases;
   const std::vector<std::string> glibcs = {"", "", "2.12", "2.17", "2.23", "2.27", "2.28", "2.31", "2.35", "2.39"};
@@ -177,7 +178,7 @@ TEST(SupplyTest, ARootsOwnGccAndTheNewAbiAreGivenUpOnlyForTheGlibc) {
   EXPECT_EQ(RootOf("--tf 2.8 --cuda 12.9 --caps 8.6 --compiler gcc-9 --patch p"), "almalinux-8");
 }
 
-TEST(SupplyTest, WhatCannotBeHadIsRefusedWithTheNearestRequest) {
+TEST(SupplyTest, AnUnavailablePartIsRefusedWithTheNearestRequest) {
   const std::array<const char*, 3> cases[] = {
       {"--tf 2.19 --glibc 2.17", "has a glibc <=2.17 (--glibc can be 2.28 or later)", "--tf 2.16.2 --glibc 2.17"},
       {"--tf 2.8 --glibc 2.12", "has a glibc <=2.12", "--tf 2.8 --glibc 2.17"},

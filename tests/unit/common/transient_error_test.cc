@@ -1,15 +1,14 @@
-#include "common/diagnosis/passing_fault.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/diagnosis/diagnoser.h"
+#include "common/diagnosis/passing_fault.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
 namespace {
 
-TEST(PassingFaultTest, IsToldFromALastingOneInEachProgramsWords) {
+TEST(TransientErrorTest, IsRecognisedInEachProgramsOutput) {
   for (const char* line : {
            "reading manifest 8 in docker.io/library/almalinux: toomanyrequests: You have reached your pull rate limit",
            "reading blob sha256:0a: fetching blob: received unexpected HTTP status: 503 Service Unavailable",
@@ -41,7 +40,7 @@ TEST(PassingFaultTest, IsToldFromALastingOneInEachProgramsWords) {
   }
 }
 
-TEST(PassingFaultTest, ThePausesGrowAndEndWithSuccessOrALastingFault) {
+TEST(TransientErrorTest, RetriesBackOffUntilSuccessOrAPermanentError) {
   const absl::Status passing = MarkTransient(absl::FailedPreconditionError("503"));
   std::vector<int64_t> pauses;
   const auto outcome = [&](const std::vector<absl::Status>& results) {
@@ -60,7 +59,7 @@ TEST(PassingFaultTest, ThePausesGrowAndEndWithSuccessOrALastingFault) {
   EXPECT_THAT(pauses, ElementsAre(1, 4, 16));
 }
 
-TEST(PassingFaultTest, OneThatOutlastsThePausesIsRetriedOnTheSameWorkerWithAdviceThatFits) {
+TEST(TransientErrorTest, OneThatOutlastsTheRetriesIsDiagnosedAsRetryOnTheSameWorker) {
   const DiagnosisRules rules = Must(DiagnosisRules::Load());
   for (const auto& [fault, advice] : {std::pair{"toomanyrequests: You have reached your pull rate limit", "some hours"},
                                       {"The requested URL returned error: 429", "some hours"},

@@ -1,5 +1,4 @@
-#include "common/catalog/catalog_toolchains.h"
-
+// Reads the catalog's [[toolchain]] and [[layer]] tables.
 #include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -10,7 +9,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/text.h"
-#include "common/catalog/catalog_values.h"
+#include "common/catalog/loader.h"
 #include "common/catalog/parts.h"
 
 namespace wheelfarm {
@@ -21,9 +20,9 @@ bool IsOneWord(absl::string_view text) {
 }
 
 RootDefinition ReadRoot(const ConfigFile& table, const std::string& applies_to, const Catalog& catalog) {
-  const RootDefinition* model = catalog.FindRoot(table.Text("like"));
-  if (model == nullptr && table.Has("like")) table.Reject("like", "must be the name of an earlier toolchain");
-  RootDefinition root = model == nullptr ? RootDefinition() : *model;
+  const RootDefinition* base = catalog.FindRoot(table.Text("like"));
+  if (base == nullptr && table.Has("like")) table.Reject("like", "must be the name of an earlier toolchain");
+  RootDefinition root = base == nullptr ? RootDefinition() : *base;
   root.name = table.RequiredText("name");
   if (!IsValidName(root.name) || root.name == kHostToolchain) {
     table.Reject("name", "must be 1 to 64 letters, digits, dots or dashes, and not \"host\"");
@@ -31,7 +30,7 @@ RootDefinition ReadRoot(const ConfigFile& table, const std::string& applies_to, 
   if (!applies_to.empty()) root.scope.project = applies_to;
   if (table.Has("tf")) root.scope.tf = ReadRange(table, "tf");
   root.is_default = table.Boolean("default", root.is_default);
-  if (model == nullptr || table.Has("image") || table.Has("folder")) {
+  if (base == nullptr || table.Has("image") || table.Has("folder")) {
     root.image = std::string(absl::StripPrefix(table.Text("image"), "docker://"));
     root.folder = table.Text("folder");
   }
@@ -74,7 +73,7 @@ LayerSource ReadLayerSource(const ConfigFile& table, const std::vector<std::stri
   if (const Part* part = FindPart(source.part); part == nullptr || !part->is_layer) {
     table.Reject("part", "must be bazel, python, gcc, clang, cuda, cudnn, nccl, tensorrt or mpi");
   }
-  if (source.version.empty() != source.versions.limits())
+  if (source.version.empty() != source.versions.has_bounds())
     table.Reject("version", "or versions must be given, and not both");
   for (const std::string& package : table.Texts("conda")) {
     if (!IsOneWord(package)) table.Reject("conda", "must be a list of packages, such as \"python=3.9\"");

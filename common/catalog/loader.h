@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/config_file.h"
+#include "common/catalog/catalog.h"
 #include "common/catalog/version.h"
 
 namespace wheelfarm {
@@ -18,5 +19,8 @@ std::vector<std::string> ReadVersions(const ConfigFile& table, absl::string_view
                                       const std::vector<std::string>& fallback = {});
 
 VersionRange ReadRange(const ConfigFile& table, absl::string_view key);
+
+// Adds a catalog file's [[toolchain]] and [[layer]] tables to the catalog, ahead of those from earlier files.
+void ReadToolchainTables(const ConfigFile& file, const std::string& applies_to, Catalog& catalog);
 
 }  // namespace wheelfarm

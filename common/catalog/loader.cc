@@ -1,8 +1,11 @@
 // Implements Catalog::Load.
+#include "common/catalog/loader.h"
+
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <re2/re2.h>
 
 #include <set>
 
@@ -12,8 +15,6 @@
 #include "common/base/text.h"
 #include "common/catalog/capability.h"
 #include "common/catalog/catalog.h"
-#include "common/catalog/catalog_toolchains.h"
-#include "common/catalog/catalog_values.h"
 #include "common/net/address.h"
 
 namespace wheelfarm {
@@ -36,9 +37,9 @@ int ReadCapability(const ConfigFile& table, absl::string_view key, const std::st
   return capability.value_or(Capability()).number;
 }
 
-Condition ReadCondition(const ConfigFile& table, const Catalog& catalog) {
+BuildCondition ReadCondition(const ConfigFile& table, const Catalog& catalog) {
   std::set<std::string> names;
-  for (const Feature& feature : catalog.features) names.insert(feature.name);
+  for (const FeatureSwitch& feature : catalog.features) names.insert(feature.name);
   const Texts features(names.begin(), names.end());
   const auto cpu_feature = [&](const char* key) {
     std::string name = table.Text(key);
@@ -73,19 +74,20 @@ v1::Fix ReadFix(const ConfigFile& table) {
   return fix;
 }
 
-void NoteDownloadableCudnns(Catalog& catalog) {
+void AddDownloadableCudnns(Catalog& catalog) {
   for (auto& [cuda, toolkit] : catalog.toolkits) {
     for (const LayerSource& source : catalog.layer_sources) {
-      if (source.part == "cudnn" && !source.version.empty() && (!source.cuda.limits() || source.cuda.Contains(cuda)))
+      if (source.part == "cudnn" && !source.version.empty() &&
+          (!source.cuda.has_bounds() || source.cuda.Contains(cuda)))
         toolkit.cudnns.push_back(VersionPrefix(source.version, 2));
     }
     SortVersions(toolkit.cudnns);
   }
 }
 
-class FileReader {
+class CatalogFileReader {
  public:
-  FileReader(Catalog& catalog, const ConfigFile& file)
+  CatalogFileReader(Catalog& catalog, const ConfigFile& file)
       : catalog_(catalog), file_(file), applies_to_(file.Text("applies_to")) {}
 
   void Read() {
@@ -124,7 +126,7 @@ class FileReader {
   }
 
  private:
-  Scope ReadScope(const ConfigFile& table) const { return {applies_to_, ReadRange(table, "tf")}; }
+  ReleaseScope ReadScope(const ConfigFile& table) const { return {applies_to_, ReadRange(table, "tf")}; }
 
   void AddVersions(const std::string& part, const Texts& more) {
     Texts& versions = catalog_.versions[part];
@@ -133,14 +135,14 @@ class FileReader {
   }
 
   void ReadProject(const ConfigFile& table) {
-    const Project* model = catalog_.FindProject(table.Text("like"));
-    if (model == nullptr && table.Has("like")) table.Reject("like", "must be the name of an earlier project");
-    Project project = model == nullptr ? Project() : *model;
+    const Project* base = catalog_.FindProject(table.Text("like"));
+    if (base == nullptr && table.Has("like")) table.Reject("like", "must be the name of an earlier project");
+    Project project = base == nullptr ? Project() : *base;
     project.name = table.RequiredText("name");
-    if (model == nullptr) project.family = project.name;
+    if (base == nullptr) project.family = project.name;
     project.package = table.Text("package", project.package);
     if (!IsValidName(project.package)) table.Reject("package", "must be a name that pip can install");
-    project.module = table.Text("module", model == nullptr ? project.package : project.module);
+    project.module = table.Text("module", base == nullptr ? project.package : project.module);
     if (table.Has("other_packages")) project.other_packages = table.Texts("other_packages");
     project.git = table.Text("git");
     project.tree = table.Path("tree");
@@ -150,12 +152,12 @@ class FileReader {
     project.keras = table.Boolean("keras", project.keras);
     project.shared_cuda = table.Boolean("shared_cuda", project.shared_cuda);
     v1::Needs& needs = project.needs;
-    needs.set_memory_mb(table.Integer("memory_mb", model == nullptr ? 7000 : needs.memory_mb(), 1, kMaxMb));
-    needs.set_disk_mb(table.Integer("disk_mb", model == nullptr ? 60000 : needs.disk_mb(), 1, kMaxMb));
+    needs.set_memory_mb(table.Integer("memory_mb", base == nullptr ? 7000 : needs.memory_mb(), 1, kMaxMb));
+    needs.set_disk_mb(table.Integer("disk_mb", base == nullptr ? 60000 : needs.disk_mb(), 1, kMaxMb));
     needs.set_memory_per_compile_mb(
-        table.Integer("memory_per_compile_mb", model == nullptr ? 2000 : needs.memory_per_compile_mb(), 1, kMaxMb));
+        table.Integer("memory_per_compile_mb", base == nullptr ? 2000 : needs.memory_per_compile_mb(), 1, kMaxMb));
     needs.set_most_cores(
-        static_cast<int>(table.Integer("most_cores", model == nullptr ? 64 : needs.most_cores(), 1, 100'000)));
+        static_cast<int>(table.Integer("most_cores", base == nullptr ? 64 : needs.most_cores(), 1, 100'000)));
     for (const std::string& host : table.Texts("hosts")) {
       if (!IsHostPattern(host)) table.Reject("hosts", "has " + Quoted(host) + "; write HOST or *.DOMAIN");
       needs.add_hosts(host);
@@ -192,10 +194,10 @@ class FileReader {
     const std::string owner = applies_to_.empty() ? kDefaultProject : applies_to_;
     const auto project = absl::c_find_if(catalog_.projects, [&](const Project& known) { return known.name == owner; });
     const bool known = project != catalog_.projects.end();
-    const Release* model = known && table.Has("like") ? project->FindRelease(table.Text("like")) : nullptr;
+    const Release* base = known && table.Has("like") ? project->FindRelease(table.Text("like")) : nullptr;
     if (!known) file_.Reject("applies_to", "must be the name of a [[project]]");
-    if (model == nullptr && table.Has("like")) table.Reject("like", "must be an earlier series, such as \"2.21\"");
-    Release release = ReleaseFrom(table, model == nullptr ? Release() : *model);
+    if (base == nullptr && table.Has("like")) table.Reject("like", "must be an earlier series, such as \"2.21\"");
+    Release release = ReleaseFrom(table, base == nullptr ? Release() : *base);
     if (!known) return;
     AddVersions("python", release.pythons);
     if (absl::c_count(release.bazel, '.') == 2) AddVersions("bazel", {release.bazel});
@@ -214,7 +216,7 @@ class FileReader {
             .pip_only_binary = table.Texts("pip_only_binary"),
             .pip_extra = table.Text("pip_extra"),
             .cuda_packages = table.Texts("cuda_packages"),
-            .glibc_versions = ReadRange(table, "glibc").limits() ? table.Text("glibc") : ""};
+            .glibc_versions = ReadRange(table, "glibc").has_bounds() ? table.Text("glibc") : ""};
     era.recipe.set_wheel_target(table.Boolean("wheel_target", false));
     era.recipe.set_project_name_flag(table.Boolean("project_name_flag", false));
     era.recipe.set_named_caps(table.Boolean("named_caps", false));
@@ -259,7 +261,8 @@ class FileReader {
   }
 
   void ReadConfig(const ConfigFile& table) {
-    const Config config{.scope = ReadScope(table), .feature = table.Text("feature"), .advice = table.Text("advice")};
+    const BazelConfig config{
+        .scope = ReadScope(table), .feature = table.Text("feature"), .advice = table.Text("advice")};
     for (const std::string& name : table.Texts("names")) catalog_.configs.emplace(name, config);
   }
 
@@ -322,8 +325,8 @@ class FileReader {
 
   void ReadCpu(const ConfigFile& table) {
     Texts features = KnownCpuFeatures(table, "features");
-    if (const auto model = catalog_.cpus.find(table.Text("like")); model != catalog_.cpus.end()) {
-      features.insert(features.end(), model->second.begin(), model->second.end());
+    if (const auto base = catalog_.cpus.find(table.Text("like")); base != catalog_.cpus.end()) {
+      features.insert(features.end(), base->second.begin(), base->second.end());
     } else if (table.Has("like")) {
       table.Reject("like", "must be the name of an earlier cpu");
     }
@@ -335,6 +338,11 @@ class FileReader {
   const std::string applies_to_;
   std::vector<ConfigFile> project_tables_;
 };
+
+void CheckVersion(const ConfigFile& table, absl::string_view key, const std::string& text) {
+  static const RE2 kVersion(R"(\d{1,5}(\.\d{1,5}){0,3})");
+  if (!text.empty() && !RE2::FullMatch(text, kVersion)) table.Reject(key, "must be a version, such as \"12.5\"");
+}
 
 }  // namespace
 
@@ -352,13 +360,36 @@ absl::StatusOr<Catalog> Catalog::Load(const std::vector<fs::path>& extra_files) 
   Catalog catalog;
   for (const fs::path& path : paths) {
     ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
-    FileReader reader(catalog, file);
+    CatalogFileReader reader(catalog, file);
     reader.Read();
     reader.CheckProjectNames();
     RETURN_IF_ERROR(file.Finish());
   }
-  NoteDownloadableCudnns(catalog);
+  AddDownloadableCudnns(catalog);
   return catalog;
+}
+
+std::string ReadVersion(const ConfigFile& table, absl::string_view key, absl::string_view fallback) {
+  std::string text = table.Text(key, fallback);
+  CheckVersion(table, key, text);
+  return text;
+}
+
+std::string RequiredVersion(const ConfigFile& table, absl::string_view key, absl::string_view fallback) {
+  return fallback.empty() && table.RequiredText(key).empty() ? "" : ReadVersion(table, key, fallback);
+}
+
+Texts ReadVersions(const ConfigFile& table, absl::string_view key, const Texts& fallback) {
+  Texts versions = table.Has(key) ? table.Texts(key) : fallback;
+  for (const std::string& version : versions) CheckVersion(table, key, version);
+  SortVersions(versions);
+  return versions;
+}
+
+VersionRange ReadRange(const ConfigFile& table, absl::string_view key) {
+  const std::optional<VersionRange> range = VersionRange::Parse(table.Text(key));
+  if (!range) table.Reject(key, "must be a range, such as \">=2.3,<2.10\"");
+  return range.value_or(VersionRange());
 }
 
 }  // namespace wheelfarm

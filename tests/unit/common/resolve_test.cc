@@ -4,6 +4,7 @@
 #include <random>
 
 #include "common/base/text.h"
+#include "tests/unit/common/plan_text.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
@@ -13,19 +14,11 @@ using testing::AllOf;
 using testing::IsSupersetOf;
 using testing::Pair;
 
-std::string Said(const v1::PlanResponse& plan) { return LowerAndTrim(CellFor("", plan).reasons()); }
-
-std::string Commands(const v1::PlanResponse& plan) {
-  std::string text;
-  for (const v1::PlannedStep& step : plan.steps()) absl::StrAppend(&text, absl::StrJoin(step.argv(), " "), " \n");
-  return text;
-}
-
 std::map<std::string, std::string> Variables(const v1::PlanResponse& plan) {
   return {plan.environment().begin(), plan.environment().end()};
 }
 
-TEST(VerdictTest, ReportedRequestsThatCannotWorkAreRefusedForEveryReason) {
+TEST(ResolveTest, ReportedRequestsThatCannotWorkAreRefusedForEveryReason) {
   const std::pair<const char*, std::vector<const char*>> cases[] = {
       {"--tf 2.4.1 --compiler gcc-11", {"gcc 5 to 10"}},
       {"--tf r2.19 --cuda 12.8.0", {"cuda 12.8"}},
@@ -50,12 +43,12 @@ TEST(VerdictTest, ReportedRequestsThatCannotWorkAreRefusedForEveryReason) {
   for (const auto& [flags, reasons] : cases) {
     const v1::PlanResponse plan = Must(Assessed(flags));
     EXPECT_EQ(plan.verdict(), kRefuse) << flags;
-    for (const char* reason : reasons) EXPECT_THAT(Said(plan), HasSubstr(reason)) << flags;
+    for (const char* reason : reasons) EXPECT_THAT(ReasonsOf(plan), HasSubstr(reason)) << flags;
     EXPECT_NE(Must(Assessed(plan.nearest_flags())).verdict(), kRefuse) << plan.nearest_flags();
   }
 }
 
-TEST(VerdictTest, ReportedBuildsOffTheTestedTableGetAWarningOnly) {
+TEST(ResolveTest, ReportedBuildsOffTheTestedTableGetAWarningOnly) {
   const std::pair<const char*, const char*> cases[] = {
       {"--tf 1.13.1 --cuda 10.0 --python 3.6.4 --bazel 0.21 --compiler 'gcc 7.4.0' --caps 3.0", "capability below 3.5"},
       {"--tf 2.10.0 --cuda 11.7 --cudnn 8 --python 3.10 --caps 5.2-8.7 --isa AVX2", "cuda 11.2, not 11.7"},
@@ -66,11 +59,11 @@ TEST(VerdictTest, ReportedBuildsOffTheTestedTableGetAWarningOnly) {
   for (const auto& [flags, warning] : cases) {
     const v1::PlanResponse plan = Must(Assessed(flags));
     EXPECT_EQ(plan.verdict(), kWarn) << flags;
-    EXPECT_THAT(Said(plan), HasSubstr(warning)) << flags;
+    EXPECT_THAT(ReasonsOf(plan), HasSubstr(warning)) << flags;
   }
 }
 
-TEST(VerdictTest, WhatIsLeftOpenIsChosenToWork) {
+TEST(ResolveTest, WhatIsLeftOpenIsChosenToWork) {
   const std::pair<const char*, const char*> cases[] = {
       {"--tf 2.15 --caps 'RTX 4090'",
        "--tf 2.15.1 --cuda 12.2 --cudnn 8.9 --caps compute_89 --isa sse3 --python 3.11 --bazel 6.1.0 --compiler clang"},
@@ -88,7 +81,7 @@ TEST(VerdictTest, WhatIsLeftOpenIsChosenToWork) {
   EXPECT_EQ(OrderFor("--tf 2.8 --caps 7.5 --isa avx512vnni").needs.compiler_versions(), ">=8,<=10");
 }
 
-TEST(VerdictTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
+TEST(ResolveTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
   const std::pair<const char*, const char*> cases[] = {
       {"--tf 2.17 --bazel 7 --isa AVX2", "--tf 2.17 --isa AVX2 --bazel 6.5.0"},
       {"--tf 2.15 --python 3.8", "--tf 2.15 --python 3.9"},
@@ -102,7 +95,7 @@ TEST(VerdictTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
   for (const auto& [flags, nearest] : cases) EXPECT_EQ(Must(Assessed(flags)).nearest_flags(), nearest) << flags;
 }
 
-TEST(VerdictTest, PatchesLiftTheSourcesLimitsAndNeverThoseOfNvccOrTheDriver) {
+TEST(ResolveTest, PatchesLiftTheSourcesLimitsAndNeverThoseOfNvccOrTheDriver) {
   const std::string patched = "--tf 2.8 --patch a --toolchain-patch b ";
   EXPECT_EQ(Must(Assessed(patched + "--cuda 12.4 --cudnn 9 --python 3.12 --bazel 6")).verdict(), kWarn);
   for (const char* flags :
@@ -113,18 +106,18 @@ TEST(VerdictTest, PatchesLiftTheSourcesLimitsAndNeverThoseOfNvccOrTheDriver) {
   }
 }
 
-TEST(VerdictTest, OneSpecServesAllTheMachines) {
+TEST(ResolveTest, OneSpecServesAllTheMachines) {
   const std::string machines =
       R"( --for 'cpu_features: ["avx2", "fma", "avx512f"] gpus { capability: "8.6" } gpu_driver: "550.54.14" glibc: "2.35" python: "3.10.12"')"
       R"( --for 'cpu_features: ["avx", "fpu", "aes"] gpus { name: "Tesla T4" } gpu_driver: "520.61.05" glibc: "2.27" python: "3.10"')";
   EXPECT_THAT(Must(Assessed("--tf 2.15" + machines)).flags(),
               AllOf(HasSubstr("--cuda 11.8 --cudnn 8.9 --caps sm_75,compute_86 --isa avx --python 3.10 "),
                     HasSubstr("--glibc 2.27")));
-  EXPECT_THAT(Said(Must(Assessed("--tf 2.15 --cuda 12.2 --isa avx2" + machines))),
+  EXPECT_THAT(ReasonsOf(Must(Assessed("--tf 2.15 --cuda 12.2 --isa avx2" + machines))),
               AllOf(HasSubstr("needs driver 525.60.13"), HasSubstr("lacks avx2")));
-  EXPECT_THAT(Said(Must(Assessed("--tf 2.15" + machines + R"( --for 'python: "3.11"')"))),
+  EXPECT_THAT(ReasonsOf(Must(Assessed("--tf 2.15" + machines + R"( --for 'python: "3.11"')"))),
               HasSubstr("python 3.10 and 3.11"));
-  EXPECT_THAT(Said(Must(Assessed(R"(--tf 2.12 --cuda 11.8 --for 'gpu_driver: "470.42.01"')"))),
+  EXPECT_THAT(ReasonsOf(Must(Assessed(R"(--tf 2.12 --cuda 11.8 --for 'gpu_driver: "470.42.01"')"))),
               HasSubstr("but not its ptx"));
   EXPECT_EQ(OrderFor("--tf 2.15 --cuda none" + machines).spec.cuda(), "");
 }
@@ -137,7 +130,7 @@ TEST(ReferenceBuildTest, ATwoOldGpusAndNativeFlagsOnAnUnreleasedCommit) {
   EXPECT_THAT(Variables(plan),
               IsSupersetOf({Pair("TF_CUDA_COMPUTE_CAPABILITIES", "sm_50,sm_61,compute_61"), Pair("TF_CUDA_CLANG", "0"),
                             Pair("TF_NEED_TENSORRT", "0"), Pair("TF_DOWNLOAD_CLANG", "0")}));
-  EXPECT_THAT(Commands(plan),
+  EXPECT_THAT(CommandsOf(plan),
               AllOf(HasSubstr(" --copt=-mavx2 "), HasSubstr(" --copt=-mfma "), Not(HasSubstr("native"))));
 }
 
@@ -153,17 +146,17 @@ TEST(ReferenceBuildTest, BAnOldReleaseOnANewSystemNeedsPatches) {
   EXPECT_EQ(plan.needs().compiler_versions(), ">=4.8,<=14");
   EXPECT_THAT(plan.spec().pip_constraints(), ElementsAre("protobuf<3.21"));
   EXPECT_EQ(Variables(plan)["TF_CUDA_COMPUTE_CAPABILITIES"], "7.5,8.0,8.6,8.9,9.0,10.0,10.3,12.0");
-  EXPECT_THAT(Commands(plan),
+  EXPECT_THAT(CommandsOf(plan),
               AllOf(HasSubstr("patch_toolchain.sh"), HasSubstr("apply_patch.sh"),
                     HasSubstr("keras-applications keras-preprocessing @ git+https://example.org/kp.git numpy<2 ")));
 }
 
 TEST(ReferenceBuildTest, CASourceOlderThanTheCatalogAToolkitOlderThanTheGpuAndADriverOlderThanBoth) {
   const v1::PlanResponse plan = Must(Assessed("--tf 0.10 --ref master --python 2.7 --cuda 7.5 --cudnn 5.1 --caps 6.1"));
-  EXPECT_THAT(Said(plan), AllOf(HasSubstr("older than any release"),
-                                HasSubstr("cuda 7.5 cannot compile for compute capability 6.1")));
+  EXPECT_THAT(ReasonsOf(plan), AllOf(HasSubstr("older than any release"),
+                                     HasSubstr("cuda 7.5 cannot compile for compute capability 6.1")));
   EXPECT_EQ(plan.nearest_flags(), "--tf 1.4.1 --cuda 8.0 --cudnn 5.1 --caps 6.1 --python 2.7");
-  EXPECT_THAT(Said(Must(Assessed(R"(--tf 1.4 --for 'gpus { capability: "6.1" } gpu_driver: "361.42"')"))),
+  EXPECT_THAT(ReasonsOf(Must(Assessed(R"(--tf 1.4 --for 'gpus { capability: "6.1" } gpu_driver: "361.42"')"))),
               HasSubstr("has driver 361.42, and cuda 8.0 needs driver 367.48"));
 }
 
@@ -175,7 +168,7 @@ TEST(ReferenceBuildTest, DACpuBuildWithFeaturesOffAndNotForAMac) {
   EXPECT_THAT(Variables(plan),
               IsSupersetOf({Pair("TF_NEED_JEMALLOC", "0"), Pair("TF_NEED_GCP", "0"), Pair("TF_NEED_HDFS", "0"),
                             Pair("TF_ENABLE_XLA", "0"), Pair("TF_NEED_CUDA", "0")}));
-  EXPECT_THAT(Said(Must(Assessed(flags + R"( --for 'platform: "darwin-x86_64"')"))),
+  EXPECT_THAT(ReasonsOf(Must(Assessed(flags + R"( --for 'platform: "darwin-x86_64"')"))),
               HasSubstr("only linux x86-64 is built"));
   EXPECT_THAT(Assessed("--tf 2.15 --isa neon").status().ToString(), HasSubstr("only Linux x86-64 is built"));
 }
@@ -189,7 +182,7 @@ TEST(ReferenceBuildTest, EEveryPromptIsAnsweredAndEveryFeatureSwitches) {
   EXPECT_THAT(Variables(plan), IsSupersetOf({Pair("TF_CUDA_COMPUTE_CAPABILITIES", "5.0"), Pair("TF_CUDNN_VERSION", "7"),
                                              Pair("TF_NCCL_VERSION", "2"), Pair("NCCL_INSTALL_PATH", "<nccl>"),
                                              Pair("TF_NEED_OPENCL_SYCL", "0")}));
-  EXPECT_THAT(Commands(plan),
+  EXPECT_THAT(CommandsOf(plan),
               AllOf(HasSubstr("--config=mkl --config=monolithic"), HasSubstr("--remote_http_cache="),
                     HasSubstr("libcuda.so.1"), Not(HasSubstr("--repo_env")), Not(HasSubstr("--remote_download"))));
   for (const std::string name : {"JEMALLOC", "GCP", "HDFS", "S3", "KAFKA", "XLA", "GDR", "VERBS", "MPI", "TENSORRT"}) {
@@ -202,7 +195,7 @@ TEST(ReferenceBuildTest, EEveryPromptIsAnsweredAndEveryFeatureSwitches) {
   }
 }
 
-TEST(VerdictPropertyTest, EveryTestedCombinationIsAccepted) {
+TEST(ResolvePropertyTest, EveryTestedCombinationIsAccepted) {
   for (const Project& project : ShippedCatalog().projects) {
     for (const Release& release : project.releases) {
       const std::string cpu =
@@ -214,7 +207,7 @@ TEST(VerdictPropertyTest, EveryTestedCombinationIsAccepted) {
           const v1::PlanResponse plan = Must(Assessed(absl::StrCat(flags, " --python ", python)));
           // Nobody publishes a Python 3.3.
           EXPECT_EQ(plan.verdict(), python == "3.3" ? kRefuse : kAccept)
-              << flags << " " << python << ": " << Said(plan);
+              << flags << " " << python << ": " << ReasonsOf(plan);
         }
       }
     }
@@ -253,7 +246,7 @@ std::string RandomFlags(std::mt19937& random) {
   return flags;
 }
 
-TEST(VerdictPropertyTest, EverySuggestionWorksAndEverySpecComesBackFromItsFlags) {
+TEST(ResolvePropertyTest, EverySuggestionWorksAndEverySpecComesBackFromItsFlags) {
   std::mt19937 random(3);
   std::map<std::string, int> verdicts;
   for (int i = 0; i < 1500; ++i) {

@@ -1,4 +1,4 @@
-#include "common/resolver/complete.h"
+#include "common/resolver/search.h"
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
@@ -17,55 +17,56 @@ using Score = std::array<int, 3>;
 
 Score ScoreOf(const std::vector<Violation>& violations) {
   Score score{};
-  for (const Violation& violation : violations) ++score.at(violation.weight);
+  for (const Violation& violation : violations) ++score.at(violation.severity);
   return score;
 }
 
 // Returns the versions that `requested` may stand for, best first.
-Versions Candidates(const std::string& asked, const std::string& tested, const Versions& known) {
-  if (absl::StrContains(asked, '.')) return {asked};
+Versions CandidateVersions(const std::string& requested, const std::string& tested, const Versions& known) {
+  if (absl::StrContains(requested, '.')) return {requested};
   Versions versions = NearestFirst(known, tested);
   if (!tested.empty()) {
     std::erase(versions, tested);
     versions.insert(versions.begin(), tested);
   }
-  std::erase_if(versions, [&](const std::string& version) { return !VersionMatches(version, asked); });
-  return versions.empty() ? Versions{asked} : versions;
+  std::erase_if(versions, [&](const std::string& version) { return !VersionMatches(version, requested); });
+  return versions.empty() ? Versions{requested} : versions;
 }
 
+// Tries each candidate CUDA version, and for each greedily improves the cuDNN, the compiler and the feature switches.
 class Search {
  public:
   Search(const ReleaseRules& rules, const ParsedRequest& request)
       : rules_(rules), request_(request), gpu_(request.wants_gpu) {
     const Release& release = rules.release;
     const auto& known = rules.catalog.versions;
-    cudas_ = gpu_ ? Candidates(request.cuda.value_or(""), release.cuda, known.at("cuda")) : Versions{""};
-    cudnns_ =
-        gpu_ && !release.cudnn.empty() ? Candidates(request.cudnn, release.cudnn, known.at("cudnn")) : Versions{""};
+    cudas_ = gpu_ ? CandidateVersions(request.cuda.value_or(""), release.cuda, known.at("cuda")) : Versions{""};
+    cudnns_ = gpu_ && !release.cudnn.empty() ? CandidateVersions(request.cudnn, release.cudnn, known.at("cudnn"))
+                                             : Versions{""};
     for (const std::string& kind : {release.compiler, std::string(release.compiler == "gcc" ? "clang" : "gcc")}) {
       if (!request.compiler.empty() && kind != request.compiler) continue;
       // Only a release that was tested with clang gets clang by default.
       if (request.compiler.empty() && kind == "clang" && kind != release.compiler) continue;
       const std::string tested = kind == release.compiler ? release.compiler_version : "";
-      for (std::string& version : Candidates(request.compiler_version, tested, known.at(kind)))
+      for (std::string& version : CandidateVersions(request.compiler_version, tested, known.at(kind)))
         compilers_.emplace_back(kind, std::move(version));
     }
     SetFixedChoices();
   }
 
   // With `stop_at_first`, the search ends at the first choices that are not refused.
-  std::pair<Choices, Score> Run(bool any_will_do) {
+  std::pair<Choices, Score> Run(bool stop_at_first) {
     const unsigned open = (cudnns_.size() > 1 ? kCudnnChoice : 0U) | (compilers_.size() > 1 ? kCompilerChoice : 0U) |
-                          (yielding_.empty() ? 0U : kFeatureChoice);
+                          (switchable_.empty() ? 0U : kFeatureChoice);
     std::optional<std::pair<Choices, Score>> best;
     for (const std::string& cuda : cudas_) {
-      if (any_will_do && best && !CompilesTheCaps(cuda)) continue;
+      if (stop_at_first && best && !CompilesTheCaps(cuda)) continue;
       Reset(cuda);
-      const bool hopeless = RefusedWhatever(open | kCudaChoice);
-      if (!any_will_do || (Refuses(objections_) && !RefusedWhatever(open))) Improve();
-      const Score score = ScoreOf(objections_);
+      const bool always_refused = IsRefusedRegardlessOf(open | kCudaChoice);
+      if (!stop_at_first || (HasRefusal(violations_) && !IsRefusedRegardlessOf(open))) Improve();
+      const Score score = ScoreOf(violations_);
       if (!best || score < best->second) best.emplace(choices_, score);
-      if (score == Score{} || (any_will_do && (hopeless || score[Violation::kRefusal] == 0))) break;
+      if (score == Score{} || (stop_at_first && (always_refused || score[Violation::kRefusal] == 0))) break;
     }
     return *best;
   }
@@ -82,9 +83,9 @@ class Search {
     choices_.SetIsa(request_.isa.value_or(Versions()), rules_.catalog);
     for (const auto& [name, feature] : rules_.features) {
       if (feature->gpu && !gpu_) continue;
-      const auto asked = request_.features.find(name);
-      choices_.features[name] = asked == request_.features.end() ? feature->on_by_default : asked->second;
-      if (feature->yields && asked == request_.features.end()) yielding_.push_back(feature);
+      const auto requested = request_.features.find(name);
+      choices_.features[name] = requested == request_.features.end() ? feature->on_by_default : requested->second;
+      if (feature->yields && requested == request_.features.end()) switchable_.push_back(feature);
     }
     if (!gpu_) return;
     choices_.nccl = request_.nccl;
@@ -103,26 +104,26 @@ class Search {
     choices_.cuda = cuda;
     choices_.cudnn = cudnns_.front();
     std::tie(choices_.compiler, choices_.compiler_version) = compilers_.front();
-    for (const Feature* feature : yielding_) choices_.features[feature->name] = feature->on_by_default;
-    objections_ = CheckConstraints(rules_, request_, choices_);
+    for (const FeatureSwitch* feature : switchable_) choices_.features[feature->name] = feature->on_by_default;
+    violations_ = CheckConstraints(rules_, request_, choices_);
   }
 
-  bool RefusedWhatever(unsigned open) const {
-    return absl::c_any_of(objections_, [&](const Violation& violation) {
-      return violation.weight == Violation::kRefusal && (violation.involves & open) == 0;
+  bool IsRefusedRegardlessOf(unsigned open) const {
+    return absl::c_any_of(violations_, [&](const Violation& violation) {
+      return violation.severity == Violation::kRefusal && (violation.depends_on & open) == 0;
     });
   }
 
   // Puts `value` in `slot` if that improves the score, and otherwise leaves `slot` as it was.
   template <typename Slot, typename Value>
   void Try(unsigned choice, Slot&& slot, const Value& value) {
-    if (absl::c_none_of(objections_, [&](const Violation& violation) { return (violation.involves & choice) != 0; }))
+    if (absl::c_none_of(violations_, [&](const Violation& violation) { return (violation.depends_on & choice) != 0; }))
       return;
     const Value before = slot;
     slot = value;
     if (std::vector<Violation> violations = CheckConstraints(rules_, request_, choices_);
-        ScoreOf(violations) < ScoreOf(objections_)) {
-      objections_ = std::move(violations);
+        ScoreOf(violations) < ScoreOf(violations_)) {
+      violations_ = std::move(violations);
     } else {
       slot = before;
     }
@@ -132,7 +133,7 @@ class Search {
     for (const std::string& cudnn : cudnns_) Try(kCudnnChoice, choices_.cudnn, cudnn);
     for (const auto& compiler : compilers_)
       Try(kCompilerChoice, std::tie(choices_.compiler, choices_.compiler_version), compiler);
-    for (const Feature* feature : yielding_)
+    for (const FeatureSwitch* feature : switchable_)
       Try(kFeatureChoice, choices_.features[feature->name], !feature->on_by_default);
   }
 
@@ -142,14 +143,14 @@ class Search {
   Versions cudas_;
   Versions cudnns_;
   std::vector<std::tuple<std::string, std::string>> compilers_;
-  std::vector<const Feature*> yielding_;
+  std::vector<const FeatureSwitch*> switchable_;
   Choices choices_;
-  std::vector<Violation> objections_;
+  std::vector<Violation> violations_;
 };
 
 // Adds each optional capability and CPU feature that causes no further violation.
 void AddOptional(const ReleaseRules& rules, const ParsedRequest& request, const Score& score, Choices& choices) {
-  const auto keep_if_harmless = [&](Choices more) {
+  const auto accept_if_no_worse = [&](Choices more) {
     if (ScoreOf(CheckConstraints(rules, request, more)) <= score) choices = std::move(more);
   };
   std::vector<int> caps = request.optional_caps;
@@ -159,34 +160,35 @@ void AddOptional(const ReleaseRules& rules, const ParsedRequest& request, const 
   for (const int number : caps) {
     Choices more = choices;
     AddCapability(more.caps, {number});
-    if (!choices.cuda.empty()) keep_if_harmless(std::move(more));
+    if (!choices.cuda.empty()) accept_if_no_worse(std::move(more));
   }
   for (const std::string& feature : request.isa ? request.optional_isa : request.targets.isa) {
     Choices more = choices;
     more.isa.push_back(feature);
     more.SetIsa(rules.catalog.WithImpliedFeatures(more.isa), rules.catalog);
-    keep_if_harmless(std::move(more));
+    accept_if_no_worse(std::move(more));
   }
 }
 
 }  // namespace
 
 void AddCapability(std::vector<Capability>& caps, Capability capability) {
-  const auto place = absl::c_find_if(caps, [&](const Capability& other) { return other.number >= capability.number; });
-  if (place == caps.end() || place->number != capability.number) caps.insert(place, capability);
+  const auto position =
+      absl::c_find_if(caps, [&](const Capability& other) { return other.number >= capability.number; });
+  if (position == caps.end() || position->number != capability.number) caps.insert(position, capability);
 }
 
-Choices Complete(const ReleaseRules& rules, const ParsedRequest& request) {
-  auto [choices, score] = Search(rules, request).Run(/*any_will_do=*/false);
+Choices FindBestChoices(const ReleaseRules& rules, const ParsedRequest& request) {
+  auto [choices, score] = Search(rules, request).Run(/*stop_at_first=*/false);
   if (score[Violation::kRefusal] == 0) AddOptional(rules, request, score, choices);
   return choices;
 }
 
-bool CanWork(const ReleaseRules& rules, const ParsedRequest& request) {
-  return Search(rules, request).Run(/*any_will_do=*/true).second[Violation::kRefusal] == 0;
+bool IsSatisfiable(const ReleaseRules& rules, const ParsedRequest& request) {
+  return Search(rules, request).Run(/*stop_at_first=*/true).second[Violation::kRefusal] == 0;
 }
 
-Versions EqualCompilers(const ReleaseRules& rules, const ParsedRequest& request, Choices choices) {
+Versions EquivalentCompilers(const ReleaseRules& rules, const ParsedRequest& request, Choices choices) {
   // A worker's own toolchain may have a version that the farm cannot get.
   ParsedRequest installed = request;
   installed.toolchain = kHostToolchain;
@@ -210,14 +212,48 @@ Versions WorkingValues(const ReleaseRules& rules, const ParsedRequest& request, 
     if (flag == "caps") choices.caps = {Capability::Parse(value).value_or(Capability())};
     const std::vector<Violation> violations = CheckConstraints(rules, request, choices);
     // A toolkit must also suit the GPUs, and a compiler the CPU features.
-    const auto is_of_the_hardware = [&](const Violation& violation) {
-      return violation.weight == Violation::kRefusal &&
-             ((flag == "cuda" && violation.flag == "caps" && (violation.involves & kCudaChoice) != 0) ||
-              (flag == "compiler" && violation.flag == "isa" && (violation.involves & kCompilerChoice) != 0));
+    const auto is_about_hardware = [&](const Violation& violation) {
+      return violation.severity == Violation::kRefusal &&
+             ((flag == "cuda" && violation.flag == "caps" && (violation.depends_on & kCudaChoice) != 0) ||
+              (flag == "compiler" && violation.flag == "isa" && (violation.depends_on & kCompilerChoice) != 0));
     };
-    return Refuses(violations, flag) || absl::c_any_of(violations, is_of_the_hardware);
+    return HasRefusal(violations, flag) || absl::c_any_of(violations, is_about_hardware);
   });
   return candidates;
+}
+
+Choices WithOldestCudnn(const ReleaseRules& rules, const ParsedRequest& request, Choices choices) {
+  const auto toolkit = rules.catalog.toolkits.find(choices.cuda);
+  if (choices.cudnn.empty() || absl::StrContains(request.cudnn, '.') || toolkit == rules.catalog.toolkits.end())
+    return choices;
+  const std::vector<Violation> before = CheckConstraints(rules, request, choices);
+  if (HasRefusal(before)) return choices;
+
+  const bool hermetic = !rules.release.hermetic_cudnn.empty() && request.toolchain_patches.empty();
+  std::vector<std::string> versions = hermetic ? rules.release.hermetic_cudnn : toolkit->second.cudnns;
+  for (std::string& version : versions) version = VersionPrefix(version, 2);
+  for (const std::string& version : NearestFirst(versions, rules.release.cudnn)) {
+    if (!VersionMatches(version, VersionPrefix(choices.cudnn, 1))) continue;
+    Choices other = choices;
+    other.cudnn = version;
+    if (const auto after = CheckConstraints(rules, request, other); !HasRefusal(after) && after.size() <= before.size())
+      return other;
+  }
+  return choices;
+}
+
+std::string CudnnForImport(const ReleaseRules& rules, Choices choices, const std::string& claimed) {
+  const auto toolkit = rules.catalog.toolkits.find(choices.cuda);
+  if (claimed.empty() || absl::StrContains(claimed, '.') || toolkit == rules.catalog.toolkits.end()) return claimed;
+  std::string newest = claimed;
+  for (const std::string& version : toolkit->second.cudnn_packages) {
+    choices.cudnn = version;
+    const auto rules_it_out = [&](const Conflict* conflict) {
+      return conflict->flag == "cudnn" && !conflict->patchable && choices.Meets(conflict->condition);
+    };
+    if (VersionMatches(version, claimed) && absl::c_none_of(rules.conflicts, rules_it_out)) newest = version;
+  }
+  return newest;
 }
 
 }  // namespace wheelfarm
