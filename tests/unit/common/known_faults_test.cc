@@ -75,7 +75,7 @@ TEST(KnownFaultsTest, EachFixReachesTheBuildsThatNeedItAndNotTheirNeighbours) {
 // The toolchain may choose the compiler's version, and a family's wheels differ only in capabilities and CPU features.
 TEST(KnownFaultsTest, NoFixOfTheSourceDependsOnTheCompilersVersionOrTheHardware) {
   for (const Era& era : ShippedCatalog().eras) {
-    const Condition& condition = era.condition;
+    const BuildCondition& condition = era.condition;
     EXPECT_FALSE(condition.compiler_version.has_bounds()) << era.fix.name();
     if (era.fix.edits().empty()) continue;
     EXPECT_FALSE(condition.caps.has_bounds()) << era.fix.name();
