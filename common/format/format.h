@@ -1,6 +1,8 @@
 // Formats the API's messages for people. The command line and the dashboard share this wording.
 #pragma once
 
+#include <absl/strings/string_view.h>
+
 #include <string>
 
 #include "wheelfarm/v1/job.pb.h"

@@ -20,7 +20,7 @@
 namespace wheelfarm {
 namespace {
 
-// TensorFlow has a few hundred at most.
+// TensorFlow has about a hundred.
 constexpr int kMaxBinaries = 5000;
 // These limit the results, which for TensorFlow are 100 KB and a few kinds. A small file can repeat a name without end.
 constexpr std::size_t kMaxFindingBytes = 4 << 20;
