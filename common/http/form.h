@@ -7,8 +7,8 @@ struct MHD_PostProcessor;
 
 namespace wheelfarm {
 
-// Reads the body of a request as a browser's form, in either encoding. RESOURCE_EXHAUSTED: too many forms are arriving.
-// Other errors are INVALID_ARGUMENT.
+// Reads a request's body as a browser's form, in either encoding. Returns RESOURCE_EXHAUSTED if too many large forms
+// are arriving at once, and INVALID_ARGUMENT for every other error.
 class FormReader {
  public:
   FormReader(MHD_Connection* connection, FormLimits& limits);
@@ -25,7 +25,7 @@ class FormReader {
   MHD_PostProcessor* processor_;
   FormLimits& limits_;
   int64_t bytes_ = 0;
-  int64_t held_bytes_ = 0;
+  int64_t buffered_bytes_ = 0;
 };
 
 }  // namespace wheelfarm

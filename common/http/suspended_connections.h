@@ -1,22 +1,22 @@
 #pragma once
 
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "common/base/cancellation.h"
+#include "common/base/mutex.h"
 
 struct MHD_Connection;
 
 namespace wheelfarm {
 
-// Holds the connections that have nothing to send, at no cost to the server's threads, and lets them all try again four
-// times a second. Thread-safe.
+// Parks the connections that have nothing to send, so that they cost the server's threads nothing, and resumes them all
+// four times a second. Thread-safe.
 class SuspendedConnections {
  public:
   ~SuspendedConnections() { Close(); }
 
-  // Call it from the connection's own callback. False once it is closed.
+  // Call this from the connection's own callback. Returns false after Close.
   bool Suspend(MHD_Connection* connection);
   void Close();
 
@@ -24,10 +24,10 @@ class SuspendedConnections {
   void ResumeAll();
 
   CancellationToken closing_;
-  std::mutex mutex_;  // Guards all below.
-  std::vector<MHD_Connection*> connections_;
-  std::thread timer_;
-  bool is_closed_ = false;
+  Mutex mutex_;
+  std::vector<MHD_Connection*> connections_ ABSL_GUARDED_BY(mutex_);
+  std::thread timer_ ABSL_GUARDED_BY(mutex_);
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace wheelfarm

@@ -18,7 +18,7 @@
 namespace wheelfarm {
 namespace {
 
-// Of libraries, of symbol versions, and of kinds of GPU code.
+// This limits each of the numbers of libraries, symbol versions and kinds of GPU code.
 constexpr int kMaxNeeds = 2000;
 constexpr std::size_t kMaxNameBytes = 300;
 
@@ -42,17 +42,17 @@ std::string ArchitectureOf(const GElf_Ehdr& header) {
 }
 
 absl::StatusOr<std::string> NameIn(absl::string_view table, uint64_t offset) {
-  const absl::string_view start = Holds(table, offset, 0) ? table.substr(offset, kMaxNameBytes) : "";
+  const absl::string_view start = InBounds(table, offset, 0) ? table.substr(offset, kMaxNameBytes) : "";
   const std::size_t end = start.find('\0');
   if (end == absl::string_view::npos) return Malformed("names are");
   return PrintableLine(start.substr(0, end));
 }
 
-void NoteSymbolVersion(const std::string& name, v1::Binary& binary) {
+void RecordSymbolVersion(const std::string& name, v1::Binary& binary) {
   static const RE2 kVersion(R"((GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4}){0,3}))");
   std::string library;
   std::string version;
-  // The one name without a number that a compiler's defaults can bring in.
+  // This is the only name without a number that a compiler's defaults can bring in.
   if (!RE2::FullMatch(name == "GLIBC_ABI_DT_RELR" ? "GLIBC_2.36" : name, kVersion, &library, &version)) return;
   std::string& newest = *(library == "GLIBC"     ? binary.mutable_glibc()
                           : library == "GLIBCXX" ? binary.mutable_glibcxx()
@@ -106,7 +106,7 @@ class ElfReader {
     for (int index = 0; index < header_.e_phnum; ++index) {
       GElf_Phdr& segment = segments_.emplace_back();
       if (gelf_getphdr(elf_, index, &segment) == nullptr ||
-          (segment.p_filesz != 0 && !Holds(bytes_, segment.p_offset, segment.p_filesz))) {
+          (segment.p_filesz != 0 && !InBounds(bytes_, segment.p_offset, segment.p_filesz))) {
         return Malformed("segments are");
       }
     }
@@ -117,7 +117,7 @@ class ElfReader {
     return segment.p_filesz == 0 ? "" : bytes_.substr(segment.p_offset, segment.p_filesz);
   }
 
-  // From there to the end of its segment; empty if nothing is loaded there.
+  // Returns the bytes from `address` to the end of its segment, or none if nothing is loaded there.
   absl::string_view At(uint64_t address) const {
     for (const GElf_Phdr& segment : segments_) {
       if (segment.p_type == PT_LOAD && address >= segment.p_vaddr && address - segment.p_vaddr < segment.p_filesz)
@@ -126,12 +126,12 @@ class ElfReader {
     return {};
   }
 
-  // In this machine's byte order. Null if there are no bytes.
+  // Returns the table in this machine's byte order, or null if there are no bytes.
   Elf_Data* Table(absl::string_view bytes, Elf_Type type) const {
     return bytes.empty() ? nullptr : elf_getdata_rawchunk(elf_, bytes.data() - bytes_.data(), bytes.size(), type);
   }
 
-  // As the loader finds them, which has no use for sections.
+  // Reads the needed libraries as the loader does, without using sections.
   absl::Status ReadNeeds(const GElf_Phdr& dynamic) {
     Elf_Data* table = Table(BytesOf(dynamic), ELF_T_DYN);
     std::map<int64_t, uint64_t> values;
@@ -153,18 +153,18 @@ class ElfReader {
     return ReadSymbolVersions(At(values[DT_VERNEED]), names);
   }
 
-  // Two kinds of record, each of 16 bytes, which end with how far the next of their kind is.
+  // The table has two kinds of 16-byte record. Each record ends with the distance to the next one of its kind.
   absl::Status ReadSymbolVersions(absl::string_view table, absl::string_view names) {
     int left = kMaxNeeds;
     for (uint64_t library = 0, step = 1; step != 0; library += step) {
-      if (!Holds(table, library, sizeof(Elf64_Verneed))) return Malformed("symbol versions are");
+      if (!InBounds(table, library, sizeof(Elf64_Verneed))) return Malformed("symbol versions are");
       uint64_t version = library + NumberAt<uint32_t>(table, library + offsetof(Elf64_Verneed, vn_aux));
       for (uint64_t next = 1; next != 0; version += next) {
-        if (--left < 0 || !Holds(table, version, sizeof(Elf64_Vernaux))) return Malformed("symbol versions are");
+        if (--left < 0 || !InBounds(table, version, sizeof(Elf64_Vernaux))) return Malformed("symbol versions are");
         ASSIGN_OR_RETURN(const std::string name,
                          NameIn(names, NumberAt<uint32_t>(table, version + offsetof(Elf64_Vernaux, vna_name))));
         if ((NumberAt<uint16_t>(table, version + offsetof(Elf64_Vernaux, vna_flags)) & VER_FLG_WEAK) == 0)
-          NoteSymbolVersion(name, binary_);
+          RecordSymbolVersion(name, binary_);
         next = NumberAt<uint32_t>(table, version + offsetof(Elf64_Vernaux, vna_next));
       }
       step = NumberAt<uint32_t>(table, library + offsetof(Elf64_Verneed, vn_next));
@@ -191,7 +191,7 @@ class ElfReader {
       if (gelf_getshdr(section, &header) == nullptr) return Malformed("sections are");
       if (header.sh_type != SHT_PROGBITS || (header.sh_flags & SHF_ALLOC) == 0) continue;
       const char* name = elf_strptr(elf_, names, header.sh_name);
-      if (name == nullptr || !Holds(bytes_, header.sh_offset, header.sh_size)) return Malformed("sections are");
+      if (name == nullptr || !InBounds(bytes_, header.sh_offset, header.sh_size)) return Malformed("sections are");
       regions.push_back({PrintableLine({name, strnlen(name, 100)}), bytes_.substr(header.sh_offset, header.sh_size),
                          (header.sh_flags & SHF_EXECINSTR) != 0});
     }

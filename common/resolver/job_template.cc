@@ -7,15 +7,16 @@
 #include "common/base/text.h"
 #include "common/inspect/gpu_coverage.h"
 #include "common/request/fields.h"
-#include "common/resolver/cudnn.h"
 #include "common/resolver/make_spec.h"
+#include "common/resolver/search.h"
 #include "common/resolver/supply.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
 namespace {
 
-// Installing real TensorFlow with its CUDA packages, and importing it under qemu or on a GPU, is taken to need this.
+// This is an estimate for installing real TensorFlow with its CUDA packages, and importing it under qemu or on a GPU.
 constexpr int64_t kCheckMemoryMb = 3000;
 constexpr int64_t kCheckDiskMb = 15000;
 
@@ -24,7 +25,7 @@ void AddGpuSupport(const v1::Requirements& found, v1::Spec& spec) {
   spec.set_cuda(found.cuda());
   for (const std::string& capability : CapabilitiesOf(found.gpu_code())) spec.add_caps(capability);
   if (spec.cuda().empty() || (!found.links_driver() && found.cuda_libraries().empty())) return;
-  // It does not even load without the toolkit.
+  // The wheel does not even load without the toolkit.
   spec.mutable_recipe()->set_libcuda_stub(true);
   for (const std::string& name : found.cuda_libraries())
     RE2::FullMatch(name, R"(libcudnn\.so\.(\d+))", spec.mutable_cudnn());
@@ -38,10 +39,10 @@ JobTemplate JobTemplate::For(v1::Spec spec, v1::Needs needs, const Catalog& cata
   return {std::move(spec), std::move(id), std::move(variant), std::move(needs), std::nullopt};
 }
 
-void JobTemplate::SetRequest(const v1::Request& typed, const Catalog& catalog) {
-  request = typed;
+void JobTemplate::SetRequest(const v1::Request& original, const Catalog& catalog) {
+  request = original;
   ParsedRequest parsed;
-  if (!ParseCaps(typed, catalog, parsed).ok()) return;
+  if (!ParseCaps(original, catalog, parsed).ok()) return;
   for (const Capability& capability : parsed.caps) {
     if (capability.ptx) ptx_asked.push_back(capability.number);
   }

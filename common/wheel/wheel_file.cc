@@ -26,17 +26,17 @@ using Lines = std::vector<std::string>;
 
 constexpr int64_t kMaxMetadataBytes = 32 << 20;
 
-struct Member {
-  std::size_t place = 0;
+struct MemberText {
+  std::size_t index = 0;
   std::string text;
 };
 
 struct DistInfo {
   // "NAME-VERSION", which starts the names of the .dist-info and .data directories.
   std::string stem;
-  Member metadata;
-  Member wheel;
-  Member record;
+  MemberText metadata;
+  MemberText wheel;
+  MemberText record;
 };
 
 absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
@@ -51,9 +51,9 @@ absl::StatusOr<DistInfo> ReadDistInfo(const ZipArchive& archive) {
   info.stem = *stems.begin();
   for (auto [file, member] :
        {std::pair{"METADATA", &info.metadata}, {"WHEEL", &info.wheel}, {"RECORD", &info.record}}) {
-    member->place = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
-    if (member->place == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
-    ASSIGN_OR_RETURN(member->text, archive.Read(member->place, kMaxMetadataBytes));
+    member->index = absl::c_find(names, absl::StrCat(info.stem, ".dist-info/", file)) - names.begin();
+    if (member->index == names.size()) return absl::InvalidArgumentError(absl::StrCat("it has no ", file, " file"));
+    ASSIGN_OR_RETURN(member->text, archive.Read(member->index, kMaxMetadataBytes));
   }
   return info;
 }
@@ -78,14 +78,14 @@ std::string Header(absl::string_view text, absl::string_view name) {
   return values.empty() ? "" : values.front();
 }
 
-// Puts the values in place of the header's own, or after the other headers.
+// Replaces the header's values, or adds the header after the others if it is absent.
 std::string WithHeaders(absl::string_view text, absl::string_view name, const std::vector<std::string>& values) {
   std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
   const auto is_it = [&](absl::string_view line) { return IsHeader(line, name); };
   const auto end = absl::c_find_if(lines, EndsHeaders);
-  auto place = std::find_if(lines.begin(), end, is_it) - lines.begin();
+  auto index = std::find_if(lines.begin(), end, is_it) - lines.begin();
   lines.erase(std::remove_if(lines.begin(), end, is_it), end);
-  for (const std::string& value : values) lines.insert(lines.begin() + place++, absl::StrCat(name, ": ", value));
+  for (const std::string& value : values) lines.insert(lines.begin() + index++, absl::StrCat(name, ": ", value));
   return absl::StrJoin(lines, "\n") + "\n";
 }
 
@@ -106,7 +106,7 @@ absl::Status ReadTags(absl::string_view wheel_file, WheelInfo& info) {
   return absl::OkStatus();
 }
 
-// The extra that a requirement belongs to, if it does.
+// Returns the extra that a requirement belongs to, if any.
 std::optional<std::string> ExtraOf(const std::string& requirement) {
   static const RE2 kExtra(R"(;.*\bextra\s*==\s*["']?([\w.-]{0,60}))");
   std::string extra;
@@ -146,7 +146,7 @@ std::string RecordRow(absl::string_view path, absl::string_view contents) {
                       "\n");
 }
 
-// `path` under the new stem if it lies in the .dist-info or .data directory, else as it is.
+// Returns `path` under the new stem if it lies in the .dist-info or .data directory, and otherwise unchanged.
 std::string Moved(absl::string_view path, absl::string_view old_stem, absl::string_view new_stem) {
   absl::string_view rest = path;
   const bool inside = absl::ConsumePrefix(&rest, old_stem) &&
@@ -154,7 +154,7 @@ std::string Moved(absl::string_view path, absl::string_view old_stem, absl::stri
   return inside ? absl::StrCat(new_stem, rest) : std::string(path);
 }
 
-// `changed` has the new contents by their new paths.
+// `changed` maps each changed member's new path to its new contents.
 std::string NewRecord(const DistInfo& files, absl::string_view stem,
                       const std::map<std::string, std::string>& changed) {
   const std::string own_path = absl::StrCat(stem, ".dist-info/RECORD");
@@ -217,22 +217,22 @@ absl::StatusOr<WheelInfo> Relabel(const fs::path& path, const WheelLabel& label)
 
   const std::string stem = Stem(info);
   const std::vector<std::string> names = archive.Names();
-  std::vector<Member> members = {
-      {files.metadata.place, WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label)},
-      {files.wheel.place, NewWheelFile(files.wheel.text, label)}};
+  std::vector<MemberText> members = {
+      {files.metadata.index, WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label)},
+      {files.wheel.index, NewWheelFile(files.wheel.text, label)}};
   if (!label.extra.empty()) info.extras.insert(label.extra);
   const auto is_to_patch = [&](const std::string& name) { return absl::EndsWith(name, label.patched_member); };
-  if (const std::size_t place = absl::c_find_if(names, is_to_patch) - names.begin();
-      !label.appended_code.empty() && place < names.size()) {
-    ASSIGN_OR_RETURN(const std::string text, archive.Read(place, kMaxMetadataBytes));
-    members.push_back({place, WithAppended(text, label.appended_code)});
+  if (const std::size_t index = absl::c_find_if(names, is_to_patch) - names.begin();
+      !label.appended_code.empty() && index < names.size()) {
+    ASSIGN_OR_RETURN(const std::string text, archive.Read(index, kMaxMetadataBytes));
+    members.push_back({index, WithAppended(text, label.appended_code)});
   }
   std::map<std::string, std::string> changed;
-  for (const Member& member : members) {
-    changed[Moved(names[member.place], files.stem, stem)] = member.text;
-    RETURN_IF_ERROR(archive.Replace(member.place, member.text));
+  for (const MemberText& member : members) {
+    changed[Moved(names[member.index], files.stem, stem)] = member.text;
+    RETURN_IF_ERROR(archive.Replace(member.index, member.text));
   }
-  RETURN_IF_ERROR(archive.Replace(files.record.place, NewRecord(files, stem, changed)));
+  RETURN_IF_ERROR(archive.Replace(files.record.index, NewRecord(files, stem, changed)));
   for (std::size_t member = 0; member < names.size(); ++member) {
     if (absl::StartsWith(names[member], files.stem + ".dist-info/RECORD.")) {
       RETURN_IF_ERROR(archive.Remove(member));  // A signature of the old RECORD.
