@@ -16,6 +16,13 @@ endforeach()
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*_test.cc)
 add_executable(wheelfarm-unit-tests ${unit_tests} fuzz/parsers.cc)
+set_target_properties(wheelfarm-unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS unit_tests)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(RELATIVE_PATH folder)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 target_compile_definitions(wheelfarm-unit-tests PRIVATE WHEELFARM_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/unit")
 target_compile_options(wheelfarm-unit-tests PRIVATE -O0)
 target_precompile_headers(wheelfarm-unit-tests PRIVATE <absl/container/flat_hash_map.h> <absl/status/statusor.h>

@@ -10,7 +10,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/net/certificates.h"
-#include "common/net/invitation.h"
+#include "common/net/credentials.h"
 
 namespace wheelfarm {
 namespace {
@@ -21,7 +21,7 @@ constexpr const char* kInvitationName = "invitation";
 constexpr std::size_t kMaxInvitationBytes = 1 << 20;
 
 absl::Status RunOrFail(const std::vector<std::string>& argv) {
-  ASSIGN_OR_RETURN(const Output output, RunAndCapture(argv, absl::Minutes(2)));
+  ASSIGN_OR_RETURN(const ProcessOutput output, RunAndCapture(argv, absl::Minutes(2)));
   if (output.exit_status == 0) return absl::OkStatus();
   return absl::InternalError(absl::StrCat(ShellCommand(argv), " failed: ", LastLine(output.text)));
 }
@@ -47,7 +47,7 @@ absl::StatusOr<Endpoint> EndpointOf(const worker::Invitation& invitation, const 
 }
 
 absl::Status SaveInvitation(const worker::Invitation& invitation, const fs::path& state) {
-  return WriteFileAtomically(state / kInvitationName, InvitationText(invitation) + "\n", 0600);
+  return WriteFileAtomically(state / kInvitationName, FormatInvitation(invitation) + "\n", 0600);
 }
 
 absl::StatusOr<worker::Invitation> SavedInvitation(const fs::path& state) {

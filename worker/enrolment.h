@@ -4,7 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/base/files.h"
-#include "common/net/endpoint.h"
+#include "common/net/address.h"
 #include "wheelfarm/worker/invitation.pb.h"
 
 namespace wheelfarm {

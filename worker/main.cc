@@ -8,9 +8,9 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/format/table.h"
+#include "common/format/format.h"
 #include "common/net/certificates.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 #include "common/program/command_line.h"
 #include "common/program/daemon.h"
 #include "worker/debug_shell.h"
@@ -118,10 +118,10 @@ absl::Status RunDoctor(const Flags& flags, const CancellationToken& stop) {
   const absl::Status reached = PingCoordinator(flags, setup.config, stop);
   const bool has_farm = !flags.coordinator.empty() || EndpointFrom(flags, setup.config).ok();
   const v1::WorkerCheck check = CheckWorker(setup, has_farm ? &reached : nullptr, stop);
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const v1::WorkerCheck::Item& item : check.items())
     rows.push_back({item.verdict(), item.subject(), item.detail()});
-  std::cout << (flags.json ? Json(check) : Table(rows));
+  std::cout << (flags.json ? Json(check) : FormatTable(rows));
   return check.can_work() ? absl::OkStatus()
                           : absl::AbortedError("this machine cannot be a worker until what is missing is fixed");
 }

@@ -56,7 +56,7 @@ class LocalHost : public SyncLoop::Host {
                  assignment.variant());
     return std::make_unique<AttemptThread>([this, assignment](const CancellationToken& stop) {
       const v1::Attempt::State state = RunAttempt(assignment, setup_, disk_manager_, client_, stop);
-      spdlog::info("job {}: {}", assignment.job_id(), EnumWord(v1::Attempt::State_Name(state)));
+      spdlog::info("job {}: {}", assignment.job_id(), FormatEnumName(v1::Attempt::State_Name(state)));
       // This happens before the attempt's share is free, so that no job is assigned for a toolchain that has gone.
       if (state == v1::Attempt::WORKER_FAULT) toolchains_.ProbeAgain();
     });

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "common/base/digest.h"
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/program/daemon.h"
@@ -229,7 +229,7 @@ absl::StatusOr<v1::BackupSummary> WriteBackup(const fs::path& directory, BackupC
   if (status.ok() && !PathExists(directory / kManifestName)) status = WriteFile(directory / kManifestName, "");
   if (!status.ok())
     return absl::InvalidArgumentError(absl::StrCat(status.message(), "; name a directory that can be written"));
-  const absl::StatusOr<Fd> lock = TryLock(directory / "backup.lock", LockKind::kExclusive);
+  const absl::StatusOr<Fd> lock = TryLockFile(directory / "backup.lock", LockKind::kExclusive);
   if (absl::IsAlreadyExists(lock.status()))
     return absl::FailedPreconditionError("another backup is writing to that directory; try again when it has ended");
   return BackupWriter(directory).Run(call);

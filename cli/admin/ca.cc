@@ -14,7 +14,6 @@
 #include "common/base/text.h"
 #include "common/net/address.h"
 #include "common/net/certificates.h"
-#include "common/net/pem.h"
 
 namespace wheelfarm {
 namespace {

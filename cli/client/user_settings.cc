@@ -4,7 +4,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/net/certificates.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 
 namespace wheelfarm {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/net/endpoint.h"
+#include "common/net/address.h"
 
 namespace wheelfarm {
 

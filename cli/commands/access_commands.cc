@@ -10,8 +10,8 @@
 #include "cli/output/format_farm.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/format/table.h"
-#include "common/net/token_file.h"
+#include "common/format/format.h"
+#include "common/net/credentials.h"
 
 namespace wheelfarm {
 namespace {
@@ -73,7 +73,7 @@ absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const 
   request.set_name(PrintableLine(flags.name_or_token));
   ASSIGN_OR_RETURN(const v1::RevokeTokenResponse response, farm.client().RevokeToken(request));
   if (response.name().empty()) {
-    return absl::NotFoundError("no token is named " + Quoted(WithoutTokens(flags.name_or_token)) +
+    return absl::NotFoundError("no token is named " + Quoted(RedactTokens(flags.name_or_token)) +
                                "; 'wheelfarm admin tokens' lists them");
   }
   printer.Print(response, "the token " + Quoted(response.name()) + " is revoked\n");
@@ -82,10 +82,11 @@ absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const 
 
 absl::Status RunTokens(const NoFlags& /*flags*/, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const v1::ListTokensResponse response, farm.client().ListTokens());
-  std::vector<Row> rows = {{"NAME", "ROLE", "MADE"}};
+  std::vector<TableRow> rows = {{"NAME", "ROLE", "MADE"}};
   for (const v1::Token& token : response.tokens())
-    rows.push_back({token.name(), EnumWord(v1::Token::Role_Name(token.role())), FormatLocalTime(token.create_time())});
-  printer.Print(response, Table(rows));
+    rows.push_back(
+        {token.name(), FormatEnumName(v1::Token::Role_Name(token.role())), FormatLocalTime(token.create_time())});
+  printer.Print(response, FormatTable(rows));
   return absl::OkStatus();
 }
 
@@ -103,13 +104,13 @@ absl::Status RunAudit(const AuditFlags& flags, const FarmSession& farm, const Re
   auto request = flags.paging.MakeRequest<v1::ListAuditRequest>();
   request.set_user(PrintableLine(flags.user));
   ASSIGN_OR_RETURN(const v1::ListAuditResponse response, farm.client().ListAudit(request));
-  std::vector<Row> rows = {{"WHEN", "WHO", "FROM", "WHAT"}};
+  std::vector<TableRow> rows = {{"WHEN", "WHO", "FROM", "WHAT"}};
   for (const v1::AuditEntry& entry : response.entries()) {
     rows.push_back({FormatLocalTime(entry.time()), entry.user().empty() ? "(the farm)" : entry.user(), entry.address(),
                     absl::StrCat(entry.action(), " ", entry.subject(),
                                  entry.outcome() == "done" ? "" : " (" + entry.outcome() + ")")});
   }
-  printer.PrintList(response, response.entries_size(), Table(rows), "no changes", response.next_page_token());
+  printer.PrintList(response, response.entries_size(), FormatTable(rows), "no changes", response.next_page_token());
   return absl::OkStatus();
 }
 
@@ -131,11 +132,11 @@ absl::Status RunCerts(const CertsFlags& flags, const CommandContext& context) {
                    MakeCertificates(fs::absolute(flags.directory).lexically_normal(), flags.hosts));
   std::cerr << (files.ca_is_new() ? "made a CA, and" : "kept the CA, and made") << " a certificate that lasts until "
             << files.expires() << "; hand out only ca.pem, and keep ca.key safe\n";
-  const std::vector<Row> rows = {
+  const std::vector<TableRow> rows = {
       {"coordinator", ShellCommand({"--tls-cert", files.cert_file(), "--tls-key", files.key_file()})},
       {"workers", ShellCommand({"--coordinator-ca", files.ca_file()})},
-      {"users", "export WHEELFARM_CA=" + ShellWord(files.ca_file())}};
-  context.printer.Print(files, Table(rows));
+      {"users", "export WHEELFARM_CA=" + ShellQuote(files.ca_file())}};
+  context.printer.Print(files, FormatTable(rows));
   return absl::OkStatus();
 }
 

@@ -100,7 +100,7 @@ absl::Status SubmitMatrix(const SubmitFlags& flags, const CommandContext& contex
     RETURN_IF_ERROR(
         WithContext(plan.status(), absl::StrCat(flags.matrix_file, cell.title.empty() ? "" : ", cell ", cell.title)));
     if (context.stop.cancelled()) return absl::CancelledError("interrupted");
-    *verdicts.add_cells() = CellFor(cell.title, *plan);
+    *verdicts.add_cells() = MakeBatchCell(cell.title, *plan);
     v1::SubmitBatchRequest::Cell& entry = *request.add_cells();
     entry.set_title(cell.title);
     *entry.mutable_request() = *cell_request;

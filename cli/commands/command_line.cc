@@ -5,7 +5,7 @@
 
 #include <iostream>
 
-#include "common/base/exit_status.h"
+#include "common/base/status.h"
 #include "common/program/command_line.h"
 
 namespace wheelfarm {

@@ -23,7 +23,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/diagnosis/explain.h"
+#include "common/diagnosis/diagnoser.h"
 #include "common/inspect/compatibility.h"
 #include "common/inspect/inspect.h"
 #include "common/machine/profile.h"
@@ -61,8 +61,8 @@ struct ProbeFlags {
 
 absl::Status RunProbe(const ProbeFlags& flags, const CommandContext& context) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
-  ASSIGN_OR_RETURN(const v1::Machine machine, ProfileOfThisMachine(catalog));
-  const std::string text = context.printer.json() ? Json(machine) : ProfileText(machine);
+  ASSIGN_OR_RETURN(const v1::Machine machine, ProbeProfile(catalog));
+  const std::string text = context.printer.json() ? Json(machine) : FormatProfile(machine);
   if (flags.output_file.empty()) {
     std::cout << text;
   } else if (const absl::Status status = WriteFileAtomically(fs::absolute(flags.output_file), text); !status.ok()) {
@@ -104,9 +104,9 @@ absl::Status RunExplain(const ExplainFlags& flags, const CommandContext& context
                                                     : OpenFile(flags.log, O_RDONLY);
   if (!log.ok()) return is_job ? log.status() : unreadable(log.status());
   ASSIGN_OR_RETURN(const DiagnosisRules rules, DiagnosisRules::Load(flags.rules));
-  absl::StatusOr<v1::Diagnosis> diagnosis = Explain(*log, rules, context.stop);
+  absl::StatusOr<v1::Diagnosis> diagnosis = DiagnoseLogFile(*log, rules, context.stop);
   if (!diagnosis.ok()) return context.stop.cancelled() ? diagnosis.status() : unreadable(diagnosis.status());
-  if (is_job) NameJob(*job_id, *diagnosis);
+  if (is_job) InsertJobId(*job_id, *diagnosis);
   context.printer.Print(*diagnosis, FormatDiagnosis(*diagnosis));
   return absl::OkStatus();
 }
@@ -124,7 +124,7 @@ struct InspectFlags {
 // A profile does not list a machine's libraries, but on this machine they can be looked for.
 v1::Requirements WithoutInstalledLibraries(v1::Requirements needs) {
   if (needs.lacking_libraries().empty() && needs.cuda_libraries().empty()) return needs;
-  const std::string cache = RunAndCapture({"/sbin/ldconfig", "-p"}, absl::Seconds(10)).value_or(Output()).text;
+  const std::string cache = RunAndCapture({"/sbin/ldconfig", "-p"}, absl::Seconds(10)).value_or(ProcessOutput()).text;
   std::vector<std::string> directories = absl::StrSplit(GetEnv("LD_LIBRARY_PATH"), ':', absl::SkipEmpty());
   if (const std::string conda = GetEnv("CONDA_PREFIX"); !conda.empty()) directories.push_back(conda + "/lib");
   const auto is_installed = [&](const std::string& name) {

@@ -11,7 +11,7 @@
 #include "cli/workflow/submission.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/format/table.h"
+#include "common/format/format.h"
 #include "common/resolver/resolve.h"
 
 namespace wheelfarm {
@@ -109,7 +109,7 @@ absl::Status AwaitPreflight(const FarmSession& farm, v1::Batch::Cell& cell) {
 
 std::string FormatPreflightResult(const v1::Batch::Cell& cell) {
   if (cell.verdict() == kRefuse) return "refused";
-  return cell.state() == v1::Job::SUCCEEDED ? "passed" : EnumWord(v1::Job::State_Name(cell.state()));
+  return cell.state() == v1::Job::SUCCEEDED ? "passed" : FormatEnumName(v1::Job::State_Name(cell.state()));
 }
 
 absl::Status RunQualify(const QualifyFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
@@ -118,7 +118,7 @@ absl::Status RunQualify(const QualifyFlags& flags, const FarmSession& farm, cons
   for (const std::string& release : releases) {
     ASSIGN_OR_RETURN(*batch.add_cells(), SubmitPreflight(flags, release, farm));
   }
-  std::vector<Row> rows = {{"RELEASE", "RESULT", "JOB", "WHY"}};
+  std::vector<TableRow> rows = {{"RELEASE", "RESULT", "JOB", "WHY"}};
   int failures = 0;
   for (v1::Batch::Cell& cell : *batch.mutable_cells()) {
     if (cell.job_id() != 0) RETURN_IF_ERROR(AwaitPreflight(farm, cell));
@@ -128,7 +128,7 @@ absl::Status RunQualify(const QualifyFlags& flags, const FarmSession& farm, cons
                     PrintableLine(cell.reasons() + cell.failure())});
   }
   batch.set_state(failures == 0 ? v1::Job::SUCCEEDED : v1::Job::FAILED);
-  printer.Print(batch, Table(rows));
+  printer.Print(batch, FormatTable(rows));
   if (failures == 0) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(failures, " of ", batch.cells_size(),
                                          " releases did not pass; 'wheelfarm status JOB' explains a failure"));

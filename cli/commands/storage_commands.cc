@@ -9,7 +9,6 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
-#include "common/format/table.h"
 #include "common/state/state_directory.h"
 
 namespace wheelfarm {
@@ -70,10 +69,10 @@ absl::Status RunGc(const GcFlags& flags, const FarmSession& farm, const ResultPr
   request.set_dry_run(flags.dry_run);
   request.set_orphans(flags.orphans);
   ASSIGN_OR_RETURN(const v1::CollectGarbageResponse response, farm.client().CollectGarbage(request));
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const auto& item : response.items())
     rows.push_back({item.kind(), FormatMegabytes(item.size_bytes()), item.name(), item.reason()});
-  printer.Print(response, absl::StrCat(Table(rows), flags.dry_run ? "would remove " : "removed ",
+  printer.Print(response, absl::StrCat(FormatTable(rows), flags.dry_run ? "would remove " : "removed ",
                                        FormatCount(response.items_size(), "file"), ", ",
                                        FormatMegabytes(response.size_bytes()), "\n"));
   if (response.orphans_left() > 0) {
@@ -95,7 +94,7 @@ absl::Status RunFsck(const FsckFlags& flags, const FarmSession& farm, const Resu
   v1::CheckStoreRequest request;
   request.set_repair(flags.repair);
   ASSIGN_OR_RETURN(const v1::CheckStoreResponse response, farm.client().CheckStore(request));
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   int faults = 0;
   int orphans = 0;
   for (const auto& problem : response.problems()) {
@@ -103,7 +102,7 @@ absl::Status RunFsck(const FsckFlags& flags, const FarmSession& farm, const Resu
     if (!problem.repaired()) ++(problem.kind() == "orphaned" ? orphans : faults);
   }
   printer.Print(response,
-                absl::StrCat(Table(rows), "read the database and ", response.files(), " files, ",
+                absl::StrCat(FormatTable(rows), "read the database and ", response.files(), " files, ",
                              FormatMegabytes(response.size_bytes()), rows.empty() ? ": all is well\n" : "\n"));
   if (orphans > 0) {
     std::cerr << "an orphan is left by a kill or an unused upload, or is a file that an older database does not know; "

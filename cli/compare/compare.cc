@@ -18,17 +18,17 @@ constexpr int kProcessPairs = 6;
 constexpr int kRoundsPerPair = 4;
 
 // For each workload, the rounds of each pair of processes.
-using RoundsByWorkload = std::map<std::string, std::vector<std::vector<Round>>>;
+using RoundsByWorkload = std::map<std::string, std::vector<std::vector<TimingRound>>>;
 
 absl::Status TimeProcessPair(const InstalledWheel& first, const InstalledWheel& second, const CancellationToken& stop,
                              RoundsByWorkload& rounds) {
   ASSIGN_OR_RETURN(WheelTimer first_timer, WheelTimer::Start(first, stop));
   ASSIGN_OR_RETURN(WheelTimer second_timer, WheelTimer::Start(second, stop));
   for (const char* workload : kWorkloads) {
-    std::vector<Round>& measured = rounds[workload].emplace_back();
+    std::vector<TimingRound>& measured = rounds[workload].emplace_back();
     // Round 0 only warms up. The wheels alternate in going first, so that a drift in the CPU's speed favours neither.
     for (int number = 0; number <= kRoundsPerPair; ++number) {
-      Round round;
+      TimingRound round;
       for (const bool is_first : {number % 2 == 0, number % 2 != 0}) {
         ASSIGN_OR_RETURN((is_first ? round.first_seconds : round.second_seconds),
                          (is_first ? first_timer : second_timer).Time(workload));

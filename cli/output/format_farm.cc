@@ -9,7 +9,6 @@
 #include "common/base/text.h"
 #include "common/checks/report.h"
 #include "common/format/format.h"
-#include "common/format/table.h"
 #include "common/request/request_flags.h"
 #include "common/resolver/resolve.h"
 #include "common/spec/toolchain_parts.h"
@@ -19,17 +18,18 @@ namespace {
 
 std::string FormatAttempt(const v1::Attempt& attempt) {
   const absl::Time end = attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now();
-  Row parts = {absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
-               attempt.kind() == v1::Attempt::VERIFY ? "checking the kept wheel" : "",
-               absl::StrCat("toolchain '", attempt.toolchain(), "'"),
-               FormatShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
-               CacheSummary(attempt.progress())};
+  TableRow parts = {
+      absl::StrCat(FormatEnumName(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
+      attempt.kind() == v1::Attempt::VERIFY ? "checking the kept wheel" : "",
+      absl::StrCat("toolchain '", attempt.toolchain(), "'"),
+      FormatShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
+      FormatCacheHits(attempt.progress())};
   parts.push_back(attempt.state() == v1::Attempt::FAILED ? attempt.diagnosis().cause() : attempt.failure());
   std::erase(parts, "");
   return absl::StrJoin(parts, ", ");
 }
 
-void AddDiagnosisRows(const v1::Diagnosis& diagnosis, std::vector<Row>& rows) {
+void AddDiagnosisRows(const v1::Diagnosis& diagnosis, std::vector<TableRow>& rows) {
   rows.push_back({"cause", absl::StrCat(diagnosis.cause(), ": ", diagnosis.summary())});
   for (const v1::Diagnosis::Line& line : diagnosis.lines())
     rows.push_back({absl::StrCat("line ", line.number()), line.text()});
@@ -51,37 +51,37 @@ std::string FormatBuildAdvice(const v1::PlanResponse& plan) {
                       FormatWarnings(plan.warnings()));
 }
 
-void AddCheckRows(const v1::Report& report, std::vector<Row>& rows) {
+void AddCheckRows(const v1::Report& report, std::vector<TableRow>& rows) {
   for (const v1::Check& check : report.checks()) {
-    if (FindCheck(report, check.name()) == &check) rows.push_back({"  " + check.name(), CheckVerdict(check)});
+    if (FindCheck(report, check.name()) == &check) rows.push_back({"  " + check.name(), FormatCheckResult(check)});
   }
 }
 
 }  // namespace
 
 std::string FormatJobTable(const v1::ListJobsResponse& response) {
-  std::vector<Row> rows = {{"JOB", "STATE", "SUBMITTED", "BY", "WHAT", "NOTE"}};
+  std::vector<TableRow> rows = {{"JOB", "STATE", "SUBMITTED", "BY", "WHAT", "NOTE"}};
   for (const v1::Job& job : response.jobs()) {
-    rows.push_back({std::to_string(job.id()), EnumWord(v1::Job::State_Name(job.state())),
-                    FormatLocalTime(job.create_time()), PrintableLine(FormatAskers(job), 40), JobTitle(job),
-                    PrintableLine(JobNote(job), 200)});
+    rows.push_back({std::to_string(job.id()), FormatEnumName(v1::Job::State_Name(job.state())),
+                    FormatLocalTime(job.create_time()), PrintableLine(FormatAskers(job), 40), FormatJobTitle(job),
+                    PrintableLine(FormatJobStatus(job), 200)});
   }
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatWheelTable(const v1::ListWheelsResponse& response) {
-  std::vector<Row> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "NOTE"}};
+  std::vector<TableRow> rows = {{"WHEEL", "PUBLISHED", "SIZE", "FILE", "NOTE"}};
   for (const v1::Wheel& wheel : response.wheels()) {
     rows.push_back({wheel.id(), FormatLocalTime(wheel.create_time()), FormatMegabytes(wheel.file().size_bytes()),
                     wheel.filename(),
                     absl::StrCat(wheel.pinned() ? "pinned" : "", wheel.pinned() && !wheel.caveats().empty() ? "; " : "",
                                  FormatCaveats(wheel))});
   }
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatWheelRanking(const v1::RankWheelsResponse& response) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   int rank = 0;
   for (const auto& entry : response.entries()) {
     const v1::Fitness& fitness = entry.fitness();
@@ -92,12 +92,12 @@ std::string FormatWheelRanking(const v1::RankWheelsResponse& response) {
     if (fitness.runs() && !entry.wheel().caveats().empty())
       rows.push_back({"", "", "  " + FormatCaveats(entry.wheel())});
   }
-  if (rank == 0) return absl::StrCat(Table(rows), rows.empty() ? "" : "\n", FormatBuildAdvice(response.plan()));
-  return absl::StrCat(Table(rows), "\n", FormatInstallCommand(response.entries(0).wheel()), "\n");
+  if (rank == 0) return absl::StrCat(FormatTable(rows), rows.empty() ? "" : "\n", FormatBuildAdvice(response.plan()));
+  return absl::StrCat(FormatTable(rows), "\n", FormatInstallCommand(response.entries(0).wheel()), "\n");
 }
 
 std::string FormatSubmission(const v1::SubmitResponse& response) {
-  std::string text = absl::StrCat("job ", response.job().id(), ": ", JobTitle(response.job()));
+  std::string text = absl::StrCat("job ", response.job().id(), ": ", FormatJobTitle(response.job()));
   if (response.outcome() == v1::SubmitResponse::ALREADY_BUILT)
     return text + " (already in the store, so nothing is built)\n";
   if (response.outcome() == v1::SubmitResponse::COVERED)
@@ -119,7 +119,7 @@ std::string FormatInstallCommand(const v1::Wheel& wheel) {
 }
 
 std::string FormatWorkerTable(const v1::ListWorkersResponse& response) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const v1::Worker& worker : response.workers()) {
     const v1::Machine& machine = worker.machine();
     if (!rows.empty()) rows.emplace_back();
@@ -127,7 +127,7 @@ std::string FormatWorkerTable(const v1::ListWorkersResponse& response) {
     rows.push_back({"  machine", absl::StrCat(machine.cores(), " cores, ", FormatGigabytes(machine.memory_mb()),
                                               " memory, ", FormatGigabytes(machine.free_disk_mb()), " free disk")});
     rows.push_back({"  CPU", absl::StrJoin(machine.cpu_features(), " ")});
-    rows.push_back({"  GPUs", GpuSummary(machine)});
+    rows.push_back({"  GPUs", FormatGpus(machine)});
     for (const v1::Toolchain& toolchain : worker.toolchains())
       rows.push_back({"  toolchain", FormatToolchain(toolchain)});
     for (const v1::Layer& entry : worker.folder()) rows.push_back({"  in its folder", entry.origins(0).folder()});
@@ -135,25 +135,25 @@ std::string FormatWorkerTable(const v1::ListWorkersResponse& response) {
         {"  prepares from", worker.origins().empty() ? "its folder only" : absl::StrJoin(worker.origins(), ", ")});
     for (const std::string& limit : worker.unenforced()) rows.push_back({"  no limit on", limit});
   }
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatLayerTable(const v1::ListLayersResponse& response) {
-  std::vector<Row> rows = {{"PART", "VERSION", "SIZE", "LAST USED", "JOB", "FROM"}};
+  std::vector<TableRow> rows = {{"PART", "VERSION", "SIZE", "LAST USED", "JOB", "FROM"}};
   for (const v1::StoredLayer& layer : response.layers()) {
     rows.push_back(
         {layer.part(), layer.version(), layer.size_bytes() == 0 ? "evicted" : FormatMegabytes(layer.size_bytes()),
          FormatLocalTime(layer.use_time()), layer.job_id() == 0 ? "" : std::to_string(layer.job_id()), layer.origin()});
   }
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatJobDetails(const v1::Job& job) {
   const v1::Spec& spec = job.spec();
-  const std::string note = JobNote(job);
-  std::vector<Row> rows = {
-      {absl::StrCat("job ", job.id()), JobTitle(job)},
-      {"state", absl::StrCat(EnumWord(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
+  const std::string note = FormatJobStatus(job);
+  std::vector<TableRow> rows = {
+      {absl::StrCat("job ", job.id()), FormatJobTitle(job)},
+      {"state", absl::StrCat(FormatEnumName(v1::Job::State_Name(job.state())), note.empty() ? "" : ": ", note)},
       {"submitted", FormatLocalTime(job.create_time()) + ", by " + FormatAskers(job)}};
   if (job.has_expected_end_time()) rows.push_back({"should end", FormatLocalTime(job.expected_end_time())});
   if (job.is_private())
@@ -179,22 +179,22 @@ std::string FormatJobDetails(const v1::Job& job) {
     const v1::Wheel& wheel = job.wheel();
     rows.push_back({"wheel", absl::StrCat(wheel.filename(), ", ", FormatMegabytes(wheel.file().size_bytes()))});
     if (wheel.state() != v1::Wheel::YANKED)
-      rows.push_back(wheel.pip_command().empty() ? Row{"download", "wheelfarm get " + wheel.id()}
-                                                 : Row{"install", wheel.pip_command()});
+      rows.push_back(wheel.pip_command().empty() ? TableRow{"download", "wheelfarm get " + wheel.id()}
+                                                 : TableRow{"install", wheel.pip_command()});
   }
   if (job.has_kept_wheel() && job.has_end_time())
     rows.push_back({"unproven wheel", absl::StrCat("wheelfarm get job-", job.id())});
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatDiagnosis(const v1::Diagnosis& diagnosis) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   AddDiagnosisRows(diagnosis, rows);
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 std::string FormatWorkerStatus(const v1::Worker& worker) {
-  Row jobs;
+  TableRow jobs;
   for (const v1::Share& share : worker.shares()) jobs.push_back(std::to_string(share.job_id()));
   const std::string job_list = absl::StrCat(jobs.size() == 1 ? "job " : "jobs ", JoinWithAnd(jobs));
   std::string state = jobs.empty() ? "idle" : "running " + job_list;
@@ -203,8 +203,8 @@ std::string FormatWorkerStatus(const v1::Worker& worker) {
                          jobs.empty() ? "" : ", with " + job_list);
   if (!worker.has_hold()) return state;
   const v1::Hold& hold = worker.hold();
-  return absl::StrCat(state, ", and ", EnumWord(v1::Hold::Kind_Name(hold.kind())), hold.reason().empty() ? "" : ": ",
-                      hold.reason());
+  return absl::StrCat(state, ", and ", FormatEnumName(v1::Hold::Kind_Name(hold.kind())),
+                      hold.reason().empty() ? "" : ": ", hold.reason());
 }
 
 std::string FormatLocalTime(const google::protobuf::Timestamp& stamp) {
@@ -212,9 +212,9 @@ std::string FormatLocalTime(const google::protobuf::Timestamp& stamp) {
 }
 
 std::string FormatCheckTable(const v1::Report& report) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   AddCheckRows(report, rows);
-  return Table(rows);
+  return FormatTable(rows);
 }
 
 }  // namespace wheelfarm

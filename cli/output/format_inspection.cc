@@ -7,11 +7,11 @@
 #include "common/base/text.h"
 #include "common/checks/speedup.h"
 #include "common/format/format.h"
-#include "common/format/table.h"
 #include "common/inspect/inspect.h"
 #include "common/inspect/instructions.h"
 #include "common/inspect/requirements.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
 namespace {
@@ -41,7 +41,7 @@ std::string FormatCpuRequirement(const v1::Inspection& inspection, const Catalog
   return absl::StrFormat("generic: AVX and later are %.2f%%, like code that is chosen at run time", 100 * share);
 }
 
-void AddRequirementRows(const v1::Inspection& inspection, const Catalog& catalog, std::vector<Row>& rows) {
+void AddRequirementRows(const v1::Inspection& inspection, const Catalog& catalog, std::vector<TableRow>& rows) {
   const v1::Requirements& needs = inspection.requirements();
   if (needs.platform() == "linux-x86_64") {
     rows.push_back({"CPU", FormatCpuRequirement(inspection, catalog)});
@@ -58,7 +58,7 @@ void AddRequirementRows(const v1::Inspection& inspection, const Catalog& catalog
     rows.push_back({"opens for a GPU", absl::StrJoin(needs.opened_libraries(), ", ")});
   if (!needs.glibc().empty()) rows.push_back({"glibc", needs.glibc() + " or newer"});
   if (!needs.glibcxx().empty()) rows.push_back({"libstdc++", "GLIBCXX_" + needs.glibcxx() + " or newer"});
-  Row from_nvidia(needs.cuda_libraries().begin(), needs.cuda_libraries().end());
+  TableRow from_nvidia(needs.cuda_libraries().begin(), needs.cuda_libraries().end());
   if (needs.links_driver()) from_nvidia.emplace_back("the driver");
   if (!from_nvidia.empty()) rows.push_back({"from NVIDIA", absl::StrJoin(from_nvidia, ", ")});
   rows.push_back(
@@ -71,10 +71,11 @@ std::string FormatBinaries(const v1::Inspection& inspection) {
   for (const v1::Binary& binary : inspection.binaries()) {
     if (shown >= kMaxBinariesShown && binary.gpu_code().empty()) continue;
     ++shown;
-    std::vector<Row> rows = {{"  CPU", binary.architecture() == "x86-64" ? FormatInstructions(binary.instructions())
-                                                                         : binary.architecture()}};
+    std::vector<TableRow> rows = {{"  CPU", binary.architecture() == "x86-64"
+                                                ? FormatInstructions(binary.instructions())
+                                                : binary.architecture()}};
     for (const v1::GpuCode& group : binary.gpu_code()) rows.push_back({"  GPU", FormatGpuCode(group)});
-    absl::StrAppend(&text, "\n", binary.path(), ", ", FormatMegabytes(binary.size_bytes()), "\n", Table(rows));
+    absl::StrAppend(&text, "\n", binary.path(), ", ", FormatMegabytes(binary.size_bytes()), "\n", FormatTable(rows));
   }
   const int others = inspection.binaries_size() - shown;
   return others == 0 ? text : absl::StrCat(text, "\nand ", others, " smaller, which --json lists\n");
@@ -83,7 +84,7 @@ std::string FormatBinaries(const v1::Inspection& inspection) {
 }  // namespace
 
 std::string FormatInspection(const v1::Inspection& inspection, const Catalog& catalog) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   if (!inspection.package().empty()) {
     rows = {{"wheel", inspection.package() + " " + inspection.version()},
             {"tag", inspection.tag()},
@@ -91,7 +92,7 @@ std::string FormatInspection(const v1::Inspection& inspection, const Catalog& ca
                                     FormatMegabytes(inspection.unpacked_bytes()), " unpacked")}};
   }
   AddRequirementRows(inspection, catalog, rows);
-  std::string text = Table(rows) + FormatBinaries(inspection);
+  std::string text = FormatTable(rows) + FormatBinaries(inspection);
   for (const v1::Fitness& fitness : inspection.fitness()) {
     absl::StrAppend(&text, "\n", fitness.runs() ? "it will run on " : "it will not run on ",
                     PrintableLine(fitness.machine()), "\n");
@@ -102,7 +103,7 @@ std::string FormatInspection(const v1::Inspection& inspection, const Catalog& ca
 }
 
 std::string FormatComparison(const v1::Comparison& comparison) {
-  std::vector<Row> rows = {{"WORK", "A", "B", "B'S SPEED", "QUARTILES", "VERDICT"}};
+  std::vector<TableRow> rows = {{"WORK", "A", "B", "B'S SPEED", "QUARTILES", "VERDICT"}};
   const auto time = [](double seconds) { return absl::StrFormat("%.3f ms", 1000 * seconds); };
   for (const v1::Comparison::Work& work : comparison.works()) {
     rows.push_back({work.name(), time(work.first_seconds()), time(work.second_seconds()),
@@ -110,7 +111,8 @@ std::string FormatComparison(const v1::Comparison& comparison) {
                     absl::StrFormat("%.2f to %.2f", work.speedup_low(), work.speedup_high()), work.verdict()});
   }
   const std::string& verdict = comparison.verdict();
-  return absl::StrCat(Table({{"A", comparison.first()}, {"B", comparison.second()}}), "\n", Table(rows), "\n",
+  return absl::StrCat(FormatTable({{"A", comparison.first()}, {"B", comparison.second()}}), "\n", FormatTable(rows),
+                      "\n",
                       verdict == kNoGain                         ? verdict
                       : verdict == kFaster || verdict == kSlower ? "B is " + verdict
                                                                  : "B is faster at some work and slower at other",

@@ -8,13 +8,12 @@
 
 #include "common/base/text.h"
 #include "common/format/format.h"
-#include "common/format/table.h"
 #include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 namespace {
 
-void AddRefusalRows(const v1::PlanResponse& plan, std::vector<Row>& rows) {
+void AddRefusalRows(const v1::PlanResponse& plan, std::vector<TableRow>& rows) {
   for (const v1::Finding& conflict : plan.conflicts()) {
     rows.push_back({"conflict", conflict.message()});
     if (!conflict.valid().empty())
@@ -39,15 +38,15 @@ std::string FormatPlannedGpu(const v1::Spec& spec) {
 }
 
 std::string FormatPlannedTools(const v1::Spec& spec, const v1::Needs& needs) {
-  Row parts = {"Python " + spec.python(), "Bazel " + spec.bazel(),
-               absl::StrCat(spec.compiler(), " ", spec.compiler_version(), needs.compiler_versions())};
+  TableRow parts = {"Python " + spec.python(), "Bazel " + spec.bazel(),
+                    absl::StrCat(spec.compiler(), " ", spec.compiler_version(), needs.compiler_versions())};
   if (!spec.glibc().empty()) parts.push_back("glibc <=" + spec.glibc());
   if (!needs.glibc_versions().empty()) parts.push_back("glibc " + needs.glibc_versions());
   absl::c_copy(spec.recipe().toolchain_parts(), std::back_inserter(parts));
   return absl::StrJoin(parts, "; ");
 }
 
-void AddSpecRows(const v1::PlanResponse& plan, std::vector<Row>& rows) {
+void AddSpecRows(const v1::PlanResponse& plan, std::vector<TableRow>& rows) {
   const v1::Spec& spec = plan.spec();
   rows.push_back({"wheel", absl::StrCat(spec.package(), " ", spec.version(), plan.variant().empty() ? "" : "+",
                                         plan.variant(), ", for Linux x86-64")});
@@ -62,63 +61,64 @@ void AddSpecRows(const v1::PlanResponse& plan, std::vector<Row>& rows) {
 }
 
 std::string FormatPlannedParts(const v1::PlanResponse& plan) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const v1::PlannedPart& part : plan.parts()) {
     rows.push_back(
         {"", part.part(), part.version(), (part.must_be_supplied() ? "to be supplied: " : "") + part.origin()});
   }
-  return "\ntoolchain, unless a worker has one installed that fits\n" + Table(rows);
+  return "\ntoolchain, unless a worker has one installed that fits\n" + FormatTable(rows);
 }
 
 std::string FormatPlannedCommands(const v1::PlanResponse& plan) {
-  std::vector<Row> variables;
+  std::vector<TableRow> variables;
   for (const auto& [name, value] : plan.environment()) variables.push_back({"", absl::StrCat(name, "=", value)});
   absl::c_sort(variables);
-  std::vector<Row> steps;
+  std::vector<TableRow> steps;
   for (const v1::PlannedStep& step : plan.steps())
     steps.push_back({"", step.name(), ShellCommand({step.argv().begin(), step.argv().end()})});
-  return absl::StrCat("\nvariables\n", Table(variables), "\ncommands\n", Table(steps));
+  return absl::StrCat("\nvariables\n", FormatTable(variables), "\ncommands\n", FormatTable(steps));
 }
 
 std::string FormatCellState(const v1::Batch::Cell& cell) {
-  if (cell.job_id() != 0) return EnumWord(v1::Job::State_Name(cell.state()));
+  if (cell.job_id() != 0) return FormatEnumName(v1::Job::State_Name(cell.state()));
   return cell.verdict() == kRefuse ? "refused" : cell.verdict() == kWarn ? "with warnings" : "accepted";
 }
 
 }  // namespace
 
 std::string FormatPlan(const v1::PlanResponse& plan) {
-  std::vector<Row> rows = {{"verdict", plan.verdict()}};
+  std::vector<TableRow> rows = {{"verdict", plan.verdict()}};
   if (plan.verdict() == kRefuse) {
     AddRefusalRows(plan, rows);
     for (const std::string& note : plan.notes()) rows.push_back({"note", note});
-    return Table(rows);
+    return FormatTable(rows);
   }
   for (const v1::Finding& warning : plan.warnings()) rows.push_back({"warning", warning.message()});
   for (const std::string& note : plan.notes()) rows.push_back({"note", note});
   for (const v1::PlannedFix& fix : plan.fixes()) rows.push_back({"fix", absl::StrCat(fix.name(), ": ", fix.why())});
   AddSpecRows(plan, rows);
-  return Table(rows) + FormatPlannedParts(plan) + FormatPlannedCommands(plan);
+  return FormatTable(rows) + FormatPlannedParts(plan) + FormatPlannedCommands(plan);
 }
 
 std::string FormatBatch(const v1::Batch& batch) {
   const bool submitted = batch.id() != 0;
-  std::vector<Row> rows = {submitted ? Row{"JOB", "STATE", "CELL", "NOTE"} : Row{"VERDICT", "CELL", "NOTE"}};
+  std::vector<TableRow> rows = {submitted ? TableRow{"JOB", "STATE", "CELL", "NOTE"}
+                                          : TableRow{"VERDICT", "CELL", "NOTE"}};
   for (const v1::Batch::Cell& cell : batch.cells()) {
-    rows.push_back(submitted ? Row{cell.job_id() == 0 ? "-" : std::to_string(cell.job_id()), FormatCellState(cell),
-                                   cell.title(), cell.reasons()}
-                             : Row{cell.verdict(), cell.title(), cell.reasons()});
+    rows.push_back(submitted ? TableRow{cell.job_id() == 0 ? "-" : std::to_string(cell.job_id()), FormatCellState(cell),
+                                        cell.title(), cell.reasons()}
+                             : TableRow{cell.verdict(), cell.title(), cell.reasons()});
   }
-  return absl::StrCat(Table(rows), FormatBatchSummary(batch), "\n");
+  return absl::StrCat(FormatTable(rows), FormatBatchSummary(batch), "\n");
 }
 
 std::string FormatBatchSummary(const v1::Batch& batch) {
   std::map<std::string, int> counts;
   for (const v1::Batch::Cell& cell : batch.cells()) ++counts[FormatCellState(cell)];
   const auto count = [](std::string* out, const auto& entry) { absl::StrAppend(out, entry.second, " ", entry.first); };
-  return absl::StrCat(batch.id() == 0
-                          ? ""
-                          : absl::StrCat("batch-", batch.id(), " ", EnumWord(v1::Job::State_Name(batch.state())), ": "),
+  return absl::StrCat(batch.id() == 0 ? ""
+                                      : absl::StrCat("batch-", batch.id(), " ",
+                                                     FormatEnumName(v1::Job::State_Name(batch.state())), ": "),
                       FormatCount(batch.cells_size(), "cell"), ", ", absl::StrJoin(counts, ", ", count));
 }
 

@@ -2,9 +2,9 @@
 
 #include <re2/re2.h>
 
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 #include "common/state/state_directory.h"
 
 namespace wheelfarm {
@@ -37,7 +37,7 @@ absl::StatusOr<v1::SubmitResponse> PrivateFarm::Submit(const SubmitFunction& sub
   ASSIGN_OR_RETURN(Fd jobs_lock, LockJobs());
   ASSIGN_OR_RETURN(v1::SubmitResponse response, submit());
   if (response.job().has_end_time()) return response;
-  ASSIGN_OR_RETURN(waiter_locks_.emplace_back(), Lock(WaitersFile(response.job().id()), LockKind::kShared));
+  ASSIGN_OR_RETURN(waiter_locks_.emplace_back(), LockFile(WaitersFile(response.job().id()), LockKind::kShared));
   jobs_lock.Close();
   RETURN_IF_ERROR(EnsureWorker());
   return response;
@@ -63,7 +63,7 @@ absl::Status PrivateFarm::CheckCanRun(const v1::Job& job) const {
 }
 
 // Without this lock, a job would look abandoned between its submission and the locking of its waiters file.
-absl::StatusOr<Fd> PrivateFarm::LockJobs() const { return Lock(home_ / "waiters" / "gate", LockKind::kExclusive); }
+absl::StatusOr<Fd> PrivateFarm::LockJobs() const { return LockFile(home_ / "waiters" / "gate", LockKind::kExclusive); }
 
 fs::path PrivateFarm::WaitersFile(int64_t job_id) const { return home_ / "waiters" / std::to_string(job_id); }
 
@@ -76,13 +76,13 @@ absl::Status PrivateFarm::CancelAbandonedJobs() const {
   active.add_states(v1::Job::RUNNING);
   ASSIGN_OR_RETURN(const v1::ListJobsResponse response, client->ListJobs(active));
   for (const v1::Job& job : response.jobs()) {
-    if (!TryLock(WaitersFile(job.id()), LockKind::kExclusive).ok()) continue;
+    if (!TryLockFile(WaitersFile(job.id()), LockKind::kExclusive).ok()) continue;
     const absl::Status cancelled = client->CancelJob(job.id(), /*for_everyone=*/true).status();
     if (!absl::IsFailedPrecondition(cancelled)) RETURN_IF_ERROR(cancelled);  // It may have ended meanwhile.
   }
   std::error_code error;
   for (const fs::path& path : ListOrEmpty(home_ / "waiters")) {
-    if (TryLock(path, LockKind::kExclusive).ok()) fs::remove(path, error);
+    if (TryLockFile(path, LockKind::kExclusive).ok()) fs::remove(path, error);
   }
   return absl::OkStatus();
 }

@@ -5,8 +5,7 @@
 #include <absl/strings/strip.h>
 #include <fcntl.h>
 
-#include "common/base/exit_status.h"
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/program/daemon.h"
@@ -26,33 +25,33 @@ absl::StatusOr<std::unique_ptr<SharedDaemon>> SharedDaemon::Acquire(const fs::pa
                                                                     const std::vector<std::string>& arguments,
                                                                     const CancellationToken& stop) {
   std::unique_ptr<SharedDaemon> daemon(new SharedDaemon(home, role));
-  ASSIGN_OR_RETURN(const Fd gate, Lock(daemon->File(kGateSuffix), LockKind::kExclusive));
+  ASSIGN_OR_RETURN(const Fd gate, LockFile(daemon->File(kGateSuffix), LockKind::kExclusive));
   // A daemon that is stopping holds the exclusive lock, so this waits until it has exited.
-  ASSIGN_OR_RETURN(daemon->user_lock_, Lock(daemon->File(kUsersSuffix), LockKind::kShared));
+  ASSIGN_OR_RETURN(daemon->user_lock_, LockFile(daemon->File(kUsersSuffix), LockKind::kShared));
   if (!daemon->IsRunning()) RETURN_IF_ERROR(daemon->Start(arguments));
   RETURN_IF_ERROR(daemon->AwaitReady(stop));
   return daemon;
 }
 
 SharedDaemon::~SharedDaemon() {
-  const absl::StatusOr<Fd> gate = Lock(File(kGateSuffix), LockKind::kExclusive);
+  const absl::StatusOr<Fd> gate = LockFile(File(kGateSuffix), LockKind::kExclusive);
   user_lock_.Close();
   // If no lock at all can be had, the daemon has already taken the exclusive one.
-  const bool is_last_user =
-      TryLock(File(kUsersSuffix), LockKind::kExclusive).ok() || !TryLock(File(kUsersSuffix), LockKind::kShared).ok();
+  const bool is_last_user = TryLockFile(File(kUsersSuffix), LockKind::kExclusive).ok() ||
+                            !TryLockFile(File(kUsersSuffix), LockKind::kShared).ok();
   if (is_last_user && process_) {
     process_->Wait(absl::InfiniteDuration());
   } else if (is_last_user) {
     // The daemon is not this process's child, so its exit shows only in the release of its locks.
-    Lock(state() / kStateLockName, LockKind::kShared).IgnoreError();
-    Lock(File(kUsersSuffix), LockKind::kShared).IgnoreError();
+    LockFile(state() / kStateLockName, LockKind::kShared).IgnoreError();
+    LockFile(File(kUsersSuffix), LockKind::kShared).IgnoreError();
   } else if (process_) {
     process_->Detach();
   }
 }
 
 bool SharedDaemon::IsRunning() const {
-  return absl::IsAlreadyExists(TryLock(state() / kStateLockName, LockKind::kShared).status());
+  return absl::IsAlreadyExists(TryLockFile(state() / kStateLockName, LockKind::kShared).status());
 }
 
 absl::Status SharedDaemon::Start(const std::vector<std::string>& arguments) {

@@ -39,10 +39,10 @@ std::string KeyForFlag(const ConfigFile& table, const std::string& flag) {
 std::vector<AxisValue> ReadAxisValues(const ConfigFile& table, const RequestFlag& flag) {
   const std::string key = KeyForFlag(table, flag.name);
   if (!table.Has(key)) return {};
-  if (flag.kind == RequestFlag::kRepeated && !table.HoldsInnerLists(key)) return {table.Texts(key)};
+  if (flag.kind == RequestFlag::kRepeated && !table.HasNestedLists(key)) return {table.Texts(key)};
   std::vector<AxisValue> values = table.TextLists(key);
   if (values.empty()) table.Reject(key, "is an empty list; give it a value, or leave it out");
-  if (flag.kind == RequestFlag::kSingle && table.HoldsInnerLists(key))
+  if (flag.kind == RequestFlag::kSingle && table.HasNestedLists(key))
     table.Reject(key, "takes one value to a cell; write one plain list");
   return values;
 }

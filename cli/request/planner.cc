@@ -28,7 +28,7 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
     if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
     return digest_by_tree_[tree];
   });
-  if (plan.ok()) WarnOfPartsToSupply(*catalog_, *plan);
+  if (plan.ok()) AddSupplyWarnings(*catalog_, *plan);
   return plan;
 }
 

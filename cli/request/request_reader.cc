@@ -101,7 +101,7 @@ absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) 
   v1::Machine machine;
   if (LowerAndTrim(name) == "this-machine") {
     ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
-    ASSIGN_OR_RETURN(machine, ProfileOfThisMachine(*catalog));
+    ASSIGN_OR_RETURN(machine, ProbeProfile(*catalog));
   } else if (RE2::FullMatch(LowerAndTrim(name), kOtherSystem) && !PathExists(ResolvePath(name))) {
     machine.set_platform("another platform");
   } else {

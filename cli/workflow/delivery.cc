@@ -29,7 +29,7 @@ absl::Status DownloadFiles(const DownloadOptions& options, const FarmSession& fa
     delivery.set_provenance_path(path.string() + ".provenance.json");
     RETURN_IF_ERROR(farm.client().DownloadProvenance(wheel, delivery.provenance_path()));
   }
-  std::vector<std::string> words = RequirementsBeside(wheel);
+  std::vector<std::string> words = ExtraPipArguments(wheel);
   words.insert(words.begin(), {"pip", "install", WithExtra(path, wheel.extra())});
   if (wheel.pip_command().empty() && ShouldSuggestInstall(wheel)) delivery.set_pip_command(ShellCommand(words));
   return absl::OkStatus();
@@ -88,7 +88,7 @@ absl::Status DeliverJobResult(const v1::Job& job, const std::optional<DownloadOp
   *delivery.mutable_job() = job;
   farm.ClearEphemeralUrls(*delivery.mutable_job());
   if (job.has_wheel()) {
-    const std::string cache = job.attempts().empty() ? "" : CacheSummary(job.attempts().rbegin()->progress());
+    const std::string cache = job.attempts().empty() ? "" : FormatCacheHits(job.attempts().rbegin()->progress());
     std::cerr << "job " << job.id() << " succeeded" << (cache.empty() ? "" : "; ") << cache << '\n';
     *delivery.mutable_wheel() = job.wheel();
     return Deliver(std::move(delivery), download, farm, printer);

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "common/base/exit_status.h"
+#include "common/base/status.h"
 
 namespace wheelfarm {
 

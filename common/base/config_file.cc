@@ -109,7 +109,7 @@ std::vector<std::vector<std::string>> ConfigFile::TextLists(absl::string_view ke
   return lists;
 }
 
-bool ConfigFile::HoldsInnerLists(absl::string_view key) const {
+bool ConfigFile::HasNestedLists(absl::string_view key) const {
   const toml::node* node = table_->Find(key);
   return node != nullptr && node->is_array() &&
          std::any_of(node->as_array()->begin(), node->as_array()->end(),

@@ -30,7 +30,7 @@ class ConfigFile {
   std::vector<std::string> Texts(absl::string_view key) const;
   // Returns each item of a list as a list of its own: [1, [2, 3]] gives {{"1"}, {"2", "3"}}.
   std::vector<std::vector<std::string>> TextLists(absl::string_view key) const;
-  bool HoldsInnerLists(absl::string_view key) const;
+  bool HasNestedLists(absl::string_view key) const;
   bool Has(absl::string_view key) const;
   // Returns an absolute path, or an empty one if the key is absent. "~/" is the home directory, and a relative path
   // starts at the file's directory.

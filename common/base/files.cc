@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,6 +45,14 @@ absl::StatusOr<std::vector<fs::path>> SortedPaths(const fs::path& directory) {
 }
 
 fs::path DirectoryOf(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+absl::StatusOr<Fd> OpenAndLock(const fs::path& path, LockKind kind, int flags) {
+  ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT, 0600));
+  const int operation = (kind == LockKind::kShared ? LOCK_SH : LOCK_EX) | flags;
+  if (TEMP_FAILURE_RETRY(flock(file.get(), operation)) == 0) return file;
+  if (errno == EWOULDBLOCK) return absl::AlreadyExistsError(path.string() + " is locked");
+  return SystemError(errno, "cannot lock " + path.string());
+}
 
 }  // namespace
 
@@ -102,13 +112,17 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
   return bytes;
 }
 
+absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink) {
+  return ReadInChunks(file, [&](absl::string_view piece) {
+    hash.Add(piece);
+    return sink(piece);
+  });
+}
+
 absl::StatusOr<std::string> DigestOfFile(const fs::path& path) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW));
   Sha256 hash;
-  RETURN_IF_ERROR(ReadInChunks(file, [&](absl::string_view piece) {
-    hash.Add(piece);
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(ReadAndHash(file, hash, [](absl::string_view) { return absl::OkStatus(); }));
   return hash.FinishHex();
 }
 
@@ -151,7 +165,7 @@ absl::Status Rename(const fs::path& from, const fs::path& to) {
   return rename(from.c_str(), to.c_str()) == 0 ? absl::OkStatus() : SystemError(errno, "cannot make " + to.string());
 }
 
-int64_t DiskUse(const fs::path& path) {
+int64_t DiskUsage(const fs::path& path) {
   constexpr int64_t kBlockBytes = 512;
   std::string root = path;
   const std::array<char*, 2> roots = {root.data(), nullptr};
@@ -228,6 +242,27 @@ absl::Status TempFile::CommitAs(const fs::path& destination, bool durable) {
 Fd TempFile::Detach() && {
   unlink(std::exchange(path_, {}).c_str());
   return std::move(fd_);
+}
+
+absl::StatusOr<Fd> LockFile(const fs::path& path, LockKind kind) { return OpenAndLock(path, kind, 0); }
+
+absl::StatusOr<Fd> TryLockFile(const fs::path& path, LockKind kind) { return OpenAndLock(path, kind, LOCK_NB); }
+
+absl::StatusOr<MappedFile> MappedFile::Open(const fs::path& path) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NONBLOCK));  // A pipe would wait for its writer.
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot size " + path.string());
+  if (!S_ISREG(info.st_mode))
+    return absl::InvalidArgumentError(S_ISDIR(info.st_mode) ? "it is a directory" : "it is no plain file");
+  if (info.st_size == 0) return MappedFile({});
+  void* start = mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the system's own constant.
+  if (start == MAP_FAILED) return SystemError(errno, "cannot map " + path.string());
+  return MappedFile({static_cast<const char*>(start), static_cast<std::size_t>(info.st_size)});
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 }  // namespace wheelfarm

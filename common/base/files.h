@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/digest.h"
+
 namespace wheelfarm {
 
 namespace fs = std::filesystem;
@@ -52,6 +54,9 @@ absl::StatusOr<std::string> ReadAt(const Fd& file, int64_t offset, int64_t max_b
 // Streams the file from its current position to its end, in constant memory.
 absl::Status ReadInChunks(const Fd& file, ByteSink sink);
 
+// Adds the rest of `file` to `hash` in constant memory, and passes each piece on to `sink`.
+absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink);
+
 // Reads a small file whole. Returns INVALID_ARGUMENT if it is larger than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes = 16 << 20);
 
@@ -75,7 +80,7 @@ absl::Status RemoveTree(const fs::path& path);
 absl::Status Rename(const fs::path& from, const fs::path& to);
 
 // Returns the bytes of disk that a tree takes. Follows no link, and counts a file with several hard links once.
-int64_t DiskUse(const fs::path& path);
+int64_t DiskUsage(const fs::path& path);
 
 // Returns a directory's entries in sorted order, or none if the directory cannot be read.
 std::vector<fs::path> ListOrEmpty(const fs::path& directory);
@@ -130,6 +135,31 @@ class TempFile {
 
   Fd fd_;
   fs::path path_;
+};
+
+// File locks exclude other processes. The system releases a lock when its file is closed, however the holder ends.
+enum class LockKind { kShared, kExclusive };
+
+// Waits for the lock and returns the descriptor that holds it. Creates the file if it is missing.
+absl::StatusOr<Fd> LockFile(const fs::path& path, LockKind kind);
+
+// Takes the lock without waiting. Returns ALREADY_EXISTS if another holder prevents that.
+absl::StatusOr<Fd> TryLockFile(const fs::path& path, LockKind kind);
+
+// A regular file that is mapped read-only. Its bytes take no heap, and the kernel evicts them when memory is short.
+class MappedFile {
+ public:
+  // Returns INVALID_ARGUMENT if `path` is not a regular file.
+  static absl::StatusOr<MappedFile> Open(const fs::path& path);
+  MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  ~MappedFile();
+
+  absl::string_view bytes() const { return bytes_; }
+
+ private:
+  explicit MappedFile(absl::string_view bytes) : bytes_(bytes) {}
+
+  absl::string_view bytes_;
 };
 
 }  // namespace wheelfarm

@@ -6,11 +6,17 @@
 #include <algorithm>
 #include <atomic>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "common/base/mutex.h"
 
 namespace wheelfarm {
+namespace {
+
+constexpr std::size_t kMaxThreads = 8;
+
+}  // namespace
 
 int UsableCores() {
   cpu_set_t set;
@@ -38,6 +44,41 @@ absl::Status ForEachInParallel(std::size_t count, absl::FunctionRef<absl::Status
   run_remaining();
   for (std::thread& thread : threads) thread.join();
   return failure;
+}
+
+bool ThreadPool::Add(absl::FunctionRef<void()> prepare, std::function<void()> work) {
+  const MutexLock lock(mutex_);
+  if (is_closed_) return false;
+  prepare();
+  queue_.push_back(std::move(work));
+  if (threads_.size() < kMaxThreads) threads_.emplace_back(&ThreadPool::Work, this);
+  changed_.NotifyOne();
+  return true;
+}
+
+void ThreadPool::Close() {
+  std::vector<std::thread> threads;
+  {
+    const MutexLock lock(mutex_);
+    is_closed_ = true;
+    threads.swap(threads_);
+  }
+  changed_.NotifyAll();
+  for (std::thread& thread : threads) thread.join();
+}
+
+void ThreadPool::Work() {
+  while (true) {
+    std::function<void()> work;
+    {
+      const MutexLock lock(mutex_);
+      changed_.Wait(mutex_, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_closed_ || !queue_.empty(); });
+      if (queue_.empty()) return;
+      work = std::move(queue_.front());
+      queue_.pop_front();
+    }
+    work();
+  }
 }
 
 }  // namespace wheelfarm

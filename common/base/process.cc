@@ -20,7 +20,7 @@
 
 namespace wheelfarm {
 
-absl::StatusOr<Process> Process::Start(const Command& command) {
+absl::StatusOr<Process> Process::Start(const ProcessOptions& command) {
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);
@@ -110,7 +110,7 @@ std::string ReadSome(const Fd& fd) {
   return bytes;
 }
 
-absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout) {
+absl::StatusOr<ProcessOutput> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout) {
   const absl::Time deadline = SteadyNow() + timeout;
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
   const int output = pipe.write_end.get();
@@ -122,7 +122,7 @@ absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl:
     if (piece.empty()) break;
     text += piece;
   }
-  if (const std::optional<int> status = process.Wait(deadline - SteadyNow())) return Output{*status, text};
+  if (const std::optional<int> status = process.Wait(deadline - SteadyNow())) return ProcessOutput{*status, text};
   return absl::DeadlineExceededError(argv.front() + " gave no answer in " + absl::FormatDuration(timeout));
 }
 

@@ -14,7 +14,7 @@
 
 namespace wheelfarm {
 
-struct Command {
+struct ProcessOptions {
   // The first element is looked up on PATH if it has no slash.
   std::vector<std::string> argv;
   // Maps the child's descriptors to ours. Descriptors 0 to 2 default to /dev/null, and all others are closed.
@@ -29,7 +29,7 @@ class Process {
   static constexpr int kUnknownExitStatus = 255;
 
   // Returns NOT_FOUND if there is no such program.
-  static absl::StatusOr<Process> Start(const Command& command);
+  static absl::StatusOr<Process> Start(const ProcessOptions& command);
   Process(Process&& other) noexcept : pid_(std::exchange(other.pid_, -1)), exit_status_(other.exit_status_) {}
   // Kills the child and its process group if it still runs.
   ~Process();
@@ -61,14 +61,14 @@ bool WaitReadable(const Fd& fd, absl::Duration timeout);
 // Reads once, up to 64 KiB. Returns an empty string at the end of the stream or on an error.
 std::string ReadSome(const Fd& fd);
 
-struct Output {
+struct ProcessOutput {
   int exit_status = 0;
   // The child's standard output and standard error, interleaved.
   std::string text;
 };
 
 // Runs a program whose output fits in memory. Returns DEADLINE_EXCEEDED if it still runs after `timeout`.
-absl::StatusOr<Output> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout);
+absl::StatusOr<ProcessOutput> RunAndCapture(const std::vector<std::string>& argv, absl::Duration timeout);
 
 // Returns the program's absolute path if it is on PATH, and otherwise an empty path.
 fs::path FindProgram(const std::string& name);

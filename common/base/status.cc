@@ -3,7 +3,10 @@
 #include <absl/strings/str_cat.h>
 
 #include <cerrno>
+#include <iostream>
 #include <system_error>
+
+#include "common/base/text.h"
 
 namespace wheelfarm {
 
@@ -17,6 +20,46 @@ absl::Status SystemError(int error, absl::string_view action) {
   if (error == ENOSPC || error == EDQUOT) return absl::ResourceExhaustedError(message + "; free some disk space");
   if (error == ENOENT) return absl::NotFoundError(message);
   return absl::InternalError(message);
+}
+
+int ExitStatusFor(const absl::Status& status) {
+  switch (status.code()) {
+    case absl::StatusCode::kOk:
+      return kExitSuccess;
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kNotFound:
+    case absl::StatusCode::kAlreadyExists:
+      return kExitBadUsage;
+    case absl::StatusCode::kFailedPrecondition:
+      return kExitRefused;
+    case absl::StatusCode::kUnavailable:
+    case absl::StatusCode::kDeadlineExceeded:
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
+      return kExitUnreachable;
+    case absl::StatusCode::kCancelled:
+      return kExitInterrupted;
+    default:
+      return kExitFailed;
+  }
+}
+
+absl::StatusCode CodeForExitStatus(int exit_status) {
+  switch (exit_status) {
+    case kExitBadUsage:
+      return absl::StatusCode::kInvalidArgument;
+    case kExitRefused:
+      return absl::StatusCode::kFailedPrecondition;
+    case kExitUnreachable:
+      return absl::StatusCode::kUnavailable;
+    default:
+      return absl::StatusCode::kInternal;
+  }
+}
+
+int ReportOutcome(absl::string_view program, const absl::Status& status) {
+  if (!status.ok()) std::cerr << program << ": " << PrintableLine(status.message(), 6000) << '\n';
+  return ExitStatusFor(status);
 }
 
 }  // namespace wheelfarm

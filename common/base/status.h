@@ -32,4 +32,20 @@ absl::Status WithContext(const absl::Status& status, absl::string_view context);
 // other error is INTERNAL, so that a local fault is never mistaken for the farm denying access.
 absl::Status SystemError(int error, absl::string_view action);
 
+// All three programs use these exit statuses.
+inline constexpr int kExitSuccess = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitBadUsage = 2;
+inline constexpr int kExitRefused = 3;
+inline constexpr int kExitUnreachable = 4;
+inline constexpr int kExitInterrupted = 130;
+
+int ExitStatusFor(const absl::Status& status);
+
+// Returns a code that ExitStatusFor maps to `exit_status`, for passing on another program's failure.
+absl::StatusCode CodeForExitStatus(int exit_status);
+
+// Returns the exit status for `status`. An error is also printed to standard error, as "program: message".
+int ReportOutcome(absl::string_view program, const absl::Status& status);
+
 }  // namespace wheelfarm

@@ -45,7 +45,7 @@ std::size_t EditDistance(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-std::string WithDirectionsEscaped(std::string text) {
+std::string EscapeBidiControls(std::string text) {
   static const auto* const escapes = [] {
     auto* pairs = new std::vector<std::pair<std::string, std::string>>{{"\xd8\x9c", "\\u061c"}};
     for (const int code :
@@ -63,7 +63,7 @@ std::string WithDirectionsEscaped(std::string text) {
 std::string PrintableLine(absl::string_view text, std::size_t max_bytes) {
   std::string line;
   while (!text.empty()) {
-    if (line.size() >= max_bytes) return WithDirectionsEscaped(line + "...");
+    if (line.size() >= max_bytes) return EscapeBidiControls(line + "...");
     if (const std::size_t length = PrintableLength(text); length > 0) {
       line.append(text.data(), length);
       text.remove_prefix(length);
@@ -72,26 +72,26 @@ std::string PrintableLine(absl::string_view text, std::size_t max_bytes) {
       text.remove_prefix(1);
     }
   }
-  return WithDirectionsEscaped(std::move(line));
+  return EscapeBidiControls(std::move(line));
 }
 
 std::string Quoted(absl::string_view text) { return absl::StrCat("'", PrintableLine(text, 100), "'"); }
 
-std::string ShellWord(absl::string_view word) {
+std::string ShellQuote(absl::string_view word) {
   static const RE2 kPlain(R"([A-Za-z0-9_@%+=:,./-]+)");
   if (RE2::FullMatch(std::string(word), kPlain)) return std::string(word);
   return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
 }
 
 std::string ShellCommand(const std::vector<std::string>& words) {
-  return absl::StrJoin(words, " ", [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+  return absl::StrJoin(words, " ", [](std::string* out, const std::string& word) { *out += ShellQuote(word); });
 }
 
-std::string HtmlEscaped(absl::string_view text) {
+std::string HtmlEscape(absl::string_view text) {
   return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
-std::string UrlEscaped(absl::string_view text) {
+std::string UrlEscape(absl::string_view text) {
   std::string escaped;
   for (const char c : text) {
     if (absl::ascii_isalnum(c) || absl::StrContains("-._~", c)) {
@@ -103,7 +103,9 @@ std::string UrlEscaped(absl::string_view text) {
   return escaped;
 }
 
-std::string EnumWord(absl::string_view name) { return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", " "}}); }
+std::string FormatEnumName(absl::string_view name) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", " "}});
+}
 
 std::string LowerAndTrim(absl::string_view text) { return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)); }
 

@@ -10,7 +10,7 @@
 namespace wheelfarm {
 
 // Replaces the characters that reorder or break the text around them, such as U+202E, with escapes.
-std::string WithDirectionsEscaped(std::string text);
+std::string EscapeBidiControls(std::string text);
 
 // Returns `text` as one line of valid UTF-8 with no control characters. Text past `max_bytes` is replaced with "...".
 std::string PrintableLine(absl::string_view text, std::size_t max_bytes = 2000);
@@ -19,16 +19,16 @@ std::string PrintableLine(absl::string_view text, std::size_t max_bytes = 2000);
 std::string Quoted(absl::string_view text);
 
 // Returns `word` as one word of a POSIX shell, quoted only if it has to be.
-std::string ShellWord(absl::string_view word);
+std::string ShellQuote(absl::string_view word);
 std::string ShellCommand(const std::vector<std::string>& words);
 
-std::string HtmlEscaped(absl::string_view text);
+std::string HtmlEscape(absl::string_view text);
 
 // Percent-encodes everything but letters, digits and "-._~".
-std::string UrlEscaped(absl::string_view text);
+std::string UrlEscape(absl::string_view text);
 
 // Formats the name of an enum value for people: "WORKER_FAULT" gives "worker fault".
-std::string EnumWord(absl::string_view name);
+std::string FormatEnumName(absl::string_view name);
 
 // Returns `text` in lower case, without white space at either end.
 std::string LowerAndTrim(absl::string_view text);

@@ -41,7 +41,7 @@ RootDefinition ReadRoot(const ConfigFile& table, const std::string& applies_to, 
   }
   if (table.Has("cuda_clang")) root.cuda_clang = ReadRange(table, "cuda_clang");
   if (table.Has("setup")) root.setup = table.Texts("setup");
-  for (const Part& part : kParts) {
+  for (const PartInfo& part : kParts) {
     root.offers[part.name] = ReadVersions(table, part.name, root.offers[part.name]);
     if (const std::string key = absl::StrCat(part.name, "_setup"); table.Has(key))
       root.setup_by_part[part.name] = table.Texts(key);
@@ -70,7 +70,7 @@ LayerSource ReadLayerSource(const ConfigFile& table, const std::vector<std::stri
                      .versions = ReadRange(table, "versions"),
                      .cuda = ReadRange(table, "cuda"),
                      .origin = {}};
-  if (const Part* part = FindPart(source.part); part == nullptr || !part->is_layer) {
+  if (const PartInfo* part = FindPart(source.part); part == nullptr || !part->is_layer) {
     table.Reject("part", "must be bazel, python, gcc, clang, cuda, cudnn, nccl, tensorrt or mpi");
   }
   if (source.version.empty() != source.versions.has_bounds())

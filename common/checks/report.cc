@@ -63,15 +63,15 @@ std::string WithExtra(const std::string& name, const std::string& extra) {
   return extra.empty() ? name : absl::StrCat(name, "[", extra, "]");
 }
 
-std::vector<std::string> RequirementsBeside(const v1::Spec& spec) {
+std::vector<std::string> ExtraPipArguments(const v1::Spec& spec) {
   std::vector<std::string> arguments(spec.pip_constraints().begin(), spec.pip_constraints().end());
   absl::c_copy(spec.pip(), std::back_inserter(arguments));
   absl::c_copy(OnlyBinaryOptions(spec), std::back_inserter(arguments));
   return arguments;
 }
 
-std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel) {
-  return wheel.has_dependencies() ? RequirementsBeside(wheel.spec()) : std::vector<std::string>();
+std::vector<std::string> ExtraPipArguments(const v1::Wheel& wheel) {
+  return wheel.has_dependencies() ? ExtraPipArguments(wheel.spec()) : std::vector<std::string>();
 }
 
 }  // namespace wheelfarm

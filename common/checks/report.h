@@ -50,7 +50,7 @@ std::string WithExtra(const std::string& name, const std::string& extra);
 
 // Returns the arguments that pip needs besides a wheel that has dependencies. Old releases do not constrain their
 // dependencies, and fail with current ones.
-std::vector<std::string> RequirementsBeside(const v1::Spec& spec);
-std::vector<std::string> RequirementsBeside(const v1::Wheel& wheel);
+std::vector<std::string> ExtraPipArguments(const v1::Spec& spec);
+std::vector<std::string> ExtraPipArguments(const v1::Wheel& wheel);
 
 }  // namespace wheelfarm

@@ -18,13 +18,13 @@ double Quantile(std::vector<double> values, double part) {
 
 }  // namespace
 
-v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<Round>>& runs) {
+v1::Comparison::Work CompareTimings(const std::string& name, const std::vector<std::vector<TimingRound>>& runs) {
   std::vector<double> firsts;
   std::vector<double> seconds;
   std::vector<double> ratios;
   std::vector<double> medians;
-  for (const std::vector<Round>& rounds : runs) {
-    for (const Round& round : rounds) {
+  for (const std::vector<TimingRound>& rounds : runs) {
+    for (const TimingRound& round : rounds) {
       firsts.push_back(round.first_seconds);
       seconds.push_back(round.second_seconds);
       ratios.push_back(round.first_seconds / round.second_seconds);

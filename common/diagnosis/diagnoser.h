@@ -1,6 +1,7 @@
 // Finds out from a build's log why the build failed.
 #pragma once
 
+#include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
 #include <cstdint>
@@ -9,8 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "common/base/cancellation.h"
+#include "common/base/files.h"
 #include "common/diagnosis/line_splitter.h"
 #include "common/diagnosis/rules.h"
+#include "wheelfarm/v1/job.pb.h"
 
 namespace wheelfarm {
 
@@ -72,5 +76,17 @@ class Diagnoser {
   std::string straight_;         // A buffer that is reused for each line.
   DecidingLine last_line_ = {};  // Only the start of the line is stored.
 };
+
+// The farm acts on these values of Diagnosis.retry.
+inline constexpr const char* kRetrySame = "same";
+inline constexpr const char* kRetryFewerJobs = "fewer-jobs";
+inline constexpr const char* kRetryElsewhere = "elsewhere";
+
+// Diagnoses a log from the file's current position to its end. Returns CANCELLED if `stop` is cancelled.
+absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRules& rules,
+                                              const CancellationToken& stop);
+
+// Puts the job's id into the commands that the fix suggests, since a rule does not know the id.
+void InsertJobId(int64_t job_id, v1::Diagnosis& diagnosis);
 
 }  // namespace wheelfarm

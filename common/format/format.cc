@@ -1,6 +1,7 @@
 #include "common/format/format.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -27,7 +28,7 @@ std::string FormatGigabytes(int64_t megabytes) {
   return absl::StrFormat("%.1f GB", static_cast<double>(megabytes) / 1024);
 }
 
-std::string JobNote(const v1::Job& job) {
+std::string FormatJobStatus(const v1::Job& job) {
   if (job.state() == v1::Job::WAITING) return FormatWait(job);
   if (job.worker_absent()) {
     return absl::StrCat("its worker ", job.attempts().rbegin()->worker_name(),
@@ -42,13 +43,13 @@ std::string JobNote(const v1::Job& job) {
                       job.wheel().caveats().empty() ? "" : " (" + FormatCaveats(job.wheel()) + ")");
 }
 
-std::string CheckVerdict(const v1::Check& check) {
+std::string FormatCheckResult(const v1::Check& check) {
   const bool awaits_gpu = check.name() == kGpuCheck && check.result() == v1::Check::NOT_RUN;
-  return absl::StrCat(awaits_gpu ? kNotRunOnGpu : EnumWord(v1::Check::Result_Name(check.result())), ": ",
+  return absl::StrCat(awaits_gpu ? kNotRunOnGpu : FormatEnumName(v1::Check::Result_Name(check.result())), ": ",
                       check.detail());
 }
 
-std::string GpuSummary(const v1::Machine& machine) {
+std::string FormatGpus(const v1::Machine& machine) {
   std::map<std::string, int> counts;
   for (const v1::Gpu& gpu : machine.gpus())
     ++counts[absl::StrCat(gpu.name(), gpu.capability().empty() ? "" : " (" + gpu.capability() + ")")];
@@ -57,7 +58,7 @@ std::string GpuSummary(const v1::Machine& machine) {
   return absl::StrCat(absl::StrJoin(counts, ", ", entry), ", driver ", machine.gpu_driver());
 }
 
-std::string JobTitle(const v1::Job& job) {
+std::string FormatJobTitle(const v1::Job& job) {
   return PrintableLine(
       absl::StrCat(job.spec().package(), " ", job.spec().version(), "+", job.variant(), ", Python ",
                    job.spec().python(), KindOf(job) == JobKind::kPreflight ? " (preflight)" : "",
@@ -69,9 +70,10 @@ std::string FormatAskers(const v1::Job& job) {
   std::vector<std::string> names;
   for (const v1::Asker& asker : job.askers()) {
     if (asker.withdrawn() && !all_withdrew) continue;
-    names.push_back(asker.user() + (asker.priority() == v1::Asker::NORMAL
-                                        ? ""
-                                        : " (" + EnumWord(v1::Asker::Priority_Name(asker.priority())) + " priority)"));
+    names.push_back(asker.user() +
+                    (asker.priority() == v1::Asker::NORMAL
+                         ? ""
+                         : " (" + FormatEnumName(v1::Asker::Priority_Name(asker.priority())) + " priority)"));
   }
   return names.empty() ? "the farm" : JoinWithAnd(names);
 }
@@ -114,7 +116,7 @@ std::string FormatMegabytes(int64_t bytes) {
   return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / (1 << 20));
 }
 
-std::string CacheSummary(const v1::Progress& progress) {
+std::string FormatCacheHits(const v1::Progress& progress) {
   const int64_t cacheable = progress.actions_cached() + progress.actions_run();
   return cacheable == 0 ? ""
                         : absl::StrCat(progress.actions_cached(), " of ", cacheable, " actions came from the cache");
@@ -124,6 +126,25 @@ std::string FormatShortDuration(int64_t seconds) {
   if (seconds < 60) return absl::StrFormat("%ds", std::max<int64_t>(0, seconds));
   if (seconds < 3600) return absl::StrFormat("%dm%02ds", seconds / 60, seconds % 60);
   return absl::StrFormat("%dh%02dm", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string FormatTable(const std::vector<TableRow>& rows) {
+  constexpr std::size_t kMaxCellBytes = 100'000;
+  std::map<std::size_t, std::size_t> widths;
+  for (const TableRow& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string text;
+  for (const TableRow& row : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      absl::StrAppendFormat(&line, "%-*s  ", column + 1 == row.size() ? 0 : widths[column],
+                            PrintableLine(row[column], kMaxCellBytes));
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
 }
 
 }  // namespace wheelfarm

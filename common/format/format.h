@@ -4,25 +4,26 @@
 #include <absl/strings/string_view.h>
 
 #include <string>
+#include <vector>
 
 #include "wheelfarm/v1/job.pb.h"
 
 namespace wheelfarm {
 
 // Says why the job waits, what it is doing, or how it ended.
-std::string JobNote(const v1::Job& job);
+std::string FormatJobStatus(const v1::Job& job);
 
 // Returns text such as "passed: DETAIL".
-std::string CheckVerdict(const v1::Check& check);
+std::string FormatCheckResult(const v1::Check& check);
 
 // Returns text such as "2 x RTX 4090 (8.9), driver 550.54", or "none".
-std::string GpuSummary(const v1::Machine& machine);
+std::string FormatGpus(const v1::Machine& machine);
 
 // Returns text such as "15.6 GB".
 std::string FormatGigabytes(int64_t megabytes);
 
 // Returns text such as "minitf 2.8.0+cpu.h1a2b3c4d, Python 3.11".
-std::string JobTitle(const v1::Job& job);
+std::string FormatJobTitle(const v1::Job& job);
 
 // Lists the users who still want the job, as in "alice and bob (high priority)".
 std::string FormatAskers(const v1::Job& job);
@@ -43,7 +44,7 @@ std::string FormatCaveats(const v1::Wheel& wheel);
 std::string FormatMegabytes(int64_t bytes);
 
 // Returns text such as "34 of 36 actions came from the cache", or an empty string if Bazel did not finish.
-std::string CacheSummary(const v1::Progress& progress);
+std::string FormatCacheHits(const v1::Progress& progress);
 
 // Returns text such as "45s", "3m07s" or "5h02m".
 std::string FormatShortDuration(int64_t seconds);
@@ -53,5 +54,10 @@ std::string FormatCapabilities(const v1::Spec& spec);
 
 // Returns text such as "1 worker" or "2 workers".
 std::string FormatCount(int64_t count, absl::string_view noun);
+
+using TableRow = std::vector<std::string>;
+
+// Lines the columns up with spaces, and makes each cell printable.
+std::string FormatTable(const std::vector<TableRow>& rows);
 
 }  // namespace wheelfarm

@@ -90,8 +90,8 @@ class HttpUpload {
   virtual ~HttpUpload() = default;
   // TryReserveSpace returns false if writing that many more bytes would block. The server then first calls
   // ReserveSpace, on a thread that can wait. Only a server with Threads::kPool can do that.
-  virtual bool TryToMakeRoom(std::size_t /*bytes*/) { return true; }
-  virtual absl::Status MakeRoom(std::size_t /*bytes*/) { return absl::OkStatus(); }
+  virtual bool TryReserveSpace(std::size_t /*bytes*/) { return true; }
+  virtual absl::Status ReserveSpace(std::size_t /*bytes*/) { return absl::OkStatus(); }
   // After an error the rest of the body is dropped, and the error is the response.
   virtual absl::Status Write(absl::string_view bytes) = 0;
   virtual HttpResponse Finish() = 0;

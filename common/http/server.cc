@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/base/thread_pool.h"
+#include "common/base/parallel.h"
 #include "common/http/form.h"
 #include "common/http/suspended_connections.h"
 
@@ -232,7 +232,7 @@ class HttpServer::Exchanges {
     }
     Exchange& exchange = *static_cast<Exchange*>(*state);
     if (*body_size == 0) return exchanges.Respond(connection, exchange);
-    if (exchange.upload() != nullptr && !exchange.upload()->TryToMakeRoom(*body_size))
+    if (exchange.upload() != nullptr && !exchange.upload()->TryReserveSpace(*body_size))
       return exchanges.AwaitSpace(connection, exchange, *body_size);
     exchange.RefuseUnless(exchange.Consume({body, *body_size}));
     *body_size = 0;
@@ -249,7 +249,7 @@ class HttpServer::Exchanges {
   // The library offers the same bytes again once the connection is resumed.
   MHD_Result AwaitSpace(MHD_Connection* connection, Exchange& exchange, std::size_t bytes) {
     const auto reserve = [connection, &exchange, bytes] {
-      exchange.RefuseUnless(exchange.upload()->MakeRoom(bytes));
+      exchange.RefuseUnless(exchange.upload()->ReserveSpace(bytes));
       MHD_resume_connection(connection);
     };
     const auto suspend = [connection] { MHD_suspend_connection(connection); };

@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "common/base/mapped_file.h"
+#include "common/base/files.h"
 #include "common/base/parallel.h"
 #include "common/base/status.h"
 #include "common/base/text.h"

@@ -38,7 +38,7 @@ int64_t UsableMemoryBytes() {
   return bytes;
 }
 
-absl::StatusOr<Output> QueryGpus(const std::string& fields) {
+absl::StatusOr<ProcessOutput> QueryGpus(const std::string& fields) {
   return RunAndCapture({"nvidia-smi", "--query-gpu=" + fields + ",uuid", "--format=csv,noheader,nounits"},
                        absl::Seconds(30));
 }
@@ -92,7 +92,7 @@ v1::Machine ProbeCpuAndMemory(const Catalog& catalog) {
 
 absl::Status ProbeGpus(const Catalog& catalog, v1::Machine& machine) {
   constexpr int kUnknownField = 2;  // Drivers before 510 have no compute_cap.
-  absl::StatusOr<Output> output = QueryGpus("name,memory.total,driver_version,compute_cap");
+  absl::StatusOr<ProcessOutput> output = QueryGpus("name,memory.total,driver_version,compute_cap");
   if (absl::IsNotFound(output.status())) return absl::OkStatus();
   if (output.ok() && output->exit_status == kUnknownField) output = QueryGpus("name,memory.total,driver_version");
   RETURN_IF_ERROR(output.status());

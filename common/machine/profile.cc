@@ -27,7 +27,7 @@ std::string TomlText(const std::string& text) {
 
 std::string PythonOnPath() {
   std::string version;
-  const absl::StatusOr<Output> output = RunAndCapture({"python3", "--version"}, absl::Seconds(10));
+  const absl::StatusOr<ProcessOutput> output = RunAndCapture({"python3", "--version"}, absl::Seconds(10));
   if (output.ok()) RE2::PartialMatch(output->text, R"(^Python (\d+\.\d+))", &version);
   return version;
 }
@@ -72,7 +72,7 @@ absl::StatusOr<v1::Machine> ParseToml(const std::string& text, const std::string
 
 }  // namespace
 
-absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog) {
+absl::StatusOr<v1::Machine> ProbeProfile(const Catalog& catalog) {
   v1::Machine machine = ProbeCpuAndMemory(catalog);
   if (const absl::Status gpus = ProbeGpus(catalog, machine); !gpus.ok()) {
     return absl::InternalError(
@@ -88,7 +88,7 @@ absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog) {
   return machine;
 }
 
-std::string ProfileText(const v1::Machine& machine) {
+std::string FormatProfile(const v1::Machine& machine) {
   std::string text =
       absl::StrCat("# The machine ", PrintableLine(machine.name()), ", for 'wheelfarm build --for FILE'.\n");
   for (const auto& [key, value] : {std::pair{"platform", machine.platform()},

@@ -12,10 +12,10 @@ namespace wheelfarm {
 
 // Describes this machine, with the python3 that is on PATH. Fails if there is an NVIDIA driver that does not work,
 // since the profile would then miss the GPUs.
-absl::StatusOr<v1::Machine> ProfileOfThisMachine(const Catalog& catalog);
+absl::StatusOr<v1::Machine> ProbeProfile(const Catalog& catalog);
 
 // Returns the profile as TOML that people may edit.
-std::string ProfileText(const v1::Machine& machine);
+std::string FormatProfile(const v1::Machine& machine);
 
 // Parses that TOML, a Machine message in JSON, or text that ParseToolOutput accepts. Returns INVALID_ARGUMENT with the
 // name of the text or file and what is wrong with it.

@@ -50,7 +50,7 @@ bool MatchesHostPattern(absl::string_view host, absl::string_view pattern) {
                                             : absl::EqualsIgnoreCase(host, pattern);
 }
 
-absl::StatusOr<AddressList> Resolve(const HostPort& address) {
+absl::StatusOr<AddressList> ResolveAddress(const HostPort& address) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
@@ -60,7 +60,7 @@ absl::StatusOr<AddressList> Resolve(const HostPort& address) {
 }
 
 absl::StatusOr<Fd> Listen(const HostPort& address) {
-  ASSIGN_OR_RETURN(const AddressList found, Resolve(address));
+  ASSIGN_OR_RETURN(const AddressList found, ResolveAddress(address));
   Fd listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
   if (listener.valid() && setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&

@@ -34,7 +34,7 @@ bool MatchesHostPattern(absl::string_view host, absl::string_view pattern);
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
 // Looks up the host. Returns at least one TCP address, or NOT_FOUND.
-absl::StatusOr<AddressList> Resolve(const HostPort& address);
+absl::StatusOr<AddressList> ResolveAddress(const HostPort& address);
 
 // Returns a listening socket. Port 0 takes any free port. Returns ALREADY_EXISTS if the port is in use.
 absl::StatusOr<Fd> Listen(const HostPort& address);
@@ -42,5 +42,17 @@ absl::StatusOr<Fd> Listen(const HostPort& address);
 int BoundPort(const Fd& socket);
 
 std::string HostName();
+
+inline constexpr const char* kWorkerKeyHeader = "worker-key";
+
+// A coordinator's address, and the credentials that a client presents to it.
+struct Endpoint {
+  HostPort address;
+  // Each of the remaining fields may be empty.
+  std::string token;
+  // If this is set, the connection uses TLS, and the coordinator's certificate must come from one of these CAs.
+  std::string ca_pem;
+  std::string worker_key;
+};
 
 }  // namespace wheelfarm

@@ -1,14 +1,33 @@
-// Reads and writes the PEM files that TLS needs. Every error is INVALID_ARGUMENT and names the file.
+// Reads and writes the certificates and keys that TLS needs.
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
 #include <absl/time/time.h>
+#include <openssl/types.h>
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "common/base/files.h"
 
 namespace wheelfarm {
+
+// These own OpenSSL's objects.
+using Certificate = std::unique_ptr<X509, void (*)(X509*)>;
+using PrivateKey = std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)>;
+
+// These parse the bytes of a PEM file. ParseKey returns null if there is no key, or if the key has a passphrase.
+std::vector<Certificate> ParseCertificates(absl::string_view bytes);
+PrivateKey ParseKey(absl::string_view bytes);
+
+std::string AsPem(const Certificate& certificate);
+std::string AsPem(const PrivateKey& key);
+
+absl::Time ExpiryOf(const Certificate& certificate);
+
+// The functions below return INVALID_ARGUMENT, naming the file, for every error.
 
 // Returns the file's certificates as clean PEM, whatever editor saved the file.
 absl::StatusOr<std::string> ReadCertificates(const fs::path& path);

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "common/base/exit_status.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace wheelfarm {

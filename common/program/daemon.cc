@@ -8,7 +8,7 @@
 #include <iostream>
 #include <thread>
 
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -20,7 +20,7 @@ void LogToStandardError() {
 
 absl::StatusOr<StateLock> LockStateDirectory(const fs::path& directory) {
   const absl::Status made = MakeDirectories(directory, 0700);
-  absl::StatusOr<Fd> lock = made.ok() ? TryLock(directory / kStateLockName, LockKind::kExclusive) : made;
+  absl::StatusOr<Fd> lock = made.ok() ? TryLockFile(directory / kStateLockName, LockKind::kExclusive) : made;
   if (lock.ok()) {
     ASSIGN_OR_RETURN(Fd opened, OpenFile(directory, O_RDONLY | O_DIRECTORY));
     if (flock(opened.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
@@ -35,7 +35,7 @@ absl::StatusOr<StateLock> LockStateDirectory(const fs::path& directory) {
 
 void CancelWhenUnused(const fs::path& path, CancellationToken& stop) {
   std::thread([path, &stop] {
-    if (absl::StatusOr<Fd> lock = Lock(path, LockKind::kExclusive); lock.ok()) lock->Release();
+    if (absl::StatusOr<Fd> lock = LockFile(path, LockKind::kExclusive); lock.ok()) lock->Release();
     stop.Cancel();
   }).detach();
 }

@@ -24,16 +24,18 @@ void Append(Strings& arguments, const More& more) {
   arguments.insert(arguments.end(), more.begin(), more.end());
 }
 
-void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<Step>& steps) {
+void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<BuildStep>& steps) {
   if (spec.source().has_git()) {
     steps.push_back({"source", {"cp", "-R", absl::StrCat(kPartDirectory, "/source"), ".git"}});
     steps.push_back({"source", {"git", "checkout", "--quiet", "--force"}});
   } else {
     steps.push_back(
-        {"source", {"tar", "--extract", "--no-same-owner", "--touch", "--file", Input(spec.source().tree_sha256())}});
+        {"source",
+         {"tar", "--extract", "--no-same-owner", "--touch", "--file", SandboxInputPath(spec.source().tree_sha256())}});
   }
   for (int i = 0; i < spec.patches_size(); ++i) {
-    steps.push_back({"patch", Script("apply_patch.sh", {absl::StrCat("patch ", i + 1), Input(spec.patches(i))})});
+    steps.push_back(
+        {"patch", ScriptCommand("apply_patch.sh", {absl::StrCat("patch ", i + 1), SandboxInputPath(spec.patches(i))})});
   }
   for (const v1::Fix& fix : spec.fixes()) {
     for (const v1::Fix::Edit& edit : fix.edits()) {
@@ -42,21 +44,24 @@ void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, st
                         edit.find(), edit.replace()}});
     }
   }
-  steps.push_back({"source", Script("ask_checkout.sh"), NetworkPolicy::kNowhere, Step::Output::kCheckout});
+  steps.push_back(
+      {"source", ScriptCommand("ask_checkout.sh"), NetworkPolicy::kNoNetwork, BuildStep::Output::kCheckout});
   if (!UsesCheckoutsBazel(spec, toolchain)) return;
-  steps.push_back({"fetch", Script("fetch_bazel.sh", {toolchain.checkout->bazel, kBazelDirectory, kJavaTrustStore}),
+  steps.push_back({"fetch",
+                   ScriptCommand("fetch_bazel.sh", {toolchain.checkout->bazel, kBazelDirectory, kJavaTrustStore}),
                    NetworkPolicy::kAllowedHosts});
   for (const std::string& url : spec.recipe().bazel_urls())
     steps.back().argv.push_back(absl::StrReplaceAll(url, {{"{version}", toolchain.checkout->bazel}}));
 }
 
 // Packages go into a virtual environment, so that the toolchain itself is not changed.
-void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<Step>& steps) {
+void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<BuildStep>& steps) {
   if (!HasOwnPython(spec)) return;
-  steps.push_back({"python", NewEnvironment(toolchain)});
+  steps.push_back({"python", VenvCommand(toolchain)});
   Append(steps.back().argv, {"--system-site-packages", kPythonDirectory});
   steps.push_back({"python",
-                   Script("install_packages.sh", {kPythonDirectory, NewerPip(spec.python()), Input(kConstraintsName)}),
+                   ScriptCommand("install_packages.sh", {kPythonDirectory, PipUpgradeRequirement(spec.python()),
+                                                         SandboxInputPath(kConstraintsName)}),
                    NetworkPolicy::kPublicWeb});
   Append(steps.back().argv, OnlyBinaryOptions(spec));
   Append(steps.back().argv, spec.recipe().pip_requirements());
@@ -107,7 +112,7 @@ Strings BazelArguments(const v1::Spec& spec, const ResolvedToolchain& toolchain)
   return arguments;
 }
 
-Step PackageStep(const v1::Spec& spec) {
+BuildStep PackageStep(const v1::Spec& spec) {
   const std::string outputs = absl::StrCat("bazel-bin/", kPackage);
   if (spec.recipe().wheel_target()) return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", kOutputDirectory}};
   Strings argv = {outputs + "/build_pip_package"};
@@ -156,9 +161,9 @@ ResolvedToolchain ResolvedToolchain::Unknown(const v1::Spec& spec) {
           .checkout = std::nullopt};
 }
 
-std::string Input(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
+std::string SandboxInputPath(absl::string_view name) { return absl::StrCat(kInputDirectory, "/", name); }
 
-Strings Script(absl::string_view name, const Strings& arguments) {
+Strings ScriptCommand(absl::string_view name, const Strings& arguments) {
   Strings argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
   Append(argv, arguments);
   return argv;
@@ -174,36 +179,37 @@ Strings OnlyBinaryOptions(const v1::Spec& spec) {
   return {"--only-binary", absl::StrJoin(spec.pip_only_binary(), ",")};
 }
 
-Strings NewEnvironment(const ResolvedToolchain& toolchain) {
+Strings VenvCommand(const ResolvedToolchain& toolchain) {
   Strings argv = {toolchain.python, "-m", toolchain.venv_module};
   if (toolchain.venv_module == "virtualenv") argv.emplace_back("--no-download");
   return argv;
 }
 
 // The oldest pips do not look whether a release still supports their Python.
-std::string NewerPip(const std::string& python) {
+std::string PipUpgradeRequirement(const std::string& python) {
   if (python == "3.3" || python == "3.4") return "pip";
   return VersionAtLeast(python, "3.6") ? "pip>=20.3" : "pip>=20.3,<21";
 }
 
-Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain) {
+BuildStep LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain) {
   return {name,
           {"install", "-D", toolchain.cuda + "/lib64/stubs/libcuda.so", absl::StrCat(kStubDirectory, "/libcuda.so.1")}};
 }
 
-Plan MakePlan(const v1::Spec& requested, const ResolvedToolchain& toolchain) {
+BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& toolchain) {
   const v1::Spec spec = FittedToCheckout(requested, toolchain);
-  Plan plan{.toolchain_steps = {},
-            .environment = ConfigureVariables(spec, toolchain),
-            .steps = {},
-            .cached = !CacheFlags(toolchain).empty()};
+  BuildPlan plan{.toolchain_steps = {},
+                 .environment = ConfigureVariables(spec, toolchain),
+                 .steps = {},
+                 .cached = !CacheFlags(toolchain).empty()};
   for (int i = 0; i < spec.toolchain_patches_size(); ++i) {
     plan.toolchain_steps.push_back(
-        {"toolchain", Script("patch_toolchain.sh", {absl::StrCat("toolchain patch ", i + 1),
-                                                    Input(spec.toolchain_patches(i)), toolchain.cuda})});
+        {"toolchain",
+         ScriptCommand("patch_toolchain.sh", {absl::StrCat("toolchain patch ", i + 1),
+                                              SandboxInputPath(spec.toolchain_patches(i)), toolchain.cuda})});
   }
   if (!spec.recipe().programs().empty()) {
-    plan.steps.push_back({"toolchain", Script("require_programs.sh", {toolchain.clang})});
+    plan.steps.push_back({"toolchain", ScriptCommand("require_programs.sh", {toolchain.clang})});
     Append(plan.steps.back().argv, spec.recipe().programs());
   }
   AddSourceSteps(spec, toolchain, plan.steps);
@@ -211,11 +217,11 @@ Plan MakePlan(const v1::Spec& requested, const ResolvedToolchain& toolchain) {
   if (spec.recipe().libcuda_stub()) plan.steps.push_back(LibcudaStubStep("configure", toolchain));
   plan.steps.push_back({"configure", {"./configure"}});
   plan.steps.push_back(
-      {"configure", {"cat", ".tf_configure.bazelrc"}, NetworkPolicy::kNowhere, Step::Output::kConfiguration});
+      {"configure", {"cat", ".tf_configure.bazelrc"}, NetworkPolicy::kNoNetwork, BuildStep::Output::kConfiguration});
   const Strings arguments = BazelArguments(spec, toolchain);
   // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
   plan.steps.push_back(
-      {"fetch", {"bazel", "build", "--nobuild"}, NetworkPolicy::kAllowedHosts, Step::Output::kFetched});
+      {"fetch", {"bazel", "build", "--nobuild"}, NetworkPolicy::kAllowedHosts, BuildStep::Output::kFetched});
   if (VersionAtLeast(toolchain.bazel_version, kFirstBazelWithFetchLog)) {
     plan.steps.back().argv.push_back(
         absl::StrCat("--experimental_workspace_rules_log_file=", kOutputDirectory, "/", kFetchLogName));

@@ -59,10 +59,10 @@ struct ResolvedToolchain {
 };
 
 // The hosts that the download proxy lets a step reach. A site's configured private hosts count as allowed.
-enum class NetworkPolicy { kNowhere, kAllowedHosts, kPublicWeb };
+enum class NetworkPolicy { kNoNetwork, kAllowedHosts, kPublicWeb };
 
 // One command of a build.
-struct Step {
+struct BuildStep {
   // What the worker does with the step's output, besides logging it.
   enum class Output {
     kOnlyLogged,
@@ -76,21 +76,21 @@ struct Step {
 
   std::string name;
   std::vector<std::string> argv;
-  NetworkPolicy network = NetworkPolicy::kNowhere;
+  NetworkPolicy network = NetworkPolicy::kNoNetwork;
   Output output = Output::kOnlyLogged;
 };
 
-struct Plan {
+struct BuildPlan {
   // These run first, in their own sandbox. They leave patched copies of the toolchain's files in the output directory.
-  std::vector<Step> toolchain_steps;
+  std::vector<BuildStep> toolchain_steps;
   std::map<std::string, std::string> environment;
   // These run in order in one directory, which starts empty. They leave one wheel in the output directory.
-  std::vector<Step> steps;
+  std::vector<BuildStep> steps;
   // This is false if Bazel is too old to use the shared cache.
   bool cached = false;
 };
 
-Plan MakePlan(const v1::Spec& requested, const ResolvedToolchain& toolchain);
+BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& toolchain);
 
 // Returns whether the build downloads the Bazel that its checkout names, instead of using the toolchain's.
 bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain);
@@ -99,18 +99,18 @@ bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain
 std::vector<std::string> OnlyBinaryOptions(const v1::Spec& spec);
 
 // Returns the command that creates a virtual environment, without its options and its directory.
-std::vector<std::string> NewEnvironment(const ResolvedToolchain& toolchain);
+std::vector<std::string> VenvCommand(const ResolvedToolchain& toolchain);
 
 // Returns the requirement for a pip that reads current wheel tags, or just "pip" if that Python has no such pip.
-std::string NewerPip(const std::string& python);
+std::string PipUpgradeRequirement(const std::string& python);
 
 // Returns the command that runs one of the worker's scripts.
-std::vector<std::string> Script(absl::string_view name, const std::vector<std::string>& arguments = {});
+std::vector<std::string> ScriptCommand(absl::string_view name, const std::vector<std::string>& arguments = {});
 
 // Returns the path at which a sandbox sees one of its input files.
-std::string Input(absl::string_view name);
+std::string SandboxInputPath(absl::string_view name);
 
 // Returns a step that makes the toolkit's stub loadable as the driver, on StubLibraryPath.
-Step LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain);
+BuildStep LibcudaStubStep(const std::string& name, const ResolvedToolchain& toolchain);
 
 }  // namespace wheelfarm

@@ -44,7 +44,7 @@ void JobTemplate::SetRequest(const v1::Request& original, const Catalog& catalog
   ParsedRequest parsed;
   if (!ParseCaps(original, catalog, parsed).ok()) return;
   for (const Capability& capability : parsed.caps) {
-    if (capability.ptx) ptx_asked.push_back(capability.number);
+    if (capability.ptx) requested_ptx.push_back(capability.number);
   }
 }
 

@@ -23,7 +23,7 @@ struct JobTemplate {
                                                absl::string_view sha256, const ParsedRequest& request,
                                                const Catalog& catalog);
 
-  // Sets `request` and `ptx_asked`.
+  // Sets `request` and `requested_ptx`.
   void SetRequest(const v1::Request& original, const Catalog& catalog);
 
   v1::Spec spec;
@@ -33,7 +33,7 @@ struct JobTemplate {
   std::optional<v1::Request> request;
   bool preflight = false;
   // The capabilities whose PTX the user asked for, as opposed to PTX that the farm added.
-  std::vector<int> ptx_asked;
+  std::vector<int> requested_ptx;
 };
 
 // Returns FAILED_PRECONDITION if the farm does not store such wheels.

@@ -5,7 +5,7 @@
 
 #include "common/catalog/catalog.h"
 #include "common/request/request.h"
-#include "common/resolver/farm_inventory.h"
+#include "common/resolver/resolve.h"
 
 namespace wheelfarm {
 

@@ -9,7 +9,6 @@
 #include "common/recipe/plan.h"
 #include "common/request/request_flags.h"
 #include "common/resolver/constraints.h"
-#include "common/resolver/farm_inventory.h"
 #include "common/resolver/make_spec.h"
 #include "common/resolver/nearest.h"
 #include "common/resolver/search.h"
@@ -171,10 +170,10 @@ bool AddSupply(const ReleaseRules& rules, const Choices& choices, v1::PlanRespon
 }
 
 void AddCommands(v1::PlanResponse& plan) {
-  const Plan commands = MakePlan(plan.spec(), ResolvedToolchain::Unknown(plan.spec()));
+  const BuildPlan commands = MakeBuildPlan(plan.spec(), ResolvedToolchain::Unknown(plan.spec()));
   plan.mutable_environment()->insert(commands.environment.begin(), commands.environment.end());
   for (const auto* steps : {&commands.toolchain_steps, &commands.steps}) {
-    for (const Step& step : *steps) {
+    for (const BuildStep& step : *steps) {
       v1::PlannedStep& planned = *plan.add_steps();
       planned.set_name(step.name);
       planned.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
@@ -297,7 +296,7 @@ absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inven
   return plan;
 }
 
-void WarnOfPartsToSupply(const Catalog& catalog, v1::PlanResponse& plan) {
+void AddSupplyWarnings(const Catalog& catalog, v1::PlanResponse& plan) {
   const auto warn = [&](const std::string& message) {
     v1::Finding& warning = *plan.add_warnings();
     warning.set_flag("toolchain");
@@ -325,7 +324,7 @@ absl::Status CheckNotRefused(const v1::PlanResponse& plan) {
   return absl::FailedPreconditionError(message);
 }
 
-v1::Batch::Cell CellFor(const std::string& title, const v1::PlanResponse& plan) {
+v1::Batch::Cell MakeBatchCell(const std::string& title, const v1::PlanResponse& plan) {
   v1::Batch::Cell cell;
   cell.set_title(PrintableLine(title, 300));
   cell.set_verdict(plan.verdict());

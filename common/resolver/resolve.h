@@ -5,10 +5,12 @@
 #include <absl/status/statusor.h>
 
 #include <string>
+#include <vector>
 
 #include "common/catalog/catalog.h"
 #include "wheelfarm/v1/job.pb.h"
 #include "wheelfarm/v1/plan.pb.h"
+#include "wheelfarm/v1/toolchain.pb.h"
 
 namespace wheelfarm {
 
@@ -36,12 +38,25 @@ absl::StatusOr<v1::PlanResponse> ResolveRequest(const v1::Request& request, cons
 
 // Adds a warning for each part of the toolchain that a farm cannot obtain by itself. Use it when there is no worker to
 // check the plan against.
-void WarnOfPartsToSupply(const Catalog& catalog, v1::PlanResponse& plan);
+void AddSupplyWarnings(const Catalog& catalog, v1::PlanResponse& plan);
 
 // Returns FAILED_PRECONDITION if the plan is refused, with the conflicts and the nearest request on one line.
 absl::Status CheckNotRefused(const v1::PlanResponse& plan);
 
 // Summarises a plan as one cell of a batch.
-v1::Batch::Cell CellFor(const std::string& title, const v1::PlanResponse& plan);
+v1::Batch::Cell MakeBatchCell(const std::string& title, const v1::PlanResponse& plan);
+
+// What a farm has beyond its catalog, as far as that affects a plan.
+struct FarmInventory {
+  // The entries of the workers' parts folders, and the copies of such entries that the farm has stored.
+  std::vector<v1::Layer> supplied;
+  // Without micromamba, roots that need nothing from conda-forge are preferred.
+  bool has_micromamba = true;
+};
+
+// Like ResolveRequest, which assumes that the farm has micromamba and no parts folder.
+absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inventory, const v1::Request& request,
+                                                      const Catalog& catalog, TreeDigester digest_tree,
+                                                      PlanDetail detail);
 
 }  // namespace wheelfarm

@@ -7,7 +7,8 @@
 
 #include "common/base/digest.h"
 #include "common/base/text.h"
-#include "common/resolver/farm_inventory.h"
+#include "common/catalog/parts.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
@@ -21,7 +22,7 @@ using Roots = std::vector<const RootDefinition*>;
 
 // What a build requires of its toolchain.
 struct ToolchainQuery {
-  std::vector<WantedPart> parts;
+  std::vector<RequiredPart> parts;
   std::string release;
   std::string cuda;
   // This is empty unless the request names a toolchain.
@@ -46,14 +47,14 @@ class ToolchainSelector {
   // `inventory` may be null.
   ToolchainSelector(const Catalog& catalog, const FarmInventory* inventory, ToolchainQuery query)
       : catalog_(catalog), inventory_(inventory), query_(std::move(query)) {
-    for (const WantedPart& wanted : query_.parts) {
+    for (const RequiredPart& wanted : query_.parts) {
       if (FindPart(wanted.part)->is_layer && CanBeLayer(wanted)) as_layers_ |= BitOf(wanted.part);
     }
   }
 
   absl::StatusOr<v1::Supply> SupplyForNamedRoot() const {
     const RootDefinition* root = catalog_.FindRoot(query_.toolchain);
-    const auto unmet = absl::c_find_if(query_.parts, [&](const WantedPart& wanted) {
+    const auto unmet = absl::c_find_if(query_.parts, [&](const RequiredPart& wanted) {
       return root != nullptr && (wanted.part == "glibc" || IsCompiler(wanted.part)) && !IsMet(*root, wanted);
     });
     if (unmet == query_.parts.end()) return SupplyFor(root);
@@ -80,7 +81,7 @@ class ToolchainSelector {
     for (auto root = roots.begin(); root != roots.end() && unmet_by_all != 0; ++root)
       unmet_by_all = std::min(unmet_by_all, Unmet(**root));
     std::vector<UnavailablePart> unavailable;
-    for (const WantedPart& wanted : query_.parts) {
+    for (const RequiredPart& wanted : query_.parts) {
       if ((unmet_by_all & BitOf(wanted.part)) != 0)
         unavailable.push_back({wanted.part, FormatUnavailable(wanted, rules)});
       unmet_by_all &= ~BitOf(wanted.part);
@@ -89,9 +90,9 @@ class ToolchainSelector {
   }
 
  private:
-  std::string FormatUnavailable(const WantedPart& unmet, const ReleaseRules& rules) const {
+  std::string FormatUnavailable(const RequiredPart& unmet, const ReleaseRules& rules) const {
     Texts glibcs;
-    for (const WantedPart& wanted : query_.parts) {
+    for (const RequiredPart& wanted : query_.parts) {
       if (wanted.part == "glibc") glibcs.push_back(wanted.limits);
     }
     const std::string roots = absl::StrCat("no root for ", rules.Name());
@@ -101,8 +102,8 @@ class ToolchainSelector {
     layer.set_part(unmet.part);
     layer.set_version(unmet.version);
     return absl::StrCat(roots, glibcs.empty() ? "" : " with a glibc ", JoinWithAnd(glibcs), " has or can download ",
-                        title, GoesWithCuda(unmet.part) ? " for CUDA " + query_.cuda : "", "; ", HowToSupply(layer),
-                        ", or name a --toolchain that has it");
+                        title, DependsOnCudaVersion(unmet.part) ? " for CUDA " + query_.cuda : "", "; ",
+                        FormatSupplyHint(layer), ", or name a --toolchain that has it");
   }
 
   std::string Preferred(const std::string& part) const {
@@ -118,8 +119,8 @@ class ToolchainSelector {
   }
 
   // Returns the preferred version if the root has it, or else the nearest acceptable one, or else an empty string.
-  std::string Offer(const RootDefinition& root, const WantedPart& wanted) const {
-    if (GoesWithCuda(wanted.part) && absl::c_any_of(query_.parts, [&](const WantedPart& other) {
+  std::string Offer(const RootDefinition& root, const RequiredPart& wanted) const {
+    if (DependsOnCudaVersion(wanted.part) && absl::c_any_of(query_.parts, [&](const RequiredPart& other) {
           return other.part == "cuda" && Offer(root, other).empty();
         })) {
       return "";
@@ -132,9 +133,10 @@ class ToolchainSelector {
     return "";
   }
 
-  bool CanBeLayer(const WantedPart& wanted) const {
+  bool CanBeLayer(const RequiredPart& wanted) const {
     const auto serves = [&](const v1::Layer& entry) {
-      return entry.part() == wanted.part && EntryServes(entry.version(), entry.cuda(), wanted.version, query_.cuda);
+      return entry.part() == wanted.part &&
+             FolderEntryMatches(entry.version(), entry.cuda(), wanted.version, query_.cuda);
     };
     return absl::c_any_of(catalog_.layer_sources,
                           [&](const LayerSource& source) { return Has(source, wanted.part, wanted.version); }) ||
@@ -142,7 +144,7 @@ class ToolchainSelector {
   }
 
   // Returns the version that a compiler's layer over `root` would have, or an empty string if there can be none.
-  std::string CompilerLayerVersion(const RootDefinition* root, const WantedPart& wanted) const {
+  std::string CompilerLayerVersion(const RootDefinition* root, const RequiredPart& wanted) const {
     // The layer uses the root's C++ library, which is known to work only for the root's own releases.
     if (root != nullptr && root->scope.tf.has_bounds() && !root->scope.tf.Contains(query_.release)) return "";
     for (const std::string& version : wanted.version.empty()
@@ -155,7 +157,7 @@ class ToolchainSelector {
     return "";
   }
 
-  bool IsMet(const RootDefinition& root, const WantedPart& wanted) const {
+  bool IsMet(const RootDefinition& root, const RequiredPart& wanted) const {
     if (wanted.part == "glibc") return root.offers.at("glibc").empty() || !Offer(root, wanted).empty();
     if (!IsCompiler(wanted.part)) return (as_layers_ & BitOf(wanted.part)) != 0 || !Offer(root, wanted).empty();
     return !Offer(root, wanted).empty() || !CompilerLayerVersion(&root, wanted).empty();
@@ -163,7 +165,7 @@ class ToolchainSelector {
 
   unsigned Unmet(const RootDefinition& root) const {
     unsigned bits = 0;
-    for (const WantedPart& wanted : query_.parts) {
+    for (const RequiredPart& wanted : query_.parts) {
       if (BitOf(wanted.part) != 0 && !IsMet(root, wanted)) bits |= BitOf(wanted.part);
     }
     return bits;
@@ -172,8 +174,8 @@ class ToolchainSelector {
   // Ranks a supply, and a greater rank is better. In order of weight: the farm can obtain all of it, its gcc is the one
   // that its libstdc++ was made for, and its compiler is the tested one.
   std::tuple<bool, bool, bool> Rank(const v1::Supply& supply) const {
-    const WantedPart& compiler =
-        *absl::c_find_if(query_.parts, [](const WantedPart& wanted) { return IsCompiler(wanted.part); });
+    const RequiredPart& compiler =
+        *absl::c_find_if(query_.parts, [](const RequiredPart& wanted) { return IsCompiler(wanted.part); });
     const v1::Layer* layer = FindLayer(supply, compiler.part);
     const std::string& version = layer != nullptr ? layer->version() : VersionOf(supply.root(), compiler.part);
     return {inventory_ == nullptr || inventory_->has_micromamba || absl::c_none_of(supply.layers(), NeedsMicromamba),
@@ -186,7 +188,7 @@ class ToolchainSelector {
   }
 
   // Bazel's releases have three parts.
-  std::string ExactVersion(const WantedPart& wanted) const {
+  std::string ExactVersion(const RequiredPart& wanted) const {
     if (wanted.part != "bazel") return wanted.version;
     const Texts& known = catalog_.versions.at("bazel");
     const auto newest =
@@ -194,7 +196,7 @@ class ToolchainSelector {
     return newest != known.rend() ? *newest : VersionPrefix(wanted.version + ".0.0", 3);
   }
 
-  std::optional<v1::Origin> FindOrigin(const WantedPart& wanted, v1::Origin::KindCase kind) const {
+  std::optional<v1::Origin> FindOrigin(const RequiredPart& wanted, v1::Origin::KindCase kind) const {
     const std::string version = kind == v1::Origin::kConda ? wanted.version : ExactVersion(wanted);
     const std::string preferred = Preferred(wanted.part);
     for (const std::string& prefix : {VersionMatches(preferred, version) ? preferred : version, version}) {
@@ -214,7 +216,7 @@ class ToolchainSelector {
     return origin;
   }
 
-  v1::Layer LayerFor(const RootDefinition* root, WantedPart wanted) const {
+  v1::Layer LayerFor(const RootDefinition* root, RequiredPart wanted) const {
     if (IsCompiler(wanted.part) && wanted.version.empty()) wanted.version = CompilerLayerVersion(root, wanted);
     v1::Layer layer;
     layer.set_part(wanted.part);
@@ -225,7 +227,7 @@ class ToolchainSelector {
     // Otherwise conda would choose builds for the worker's glibc, which need not run in the root.
     if (NeedsMicromamba(layer) && root != nullptr && !root->offers.at("glibc").empty())
       layer.mutable_origins(0)->mutable_conda()->add_packages(kCondaGlibc + root->offers.at("glibc").front());
-    return Keyed(std::move(layer));
+    return WithLayerKey(std::move(layer));
   }
 
   v1::Layer RootLayer(const RootDefinition& root, const v1::Toolchain& taken) const {
@@ -238,13 +240,13 @@ class ToolchainSelector {
         absl::c_copy(root.setup_by_part.at(part), std::back_inserter(commands));
     }
     v1::Layer layer;
-    layer.set_part("root");
+    layer.set_part(layer_part::kRoot);
     v1::Origin& origin = *layer.add_origins();
     root.image.empty() ? origin.set_folder(root.folder)
                        : origin.set_image(absl::StrReplaceAll(root.image, replacements));
     for (const std::string& command : commands) layer.add_setup(absl::StrReplaceAll(command, replacements));
-    layer.set_version(Keyed(layer).key().substr(0, 12));
-    return Keyed(std::move(layer));
+    layer.set_version(WithLayerKey(layer).key().substr(0, 12));
+    return WithLayerKey(std::move(layer));
   }
 
   // A null `root` stands for a toolchain that is installed on the worker.
@@ -254,7 +256,7 @@ class ToolchainSelector {
                                     : query_.toolchain.empty() ? kHostToolchain
                                                                : query_.toolchain);
     if (root != nullptr) supply.add_layers();
-    for (const WantedPart& wanted : query_.parts) {
+    for (const RequiredPart& wanted : query_.parts) {
       const std::string offer = root == nullptr ? "" : Offer(*root, wanted);
       SetVersion(*supply.mutable_root(), wanted.part, offer);
       if (offer.empty() && FindPart(wanted.part)->is_layer) *supply.add_layers() = LayerFor(root, wanted);
@@ -280,7 +282,7 @@ Roots DefaultRoots(const ReleaseRules& rules) {
 
 // A limit that comes with a version of CUDA or cuDNN holds whatever the source is.
 void AddGlibcLimits(const ReleaseRules& rules, const Choices& choices, bool of_the_source,
-                    std::vector<WantedPart>& parts) {
+                    std::vector<RequiredPart>& parts) {
   for (const Era& era : rules.catalog.eras) {
     if (era.glibc_versions.empty() || !era.scope.AppliesTo(rules.project, rules.version)) continue;
     if ((of_the_source || era.condition.cuda.has_bounds() || era.condition.cudnn.has_bounds()) &&
@@ -290,11 +292,11 @@ void AddGlibcLimits(const ReleaseRules& rules, const Choices& choices, bool of_t
 }
 
 // Returns what RequiredParts would return for the spec, without the cost of making the spec.
-std::vector<WantedPart> PartsOf(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
+std::vector<RequiredPart> PartsOf(const ReleaseRules& rules, const ParsedRequest& request, const Choices& choices) {
   // Before gcc 5, a major version had two parts.
   const int major_parts = absl::StartsWith(choices.compiler_version, "4.") ? 2 : 1;
   const bool is_exact = absl::StrContains(request.compiler_version, '.');
-  std::vector<WantedPart> parts = {
+  std::vector<RequiredPart> parts = {
       {"python", choices.python, ""},
       {choices.compiler, is_exact ? request.compiler_version : VersionPrefix(choices.compiler_version, major_parts),
        ""}};
@@ -316,7 +318,7 @@ std::vector<WantedPart> PartsOf(const ReleaseRules& rules, const ParsedRequest& 
 
 absl::StatusOr<v1::Supply> MakeSupply(const ReleaseRules& rules, const Choices& choices, const v1::Spec& spec,
                                       const v1::Needs& needs) {
-  ToolchainQuery query{WantedParts(spec, needs),
+  ToolchainQuery query{RequiredParts(spec, needs),
                        rules.version,
                        spec.cuda(),
                        spec.toolchain(),
@@ -332,16 +334,16 @@ absl::StatusOr<v1::Supply> MakeSupply(const ReleaseRules& rules, const Choices& 
 
 absl::StatusOr<v1::Supply> MakeImportSupply(const Catalog& catalog, const v1::Spec& spec) {
   return ToolchainSelector(catalog, nullptr,
-                           {WantedParts(spec, v1::Needs()), spec.version(), spec.cuda(), spec.toolchain(), {}})
+                           {RequiredParts(spec, v1::Needs()), spec.version(), spec.cuda(), spec.toolchain(), {}})
       .SupplyForNamedRoot();
 }
 
 std::vector<UnavailablePart> FindUnavailableParts(const ReleaseRules& rules, const ParsedRequest& request,
                                                   const Choices& choices) {
   if (!request.toolchain.empty()) return {};
-  std::vector<WantedPart> parts = PartsOf(rules, request, choices);
+  std::vector<RequiredPart> parts = PartsOf(rules, request, choices);
   std::string key = choices.cuda;
-  for (const WantedPart& wanted : parts)
+  for (const RequiredPart& wanted : parts)
     key.append(" ").append(wanted.part).append(wanted.version).append(wanted.limits);
   const auto [known, is_new] = rules.unavailable_parts.try_emplace(std::move(key));
   if (is_new) {

@@ -11,8 +11,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/partial_file.h"
-#include "common/rpc/locks.h"
-#include "common/rpc/status.h"
+#include "common/rpc/grpc_util.h"
 
 namespace wheelfarm {
 namespace {

@@ -14,7 +14,7 @@
 #include "common/base/cancellation.h"
 #include "common/base/files.h"
 #include "common/base/status.h"
-#include "common/net/endpoint.h"
+#include "common/net/address.h"
 #include "wheelfarm/v1/wheel.pb.h"
 
 namespace wheelfarm {

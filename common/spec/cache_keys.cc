@@ -1,5 +1,6 @@
 #include "common/spec/cache_keys.h"
 
+#include "common/catalog/parts.h"
 #include "common/spec/identity.h"
 
 namespace wheelfarm {
@@ -32,7 +33,7 @@ std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string
   return {ShortKey(toolchain_fingerprint, changes), shared};
 }
 
-v1::Layer Keyed(v1::Layer layer) {
+v1::Layer WithLayerKey(v1::Layer layer) {
   layer.clear_key();
   layer.set_key(ShortKey("layer", layer));
   return layer;
@@ -40,18 +41,18 @@ v1::Layer Keyed(v1::Layer layer) {
 
 v1::Layer SourceLayer(const v1::Source::Git& git) {
   v1::Layer layer;
-  layer.set_part("source");
+  layer.set_part(layer_part::kSource);
   v1::Origin::Git& origin = *layer.add_origins()->mutable_git();
   origin.set_url(git.url());
   origin.set_ref(git.tag().empty() ? git.commit() : "refs/tags/" + git.tag());
-  return Keyed(std::move(layer));
+  return WithLayerKey(std::move(layer));
 }
 
-DownloadCacheKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc) {
+DownloadCacheKeys FetchCacheKeys(const v1::Spec& spec, const std::string& glibc) {
   return KeysFor("fetched " + glibc, spec, ReleaseOf(spec));
 }
 
-DownloadCacheKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc) {
+DownloadCacheKeys DependencyCacheKeys(const v1::Spec& spec, const std::string& glibc) {
   v1::Spec related = ReleaseOf(spec);
   related.set_python(spec.python());
   related.set_pip_extra(spec.pip_extra());

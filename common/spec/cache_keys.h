@@ -16,7 +16,7 @@ namespace wheelfarm {
 std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string& toolchain_fingerprint);
 
 // Returns the layer with its key set to a hash of its other fields.
-v1::Layer Keyed(v1::Layer layer);
+v1::Layer WithLayerKey(v1::Layer layer);
 
 // Returns the layer that contains the checkout of a pinned git source.
 v1::Layer SourceLayer(const v1::Source::Git& git);
@@ -32,7 +32,7 @@ struct DownloadCacheKeys {
 
 // These return the keys for what the python and fetch steps download, and for the wheel's dependencies. Both depend on
 // the toolchain's glibc, because pip chooses its files by that.
-DownloadCacheKeys FetchedKeys(const v1::Spec& spec, const std::string& glibc);
-DownloadCacheKeys DependencyKeys(const v1::Spec& spec, const std::string& glibc);
+DownloadCacheKeys FetchCacheKeys(const v1::Spec& spec, const std::string& glibc);
+DownloadCacheKeys DependencyCacheKeys(const v1::Spec& spec, const std::string& glibc);
 
 }  // namespace wheelfarm

@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "common/catalog/catalog.h"
-#include "common/spec/cache_keys.h"
-#include "common/spec/label.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {

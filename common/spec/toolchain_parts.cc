@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "common/catalog/parts.h"
 #include "common/catalog/version.h"
 #include "common/spec/identity.h"
 
@@ -14,7 +15,7 @@ const google::protobuf::FieldDescriptor* FieldOf(const std::string& part) {
   return v1::Toolchain::descriptor()->FindFieldByName(part);
 }
 
-std::string FormatMissingPart(const WantedPart& wanted, const std::string& installed) {
+std::string FormatMissingPart(const RequiredPart& wanted, const std::string& installed) {
   if (installed.empty() && wanted.part != "glibc") return "no " + PartTitle(wanted.part, wanted.version);
   const std::string title = PartTitle(wanted.part, installed.empty() ? "of an unknown version" : installed);
   if (!wanted.version.empty() && !VersionMatches(installed, wanted.version))
@@ -33,7 +34,7 @@ v1::PlannedPart MakePlannedPart(const std::string& part, const std::string& vers
 }
 
 v1::PlannedPart PlannedLayer(const v1::Layer& layer, const std::string& version) {
-  if (layer.origins().empty()) return MakePlannedPart(layer.part(), version, HowToSupply(layer), true);
+  if (layer.origins().empty()) return MakePlannedPart(layer.part(), version, FormatSupplyHint(layer), true);
   const auto format = [](std::string* out, const v1::Origin& origin) { *out += FormatOrigin(origin); };
   return MakePlannedPart(layer.part(), version, absl::StrJoin(layer.origins(), ", or ", format),
                          layer.origins(0).has_folder());
@@ -42,7 +43,7 @@ v1::PlannedPart PlannedLayer(const v1::Layer& layer, const std::string& version)
 }  // namespace
 
 std::string PartTitle(absl::string_view part, absl::string_view version) {
-  const Part* known = FindPart(part);
+  const PartInfo* known = FindPart(part);
   if (known == nullptr) return absl::StrCat("the ", part);
   return absl::StrCat(known->title, version.empty() ? "" : " ", version);
 }
@@ -57,20 +58,20 @@ void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::st
 
 std::string FormatToolchain(const v1::Toolchain& toolchain) {
   std::vector<std::string> parts;
-  for (const Part& part : kParts) {
+  for (const PartInfo& part : kParts) {
     if (const std::string& version = VersionOf(toolchain, part.name); !version.empty())
       parts.push_back(PartTitle(part.name, version));
   }
   return absl::StrCat(toolchain.name(), ": ", parts.empty() ? "empty" : absl::StrJoin(parts, ", "));
 }
 
-bool WantedPart::IsMetBy(const std::string& installed) const {
+bool RequiredPart::IsMetBy(const std::string& installed) const {
   return VersionMatches(installed, version) &&
          (limits.empty() || VersionRange::Parse(limits).value_or(VersionRange()).Contains(installed));
 }
 
-std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs) {
-  std::vector<WantedPart> parts = {{"python", spec.python(), ""}};
+std::vector<RequiredPart> RequiredParts(const v1::Spec& spec, const v1::Needs& needs) {
+  std::vector<RequiredPart> parts = {{"python", spec.python(), ""}};
   if (IsImport(spec) && !spec.recipe().libcuda_stub()) return parts;
   if (!IsImport(spec) && !needs.only_checks()) {
     parts.push_back({"bazel", spec.bazel(), needs.bazel_versions()});
@@ -88,7 +89,7 @@ std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs
 
 std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain) {
   std::vector<MissingPart> missing;
-  for (const WantedPart& wanted : WantedParts(spec, needs)) {
+  for (const RequiredPart& wanted : RequiredParts(spec, needs)) {
     const std::string& installed = VersionOf(toolchain, wanted.part);
     if (!wanted.IsMetBy(installed)) missing.push_back({wanted.part, FormatMissingPart(wanted, installed)});
   }
@@ -96,7 +97,7 @@ std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& nee
 }
 
 std::string FormatMissingParts(const std::vector<MissingPart>& missing) {
-  return absl::StrJoin(missing, ", ", [](std::string* out, const MissingPart& entry) { *out += entry.words; });
+  return absl::StrJoin(missing, ", ", [](std::string* out, const MissingPart& entry) { *out += entry.description; });
 }
 
 const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
@@ -104,8 +105,8 @@ const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part) {
   return found == supply.layers().end() ? nullptr : &*found;
 }
 
-bool EntryServes(absl::string_view version, absl::string_view cuda, absl::string_view wanted_version,
-                 absl::string_view wanted_cuda) {
+bool FolderEntryMatches(absl::string_view version, absl::string_view cuda, absl::string_view wanted_version,
+                        absl::string_view wanted_cuda) {
   return (VersionMatches(version, wanted_version) || VersionMatches(wanted_version, version)) &&
          (cuda.empty() || wanted_cuda.empty() || VersionMatches(wanted_cuda, cuda));
 }
@@ -117,7 +118,7 @@ std::string FormatOrigin(const v1::Origin& origin) {
   return origin.download().urls(0);
 }
 
-std::string HowToSupply(const v1::Layer& layer) {
+std::string FormatSupplyHint(const v1::Layer& layer) {
   const bool named = !layer.origins().empty() && layer.origins(0).has_folder();
   return absl::StrCat("put it in a worker's parts folder as ",
                       named ? layer.origins(0).folder()
@@ -127,14 +128,14 @@ std::string HowToSupply(const v1::Layer& layer) {
 std::vector<v1::PlannedPart> PlannedParts(const v1::Spec& spec, const v1::Needs& needs) {
   const v1::Supply& supply = needs.supply();
   const std::string& name = supply.root().name();
-  const v1::Layer* root = FindLayer(supply, "root");
+  const v1::Layer* root = FindLayer(supply, layer_part::kRoot);
   std::vector<v1::PlannedPart> parts = {
       root != nullptr
           ? PlannedLayer(*root, name)
-          : MakePlannedPart("root", name,
+          : MakePlannedPart(layer_part::kRoot, name,
                             name == kHostToolchain ? "the worker's own system" : "a worker's config must define it",
                             name != kHostToolchain)};
-  for (const WantedPart& wanted : WantedParts(spec, needs)) {
+  for (const RequiredPart& wanted : RequiredParts(spec, needs)) {
     if (const v1::Layer* layer = FindLayer(supply, wanted.part)) {
       parts.push_back(PlannedLayer(*layer, layer->version()));
     } else if (root == nullptr) {

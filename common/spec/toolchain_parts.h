@@ -14,7 +14,9 @@ namespace wheelfarm {
 inline bool IsCompiler(absl::string_view part) { return part == "gcc" || part == "clang"; }
 
 // Returns whether the part is built for one CUDA version, so that a root's copy works only with the root's own CUDA.
-inline bool GoesWithCuda(absl::string_view part) { return part == "cudnn" || part == "nccl" || part == "tensorrt"; }
+inline bool DependsOnCudaVersion(absl::string_view part) {
+  return part == "cudnn" || part == "nccl" || part == "tensorrt";
+}
 
 // Returns text such as "CUDA 9.2" or "the root".
 std::string PartTitle(absl::string_view part, absl::string_view version = "");
@@ -26,7 +28,7 @@ void SetVersion(v1::Toolchain& toolchain, const std::string& part, const std::st
 // Returns text such as "host: Python 3.11.2, gcc 12.2.0".
 std::string FormatToolchain(const v1::Toolchain& toolchain);
 
-struct WantedPart {
+struct RequiredPart {
   std::string part;
   // A version prefix, or empty for any version.
   std::string version;
@@ -37,12 +39,12 @@ struct WantedPart {
 };
 
 // Returns the parts that the toolchain must have, which exclude what Bazel downloads for itself.
-std::vector<WantedPart> WantedParts(const v1::Spec& spec, const v1::Needs& needs);
+std::vector<RequiredPart> RequiredParts(const v1::Spec& spec, const v1::Needs& needs);
 
 struct MissingPart {
   std::string part;
   // Text such as "no CUDA 9.2" or "Bazel 4.2.3 instead of 6.5.0".
-  std::string words;
+  std::string description;
 };
 
 std::vector<MissingPart> MissingParts(const v1::Spec& spec, const v1::Needs& needs, const v1::Toolchain& toolchain);
@@ -53,8 +55,8 @@ const v1::Layer* FindLayer(const v1::Supply& supply, absl::string_view part);
 
 // Returns whether an entry of a parts folder, whose name gives `version` and perhaps `cuda`, can provide the wanted
 // version. The name may give fewer parts of the version than are wanted, and the worker then checks the rest.
-bool EntryServes(absl::string_view version, absl::string_view cuda, absl::string_view wanted_version,
-                 absl::string_view wanted_cuda);
+bool FolderEntryMatches(absl::string_view version, absl::string_view cuda, absl::string_view wanted_version,
+                        absl::string_view wanted_cuda);
 
 // Returns whether conda-forge is the layer's only origin.
 inline bool NeedsMicromamba(const v1::Layer& layer) {
@@ -64,7 +66,7 @@ inline bool NeedsMicromamba(const v1::Layer& layer) {
 std::string FormatOrigin(const v1::Origin& origin);
 
 // Returns advice such as "put it in a worker's parts folder as nccl-2.2.12".
-std::string HowToSupply(const v1::Layer& layer);
+std::string FormatSupplyHint(const v1::Layer& layer);
 
 // Says where each part of `needs.supply` comes from.
 std::vector<v1::PlannedPart> PlannedParts(const v1::Spec& spec, const v1::Needs& needs);

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <zip.h>
 
-#include "common/base/mapped_file.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/wheel/zip_layout.h"

@@ -36,8 +36,8 @@ std::string BodyFor(const std::string& public_url, const v1::Job& job) {
   v1::JobEnded message;
   message.set_event("job.ended");
   message.set_url(absl::StrCat(public_url, "/jobs/", job.id()));
-  message.set_text(absl::StrCat("Job ", job.id(), " ", EnumWord(v1::Job::State_Name(job.state())), ": ", JobTitle(job),
-                                ", for ", FormatAskers(job), ". ", message.url()));
+  message.set_text(absl::StrCat("Job ", job.id(), " ", FormatEnumName(v1::Job::State_Name(job.state())), ": ",
+                                FormatJobTitle(job), ", for ", FormatAskers(job), ". ", message.url()));
   *message.mutable_job() = job;
   return Json(message, /*indented=*/false);
 }

@@ -6,6 +6,7 @@
 #include "common/base/json.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/parts.h"
 #include "common/catalog/version.h"
 #include "common/checks/report.h"
 #include "common/spec/identity.h"
@@ -58,7 +59,7 @@ absl::Status AddInputs(const v1::Spec& spec, const v1::BuildRecord& build, const
     }
   }
   for (const v1::StoredLayer& layer : build.layers()) {
-    if (layer.part() == "source") continue;
+    if (layer.part() == layer_part::kSource) continue;
     slsa::Resource& resource = *definition.add_resolved_dependencies() =
         SlsaResource(absl::StrCat(layer.part(), " layer ", layer.version()), "sha256", layer.sha256());
     (*resource.mutable_annotations())["origin"] = layer.origin();

@@ -21,7 +21,7 @@ void AddCaveats(v1::Wheel& wheel) {
   if (const v1::Check* failed = FailedCheck(wheel.report())) {
     wheel.add_caveats(absl::StrCat("failed its ", failed->name(), " check"));
   } else if (wheel.state() != v1::Wheel::PUBLISHED) {
-    wheel.add_caveats(EnumWord(v1::Wheel::State_Name(wheel.state())) +
+    wheel.add_caveats(FormatEnumName(v1::Wheel::State_Name(wheel.state())) +
                       (wheel.reason().empty() ? "" : ": " + wheel.reason()));
   }
   if (!wheel.owner().empty())
@@ -57,9 +57,9 @@ void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
   }
   words.push_back(wheel.superseded()
                       ? absl::StrCat(package, " @ ", public_url, "/variants/", wheel.variant(), "/files/",
-                                     UrlEscaped(wheel.filename()), "#sha256=", wheel.file().sha256())
+                                     UrlEscape(wheel.filename()), "#sha256=", wheel.file().sha256())
                       : absl::StrCat(package, "==", wheel.version()));
-  for (const std::string& requirement : RequirementsBeside(wheel)) words.push_back(requirement);
+  for (const std::string& requirement : ExtraPipArguments(wheel)) words.push_back(requirement);
   wheel.set_pip_command(ShellCommand(words));
 }
 

@@ -1,20 +1,20 @@
 #include "coordinator/auth/join_command.h"
 
 #include "common/base/status.h"
-#include "common/net/invitation.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
+#include "common/state/state_directory.h"
 
 namespace wheelfarm {
 
 absl::StatusOr<std::string> JoinCommand::Invite() const {
-  const absl::StatusOr<std::string> token = ReadTokenFile(state_ / "worker.token");
+  const absl::StatusOr<std::string> token = ReadTokenFile(state_ / kWorkerTokenName);
   if (!token.ok()) {
     return absl::FailedPreconditionError(
         "the token 'worker' is revoked; make another with 'wheelfarm admin token worker --role worker'");
   }
   worker::Invitation invitation = farm_;
   invitation.set_token(*token);
-  return InvitationText(invitation);
+  return FormatInvitation(invitation);
 }
 
 absl::StatusOr<std::string> JoinCommand::Command() const {

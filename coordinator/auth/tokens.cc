@@ -11,7 +11,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 #include "coordinator/db/access_records.h"
 
 namespace wheelfarm {
@@ -31,7 +31,7 @@ v1::Token TokenOf(const std::string& name, v1::Token::Role role, absl::Time time
   return token;
 }
 
-std::string RoleWord(v1::Token::Role role) { return EnumWord(v1::Token::Role_Name(role)); }
+std::string RoleWord(v1::Token::Role role) { return FormatEnumName(v1::Token::Role_Name(role)); }
 
 std::string HowToGet(Permission permission) {
   switch (permission) {
@@ -104,7 +104,7 @@ absl::Status Tokens::Require(Permission permission, const Caller& caller) const 
 }
 
 absl::Status Tokens::CheckNew(const std::string& name, v1::Token::Role role) const {
-  if (WithoutTokens(name) != name)
+  if (RedactTokens(name) != name)
     return absl::InvalidArgumentError("that is a token, not a name; give its holder's name");
   if (!IsValidName(name) || !IsValidName(OwnNamespace(name)))
     return absl::InvalidArgumentError(Quoted(name) +

@@ -16,7 +16,7 @@ namespace wheelfarm {
 namespace {
 
 absl::StatusOr<std::string> RunSlurmProgram(const std::vector<std::string>& argv) {
-  ASSIGN_OR_RETURN(const Output output, RunAndCapture(argv, absl::Seconds(60)));
+  ASSIGN_OR_RETURN(const ProcessOutput output, RunAndCapture(argv, absl::Seconds(60)));
   if (output.exit_status == 0) return output.text;
   const std::string text = absl::StrReplaceAll(absl::StripAsciiWhitespace(output.text), {{"\n", " "}});
   return absl::UnavailableError(text.empty() ? "it failed without a word" : PrintableLine(text, 400));

@@ -64,7 +64,7 @@ absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const st
     if (has_joined && !had_joined) std::tie(last_error_, failures_, pause_end_) = std::tuple("", 0, now);
     if (HasEnded(allocation)) {
       if (allocation.state == "COMPLETED" && has_joined) continue;
-      RecordError(absl::StrCat("Slurm allocation ", allocation.id, " was lost (", EnumWord(allocation.state),
+      RecordError(absl::StrCat("Slurm allocation ", allocation.id, " was lost (", FormatEnumName(allocation.state),
                                has_joined ? "" : ", before its worker joined", "); its log is ",
                                slurm_.LogOf(allocation.id).string(), " on its node"),
                   now);

@@ -8,7 +8,6 @@
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
-#include "coordinator/storage/blob_store.h"
 
 namespace wheelfarm {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 #include "coordinator/dashboard/pages.h"
 #include "coordinator/dashboard/request_form.h"
 #include "coordinator/dashboard/views.h"
@@ -72,9 +72,9 @@ absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::str
                {"edition", files.static_version()},
                {"tabs", Tabs(call)},
                {"next", ReturnPath(call)},
-               {"next_in_url", UrlEscaped(ReturnPath(call))},
+               {"next_in_url", UrlEscape(ReturnPath(call))},
                {"signed_in_as", call.session ? call.caller.name : ""},
-               {"user_in_url", UrlEscaped(call.caller.name)},
+               {"user_in_url", UrlEscape(call.caller.name)},
                {"pip_needs_token", site.is_private},
                {"pip_needs_ca", site.public_url.starts_with("https:")},
                {"form_secret", call.session ? call.session->form_secret : ""},
@@ -112,7 +112,7 @@ absl::StatusOr<HttpResponse> SignInPages::SignIn(const WebCall& call) const {
   if (!holder.ok())
     return absl::UnauthenticatedError("The farm does not know this token. It is mistyped, revoked or another farm's.");
   if (holder->role == v1::Token::WORKER || holder->role == v1::Token::CACHE) {
-    return absl::UnauthenticatedError(absl::StrCat("That is a ", EnumWord(v1::Token::Role_Name(holder->role)),
+    return absl::UnauthenticatedError(absl::StrCat("That is a ", FormatEnumName(v1::Token::Role_Name(holder->role)),
                                                    " token. Use a reader's, a submitter's or an administrator's."));
   }
   if (call.session) sessions.End(call.session->cookie);

@@ -34,7 +34,7 @@ Views Steps(const v1::Attempt& attempt, double attempt_ms) {
                      {"x", Percent(std::min(start_ms, 0.99 * attempt_ms), attempt_ms)},
                      {"width", Percent(std::max(end_ms - start_ms, 0.01 * attempt_ms), attempt_ms)},
                      {"length", FormatShortDuration(std::llround((end_ms - start_ms) / 1000))},
-                     {"step_state", is_open ? EnumWord(v1::Attempt::State_Name(attempt.state())) : "done"}});
+                     {"step_state", is_open ? FormatEnumName(v1::Attempt::State_Name(attempt.state())) : "done"}});
   }
   return views;
 }
@@ -46,13 +46,13 @@ Views Attempts(const v1::Job& job) {
     const absl::Time start = FromTimestamp(attempt.start_time());
     const absl::Time end = std::max(start, attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now());
     views.push_back({{"number", attempt.number()},
-                     {"state", EnumWord(v1::Attempt::State_Name(attempt.state()))},
+                     {"state", FormatEnumName(v1::Attempt::State_Name(attempt.state()))},
                      {"worker", attempt.worker_name()},
                      {"toolchain", attempt.toolchain()},
                      {"time", ExactTime(attempt.start_time())},
                      {"waited", FormatShortDuration(absl::ToInt64Seconds(start - std::exchange(free_since, end)))},
                      {"took", FormatShortDuration(absl::ToInt64Seconds(end - start))},
-                     {"cache", CacheSummary(attempt.progress())},
+                     {"cache", FormatCacheHits(attempt.progress())},
                      {"failure", Sentence(attempt.failure())},
                      {"steps", Steps(attempt, absl::ToDoubleMilliseconds(end - start))}});
   }

@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/format/format.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/api/queries.h"
 #include "coordinator/dashboard/pages.h"
@@ -109,7 +110,7 @@ absl::Status AddActiveJobs(const QueueReader& queue, Database& database, const C
   std::map<v1::Job::State, Views> rows;
   for (const v1::Job& job : queue.HeadOfQueue(kMaxInOverview)) rows[job.state()].push_back(JobRow(job, catalog));
   for (const v1::Job::State state : {v1::Job::RUNNING, v1::Job::WAITING}) {
-    const std::string word = EnumWord(v1::Job::State_Name(state));
+    const std::string word = FormatEnumName(v1::Job::State_Name(state));
     ASSIGN_OR_RETURN(const int64_t count, CountJobs(database, state));
     view.insert({{word, rows[state]}, {word + "_count", count}, {"has_more_" + word, count > std::ssize(rows[state])}});
   }
@@ -161,7 +162,7 @@ View WorkerCard(const v1::Worker& worker, const Catalog& catalog) {
   Views facts;
   AddFact(facts, "Held because", worker.hold().reason());
   AddFact(facts, "CPU", absl::StrJoin(LeadingFeatures(cpu, catalog), ", "));
-  AddFact(facts, "GPUs", GpuSummary(machine));
+  AddFact(facts, "GPUs", FormatGpus(machine));
   AddFact(facts, "Memory", FormatGigabytes(machine.memory_mb()));
   AddFact(facts, "Free disk", FormatGigabytes(machine.free_disk_mb()));
   for (const v1::Toolchain& toolchain : worker.toolchains()) AddFact(facts, "Toolchain", FormatToolchain(toolchain));

@@ -143,7 +143,7 @@ HttpFields FieldsOf(const v1::Request& request) {
   for (const v1::Patch& patch : request.toolchain_patch())
     fields.push_back({"carried_toolchain_patch", patch.sha256() + " " + patch.name()});
   for (const v1::Machine& machine : request.machines()) {
-    const std::string profile = ProfileText(machine);
+    const std::string profile = FormatProfile(machine);
     fields.push_back(
         {"machine", profile.substr(profile.find('\n') + 1)});  // Its first line is a comment for the command.
     for (int index = 0; index < std::min(machine.notes_size(), kMaxNotesInLink); ++index)
@@ -158,7 +158,7 @@ HttpFields FieldsOf(const v1::SubmitRequest& submission) {
   const bool is_usual = priority == v1::Asker::PRIORITY_UNSPECIFIED || priority == v1::Asker::NORMAL;
   fields.insert(fields.end(), {{"force", submission.force() ? "true" : ""},
                                {"preflight", submission.preflight() ? "true" : ""},
-                               {"priority", is_usual ? "" : EnumWord(v1::Asker::Priority_Name(priority))}});
+                               {"priority", is_usual ? "" : FormatEnumName(v1::Asker::Priority_Name(priority))}});
   return fields;
 }
 

@@ -82,7 +82,7 @@ absl::StatusOr<HttpResponse> ShowForm(const RequestPages& pages, const WebCall& 
   const absl::StatusOr<RequestForm> form = RequestForm::Read(call.fields, pages.planner.catalog());
   const HttpFields fields = form.ok() ? FieldsOf(form->submission) : TypedFields(call.fields);
   const std::string link = "request" + QueryOf(fields);
-  View view = {{"link", link}, {"next_in_url", UrlEscaped(link)}};
+  View view = {{"link", link}, {"next_in_url", UrlEscape(link)}};
   absl::Status problem = refusal;
   problem.Update(form.ok() ? AddVerdict(pages, call, *form, view) : form.status());
   if (!refusal.ok()) std::tie(view["verdict"], view["headline"]) = std::pair(kRefuse, "This was not submitted");

@@ -17,7 +17,7 @@ mustache::data DataOf(const View& view) {
   for (const auto& [key, value] : view) {
     mustache::data list(mustache::data::type::list);
     for (const View& item : value.list) list.push_back(DataOf(item));
-    data.set(key, value.text.empty() ? list : mustache::data(WithDirectionsEscaped(value.text)));
+    data.set(key, value.text.empty() ? list : mustache::data(EscapeBidiControls(value.text)));
   }
   return data;
 }

@@ -13,6 +13,7 @@
 #include "common/format/format.h"
 #include "common/spec/identity.h"
 #include "common/spec/job_kind.h"
+#include "common/spec/label.h"
 #include "coordinator/scheduler/policy/feasibility.h"
 
 namespace wheelfarm {
@@ -105,20 +106,21 @@ View JobRow(const v1::Job& job, const Catalog& catalog) {
   const bool is_running = job.state() == v1::Job::RUNNING;
   const v1::Progress& progress = is_running ? job.attempts().rbegin()->progress() : v1::Progress::default_instance();
   const google::protobuf::Timestamp& time = job.has_end_time() ? job.end_time() : job.create_time();
-  return {{"id", job.id()},
-          {"state", EnumWord(v1::Job::State_Name(job.state()))},
-          {"release", job.spec().package() + " " + job.spec().version()},
-          {"kind", KindLabel(KindOf(job))},
-          {"summary", FormatSpec(job.spec(), catalog)},
-          {"askers", FormatAskers(job)},
-          {"note", Sentence(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : JobNote(job), 600))},
-          {"is_running", is_running && !job.worker_absent()},
-          {"worker_absent", job.worker_absent()},
-          {"percent", progress.actions_total() > 0 ? Percent(static_cast<double>(progress.actions_done()),
-                                                             static_cast<double>(progress.actions_total()))
-                                                   : ""},
-          {"ago", Ago(time)},
-          {"time", ExactTime(time)}};
+  return {
+      {"id", job.id()},
+      {"state", FormatEnumName(v1::Job::State_Name(job.state()))},
+      {"release", job.spec().package() + " " + job.spec().version()},
+      {"kind", KindLabel(KindOf(job))},
+      {"summary", FormatSpec(job.spec(), catalog)},
+      {"askers", FormatAskers(job)},
+      {"note", Sentence(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : FormatJobStatus(job), 600))},
+      {"is_running", is_running && !job.worker_absent()},
+      {"worker_absent", job.worker_absent()},
+      {"percent", progress.actions_total() > 0 ? Percent(static_cast<double>(progress.actions_done()),
+                                                         static_cast<double>(progress.actions_total()))
+                                               : ""},
+      {"ago", Ago(time)},
+      {"time", ExactTime(time)}};
 }
 
 View WheelCard(const v1::Wheel& wheel, const Catalog& catalog) {
@@ -139,12 +141,12 @@ View WorkerRow(const v1::Worker& worker) {
   for (const v1::Share& share : worker.shares()) jobs.push_back({{"id", share.job_id()}});
   return {{"name", worker.name()},
           {"state", !worker.online()    ? "absent"
-                    : worker.has_hold() ? EnumWord(v1::Hold::Kind_Name(worker.hold().kind()))
+                    : worker.has_hold() ? FormatEnumName(v1::Hold::Kind_Name(worker.hold().kind()))
                     : jobs.empty()      ? "idle"
                                         : "busy"},
           {"busy_cores", worker.online() ? WorkerLoad::Of(worker).cores : 0},
           {"cores", worker.machine().cores()},
-          {"gpus", worker.machine().gpus().empty() ? "no GPU" : GpuSummary(worker.machine())},
+          {"gpus", worker.machine().gpus().empty() ? "no GPU" : FormatGpus(worker.machine())},
           {"jobs", jobs}};
 }
 
@@ -153,7 +155,7 @@ Views CheckRows(const v1::Report& report) {
   for (const v1::Check& check : report.checks()) {
     if (FindCheck(report, check.name()) != &check) continue;
     rows.push_back({{"name", check.name()},
-                    {"state", EnumWord(v1::Check::Result_Name(check.result()))},
+                    {"state", FormatEnumName(v1::Check::Result_Name(check.result()))},
                     {"detail", check.detail()}});
   }
   return rows;
@@ -174,7 +176,7 @@ std::string QueryOf(const HttpFields& fields) {
   std::string query;
   for (const HttpField& field : fields) {
     if (!field.value.empty())
-      absl::StrAppend(&query, query.empty() ? "?" : "&", UrlEscaped(field.name), "=", UrlEscaped(field.value));
+      absl::StrAppend(&query, query.empty() ? "?" : "&", UrlEscape(field.name), "=", UrlEscape(field.value));
   }
   return query;
 }

@@ -83,7 +83,7 @@ std::string FormatMachine(const v1::Machine& machine) {
   std::vector<std::string> parts = {
       machine.cpu_features().empty() ? "no word of its CPU"
                                      : "a CPU with " + PrintableLine(absl::StrJoin(machine.cpu_features(), " "), 400),
-      machine.gpus().empty() ? "no GPU" : GpuSummary(machine)};
+      machine.gpus().empty() ? "no GPU" : FormatGpus(machine)};
   if (!machine.python().empty()) parts.push_back("Python " + machine.python());
   if (!machine.glibc().empty()) parts.push_back("glibc " + machine.glibc());
   return absl::StrJoin(parts, "; ");
@@ -169,8 +169,8 @@ absl::StatusOr<HttpResponse> WheelPages::Show(const WebCall& call) const {
   Views origin;
   for (const v1::Attempt& attempt : job.attempts()) {
     AddFact(origin, absl::StrCat("Attempt ", attempt.number()),
-            absl::StrCat(EnumWord(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name(), " with '",
-                         attempt.toolchain(), "', ", ExactTime(attempt.start_time())));
+            absl::StrCat(FormatEnumName(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name(),
+                         " with '", attempt.toolchain(), "', ", ExactTime(attempt.start_time())));
   }
   AddFact(origin, "Asked for by", FormatAskers(job));
   AddFact(origin, "SHA-256", wheel.file().sha256());

@@ -4,7 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/net/token_file.h"
+#include "common/net/credentials.h"
 #include "coordinator/db/listing.h"
 
 namespace wheelfarm {
@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMaxAuditTextBytes = 400;
 constexpr const char* kOutcomeDone = "done";
 
-std::string SanitizeForAudit(absl::string_view text) { return WithoutTokens(PrintableLine(text, kMaxAuditTextBytes)); }
+std::string SanitizeForAudit(absl::string_view text) { return RedactTokens(PrintableLine(text, kMaxAuditTextBytes)); }
 
 absl::StatusOr<int64_t> InsertAuditEntry(Sqlite& sqlite, const AuditEvent& event, const char* outcome, absl::Time now) {
   return sqlite.QueryInteger(

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "common/base/status.h"
-#include "common/diagnosis/explain.h"
+#include "common/diagnosis/diagnoser.h"
 #include "common/spec/identity.h"
 
 namespace wheelfarm {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "coordinator/cache/grants.h"
 #include "coordinator/scheduler/listener.h"

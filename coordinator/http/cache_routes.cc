@@ -37,10 +37,10 @@ class CachePut : public HttpUpload {
  public:
   explicit CachePut(std::unique_ptr<CacheUpload> upload) : upload_(std::move(upload)) {}
 
-  bool TryToMakeRoom(std::size_t bytes) override {
+  bool TryReserveSpace(std::size_t bytes) override {
     return !absl::IsUnavailable(upload_->ReserveSpace(bytes, IoMode::kNonBlocking));
   }
-  absl::Status MakeRoom(std::size_t bytes) override { return upload_->ReserveSpace(bytes, IoMode::kBlocking); }
+  absl::Status ReserveSpace(std::size_t bytes) override { return upload_->ReserveSpace(bytes, IoMode::kBlocking); }
   absl::Status Write(absl::string_view bytes) override { return upload_->Write(bytes); }
   HttpResponse Finish() override {
     const absl::Status status = upload_->Finish();

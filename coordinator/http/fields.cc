@@ -31,7 +31,7 @@ absl::Status SetEnum(const FieldDescriptor& field, absl::string_view value, Mess
   std::vector<std::string> words;
   for (int index = 1; index < field.enum_type()->value_count(); ++index) {
     const auto* choice = field.enum_type()->value(index);
-    if (words.emplace_back(EnumWord(choice->name())) != LowerAndTrim(value)) continue;
+    if (words.emplace_back(FormatEnumName(choice->name())) != LowerAndTrim(value)) continue;
     field.is_repeated() ? message.GetReflection()->AddEnum(&message, &field, choice)
                         : message.GetReflection()->SetEnum(&message, &field, choice);
     return absl::OkStatus();

@@ -57,7 +57,7 @@ absl::StatusOr<HttpResponse> WheelApi::File(const WebCall& call) const {
   ASSIGN_OR_RETURN(const v1::Wheel wheel, wheels.Get(call.subject));
   ASSIGN_OR_RETURN(Fd file, wheels.StartDownload(call.caller, wheel));
   HttpResponse response = HttpResponse::FileOrRange(std::move(file), wheel.file().sha256(), call.request);
-  response.headers["Content-Disposition"] = "attachment; filename*=UTF-8''" + UrlEscaped(wheel.filename());
+  response.headers["Content-Disposition"] = "attachment; filename*=UTF-8''" + UrlEscape(wheel.filename());
   return response;
 }
 

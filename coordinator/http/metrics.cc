@@ -41,7 +41,7 @@ absl::Status AddJobs(Database& database, Metrics& metrics) {
   for (const auto state :
        {v1::Job::WAITING, v1::Job::RUNNING, v1::Job::SUCCEEDED, v1::Job::FAILED, v1::Job::CANCELLED}) {
     auto& counts = state == v1::Job::WAITING || state == v1::Job::RUNNING ? active : ended;
-    ASSIGN_OR_RETURN(counts[EnumWord(v1::Job::State_Name(state))], CountJobs(database, state));
+    ASSIGN_OR_RETURN(counts[FormatEnumName(v1::Job::State_Name(state))], CountJobs(database, state));
   }
   metrics.Add("jobs", "Jobs that have not ended.", "state", active);
   metrics.Add("jobs_ended_total", "Jobs that have ended.", "state", ended);

@@ -47,21 +47,21 @@ const char* ChooseType(const std::string& accept) {
 }
 
 std::string Attribute(const char* name, const std::string& value) {
-  return value.empty() ? "" : absl::StrCat(" ", name, "=\"", HtmlEscaped(value), "\"");
+  return value.empty() ? "" : absl::StrCat(" ", name, "=\"", HtmlEscape(value), "\"");
 }
 
 std::string AsHtml(const IndexPage& page) {
-  std::string html = absl::StrCat(
-      "<!DOCTYPE html>\n<html><head><meta name=\"pypi:repository-version\" content=\"", kApiVersion, "\"><title>",
-      HtmlEscaped(page.name().empty() ? "Packages" : page.name()), "</title></head><body>\n");
+  std::string html =
+      absl::StrCat("<!DOCTYPE html>\n<html><head><meta name=\"pypi:repository-version\" content=\"", kApiVersion,
+                   "\"><title>", HtmlEscape(page.name().empty() ? "Packages" : page.name()), "</title></head><body>\n");
   for (const IndexPage::Project& project : page.projects())
-    absl::StrAppend(&html, "<a href=\"", UrlEscaped(project.name()), "/\">", HtmlEscaped(project.name()), "</a><br>\n");
+    absl::StrAppend(&html, "<a href=\"", UrlEscape(project.name()), "/\">", HtmlEscape(project.name()), "</a><br>\n");
   for (const IndexPage::File& file : page.files()) {
     absl::StrAppend(&html, "<a", Attribute("href", file.url() + "#sha256=" + file.hashes().sha256()),
                     Attribute("data-requires-python", file.requires_python()),
                     Attribute("data-core-metadata", "sha256=" + file.core_metadata().sha256()),
-                    Attribute("data-yanked", file.yanked()), ">", HtmlEscaped(file.filename()), "</a>",
-                    file.caveats().empty() ? "" : " (" + HtmlEscaped(absl::StrJoin(file.caveats(), "; ")) + ")",
+                    Attribute("data-yanked", file.yanked()), ">", HtmlEscape(file.filename()), "</a>",
+                    file.caveats().empty() ? "" : " (" + HtmlEscape(absl::StrJoin(file.caveats(), "; ")) + ")",
                     "<br>\n");
   }
   return html + "</body></html>\n";
@@ -94,7 +94,7 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
     if (!absl::c_linear_search(page.versions(), wheel.version())) page.add_versions(wheel.version());
     IndexPage::File& file = *page.add_files();
     file.set_filename(wheel.filename());
-    file.set_url("../../files/" + UrlEscaped(wheel.filename()));
+    file.set_url("../../files/" + UrlEscape(wheel.filename()));
     file.mutable_hashes()->set_sha256(wheel.file().sha256());
     file.set_requires_python(wheel.requires_python());
     file.mutable_core_metadata()->set_sha256(wheel.metadata_sha256());
@@ -143,7 +143,7 @@ absl::StatusOr<HttpResponse> ServePipIndex(const WheelRepository& repository, co
   if (name.empty()) return last_slash.empty() ? Redirect("simple/") : Rendered(PackagesPage(wheels), request);
   const std::string package = NormalPackageName(name);
   if (last_slash.empty() || package != name)
-    return Redirect(absl::StrCat(last_slash.empty() ? "" : "../", UrlEscaped(package), "/"));
+    return Redirect(absl::StrCat(last_slash.empty() ? "" : "../", UrlEscape(package), "/"));
   IndexPage page = FilesPage(package, wheels);
   if (page.files().empty()) return absl::NotFoundError("this variant has no such package");
   return Rendered(std::move(page), request);

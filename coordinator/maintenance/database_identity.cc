@@ -1,6 +1,5 @@
 #include "coordinator/maintenance/database_identity.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
@@ -17,23 +16,6 @@ namespace wheelfarm {
 namespace {
 
 constexpr const char* kIdentityName = "identity";
-
-// This reads SQLite's header itself, since SQLite would discard the log of an empty file. Closing the file would drop
-// SQLite's locks, so the database must not be open.
-struct Header {
-  static Header Of(const fs::path& path) {
-    const absl::StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-    const std::string bytes = file.ok() ? ReadAt(*file, 0, 72).value_or("") : "";
-    if (bytes.size() < 72 || !bytes.starts_with("SQLite format 3") || bytes.substr(60, 4) == std::string(4, '\0'))
-      return {};
-    return {absl::BytesToHexString(bytes.substr(68)), bytes[18] == 1};
-  }
-
-  // This is empty unless the file is a farm's database.
-  std::string farm_id;
-  // Only a backup's database is without a write-ahead log.
-  bool is_from_backup = false;
-};
 
 // Returns a value that differs for a copy of the file: its time of birth, or its inode if the file system has no such
 // time.
@@ -70,7 +52,7 @@ std::string RestoreAdvice(const fs::path& state) {
 }
 
 // Fails if the directory has stored files but not the database that they belong to.
-absl::Status CheckDatabaseOwnsFiles(const fs::path& state, const Header& header, const IdentityFile& identity) {
+absl::Status CheckDatabaseOwnsFiles(const fs::path& state, const DatabaseHeader& header, const IdentityFile& identity) {
   const bool is_foreign = !identity.farm_id.empty() && identity.farm_id != header.farm_id;
   if (!header.farm_id.empty() && !is_foreign) return absl::OkStatus();
   if (ListStoreFiles(state, kBlobsName).empty() && ListStoreFiles(state, kLayersName).empty()) return absl::OkStatus();
@@ -81,7 +63,7 @@ absl::Status CheckDatabaseOwnsFiles(const fs::path& state, const Header& header,
 }
 
 // Records a restore if the database is a backup's, is a copy, or lacks the newest wheel.
-absl::Status DetectRestore(const fs::path& state, const Header& header, const IdentityFile& identity,
+absl::Status DetectRestore(const fs::path& state, const DatabaseHeader& header, const IdentityFile& identity,
                            Database& database) {
   ASSIGN_OR_RETURN(const bool had_identity, HasIdentityRow(database));
   ASSIGN_OR_RETURN(const bool has_newest_wheel, WheelExists(database, identity.newest_wheel_id));
@@ -102,7 +84,7 @@ absl::Status DetectRestore(const fs::path& state, const Header& header, const Id
 
 absl::StatusOr<std::unique_ptr<Database>> OpenStateDatabase(const fs::path& state) {
   const fs::path path = state / kDatabaseName;
-  const Header header = Header::Of(path);
+  const DatabaseHeader header = DatabaseHeader::Read(path);
   const IdentityFile identity = IdentityFile::Read(state);
   RETURN_IF_ERROR(CheckDatabaseOwnsFiles(state, header, identity));
   absl::StatusOr<std::unique_ptr<Database>> database =

@@ -8,15 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "common/state/state_directory.h"
 #include "coordinator/db/file_records.h"
 
 namespace wheelfarm {
-
-// Within the coordinator's state directory.
-inline constexpr const char* kDatabaseName = "farm.db";
-inline constexpr const char* kBlobsName = "blobs";
-inline constexpr const char* kLayersName = "layers";
-inline constexpr const char* kLogsName = "logs";
 
 // The files that the database refers to, by their paths within the state directory. See FileReferences.
 struct Inventory {

@@ -207,7 +207,8 @@ void AddAdministrationMethods(Service& service, Scheduler& scheduler, const Toke
                                               return call.Reply(ListWorkers(scheduler.reader(), request.name()));
                                             });
   service.Add<v1::CreateTokenRequest>({"CreateToken", kAdminister}, [&](const Caller& caller, const auto& request) {
-    const std::string subject = absl::StrCat(request.name(), ", ", EnumWord(v1::Token::Role_Name(request.role())));
+    const std::string subject =
+        absl::StrCat(request.name(), ", ", FormatEnumName(v1::Token::Role_Name(request.role())));
     return WithAudit(database, {caller, "make token", subject}, [&] { return tokens.Create(request); });
   });
   service.Add<v1::RevokeTokenRequest>({"RevokeToken", kAdminister}, [&](const Caller& caller, const auto& request) {

@@ -9,7 +9,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/status.h"
-#include "common/rpc/locks.h"
+#include "common/rpc/grpc_util.h"
 #include "coordinator/rpc/service.h"
 #include "grpc/health/v1/health.pb.h"
 

@@ -9,8 +9,8 @@
 
 #include "common/base/digest.h"
 #include "common/base/text.h"
-#include "common/net/endpoint.h"
-#include "common/rpc/status.h"
+#include "common/net/address.h"
+#include "common/rpc/grpc_util.h"
 
 namespace wheelfarm {
 namespace {

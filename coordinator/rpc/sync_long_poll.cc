@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "common/rpc/status.h"
+#include "common/rpc/grpc_util.h"
 
 namespace wheelfarm {
 

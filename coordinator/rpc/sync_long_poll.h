@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "common/base/mutex.h"
-#include "common/base/thread_pool.h"
+#include "common/base/parallel.h"
 #include "coordinator/rpc/service.h"
 #include "coordinator/scheduler/scheduler.h"
 

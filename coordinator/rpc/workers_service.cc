@@ -4,7 +4,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/checks/report.h"
-#include "common/net/endpoint.h"
+#include "common/net/address.h"
 #include "common/spec/identity.h"
 #include "common/spec/job_kind.h"
 #include "coordinator/artifacts/publication.h"

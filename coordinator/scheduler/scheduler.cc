@@ -37,7 +37,7 @@ void LogChange(const JobRecord& record, bool is_new) {
     spdlog::info("job {} is {}{} {}+{}", job.id(), KindOf(job) == JobKind::kGpuCheck ? "the GPU check of " : "",
                  job.spec().package(), job.spec().version(), job.variant());
   } else {
-    spdlog::info("job {}: {}{}", job.id(), EnumWord(v1::Job::State_Name(job.state())),
+    spdlog::info("job {}: {}{}", job.id(), FormatEnumName(v1::Job::State_Name(job.state())),
                  record.lease ? " on " + job.attempts().rbegin()->worker_name() : "");
   }
 }

@@ -165,7 +165,7 @@ absl::Status Scheduler::Cancel(int64_t id, const Caller& caller, bool for_everyo
     ASSIGN_OR_RETURN(const v1::Job job, WithoutStateLock([&] { return ReadJob(database_, id); }));
     if (job.state() == v1::Job::CANCELLED) return absl::OkStatus();
     return absl::FailedPreconditionError(absl::StrCat(
-        "job ", id, " has already ", EnumWord(v1::Job::State_Name(job.state())), "; there is nothing to cancel"));
+        "job ", id, " has already ", FormatEnumName(v1::Job::State_Name(job.state())), "; there is nothing to cancel"));
   }
   const bool has_asked = FindAsker(active->job, caller.name) != nullptr;
   if (!has_asked && !caller.is_administrator()) {

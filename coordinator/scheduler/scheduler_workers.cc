@@ -5,7 +5,8 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/diagnosis/explain.h"
+#include "common/diagnosis/diagnoser.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "coordinator/scheduler/policy/feasibility.h"
 #include "coordinator/scheduler/policy/placement.h"

@@ -14,13 +14,6 @@ fs::path ShardedPath(const fs::path& directory, absl::string_view hash) {
   return directory / std::string(hash.substr(0, 2)) / std::string(hash);
 }
 
-absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink) {
-  return ReadInChunks(file, [&](absl::string_view piece) {
-    hash.Add(piece);
-    return sink(piece);
-  });
-}
-
 absl::Status BlobStore::Writer::Write(absl::string_view bytes) {
   if (hash_.size_bytes() + std::ssize(bytes) > max_bytes_) {
     return absl::InvalidArgumentError(absl::StrCat("the file is over the limit of ", max_bytes_ >> 20, " MiB"));

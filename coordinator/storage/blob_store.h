@@ -97,7 +97,4 @@ class BlobStore {
 // Returns `directory`/ab/abcd..., where the first two digits of the hash keep directories small.
 fs::path ShardedPath(const fs::path& directory, absl::string_view hash);
 
-// Adds the rest of `file` to `hash` in constant memory, and passes each piece on to `sink`.
-absl::Status ReadAndHash(const Fd& file, Sha256& hash, ByteSink sink);
-
 }  // namespace wheelfarm

@@ -10,6 +10,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/catalog/parts.h"
 #include "coordinator/db/file_records.h"
 
 namespace wheelfarm {
@@ -20,20 +21,14 @@ constexpr absl::Duration kLayerGracePeriod = absl::Hours(1);
 // A layer's time of use is written no more often than this.
 constexpr absl::Duration kUseTimeResolution = absl::Minutes(1);
 
-// These are the values of StoredLayer.part that the store treats specially.
-constexpr const char* kPartRoot = "root";
-constexpr const char* kPartDownload = "download";
-constexpr const char* kPartFetched = "fetched";
-constexpr const char* kPartDependencies = "dependencies";
-
 // The scheduler needs to know only of the toolchain and source layers that have a file.
 bool AffectsScheduling(const v1::StoredLayer& layer) {
-  return !layer.sha256().empty() && layer.part() != kPartDownload && layer.part() != kPartFetched &&
-         layer.part() != kPartDependencies;
+  return !layer.sha256().empty() && layer.part() != layer_part::kDownload && layer.part() != layer_part::kFetched &&
+         layer.part() != layer_part::kDependencies;
 }
 
 bool PinsImage(const v1::StoredLayer& layer) {
-  return layer.part() == kPartRoot && absl::StrContains(layer.origin(), "@sha256:");
+  return layer.part() == layer_part::kRoot && absl::StrContains(layer.origin(), "@sha256:");
 }
 
 bool WasUsedLater(const v1::StoredLayer& a, const v1::StoredLayer& b) {
@@ -117,7 +112,7 @@ std::vector<v1::StoredLayer> LayerStore::List() {
   v1::StoredLayer downloads;
   int64_t count = 0;
   for (const auto& [key, layer] : layers_) {
-    if (layer.part() == kPartDownload) {
+    if (layer.part() == layer_part::kDownload) {
       downloads.set_size_bytes(downloads.size_bytes() + layer.size_bytes());
       if (WasUsedLater(layer, downloads)) *downloads.mutable_use_time() = layer.use_time();
       ++count;
@@ -125,7 +120,7 @@ std::vector<v1::StoredLayer> LayerStore::List() {
       listed.emplace_back(layer).clear_downloads();
     }
   }
-  downloads.set_part(kPartDownload);
+  downloads.set_part(layer_part::kDownload);
   downloads.set_origin(absl::StrCat("Bazel's repository rules; ", count, count == 1 ? " file" : " files"));
   if (count > 0) listed.push_back(downloads);
   absl::c_stable_sort(listed, WasUsedLater);

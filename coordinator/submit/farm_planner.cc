@@ -4,7 +4,8 @@
 
 #include "common/base/process.h"
 #include "common/base/status.h"
-#include "common/resolver/farm_inventory.h"
+#include "common/catalog/parts.h"
+#include "common/resolver/resolve.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 #include "common/spec/tree_archive.h"
@@ -17,7 +18,7 @@ namespace {
 bool MayDependOnInventory(const v1::PlanResponse& plan) {
   const v1::Supply& supply = plan.needs().supply();
   return plan.verdict() == kRefuse ||
-         (FindLayer(supply, "root") != nullptr && absl::c_any_of(supply.layers(), NeedsMicromamba));
+         (FindLayer(supply, layer_part::kRoot) != nullptr && absl::c_any_of(supply.layers(), NeedsMicromamba));
 }
 
 }  // namespace
@@ -31,7 +32,7 @@ absl::StatusOr<v1::PlanResponse> FarmPlanner::Plan(const v1::Request& request, T
                                                    PlanDetail detail) const {
   ASSIGN_OR_RETURN(v1::PlanResponse plan, Resolve(request, digest_tree, detail));
   if (plan.verdict() == kRefuse) return plan;
-  if (!queue_.HasWorkers()) WarnOfPartsToSupply(catalog_, plan);
+  if (!queue_.HasWorkers()) AddSupplyWarnings(catalog_, plan);
   JobTemplate job_template{plan.spec(), SpecId(plan.spec()), "", plan.needs()};
   const absl::Status available = queue_.CheckToolchainAvailable(job_template);
   if (available.ok()) return plan;

@@ -2,7 +2,6 @@
 
 #include <absl/status/statusor.h>
 
-#include "common/resolver/farm_inventory.h"
 #include "common/resolver/resolve.h"
 #include "coordinator/scheduler/queue_reader.h"
 #include "coordinator/storage/layer_store.h"

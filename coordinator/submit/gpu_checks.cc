@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
-#include "common/spec/matching_gpus.h"
+#include "common/spec/resources.h"
 #include "coordinator/db/wheel_records.h"
 
 namespace wheelfarm {

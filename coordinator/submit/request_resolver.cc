@@ -12,7 +12,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/diagnosis/passing_fault.h"
+#include "common/diagnosis/transient_error.h"
 #include "common/resolver/resolve.h"
 #include "common/spec/identity.h"
 #include "common/spec/patch.h"
@@ -29,7 +29,7 @@ constexpr int kMaxGitTries = 3;
 
 absl::Status ListRefs(const std::string& url, const std::string& ref, std::string& listing) {
   // Workers fetch with no credentials, so the coordinator's own must not make a private repository seem reachable.
-  const absl::StatusOr<Output> output =
+  const absl::StatusOr<ProcessOutput> output =
       RunAndCapture({"env", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=true", "GIT_ALLOW_PROTOCOL=http:https", "git", "-C",
                      "/", "-c", "credential.helper=", "ls-remote", "--", url, ref, ref + "^{}"},
                     absl::Seconds(30));

@@ -107,7 +107,7 @@ absl::StatusOr<v1::Batch> Submitter::SubmitBatch(const Caller& caller, const v1:
   for (const v1::SubmitBatchRequest::Cell& asked : request.cells()) {
     const absl::StatusOr<v1::PlanResponse> plan = resolver.Plan(asked.request());
     RETURN_IF_ERROR(WithContext(plan.status(), absl::StrCat("cell ", batch.cells_size() + 1)));
-    v1::Batch::Cell& cell = *batch.add_cells() = CellFor(asked.title(), *plan);
+    v1::Batch::Cell& cell = *batch.add_cells() = MakeBatchCell(asked.title(), *plan);
     if (plan->verdict() == kRefuse) continue;
     ASSIGN_OR_RETURN(JobTemplate job_template, resolver.MakeJobTemplate(asked.request(), *plan));
     const auto [index, is_new] = index_by_spec.try_emplace(job_template.spec_id, call.submissions.size());

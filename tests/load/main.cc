@@ -14,7 +14,7 @@
 #include <iostream>
 #include <thread>
 
-#include "common/base/exit_status.h"
+#include "common/base/status.h"
 #include "common/rpc/client.h"
 #include "tests/load/fake_worker.h"
 #include "wheelfarm/v1/farm.grpc.pb.h"

@@ -137,7 +137,7 @@ void Ledger::CheckChange(const Snapshot::Job& before, const Snapshot::Job& job, 
       Require(attempt == before.attempts[index], "an attempt changed after its end");
       continue;
     }
-    if (attempt.state != "RUNNING") ++world_.tally["attempts that ended " + EnumWord(attempt.state)];
+    if (attempt.state != "RUNNING") ++world_.tally["attempts that ended " + FormatEnumName(attempt.state)];
     if (attempt.kind == "VERIFY" && attempt.state == "SUCCEEDED") ++world_.tally["wheels proven by a later attempt"];
     // One that died between this commit and the next is not here to say when it started.
     if (attempt.state != "LOST" || !absl::StartsWith(attempt.failure, "nothing was heard") || attempt.end < start_time_)

@@ -95,12 +95,13 @@ inline v1::Request RequestOf(const std::string& flags) {
   return request;
 }
 
-inline absl::StatusOr<v1::PlanResponse> Assessed(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
+inline absl::StatusOr<v1::PlanResponse> ResolveFlags(const std::string& flags,
+                                                     const Catalog& catalog = ShippedCatalog()) {
   return ResolveRequest(RequestOf(flags), catalog, [](const fs::path&) { return Sha256Hex("tree"); });
 }
 
-inline JobTemplate OrderFor(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
-  const v1::PlanResponse plan = Must(Assessed(flags, catalog));
+inline JobTemplate JobTemplateFor(const std::string& flags, const Catalog& catalog = ShippedCatalog()) {
+  const v1::PlanResponse plan = Must(ResolveFlags(flags, catalog));
   Must(CheckNotRefused(plan));
   return JobTemplate::For(plan.spec(), plan.needs(), catalog);
 }

@@ -9,11 +9,11 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/diagnosis/explain.h"
+#include "common/diagnosis/diagnoser.h"
 #include "common/machine/probe.h"
 #include "common/recipe/sandbox_paths.h"
 #include "common/spec/job_kind.h"
-#include "common/spec/share.h"
+#include "common/spec/resources.h"
 #include "worker/attempt/attempt_client.h"
 #include "worker/attempt/attempt_log.h"
 #include "worker/attempt/wheel_label.h"
@@ -113,7 +113,7 @@ class JobRunner {
   }
 
   WheelBuilder NewBuilder() {
-    int parallel_jobs = CompilesWithin(assignment_.share(), assignment_.needs());
+    int parallel_jobs = MaxParallelCompiles(assignment_.share(), assignment_.needs());
     if (assignment_.most_parallel_jobs() > 0) parallel_jobs = std::min(parallel_jobs, assignment_.most_parallel_jobs());
     v1::Progress progress = task_.log.progress();
     progress.set_parallel_jobs(parallel_jobs);
@@ -267,7 +267,7 @@ class AttemptRunner {
     if (const absl::StatusOr<Fd> log = OpenFile(directory_ / "log", O_RDONLY); log.ok()) {
       *result_.mutable_diagnosis() =
           DiagnoseFailure(*log, CausesOf(failure), *setup_.diagnosis_rules, stop_).value_or(v1::Diagnosis());
-      NameJob(assignment_.job_id(), *result_.mutable_diagnosis());
+      InsertJobId(assignment_.job_id(), *result_.mutable_diagnosis());
     }
   }
 

@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kMaxRemadeArchives = 20;
 constexpr const char* kFirstBazelWithDistdir = "0.12";
 
-void RecordCommand(const Step& step, const Environment& environment, v1::BuildRecord& record) {
+void RecordCommand(const BuildStep& step, const Environment& environment, v1::BuildRecord& record) {
   v1::PlannedStep& command = *record.add_commands();
   command.set_name(step.name);
   command.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
@@ -57,7 +57,7 @@ WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchai
       resolved_(toolchain.resolved) {
   resolved_.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
   resolved_.jobs = std::to_string(parallel_jobs);
-  plan_ = MakePlan(spec_, resolved_);
+  plan_ = MakeBuildPlan(spec_, resolved_);
 }
 
 absl::Status WheelBuilder::Build(const fs::path& destination) {
@@ -83,7 +83,7 @@ absl::StatusOr<SandboxLayout> WheelBuilder::PatchToolchain() {
   SandboxLayout layout = toolchain_.layout;
   if (plan_.toolchain_steps.empty()) return layout;
   ASSIGN_OR_RETURN(std::unique_ptr<StepSandbox> sandbox, sandboxes_.StartForTaskCode(layout, "toolchain"));
-  for (const Step& step : plan_.toolchain_steps) {
+  for (const BuildStep& step : plan_.toolchain_steps) {
     RecordCommand(step, {}, record_);
     RETURN_IF_ERROR(sandbox->Run(step));
   }
@@ -126,27 +126,27 @@ absl::Status WheelBuilder::RunPlan(bool stop_after_fetch) {
   if (!plan_.cached)
     log_.Print("Bazel " + resolved_.bazel_version + " is too old for the shared cache, so nothing is cached");
   for (std::size_t next = 0; next < plan_.steps.size(); ++next) {
-    const Step::Output kind = plan_.steps[next].output;
+    const BuildStep::Output kind = plan_.steps[next].output;
     std::string output;
-    RETURN_IF_ERROR(kind == Step::Output::kFetched ? Fetch(next, downloads) : RunStep(plan_.steps[next], output));
-    if (kind == Step::Output::kCheckout) RETURN_IF_ERROR(ReplanForCheckout(Checkout::Parse(output)));
-    if (kind == Step::Output::kConfiguration)
+    RETURN_IF_ERROR(kind == BuildStep::Output::kFetched ? Fetch(next, downloads) : RunStep(plan_.steps[next], output));
+    if (kind == BuildStep::Output::kCheckout) RETURN_IF_ERROR(ReplanForCheckout(Checkout::Parse(output)));
+    if (kind == BuildStep::Output::kConfiguration)
       RETURN_IF_ERROR(AsBuildFailure(CompareConfiguration(output, spec_, resolved_)));
-    if (kind == Step::Output::kFetched) RETURN_IF_ERROR(cache_.AwaitOpen());
-    if (kind == Step::Output::kFetched && stop_after_fetch) break;
+    if (kind == BuildStep::Output::kFetched) RETURN_IF_ERROR(cache_.AwaitOpen());
+    if (kind == BuildStep::Output::kFetched && stop_after_fetch) break;
   }
   return absl::OkStatus();
 }
 
-absl::Status WheelBuilder::RunStep(const Step& step, std::string& output) {
+absl::Status WheelBuilder::RunStep(const BuildStep& step, std::string& output) {
   RecordCommand(step, plan_.environment, record_);
-  return sandbox_->Run(step, plan_.environment, step.output == Step::Output::kOnlyLogged ? nullptr : &output);
+  return sandbox_->Run(step, plan_.environment, step.output == BuildStep::Output::kOnlyLogged ? nullptr : &output);
 }
 
 absl::Status WheelBuilder::ReplanForCheckout(Checkout checkout) {
   const std::vector<std::string> requirements = checkout.requirements;
   resolved_.checkout = std::move(checkout);
-  plan_ = MakePlan(spec_, resolved_);
+  plan_ = MakeBuildPlan(spec_, resolved_);
   std::vector<std::string> variables;
   for (const auto& [name, value] : plan_.environment) variables.push_back(absl::StrCat(name, "=", value));
   log_.Print("environment: " + ShellCommand(variables));
@@ -174,7 +174,7 @@ absl::Status WheelBuilder::Fetch(std::size_t index, RepositoryCache& downloads) 
 
 absl::Status WheelBuilder::UseRemadeArchives() {
   resolved_.has_remade_archives = true;
-  plan_ = MakePlan(spec_, resolved_);
+  plan_ = MakeBuildPlan(spec_, resolved_);
   std::string output;
   return RunStep(RepinStep(), output);
 }

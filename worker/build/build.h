@@ -33,7 +33,7 @@ class WheelBuilder {
   absl::StatusOr<SandboxLayout> PatchToolchain();
   absl::Status AllowPipIndex();
   absl::Status RunPlan(bool stop_after_fetch);
-  absl::Status RunStep(const Step& step, std::string& output);
+  absl::Status RunStep(const BuildStep& step, std::string& output);
   absl::Status ReplanForCheckout(Checkout checkout);
   absl::Status Fetch(std::size_t index, RepositoryCache& downloads);
   absl::Status UseRemadeArchives();
@@ -47,7 +47,7 @@ class WheelBuilder {
   v1::BuildRecord& record_;
   // The plan is made again whenever more is learnt about the source.
   ResolvedToolchain resolved_;
-  Plan plan_;
+  BuildPlan plan_;
   std::unique_ptr<StepSandbox> sandbox_;
 };
 

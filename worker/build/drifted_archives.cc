@@ -19,11 +19,11 @@ std::optional<DriftedArchive> DriftedArchive::Find(const std::string& output) {
   return found;
 }
 
-Step DriftedArchive::RemakeStep() const {
-  return {"fetch", Script("remake_archive.sh", {kArchiveDirectory, repository, commit, pinned, file}),
+BuildStep DriftedArchive::RemakeStep() const {
+  return {"fetch", ScriptCommand("remake_archive.sh", {kArchiveDirectory, repository, commit, pinned, file}),
           NetworkPolicy::kAllowedHosts};
 }
 
-Step RepinStep() { return {"fetch", Script("repin_archives.sh", {kArchiveDirectory})}; }
+BuildStep RepinStep() { return {"fetch", ScriptCommand("repin_archives.sh", {kArchiveDirectory})}; }
 
 }  // namespace wheelfarm

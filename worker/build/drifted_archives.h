@@ -15,7 +15,7 @@ struct DriftedArchive {
   static std::optional<DriftedArchive> Find(const std::string& output);
 
   // Returns the step that makes the archive from its commit.
-  Step RemakeStep() const;
+  BuildStep RemakeStep() const;
 
   std::string repository;
   std::string commit;
@@ -26,6 +26,6 @@ struct DriftedArchive {
 };
 
 // Returns the step that writes the checksums of all remade archives into the source.
-Step RepinStep();
+BuildStep RepinStep();
 
 }  // namespace wheelfarm

@@ -15,6 +15,7 @@
 #include "common/base/status.h"
 #include "common/catalog/version.h"
 #include "common/recipe/sandbox_paths.h"
+#include "common/spec/cache_keys.h"
 #include "worker/local_store/layer_client.h"
 
 namespace wheelfarm {
@@ -90,7 +91,7 @@ RepositoryCache::RepositoryCache(const v1::Spec& spec, const ResolvedToolchain& 
       log_(log),
       entries_(sandbox.layout().OnHost(kDownloadDirectory) / "content_addressable/sha256"),
       has_fetch_log_(VersionAtLeast(resolved.bazel_version, kFirstBazelWithFetchLog)),
-      keys_(FetchedKeys(spec, resolved.glibc)) {}
+      keys_(FetchCacheKeys(spec, resolved.glibc)) {}
 
 absl::Status RepositoryCache::Restore() {
   ASSIGN_OR_RETURN(restored_, layers_.FetchArchive(keys_));
@@ -101,7 +102,8 @@ absl::Status RepositoryCache::Restore() {
   }
   if (!restored_) return absl::OkStatus();
   log_.Print(absl::StrCat("the farm has the downloads of job ", restored_->job_id()));
-  return sandbox_.Run({"fetch", {"tar", "--extract", "--gzip", "--file", Input(restored_->sha256()), "-C", "/build"}});
+  return sandbox_.Run(
+      {"fetch", {"tar", "--extract", "--gzip", "--file", SandboxInputPath(restored_->sha256()), "-C", "/build"}});
 }
 
 absl::Status RepositoryCache::FetchListedDownloads() {
@@ -119,7 +121,7 @@ absl::Status RepositoryCache::AddEntry(const v1::StoredLayer::Download& download
   RETURN_IF_ERROR(MakeDirectories(entry));
   std::error_code error;
   if (has_fetch_log_) {
-    fs::create_symlink(Input(download.sha256()), entry / kFile, error);
+    fs::create_symlink(SandboxInputPath(download.sha256()), entry / kFile, error);
   } else {
     fs::copy_file(input, entry / kFile, error);
   }
@@ -145,7 +147,7 @@ absl::Status RepositoryCache::Save(bool fetched) {
     return absl::OkStatus();
   }
   if (!sandbox_.has_downloaded() && record.downloads().empty()) return absl::OkStatus();
-  Step step{"fetch", Script("keep_fetched.sh", {absl::StrCat(kOutputDirectory, "/", kArchiveName)})};
+  BuildStep step{"fetch", ScriptCommand("keep_fetched.sh", {absl::StrCat(kOutputDirectory, "/", kArchiveName)})};
   step.argv.insert(step.argv.end(), log.uncached.begin(), log.uncached.end());
   RETURN_IF_ERROR(sandbox_.Run(step));
   layers_.PublishArchive(spec_, keys_, std::move(record), sandbox_.layout().output() / kArchiveName);

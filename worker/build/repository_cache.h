@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "worker/local_store/layer_client.h"
 #include "worker/steps/step_sandbox.h"

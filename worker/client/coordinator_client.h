@@ -8,7 +8,7 @@
 
 #include "common/base/cancellation.h"
 #include "common/base/files.h"
-#include "common/net/endpoint.h"
+#include "common/net/address.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -22,7 +22,7 @@ fs::path AttemptDirectory(const fs::path& work_directory, int64_t job_id, int at
 
 absl::Status FailedAttempt::Retain(const fs::path& directory, worker::FailedStep step) {
   // Most of the input is linked from the local store, which counts it already.
-  step.set_size_mb((DiskUse(directory) - DiskUse(directory / "input")) >> 20);
+  step.set_size_mb((DiskUsage(directory) - DiskUsage(directory / "input")) >> 20);
   return WriteFileAtomically(directory / kMarker, step.SerializeAsString());
 }
 
@@ -43,10 +43,10 @@ std::vector<FailedAttempt> FailedAttempt::List(const fs::path& work_directory) {
   return attempts;
 }
 
-absl::StatusOr<Fd> FailedAttempt::Pin() const { return Lock(directory / kMarker, LockKind::kShared); }
+absl::StatusOr<Fd> FailedAttempt::Pin() const { return LockFile(directory / kMarker, LockKind::kShared); }
 
 bool FailedAttempt::Remove() const {
-  const absl::StatusOr<Fd> exclusive = TryLock(directory / kMarker, LockKind::kExclusive);
+  const absl::StatusOr<Fd> exclusive = TryLockFile(directory / kMarker, LockKind::kExclusive);
   return exclusive.ok() && unlink((directory / kMarker).c_str()) == 0 && RemoveTree(directory).ok();
 }
 

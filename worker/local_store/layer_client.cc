@@ -4,6 +4,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
+#include "common/spec/cache_keys.h"
 
 namespace wheelfarm {
 

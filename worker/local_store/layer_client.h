@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "worker/local_store/local_store.h"
 #include "worker/task/task.h"

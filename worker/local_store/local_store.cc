@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/base/digest.h"
-#include "common/base/file_lock.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -38,7 +38,7 @@ ItemInfo ReadItemInfo(const fs::path& directory) {
 }
 
 absl::Status WriteSize(const fs::path& directory) {
-  return WriteFile(directory / kSize, std::to_string(DiskUse(directory / kContents)));
+  return WriteFile(directory / kSize, std::to_string(DiskUsage(directory / kContents)));
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ std::optional<LocalStore::Item> LocalStore::Acquire(const std::string& digest) c
 absl::StatusOr<Fd> LocalStore::LockForWrite(const std::string& digest, const CancellationToken& stop) const {
   RETURN_IF_ERROR(MakeDirectories(locks_));
   while (true) {
-    absl::StatusOr<Fd> write_lock = TryLock(locks_ / digest, LockKind::kExclusive);
+    absl::StatusOr<Fd> write_lock = TryLockFile(locks_ / digest, LockKind::kExclusive);
     if (!absl::IsAlreadyExists(write_lock.status())) return write_lock;
     if (stop.Wait(absl::Milliseconds(50))) return absl::CancelledError("stopped");
   }
@@ -102,7 +102,7 @@ absl::StatusOr<LocalStore::Item> LocalStore::Put(const std::string& digest, cons
   ASSIGN_OR_RETURN(const StagingDir staging, NewStagingDir());
   RETURN_IF_ERROR(Rename(staged, staging.path() / kContents));
   RETURN_IF_ERROR(WriteSize(staging.path()));
-  ASSIGN_OR_RETURN(Fd pin, Lock(staging.path() / kSize, LockKind::kShared));
+  ASSIGN_OR_RETURN(Fd pin, LockFile(staging.path() / kSize, LockKind::kShared));
   ASSIGN_OR_RETURN(const Fd contents, OpenFile(staging.path() / kContents, O_RDONLY | O_NOFOLLOW));
   std::error_code error;
   if ((fs::is_directory(staging.path() / kContents, error) ? syncfs : fsync)(contents.get()) != 0) {
@@ -172,7 +172,7 @@ LocalStore::Inventory LocalStore::Evict(int64_t max_mb, absl::Time oldest) const
   Inventory inventory;
   int64_t evictable = 0;
   for (const ItemInfo& item : items) {
-    absl::StatusOr<Fd> exclusive = TryLock(item.directory / kSize, LockKind::kExclusive);
+    absl::StatusOr<Fd> exclusive = TryLockFile(item.directory / kSize, LockKind::kExclusive);
     if (exclusive.ok() && (item.used < oldest || bytes > max_mb << 20)) {
       const absl::StatusOr<StagingDir> trash = NewStagingDir();  // This fails on a full disk.
       if (!trash.ok() || !Rename(item.directory, trash->path()).ok()) RemoveTree(item.directory).IgnoreError();

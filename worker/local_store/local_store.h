@@ -9,21 +9,10 @@
 
 #include "common/base/cancellation.h"
 #include "common/base/files.h"
+#include "common/catalog/parts.h"
 #include "wheelfarm/v1/toolchain.pb.h"
 
 namespace wheelfarm {
-
-// The values of Layer.part and StoredLayer.part that name something other than a program or library of a toolchain.
-namespace layer_part {
-inline constexpr const char* kRoot = "root";
-inline constexpr const char* kSource = "source";
-// One file of Bazel's repository cache.
-inline constexpr const char* kDownload = "download";
-// What a build downloaded without going through that cache.
-inline constexpr const char* kFetched = "fetched";
-// The Python packages that a wheel requires.
-inline constexpr const char* kDependencies = "dependencies";
-}  // namespace layer_part
 
 // Writes a stream to a new or emptied file, and returns its SHA-256. `produce` passes each piece to the sink.
 absl::StatusOr<std::string> WriteAndHash(const fs::path& path, absl::FunctionRef<absl::Status(ByteSink)> produce);

@@ -71,7 +71,7 @@ bool MayBePrivate(const HostPort& destination) {
       R"([^.:]*\.?|.*\.(localhost|local|localdomain|internal|intranet|lan|home|corp|private|arpa)\.?)");
   if (RE2::FullMatch(destination.host, kPrivateName)) return true;
   // Behind a proxy, public names often cannot be looked up at all.
-  const absl::StatusOr<AddressList> addresses = Resolve(destination);
+  const absl::StatusOr<AddressList> addresses = ResolveAddress(destination);
   for (const addrinfo* each = addresses.ok() ? addresses->get() : nullptr; each != nullptr; each = each->ai_next) {
     if (!IsPublicAddress(*each->ai_addr) || IsOnLocalNetwork(*each->ai_addr)) return true;
   }

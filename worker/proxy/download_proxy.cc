@@ -92,7 +92,7 @@ DownloadProxy::DownloadProxy(Fd listener, DownloadPolicy policy, Reporter report
       acceptor_([this] { Accept(); }) {}
 
 DownloadProxy::~DownloadProxy() {
-  network_ = NetworkPolicy::kNowhere;
+  network_ = NetworkPolicy::kNoNetwork;
   shutdown_ = true;
   shutdown(listener_.get(), SHUT_RDWR);  // Wakes the acceptor.
   acceptor_.join();
@@ -167,7 +167,7 @@ std::string DownloadProxy::ReadHead(const Fd& client) const {
 // This runs before the name is looked up, because a DNS query can itself leak data.
 absl::Status DownloadProxy::CheckAllowed(const HostPort& destination) const {
   const NetworkPolicy network = network_;
-  if (network == NetworkPolicy::kNowhere) {
+  if (network == NetworkPolicy::kNoNetwork) {
     return absl::PermissionDeniedError(
         absl::StrCat(destination.ToString(), " was asked for in a step that may not download"));
   }
@@ -182,7 +182,7 @@ absl::Status DownloadProxy::CheckAllowed(const HostPort& destination) const {
 }
 
 absl::StatusOr<Fd> DownloadProxy::Connect(const HostPort& destination, bool public_only) const {
-  ASSIGN_OR_RETURN(const AddressList addresses, Resolve(destination));
+  ASSIGN_OR_RETURN(const AddressList addresses, ResolveAddress(destination));
   absl::Status failure = NotAllowed(destination);
   for (const addrinfo* address = addresses.get(); address != nullptr && is_open(); address = address->ai_next) {
     if (public_only && (!IsPublicAddress(*address->ai_addr) || IsOnLocalNetwork(*address->ai_addr))) continue;

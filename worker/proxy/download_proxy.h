@@ -24,7 +24,7 @@ class DownloadProxy {
   DownloadProxy(Fd listener, DownloadPolicy policy, Reporter report);
   ~DownloadProxy();
 
-  // Sets where connections may go. kNowhere closes the proxy, and cuts the connections that are open.
+  // Sets where connections may go. kNoNetwork closes the proxy, and cuts the connections that are open.
   void SetPolicy(NetworkPolicy network) { network_ = network; }
 
   // Adds a pattern to the policy's allowed hosts.
@@ -38,7 +38,7 @@ class DownloadProxy {
   void Accept();
   void Serve(const Fd& client);
   std::string ReadHead(const Fd& client) const;
-  bool is_open() const { return network_ != NetworkPolicy::kNowhere; }
+  bool is_open() const { return network_ != NetworkPolicy::kNoNetwork; }
   absl::Status CheckAllowed(const HostPort& destination) const;
   absl::StatusOr<Fd> Connect(const HostPort& destination, bool public_only) const;
   bool Send(const Fd& socket, absl::string_view bytes) const;
@@ -49,7 +49,7 @@ class DownloadProxy {
   mutable Mutex mutex_;
   std::vector<std::string> allowed_hosts_ ABSL_GUARDED_BY(mutex_) = policy_.allowed_hosts;
   const Reporter report_;
-  std::atomic<NetworkPolicy> network_ = NetworkPolicy::kNowhere;
+  std::atomic<NetworkPolicy> network_ = NetworkPolicy::kNoNetwork;
   std::atomic<bool> was_used_ = false;
   std::atomic<bool> shutdown_ = false;
   std::thread acceptor_;

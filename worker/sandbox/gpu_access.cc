@@ -32,7 +32,7 @@ std::vector<fs::path> LibraryDirectories() {
   static const RE2 kCached(R"(libcuda\.so\.1 \([^)]*x86-64[^)]*\) => (/.*)/)");
   const std::vector<std::string> named = absl::StrSplit(GetEnv("LD_LIBRARY_PATH"), ':', absl::SkipEmpty());
   std::vector<fs::path> directories(named.begin(), named.end());
-  const std::string cache = RunAndCapture({"/sbin/ldconfig", "-p"}, kToolTimeout).value_or(Output()).text;
+  const std::string cache = RunAndCapture({"/sbin/ldconfig", "-p"}, kToolTimeout).value_or(ProcessOutput()).text;
   re2::StringPiece rest(cache);
   for (std::string directory; RE2::FindAndConsume(&rest, kCached, &directory);) directories.emplace_back(directory);
   return directories;

@@ -137,7 +137,7 @@ void DiskMonitor::Watch() {
     if (now - measured <
         (may_be_over ? kShortPauseFactor * cost : std::max(kMaxMeasurementAge, kUsualPauseFactor * cost)))
       continue;
-    used_mb = DiskUse(directory_) >> 20;
+    used_mb = DiskUsage(directory_) >> 20;
     free_then_mb = free_mb;
     measured = SteadyNow();
     cost = measured - now;

@@ -22,7 +22,7 @@ std::vector<std::string> JoinGroupCommand(const ControlGroup* group) {
   if (group == nullptr) return {};
   std::string script;
   for (const fs::path& file : group->MemberFiles())
-    absl::StrAppend(&script, "echo $$ >", ShellWord(file.string()), " && ");
+    absl::StrAppend(&script, "echo $$ >", ShellQuote(file.string()), " && ");
   return {"/bin/sh", "-c", script + R"(exec "$@")", "sh"};
 }
 

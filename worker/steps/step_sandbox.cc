@@ -65,7 +65,7 @@ absl::Status StepSandbox::CheckDisk() const {
                        "if that is normal, ", "disk_limit_mb");
 }
 
-void StepSandbox::SaveAsLastStep(const Step& step, const Environment& environment) const {
+void StepSandbox::SaveAsLastStep(const BuildStep& step, const Environment& environment) const {
   worker::FailedStep& last = *last_step_;
   last.set_name(step.name);
   last.mutable_argv()->Assign(step.argv.begin(), step.argv.end());
@@ -84,7 +84,7 @@ absl::Status StepSandbox::RunUnlogged(const std::vector<std::string>& argv, Envi
                           : absl::InternalError(absl::StrCat(ShellCommand(argv), " ", DescribeExit(exit_status)));
 }
 
-absl::Status StepSandbox::Run(const Step& step, Environment environment, std::string* captured) {
+absl::Status StepSandbox::Run(const BuildStep& step, Environment environment, std::string* captured) {
   TaskLog& log = task_.log;
   log.StartStep(step.name, ShellCommand(step.argv));
   AddPipIndex(options_.pip_index_url, environment);
@@ -106,7 +106,7 @@ absl::Status StepSandbox::Run(const Step& step, Environment environment, std::st
   const absl::StatusOr<int> exit_status = sandbox_->Run(
       {step.argv, std::move(environment), task_.deadline, options_.max_silence, [this] { return CheckDisk(); }},
       on_output, task_.stop);
-  proxy_.SetPolicy(NetworkPolicy::kNowhere);
+  proxy_.SetPolicy(NetworkPolicy::kNoNetwork);
   last_exit_ = exit_status.ok() ? Exit{*exit_status, reader.ErrorSummary()} : Exit();
   for (const LimitViolation& violation : sandbox_->TakeLimitViolations()) {
     log.Print(violation.message);

@@ -47,7 +47,7 @@ class StepSandbox {
 
   // Runs a step into the log. Returns a build failure if the step exits with an error or exceeds a limit. If `captured`
   // is given, it receives the start and the end of the output.
-  absl::Status Run(const Step& step, Environment environment = {}, std::string* captured = nullptr);
+  absl::Status Run(const BuildStep& step, Environment environment = {}, std::string* captured = nullptr);
 
   // Runs one of the worker's own commands, with no network. Returns INTERNAL unless the command exits with 0.
   absl::Status RunUnlogged(const std::vector<std::string>& argv, Environment environment, std::string& output);
@@ -70,7 +70,7 @@ class StepSandbox {
   StepSandbox(const SandboxOptions& options, const TaskControl& task, SandboxLayout layout,
               std::unique_ptr<Sandbox> sandbox);
   absl::Status CheckDisk() const;
-  void SaveAsLastStep(const Step& step, const Environment& environment) const;
+  void SaveAsLastStep(const BuildStep& step, const Environment& environment) const;
 
   const SandboxOptions& options_;
   const TaskControl& task_;

@@ -49,7 +49,7 @@ absl::StatusOr<ToolchainDefinition> ToolchainAssembler::RootDefinitionOf(const v
 absl::StatusOr<ProbedToolchain> ToolchainAssembler::Probe(const ToolchainDefinition& definition, const v1::Spec& spec,
                                                           const v1::Needs& needs) const {
   std::vector<std::string> parts;
-  for (const WantedPart& wanted : WantedParts(spec, needs)) {
+  for (const RequiredPart& wanted : RequiredParts(spec, needs)) {
     if (!absl::c_linear_search(parts, wanted.part)) parts.push_back(wanted.part);
   }
   // An imported wheel may use these on a GPU, if they happen to be there.

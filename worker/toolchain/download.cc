@@ -12,7 +12,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/catalog/version.h"
-#include "common/diagnosis/passing_fault.h"
+#include "common/diagnosis/transient_error.h"
 #include "common/net/http_client.h"
 #include "common/net/url.h"
 #include "worker/local_store/local_store.h"

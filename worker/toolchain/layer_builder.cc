@@ -9,7 +9,7 @@
 #include "common/base/digest.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
-#include "common/diagnosis/passing_fault.h"
+#include "common/diagnosis/transient_error.h"
 #include "common/spec/toolchain_parts.h"
 #include "worker/local_store/layer_client.h"
 #include "worker/steps/step_sandbox.h"
@@ -33,7 +33,7 @@ APT::Update::Error-Mode "any";
 constexpr const char* kToolchainStep = "toolchain";
 
 // Runs a step. If a toolchain script explains its own failure, that explanation is the whole message.
-absl::Status RunLayerStep(StepSandbox& sandbox, const Step& step, const Environment& environment = {},
+absl::Status RunLayerStep(StepSandbox& sandbox, const BuildStep& step, const Environment& environment = {},
                           std::string* output = nullptr) {
   const absl::Status status = sandbox.Run(step, environment, output);
   absl::string_view line = sandbox.last_exit().error_line;
@@ -43,7 +43,8 @@ absl::Status RunLayerStep(StepSandbox& sandbox, const Step& step, const Environm
 }
 
 // Runs a step that downloads, and marks its failure as transient if another try may do better.
-absl::Status RunOnline(StepSandbox& sandbox, const Step& step, const Environment& environment, std::string& output) {
+absl::Status RunOnline(StepSandbox& sandbox, const BuildStep& step, const Environment& environment,
+                       std::string& output) {
   output.clear();
   absl::Status status = RunLayerStep(sandbox, step, environment, &output);
   // An old apt calls this a warning, and exits with 0.
@@ -110,8 +111,9 @@ class LayerProvider::Builder {
     RETURN_IF_ERROR(MakeDirectories(directory()));
     RETURN_IF_ERROR(MakeDirectories(layout_.input));
     RETURN_IF_ERROR(layers_.remote().DownloadLayer(sha256, layout_.input / kArchiveName));
-    const absl::Status status = Run({"tar", "--extract", "--use-compress-program=zstd", "--no-same-owner",
-                                     "--preserve-permissions", "--file", Input(kArchiveName), "-C", path_in_sandbox_});
+    const absl::Status status =
+        Run({"tar", "--extract", "--use-compress-program=zstd", "--no-same-owner", "--preserve-permissions", "--file",
+             SandboxInputPath(kArchiveName), "-C", path_in_sandbox_});
     RETURN_IF_ERROR(AsWorkerFault(status));
     return layers_.store().Put(LocalStore::DerivedKey(sha256), directory());
   }
@@ -123,8 +125,8 @@ class LayerProvider::Builder {
     v1::StoredLayer stored;
     ASSIGN_OR_RETURN(*stored.mutable_origin(), Populate(origin, pinned, cuda));
     if (!layer_.setup().empty()) RETURN_IF_ERROR(RunSetup());
-    RETURN_IF_ERROR(Run(Script("finish_layer.sh",
-                               {layer_.part(), path_in_sandbox_, absl::StrCat(kOutputDirectory, "/", kArchiveName)})));
+    RETURN_IF_ERROR(Run(ScriptCommand(
+        "finish_layer.sh", {layer_.part(), path_in_sandbox_, absl::StrCat(kOutputDirectory, "/", kArchiveName)})));
     const fs::path archive = layout_.output() / kArchiveName;
     ASSIGN_OR_RETURN(*stored.mutable_sha256(), DigestOfFile(archive));
     ASSIGN_OR_RETURN(LocalStore::Item item, layers_.store().Put(LocalStore::DerivedKey(stored.sha256()), directory()));
@@ -140,13 +142,13 @@ class LayerProvider::Builder {
  private:
   fs::path directory() const { return staging_.path() / "parts" / layer_.part(); }
 
-  Step StepOf(const Strings& argv, NetworkPolicy network) const {
+  BuildStep StepOf(const Strings& argv, NetworkPolicy network) const {
     return {layer_.part() == layer_part::kSource ? "source" : kToolchainStep, argv, network};
   }
 
   absl::Status Run(const Strings& argv) const {
     ASSIGN_OR_RETURN(const std::unique_ptr<StepSandbox> sandbox, sandboxes_.StartForTools(layout_));
-    return RunLayerStep(*sandbox, StepOf(argv, NetworkPolicy::kNowhere));
+    return RunLayerStep(*sandbox, StepOf(argv, NetworkPolicy::kNoNetwork));
   }
 
   // Runs the command for each location until one works, and retries those with a transient error. Returns its output.
@@ -180,8 +182,8 @@ class LayerProvider::Builder {
 
   absl::StatusOr<std::string> FromDownload(const v1::Origin::Download& download, const std::string& cuda) const {
     ASSIGN_OR_RETURN(const Downloaded downloaded, DownloadPart(download, cuda, layout_.input, config_, task_));
-    Strings argv = Script("unpack_part.sh", {layer_.part(), path_in_sandbox_});
-    for (const fs::path& file : downloaded.files) argv.push_back(Input(file.filename().string()));
+    Strings argv = ScriptCommand("unpack_part.sh", {layer_.part(), path_in_sandbox_});
+    for (const fs::path& file : downloaded.files) argv.push_back(SandboxInputPath(file.filename().string()));
     RETURN_IF_ERROR(Run(argv));
     return downloaded.url;
   }
@@ -211,7 +213,7 @@ class LayerProvider::Builder {
   absl::StatusOr<std::string> FromImage(const std::string& image) const {
     static const RE2 kDigest(R"((?m)^digest=(sha256:\w+)$)", RE2::Latin1);
     const auto command = [&](const std::string& location) {
-      return Script("pull_image.sh", {path_in_sandbox_, location});
+      return ScriptCommand("pull_image.sh", {path_in_sandbox_, location});
     };
     ASSIGN_OR_RETURN(const std::string output, RunForEachMirror(ImageLocations(config_, image), command));
     std::string digest;
@@ -225,8 +227,8 @@ class LayerProvider::Builder {
       return absl::InternalError("the parts folder no longer has " + name);
     layout_.read_only[kEntry] = entry;
     RETURN_IF_ERROR(Run(PathExists(entry / "oci-layout")
-                            ? Script("pull_image.sh", {path_in_sandbox_, kEntry})
-                            : Script("unpack_part.sh", {layer_.part(), path_in_sandbox_, kEntry})));
+                            ? ScriptCommand("pull_image.sh", {path_in_sandbox_, kEntry})
+                            : ScriptCommand("unpack_part.sh", {layer_.part(), path_in_sandbox_, kEntry})));
     return entry.string();
   }
 
@@ -238,7 +240,7 @@ class LayerProvider::Builder {
     ASSIGN_OR_RETURN(const LocalStore::Item mirror, store.Put(digest, staging_.path() / "mirror"));
     layout_.writable[kMirror] = mirror.path;
     const auto command = [&](const std::string& url) {
-      return Script("mirror_source.sh", {kMirror, path_in_sandbox_, url, git.ref()});
+      return ScriptCommand("mirror_source.sh", {kMirror, path_in_sandbox_, url, git.ref()});
     };
     absl::Status status = RunForEachMirror(config_.WithMirrors(git.url()), command).status();
     layout_.writable.erase(kMirror);
@@ -257,11 +259,11 @@ class LayerProvider::Builder {
     ASSIGN_OR_RETURN(const std::unique_ptr<StepSandbox> sandbox, sandboxes_.StartForTools(layout));
     const Environment environment = {{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
                                      {"USER", "root"},
-                                     {"APT_CONFIG", Input("apt.conf")},
+                                     {"APT_CONFIG", SandboxInputPath("apt.conf")},
                                      {"DEBIAN_FRONTEND", "noninteractive"}};
     std::string output;
     for (const std::string& command : layer_.setup()) {
-      const Step step = StepOf({"/bin/sh", "-ec", command}, NetworkPolicy::kPublicWeb);
+      const BuildStep step = StepOf({"/bin/sh", "-ec", command}, NetworkPolicy::kPublicWeb);
       RETURN_IF_ERROR(RetryDownload(task_, [&] { return RunOnline(*sandbox, step, environment, output); }));
     }
     return absl::OkStatus();

@@ -41,7 +41,7 @@ absl::StatusOr<ProbeResults> RunProbe(const ToolchainDefinition& definition, con
     layout.read_only["/var/lib/dpkg"] = packages;
   ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start(layout));
   sandbox->TakeProxyListener();
-  const SandboxCommand command{.argv = Script("probe_toolchain.sh"),
+  const SandboxCommand command{.argv = ScriptCommand("probe_toolchain.sh"),
                                .environment = ProbeVariables(definition, parts),
                                .deadline = SteadyNow() + absl::Minutes(10)};
   std::string text;
@@ -62,15 +62,15 @@ absl::StatusOr<ProbeResults> RunProbe(const ToolchainDefinition& definition, con
   return results;
 }
 
-std::string Exec(const std::string& program) { return absl::StrCat("exec ", ShellWord(program), " \"$@\""); }
+std::string Exec(const std::string& program) { return absl::StrCat("exec ", ShellQuote(program), " \"$@\""); }
 
 std::string BazelLauncher(const std::string& bazel, const fs::path& conda_prefix, bool with_trust_store) {
   std::string script;
   if (!conda_prefix.empty()) {
     // conda-forge's Bazel has no JDK inside, and the helpers that it unpacks cannot find their libraries.
-    absl::StrAppend(&script, "export JAVA_HOME=", ShellWord((conda_prefix / "lib/jvm").string()),
-                    " LD_LIBRARY_PATH=", ShellWord((conda_prefix / "lib").string()), "\n",
-                    ShellCommand(Script("mend_bazel_helpers.sh", {conda_prefix / "lib"})), "\n");
+    absl::StrAppend(&script, "export JAVA_HOME=", ShellQuote((conda_prefix / "lib/jvm").string()),
+                    " LD_LIBRARY_PATH=", ShellQuote((conda_prefix / "lib").string()), "\n",
+                    ShellCommand(ScriptCommand("mend_bazel_helpers.sh", {conda_prefix / "lib"})), "\n");
   }
   if (with_trust_store) {
     // The JDK in an old Bazel has the certificates of its own time.
@@ -115,7 +115,7 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
   }
 
   probed.description.set_name(definition.name);
-  for (const Part& part : kParts) SetVersion(probed.description, part.name, found[part.name]);
+  for (const PartInfo& part : kParts) SetVersion(probed.description, part.name, found[part.name]);
   probed.bazel = found["bazel_path"];
 
   probed.resolved.python = found["python_path"];

@@ -8,6 +8,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 #include "worker/verify/install.h"
 
 namespace wheelfarm {

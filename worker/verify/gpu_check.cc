@@ -7,7 +7,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/identity.h"
-#include "common/spec/matching_gpus.h"
+#include "common/spec/resources.h"
 #include "worker/sandbox/gpu_access.h"
 #include "worker/verify/check_scripts.h"
 #include "worker/verify/install.h"

@@ -7,6 +7,7 @@
 #include "common/base/status.h"
 #include "common/catalog/version.h"
 #include "common/checks/report.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/requirement.h"
 #include "worker/local_store/layer_client.h"
 
@@ -22,7 +23,7 @@ class Installer {
         environment_(spec, resolved, sandbox, kVerifyStep),
         info_(info),
         extra_(ExtraToInstall(info, spec_)),
-        wheel_(Input(info.Filename())) {}
+        wheel_(SandboxInputPath(info.Filename())) {}
 
   bool HasDependencies() const { return info_.has_dependencies || !extra_.empty(); }
 
@@ -32,7 +33,7 @@ class Installer {
   }
 
   absl::Status CheckToolchainHasDependencies(bool within_limits) {
-    Strings words = within_limits ? RequirementsBeside(spec_) : Strings{"--ignore-requires-python"};
+    Strings words = within_limits ? ExtraPipArguments(spec_) : Strings{"--ignore-requires-python"};
     if (!within_limits) absl::c_copy(spec_.pip(), std::back_inserter(words));
     words.push_back(Pin());
     return environment_.InstallOffline(words);
@@ -84,7 +85,7 @@ absl::StatusOr<std::string> InstallWithOwnDependencies(Installer& installer, con
 absl::Status InstallRequirements(const Strings& requirements, const v1::Spec& spec, PipEnvironment& environment,
                                  const LayerClient& layers, const DownloadCacheKeys& keys) {
   RETURN_IF_ERROR(environment.Create(/*with_toolchain_packages=*/true));
-  Strings limited = RequirementsBeside(spec);
+  Strings limited = ExtraPipArguments(spec);
   absl::c_copy(requirements, std::back_inserter(limited));
   if (absl::Status offline = environment.InstallOffline(limited); !IsBuildFailure(offline)) return offline;
   RETURN_IF_ERROR(environment.CreateWithDownloads(requirements));
@@ -95,7 +96,7 @@ absl::Status InstallRequirements(const Strings& requirements, const v1::Spec& sp
 
 absl::StatusOr<Installation> InstallWheel(const WheelInfo& info, const v1::Spec& spec, const ProbedToolchain& toolchain,
                                           StepSandbox& sandbox, const LayerClient& layers, TaskLog& log) {
-  const DownloadCacheKeys keys = DependencyKeys(spec, toolchain.resolved.glibc);
+  const DownloadCacheKeys keys = DependencyCacheKeys(spec, toolchain.resolved.glibc);
   Installer installer(spec, toolchain.resolved, sandbox, info);
   const absl::Status installed = installer.InstallAlone();
   // These are pip's words for a platform tag that it does not know.
@@ -125,7 +126,7 @@ absl::StatusOr<Installation> InstallWheel(const WheelInfo& info, const v1::Spec&
 
 absl::Status ResolveDependencies(Strings requirements, const v1::Spec& spec, const ProbedToolchain& toolchain,
                                  SandboxFactory& sandboxes, const LayerClient& layers, TaskLog& log) {
-  const DownloadCacheKeys keys = DependencyKeys(spec, toolchain.resolved.glibc);
+  const DownloadCacheKeys keys = DependencyCacheKeys(spec, toolchain.resolved.glibc);
   ASSIGN_OR_RETURN(const std::vector<v1::StoredLayer> stored, layers.remote().FindLayers({keys.own, keys.related}));
   // A user's own source may require other packages than its release does.
   const auto is_usable = [&](const v1::StoredLayer& layer) {
@@ -134,7 +135,7 @@ absl::Status ResolveDependencies(Strings requirements, const v1::Spec& spec, con
   if (absl::c_any_of(stored, is_usable)) return absl::OkStatus();
   if (!VersionAtLeast(spec.python(), "3.5")) {
     // The pip of these Pythons refuses two requirements for one package, and lets a limit replace the wheel's own.
-    for (const std::string& limit : RequirementsBeside(spec)) {
+    for (const std::string& limit : ExtraPipArguments(spec)) {
       std::erase_if(requirements,
                     [&](const std::string& own) { return RequirementName(own) == RequirementName(limit); });
     }

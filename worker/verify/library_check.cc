@@ -8,7 +8,7 @@
 
 #include <set>
 
-#include "common/base/mapped_file.h"
+#include "common/base/files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/catalog/version.h"

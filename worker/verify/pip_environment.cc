@@ -8,6 +8,7 @@
 #include "common/base/status.h"
 #include "common/checks/report.h"
 #include "common/recipe/sandbox_paths.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/requirement.h"
 #include "worker/local_store/layer_client.h"
 
@@ -37,7 +38,7 @@ PipEnvironment::PipEnvironment(const v1::Spec& spec, const ResolvedToolchain& re
       packages_(absl::StrCat(kEnvironment, "/lib/python", spec.python(), "/site-packages")) {}
 
 absl::Status PipEnvironment::Create(bool with_toolchain_packages) {
-  Strings argv = NewEnvironment(resolved_);
+  Strings argv = VenvCommand(resolved_);
   argv.insert(argv.end(), {"--clear", kEnvironment});
   if (with_toolchain_packages) argv.emplace_back("--system-site-packages");
   // virtualenv's own setuptools would hide the toolchain's, and some releases need an old one.
@@ -48,13 +49,14 @@ absl::Status PipEnvironment::Create(bool with_toolchain_packages) {
 absl::Status PipEnvironment::CreateFromArchive(const std::string& sha256) {
   RETURN_IF_ERROR(Create(/*with_toolchain_packages=*/false));
   RETURN_IF_ERROR(Run({"rm", "-r", packages_}));
-  return Run({"tar", "--extract", "--gzip", "--file", Input(sha256), "-C", fs::path(packages_).parent_path()});
+  return Run(
+      {"tar", "--extract", "--gzip", "--file", SandboxInputPath(sha256), "-C", fs::path(packages_).parent_path()});
 }
 
 absl::Status PipEnvironment::CreateWithDownloads(Strings requirements) {
   RETURN_IF_ERROR(Create(/*with_toolchain_packages=*/false));
-  RETURN_IF_ERROR(Download({NewerPip(spec_.python())}));
-  absl::c_copy(RequirementsBeside(spec_), std::back_inserter(requirements));
+  RETURN_IF_ERROR(Download({PipUpgradeRequirement(spec_.python())}));
+  absl::c_copy(ExtraPipArguments(spec_), std::back_inserter(requirements));
   return Download(requirements);
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "worker/local_store/layer_client.h"
 #include "worker/steps/step_sandbox.h"

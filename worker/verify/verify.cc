@@ -92,7 +92,7 @@ absl::Status WheelVerifier::Record(const char* name, const absl::StatusOr<std::s
                                                             : v1::Check::NOT_RUN;
   const std::string detail = PrintableLine(status.ok() ? *outcome : status.message());
   AddToReport(name, result, detail);
-  task_.log.Print(absl::StrCat("check ", name, " ", EnumWord(v1::Check::Result_Name(result)), ": ", detail));
+  task_.log.Print(absl::StrCat("check ", name, " ", FormatEnumName(v1::Check::Result_Name(result)), ": ", detail));
   if (status.ok()) return status;
   if (IsBuildFailure(status))
     return WithCause(BuildFailure(absl::StrCat("the ", name, " check failed: ", detail)),

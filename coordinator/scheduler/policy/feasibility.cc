@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "common/base/digest.h"
-#include "common/diagnosis/explain.h"
+#include "common/catalog/parts.h"
+#include "common/diagnosis/diagnoser.h"
 #include "common/spec/job_kind.h"
-#include "common/spec/matching_gpus.h"
-#include "common/spec/share.h"
+#include "common/spec/resources.h"
 #include "common/spec/toolchain_parts.h"
 
 namespace wheelfarm {
@@ -22,7 +22,8 @@ int EditionOf(const v1::Job& job) {
   const v1::Spec& spec = job.spec();
   const auto is_compiler = [](const v1::Layer& layer) { return IsCompiler(layer.part()); };
   const v1::Supply& supply = job.needs().supply();
-  const bool has_compiler_layer = FindLayer(supply, "root") != nullptr && absl::c_any_of(supply.layers(), is_compiler);
+  const bool has_compiler_layer =
+      FindLayer(supply, layer_part::kRoot) != nullptr && absl::c_any_of(supply.layers(), is_compiler);
   return spec.recipe().keras() || !spec.fixes().empty() || !spec.cuda_runtime().libraries().empty() ||
                  has_compiler_layer
              ? 1
@@ -121,7 +122,7 @@ std::optional<v1::Share> AvailableShare(const v1::Job& job, const v1::Worker& wo
   // The other jobs may yet write all of their share of the disk.
   const bool fits = share.cores() > 0 && share.memory_mb() >= job.needs().memory_mb() &&
                     machine.free_disk_mb() - load.disk_mb >= share.disk_mb() &&
-                    2 * CompilesWithin(share, job.needs()) >= CompilesWithin(full, job.needs());
+                    2 * MaxParallelCompiles(share, job.needs()) >= MaxParallelCompiles(full, job.needs());
   return fits ? std::optional(share) : std::nullopt;
 }
 

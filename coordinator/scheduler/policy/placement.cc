@@ -7,8 +7,7 @@
 #include <bit>
 
 #include "common/spec/identity.h"
-#include "common/spec/matching_gpus.h"
-#include "common/spec/share.h"
+#include "common/spec/resources.h"
 #include "coordinator/scheduler/policy/fair_share_queue.h"
 #include "coordinator/scheduler/policy/feasibility.h"
 
@@ -78,7 +77,7 @@ bool HasFailed(const v1::Worker& worker, const v1::Job& job) {
 WorkerScore ScoreWorker(const v1::Job& job, const PlacementOption& option, const LayerInventory& inventory) {
   const v1::Machine& machine = option.worker->machine();
   const SetupCost setup = SetupCostOf(job, option, inventory);
-  const auto compiles = static_cast<unsigned>(CompilesWithin(option.share, job.needs()));
+  const auto compiles = static_cast<unsigned>(MaxParallelCompiles(option.share, job.needs()));
   return {.is_untried = !HasFailed(*option.worker, job),
           .layers_from_folder = setup.from_folder,
           .matching_capabilities = MatchingCaps(job.spec(), machine),

@@ -5,7 +5,9 @@
 #include <absl/strings/str_join.h>
 
 #include "common/base/digest.h"
+#include "common/catalog/parts.h"
 #include "common/catalog/version.h"
+#include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
 #include "common/spec/toolchain_parts.h"
 
@@ -20,7 +22,7 @@ class ToolchainMatcher {
   ToolchainMatch Run() {
     const v1::Supply& wanted = job_.needs().supply();
     // A wheel that is built on the worker's own system runs only on systems as new, so that is the last resort.
-    const bool host_is_last = FindLayer(wanted, "root") != nullptr && !job_.needs().only_checks();
+    const bool host_is_last = FindLayer(wanted, layer_part::kRoot) != nullptr && !job_.needs().only_checks();
     const v1::Toolchain* root = nullptr;
     const v1::Toolchain* last_resort = nullptr;
     for (const v1::Toolchain& installed : worker_.toolchains()) {
@@ -31,7 +33,7 @@ class ToolchainMatcher {
       if (!host_is_last || installed.name() != kHostToolchain) return Finish(installed);
       last_resort = &installed;
     }
-    if (FindLayer(wanted, "root") != nullptr) return OverOwnRoot(last_resort);
+    if (FindLayer(wanted, layer_part::kRoot) != nullptr) return OverOwnRoot(last_resort);
     if (root == nullptr) return {.obstacle = absl::StrCat("no toolchain is named '", wanted.root().name(), "'")};
     AddMissingParts(*root);
     return Finish(*root);
@@ -42,7 +44,7 @@ class ToolchainMatcher {
     const v1::Supply& wanted = job_.needs().supply();
     for (const v1::Layer& layer : wanted.layers()) {
       if (job_.needs().only_checks() && IsCompiler(layer.part())) continue;
-      Add(layer, "no " + (layer.part() == "root" ? "root" : PartTitle(layer.part(), layer.version())));
+      Add(layer, "no " + (layer.part() == layer_part::kRoot ? "root" : PartTitle(layer.part(), layer.version())));
     }
     if (missing_.empty() || last_resort == nullptr) return Finish(wanted.root());
     supply_.Clear();
@@ -53,13 +55,13 @@ class ToolchainMatcher {
   void AddMissingParts(v1::Toolchain root) {
     const auto missing_parts = [&] { return MissingParts(job_.spec(), job_.needs(), root); };
     if (absl::c_any_of(missing_parts(), [](const MissingPart& missing) { return missing.part == "cuda"; })) {
-      for (const Part& part : kParts) {
-        if (GoesWithCuda(part.name)) SetVersion(root, part.name, "");
+      for (const PartInfo& part : kParts) {
+        if (DependsOnCudaVersion(part.name)) SetVersion(root, part.name, "");
       }
     }
     for (const MissingPart& missing : missing_parts()) {
       const v1::Layer* layer = FindLayer(job_.needs().supply(), missing.part);
-      layer == nullptr ? missing_.push_back(missing.words) : Add(*layer, missing.words);
+      layer == nullptr ? missing_.push_back(missing.description) : Add(*layer, missing.description);
     }
   }
 
@@ -79,15 +81,15 @@ class ToolchainMatcher {
   template <typename Entry>
   bool Serves(const Entry& entry, const v1::Layer& wanted) const {
     if (entry.part() != wanted.part()) return false;
-    if (wanted.part() == "root") return entry.version() == wanted.version();
-    return EntryServes(entry.version(), entry.cuda(), wanted.version(), job_.spec().cuda());
+    if (wanted.part() == layer_part::kRoot) return entry.version() == wanted.version();
+    return FolderEntryMatches(entry.version(), entry.cuda(), wanted.version(), job_.spec().cuda());
   }
 
   std::optional<v1::Layer> FromOwnFolder(const v1::Layer& wanted) const {
     const v1::Layer* best = nullptr;
     for (const v1::Layer& entry : worker_.folder()) {
       if (entry.origins().empty()) continue;
-      if (wanted.part() == "root" && entry.origins(0).folder() == wanted.origins(0).folder()) {
+      if (wanted.part() == layer_part::kRoot && entry.origins(0).folder() == wanted.origins(0).folder()) {
         v1::Layer root = wanted;
         root.set_key(Sha256Hex(wanted.key() + entry.key()).substr(0, wanted.key().size()));
         return root;
@@ -131,12 +133,12 @@ class ToolchainMatcher {
 
   std::string Advice(const v1::Layer& layer) const {
     const bool from_web = !layer.origins().empty() && !layer.origins(0).has_folder();
-    if (!from_web) return HowToSupply(layer);
+    if (!from_web) return FormatSupplyHint(layer);
     const char* remedy = !CanUse("download")            ? "turn on download_toolchains"
                          : layer.origins(0).has_image() ? "install skopeo and umoci"
                                                         : "install micromamba";
-    return layer.part() == "root" ? absl::StrCat(remedy, ", or ask for --toolchain host")
-                                  : absl::StrCat(remedy, ", or ", HowToSupply(layer));
+    return layer.part() == layer_part::kRoot ? absl::StrCat(remedy, ", or ask for --toolchain host")
+                                             : absl::StrCat(remedy, ", or ", FormatSupplyHint(layer));
   }
 
   ToolchainMatch Finish(const v1::Toolchain& root) {

@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/checks/report.h"
-#include "common/diagnosis/explain.h"
+#include "common/diagnosis/diagnoser.h"
 #include "common/spec/job_kind.h"
 
 namespace wheelfarm {

@@ -17,7 +17,8 @@ bool Covers(const v1::Spec& built, const JobTemplate& job_template) {
   return absl::c_equal(built.isa(), job_template.spec.isa()) &&
          absl::c_all_of(job_template.spec.caps(), [&](const std::string& name) {
            const int number = CapabilityNamed(name).number;
-           return has(number, true) || (has(number, false) && !absl::c_linear_search(job_template.ptx_asked, number));
+           return has(number, true) ||
+                  (has(number, false) && !absl::c_linear_search(job_template.requested_ptx, number));
          });
 }
 

@@ -3,7 +3,6 @@
 #include <openssl/x509v3.h>
 
 #include "common/net/certificates.h"
-#include "common/net/pem.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

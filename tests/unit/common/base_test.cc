@@ -30,8 +30,8 @@ TEST(TextTest, PrintableLineKeepsUnicodeAndDropsWhatSteersATerminal) {
 }
 
 TEST(TextTest, EscapesForPagesAndUrls) {
-  EXPECT_EQ(HtmlEscaped("<a href=\"x\">&'"), "&lt;a href=&quot;x&quot;&gt;&amp;&#39;");
-  EXPECT_EQ(UrlEscaped("a-1.0+cpu/é"), "a-1.0%2Bcpu%2F%C3%A9");
+  EXPECT_EQ(HtmlEscape("<a href=\"x\">&'"), "&lt;a href=&quot;x&quot;&gt;&amp;&#39;");
+  EXPECT_EQ(UrlEscape("a-1.0+cpu/é"), "a-1.0%2Bcpu%2F%C3%A9");
 }
 
 TEST(ConfigFileTest, AVersionTypedAsANumberKeepsItsZero) {

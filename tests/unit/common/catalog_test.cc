@@ -29,16 +29,16 @@ TEST(CatalogTest, TakesANewReleaseAToolkitAndAGpu) {
       [[gpu]]
       capability = 13.0
       names = ["R100"])"));
-  EXPECT_EQ(Must(Assessed("--tf 2.23")).verdict(), kWarn);
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.23")).verdict(), kWarn);
   EXPECT_THAT(
-      Must(Assessed("--tf 2.23 --caps R100", catalog)).flags(),
+      Must(ResolveFlags("--tf 2.23 --caps R100", catalog)).flags(),
       HasSubstr("--tf 2.23.1 --cuda 14.0 --cudnn 9.12.0 --caps compute_130 --isa sse3 --python 3.14 --bazel 7.7.0"));
-  EXPECT_EQ(OrderFor("--tf 2.23 --python 3.10", catalog).spec.python(), "3.10");
+  EXPECT_EQ(JobTemplateFor("--tf 2.23 --python 3.10", catalog).spec.python(), "3.10");
 }
 
 TEST(CatalogTest, AFixLimitsNumPyBesideTheReleasesOwnLimit) {
   const Catalog catalog = Must(CatalogWith("[[fix]]\nname = 'ours'\npip_constraints = ['numpy<2.3']\nwhy = 'a test'"));
-  EXPECT_THAT(OrderFor("--tf 2.22", catalog).spec.pip_constraints(),
+  EXPECT_THAT(JobTemplateFor("--tf 2.22", catalog).spec.pip_constraints(),
               testing::IsSupersetOf({"numpy>=1.26,<2.6", "numpy<2.3"}));
 }
 
@@ -53,16 +53,16 @@ TEST(CatalogTest, AForkInheritsItsBasesRulesAndAddsItsOwn) {
       flag = "python"
       python = ">=3.9"
       why = "our ops crash on Python {python}")"));
-  EXPECT_EQ(OrderFor("--source ours --tf 2.8 --python 3.8", catalog).spec.source().git().url(),
+  EXPECT_EQ(JobTemplateFor("--source ours --tf 2.8 --python 3.8", catalog).spec.source().git().url(),
             "https://example.org/tf.git");
-  EXPECT_EQ(Must(Assessed("--source ours --tf 2.8 --python 3.9", catalog)).conflicts(0).message(),
+  EXPECT_EQ(Must(ResolveFlags("--source ours --tf 2.8 --python 3.9", catalog)).conflicts(0).message(),
             "our ops crash on Python 3.9");
   for (const std::string release : {"2.8", "2.9", "2.10"}) {
-    const v1::Request nearest = Must(Assessed("--source ours --python 3.9 --tf " + release, catalog)).nearest();
+    const v1::Request nearest = Must(ResolveFlags("--source ours --python 3.9 --tf " + release, catalog)).nearest();
     EXPECT_EQ(nearest.tf(), release) << "Python changes before the release does";
   }
-  EXPECT_EQ(Must(Assessed("--source ours --tf 2.8 --cuda 12.4", catalog)).verdict(), kRefuse);
-  EXPECT_EQ(Must(Assessed("--tf 2.8 --python 3.9", catalog)).verdict(), kAccept);
+  EXPECT_EQ(Must(ResolveFlags("--source ours --tf 2.8 --cuda 12.4", catalog)).verdict(), kRefuse);
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.8 --python 3.9", catalog)).verdict(), kAccept);
 }
 
 TEST(CatalogTest, AMistakeIsNamedWithItsLine) {

@@ -9,7 +9,7 @@ namespace {
 std::string Compared(const std::string& flags, const std::string& bazelrc) {
   const ResolvedToolchain toolchain{
       .gcc = "/usr/bin/gcc", .real_gcc = "/usr/bin/gcc-9", .clang = "/llvm/clang", .cuda = "/cuda"};
-  return std::string(CompareConfiguration(bazelrc, OrderFor(flags).spec, toolchain).message());
+  return std::string(CompareConfiguration(bazelrc, JobTemplateFor(flags).spec, toolchain).message());
 }
 
 constexpr const char* kRequest18 = "--tf 1.8 --caps 5.0 --feature gcp=off,hdfs=off,s3=off,kafka=off";

@@ -23,7 +23,7 @@ TEST(CudaRuntimeTest, ABuildGetsTheOldestCudnnThatFitsAndThePackagesOfItsOwnTool
        "nvidia-cuda-runtime-cu12==12.3.101"},
       {"--tf 2.21 --caps 6.1", "9.3.0", "nvidia-cudnn-cu12==9.3.0.75", "nvidia-cuda-runtime-cu12==12.5.82"}};
   for (const auto& [flags, cudnn, cudnn_package, runtime_package] : cases) {
-    const v1::Spec spec = OrderFor(flags).spec;
+    const v1::Spec spec = JobTemplateFor(flags).spec;
     EXPECT_EQ(spec.cudnn(), cudnn) << flags;
     EXPECT_EQ(spec.pip_extra(), "and-cuda") << flags;
     EXPECT_THAT(spec.cuda_runtime().packages(), testing::IsSupersetOf({cudnn_package, runtime_package})) << flags;
@@ -31,21 +31,21 @@ TEST(CudaRuntimeTest, ABuildGetsTheOldestCudnnThatFitsAndThePackagesOfItsOwnTool
 }
 
 TEST(CudaRuntimeTest, WithoutPackagesThePlanSaysWhatTheMachineMustHave) {
-  const v1::PlanResponse plan = Must(Assessed("--tf 2.3 --caps 7.5"));
+  const v1::PlanResponse plan = Must(ResolveFlags("--tf 2.3 --caps 7.5"));
   EXPECT_THAT(plan.spec().cuda_runtime().packages(), IsEmpty());
   EXPECT_EQ(plan.spec().pip_extra(), "");
   EXPECT_THAT(plan.notes(), Contains(HasSubstr("must have CUDA 10.1 and cuDNN 7.6 or a later 7.x: libcudart.so.10.1")));
-  EXPECT_FALSE(OrderFor("--tf 2.19").spec.has_cuda_runtime());
+  EXPECT_FALSE(JobTemplateFor("--tf 2.19").spec.has_cuda_runtime());
 }
 
 TEST(CudaRuntimeTest, ACudnnWithNoCodeForTheGpuIsRefused) {
-  EXPECT_EQ(Must(Assessed("--tf 2.21 --caps 6.1 --cudnn 9.12")).verdict(), kRefuse);
-  EXPECT_NE(Must(Assessed("--tf 2.21 --caps 7.5 --cudnn 9.12")).verdict(), kRefuse);
-  EXPECT_EQ(Must(Assessed("--tf 2.18 --caps 3.7 --cuda 11.8 --cudnn 9")).verdict(), kRefuse);
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.21 --caps 6.1 --cudnn 9.12")).verdict(), kRefuse);
+  EXPECT_NE(Must(ResolveFlags("--tf 2.21 --caps 7.5 --cudnn 9.12")).verdict(), kRefuse);
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.18 --caps 3.7 --cuda 11.8 --cudnn 9")).verdict(), kRefuse);
 }
 
 TEST(CudaRuntimeTest, AnNcclThatTheReleaseWouldIgnoreIsRefused) {
-  EXPECT_EQ(Must(Assessed("--tf 2.19 --caps 8.6 --nccl 2.23")).nearest_flags(), "--tf 2.19 --cuda 12.5 --caps 8.6");
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.19 --caps 8.6 --nccl 2.23")).nearest_flags(), "--tf 2.19 --cuda 12.5 --caps 8.6");
 }
 
 TEST(CudaRuntimeTest, AnImportGetsTheCudnnThatItNamesOrElseTheNewestWithCodeForItsGpus) {

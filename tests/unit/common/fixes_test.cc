@@ -5,7 +5,7 @@ namespace wheelfarm {
 namespace {
 
 std::vector<std::string> FixNamesFor(const std::string& flags) {
-  const v1::PlanResponse plan = Must(Assessed(flags));
+  const v1::PlanResponse plan = Must(ResolveFlags(flags));
   std::vector<std::string> names;
   for (const v1::Fix& fix : plan.spec().fixes()) {
     EXPECT_EQ(plan.fixes(std::ssize(names)).name(), fix.name());
@@ -16,26 +16,26 @@ std::vector<std::string> FixNamesFor(const std::string& flags) {
 
 TEST(FixTest, ALimitOnAPackageIsNamedUnlessTheRequestHasItsOwn) {
   EXPECT_THAT(FixNamesFor("--tf 1.14"), testing::IsSupersetOf({"h5py-2", "gast-0.2", "binary-dependencies"}));
-  EXPECT_THAT(OrderFor("--tf 1.12").spec.pip_constraints(), Contains("h5py<3"));
+  EXPECT_THAT(JobTemplateFor("--tf 1.12").spec.pip_constraints(), Contains("h5py<3"));
   EXPECT_THAT(FixNamesFor("--tf 1.14 --pip h5py==3.1"), Not(Contains("h5py-2")));
-  EXPECT_THAT(OrderFor("--tf 2.17").spec.pip_constraints(), Contains("keras<3.16"));
+  EXPECT_THAT(JobTemplateFor("--tf 2.17").spec.pip_constraints(), Contains("keras<3.16"));
   EXPECT_THAT(FixNamesFor("--tf 2.12"), Contains("jax-without-jaxlib"));
   EXPECT_THAT(FixNamesFor("--tf 2.12 --isa avx"), Not(Contains("jax-without-jaxlib")));
 }
 
 TEST(UntriedReleaseTest, BuildsFromTheNearestSeriesUnlessItsNumberLooksLikeATypo) {
   for (const char* version : {"2.22.3", "2.21.1", "2.23", "2.25.1", "3.0"}) {
-    const v1::PlanResponse plan = Must(Assessed(absl::StrCat("--tf ", version)));
+    const v1::PlanResponse plan = Must(ResolveFlags(absl::StrCat("--tf ", version)));
     ASSERT_EQ(plan.verdict(), kWarn) << version;
     EXPECT_THAT(plan.warnings(0).message(), HasSubstr("untried"));
     EXPECT_THAT(plan.spec().source().git().tag(), testing::StartsWith(absl::StrCat("v", version)));
     EXPECT_THAT(plan.spec().recipe().bazel_urls(), Contains(HasSubstr("{version}")));
-    EXPECT_EQ(Must(Assessed(plan.flags())).spec_id(), plan.spec_id());
+    EXPECT_EQ(Must(ResolveFlags(plan.flags())).spec_id(), plan.spec_id());
   }
   for (const char* version : {"2.80", "2.8.9", "2.22.40", "4.0", "1.16"})
-    EXPECT_EQ(Must(Assessed(absl::StrCat("--tf ", version))).verdict(), kRefuse) << version;
-  EXPECT_NE(Must(Assessed("--tf 2.23 --python 3.15")).verdict(), kRefuse);
-  EXPECT_TRUE(OrderFor("--tf 2.23 --bazel 8.1.0").spec.recipe().bazel_urls().empty());
+    EXPECT_EQ(Must(ResolveFlags(absl::StrCat("--tf ", version))).verdict(), kRefuse) << version;
+  EXPECT_NE(Must(ResolveFlags("--tf 2.23 --python 3.15")).verdict(), kRefuse);
+  EXPECT_TRUE(JobTemplateFor("--tf 2.23 --bazel 8.1.0").spec.recipe().bazel_urls().empty());
 }
 
 TEST(DriftedArchiveTest, OnlyAnArchiveOfACommitIsMadeAgainAndFromItsOwnHost) {

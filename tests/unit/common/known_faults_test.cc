@@ -12,7 +12,7 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 
 v1::PlanResponse Accepted(const std::string& flags) {
-  v1::PlanResponse plan = Must(Assessed(flags));
+  v1::PlanResponse plan = Must(ResolveFlags(flags));
   EXPECT_EQ(CheckNotRefused(plan), absl::OkStatus()) << flags;
   return plan;
 }
@@ -130,7 +130,7 @@ TEST(KnownFaultsTest, WhatHasNoFixIsRefusedWithARequestThatWorks) {
       {"--tf 2.11 --feature hdfs=on", "no switch for hdfs"},
   };
   for (const auto& [flags, reason] : cases) {
-    const v1::PlanResponse plan = Must(Assessed(flags));
+    const v1::PlanResponse plan = Must(ResolveFlags(flags));
     EXPECT_EQ(plan.verdict(), kRefuse) << flags;
     EXPECT_THAT(ReasonsOf(plan), HasSubstr(reason)) << flags;
     Accepted(plan.nearest_flags());

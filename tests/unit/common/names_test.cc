@@ -117,7 +117,7 @@ TEST(NamesTest, TheTableOfModelsNamesOnlyCpusOfTheCatalog) {
 TEST(NamesTest, NoCpuHasAFeatureThatTheCompilersMarchLacks) {
   int compared = 0;
   for (const auto& [cpu, features] : ShippedCatalog().cpus) {
-    const absl::StatusOr<Output> options =
+    const absl::StatusOr<ProcessOutput> options =
         RunAndCapture({"gcc", "-march=" + cpu, "-Q", "--help=target"}, absl::Seconds(30));
     if (absl::IsNotFound(options.status())) GTEST_SKIP() << "there is no gcc";
     if (Must(options).exit_status != 0 || absl::StrContains(options->text, "bad value")) continue;

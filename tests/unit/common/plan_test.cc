@@ -13,18 +13,18 @@ using testing::IsSupersetOf;
 using testing::Key;
 using testing::Pair;
 
-Plan PlanFor(const std::string& flags, const char* checkout = nullptr) {
-  const v1::Spec spec = OrderFor(flags).spec;
+BuildPlan PlanFor(const std::string& flags, const char* checkout = nullptr) {
+  const v1::Spec spec = JobTemplateFor(flags).spec;
   ResolvedToolchain toolchain = ResolvedToolchain::Unknown(spec);
   toolchain.cache_url = "http://relay";
   if (checkout != nullptr) toolchain.checkout = Checkout::Parse(checkout);
-  return MakePlan(spec, toolchain);
+  return MakeBuildPlan(spec, toolchain);
 }
 
 // Returns the command of the last step with that name.
-std::string CommandOf(const Plan& plan, const std::string& name) {
+std::string CommandOf(const BuildPlan& plan, const std::string& name) {
   std::string command;
-  for (const Step& step : plan.steps) {
+  for (const BuildStep& step : plan.steps) {
     if (step.name == name) command = ShellCommand(step.argv);
   }
   return command;
@@ -32,7 +32,7 @@ std::string CommandOf(const Plan& plan, const std::string& name) {
 
 TEST(PlanTest, PassesCpuFlagsAsCoptInEveryEra) {
   for (const Release& release : ShippedCatalog().FindProject(kDefaultProject)->releases) {
-    const Plan plan = PlanFor("--isa avx2,fma --tf " + release.latest);
+    const BuildPlan plan = PlanFor("--isa avx2,fma --tf " + release.latest);
     EXPECT_THAT(CommandOf(plan, "build"),
                 AllOf(HasSubstr(" --copt=-mavx2 --copt=-mfma "), Not(HasSubstr("--config=opt"))));
     EXPECT_THAT(plan.environment.at("CC_OPT_FLAGS"), Not(HasSubstr("native")));
@@ -40,22 +40,22 @@ TEST(PlanTest, PassesCpuFlagsAsCoptInEveryEra) {
 }
 
 TEST(PlanTest, AnOldPythonGetsAPipThatStillRunsOnItAndAVirtualenvThatDownloadsNothing) {
-  EXPECT_EQ(NewerPip("2.7"), "pip>=20.3,<21");
-  EXPECT_EQ(NewerPip("3.4"), "pip");
-  EXPECT_EQ(NewerPip("3.10"), "pip>=20.3");
-  EXPECT_THAT(NewEnvironment({.venv_module = "virtualenv"}), Contains("--no-download"));
+  EXPECT_EQ(PipUpgradeRequirement("2.7"), "pip>=20.3,<21");
+  EXPECT_EQ(PipUpgradeRequirement("3.4"), "pip");
+  EXPECT_EQ(PipUpgradeRequirement("3.10"), "pip>=20.3");
+  EXPECT_THAT(VenvCommand({.venv_module = "virtualenv"}), Contains("--no-download"));
 }
 
 TEST(PlanTest, OnlyPipAndTheFetchMayDownload) {
   std::vector<std::string> downloading;
-  for (const Step& step : PlanFor("--tf 2.8 --patch a").steps) {
-    if (step.network != NetworkPolicy::kNowhere) downloading.push_back(step.name);
+  for (const BuildStep& step : PlanFor("--tf 2.8 --patch a").steps) {
+    if (step.network != NetworkPolicy::kNoNetwork) downloading.push_back(step.name);
   }
   EXPECT_THAT(downloading, ElementsAre("python", "fetch"));
 }
 
 TEST(PlanTest, OldReleasesGetDottedCapabilitiesTheDriversStubAndTheFlagsThatTheirBazelKnows) {
-  const Plan plan = PlanFor("--tf 1.8 --caps 5.0,6.1");
+  const BuildPlan plan = PlanFor("--tf 1.8 --caps 5.0,6.1");
   EXPECT_EQ(plan.environment.at("TF_CUDA_COMPUTE_CAPABILITIES"), "5.0,6.1");
   EXPECT_THAT(plan.environment.at("LD_LIBRARY_PATH"), testing::StartsWith("/build/stubs:"));
   EXPECT_THAT(CommandOf(plan, "build"),
@@ -67,7 +67,7 @@ TEST(PlanTest, OldReleasesGetDottedCapabilitiesTheDriversStubAndTheFlagsThatThei
 }
 
 TEST(PlanTest, AnswersConfigureForAnInstalledCuda) {
-  const Plan plan = PlanFor("--tf 2.8 --caps 6.1,8.6 --cudnn 8.1.1");
+  const BuildPlan plan = PlanFor("--tf 2.8 --caps 6.1,8.6 --cudnn 8.1.1");
   EXPECT_THAT(
       plan.environment,
       IsSupersetOf({Pair("TF_NEED_CUDA", "1"), Pair("TF_CUDA_CLANG", "0"), Pair("GCC_HOST_COMPILER_PATH", "<gcc>"),
@@ -95,7 +95,7 @@ TEST(PlanTest, SwitchesAFeatureInTheWayOfItsEra) {
 }
 
 TEST(PlanTest, PinsHermeticVersionsAfterTheLastConfig) {
-  const Plan plan = PlanFor("--tf 2.20 --caps 8.9 --python 3.10 --feature nvcc --config mkl");
+  const BuildPlan plan = PlanFor("--tf 2.20 --caps 8.9 --python 3.10 --feature nvcc --config mkl");
   const std::string build = CommandOf(plan, "build");
   const std::string tail = build.substr(build.rfind("--config="));
   for (const char* word :

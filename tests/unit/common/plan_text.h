@@ -12,7 +12,7 @@
 namespace wheelfarm {
 
 // Returns the conflicts of a refused plan, or else its warnings, in lower case.
-inline std::string ReasonsOf(const v1::PlanResponse& plan) { return LowerAndTrim(CellFor("", plan).reasons()); }
+inline std::string ReasonsOf(const v1::PlanResponse& plan) { return LowerAndTrim(MakeBatchCell("", plan).reasons()); }
 
 // Returns the command of each step, on a line of its own.
 inline std::string CommandsOf(const v1::PlanResponse& plan) {

@@ -9,7 +9,7 @@ namespace {
 // Expects every spelling to give the same spec as the first.
 void ExpectOneMeaning(const std::string& rest, const std::string& flag, const std::vector<std::string>& spellings) {
   const auto spec_of = [&](const std::string& spelling) {
-    const absl::StatusOr<v1::PlanResponse> plan = Assessed(absl::StrCat(rest, " --", flag, " '", spelling, "'"));
+    const absl::StatusOr<v1::PlanResponse> plan = ResolveFlags(absl::StrCat(rest, " --", flag, " '", spelling, "'"));
     return plan.ok() ? plan->spec().DebugString() : plan.status().ToString();
   };
   const std::string first = spec_of(spellings.front());
@@ -38,10 +38,10 @@ TEST(ParseRequestTest, Versions) {
       {"gcc-9.4", "gcc 9.4", "GCC9.4.0", "g++-9.4", "gcc (Ubuntu 9.4.0-1ubuntu1~20.04.1) 9.4.0", "gcc version 9.4.0"});
   ExpectOneMeaning("--tf 2.15", "compiler", {"clang", "", "LLVM", "clang++"});
   ExpectOneMeaning("", "ref", {"v2.8.1", " v2.8.1"});
-  EXPECT_EQ(OrderFor("--ref v2.8.1").spec_id,
-            OrderFor("--tf 2.8.1 --source https://GitHub.com/tensorflow/tensorflow/").spec_id);
-  EXPECT_EQ(Must(Assessed("--tf 2.16.0rc0")).spec().source().git().ref(), "v2.16.0-rc0");
-  EXPECT_EQ(Must(Assessed("--tf 2.0.0a0")).spec().source().git().ref(), "v2.0.0-alpha0");
+  EXPECT_EQ(JobTemplateFor("--ref v2.8.1").spec_id,
+            JobTemplateFor("--tf 2.8.1 --source https://GitHub.com/tensorflow/tensorflow/").spec_id);
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.16.0rc0")).spec().source().git().ref(), "v2.16.0-rc0");
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.0.0a0")).spec().source().git().ref(), "v2.0.0-alpha0");
 }
 
 TEST(ParseRequestTest, Capabilities) {
@@ -59,7 +59,7 @@ TEST(ParseRequestTest, Capabilities) {
                    {"9.0,10.0,12.0", "9.0-12.0", "90,100,120", "H100, B200, RTX 5090", "9,0 10,0 12,0"});
   ExpectOneMeaning("--tf 2.8", "caps",
                    {"5.0,5.2,6.1", "GTX 850M, 970, GTX 1060 6GB", "GeForce 840M GTX TITAN X TITAN Xp"});
-  EXPECT_THAT(OrderFor("--tf 2.15 --caps 7.0+PTX,7.5,8.6").spec.caps(),
+  EXPECT_THAT(JobTemplateFor("--tf 2.15 --caps 7.0+PTX,7.5,8.6").spec.caps(),
               ElementsAre("compute_70", "sm_75", "compute_86"));
 }
 
@@ -99,14 +99,14 @@ TEST(ParseRequestTest, ANoNeverTurnsAFeatureOn) {
   ExpectOneMeaning(
       "--tf 2.15", "isa",
       {"sse4.2", "No AVX, SSE4.2", "SSE4.1/4.2 (no AVX)", "-AVX, +SSE4", "-msse4.2 -O3 -Wno-sign-compare"});
-  EXPECT_THAT(OrderFor("--tf 2.15 --isa 'Skylake, -AVX, +SSE4'").spec.isa(), Not(Contains("avx")));
-  EXPECT_THAT(Assessed("--tf 2.15 --isa 'no AVX2, FMA'").status().ToString(), HasSubstr("may cover fma too"));
+  EXPECT_THAT(JobTemplateFor("--tf 2.15 --isa 'Skylake, -AVX, +SSE4'").spec.isa(), Not(Contains("avx")));
+  EXPECT_THAT(ResolveFlags("--tf 2.15 --isa 'no AVX2, FMA'").status().ToString(), HasSubstr("may cover fma too"));
   ExpectOneMeaning("--tf 2.15", "for",
                    {R"(cpu_features: "sse4_2")", R"(cpu_features: "SSE4.2, no AVX" platform: "linux")",
                     R"(cpu_features: ["fpu", "nopl", "sse4_2"])"});
-  EXPECT_THAT(OrderFor(R"(--tf 2.15 --for 'cpu_features: "no AVX"')").spec.isa(), ElementsAre("sse3"));
-  EXPECT_EQ(OrderFor(R"(--tf 2.15 --for 'cpu_features: "haswell"')").spec_id,
-            OrderFor("--tf 2.15 --isa haswell").spec_id);
+  EXPECT_THAT(JobTemplateFor(R"(--tf 2.15 --for 'cpu_features: "no AVX"')").spec.isa(), ElementsAre("sse3"));
+  EXPECT_EQ(JobTemplateFor(R"(--tf 2.15 --for 'cpu_features: "haswell"')").spec_id,
+            JobTemplateFor("--tf 2.15 --isa haswell").spec_id);
 }
 
 TEST(ParseRequestTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
@@ -118,15 +118,15 @@ TEST(ParseRequestTest, WhatIsSaidBesideAGpusNameIsNoOtherGpu) {
       "--tf 2.15", "caps",
       {"7.0,7.5", "Compute 7.0, 7.5", "Tesla V100S-PCIE-32GB, NVIDIA T4G", "Volta Turing", "V100 RTX 2060, 6GB"});
   for (const char* caps : {"480GB", "RTX A6000 Ada", "7.x"})
-    EXPECT_FALSE(Assessed(absl::StrCat("--tf 2.15 --caps '", caps, "'")).ok()) << caps;
+    EXPECT_FALSE(ResolveFlags(absl::StrCat("--tf 2.15 --caps '", caps, "'")).ok()) << caps;
 }
 
 TEST(ParseRequestTest, SwitchesAndRequirements) {
   ExpectOneMeaning("--tf 2.8", "feature",
                    {"gcp=off,xla=off", "XLA=0 GCP=false", "xla = off; nogcp", "no-xla,gcs=no,kafka=off"});
   ExpectOneMeaning("--tf 2.8", "feature", {"", "xla=on", "xla", "tensorrt=off"});
-  EXPECT_EQ(OrderFor("--tf 2.8 --caps 8.6 --config nonccl --bazel-flag=--config=MKL").spec_id,
-            OrderFor("--tf 2.8 --caps 8.6 --nccl none --config mkl").spec_id);
+  EXPECT_EQ(JobTemplateFor("--tf 2.8 --caps 8.6 --config nonccl --bazel-flag=--config=MKL").spec_id,
+            JobTemplateFor("--tf 2.8 --caps 8.6 --nccl none --config mkl").spec_id);
   ExpectOneMeaning("--tf 2.8", "pip", {"keras-preprocessing>=1.1,<2", "Keras_Preprocessing <2, >= 1.1"});
 }
 
@@ -174,7 +174,7 @@ TEST(ParseRequestTest, WhatIsAmbiguousOrUnreadableIsNamedWithItsFix) {
       {R"(--tf 2.8 --for 'gpus { name: "Mystery 1" }')", "does not tell the compute capability"},
   };
   for (const auto& [flags, says] : cases) {
-    const absl::Status status = Assessed(flags).status();
+    const absl::Status status = ResolveFlags(flags).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument) << flags;
     EXPECT_THAT(status.ToString(), testing::AllOf(HasSubstr(says), Not(HasSubstr("secret")))) << flags;
   }

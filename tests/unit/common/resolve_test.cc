@@ -41,10 +41,10 @@ TEST(ResolveTest, ReportedRequestsThatCannotWorkAreRefusedForEveryReason) {
        {"--cuda can be 11.3 to 12.9"}},
   };
   for (const auto& [flags, reasons] : cases) {
-    const v1::PlanResponse plan = Must(Assessed(flags));
+    const v1::PlanResponse plan = Must(ResolveFlags(flags));
     EXPECT_EQ(plan.verdict(), kRefuse) << flags;
     for (const char* reason : reasons) EXPECT_THAT(ReasonsOf(plan), HasSubstr(reason)) << flags;
-    EXPECT_NE(Must(Assessed(plan.nearest_flags())).verdict(), kRefuse) << plan.nearest_flags();
+    EXPECT_NE(Must(ResolveFlags(plan.nearest_flags())).verdict(), kRefuse) << plan.nearest_flags();
   }
 }
 
@@ -57,7 +57,7 @@ TEST(ResolveTest, ReportedBuildsOffTheTestedTableGetAWarningOnly) {
       {"--tf v2.12.0 --cuda CUDA11.8 --cudnn CUDNN8.7 --isa 'No AVX'", "cudnn 8.6, not 8.7"},
   };
   for (const auto& [flags, warning] : cases) {
-    const v1::PlanResponse plan = Must(Assessed(flags));
+    const v1::PlanResponse plan = Must(ResolveFlags(flags));
     EXPECT_EQ(plan.verdict(), kWarn) << flags;
     EXPECT_THAT(ReasonsOf(plan), HasSubstr(warning)) << flags;
   }
@@ -74,11 +74,11 @@ TEST(ResolveTest, WhatIsLeftOpenIsChosenToWork) {
       {"--tf 1.13 --caps 3.0", "--feature xla=off"},
       {"--tf 2.8 --compiler gcc-11 --caps 7.5", "--cuda 11.6 "},
   };
-  for (const auto& [flags, chosen] : cases) EXPECT_THAT(Must(Assessed(flags)).flags(), HasSubstr(chosen)) << flags;
-  EXPECT_EQ(OrderFor("--tf 2.15").needs.compiler_versions(), ">=16,<=18");
-  EXPECT_EQ(Must(Assessed("--tf 2.19 --cuda 12.7")).conflicts(0).valid(), "11.8 or 12.1 to 12.6");
-  EXPECT_EQ(OrderFor("--tf 2.20 --caps 12.0").needs.compiler_versions(), "20");
-  EXPECT_EQ(OrderFor("--tf 2.8 --caps 7.5 --isa avx512vnni").needs.compiler_versions(), ">=8,<=10");
+  for (const auto& [flags, chosen] : cases) EXPECT_THAT(Must(ResolveFlags(flags)).flags(), HasSubstr(chosen)) << flags;
+  EXPECT_EQ(JobTemplateFor("--tf 2.15").needs.compiler_versions(), ">=16,<=18");
+  EXPECT_EQ(Must(ResolveFlags("--tf 2.19 --cuda 12.7")).conflicts(0).valid(), "11.8 or 12.1 to 12.6");
+  EXPECT_EQ(JobTemplateFor("--tf 2.20 --caps 12.0").needs.compiler_versions(), "20");
+  EXPECT_EQ(JobTemplateFor("--tf 2.8 --caps 7.5 --isa avx512vnni").needs.compiler_versions(), ">=8,<=10");
 }
 
 TEST(ResolveTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
@@ -92,15 +92,15 @@ TEST(ResolveTest, TheNearestRequestGivesUpWhatIsEasiestToChange) {
       {"--tf 4.0", "--tf 2.22.1"},
       {"--tf 1.13 --caps 3.0 --feature xla=on", "--tf 1.13 --cuda 10.0 --caps 3.0"},
   };
-  for (const auto& [flags, nearest] : cases) EXPECT_EQ(Must(Assessed(flags)).nearest_flags(), nearest) << flags;
+  for (const auto& [flags, nearest] : cases) EXPECT_EQ(Must(ResolveFlags(flags)).nearest_flags(), nearest) << flags;
 }
 
 TEST(ResolveTest, PatchesLiftTheSourcesLimitsAndNeverThoseOfNvccOrTheDriver) {
   const std::string patched = "--tf 2.8 --patch a --toolchain-patch b ";
-  EXPECT_EQ(Must(Assessed(patched + "--cuda 12.4 --cudnn 9 --python 3.12 --bazel 6")).verdict(), kWarn);
+  EXPECT_EQ(Must(ResolveFlags(patched + "--cuda 12.4 --cudnn 9 --python 3.12 --bazel 6")).verdict(), kWarn);
   for (const char* flags :
        {"--cuda 11.2 --compiler gcc-12", "--cuda 11.2 --caps 9.0", R"(--cuda 12.4 --for 'gpu_driver: "470.42"')"}) {
-    const v1::PlanResponse plan = Must(Assessed(patched + flags));
+    const v1::PlanResponse plan = Must(ResolveFlags(patched + flags));
     ASSERT_EQ(plan.conflicts_size(), 1) << flags;
     EXPECT_FALSE(plan.conflicts(0).patchable());
   }
@@ -110,20 +110,20 @@ TEST(ResolveTest, OneSpecServesAllTheMachines) {
   const std::string machines =
       R"( --for 'cpu_features: ["avx2", "fma", "avx512f"] gpus { capability: "8.6" } gpu_driver: "550.54.14" glibc: "2.35" python: "3.10.12"')"
       R"( --for 'cpu_features: ["avx", "fpu", "aes"] gpus { name: "Tesla T4" } gpu_driver: "520.61.05" glibc: "2.27" python: "3.10"')";
-  EXPECT_THAT(Must(Assessed("--tf 2.15" + machines)).flags(),
+  EXPECT_THAT(Must(ResolveFlags("--tf 2.15" + machines)).flags(),
               AllOf(HasSubstr("--cuda 11.8 --cudnn 8.9 --caps sm_75,compute_86 --isa avx --python 3.10 "),
                     HasSubstr("--glibc 2.27")));
-  EXPECT_THAT(ReasonsOf(Must(Assessed("--tf 2.15 --cuda 12.2 --isa avx2" + machines))),
+  EXPECT_THAT(ReasonsOf(Must(ResolveFlags("--tf 2.15 --cuda 12.2 --isa avx2" + machines))),
               AllOf(HasSubstr("needs driver 525.60.13"), HasSubstr("lacks avx2")));
-  EXPECT_THAT(ReasonsOf(Must(Assessed("--tf 2.15" + machines + R"( --for 'python: "3.11"')"))),
+  EXPECT_THAT(ReasonsOf(Must(ResolveFlags("--tf 2.15" + machines + R"( --for 'python: "3.11"')"))),
               HasSubstr("python 3.10 and 3.11"));
-  EXPECT_THAT(ReasonsOf(Must(Assessed(R"(--tf 2.12 --cuda 11.8 --for 'gpu_driver: "470.42.01"')"))),
+  EXPECT_THAT(ReasonsOf(Must(ResolveFlags(R"(--tf 2.12 --cuda 11.8 --for 'gpu_driver: "470.42.01"')"))),
               HasSubstr("but not its ptx"));
-  EXPECT_EQ(OrderFor("--tf 2.15 --cuda none" + machines).spec.cuda(), "");
+  EXPECT_EQ(JobTemplateFor("--tf 2.15 --cuda none" + machines).spec.cuda(), "");
 }
 
 TEST(ReferenceBuildTest, ATwoOldGpusAndNativeFlagsOnAnUnreleasedCommit) {
-  const v1::PlanResponse plan = Must(Assessed(
+  const v1::PlanResponse plan = Must(ResolveFlags(
       "--tf 2.8.0 --ref master --python 3.8 --cuda 11.5 --cudnn 8 --caps 'GTX 850M, GTX 1060' --isa -march=native"));
   EXPECT_EQ(plan.verdict(), kWarn);
   EXPECT_EQ(plan.spec().bazel(), "4.2.1");
@@ -136,10 +136,11 @@ TEST(ReferenceBuildTest, ATwoOldGpusAndNativeFlagsOnAnUnreleasedCommit) {
 
 TEST(ReferenceBuildTest, BAnOldReleaseOnANewSystemNeedsPatches) {
   const std::string flags = "--tf 1.15.5 --python 3.12 --cuda 12.9 --caps '7.5, 8.0, 8.6, 8.9, 9.0, 10.0, 10.3, 12.0'";
-  EXPECT_THAT(CheckNotRefused(Must(Assessed(flags))).ToString(),
+  EXPECT_THAT(CheckNotRefused(Must(ResolveFlags(flags))).ToString(),
               AllOf(HasSubstr("Python 3.12"), HasSubstr("CUDA 12.9"), HasSubstr("--patch to the source can lift")));
-  const v1::PlanResponse plan = Must(Assessed(flags + " --patch tf.diff --toolchain-patch cuda.diff --pip 'numpy<2' "
-                                                      "--pip 'keras-preprocessing @ git+https://example.org/kp.git'"));
+  const v1::PlanResponse plan =
+      Must(ResolveFlags(flags + " --patch tf.diff --toolchain-patch cuda.diff --pip 'numpy<2' "
+                                "--pip 'keras-preprocessing @ git+https://example.org/kp.git'"));
   EXPECT_EQ(plan.verdict(), kWarn);
   EXPECT_EQ(plan.spec().bazel(), "0.26.1");
   EXPECT_EQ(plan.needs().glibc_versions(), "");
@@ -152,32 +153,33 @@ TEST(ReferenceBuildTest, BAnOldReleaseOnANewSystemNeedsPatches) {
 }
 
 TEST(ReferenceBuildTest, CASourceOlderThanTheCatalogAToolkitOlderThanTheGpuAndADriverOlderThanBoth) {
-  const v1::PlanResponse plan = Must(Assessed("--tf 0.10 --ref master --python 2.7 --cuda 7.5 --cudnn 5.1 --caps 6.1"));
+  const v1::PlanResponse plan =
+      Must(ResolveFlags("--tf 0.10 --ref master --python 2.7 --cuda 7.5 --cudnn 5.1 --caps 6.1"));
   EXPECT_THAT(ReasonsOf(plan), AllOf(HasSubstr("older than any release"),
                                      HasSubstr("cuda 7.5 cannot compile for compute capability 6.1")));
   EXPECT_EQ(plan.nearest_flags(), "--tf 1.4.1 --cuda 8.0 --cudnn 5.1 --caps 6.1 --python 2.7");
-  EXPECT_THAT(ReasonsOf(Must(Assessed(R"(--tf 1.4 --for 'gpus { capability: "6.1" } gpu_driver: "361.42"')"))),
+  EXPECT_THAT(ReasonsOf(Must(ResolveFlags(R"(--tf 1.4 --for 'gpus { capability: "6.1" } gpu_driver: "361.42"')"))),
               HasSubstr("has driver 361.42, and cuda 8.0 needs driver 367.48"));
 }
 
 TEST(ReferenceBuildTest, DACpuBuildWithFeaturesOffAndNotForAMac) {
   const std::string flags = "--tf 1.4 --isa native --feature jemalloc=off,gcp=off,hdfs=off,xla=off";
-  const v1::PlanResponse plan = Must(Assessed(flags));
+  const v1::PlanResponse plan = Must(ResolveFlags(flags));
   EXPECT_EQ(plan.verdict(), kAccept);
   EXPECT_THAT(plan.spec().isa(), IsSupersetOf({"sse4.1", "sse4.2", "avx", "avx2", "fma"}));
   EXPECT_THAT(Variables(plan),
               IsSupersetOf({Pair("TF_NEED_JEMALLOC", "0"), Pair("TF_NEED_GCP", "0"), Pair("TF_NEED_HDFS", "0"),
                             Pair("TF_ENABLE_XLA", "0"), Pair("TF_NEED_CUDA", "0")}));
-  EXPECT_THAT(ReasonsOf(Must(Assessed(flags + R"( --for 'platform: "darwin-x86_64"')"))),
+  EXPECT_THAT(ReasonsOf(Must(ResolveFlags(flags + R"( --for 'platform: "darwin-x86_64"')"))),
               HasSubstr("only linux x86-64 is built"));
-  EXPECT_THAT(Assessed("--tf 2.15 --isa neon").status().ToString(), HasSubstr("only Linux x86-64 is built"));
+  EXPECT_THAT(ResolveFlags("--tf 2.15 --isa neon").status().ToString(), HasSubstr("only Linux x86-64 is built"));
 }
 
 TEST(ReferenceBuildTest, EEveryPromptIsAnsweredAndEveryFeatureSwitches) {
   const std::string flags =
       R"(--tf 1.8.0 --cuda 9.2 --cudnn 7.1.4 --nccl 2.2.12 --bazel 0.13.1 --isa native --config mkl,monolithic --python 2.7 )"
       R"(--for 'gpus { name: "GeForce 840M" } gpu_driver: "396.26"')";
-  const v1::PlanResponse plan = Must(Assessed(flags));
+  const v1::PlanResponse plan = Must(ResolveFlags(flags));
   EXPECT_EQ(plan.verdict(), kWarn);
   EXPECT_THAT(Variables(plan), IsSupersetOf({Pair("TF_CUDA_COMPUTE_CAPABILITIES", "5.0"), Pair("TF_CUDNN_VERSION", "7"),
                                              Pair("TF_NCCL_VERSION", "2"), Pair("NCCL_INSTALL_PATH", "<nccl>"),
@@ -187,8 +189,8 @@ TEST(ReferenceBuildTest, EEveryPromptIsAnsweredAndEveryFeatureSwitches) {
                     HasSubstr("libcuda.so.1"), Not(HasSubstr("--repo_env")), Not(HasSubstr("--remote_download"))));
   for (const std::string name : {"JEMALLOC", "GCP", "HDFS", "S3", "KAFKA", "XLA", "GDR", "VERBS", "MPI", "TENSORRT"}) {
     for (const char* value : {"0", "1"}) {
-      EXPECT_EQ(Variables(Must(Assessed(absl::StrCat(flags, " --feature ", name, "=",
-                                                     value))))[(name == "XLA" ? "TF_ENABLE_" : "TF_NEED_") + name],
+      EXPECT_EQ(Variables(Must(ResolveFlags(absl::StrCat(flags, " --feature ", name, "=",
+                                                         value))))[(name == "XLA" ? "TF_ENABLE_" : "TF_NEED_") + name],
                 value)
           << name;
     }
@@ -204,7 +206,7 @@ TEST(ResolvePropertyTest, EveryTestedCombinationIsAccepted) {
       const std::string gpu = absl::StrCat(cpu, " --cuda ", release.cuda, " --cudnn '", release.cudnn, "'");
       for (const std::string& python : release.pythons) {
         for (const std::string& flags : {cpu, gpu}) {
-          const v1::PlanResponse plan = Must(Assessed(absl::StrCat(flags, " --python ", python)));
+          const v1::PlanResponse plan = Must(ResolveFlags(absl::StrCat(flags, " --python ", python)));
           // Nobody publishes a Python 3.3.
           EXPECT_EQ(plan.verdict(), python == "3.3" ? kRefuse : kAccept)
               << flags << " " << python << ": " << ReasonsOf(plan);
@@ -251,7 +253,7 @@ TEST(ResolvePropertyTest, EverySuggestionWorksAndEverySpecComesBackFromItsFlags)
   std::map<std::string, int> verdicts;
   for (int i = 0; i < 1500; ++i) {
     const std::string flags = RandomFlags(random);
-    absl::StatusOr<v1::PlanResponse> plan = Assessed(flags);
+    absl::StatusOr<v1::PlanResponse> plan = ResolveFlags(flags);
     if (!plan.ok()) {
       EXPECT_THAT(plan.status().ToString(), HasSubstr("both on and off")) << flags;
       continue;
@@ -259,11 +261,11 @@ TEST(ResolvePropertyTest, EverySuggestionWorksAndEverySpecComesBackFromItsFlags)
     ++verdicts[plan->verdict()];
     if (plan->verdict() == kRefuse) {
       const std::string nearest = plan->nearest_flags();
-      plan = Assessed(nearest);
+      plan = ResolveFlags(nearest);
       ASSERT_EQ(plan.ok() ? CheckNotRefused(*plan) : plan.status(), absl::OkStatus()) << flags << "\n" << nearest;
     }
-    ASSERT_EQ(Must(Assessed(plan->flags())).spec().DebugString(), plan->spec().DebugString()) << flags << "\n"
-                                                                                              << plan->flags();
+    ASSERT_EQ(Must(ResolveFlags(plan->flags())).spec().DebugString(), plan->spec().DebugString()) << flags << "\n"
+                                                                                                  << plan->flags();
   }
   EXPECT_THAT(verdicts, testing::AllOf(testing::SizeIs(3), testing::Each(Pair(testing::_, testing::Gt(100)))));
 }

@@ -35,7 +35,8 @@ TEST(VersionRangeTest, ContainsAVersionOnlyIfAllThatItMayMeanIsInside) {
 }
 
 TEST(VariantTest, NamesTheToolkitTheCapabilitiesAndTheLeadingCpuFeatures) {
-  EXPECT_THAT(OrderFor("--tf 2.8 --caps 8.6,6.1 --isa avx").variant, testing::StartsWith("cu112.sm61.sm86.avx.h"));
+  EXPECT_THAT(JobTemplateFor("--tf 2.8 --caps 8.6,6.1 --isa avx").variant,
+              testing::StartsWith("cu112.sm61.sm86.avx.h"));
 }
 
 TEST(VariantTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
@@ -56,7 +57,7 @@ TEST(VariantTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
   for (int i = 0; i < 300; ++i) {
     std::string request;
     for (const auto& choice : choices) absl::StrAppend(&request, choice[random() % choice.size()], " ");
-    const JobTemplate job = OrderFor(request);
+    const JobTemplate job = JobTemplateFor(request);
     requests.insert(request);
     names.insert(absl::StrCat(job.spec.version(), "+", job.variant, "-", job.spec.python()));
   }
@@ -64,7 +65,7 @@ TEST(VariantTest, SpecsShareAFileNameOnlyIfTheyAreEqual) {
 }
 
 TEST(VariantTest, TheLongestLabelIsShortAndInPipsNormalForm) {
-  const std::string variant = OrderFor("--sample --caps 10.0,10.3,11.0,12.0 --isa sapphirerapids").variant;
+  const std::string variant = JobTemplateFor("--sample --caps 10.0,10.3,11.0,12.0 --isa sapphirerapids").variant;
   EXPECT_TRUE(RE2::FullMatch(variant, R"([a-z][a-z0-9]*(\.[a-z][a-z0-9]*)*)")) << variant;
   EXPECT_LT(variant.size(), 120U);
 }

@@ -1,8 +1,9 @@
+#include "common/diagnosis/transient_error.h"
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/diagnosis/diagnoser.h"
-#include "common/diagnosis/passing_fault.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

@@ -32,7 +32,7 @@ std::string FilePath(const std::string& bytes) { return "/cas/" + Sha256Hex(byte
 // The status and the body.
 std::pair<int, std::string> RawRequest(const HostPort& address, const std::string& first_words,
                                        const std::string& body = "") {
-  const AddressList found = Must(Resolve(address));
+  const AddressList found = Must(ResolveAddress(address));
   const Fd client(socket(AF_INET, SOCK_STREAM, 0));
   EXPECT_EQ(connect(client.get(), found->ai_addr, found->ai_addrlen), 0);
   Must(WriteAll(client, absl::StrCat(first_words, " HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer own\r\n",

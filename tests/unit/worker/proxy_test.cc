@@ -16,7 +16,7 @@ using testing::EndsWith;
 using testing::StartsWith;
 
 Fd ConnectAndSend(const HostPort& address, const std::string& bytes) {
-  const AddressList found = Must(Resolve(address));
+  const AddressList found = Must(ResolveAddress(address));
   Fd client(socket(AF_INET, SOCK_STREAM, 0));
   EXPECT_EQ(connect(client.get(), found->ai_addr, found->ai_addrlen), 0);
   Must(WriteAll(client, bytes));
@@ -86,7 +86,7 @@ TEST_F(DownloadProxyTest, ClosingItCutsAnOpenTunnel) {
   proxy.SetPolicy(NetworkPolicy::kPublicWeb);
   const Fd client = ConnectAndSend(port.address, tunnel);
   EXPECT_THAT(ReadSome(client), StartsWith("HTTP/1.1 200"));
-  proxy.SetPolicy(NetworkPolicy::kNowhere);
+  proxy.SetPolicy(NetworkPolicy::kNoNetwork);
   ASSERT_TRUE(WaitReadable(client, absl::Minutes(1)));
   EXPECT_EQ(ReadSome(client), "");
 }
@@ -118,15 +118,15 @@ TEST(UpstreamProxyTest, GetsWhatIsAllowedAndItsPasswordAndNothingElse) {
 }
 
 TEST(DestinationPolicyTest, TellsPublicAddressesFromPrivateOnes) {
-  const auto is_public = [](const char* host) { return IsPublicAddress(*Must(Resolve({host, 443}))->ai_addr); };
+  const auto is_public = [](const char* host) { return IsPublicAddress(*Must(ResolveAddress({host, 443}))->ai_addr); };
   for (const char* host : {"203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1"})
     EXPECT_TRUE(is_public(host)) << host;
   for (const char* host : {"0.0.0.0", "10.1.2.3", "127.0.0.2", "169.254.1.1", "172.31.0.1", "192.168.0.1", "100.64.0.1",
                            "224.0.0.1", "::1", "::ffff:127.0.0.1", "fe80::1", "fd00::1", "2002:7f00:1::"}) {
     EXPECT_FALSE(is_public(host)) << host;
   }
-  EXPECT_TRUE(IsOnLocalNetwork(*Must(Resolve({"127.9.9.9", 443}))->ai_addr));
-  EXPECT_FALSE(IsOnLocalNetwork(*Must(Resolve({"203.0.113.7", 443}))->ai_addr));
+  EXPECT_TRUE(IsOnLocalNetwork(*Must(ResolveAddress({"127.9.9.9", 443}))->ai_addr));
+  EXPECT_FALSE(IsOnLocalNetwork(*Must(ResolveAddress({"203.0.113.7", 443}))->ai_addr));
 }
 
 TEST(DestinationTest, ANameThatMayBePrivateIsNotSentUpstream) {

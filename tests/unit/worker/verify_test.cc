@@ -92,7 +92,7 @@ TEST(WheelInfoTest, RefusesMetadataThatCouldEscapeAPathOrAPage) {
 }
 
 TEST(CheckMatchesSpecTest, CatchesTheWrongPythonAndASnapshotVersion) {
-  const v1::Spec spec = OrderFor("--tf 2.20 --python 3.10").spec;
+  const v1::Spec spec = JobTemplateFor("--tf 2.20 --python 3.10").spec;
   const auto check = [&](const char* version, const char* python) {
     return CheckMatchesSpec(
         {.package = "tensorflow", .version = version, .python_tag = python, .platform_tag = "linux_x86_64"}, spec);
@@ -113,7 +113,7 @@ TEST(SmokeTestTest, AcceptsOnlyThisProblemsProduct) {
 }
 
 TEST(SmokeTestTest, CatchesAWheelWithoutTheCudaThatWasAskedFor) {
-  const v1::Spec spec = OrderFor("--sample --caps 7.5,8.6").spec;
+  const v1::Spec spec = JobTemplateFor("--sample --caps 7.5,8.6").spec;
   const auto judge = [&](const char* cuda, const char* caps) {
     return ValidateImport(
                absl::StrCat("smoke-test cuda=", cuda, "\nsmoke-test caps=", caps, "\nsmoke-test imported=1\n"), spec)
@@ -130,10 +130,10 @@ TEST(SmokeTestTest, CatchesEachWordingOfTheNoticeOfUnusedCpuFeatures) {
                              "CPU instructions in performance-critical operations:  SSE4.1 AVX2 FMA",
                              "To enable the following instructions: AVX2 AVX512F FMA, in other operations"}) {
     const std::string output = absl::StrCat("smoke-test cuda=0\nsmoke-test imported=1\n", notice);
-    EXPECT_THAT(ValidateImport(output, OrderFor("--sample --isa avx2").spec).status().ToString(),
+    EXPECT_THAT(ValidateImport(output, JobTemplateFor("--sample --isa avx2").spec).status().ToString(),
                 HasSubstr("not compiled to use"))
         << notice;
-    EXPECT_TRUE(ValidateImport(output, OrderFor("--sample --isa ssse3").spec).ok()) << notice;
+    EXPECT_TRUE(ValidateImport(output, JobTemplateFor("--sample --isa ssse3").spec).ok()) << notice;
   }
 }
 
@@ -172,7 +172,7 @@ TEST(ContentsTest, PassesGoodWheelsAndNamesWhatIsWrongWithOthers) {
       {"--isa avx2", "", "0.8% of its vector instructions are AVX"},
   };
   for (const auto& c : cases) {
-    const v1::Spec spec = OrderFor(std::string("--tf 2.15 --python 3.10 ") + c.flags).spec;
+    const v1::Spec spec = JobTemplateFor(std::string("--tf 2.15 --python 3.10 ") + c.flags).spec;
     const auto found = Proto<v1::Inspection>(
         "binaries { instructions { sse: 4659920 avx: 28657 avx512: 7323 } } requirements { platform: 'linux-x86_64' " +
         c.needs + "}");

@@ -14,7 +14,7 @@ namespace {
 std::vector<v1::Wheel> Family(const std::vector<std::string>& all_flags) {
   std::vector<v1::Wheel> wheels;
   for (const std::string& flags : all_flags) {
-    const JobTemplate job_template = OrderFor("--tf 2.15 " + flags);
+    const JobTemplate job_template = JobTemplateFor("--tf 2.15 " + flags);
     v1::Wheel& wheel = wheels.emplace_back();
     wheel.set_id(flags);
     wheel.set_state(v1::Wheel::PUBLISHED);
@@ -33,7 +33,7 @@ std::vector<v1::Wheel> Family(const std::vector<std::string>& all_flags) {
 std::string IdOf(const v1::Wheel* wheel) { return wheel == nullptr ? "none" : wheel->id(); }
 
 TEST(WheelReuseTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
-  const auto family = [](const std::string& flags) { return FamilyId(OrderFor("--tf 2.15 " + flags).spec); };
+  const auto family = [](const std::string& flags) { return FamilyId(JobTemplateFor("--tf 2.15 " + flags).spec); };
   EXPECT_EQ(family("--caps 7.5"), family("--caps 6.1,8.6 --isa avx2"));
   for (const char* other : {"", "--caps 7.5 --python 3.10", "--caps 7.5 --cuda 12.1", "--caps 7.5 --feature xla=off",
                             "--caps 7.5 --patch a"})
@@ -43,7 +43,7 @@ TEST(WheelReuseTest, OnlyCapabilitiesAndCpuFeaturesStayWithinAFamily) {
 TEST(WheelReuseTest, ARequestIsCoveredByTheSmallestWheelWithItsMachineCodeAndCpuFeatures) {
   std::vector<v1::Wheel> family = Family({"--caps 6.1,7.5,8.6", "--caps 7.5,8.6", "--caps 8.0,9.0 --isa avx"});
   const auto answer = [&](const std::string& flags) {
-    JobTemplate job_template = OrderFor("--tf 2.15 " + flags);
+    JobTemplate job_template = JobTemplateFor("--tf 2.15 " + flags);
     job_template.SetRequest(RequestOf("--tf 2.15 " + flags), ShippedCatalog());
     return IdOf(FindCoveringWheel(job_template, family));
   };
@@ -63,7 +63,7 @@ TEST(WheelReuseTest, TheSlowerWheelRunsWhereverTheWantedOneWouldAndPrefersMachin
   const std::vector<v1::Wheel> family =
       Family({"--caps 7.5 --isa avx2", "--caps 8.0", "--caps 8.0 --isa avx", "--caps 8.6 --isa avx512f"});
   const auto slower = [&](const std::string& flags) {
-    return IdOf(FindFallbackWheel(OrderFor("--tf 2.15 " + flags).spec, family));
+    return IdOf(FindFallbackWheel(JobTemplateFor("--tf 2.15 " + flags).spec, family));
   };
   EXPECT_EQ(slower("--caps 8.6 --isa avx2"), "--caps 8.0 --isa avx");
   EXPECT_EQ(slower("--caps 9.0 --isa avx2,fma"), "--caps 7.5 --isa avx2");
@@ -73,7 +73,7 @@ TEST(WheelReuseTest, TheSlowerWheelRunsWhereverTheWantedOneWouldAndPrefersMachin
 TEST(LabelTest, VariantsWhoseShortHashesCollideGetDifferentLabels) {
   const TempDirectory directory;
   const std::unique_ptr<Database> database = Must(Database::Open(directory / "farm.db"));
-  const JobTemplate first = OrderFor("--sample");
+  const JobTemplate first = JobTemplateFor("--sample");
   v1::Job job;
   job.set_spec_id(first.spec_id);
   *job.mutable_spec() = first.spec;
@@ -81,7 +81,7 @@ TEST(LabelTest, VariantsWhoseShortHashesCollideGetDifferentLabels) {
   job.mutable_create_time()->set_seconds(1);
   Must(database->Write([&](Sqlite& sqlite) { return InsertJob(sqlite, job).status(); }));
   const auto label = [&](const char* flags) {
-    return Must(ChooseLabel(*database, OrderFor(flags).spec_id, OrderFor(flags).spec, job.variant()));
+    return Must(ChooseLabel(*database, JobTemplateFor(flags).spec_id, JobTemplateFor(flags).spec, job.variant()));
   };
   EXPECT_EQ(label("--sample"), "cpu.h00000000");
   EXPECT_EQ(label("--sample --python 3.9"), "cpu.h00000000");
@@ -111,7 +111,7 @@ TEST(PartialFileTest, GoesOnWhereItBrokeOffAndNeverGivesWrongBytes) {
 
 TEST(SpeedupTest, ADifferenceCountsOnlyIfItIsLargeAndShowsInEveryStart) {
   const auto verdict = [](const std::vector<double>& ratios) {
-    std::vector<std::vector<Round>> starts;
+    std::vector<std::vector<TimingRound>> starts;
     starts.reserve(ratios.size());
     for (const double ratio : ratios) starts.push_back({{ratio, 1}, {2 * ratio, 2}, {ratio, 1.001}});
     return CompareTimings("work", starts).verdict();

@@ -8,7 +8,7 @@ namespace wheelfarm {
 namespace {
 
 absl::Status MayBuild(const SourcePolicy& rules, const std::string& flags, const Caller& caller = User("ann")) {
-  return rules.CheckMayBuild(caller, Must(Assessed(flags)).spec());
+  return rules.CheckMayBuild(caller, Must(ResolveFlags(flags)).spec());
 }
 
 TEST(SourcePolicyTest, ASubmitterBuildsTheCatalogAndWhatIsListedAndNothingThatOnlyLooksListed) {

@@ -104,7 +104,7 @@ class BazelCacheTest : public testing::Test {
     return files;
   }
 
-  int64_t DiskUse() const {
+  int64_t DiskUsage() const {
     int64_t bytes = 0;
     for (const auto& found : fs::recursive_directory_iterator(root)) {
       struct stat info {};
@@ -217,7 +217,7 @@ TEST_F(BazelCacheTest, NeverTakesMoreDiskThanItsLimit) {
   for (int i = 0; i < 700; ++i) {
     const std::string bytes = Blob(i, i % 350 < 300 ? 8 : static_cast<int>(8 + random() % 400'000));
     Must(Put(KeyOf(bytes), bytes, /*send_size=*/i % 2 == 0));
-    ASSERT_LE(DiskUse(), cache->usage().bytes) << i;
+    ASSERT_LE(DiskUsage(), cache->usage().bytes) << i;
     ASSERT_LE(cache->usage().bytes, kMegabyte) << i;
   }
 }
@@ -226,7 +226,7 @@ TEST_F(BazelCacheTest, CountsUploadsInProgressUntilTheyAreAbandoned) {
   PutBlobs(0, 10);
   upload = cache->StartPut(grant, KeyOf("unfinished"), 0);
   Must(upload->Write(Blob(0, 800'000)));
-  EXPECT_LE(DiskUse(), kMegabyte);
+  EXPECT_LE(DiskUsage(), kMegabyte);
   EXPECT_TRUE(absl::IsResourceExhausted(Put(Blob(20, 500'000))));
   upload.reset();
   Must(Put(Blob(20, 500'000)));
@@ -284,7 +284,7 @@ TEST_F(BazelCacheTest, ALowerLimitEvictsTheOldestAndShrinksTheIndex) {
   PutBlobs(0, 2000, 8);
   for (int restart = 0; restart < 2; ++restart) {
     Reopen();
-    EXPECT_LE(DiskUse(), kMegabyte);
+    EXPECT_LE(DiskUsage(), kMegabyte);
     const std::vector<int> present = PresentBlobs(2000, 8);
     ASSERT_GT(present.size(), 240U);
     EXPECT_EQ(present.front(), 2000 - std::ssize(present));
@@ -455,7 +455,7 @@ TEST_F(BazelCacheTest, ServesCorrectBytesDuringConcurrentEviction) {
   }
   threads.clear();
   EXPECT_EQ(std::ssize(Files()), cache->usage().entries);
-  EXPECT_LE(DiskUse(), kMegabyte);
+  EXPECT_LE(DiskUsage(), kMegabyte);
 }
 
 // The cache's size limit is far beyond its disk, which is so small that the cache leaves only the minimum free.
@@ -463,7 +463,7 @@ class EntryStoreLowDiskTest : public testing::Test {
  protected:
   static constexpr int64_t kMinFreeBytes = 32 * kMegabyte;
 
-  int64_t FreeBytes() const { return capacity - other_bytes - DiskUse(directory.path()); }
+  int64_t FreeBytes() const { return capacity - other_bytes - DiskUsage(directory.path()); }
 
   static EntryKey Key(const std::string& bytes) {
     Sha256 hash;

@@ -10,7 +10,7 @@ namespace {
 class HistoryTest : public DispatcherTest {
  protected:
   void Build(const std::string& flags, absl::Duration time, int cached) {
-    Must(Submit(OrderFor(flags)));
+    Must(Submit(JobTemplateFor(flags)));
     const std::string attempt_id = Sync("a").attempt_id();
     now += time;
     AttemptEnd end{
@@ -22,7 +22,7 @@ class HistoryTest : public DispatcherTest {
   }
 
   void SubmitAs(const std::string& user) const {
-    RecordReuse(*database, user, {Must(Submit(OrderFor("--sample"), false, user))}, now);
+    RecordReuse(*database, user, {Must(Submit(JobTemplateFor("--sample"), false, user))}, now);
   }
 
   v1::History History() const { return Must(ReadHistory(*database, now)); }

@@ -27,7 +27,7 @@ class StoreMaintenanceTest : public testing::Test {
 
   // Starts a job with its own tree, log and kept wheel, and returns the attempt's id.
   std::string StartJob(const std::string& name) {
-    JobTemplate job_template = OrderFor("--sample");
+    JobTemplate job_template = JobTemplateFor("--sample");
     job_template.spec.mutable_source()->set_tree_sha256(Must(blobs.Put(name + " tree")));
     Must(scheduler->Submit(
         {.submissions = {{JobTemplate::For(job_template.spec, job_template.needs, ShippedCatalog())}}}));

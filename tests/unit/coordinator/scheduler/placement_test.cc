@@ -3,7 +3,7 @@
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_join.h>
 
-#include "common/spec/share.h"
+#include "common/spec/resources.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/scheduler/policy/feasibility.h"
 #include "coordinator/scheduler/policy/wait_reason.h"
@@ -13,7 +13,7 @@ namespace wheelfarm {
 namespace {
 
 v1::Job JobFor(const std::string& request) {
-  const JobTemplate job_template = OrderFor(request);
+  const JobTemplate job_template = JobTemplateFor(request);
   static int64_t last_id = 100;
   v1::Job job;
   job.set_id(++last_id);
@@ -147,7 +147,7 @@ TEST(PlacementTest, AWorkerTakesJobsUntilItsCoresMemoryOrDiskAreSpokenFor) {
 TEST(PlacementTest, BazelsJobsAreSizedByMemoryAsWellAsCores) {
   const v1::Job job = JobFor("--tf 2.19");
   const auto compiles = [&](const std::string& machine) {
-    return CompilesWithin(*AvailableShare(job, SampleWorker("a", machine), {}), job.needs());
+    return MaxParallelCompiles(*AvailableShare(job, SampleWorker("a", machine), {}), job.needs());
   };
   EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 16000 }"), 5);
   EXPECT_EQ(compiles("machine { cores: 32 memory_mb: 256000 }"), 32);
@@ -249,7 +249,7 @@ TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
          {"", "--caps 7.5", "--caps 8.0,8.6", "--caps 8.6 --feature tensorrt", "--config mkl", "--pip six",
           "--feature xla=off", "--patch a", "--patch b", "--toolchain-patch a --caps 8.6", "--bazel-flag=--copt=-g"}) {
       const std::string flags = absl::StrCat(base, " ", more);
-      if (const auto plan = Assessed(flags); !plan.ok() || plan->verdict() == kRefuse) continue;
+      if (const auto plan = ResolveFlags(flags); !plan.ok() || plan->verdict() == kRefuse) continue;
       const v1::Job job = JobFor(flags);
       std::string feasibility;
       for (const v1::Worker& worker : workers) {

@@ -12,7 +12,7 @@ class QueueTest : public SchedulerTest {
  protected:
   // A new spec each time.
   JobTemplate NextOrder(int most_cores = 4) {
-    static const JobTemplate kSample = OrderFor("--sample");
+    static const JobTemplate kSample = JobTemplateFor("--sample");
     JobTemplate job_template = kSample;
     job_template.spec.add_bazel_flags(absl::StrCat("--define=n=", ++orders));
     job_template.needs.set_most_cores(most_cores);

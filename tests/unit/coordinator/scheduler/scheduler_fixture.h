@@ -36,7 +36,7 @@ class SchedulerTest : public testing::Test {
     return answers.ok() ? absl::StatusOr<v1::SubmitResponse>(answers->front()) : answers.status();
   }
 
-  v1::SubmitResponse Submit(bool force = false) const { return Must(Submit(OrderFor("--sample"), force)); }
+  v1::SubmitResponse Submit(bool force = false) const { return Must(Submit(JobTemplateFor("--sample"), force)); }
 
   static v1::SyncRequest Hello(const std::string& name, const std::string& more) {
     auto request = Proto<v1::SyncRequest>("run_id: 'first'");

@@ -51,7 +51,7 @@ TEST_F(SchedulerTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedA
     Must(checks.Tick());
     return Sync(name, gpu(capability));
   };
-  Must(Submit(OrderFor("--sample --caps 8.0")));
+  Must(Submit(JobTemplateFor("--sample --caps 8.0")));
   Must(
       scheduler->EndAttempt(Sync("builder").attempt_id(), {.state = v1::Attempt::SUCCEEDED,
                                                            .report = report("NOT_RUN"),
@@ -73,7 +73,7 @@ TEST_F(SchedulerTest, AGpuCheckExistsOnlyWhileAWorkerCouldRunItAndIsNotRepeatedA
                              {.state = v1::Attempt::FAILED, .report = report("FAILED")}));
   EXPECT_EQ(Job().wheel().state(), v1::Wheel::UNPROVEN);
   EXPECT_EQ(Job().wheel().report().checks_size(), 2);
-  EXPECT_EQ(Must(Submit(OrderFor("--sample --caps 8.0"))).job().build_number(), 2);
+  EXPECT_EQ(Must(Submit(JobTemplateFor("--sample --caps 8.0"))).job().build_number(), 2);
 
   Must(scheduler->Cancel(5, Administrator()));
   Must(scheduler->StartGpuCheck(Job(), User("ann")));
@@ -125,7 +125,7 @@ TEST_F(SchedulerTest, ABuildOutlastsAnOutageThatCutsOffEveryWorkerButNotForEver)
 TEST_F(SchedulerTest, WorkersAndReadersGoOnWhileAChangeWaitsForTheDisk) {
   Submit();
   const std::string attempt = Sync("a").attempt_id();
-  SubmitCall call{User("ann"), v1::Asker::NORMAL, {{OrderFor("--sample --isa avx")}}};
+  SubmitCall call{User("ann"), v1::Asker::NORMAL, {{JobTemplateFor("--sample --isa avx")}}};
   std::future<void> meanwhile;
   call.store_with_jobs = [&](Sqlite&, const std::vector<int64_t>&) {
     meanwhile = std::async(std::launch::async, [&] {
@@ -288,7 +288,7 @@ TEST_F(SchedulerTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
   for (const std::string& flags :
        std::vector<std::string>{"--patch a", "--patch b", "--bazel-flag=--copt=-g",
                                 "--source https://a.test/b.git --ref " + std::string(40, 'a'), "--pip six"}) {
-    const int64_t id = Must(Submit(OrderFor("--sample --tf 2.8 " + flags))).job().id();
+    const int64_t id = Must(Submit(JobTemplateFor("--sample --tf 2.8 " + flags))).job().id();
     Must(scheduler->OpenCache(Sync("a").attempt_id(), "print", "digest"));
     grants.Remove("digest");
     Restart();
@@ -301,7 +301,7 @@ TEST_F(SchedulerTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
 }
 
 TEST_F(SchedulerTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
-  JobTemplate job_template = OrderFor("--sample");
+  JobTemplate job_template = JobTemplateFor("--sample");
   job_template.preflight = true;
   Must(Submit(job_template));
   EXPECT_EQ(Submit().outcome(), v1::SubmitResponse::CREATED);
@@ -314,7 +314,7 @@ TEST_F(SchedulerTest, APreflightIsAJobOfItsOwnAndMakesNoWheel) {
 }
 
 TEST_F(SchedulerTest, NoJobWaitsForAToolchainThatCannotCome) {
-  const JobTemplate job_template = OrderFor("--sample --nccl 2.2");
+  const JobTemplate job_template = JobTemplateFor("--sample --nccl 2.2");
   Must(Submit(job_template));
   Pass(10 * kLease);
   EXPECT_EQ(Job().state(), v1::Job::WAITING) << "no worker has said what it has";
@@ -336,9 +336,9 @@ TEST_F(SchedulerTest, JustAfterARestartNothingIsRefusedForAWorkerThatMayBeYetToC
   Sync("a");
   Restart();
   Sync("a");
-  EXPECT_TRUE(Submit(OrderFor("--sample --nccl 2.2")).ok());
+  EXPECT_TRUE(Submit(JobTemplateFor("--sample --nccl 2.2")).ok());
   now += absl::Seconds(10);
-  EXPECT_FALSE(Submit(OrderFor("--sample --nccl 2.3")).ok());
+  EXPECT_FALSE(Submit(JobTemplateFor("--sample --nccl 2.3")).ok());
 }
 
 TEST_F(SchedulerTest, ARestartedWorkerLosesItsAttemptAtOnceButACopyOfItIsRefused) {

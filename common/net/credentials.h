@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/base/files.h"
+#include "wheelfarm/worker/invitation.pb.h"
 
 namespace wheelfarm {
 
@@ -15,9 +16,16 @@ namespace wheelfarm {
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view origin);
 
 // Replaces everything that looks like one of the farm's tokens with "wf_...", for text that should contain none.
-std::string WithoutTokens(std::string text);
+std::string RedactTokens(std::string text);
 
 // Returns INVALID_ARGUMENT if the file cannot be read, and otherwise what CleanToken returns.
 absl::StatusOr<std::string> ReadTokenFile(const fs::path& path);
+
+// Encodes an invitation as a single word, which survives a shell, a chat window and a batch script.
+std::string FormatInvitation(const worker::Invitation& invitation);
+
+// Finds and decodes an invitation, which may stand among other words or be broken across lines. The error never quotes
+// the text.
+absl::StatusOr<worker::Invitation> ParseInvitation(const std::string& text);
 
 }  // namespace wheelfarm

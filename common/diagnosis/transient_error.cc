@@ -1,4 +1,4 @@
-#include "common/diagnosis/passing_fault.h"
+#include "common/diagnosis/transient_error.h"
 
 #include <absl/strings/cord.h>
 #include <absl/strings/str_cat.h>
