@@ -199,8 +199,7 @@ absl::Status CompareConfiguration(absl::string_view bazelrc, const v1::Spec& spe
   for (const std::string& option : spec.recipe().written()) expect(option, true);
   for (const std::string& option : spec.recipe().not_written()) expect(option, false);
   if (differences.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError("configure did not write what the spec asks for: " +
-                                       absl::StrJoin(differences, "; "));
+  return absl::FailedPreconditionError(absl::StrJoin(differences, "; "));
 }
 
 }  // namespace wheelfarm

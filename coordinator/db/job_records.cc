@@ -9,6 +9,7 @@
 #include "common/checks/report.h"
 #include "common/spec/identity.h"
 #include "common/spec/job_kind.h"
+#include "common/spec/label.h"
 #include "coordinator/db/build_records.h"
 #include "coordinator/db/labels.h"
 #include "coordinator/db/wheel_records.h"
@@ -163,7 +164,7 @@ absl::StatusOr<int64_t> InsertJob(Sqlite& sqlite, const v1::Job& job) {
       sqlite.Run("INSERT INTO specs (id, spec, variant, package, version, cuda, caps, isa, python, bazel, compiler, "
                  "compiler_version, toolchain, cudnn, nccl, glibc, family_id) "
                  "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                 {job.spec_id(), &spec, BaseLabel(job.variant()), spec.package(), spec.version(), spec.cuda(),
+                 {job.spec_id(), &spec, StripLabelSuffix(job.variant()), spec.package(), spec.version(), spec.cuda(),
                   SpacedList(spec.caps()), SpacedList(spec.isa()), spec.python(), spec.bazel(), spec.compiler(),
                   spec.compiler_version(), spec.toolchain(), spec.cudnn(), spec.nccl(), spec.glibc(), FamilyId(spec)}));
   ASSIGN_OR_RETURN(

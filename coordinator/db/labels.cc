@@ -1,21 +1,15 @@
 #include "coordinator/db/labels.h"
 
 #include <absl/strings/str_cat.h>
-#include <re2/re2.h>
 
 #include <set>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/spec/identity.h"
+#include "common/spec/label.h"
 
 namespace wheelfarm {
-
-std::string BaseLabel(std::string label) {
-  static const RE2 kAdded(R"((\.r[0-9a-f]{6})?(\.b\d+)?$)");
-  RE2::Replace(&label, kAdded, "");
-  return label;
-}
 
 absl::StatusOr<std::string> ChooseLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,
                                         const std::string& label) {
@@ -32,7 +26,7 @@ absl::StatusOr<std::string> ChooseLabel(Database& database, const std::string& s
 
 absl::StatusOr<WheelName> NextWheelName(Database& database, const std::string& spec_id, const std::string& label) {
   ASSIGN_OR_RETURN(const std::string restore_tag, database.QueryText("SELECT restore_tag FROM identity"));
-  WheelName next{BaseLabel(label) + restore_tag};
+  WheelName next{StripLabelSuffix(label) + restore_tag};
   std::string last_label;
   std::set<std::string> in_use;
   RETURN_IF_ERROR(

@@ -19,9 +19,6 @@ struct WheelName {
   bool operator==(const WheelName&) const = default;
 };
 
-// Returns the label without the suffixes that NextWheelName adds.
-std::string BaseLabel(std::string label);
-
 // Returns the label that the spec already has. A new spec gets `label`, with more digits of its hash if another variant
 // has that label.
 absl::StatusOr<std::string> ChooseLabel(Database& database, const std::string& spec_id, const v1::Spec& spec,

@@ -42,6 +42,14 @@ absl::Status MoveOnlyWheel(const fs::path& directory, const fs::path& destinatio
   return error ? SystemError(error.value(), "cannot take the wheel from the sandbox") : absl::OkStatus();
 }
 
+absl::Status CheckConfiguration(const std::string& written, const v1::Spec& spec, const ResolvedToolchain& toolchain) {
+  const absl::Status compared = CompareConfiguration(written, spec, toolchain);
+  if (compared.ok()) return absl::OkStatus();
+  const std::string differences(compared.message());
+  return WithCause(BuildFailure("configure did not write what the spec asks for: " + differences),
+                   {FailureCause::kWrongConfiguration, {differences}});
+}
+
 }  // namespace
 
 WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchain, int parallel_jobs,
@@ -130,8 +138,7 @@ absl::Status WheelBuilder::RunPlan(bool stop_after_fetch) {
     std::string output;
     RETURN_IF_ERROR(kind == BuildStep::Output::kFetched ? Fetch(next, downloads) : RunStep(plan_.steps[next], output));
     if (kind == BuildStep::Output::kCheckout) RETURN_IF_ERROR(ReplanForCheckout(Checkout::Parse(output)));
-    if (kind == BuildStep::Output::kConfiguration)
-      RETURN_IF_ERROR(AsBuildFailure(CompareConfiguration(output, spec_, resolved_)));
+    if (kind == BuildStep::Output::kConfiguration) RETURN_IF_ERROR(CheckConfiguration(output, spec_, resolved_));
     if (kind == BuildStep::Output::kFetched) RETURN_IF_ERROR(cache_.AwaitOpen());
     if (kind == BuildStep::Output::kFetched && stop_after_fetch) break;
   }

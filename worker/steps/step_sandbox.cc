@@ -120,7 +120,9 @@ absl::Status StepSandbox::Run(const BuildStep& step, Environment environment, st
   }
   RETURN_IF_ERROR(exit_status.status());
   if (*exit_status == 0) return absl::OkStatus();
-  return BuildFailure(absl::StrCat(subject, DescribeExit(*exit_status), ": ", last_exit_.error_line));
+  absl::Status failure = BuildFailure(absl::StrCat(subject, DescribeExit(*exit_status), ": ", last_exit_.error_line));
+  if (*exit_status == 128 + SIGKILL) return WithCause(failure, {FailureCause::kKilled, {step.name}});
+  return *exit_status == 128 + SIGILL ? WithCause(failure, {FailureCause::kIllegalInstruction}) : failure;
 }
 
 }  // namespace wheelfarm

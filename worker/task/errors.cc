@@ -13,9 +13,10 @@ namespace {
 
 constexpr absl::string_view kBuildFailurePayload = "wheelfarm/build-failure";
 // These are in the order of FailureCause::Kind.
-constexpr std::array kCauseNames = {"out-of-memory",      "process-limit",     "limit-exceeded",
-                                    "layer-unavailable",  "checksum-mismatch", "server-fault",
-                                    "fingerprint-failed", "check-failed",      "check-not-run"};
+constexpr std::array kCauseNames = {
+    "out-of-memory",       "process-limit",       "limit-exceeded",     "layer-unavailable",
+    "checksum-mismatch",   "server-fault",        "fingerprint-failed", "killed",
+    "illegal-instruction", "wrong-configuration", "check-failed",       "check-not-run"};
 static_assert(kCauseNames.size() == FailureCause::kCheckNotRun + 1);
 
 std::string PayloadName(const FailureCause& cause) { return absl::StrCat("wheelfarm/cause/", cause.name()); }

@@ -31,15 +31,18 @@ absl::Status WithMessage(const absl::Status& error, absl::string_view message);
 // has the advice and the retry decision, and takes the details that are listed here.
 struct FailureCause {
   enum Kind {
-    kOutOfMemory,        // The limit, with its unit.
-    kProcessLimit,       // The limit.
-    kLimitExceeded,      // What happened, the config key, and the step's name.
-    kLayerUnavailable,   // The layer's title.
-    kChecksumMismatch,   // The layer's title.
-    kServerFault,        // The layer's title, and what the servers answered.
-    kFingerprintFailed,  // No details.
-    kCheckFailed,        // The check's name.
-    kCheckNotRun,        // The check's name.
+    kOutOfMemory,         // The limit, with its unit.
+    kProcessLimit,        // The limit.
+    kLimitExceeded,       // What happened, the config key, and the step's name.
+    kLayerUnavailable,    // The layer's title.
+    kChecksumMismatch,    // The layer's title.
+    kServerFault,         // The layer's title, and what the servers answered.
+    kFingerprintFailed,   // No details.
+    kKilled,              // The step's name.
+    kIllegalInstruction,  // No details.
+    kWrongConfiguration,  // What configure wrote differently.
+    kCheckFailed,         // The check's name.
+    kCheckNotRun,         // The check's name.
   };
 
   // Returns the name by which the rules refer to this kind.
