@@ -151,6 +151,16 @@ struct DrainFlags {
   }
 };
 
+void DropEndedShares(const FarmSession& farm, v1::Worker& worker) {
+  const auto has_ended = [&](const v1::Share& share) {
+    const absl::StatusOr<v1::Job> job = farm.client().GetJob(share.job_id());
+    return job.ok() && (job->state() != v1::Job::RUNNING || job->attempts().rbegin()->worker_name() != worker.name());
+  };
+  auto& shares = *worker.mutable_shares();
+  shares.erase(std::remove_if(shares.begin(), shares.end(), has_ended), shares.end());
+  worker.set_online(false);
+}
+
 // `response` lists the workers that have that name. This polls until they have no jobs, and updates `response`.
 absl::Status AwaitIdle(const std::string& name, const FarmSession& farm, v1::ListWorkersResponse& response) {
   const auto is_busy = [](const v1::Worker& worker) { return !worker.shares().empty(); };
@@ -163,7 +173,12 @@ absl::Status AwaitIdle(const std::string& name, const FarmSession& farm, v1::Lis
     RETURN_IF_ERROR(latest.status());
     auto& workers = *latest->mutable_workers();
     workers.erase(std::remove_if(workers.begin(), workers.end(), has_other_name), workers.end());
-    if (!workers.empty()) response = *std::move(latest);  // A worker that has left is not listed.
+    if (workers.empty()) {
+      // A temporary worker is not listed once it has left, nor until it reconnects to a restarted coordinator.
+      for (v1::Worker& worker : *response.mutable_workers()) DropEndedShares(farm, worker);
+    } else {
+      response = *std::move(latest);
+    }
   }
   return absl::OkStatus();
 }

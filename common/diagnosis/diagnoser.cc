@@ -215,13 +215,15 @@ Diagnosis Diagnoser::Finish() {
   return diagnosis;
 }
 
-absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRules& rules,
-                                              const CancellationToken& stop) {
+absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRules& rules, const CancellationToken& stop,
+                                              const std::vector<std::string>& causes) {
+  constexpr const char* kCausePrefix = "wheelfarm-cause ";
   Diagnoser diagnoser(rules);
   RETURN_IF_ERROR(ReadInChunks(log, [&](absl::string_view piece) {
     diagnoser.Read(piece);
     return stop.cancelled() ? absl::CancelledError("interrupted") : absl::OkStatus();
   }));
+  for (const std::string& cause : causes) diagnoser.Read(absl::StrCat("\n", kCausePrefix, cause));
   const Diagnosis found = diagnoser.Finish();
   v1::Diagnosis diagnosis;
   diagnosis.set_cause(found.cause);
@@ -229,6 +231,7 @@ absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRule
   diagnosis.set_summary(found.summary);
   diagnosis.set_fix(found.fix);
   for (const DecidingLine& line : found.lines) {
+    if (line.text.starts_with(kCausePrefix)) continue;
     v1::Diagnosis::Line& added = *diagnosis.add_lines();
     added.set_number(line.number);
     added.set_text(line.text);

@@ -83,8 +83,9 @@ inline constexpr const char* kRetryFewerJobs = "fewer-jobs";
 inline constexpr const char* kRetryElsewhere = "elsewhere";
 
 // Diagnoses a log from the file's current position to its end. Returns CANCELLED if `stop` is cancelled.
-absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRules& rules,
-                                              const CancellationToken& stop);
+// The rules also see each of `causes`, as a last line "wheelfarm-cause CAUSE" that the diagnosis does not quote.
+absl::StatusOr<v1::Diagnosis> DiagnoseLogFile(const Fd& log, const DiagnosisRules& rules, const CancellationToken& stop,
+                                              const std::vector<std::string>& causes = {});
 
 // Puts the job's id into the commands that the fix suggests, since a rule does not know the id.
 void InsertJobId(int64_t job_id, v1::Diagnosis& diagnosis);

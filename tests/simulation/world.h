@@ -1,4 +1,4 @@
-// One simulated farm: time, chance, the network, and the real dispatcher and store on a disk that fails.
+// One simulated farm: time, chance, the network, and the real scheduler and store on a disk that fails.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,6 +1,5 @@
 #include "worker/attempt/attempt_log.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <spdlog/spdlog.h>
@@ -17,7 +16,6 @@ constexpr int64_t kReservedForNotes = 64 << 10;
 constexpr int kMaxSteps = 30;
 constexpr int64_t kMaxBytesPerCall = 1 << 20;
 constexpr absl::Duration kShippingInterval = absl::Milliseconds(200);
-constexpr absl::string_view kCausePrefix = "wheelfarm-cause ";
 
 }  // namespace
 
@@ -119,27 +117,11 @@ void AttemptLog::Ship() {
 
 absl::StatusOr<v1::Diagnosis> DiagnoseFailure(const Fd& log, const std::vector<FailureCause>& causes,
                                               const DiagnosisRules& rules, const CancellationToken& stop) {
-  Diagnoser diagnoser(rules);
-  RETURN_IF_ERROR(ReadInChunks(log, [&](absl::string_view piece) {
-    diagnoser.Read(piece);
-    return stop.cancelled() ? absl::CancelledError("stopped") : absl::OkStatus();
-  }));
-  // The rules take each cause as one more line, with its name and details. Such a line is not shown to the user.
+  std::vector<std::string> lines;
+  lines.reserve(causes.size());
   for (const FailureCause& cause : causes)
-    diagnoser.Read(absl::StrCat("\n", kCausePrefix, cause.name(), " | ", absl::StrJoin(cause.details, " | ")));
-  const Diagnosis found = diagnoser.Finish();
-  v1::Diagnosis diagnosis;
-  diagnosis.set_cause(found.cause);
-  diagnosis.set_retry(found.retry);
-  diagnosis.set_summary(found.summary);
-  diagnosis.set_fix(found.fix);
-  for (const DecidingLine& line : found.lines) {
-    if (absl::StartsWith(line.text, kCausePrefix)) continue;
-    v1::Diagnosis::Line& shown = *diagnosis.add_lines();
-    shown.set_number(line.number);
-    shown.set_text(line.text);
-  }
-  return diagnosis;
+    lines.push_back(absl::StrCat(cause.name(), " | ", absl::StrJoin(cause.details, " | ")));
+  return DiagnoseLogFile(log, rules, stop, lines);
 }
 
 }  // namespace wheelfarm

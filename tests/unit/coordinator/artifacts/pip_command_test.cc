@@ -1,4 +1,4 @@
-#include "coordinator/artifacts/wheels.h"
+#include "coordinator/artifacts/wheel_repository.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

@@ -7,7 +7,7 @@
 namespace wheelfarm {
 namespace {
 
-class HistoryTest : public DispatcherTest {
+class HistoryTest : public SchedulerTest {
  protected:
   void Build(const std::string& flags, absl::Duration time, int cached) {
     Must(Submit(JobTemplateFor(flags)));

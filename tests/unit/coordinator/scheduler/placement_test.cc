@@ -242,7 +242,7 @@ TEST(PlacementTest, AWithdrawnEntryGivesWayToADownloadAndOneOnTooSmallAWorkerIsN
 TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
   const std::vector<v1::Worker> workers = {SampleWorker("a"), SampleWorker("b", kBare),
                                            SampleWorker("c", "machine { cpu_features: 'ssse3' }")};
-  std::map<Kind, std::string> fits_by_kind;
+  std::map<EquivalenceClass, std::string> feasibility_by_class;
   int repeats = 0;
   for (const char* base : {"--sample", "--sample --isa ssse3", "--sample --python 3.9", "--tf 2.15", "--tf 2.19"}) {
     for (const char* more :
@@ -257,7 +257,7 @@ TEST(PlacementTest, JobsOfOneKindFitTheSameWorkers) {
         absl::StrAppend(&feasibility, absl::StrJoin(UnmetRequirements(job, worker), ""), match.obstacle,
                         match.supply.value_or(v1::Supply()).DebugString());
       }
-      const auto [known, is_new] = fits_by_kind.emplace(ClassOf(job), feasibility);
+      const auto [known, is_new] = feasibility_by_class.emplace(ClassOf(job), feasibility);
       repeats += is_new ? 0 : 1;
       EXPECT_EQ(feasibility, known->second) << flags;
     }

@@ -167,7 +167,7 @@ TEST_F(QueueTest, AskingAgainWithoutAPriorityKeepsIt) {
   EXPECT_EQ(Must(Submit(job_template, /*force=*/false, "ann", {})).job().askers(0).priority(), v1::Asker::HIGH);
 }
 
-TEST_F(QueueTest, WhatIsStoredWithAPetitionsJobsStandsOrFallsWithThem) {
+TEST_F(QueueTest, WhatIsStoredWithACallsJobsStandsOrFallsWithThem) {
   SubmitCall call{User("ann"), {}, {{NextOrder()}, {NextOrder()}}};
   call.store_with_jobs = [](Sqlite&, const std::vector<int64_t>& ids) {
     return absl::InternalError(absl::StrJoin(ids, " "));

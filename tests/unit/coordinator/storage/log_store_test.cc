@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "coordinator/db/file_records.h"
-#include "coordinator/scheduler/transitions.h"
+#include "coordinator/scheduler/policy/transitions.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {

@@ -10,9 +10,9 @@ namespace {
 
 TEST(LocalStoreTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
   const TempDirectory directory;
-  const LocalStore shelf(directory / "store");
+  const LocalStore store(directory / "store");
   const auto put = [&](const std::string& name, int64_t used) {
-    LocalStore::Item item = Must(shelf.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
+    LocalStore::Item item = Must(store.Put(Sha256Hex(name), directory.Write(name, std::string(1 << 20, 'x'))));
     const std::array<timespec, 2> times = {{{used, 0}, {used, 0}}};
     futimens(item.pin.get(), times.data());
     return item;
@@ -21,11 +21,11 @@ TEST(LocalStoreTest, EvictsTheLeastRecentlyUsedAndNothingThatIsHeld) {
   put("old", 200);
   put("taken", 300);
   put("new", 400);
-  EXPECT_TRUE(shelf.Acquire(Sha256Hex("taken")));
-  EXPECT_THAT(shelf.Evict(3, absl::InfinitePast()).digests,
+  EXPECT_TRUE(store.Acquire(Sha256Hex("taken")));
+  EXPECT_THAT(store.Evict(3, absl::InfinitePast()).digests,
               ElementsAre(Sha256Hex("taken"), Sha256Hex("new"), held.digest));
-  EXPECT_THAT(shelf.Evict(3, absl::FromUnixSeconds(500)).digests, ElementsAre(Sha256Hex("taken"), held.digest));
-  EXPECT_FALSE(shelf.Acquire(Sha256Hex("new")));
+  EXPECT_THAT(store.Evict(3, absl::FromUnixSeconds(500)).digests, ElementsAre(Sha256Hex("taken"), held.digest));
+  EXPECT_FALSE(store.Acquire(Sha256Hex("new")));
 }
 
 }  // namespace
