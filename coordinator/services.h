@@ -19,7 +19,8 @@
 
 namespace wheelfarm {
 
-// Every part of a running coordinator, lowest first. All are thread-safe, and outlive both servers.
+// The parts of a running coordinator, each declared after those that it uses. All are thread-safe, and outlive both
+// servers.
 struct Services {
   const CoordinatorConfig& config;
   const Catalog& catalog;

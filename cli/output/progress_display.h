@@ -12,7 +12,7 @@
 namespace wheelfarm {
 
 // Shows a job's progress on standard error. A terminal gets one bar that is redrawn in place. Any other output gets a
-// line for each step and for each tenth of the build. Thread-safe.
+// line for each step and for each tenth of the build. It is thread-safe.
 class ProgressDisplay {
  public:
   ProgressDisplay();

@@ -10,7 +10,7 @@
 
 namespace wheelfarm {
 
-// Asks work on other threads to stop. A token that has been cancelled stays cancelled. Thread-safe.
+// Asks work on other threads to stop. A token that has been cancelled stays cancelled. It is thread-safe.
 class CancellationToken {
  public:
   // Runs `callback` when the token is cancelled, or at once if it already is. Once the destructor returns, the callback

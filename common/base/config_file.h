@@ -15,7 +15,7 @@
 namespace wheelfarm {
 
 // One table of a TOML file. A getter that meets a bad value returns its fallback and records the error, so read every
-// key and then call Finish once. Copies share the file. Not thread-safe.
+// key and then call Finish once. Copies share the file. It is not thread-safe.
 class ConfigFile {
  public:
   // Returns INVALID_ARGUMENT, naming the file and line, if the file cannot be read or parsed.

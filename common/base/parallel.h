@@ -21,7 +21,7 @@ int UsableCores();
 // starts no more calls, and returns the error of the lowest index.
 absl::Status ForEachInParallel(std::size_t count, absl::FunctionRef<absl::Status(std::size_t)> work);
 
-// Runs tasks on up to eight threads, which it starts as they are needed. Thread-safe.
+// Runs tasks on up to eight threads, which it starts as they are needed. It is thread-safe.
 class ThreadPool {
  public:
   ~ThreadPool() { Close(); }

@@ -22,7 +22,8 @@ struct ProcessOptions {
   bool inherit_environment = true;
 };
 
-// A child process. It runs in its own session, so that a terminal's Ctrl-C reaches only its parent. Not thread-safe.
+// A child process. It runs in its own session, so that a terminal's Ctrl-C reaches only its parent. It is not
+// thread-safe.
 class Process {
  public:
   // Wait returns this if the system discarded the child's status, so that the child is never taken to have succeeded.

@@ -16,7 +16,7 @@ namespace wheelfarm {
 // Combines the `match` patterns of a table in data/names into one expression that matches whole words.
 std::unique_ptr<RE2> ReadNamePatterns(const ConfigFile& table);
 
-// Thread-safe.
+// It is thread-safe.
 class CpuNames {
  public:
   struct Model {

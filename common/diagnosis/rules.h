@@ -54,7 +54,7 @@ struct LinePattern {
   std::unique_ptr<RE2> expression;
 };
 
-// A compiled set of rules. Thread-safe.
+// A compiled set of rules. It is thread-safe.
 class DiagnosisRules {
  public:
   // Loads the rules that ship with the programs, and then those of `extra_files`. Returns INVALID_ARGUMENT, naming the

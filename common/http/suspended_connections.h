@@ -11,7 +11,7 @@ struct MHD_Connection;
 namespace wheelfarm {
 
 // Parks the connections that have nothing to send, so that they cost the server's threads nothing, and resumes them all
-// four times a second. Thread-safe.
+// four times a second. It is thread-safe.
 class SuspendedConnections {
  public:
   ~SuspendedConnections() { Close(); }

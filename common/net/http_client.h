@@ -13,7 +13,7 @@
 
 namespace wheelfarm {
 
-// Makes HTTP requests with libcurl, and keeps the connection open between them. Not thread-safe.
+// Makes HTTP requests with libcurl, and keeps the connection open between them. It is not thread-safe.
 class HttpClient {
  public:
   struct Options {

@@ -20,7 +20,8 @@ struct UnavailablePart {
   std::string message;
 };
 
-// One release, with the catalog's rules for it. Everything passed to the constructor must outlive it. Not thread-safe.
+// One release, with the catalog's rules for it. Everything passed to the constructor must outlive it. It is not
+// thread-safe.
 struct ReleaseRules {
   ReleaseRules(const Catalog& catalog, const Project& project, const Release& release, std::string version,
                const FarmInventory* inventory = nullptr);

@@ -21,7 +21,7 @@ namespace wheelfarm {
 
 inline constexpr absl::Duration kCallTimeout = absl::Seconds(60);
 
-// A channel to a coordinator. Thread-safe.
+// A channel to a coordinator. It is thread-safe.
 struct Connection : Endpoint {
   // The channel connects when it is first used, and reconnects after a failure.
   explicit Connection(Endpoint endpoint);

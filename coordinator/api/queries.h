@@ -8,7 +8,8 @@
 
 namespace wheelfarm {
 
-// Reads jobs as a caller may see them: with their wheels' derived fields, and without other users' code. Thread-safe.
+// Reads jobs as a caller may see them: with their wheels' derived fields, and without other users' code. It is
+// thread-safe.
 class JobQueries {
  public:
   JobQueries(const Catalog& catalog, Database& database, const QueueReader& queue, const WheelRepository& wheels)

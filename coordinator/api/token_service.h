@@ -7,7 +7,7 @@
 namespace wheelfarm {
 
 // Implements CreateToken, RevokeToken and ListTokens of farm.proto. When a token is replaced or revoked, the calls and
-// attempts that used it end. Thread-safe.
+// attempts that used it end. It is thread-safe.
 class TokenService {
  public:
   TokenService(std::string public_url, Tokens& tokens, RateLimiter& limiter, Scheduler& scheduler)

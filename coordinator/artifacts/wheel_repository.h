@@ -23,7 +23,7 @@ void AddPipLinks(const std::string& public_url, v1::Wheel& wheel);
 // Returns whether the caller may yank the wheel or, if it is yanked, undo that.
 bool MayYank(const Caller& caller, const v1::Wheel& wheel);
 
-// The farm's wheels as users see them: every wheel that it returns has its derived fields. Thread-safe.
+// The farm's wheels as users see them: every wheel that it returns has its derived fields. It is thread-safe.
 class WheelRepository {
  public:
   struct Options {

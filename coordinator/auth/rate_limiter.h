@@ -17,7 +17,7 @@
 namespace wheelfarm {
 
 // Limits each caller's rate and calls in progress, and cancels the calls that must end. A caller is a worker, another
-// token, or an anonymous address. Thread-safe.
+// token, or an anonymous address. It is thread-safe.
 class RateLimiter {
  public:
   struct Limits {

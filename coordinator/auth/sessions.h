@@ -20,7 +20,7 @@ struct Session {
   absl::Time end;
 };
 
-// The sessions live in memory, so a restart signs everyone out, though a reload does not. Thread-safe.
+// The sessions live in memory, so a restart signs everyone out, though a reload does not. It is thread-safe.
 class Sessions {
  public:
   static constexpr absl::Duration kLength = absl::Hours(30 * 24);

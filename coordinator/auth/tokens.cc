@@ -31,7 +31,7 @@ v1::Token TokenOf(const std::string& name, v1::Token::Role role, absl::Time time
   return token;
 }
 
-std::string RoleWord(v1::Token::Role role) { return FormatEnumName(v1::Token::Role_Name(role)); }
+std::string FormatRole(v1::Token::Role role) { return FormatEnumName(v1::Token::Role_Name(role)); }
 
 std::string HowToGet(Permission permission) {
   switch (permission) {
@@ -99,7 +99,7 @@ absl::Status Tokens::Require(Permission permission, const Caller& caller) const 
                                                                   : caller.role == v1::Token::WORKER;
   if (is_allowed) return absl::OkStatus();
   if (caller.name.empty()) return absl::UnauthenticatedError("this needs a token; " + HowToGet(permission));
-  return absl::PermissionDeniedError(absl::StrCat("the ", RoleWord(caller.role), " token '", caller.name,
+  return absl::PermissionDeniedError(absl::StrCat("the ", FormatRole(caller.role), " token '", caller.name,
                                                   "' may not do that; ", HowToGet(permission)));
 }
 
@@ -119,7 +119,7 @@ absl::Status Tokens::CheckNew(const std::string& name, v1::Token::Role role) con
   for (const auto& [first_name, first_role] : kFirstTokens) taken.push_back(TokenOf(first_name, first_role, {}));
   for (const v1::Token& token : taken) {
     if (token.name() != name || token.role() == role) continue;
-    return absl::FailedPreconditionError(absl::StrCat("'", name, "' has the role ", RoleWord(token.role()),
+    return absl::FailedPreconditionError(absl::StrCat("'", name, "' has the role ", FormatRole(token.role()),
                                                       "; choose another name",
                                                       FileOf(name).empty() ? ", or revoke that token first" : ""));
   }

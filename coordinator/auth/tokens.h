@@ -21,7 +21,7 @@ enum class Permission { kRead, kSubmit, kAdminister, kWork };
 // Returns the token in an Authorization header: "Bearer TOKEN", or the password of "Basic". Returns "" if it has none.
 std::string TokenInHeader(absl::string_view authorization);
 
-// The farm's tokens and their roles. The database and this object have only digests of the secrets. Thread-safe.
+// The farm's tokens and their roles. The database and this object have only digests of the secrets. It is thread-safe.
 //
 // The first two tokens, "admin" and "worker", are instead the files admin.token and worker.token, so that whoever has
 // the state directory can always get in.

@@ -13,7 +13,7 @@
 
 namespace wheelfarm {
 
-// Enforces each user's quota of bytes sent in 24 hours, and records who sent which file. Thread-safe.
+// Enforces each user's quota of bytes sent in 24 hours, and records who sent which file. It is thread-safe.
 class UploadQuota {
  public:
   // The upload calls this before it stores each piece. It returns FAILED_PRECONDITION past the quota.

@@ -10,7 +10,7 @@
 namespace wheelfarm {
 
 // Asks Slurm for as many workers as there are jobs for them. Slurm's own queue is the record of what was started, so a
-// restarted coordinator resumes its allocations. Not thread-safe.
+// restarted coordinator resumes its allocations. It is not thread-safe.
 class SlurmPool {
  public:
   // It is called for each new worker, since the token may have been replaced.

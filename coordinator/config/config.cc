@@ -21,7 +21,8 @@ constexpr int64_t kMaxMb = 1'000'000'000;
 // Returns whether paths can be appended to the URL, and it has no password.
 bool IsBaseUrl(const std::string& text) {
   const std::optional<Url> url = Url::Parse(text);
-  return url && text.starts_with("http") && !url->credentials && text.find_first_of("?#") == std::string::npos;
+  return url && (text.starts_with("http://") || text.starts_with("https://")) && !url->credentials &&
+         text.find_first_of("?#") == std::string::npos;
 }
 
 ExternalCache ReadExternalCache(const ConfigFile& file) {

@@ -69,7 +69,7 @@ absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::str
                                              View view) const {
   view.insert({{"title", title},
                {"top", PathToRoot(call)},
-               {"edition", files.static_version()},
+               {"static_version", files.static_version()},
                {"tabs", Tabs(call)},
                {"next", ReturnPath(call)},
                {"next_in_url", UrlEscape(ReturnPath(call))},
@@ -86,7 +86,7 @@ absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::str
 }
 
 HttpResponse PageFrame::ShowError(const WebCall& call, const absl::Status& status) const {
-  const std::string problem = Sentence(WithFormLabels(PrintableLine(status.message(), 6000)));
+  const std::string problem = Capitalize(WithFormLabels(PrintableLine(status.message(), 6000)));
   absl::StatusOr<HttpResponse> page =
       absl::IsUnauthenticated(status)
           ? Show(call, "sign_in", "Sign in",

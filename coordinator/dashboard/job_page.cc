@@ -53,7 +53,7 @@ Views Attempts(const v1::Job& job) {
                      {"waited", FormatShortDuration(absl::ToInt64Seconds(start - std::exchange(free_since, end)))},
                      {"took", FormatShortDuration(absl::ToInt64Seconds(end - start))},
                      {"cache", FormatCacheHits(attempt.progress())},
-                     {"failure", Sentence(attempt.failure())},
+                     {"failure", Capitalize(attempt.failure())},
                      {"steps", Steps(attempt, absl::ToDoubleMilliseconds(end - start))}});
   }
   return views;
@@ -66,7 +66,7 @@ Views Diagnosis(const v1::Job& job) {
   for (const v1::Diagnosis::Line& line : diagnosis.lines())
     lines.push_back({{"number", line.number()}, {"text", line.text()}});
   return {View{{"cause", diagnosis.cause()},
-               {"headline", Sentence(job.has_diagnosis() ? diagnosis.summary() : job.failure())},
+               {"headline", Capitalize(job.has_diagnosis() ? diagnosis.summary() : job.failure())},
                {"fix", WithFormLabels(diagnosis.fix())},
                {"has_lines", !lines.empty()},
                {"lines", lines}}};
@@ -138,7 +138,7 @@ void AddSubmitOutcome(const WheelRepository& wheels, const Catalog& catalog, con
 }  // namespace
 
 absl::StatusOr<HttpResponse> JobPages::Show(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   ASSIGN_OR_RETURN(const v1::Job job, jobs.Get(call.caller, id));
   View view = JobRow(job, catalog);
   view.insert(
@@ -152,13 +152,13 @@ absl::StatusOr<HttpResponse> JobPages::Show(const WebCall& call) const {
 }
 
 absl::StatusOr<HttpResponse> JobPages::Cancel(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   RETURN_IF_ERROR(scheduler.Cancel(id, call.caller, !FieldValue(call.fields, "for_everyone").empty()));
   return GoTo(call, absl::StrCat("jobs/", id));
 }
 
 absl::StatusOr<HttpResponse> JobPages::Retry(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   v1::RetryJobRequest request;
   request.set_job_id(id);
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, submitter.Retry(call.caller, request));
@@ -166,7 +166,7 @@ absl::StatusOr<HttpResponse> JobPages::Retry(const WebCall& call) const {
 }
 
 absl::StatusOr<HttpResponse> JobPages::ChangeSharing(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   ASSIGN_OR_RETURN(const v1::Job job, scheduler.reader().GetJob(id));
   RETURN_IF_ERROR(Share(database, call.caller, job, FieldValue(call.fields, "undo").empty()));
   return GoTo(call, absl::StrCat("jobs/", id));

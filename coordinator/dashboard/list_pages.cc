@@ -199,13 +199,13 @@ absl::StatusOr<HttpResponse> ListPages::Jobs(const WebCall& call) const {
     states.push_back({{"text", word}, {"is_chosen", FieldValue(call.fields, "state") == word}});
   View view = {{"is_live", true}, {"states", states}};
   const absl::Status listed = AddJobs(jobs, database, catalog, call, view);
-  view["problem"] = Sentence(WithFormLabels(std::string(listed.message())));
+  view["problem"] = Capitalize(WithFormLabels(std::string(listed.message())));
   AddTyped(call.fields, view);
   return frame.Show(call, "jobs", "Jobs", std::move(view));
 }
 
 absl::StatusOr<HttpResponse> ListPages::Workers(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t skipped, NumberIn(call.fields, "page_token", 0));
+  ASSIGN_OR_RETURN(const int64_t skipped, IntegerField(call.fields, "page_token", 0));
   const std::string name = LowerAndTrim(FieldValue(call.fields, "name"));
   const v1::ListWorkersResponse all = ListWorkers(queue);
   Views cards;

@@ -39,7 +39,8 @@ absl::Status AddVerdict(const RequestPages& pages, const WebCall& call, const Re
                             : plan.verdict() == kWarn ? "This may work"
                                                       : "This can be built"},
                {"lacking_patches", JoinWithAnd(missing)}});
-  for (const std::string& note : plan.notes()) view["notes"].list.push_back({{"text", Sentence(WithFormLabels(note))}});
+  for (const std::string& note : plan.notes())
+    view["notes"].list.push_back({{"text", Capitalize(WithFormLabels(note))}});
   for (const v1::PlannedFix& fix : plan.fixes())
     view["fixes"].list.push_back({{"text", fix.name() + ": " + fix.why()}});
   Views facts = SpecFacts(plan.spec());
@@ -88,7 +89,7 @@ absl::StatusOr<HttpResponse> ShowForm(const RequestPages& pages, const WebCall& 
   if (!refusal.ok()) std::tie(view["verdict"], view["headline"]) = std::pair(kRefuse, "This was not submitted");
   // A refused plan gives its reasons itself.
   if (view["conflicts"].list.empty())
-    view["problem"] = Sentence(WithFormLabels(PrintableLine(problem.message(), 6000)));
+    view["problem"] = Capitalize(WithFormLabels(PrintableLine(problem.message(), 6000)));
   view["has_more"] = !QueryOf(WithoutFields(fields, {"tf", "sample", "cuda", "caps", "isa", "native_isa", "python",
                                                      "machine", "machine_note", "priority"}))
                           .empty();

@@ -31,7 +31,7 @@ struct ViewValue {
 };
 // NOLINTEND(google-explicit-constructor)
 
-// The Mustache templates and the static files, read once so that an upgrade cannot mix two versions. Thread-safe.
+// The Mustache templates and the static files, read once so that an upgrade cannot mix two versions. It is thread-safe.
 class DashboardFiles {
  public:
   static absl::StatusOr<DashboardFiles> Load();

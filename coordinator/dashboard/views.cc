@@ -59,7 +59,7 @@ std::string Percent(double part, double whole) {
   return absl::StrFormat("%.2f", whole > 0 ? std::clamp(100 * part / whole, 0.0, 100.0) : 0);
 }
 
-std::string Sentence(std::string text) {
+std::string Capitalize(std::string text) {
   static const RE2 kOrdinaryWord(
       R"((?:an?|the|this|that|there|its?|no|none|not|nothing|every|only|another|job|attempt|wheel|workers|cancelled|cannot|give|name|read|unless) )");
   re2::StringPiece start(text);
@@ -113,7 +113,7 @@ View JobRow(const v1::Job& job, const Catalog& catalog) {
       {"kind", KindLabel(KindOf(job))},
       {"summary", FormatSpec(job.spec(), catalog)},
       {"askers", FormatAskers(job)},
-      {"note", Sentence(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : FormatJobStatus(job), 600))},
+      {"note", Capitalize(PrintableLine(job.has_diagnosis() ? job.diagnosis().summary() : FormatJobStatus(job), 600))},
       {"is_running", is_running && !job.worker_absent()},
       {"worker_absent", job.worker_absent()},
       {"percent", progress.actions_total() > 0 ? Percent(static_cast<double>(progress.actions_done()),

@@ -16,7 +16,7 @@ std::string ExactTime(const google::protobuf::Timestamp& stamp);
 std::string Percent(double part, double whole);
 
 // Gives the text a capital, unless it starts with a name, a path or a flag.
-std::string Sentence(std::string text);
+std::string Capitalize(std::string text);
 
 // Returns a view for each string, which has it as `text`.
 template <typename Strings>

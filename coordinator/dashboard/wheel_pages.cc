@@ -101,7 +101,7 @@ absl::Status AddRanking(const WheelRepository& repository, const FarmPlanner& pl
     const bool is_best = fitness.runs() && view["best"].list.empty();
     card["fitness"] = fitness.runs() ? "runs there" : "does not run there";
     for (const std::string& remark : fitness.runs() ? fitness.notes() : fitness.reasons())
-      card["remarks"].list.push_back({{"text", Sentence(remark)}});
+      card["remarks"].list.push_back({{"text", Capitalize(remark)}});
     if (!fitness.runs()) card["command"] = "";
     view[is_best ? "best" : "wheels"].list.push_back(std::move(card));
   }
@@ -157,7 +157,7 @@ absl::StatusOr<HttpResponse> WheelPages::List(const WebCall& call) const {
     return GoTo(call, "wheels" + QueryOf(FieldsOf(request->filter())));
   View view = {{"is_live", call.request.method == "GET"}, {"is_filtered", !QueryOf(call.fields).empty()}};
   const absl::Status listed = AddWheels(wheels, planner, call, view);
-  view["problem"] = Sentence(WithFormLabels(std::string(listed.message())));
+  view["problem"] = Capitalize(WithFormLabels(std::string(listed.message())));
   view["has_machine_problem"] = !listed.ok() && !FieldValue(call.fields, "machine").empty();
   AddTyped(call.fields, view);
   return frame.Show(call, "wheels", "Wheels", std::move(view));

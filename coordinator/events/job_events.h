@@ -11,7 +11,8 @@
 
 namespace wheelfarm {
 
-// A ring buffer of the latest changes of jobs, numbered from 1, which each reader reads at its own pace. Thread-safe.
+// A ring buffer of the latest changes of jobs, numbered from 1, which each reader reads at its own pace. It is
+// thread-safe.
 class JobEvents : public SchedulerListener {
  public:
   JobEvents();

@@ -9,7 +9,7 @@
 
 namespace wheelfarm {
 
-// Wakes the threads that follow a job whenever the job or its log may have changed. Thread-safe.
+// Wakes the threads that follow a job whenever the job or its log may have changed. It is thread-safe.
 class JobWatchers : public SchedulerListener {
  public:
   // Watches one job until it is destroyed. Make it before reading the job, so that no change is missed.

@@ -105,13 +105,13 @@ absl::Status FillFromFields(const HttpFields& fields, const Catalog& catalog, Me
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> NumberIn(const HttpFields& fields, absl::string_view name, int64_t fallback) {
+absl::StatusOr<int64_t> IntegerField(const HttpFields& fields, absl::string_view name, int64_t fallback) {
   const std::string value = FieldValue(fields, name);
   if (!value.empty() && !absl::SimpleAtoi(value, &fallback)) return BadField(name, value, "a whole number");
   return fallback;
 }
 
-absl::StatusOr<int64_t> IdIn(const WebCall& call) {
+absl::StatusOr<int64_t> IdFromPath(const WebCall& call) {
   if (int64_t id = 0; absl::SimpleAtoi(call.subject, &id)) return id;
   return absl::NotFoundError(Quoted(call.subject) + " is not an id; give its number");
 }

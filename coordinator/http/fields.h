@@ -20,9 +20,9 @@ absl::StatusOr<Message> MessageFrom(const HttpFields& fields, const Catalog& cat
   return message;
 }
 
-absl::StatusOr<int64_t> NumberIn(const HttpFields& fields, absl::string_view name, int64_t fallback);
+absl::StatusOr<int64_t> IntegerField(const HttpFields& fields, absl::string_view name, int64_t fallback);
 
 // Returns the id of a job or a batch in the call's path, or NOT_FOUND if that is no number.
-absl::StatusOr<int64_t> IdIn(const WebCall& call);
+absl::StatusOr<int64_t> IdFromPath(const WebCall& call);
 
 }  // namespace wheelfarm

@@ -28,12 +28,12 @@ absl::StatusOr<HttpResponse> JobApi::List(const WebCall& call) const {
 }
 
 absl::StatusOr<HttpResponse> JobApi::Get(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   return AsJson(jobs.Get(call.caller, id));
 }
 
 absl::StatusOr<HttpResponse> JobApi::GetBatch(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   return AsJson(ReadBatch(database, id));
 }
 

@@ -54,10 +54,11 @@ struct Route {
   Handler handler;
 };
 
-// Finds a request's route, checks its caller's permission and rate, and guards forms against other sites. Thread-safe.
+// Finds a request's route, checks its caller's permission and rate, and guards forms against other sites. It is
+// thread-safe.
 class Router {
  public:
-  // Paths under this have credentials of their own, and go to `serve_cache` without it.
+  // Paths under this prefix have their own credentials. `serve_cache` gets the path with the prefix removed.
   static constexpr absl::string_view kCachePrefix = "/cache/";
 
   struct Handlers {

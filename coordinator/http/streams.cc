@@ -24,10 +24,10 @@ struct OpenedLog {
 };
 
 absl::StatusOr<OpenedLog> OpenLog(const LogApi& api, const WebCall& call) {
-  ASSIGN_OR_RETURN(const int64_t id, IdIn(call));
+  ASSIGN_OR_RETURN(const int64_t id, IdFromPath(call));
   ASSIGN_OR_RETURN(const v1::Job job, api.queue.GetJob(id));
   RETURN_IF_ERROR(CheckMayReadCode(api.database, call.caller, job));
-  ASSIGN_OR_RETURN(const int64_t number, NumberIn(call.fields, "attempt", 0));
+  ASSIGN_OR_RETURN(const int64_t number, IntegerField(call.fields, "attempt", 0));
   RETURN_IF_ERROR(CheckAttemptNumber(job, number));
   if (job.attempts().empty()) return OpenedLog{LogReader::OfText(""), 0, job.has_end_time()};
   const v1::Attempt& attempt = job.attempts(number > 0 ? static_cast<int>(number) - 1 : job.attempts_size() - 1);
@@ -106,8 +106,8 @@ class EventStream : public HttpStream {
 }  // namespace
 
 absl::StatusOr<HttpResponse> LogApi::Read(const WebCall& call) const {
-  ASSIGN_OR_RETURN(int64_t offset, NumberIn(call.fields, "offset", 0));
-  ASSIGN_OR_RETURN(const int64_t limit, NumberIn(call.fields, "limit", std::numeric_limits<int64_t>::max()));
+  ASSIGN_OR_RETURN(int64_t offset, IntegerField(call.fields, "offset", 0));
+  ASSIGN_OR_RETURN(const int64_t limit, IntegerField(call.fields, "limit", std::numeric_limits<int64_t>::max()));
   if (limit < 0) return absl::InvalidArgumentError("limit is negative; leave it out for all the rest");
   ASSIGN_OR_RETURN(OpenedLog log, OpenLog(*this, call));
   offset = std::clamp<int64_t>(offset < 0 ? log.reader.size() + offset : offset, 0, log.reader.size());
@@ -122,7 +122,7 @@ absl::StatusOr<HttpResponse> LogApi::Read(const WebCall& call) const {
 }
 
 absl::StatusOr<HttpResponse> LogApi::Search(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t offset, NumberIn(call.fields, "offset", 0));
+  ASSIGN_OR_RETURN(const int64_t offset, IntegerField(call.fields, "offset", 0));
   ASSIGN_OR_RETURN(OpenedLog log, OpenLog(*this, call));
   ASSIGN_OR_RETURN(const v1::LogMatches matches, SearchLog(log.reader, FieldValue(call.fields, "text"),
                                                            std::max<int64_t>(0, offset), call.caller.check_connected));
@@ -130,15 +130,15 @@ absl::StatusOr<HttpResponse> LogApi::Search(const WebCall& call) const {
 }
 
 absl::StatusOr<HttpResponse> LogApi::Line(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t number, NumberIn(call.fields, "number", std::numeric_limits<int64_t>::max()));
-  ASSIGN_OR_RETURN(const int64_t offset, NumberIn(call.fields, "offset", std::numeric_limits<int64_t>::max()));
+  ASSIGN_OR_RETURN(const int64_t number, IntegerField(call.fields, "number", std::numeric_limits<int64_t>::max()));
+  ASSIGN_OR_RETURN(const int64_t offset, IntegerField(call.fields, "offset", std::numeric_limits<int64_t>::max()));
   ASSIGN_OR_RETURN(OpenedLog log, OpenLog(*this, call));
   ASSIGN_OR_RETURN(const v1::LogMatches::Line line, FindLine(log.reader, number, offset, call.caller.check_connected));
   return JsonResponse(line);
 }
 
 absl::StatusOr<HttpResponse> EventApi::Stream(const WebCall& call) const {
-  ASSIGN_OR_RETURN(const int64_t job_id, NumberIn(call.fields, "job_id", 0));
+  ASSIGN_OR_RETURN(const int64_t job_id, IntegerField(call.fields, "job_id", 0));
   HttpResponse response;
   response.headers = {{"Content-Type", "text/event-stream"}, {"X-Accel-Buffering", "no"}};
   response.stream = std::make_unique<EventStream>(call, events, job_id);

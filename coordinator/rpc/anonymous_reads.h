@@ -12,7 +12,8 @@
 namespace wheelfarm {
 
 // gRPC reports a message's size only once all of it is in memory. So the requests of callers without a token are read
-// only a few at a time, and one for each address. A call that makes others wait for a second is cancelled. Thread-safe.
+// only a few at a time, and one for each address. A call that makes others wait for a second is cancelled. It is
+// thread-safe.
 class AnonymousReads {
  public:
   // The right to read. It must not outlive the call's context.

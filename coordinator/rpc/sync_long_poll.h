@@ -15,7 +15,7 @@
 namespace wheelfarm {
 
 // Answers each worker's Sync when its assignments change, or after `interval`. One thread serves them all, so a waiting
-// worker costs no more than its connection. Thread-safe, and must outlive the server.
+// worker costs no more than its connection. It is thread-safe, and must outlive the server.
 class SyncLongPoll : public SchedulerListener {
  public:
   // Passes a request to the scheduler. An error becomes the call's outcome.

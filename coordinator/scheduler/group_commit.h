@@ -11,7 +11,7 @@
 namespace wheelfarm {
 
 // Lets calls that arrive together share one sync of the disk. The first caller to find no round under way commits the
-// items of all who are waiting. Thread-safe.
+// items of all who are waiting. It is thread-safe.
 template <typename Item>
 class GroupCommit {
  public:

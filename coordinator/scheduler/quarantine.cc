@@ -12,10 +12,14 @@ constexpr std::size_t kFailuresToSetAside = 3;
 
 }  // namespace
 
+bool Quarantine::IsSetAside(const std::string& worker_name, const Holds& holds) {
+  return holds.contains(worker_name) && holds.at(worker_name).kind() == v1::Hold::SET_ASIDE;
+}
+
 absl::StatusOr<Holds> Quarantine::Review(const v1::Job& succeeded, const Holds& current) const {
   Holds changes;
   const std::string& builder = succeeded.attempts().rbegin()->worker_name();
-  if (current.contains(builder) && current.at(builder).kind() == v1::Hold::SET_ASIDE) changes[builder] = {};
+
   ASSIGN_OR_RETURN(const std::vector<std::string> names, WorkersThatFailed(database_, succeeded));
   for (const std::string& name : names) {
     if (name == builder || current.contains(name)) continue;

@@ -7,12 +7,14 @@
 namespace wheelfarm {
 
 // Decides which workers to set aside for failing work that other workers then did. A failure says little about a
-// worker until another worker has succeeded, so it looks only when a job succeeds. Thread-safe.
+// worker until another worker has succeeded, so it looks only when a job succeeds. It is thread-safe.
 class Quarantine {
  public:
   explicit Quarantine(Database& database) : database_(database) {}
 
-  // Returns the holds to set, by the worker's name, given the `current` ones. An empty hold lifts one.
+  static bool IsSetAside(const std::string& worker_name, const Holds& holds);
+
+  // Returns the new holds, by the worker's name, given the `current` ones.
   absl::StatusOr<Holds> Review(const v1::Job& succeeded, const Holds& current) const;
 
  private:

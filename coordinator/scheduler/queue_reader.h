@@ -25,7 +25,7 @@ struct UnmetDemand {
 };
 
 // Answers questions about the scheduler's jobs and workers, and changes none of them. No call waits for a commit.
-// Thread-safe.
+// It is thread-safe.
 class QueueReader {
  public:
   QueueReader(QueueState& state, Database& database) : state_(state), database_(database) {}

@@ -126,9 +126,10 @@ absl::Status Scheduler::Tick() {
     ended.push_back(WithAttemptEnded(active->job, {v1::Attempt::LOST, failure}, state_.policy, now));
   }
   FailUnschedulable(ended, now);
-  const auto save_workers = [](Sqlite&, const std::vector<int64_t>&) { return absl::OkStatus(); };
+  // Commit saves the workers, but skips a transaction that has nothing else.
+  const auto force_commit = [](Sqlite&, const std::vector<int64_t>&) { return absl::OkStatus(); };
   absl::Status status =
-      Commit(std::move(ended), {}, now, state_.registry.has_unsaved() ? save_workers : StoreWithJobs()).status();
+      Commit(std::move(ended), {}, now, state_.registry.has_unsaved() ? force_commit : StoreWithJobs()).status();
   status.Update(Place(now));
   state_.ForecastIfDue(now);
   return status;

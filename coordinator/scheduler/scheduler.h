@@ -21,7 +21,7 @@
 namespace wheelfarm {
 
 // Makes every change of a job or a worker. The functions in policy/ decide; this class commits each change of a job to
-// the database before anyone can see it. A call that fails has changed no job. Thread-safe.
+// the database before anyone can see it. A call that fails has changed no job. It is thread-safe.
 //
 // Changes of jobs run one at a time, and only they wait for the disk. Reads, and a Sync that only renews leases, go on
 // meanwhile. A call about an attempt that no longer owns its job gets ABORTED.

@@ -9,7 +9,7 @@
 namespace wheelfarm {
 
 // Resolves requests as ResolveRequest does, but knowing what the farm's workers have and can get. So a plan refuses
-// what submitting would refuse for lack of a toolchain. Thread-safe.
+// what submitting would refuse for lack of a toolchain. It is thread-safe.
 class FarmPlanner {
  public:
   FarmPlanner(const Catalog& catalog, Database& database, LayerStore& layers, const QueueReader& queue)

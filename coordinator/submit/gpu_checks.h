@@ -11,7 +11,7 @@
 namespace wheelfarm {
 
 // Starts the GPU check of each wheel that no GPU has run, once a worker is online whose GPU can run it. Such a job
-// exists only while there is such a worker, so a lab without one has no queue of jobs that can never start. Not
+// exists only while there is such a worker, so a lab without one has no queue of jobs that can never start. It is not
 // thread-safe.
 class GpuChecks {
  public:

@@ -19,7 +19,7 @@ absl::StatusOr<fs::path> UseUpload(Database& database, const BlobStore& blobs, c
                                    const std::string& sha256);
 
 // Turns one call's requests into job templates. It packs each tree and looks up each git ref once, so that all the
-// cells of a batch get the same source. Not thread-safe.
+// cells of a batch get the same source. It is not thread-safe.
 class RequestResolver {
  public:
   RequestResolver(const FarmPlanner& planner, const SourcePolicy& source_policy, Database& database,

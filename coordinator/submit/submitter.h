@@ -17,7 +17,7 @@ namespace wheelfarm {
 v1::Asker::Priority PriorityForRetry(const v1::Job& job, const Caller& caller);
 
 // Turns users' requests into jobs. Its methods implement Submit, Import, RetryJob, SubmitBatch and CancelBatch of
-// farm.proto. Thread-safe.
+// farm.proto. It is thread-safe.
 class Submitter {
  public:
   // `stop` ends the inspection of an imported wheel.

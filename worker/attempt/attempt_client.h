@@ -12,7 +12,7 @@
 namespace wheelfarm {
 
 // Makes the coordinator's calls on behalf of one attempt. Unless a comment says otherwise, a call is repeated until the
-// coordinator answers or `stop` is cancelled. Thread-safe.
+// coordinator answers or `stop` is cancelled. It is thread-safe.
 class AttemptClient : public RemoteStore {
  public:
   AttemptClient(CoordinatorClient& client, std::string attempt_id, const CancellationToken& stop)

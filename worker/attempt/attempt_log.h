@@ -16,7 +16,7 @@
 namespace wheelfarm {
 
 // Writes an attempt's log to a local file, and ships it from there to the coordinator with the progress. So a build
-// never waits for the network, and an outage leaves no gap in the log. Thread-safe.
+// never waits for the network, and an outage leaves no gap in the log. It is thread-safe.
 class AttemptLog : public TaskLog {
  public:
   // `file` must be empty, and open for reading and writing.

@@ -33,7 +33,7 @@ struct CacheEndpoint {
 
 // A client of the shared cache that does not trust it: every file is checked against its digest. However the cache
 // fails, all calls together wait about `max_wait` for it (see CacheHealth), and it is used again once it answers.
-// Uploads that the cache missed wait in `spool`, and are delivered in order in the background. Thread-safe.
+// Uploads that the cache missed wait in `spool`, and are delivered in order in the background. It is thread-safe.
 class CacheClient {
  public:
   CacheClient(CacheEndpoint endpoint, absl::Duration max_wait, UploadSpool& spool, const CancellationToken& stop);

@@ -6,7 +6,7 @@
 
 namespace wheelfarm {
 
-// Decides how long a build may wait for a failing cache. It reads no clock. Not thread-safe.
+// Decides how long a build may wait for a failing cache. It reads no clock. It is not thread-safe.
 //
 // All calls share one wait budget, which starts at `max_wait` and is refilled at a hundredth of the time that the cache
 // is up. Time spent in failed calls, slow calls and outages is charged to it, once however many calls wait. While the
@@ -48,7 +48,7 @@ class CacheHealth {
 };
 
 // Detects a call that has stalled or is very slow. A call that is slow because other calls fill the network is not
-// stalled. Not thread-safe.
+// stalled. It is not thread-safe.
 class StallDetector {
  public:
   // `all_bytes` counts what all calls have moved so far, and `own_bytes` what this one has.

@@ -22,7 +22,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartCacheRelay(Fd listener, CacheCl
 
 // One build's access to the shared cache. The toolchain's fingerprint decides the namespace and can take seconds to
 // compute, so the session opens in the background while the build's first steps run. A session outlives the build's
-// sandbox, so that spooled uploads are delivered while the task goes on. Not thread-safe.
+// sandbox, so that spooled uploads are delivered while the task goes on. It is not thread-safe.
 class CacheSession {
  public:
   using Fingerprinter = std::function<absl::StatusOr<std::string>()>;

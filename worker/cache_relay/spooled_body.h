@@ -14,7 +14,7 @@
 namespace wheelfarm {
 
 // The body of a cache entry on its way through the relay. It is in memory while it is small, and then in a temporary
-// file. Not thread-safe.
+// file. It is not thread-safe.
 class SpooledBody {
  public:
   SpooledBody(CacheKey key, fs::path temp_directory)

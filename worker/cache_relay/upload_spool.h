@@ -15,7 +15,7 @@ namespace wheelfarm {
 
 // A queue of uploads that wait for the cache, each in a closed file. It has the lowest priority on the disk: when free
 // space is short it accepts nothing and drops the newest uploads, so that action results are dropped before the files
-// that they name. Its files are removed with it. Thread-safe.
+// that they name. Its files are removed with it. It is thread-safe.
 class UploadSpool {
  public:
   struct Limits {

@@ -14,7 +14,7 @@
 namespace wheelfarm {
 
 // Makes the calls of workers.proto, each with one try. Downloads and wheel uploads resume where an earlier try broke
-// off. Cancelling `stop` cancels a call. Thread-safe.
+// off. Cancelling `stop` cancels a call. It is thread-safe.
 class CoordinatorClient {
  public:
   static std::unique_ptr<CoordinatorClient> OverGrpc(const Endpoint& endpoint);

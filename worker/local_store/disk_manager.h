@@ -9,7 +9,8 @@
 
 namespace wheelfarm {
 
-// Limits the disk space of the local store and of failed attempts, and tracks what the worker has on disk. Thread-safe.
+// Limits the disk space of the local store and of failed attempts, and tracks what the worker has on disk. It is
+// thread-safe.
 class DiskManager {
  public:
   struct Options {

@@ -15,7 +15,7 @@
 namespace wheelfarm {
 
 // An HTTP proxy for CONNECT and plain http, which is a sandbox's only way to the network. It starts closed, and while
-// it is open it reaches what its DownloadPolicy allows. Thread-safe.
+// it is open it reaches what its DownloadPolicy allows. It is thread-safe.
 class DownloadProxy {
  public:
   // Is called, from any thread, with one line about each connection that is refused or fails.

@@ -49,7 +49,7 @@ class ControlGroup {
   std::vector<Counter> counters_;
 };
 
-// The control groups under which this process may create others. Thread-safe.
+// The control groups under which this process may create others. It is thread-safe.
 class ControlGroups {
  public:
   // With cgroup v2 this moves the process into a group of its own, so call it before starting any child process.

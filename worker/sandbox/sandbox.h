@@ -37,7 +37,7 @@ struct SandboxLimits {
 };
 
 // One bubblewrap sandbox, with an unprivileged user, its own processes, a filter on system calls, and no network but
-// its own loopback. It ends with the thread that started it. Not thread-safe.
+// its own loopback. It ends with the thread that started it. It is not thread-safe.
 class Sandbox {
  public:
   // If the sandbox cannot start, the error says what the machine lacks and how to fix that.

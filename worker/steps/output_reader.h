@@ -8,7 +8,7 @@
 
 namespace wheelfarm {
 
-// Parses one step's output as it arrives, in constant memory. Not thread-safe.
+// Parses one step's output as it arrives, in constant memory. It is not thread-safe.
 class OutputReader {
  public:
   // Updates Bazel's counts in `progress`.

@@ -36,7 +36,7 @@ struct SandboxOptions {
   fs::path input() const { return directory / "input"; }
 };
 
-// A sandbox that runs one step after another. Not thread-safe.
+// A sandbox that runs one step after another. It is not thread-safe.
 class StepSandbox {
  public:
   struct Exit {

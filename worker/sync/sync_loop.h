@@ -15,7 +15,7 @@
 namespace wheelfarm {
 
 // Decides what a worker sends in each Sync call, and starts and stops attempts to match the reply. It makes no call and
-// reads no clock itself, so the simulation runs it too. Not thread-safe.
+// reads no clock itself, so the simulation runs it too. It is not thread-safe.
 class SyncLoop {
  public:
   // A running attempt. Its destructor waits for it to end.

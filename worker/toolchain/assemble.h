@@ -36,7 +36,7 @@ class ToolchainAssembler {
   absl::StatusOr<AssembledToolchain> Assemble(const v1::Supply& supply, const v1::Spec& spec,
                                               const v1::Needs& needs) const;
 
-  // Returns a hash of the programs and headers that `spec` uses, and of its toolchain patches. Thread-safe.
+  // Returns a hash of the programs and headers that `spec` uses, and of its toolchain patches. It is thread-safe.
   absl::StatusOr<std::string> Fingerprint(const ProbedToolchain& toolchain, const v1::Spec& spec) const;
 
  private:

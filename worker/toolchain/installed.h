@@ -14,7 +14,7 @@
 namespace wheelfarm {
 
 // Tracks what the toolchains in the worker's config currently have. While any differs from how it was at the start,
-// they are probed again with backoff, so that the worker recovers from a transient fault. Thread-safe.
+// they are probed again with backoff, so that the worker recovers from a transient fault. It is thread-safe.
 class InstalledToolchains {
  public:
   // Each probe gets a scratch directory in `work_directory`.

@@ -11,7 +11,8 @@
 
 namespace wheelfarm {
 
-// Estimates how long attempts take from those that succeeded. An infinite estimate means unknown. Not thread-safe.
+// Estimates how long attempts take from those that succeeded. An infinite estimate means unknown. It is not
+// thread-safe.
 class DurationEstimator {
  public:
   void Record(const v1::Job& job, v1::Attempt::Kind kind, absl::Duration duration);

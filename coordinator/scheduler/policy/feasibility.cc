@@ -18,7 +18,7 @@ namespace wheelfarm {
 namespace {
 
 // Returns the oldest Worker.spec_edition that can do all that the job asks.
-int EditionOf(const v1::Job& job) {
+int RequiredSpecEdition(const v1::Job& job) {
   const v1::Spec& spec = job.spec();
   const auto is_compiler = [](const v1::Layer& layer) { return IsCompiler(layer.part()); };
   const v1::Supply& supply = job.needs().supply();
@@ -69,7 +69,7 @@ std::vector<std::string> UnmetRequirements(const v1::Job& job, const v1::Worker&
   } else if (worker.lacks_qemu() && KindOf(job) != JobKind::kPreflight) {
     obstacles.emplace_back("qemu is missing, which checks wheels (run 'apt install qemu-user-static')");
   }
-  if (worker.spec_edition() < EditionOf(job))
+  if (worker.spec_edition() < RequiredSpecEdition(job))
     obstacles.emplace_back("Wheelfarm is too old for this job (upgrade the worker)");
   if (machine.memory_mb() < job.needs().memory_mb()) {
     obstacles.push_back(

@@ -74,7 +74,8 @@ struct Feasibility {
   std::vector<Layer> layers;
 };
 
-// A large farm has few classes of job and of worker, so feasibility is computed once for each pair. Not thread-safe.
+// A large farm has few classes of job and of worker, so feasibility is computed once for each pair. It is not
+// thread-safe.
 class FeasibilityCache {
  public:
   // Call Clear whenever the inventory's `stored` or `offered` changes.

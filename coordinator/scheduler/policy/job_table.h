@@ -68,7 +68,7 @@ v1::Job WithNeedsOfAttempt(v1::Job job);
 // Returns the askers who have not withdrawn. A job that the farm started itself gets one asker with no name.
 absl::InlinedVector<const v1::Asker*, 2> AskersOf(const v1::Job& job);
 
-// The active jobs, indexed by id, work, attempt and worker. Not thread-safe.
+// The active jobs, indexed by id, work, attempt and worker. It is not thread-safe.
 class JobTable {
  public:
   explicit JobTable(const Policy& policy) : policy_(policy) {}

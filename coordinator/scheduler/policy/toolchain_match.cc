@@ -33,14 +33,14 @@ class ToolchainMatcher {
       if (!host_is_last || installed.name() != kHostToolchain) return Finish(installed);
       last_resort = &installed;
     }
-    if (FindLayer(wanted, layer_part::kRoot) != nullptr) return OverOwnRoot(last_resort);
+    if (FindLayer(wanted, layer_part::kRoot) != nullptr) return MatchWithJobRoot(last_resort);
     if (root == nullptr) return {.obstacle = absl::StrCat("no toolchain is named '", wanted.root().name(), "'")};
     AddMissingParts(*root);
     return Finish(*root);
   }
 
  private:
-  ToolchainMatch OverOwnRoot(const v1::Toolchain* last_resort) {
+  ToolchainMatch MatchWithJobRoot(const v1::Toolchain* last_resort) {
     const v1::Supply& wanted = job_.needs().supply();
     for (const v1::Layer& layer : wanted.layers()) {
       if (job_.needs().only_checks() && IsCompiler(layer.part())) continue;

@@ -30,7 +30,7 @@ struct WorkerIndex {
   WorkersByClass open;
 };
 
-// The workers that the coordinator has heard from. Not thread-safe.
+// The workers that the coordinator has heard from. It is not thread-safe.
 class WorkerRegistry {
  public:
   struct WorkerState {
