@@ -2,7 +2,7 @@
 
 usage: bwrap --dev-bind / / --unshare-net /usr/bin/python3 -B tests/screenshots.py DIRECTORY
 
-One worker really builds the sample. The others are stand-ins, and the month of history is made up.
+One worker really builds the sample. The others are fake, and the month of history is made up.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).parent / "e2e"))
 from browser import Browser  # noqa: E402
 from harness import Farm, wait_until  # noqa: E402
 from machines import OLD_LSCPU, nvidia_smi  # noqa: E402
-from protocol import Client, StandInWorker  # noqa: E402
+from protocol import Client, FakeWorker  # noqa: E402
 
 PAGES = ["", "jobs", "wheels", "workers", "request", "sign-in"]
 LOOKS = {"wide": (1280, "light"), "narrow": (390, "dark")}
@@ -40,8 +40,8 @@ def shoot_pages(browser, farm, pages, prefix):
         shoot(browser, f"{prefix}-{''.join(c if c.isalnum() else '-' for c in page)[:20] or 'overview'}")
 
 
-def stand_in(farm, name, gpu, capability):
-    worker = StandInWorker(farm, name)
+def fake_worker(farm, name, gpu, capability):
+    worker = FakeWorker(farm, name)
     isa = farm.json("plan", "--sample", "--isa", "x86-64-v4")["spec"]["isa"]
     worker.description.update(origins=["download", "conda", "image"], toolchains=[], machine={
         "cores": 32, "memory_mb": 128 << 10, "free_disk_mb": 900 << 10, "cpu_features": isa, "gpu_driver": "550.54",
@@ -55,7 +55,7 @@ def make_busy(farm):
     farm.append("tensorflow/python/BUILD", "\nthis is not Starlark\n")
     farm.finish(farm.submit())
     real.stop()
-    workers = [stand_in(farm, "node1", "A100", "8.0"), stand_in(farm, "node2", "RTX 4090", "8.9")]
+    workers = [fake_worker(farm, "node1", "A100", "8.0"), fake_worker(farm, "node2", "RTX 4090", "8.9")]
     teams = [Client(farm.grpc, farm.make_token(name, "submitter")) for name in ("vision", "speech")]
     for number, (release, caps) in enumerate(BUILDS):
         request = {"tf": release, "caps": caps, "isa": "avx2,fma", "python": "3.10"}

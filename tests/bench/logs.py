@@ -16,7 +16,7 @@ from selenium.webdriver.common.keys import Keys
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 from browser import Browser  # noqa: E402
 from harness import Farm, run, wait_until  # noqa: E402
-from protocol import Client, StandInWorker, stand_in_request  # noqa: E402
+from protocol import Client, FakeWorker, fake_request  # noqa: E402
 
 
 def median_ms(work, prepare=lambda: None):
@@ -30,8 +30,8 @@ def median_ms(work, prepare=lambda: None):
 
 
 def write_log(farm):
-    worker = StandInWorker(farm, "stand-in")
-    Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(1))
+    worker = FakeWorker(farm, "fake")
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(1))
     attempt_id, size = worker.sync().attempt_id, 0
     for block in range(100):
         lines = (f"[{number:07}] Compiling tensorflow/core/kernels/{hashlib.md5(b'%d' % number).hexdigest()}.cc; "

@@ -26,7 +26,7 @@ generate(name = "summary", srcs = ["large"] + ["g%d" % g for g in GROUPS], out =
          cmd = 'to=$1; echo "# $(cksum < $2)" > $to; shift 2; cat "$@" >> $to')
 """
 # A daemon whose memory followed the actions or the output would be far past this.
-MOST_GROWTH_MB = 50
+MAX_GROWTH_MB = 50
 
 
 def memory_mb(daemon, field):
@@ -47,7 +47,7 @@ def build(farm, name):
     for role, daemon in daemons.items():
         peak = memory_mb(daemon, "VmHWM")
         print(f"  {role}: {before[role]:.0f} MB before, {peak:.0f} MB at most", flush=True)
-        assert peak - before[role] < MOST_GROWTH_MB
+        assert peak - before[role] < MAX_GROWTH_MB
     daemons["worker"].stop()
     return ran, members_of(farm.json("get", job["wheel"]["id"])["path"])["minitf/summary.py"]
 

@@ -21,7 +21,7 @@ from real_size import memory_mb  # noqa: E402
 from wheels import members_of, write_wheel  # noqa: E402
 
 # gRPC buffers some tens of megabytes. A program that held a wheel would be far past this.
-MOST_GROWTH_MB = 150
+MAX_GROWTH_MB = 150
 
 
 def milliseconds(farm, *words):
@@ -63,7 +63,7 @@ def measured(farm, *words):
 def transfer(farm, generic, megabytes):
     large = write_wheel(farm.directory / "large.whl",
                         {**members_of(generic), "minitf/padding": os.urandom(megabytes << 20)})
-    with contextlib.closing(FlakyLink(farm.grpc, most_bytes=(megabytes << 20) // 3)) as link:
+    with contextlib.closing(FlakyLink(farm.grpc, max_bytes=(megabytes << 20) // 3)) as link:
         farm.grpc = link.address
         daemons = {"coordinator": farm.coordinator, "worker": farm.start_worker("beta")}
         before = {role: memory_mb(daemon, "VmRSS") for role, daemon in daemons.items()}
@@ -75,7 +75,7 @@ def transfer(farm, generic, megabytes):
         for role, daemon in daemons.items():
             peak = memory_mb(daemon, "VmHWM")
             print(f"  {role}: {before[role]:.0f} MB before, {peak:.0f} MB at most")
-            assert peak - before[role] < MOST_GROWTH_MB
+            assert peak - before[role] < MAX_GROWTH_MB
         daemons["worker"].stop()
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from browser import Browser
-from harness import BIN, Farm, clean_environment, lacking, needs_cpu, needs_program, out_of_reach, run
+from harness import BIN, Farm, clean_environment, needs_cpu, needs_program, out_of_reach, run, skip_or_fail
 from web_server import LabProxy, WebServer
 
 
@@ -22,7 +22,7 @@ def fetched():
         if (path / ".unserved").exists():
             out_of_reach((path / ".unserved").read_text().strip())
         if not (path / ".complete").exists():
-            lacking(f"{name} from tests/fixtures.sh; install micromamba, and run tests/run.sh --all")
+            skip_or_fail(f"{name} from tests/fixtures.sh; install micromamba, and run tests/run.sh --all")
         return path
     return prefix
 
@@ -31,7 +31,7 @@ def fetched():
 def cuda_version():
     nvcc = pathlib.Path("/usr/local/cuda/bin/nvcc")
     if not nvcc.exists():
-        lacking("nvcc, in /usr/local/cuda")
+        skip_or_fail("nvcc, in /usr/local/cuda")
     return run([nvcc, "--version"]).stdout.split("release ")[1].split(",")[0]
 
 

@@ -7,10 +7,10 @@ import threading
 
 
 class FlakyLink:
-    def __init__(self, target, most_bytes):
+    def __init__(self, target, max_bytes):
         host, port = target.split(":")
         self.target = (host, int(port))
-        self.most_bytes = most_bytes
+        self.max_bytes = max_bytes
         self.breaks = 0
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
@@ -24,7 +24,7 @@ class FlakyLink:
     def relay(self, client):
         with contextlib.suppress(OSError), client, socket.create_connection(self.target) as server:
             carried = 0
-            while carried < self.most_bytes:
+            while carried < self.max_bytes:
                 for source in select.select([client, server], [], [])[0]:
                     if not (data := source.recv(1 << 16)):
                         return

@@ -23,7 +23,7 @@ PATIENCE = int(os.environ.get("WHEELFARM_TEST_PATIENCE", 300))  # In seconds; lo
 SAMPLE_CATALOG = '[[project]]\nname = "sample"\nlike = "sample"\ntree = "sample"\n'
 
 
-def lacking(what):
+def skip_or_fail(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
@@ -242,7 +242,7 @@ class Farm:
 
     def require_limits(self):
         if any(worker["unenforced"] for worker in self.json("workers")["workers"]):
-            lacking("control groups that it may write to")
+            skip_or_fail("control groups that it may write to")
 
     def require_two_cores(self):
         if all(worker["machine"]["cores"] < 2 for worker in self.json("workers")["workers"]):
@@ -281,7 +281,7 @@ def block_with(page, words):
 def needs_program(*names):
     for name in names:
         if not shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin"):
-            lacking(name)
+            skip_or_fail(name)
 
 
 def free_port():

@@ -61,12 +61,12 @@ class Client:
             return f"{error.code().name}: {error.details()}"
 
 
-class StandInWorker(Client):
-    """Builds nothing. It has the one toolchain "stand-in", and claims that it can prepare others from `origins`."""
+class FakeWorker(Client):
+    """Builds nothing. It has the one toolchain "fake", and claims that it can prepare others from `origins`."""
 
     def __init__(self, farm, name, token=None, origins=()):
         super().__init__(farm.grpc, token or (farm.state / "worker.token").read_text().strip(), secrets.token_hex(16))
-        toolchain = {"name": "stand-in", "python": "3.9.2", "bazel": "4.2.3", "gcc": "12.2.0", "glibc": "2.31"}
+        toolchain = {"name": "fake", "python": "3.9.2", "bazel": "4.2.3", "gcc": "12.2.0", "glibc": "2.31"}
         self.description = {"name": name, "toolchains": [toolchain], "spec_edition": 1, "origins": origins,
                             "machine": {"cores": 1, "memory_mb": 9999, "free_disk_mb": 9999}}
 
@@ -112,8 +112,8 @@ def build_with(worker, client, request, **more):
 
 
 ALL_ORIGINS = ["download", "conda", "image"]
-STAND_IN_RELEASE = {"sample": True, "python": "3.9", "toolchain": "stand-in"}
+FAKE_RELEASE = {"sample": True, "python": "3.9", "toolchain": "fake"}
 
 
-def stand_in_request(number):
-    return {"sample": True, "python": "3.9", "toolchain": "stand-in", "bazel_flag": [f"--define=n={number}"]}
+def fake_request(number):
+    return {"sample": True, "python": "3.9", "toolchain": "fake", "bazel_flag": [f"--define=n={number}"]}

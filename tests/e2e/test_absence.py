@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from harness import lacking, one_line, wait_until
-from protocol import Client, StandInWorker, stand_in_request
+from harness import one_line, skip_or_fail, wait_until
+from protocol import Client, FakeWorker, fake_request
 
 FAKETIME = pathlib.Path("/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1")
 TICKING = "for second in 1 2 3 4 5 6; do echo tick $second; sleep 1; done; exit 7"
@@ -18,10 +18,10 @@ TICKING = "for second in 1 2 3 4 5 6; do echo tick $second; sleep 1; done; exit 
 def test_a_job_waits_through_a_restart_for_the_one_worker_that_can_take_it(make_farm):
     farm = make_farm(config="toolchain_wait_seconds = 2\nlease_seconds = 4")
     farm.start_worker("alpha")
-    special, client = StandInWorker(farm, "special"), Client(farm.grpc, farm.token)
+    special, client = FakeWorker(farm, "special"), Client(farm.grpc, farm.token)
     special.sync()
     special.call("Workers/Sync", worker=special.description, run_id="run", leaving=True)
-    client.call("Farm/Submit", request=stand_in_request(1))
+    client.call("Farm/Submit", request=fake_request(1))
     farm.coordinator.kill()
     farm.start_coordinator()
     # A toolchain that nobody has is refused once the farm has heard from its workers again.
@@ -30,7 +30,7 @@ def test_a_job_waits_through_a_restart_for_the_one_worker_that_can_take_it(make_
 
     online = {worker["name"]: worker["online"] for worker in farm.json("workers")["workers"]}
     assert online == {"alpha": True, "special": False}
-    second = farm.submit("--python", "3.9", "--toolchain", "stand-in")
+    second = farm.submit("--python", "3.9", "--toolchain", "fake")
     for job in (farm.job(1), farm.job(second)):
         assert "every worker that can take it is absent (special)" in job["waiting_reason"] and not job["blocked"]
     special.succeed(special.call("Workers/Sync", worker=special.description, run_id="again").assignments[0])
@@ -54,8 +54,8 @@ def test_a_killed_worker_and_its_job_are_shown_as_absent(make_farm):
 
 
 def test_a_plan_a_dry_run_and_a_batch_agree_on_what_the_workers_cannot_build(farm):
-    StandInWorker(farm, "alpha").sync()
-    (farm.home / "matrix.toml").write_text('sample = true\npython = "3.9"\ntoolchain = ["stand-in", "other"]\n')
+    FakeWorker(farm, "alpha").sync()
+    (farm.home / "matrix.toml").write_text('sample = true\npython = "3.9"\ntoolchain = ["fake", "other"]\n')
     for flags in (["--dry-run"], []):
         assert [cell["verdict"] for cell in farm.json("submit", "-f", "matrix.toml", *flags)["cells"]] == [
             "accept", "refuse"]
@@ -104,7 +104,7 @@ def test_a_build_goes_on_after_the_whole_machine_was_suspended(make_farm):
 @pytest.mark.parametrize("step", ["+2d", "-2d"])
 def test_a_build_goes_on_when_the_clocks_are_set(make_farm, tmp_path, step):
     if not FAKETIME.exists():
-        lacking("libfaketime")
+        skip_or_fail("libfaketime")
     offset = tmp_path / "offset"
     offset.write_text("+0")
     variables = {"LD_PRELOAD": str(FAKETIME), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_CACHE_DURATION": "1",

@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from harness import BIN, PYTHON, clean_environment, free_port, install_and_run, one_line, run, wait_until
-from protocol import Client, StandInWorker, methods, stand_in_request
+from protocol import Client, FakeWorker, fake_request, methods
 
 PATCH = "--- a/new.txt\n+++ b/new.txt\n@@ -0,0 +1 @@\n+new\n"
 
@@ -81,8 +81,8 @@ def test_a_revoked_token_stops_at_once_and_no_token_is_stored_or_logged(farm):
 
 
 def test_a_worker_can_report_only_on_its_own_attempt(farm):
-    Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(1))
-    owner, other = StandInWorker(farm, "owner"), StandInWorker(farm, "owner")
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(1))
+    owner, other = FakeWorker(farm, "owner"), FakeWorker(farm, "owner")
     assignment = owner.sync()
     other.description["id"] = farm.json("workers")["workers"][0]["id"]
     assert other.sync() is None

@@ -5,14 +5,14 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import PYTHON, install_and_run, wait_until
 from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
-from protocol import ALL_ORIGINS, Client, StandInWorker, stand_in_request
+from protocol import ALL_ORIGINS, Client, FakeWorker, fake_request
 
 HOSTILE = """<img src=x onerror="document.title='owned'"><script>document.title='owned'</script>{{title}}&amp;"""
 PATCH = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+patched\n"
 
 
-def start_stand_in_job(farm, worker, number=1, **more):
-    Client(farm.grpc, farm.token).call("Farm/Submit", request={**stand_in_request(number), **more})
+def start_fake_job(farm, worker, number=1, **more):
+    Client(farm.grpc, farm.token).call("Farm/Submit", request={**fake_request(number), **more})
     return wait_until(worker.sync, "the job")
 
 
@@ -70,15 +70,15 @@ def test_from_the_form_to_an_installed_wheel(make_farm, browser, tmp_path):
 
 
 def test_text_from_users_and_builds_stays_text(farm, browser):
-    worker = StandInWorker(farm, "stand-in")
+    worker = FakeWorker(farm, "fake")
     worker.description["machine"]["gpus"] = [{"name": HOSTILE, "capability": "8.6"}]
-    assignment = start_stand_in_job(farm, worker)
+    assignment = start_fake_job(farm, worker)
     append_log(worker, assignment, 0, f"\x1b[31m{HOSTILE}\x1b[0m\n".encode() + b"\xff\xfe\n")
     worker.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="FAILED", failure=HOSTILE,
                 progress={"steps": [{"name": HOSTILE}]},
                 diagnosis={"cause": "unknown", "retry": "no", "summary": HOSTILE, "fix": HOSTILE,
                            "lines": [{"number": 1, "text": HOSTILE}]})
-    farm.cli("admin", "drain", "stand-in", "--reason", HOSTILE)
+    farm.cli("admin", "drain", "fake", "--reason", HOSTILE)
 
     for page, parts in {"/": ["main"], "/jobs": ["#jobs"], "/workers": ["#workers"],
                         "/jobs/1": ["#diagnosis h2", "#diagnosis pre", "#timeline", "#log-text"]}.items():
@@ -99,8 +99,8 @@ def test_text_from_users_and_builds_stays_text(farm, browser):
 
 @pytest.mark.parametrize("ended", [False, True], ids=["running", "archived"])
 def test_a_log_of_100_mb_is_searched_and_paged_but_never_held_whole(farm, browser, ended):
-    worker = StandInWorker(farm, "stand-in")
-    assignment = start_stand_in_job(farm, worker)
+    worker = FakeWorker(farm, "fake")
+    assignment = start_fake_job(farm, worker)
     size = 0
     for block in range(100):
         lines = (b"[%07d] Compiling tensorflow/core/kernels/some_op.cc %s\n" % (block * 10_000 + n + 1, b"." * 50)
@@ -192,9 +192,9 @@ def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
 
 
 def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
-    worker = StandInWorker(farm, "stand-in", origins=ALL_ORIGINS)
+    worker = FakeWorker(farm, "fake", origins=ALL_ORIGINS)
     worker.description["machine"]["cpu_features"] = farm.json("plan", "--sample", "--isa", "avx2,fma")["spec"]["isa"]
-    worker.succeed(start_stand_in_job(farm, worker, isa="avx2,fma"),
+    worker.succeed(start_fake_job(farm, worker, isa="avx2,fma"),
                    requirements={"platform": "linux-x86_64", "python": "3.9", "isa": ["avx", "avx2", "fma"]})
     browser.open(farm.url + "/wheels")
     browser.find("#grid td a").click()
@@ -234,12 +234,12 @@ def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, b
     browser.find("#theme").click()
     browser.open(farm.url)
     assert browser.run("return getComputedStyle(document.body).backgroundColor") != dark
-    worker = StandInWorker(farm, "a-worker-with-a-long-name." * 2)
-    worker.succeed(start_stand_in_job(farm, worker))
-    assignment = start_stand_in_job(farm, worker, 2)
+    worker = FakeWorker(farm, "a-worker-with-a-long-name." * 2)
+    worker.succeed(start_fake_job(farm, worker))
+    assignment = start_fake_job(farm, worker, 2)
     worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=b"x" * 500 + b"\n",
                 progress={"step": "build", "actions_done": 30, "actions_total": 120})
-    Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(3))
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(3))
     browser.await_text("#queue", "Every worker that can take it is busy")
     browser.await_text("#running", "build 30/120")
     assert browser.find("#running progress").get_property("value") == 25 and " left" in browser.text("#running")

@@ -6,7 +6,7 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import http, wait_until
 from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
-from protocol import ALL_ORIGINS, STAND_IN_RELEASE, Client, StandInWorker, build_with, stand_in_request
+from protocol import ALL_ORIGINS, FAKE_RELEASE, Client, FakeWorker, build_with, fake_request
 
 PATCH = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+patched\n"
 
@@ -93,7 +93,7 @@ def test_a_dead_worker_and_its_job_are_shown_as_absent_and_a_failed_job_can_be_e
     browser.await_text("#workers", "absent")
     assert " left" not in browser.text("#running") and browser.find("#workers progress").get_property("value") == 0
 
-    StandInWorker(farm, "alpha").sync()
+    FakeWorker(farm, "alpha").sync()
     browser.open(farm.url + "/workers")
     assert browser.count("#workers .card") == 1
     farm.cli("cancel", 1)
@@ -107,9 +107,9 @@ def test_a_dead_worker_and_its_job_are_shown_as_absent_and_a_failed_job_can_be_e
 
 def test_submitting_says_what_came_of_it(make_farm, browser):
     farm = make_farm(config="high_per_user = 0")
-    worker = StandInWorker(farm, "alpha")
-    wheel = build_with(worker, Client(farm.grpc, farm.token), STAND_IN_RELEASE)
-    form = farm.url + "/request?sample=true&python=3.9&toolchain=stand-in"
+    worker = FakeWorker(farm, "alpha")
+    wheel = build_with(worker, Client(farm.grpc, farm.token), FAKE_RELEASE)
+    form = farm.url + "/request?sample=true&python=3.9&toolchain=fake"
     browser.open(form)
     browser.sign_in(farm.token)
     browser.click("Submit")
@@ -130,8 +130,8 @@ def test_submitting_says_what_came_of_it(make_farm, browser):
 
 
 def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, browser):
-    worker, client = StandInWorker(farm, "alpha", origins=ALL_ORIGINS), Client(farm.grpc, farm.token)
-    wheels = [build_with(worker, client, request) for request in (STAND_IN_RELEASE, stand_in_request(1))]
+    worker, client = FakeWorker(farm, "alpha", origins=ALL_ORIGINS), Client(farm.grpc, farm.token)
+    wheels = [build_with(worker, client, request) for request in (FAKE_RELEASE, fake_request(1))]
 
     def match(text, **fields):
         (farm.home / "node.txt").write_text(text)
@@ -162,7 +162,7 @@ def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, br
 
     worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
     worker.sync()
-    older_than_the_sample = build_with(worker, client, {"tf": "2.7", "python": "3.9", "toolchain": "stand-in"})
+    older_than_the_sample = build_with(worker, client, {"tf": "2.7", "python": "3.9", "toolchain": "fake"})
     match(NEW_LSCPU + "Python 3.9.2\n")
     assert older_than_the_sample.pip_command in browser.text("#best")
 
@@ -170,12 +170,12 @@ def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, br
 def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
     farm = make_farm(config='patchers = "*"\nprivate_reads = true')
     token = farm.make_token("alice", "submitter")
-    alice, worker = Client(farm.grpc, token), StandInWorker(farm, "alpha")
+    alice, worker = Client(farm.grpc, token), FakeWorker(farm, "alpha")
     worker.description["toolchains"][0] |= {"cuda": "11.2.2", "cudnn": "8.1.0", "gcc": "7.3.1"}
-    build_with(worker, alice, {**STAND_IN_RELEASE, "caps": "8.6", "cuda": "11.2"})
+    build_with(worker, alice, {**FAKE_RELEASE, "caps": "8.6", "cuda": "11.2"})
     for number in range(51):
-        alice.call("Farm/Submit", request=stand_in_request(number))
-    Client(farm.grpc, farm.token).call("Farm/Submit", request=stand_in_request(99))
+        alice.call("Farm/Submit", request=fake_request(number))
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(99))
     browser.open(farm.url + "/jobs?tf=2.8&user=Alice")
     browser.type("token", token + Keys.ENTER)
     browser.await_text("#count", "52 jobs")
@@ -192,7 +192,7 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
         assert browser.count("#list li") == count == len(farm.json("wheels", "--caps", gpu)["wheels"]), gpu
     browser.open(farm.url + "/wheels")
     assert "8.6+PTX" in browser.text("#list") and "~/.netrc" in browser.text("#list")
-    assert browser.count("#grid .none") == 0, "the stand-in has no toolchain for a plain request"
+    assert browser.count("#grid .none") == 0, "the fake worker has no toolchain for a plain request"
     farm.start_worker("real")
     browser.open(farm.url + "/wheels")
     offers = browser.run("return [...document.querySelectorAll('#grid .none')].map(link => link.href)")
@@ -201,14 +201,14 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
 
 def test_the_overview_shows_trouble_first_and_the_last_job_to_end(make_farm, browser):
     farm = make_farm()
-    client, slow, quick = Client(farm.grpc, farm.token), StandInWorker(farm, "slow"), StandInWorker(farm, "quick")
-    client.call("Farm/Submit", request=stand_in_request(0))
+    client, slow, quick = Client(farm.grpc, farm.token), FakeWorker(farm, "slow"), FakeWorker(farm, "quick")
+    client.call("Farm/Submit", request=fake_request(0))
     long_build = slow.sync()
     for number in range(1, 7):
-        build_with(quick, client, stand_in_request(number))
+        build_with(quick, client, fake_request(number))
     slow.succeed(long_build)
     for name in [*(f"a{number}" for number in range(12)), "zed"]:
-        StandInWorker(farm, name).sync()
+        FakeWorker(farm, name).sync()
     farm.cli("admin", "drain", "zed")
     browser.resize(320)
     browser.open(farm.url)
@@ -221,10 +221,10 @@ def test_the_overview_shows_trouble_first_and_the_last_job_to_end(make_farm, bro
 
 def test_a_diagnosis_leads_to_its_numbered_line_and_a_private_job_shows_none(make_farm, browser):
     farm = make_farm(config='patchers = "*"')
-    ann, worker = farm.user("ann"), StandInWorker(farm, "alpha")
+    ann, worker = farm.user("ann"), FakeWorker(farm, "alpha")
     worker.sync()
     (farm.home / "fix.patch").write_text(PATCH)
-    farm.cli("submit", "--sample", "--python", "3.9", "--toolchain", "stand-in", "--patch", "fix.patch", **ann)
+    farm.cli("submit", "--sample", "--python", "3.9", "--toolchain", "fake", "--patch", "fix.patch", **ann)
     assignment = worker.sync()
     lines = [f"line {number}\r\n" for number in range(1, 50_001)]
     lines[19_999] = "tensorflow/core/a.cc: \x1b[31merror:\x1b[0m no such type\n"

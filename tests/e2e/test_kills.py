@@ -13,7 +13,7 @@ import time
 import grpc
 
 from harness import clean_environment, http, wait_until
-from protocol import Client, StandInWorker, stand_in_request
+from protocol import Client, FakeWorker, fake_request
 from wheels import members_of, write_wheel
 
 KILLS = int(os.environ.get("WHEELFARM_KILLS", 16))
@@ -47,7 +47,7 @@ def repeating(*steps):
 
 
 class Load:
-    """Real workers build the sample and check imports. Stand-ins publish often, so that kills land within that."""
+    """Real workers build the sample and check imports. Fake ones publish often, so that kills land within that."""
 
     def __init__(self, farm, sample_wheel):
         self.farm, self.members = farm, members_of(sample_wheel)
@@ -59,10 +59,10 @@ class Load:
         assert self.acknowledged.setdefault(response.job.id, response.job.spec_id) == response.job.spec_id
         return response.job.id
 
-    def submit_for_stand_ins(self):
+    def submit_for_fake_workers(self):
         # Now and then it asks for one again.
         number = max(0, next(self.numbers) - self.chance.choice([0, 0, 0, 1, 5]))
-        self.note(self.client.call("Farm/Submit", request=stand_in_request(number)))
+        self.note(self.client.call("Farm/Submit", request=fake_request(number)))
         time.sleep(0.15)
 
     def submit_for_real_workers(self):
@@ -121,9 +121,9 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sam
     load, chance, killed = Load(farm, sample_wheel), random.Random(SEED), collections.Counter()
     with contextlib.ExitStack() as stack:
         victims = [stack.enter_context(contextlib.closing(Victim(farm, name))) for name in ("alpha", "beta")]
-        stack.enter_context(repeating(*(working(StandInWorker(farm, f"stand-in-{n}")) for n in range(2))))
+        stack.enter_context(repeating(*(working(FakeWorker(farm, f"fake-{n}")) for n in range(2))))
         wait_until(lambda: len(farm.json("workers")["workers"]) == 4, "the farm to know its workers")
-        with repeating(load.submit_for_stand_ins, load.submit_for_real_workers):
+        with repeating(load.submit_for_fake_workers, load.submit_for_real_workers):
             for number in range(KILLS):
                 wait_until(lambda: len(load.acknowledged) > 2 * number + 1, "the load to go on")
                 time.sleep(chance.expovariate(1 / 1.5))
@@ -147,7 +147,7 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sam
         status, data = http(f"http://{farm.http}/variants/{wheel.variant}/files/{wheel.filename}")
         assert (status, hashlib.sha256(data).hexdigest()) == (200, wheel.file.sha256)
     for job in jobs.values():
-        if job.spec.toolchain == "stand-in":
+        if job.spec.toolchain == "fake":
             log = b"".join(chunk.data for chunk in reader.call("Farm/ReadLog", job_id=job.id))
             assert log.decode() == job.attempts[-1].id
     # A file whose row a kill prevented is an orphan, which does no harm and goes at the next gc.

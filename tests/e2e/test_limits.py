@@ -12,7 +12,7 @@ import grpc
 import pytest
 
 from harness import http, one_line, wait_until
-from protocol import Client, StandInWorker, stand_in_request
+from protocol import Client, FakeWorker, fake_request
 
 HOSTILE = "a'; DROP TABLE jobs; --\"$(touch pwned)`touch pwned`\x1b]0;title\x07\r\nX-Header: 1/../../b"
 
@@ -29,8 +29,8 @@ def test_a_caller_over_its_rate_is_refused_and_nobody_else_is(make_farm):
 
 def test_stuck_clients_hold_up_nobody_and_are_cut_off(make_farm):
     farm = make_farm(config="calls_at_once = 4\nstall_seconds = 3")
-    admin, worker = Client(farm.grpc, farm.token), StandInWorker(farm, "alpha")
-    admin.call("Farm/Submit", request=stand_in_request(1))
+    admin, worker = Client(farm.grpc, farm.token), FakeWorker(farm, "alpha")
+    admin.call("Farm/Submit", request=fake_request(1))
     assignment = worker.sync()
     for megabyte in range(60):
         worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=megabyte << 20,
@@ -84,7 +84,7 @@ def test_a_large_upload_that_is_not_allowed_is_refused_before_its_body(farm):
     ({"name": HOSTILE}, "1 to 64 letters"),
 ])
 def test_a_worker_that_describes_itself_absurdly_is_refused(farm, change, says):
-    worker = StandInWorker(farm, "alpha")
+    worker = FakeWorker(farm, "alpha")
     assert says in worker.outcome("Workers/Sync", worker=worker.description | change, run_id="run")
     assert farm.json("workers")["workers"] == []
 
@@ -97,12 +97,12 @@ def test_a_quota_is_a_refusal_that_submits_nothing(make_farm):
 
 
 def test_text_from_users_and_workers_stays_text(farm):
-    admin, worker = Client(farm.grpc, farm.token), StandInWorker(farm, "alpha")
+    admin, worker = Client(farm.grpc, farm.token), FakeWorker(farm, "alpha")
     worker.description |= {"unenforced": [HOSTILE], "origins": [HOSTILE]}
     worker.description["machine"] |= {"gpus": [{"name": HOSTILE}], "gpu_driver": HOSTILE}
     upload = admin.call("Farm/Upload", [{"data": b"--- a\n+++ a\n@@ -0,0 +1 @@\n+x\n"}])
     patch = {"name": HOSTILE, "sha256": upload.sha256}
-    admin.call("Farm/SubmitBatch", cells=[{"title": HOSTILE, "request": stand_in_request(n) | {"patch": [patch]}}
+    admin.call("Farm/SubmitBatch", cells=[{"title": HOSTILE, "request": fake_request(n) | {"patch": [patch]}}
                                           for n in range(3)])
     worker.succeed(worker.sync())
     worker.call("Workers/FinishAttempt", attempt_id=worker.sync().attempt_id, state="FAILED", failure=HOSTILE,
@@ -213,7 +213,7 @@ def test_tiny_uploads_use_up_the_quota_too(make_farm):
 
 
 def test_text_that_would_reorder_a_line_is_shown_as_an_escape(farm):
-    worker = StandInWorker(farm, "alpha")
+    worker = FakeWorker(farm, "alpha")
     worker.sync()
     Client(farm.grpc, farm.token).call("Farm/DrainWorker", name="alpha", reason="disk\u202egnp.exe")
     shown = [farm.cli("workers").stdout, farm.cli("admin", "audit").stdout, farm.coordinator.log.read_text(),

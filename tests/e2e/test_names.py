@@ -6,7 +6,7 @@ import pytest
 
 from harness import http, install_and_run, one_line
 from machines import NEW_LSCPU
-from protocol import STAND_IN_RELEASE, Client, StandInWorker, build_with, stand_in_request
+from protocol import FAKE_RELEASE, Client, FakeWorker, build_with, fake_request
 
 TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text('WHEEL'))"
 
@@ -34,8 +34,8 @@ def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm,
 
 def test_a_retry_of_a_forced_job_builds_again(farm):
     client = Client(farm.grpc, farm.token)
-    build_with(StandInWorker(farm, "alpha"), client, STAND_IN_RELEASE)
-    client.call("Farm/Submit", request=STAND_IN_RELEASE, force=True)
+    build_with(FakeWorker(farm, "alpha"), client, FAKE_RELEASE)
+    client.call("Farm/Submit", request=FAKE_RELEASE, force=True)
     farm.cli("cancel", 2)
     assert client.call("Farm/RetryJob", job_id=2).job.id == 3
 
@@ -63,10 +63,10 @@ def overwrite_every_file(farm, saved):
 def test_a_farm_that_goes_back_in_time_uses_no_name_again(farm, tmp_path, go_back):
     def build(number):
         farm.token = (farm.state / "admin.token").read_text().strip()
-        return build_with(StandInWorker(farm, "alpha"), Client(farm.grpc, farm.token), stand_in_request(number))
+        return build_with(FakeWorker(farm, "alpha"), Client(farm.grpc, farm.token), fake_request(number))
 
     remembered = build(1)
-    Client(farm.grpc, farm.token).call("Farm/Submit", request={**stand_in_request(2), "isa": "sse3"})
+    Client(farm.grpc, farm.token).call("Farm/Submit", request={**fake_request(2), "isa": "sse3"})
     farm.cli("admin", "backup", tmp_path / "backup")
     farm.coordinator.stop()
     shutil.copytree(farm.state, tmp_path / "copy")
@@ -88,9 +88,9 @@ def test_a_farm_that_goes_back_in_time_uses_no_name_again(farm, tmp_path, go_bac
 def test_own_builds_come_after_release_builds_and_their_owner_can_withdraw_them(make_farm):
     farm = make_farm(config='patchers = "*"')
     ann, bob = farm.user("ann"), farm.user("bob")
-    worker = StandInWorker(farm, "alpha")
-    release = build_with(worker, Client(farm.grpc, bob["WHEELFARM_TOKEN"]), STAND_IN_RELEASE)
-    own = build_with(worker, Client(farm.grpc, ann["WHEELFARM_TOKEN"]), stand_in_request(1))
+    worker = FakeWorker(farm, "alpha")
+    release = build_with(worker, Client(farm.grpc, bob["WHEELFARM_TOKEN"]), FAKE_RELEASE)
+    own = build_with(worker, Client(farm.grpc, ann["WHEELFARM_TOKEN"]), fake_request(1))
     (farm.home / "node.txt").write_text(NEW_LSCPU)
 
     ranked = farm.json("wheels", "--for", "node.txt")["entries"]
@@ -107,7 +107,7 @@ def test_own_builds_come_after_release_builds_and_their_owner_can_withdraw_them(
 
 
 def test_a_yanked_wheel_is_offered_nowhere(farm):
-    wheel = build_with(StandInWorker(farm, "alpha"), Client(farm.grpc, farm.token), STAND_IN_RELEASE)
+    wheel = build_with(FakeWorker(farm, "alpha"), Client(farm.grpc, farm.token), FAKE_RELEASE)
     (farm.home / "node.txt").write_text(NEW_LSCPU)
 
     def shown(expect):

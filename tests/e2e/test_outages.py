@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from harness import BIN, Daemon, clean_environment, lacking, one_line, processes_mentioning, run, wait_until
-from protocol import Client, StandInWorker, stand_in_request
+from harness import BIN, Daemon, clean_environment, one_line, processes_mentioning, run, skip_or_fail, wait_until
+from protocol import Client, FakeWorker, fake_request
 
 # It counts until the test lets it go on to build.
 COUNTING = 'n=0; until [ -e /gate/open ]; do n=$((n + 1)); echo "line $n"; sleep 0.1; done\n'
@@ -81,7 +81,7 @@ class OtherHost:
 @pytest.fixture
 def as_root():
     if os.geteuid() != 0:
-        lacking("root, to make network namespaces and small disks")
+        skip_or_fail("root, to make network namespaces and small disks")
 
 
 @pytest.fixture
@@ -253,9 +253,9 @@ def test_a_restarted_worker_cleans_up_what_it_left(farm):
 
 
 def test_a_worker_that_fails_what_another_builds_is_set_aside_with_the_reason(farm):
-    admin, bad, good = Client(farm.grpc, farm.token), StandInWorker(farm, "bad"), StandInWorker(farm, "good")
+    admin, bad, good = Client(farm.grpc, farm.token), FakeWorker(farm, "bad"), FakeWorker(farm, "good")
     for number in range(3):
-        admin.call("Farm/Submit", request=stand_in_request(number))
+        admin.call("Farm/Submit", request=fake_request(number))
         attempt_id = bad.sync().attempt_id
         good.sync()
         bad.call("Workers/FinishAttempt", attempt_id=attempt_id, state="FAILED", failure="gcc: internal compiler error",

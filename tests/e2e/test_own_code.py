@@ -7,21 +7,21 @@ import tarfile
 import pytest
 
 from harness import http, one_line
-from protocol import Client, StandInWorker, stand_in_request
+from protocol import Client, FakeWorker, fake_request
 from repositories import commit, git
 
 SECRET = "the secret idea"
 PATCH = f"--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1,2 @@\n+{SECRET}\n+and more\n"
-STAND_IN = ["--sample", "--python", "3.9", "--toolchain", "stand-in"]
+FAKE_FLAGS = ["--sample", "--python", "3.9", "--toolchain", "fake"]
 
 
 def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     farm = make_farm(config='patchers = "*"')
     ann, bob, cy = (farm.user(name) for name in ("ann", "bob", "cy"))
-    worker = StandInWorker(farm, "alpha")
+    worker = FakeWorker(farm, "alpha")
     worker.sync()
     (farm.home / "idea.patch").write_text(PATCH)
-    farm.cli("submit", *STAND_IN, "--patch", "idea.patch", **ann)
+    farm.cli("submit", *FAKE_FLAGS, "--patch", "idea.patch", **ann)
     failing = worker.sync()
     log = f"wheelfarm: the import check failed: {SECRET}\n"
     worker.call("Workers/AppendLog", attempt_id=failing.attempt_id, data=log.encode())
@@ -54,10 +54,10 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
         assert "wheelfarm share" in farm.cli(*words, expect=4, **bob).stderr
     assert "'wheelfarm get job-1'" in farm.json("explain", "1", **ann)["fix"]
     assert "did not ask" in one_line(farm.cli("share", "1", expect=4, **bob))
-    by_digest = {**stand_in_request(1), "patch": [{"sha256": hashlib.sha256(PATCH.encode()).hexdigest()}]}
+    by_digest = {**fake_request(1), "patch": [{"sha256": hashlib.sha256(PATCH.encode()).hexdigest()}]}
     assert Client(farm.grpc, bob["WHEELFARM_TOKEN"]).outcome("Farm/Submit", request=by_digest).startswith("NOT_FOUND")
 
-    farm.cli("submit", *STAND_IN, "--patch", "idea.patch", **cy)
+    farm.cli("submit", *FAKE_FLAGS, "--patch", "idea.patch", **cy)
     assert statuses(cy) == {200}
     farm.cli("share", "1", **ann)
     assert (statuses({}), is_told({})) == ({200}, {True})

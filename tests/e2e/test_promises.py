@@ -14,7 +14,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 
 from harness import ROOT, Daemon, clean_environment, http, install_and_run, out_of_reach, run, wait_until
-from protocol import ALL_ORIGINS, StandInWorker, methods
+from protocol import ALL_ORIGINS, FakeWorker, methods
 
 TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text('WHEEL'))"
 
@@ -106,11 +106,11 @@ def test_every_call_and_field_of_the_release_is_still_there(released):
 
 
 def test_a_worker_of_the_release_is_told_to_upgrade_for_what_it_cannot_do(farm):
-    worker = StandInWorker(farm, "old", origins=ALL_ORIGINS)
+    worker = FakeWorker(farm, "old", origins=ALL_ORIGINS)
     del worker.description["spec_edition"]
     worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
     worker.sync()
-    job = farm.json("submit", "--tf", "2.8", "--python", "3.9", "--toolchain", "stand-in")["job"]
+    job = farm.json("submit", "--tf", "2.8", "--python", "3.9", "--toolchain", "fake")["job"]
     assert "on old, Wheelfarm is too old for this job (upgrade the worker)" in job["waiting_reason"]
     assert worker.sync() is None
 

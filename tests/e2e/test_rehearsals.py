@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import ROOT, lacking, needs_cpu, run
+from harness import ROOT, needs_cpu, run, skip_or_fail
 
 REHEARSALS = ROOT / "tests/rehearsal"
 
@@ -18,6 +18,6 @@ def test_a_release_is_built_checked_published_and_used(case, tmp_path):
     fixtures = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", "/nonexistent"))
     prepared = list(fixtures.glob(f"rehearsals/{series}.*-{python}-{kind}/rehearsal.json"))
     if not prepared:
-        lacking(f"the downloads for {case}; install micromamba, and run tests/run.sh")
+        skip_or_fail(f"the downloads for {case}; install micromamba, and run tests/run.sh")
     run([sys.executable, "-B", REHEARSALS / "perform.py", prepared[0].parent, tmp_path], timeout=1800,
         env={**os.environ, "PYTHONPATH": str(ROOT / "tests/e2e")})

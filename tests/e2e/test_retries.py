@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import SAMPLE_CATALOG, Daemon, clean_environment, lacking, run
+from harness import SAMPLE_CATALOG, Daemon, clean_environment, run, skip_or_fail
 from test_toolchains import layers_of, mirror, publish, sha256, tar_of
 from web_server import Handler
 
@@ -172,7 +172,7 @@ def test_a_download_and_a_git_server_are_asked_again_after_a_passing_fault(make_
 @pytest.mark.slow
 def test_conda_forge_is_asked_again_after_a_passing_fault(farm, web_server, faults):
     if not shutil.which("micromamba", path="/usr/local/bin:/usr/bin"):
-        lacking("micromamba")
+        skip_or_fail("micromamba")
     publish(web_server, "channel/noarch/repodata.json", b'{"packages": {}}')
     faults["noarch/repodata.json"] = [503] * 4
     farm.start_worker("alpha", mirror("conda-forge", f"http://{web_server.address}/channel"))

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import free_port, lacking, last_attempt, needs_program, run, serving, wait_until, with_gpu
+from harness import free_port, last_attempt, needs_program, run, serving, skip_or_fail, wait_until, with_gpu
 
 GPUS = "printf 'NVIDIA T4, 15360, 550.54, 7.5, GPU-0a\\nNVIDIA T4, 15360, 550.54, 7.5, GPU-0b\\n'"
 
@@ -46,7 +46,7 @@ class Slurm:
 def slurm(tmp_path_factory):
     needs_program("slurmctld", "slurmd", "sbatch")
     if os.geteuid() != 0:
-        lacking("root")
+        skip_or_fail("root")
     # Slurm resolves no address on a machine that has only 127.0.0.1.
     run(["ip", "address", "replace", "127.0.0.9/8", "dev", "lo"])
     cluster = Slurm(tmp_path_factory.mktemp("slurm"))

@@ -12,9 +12,9 @@ import urllib.parse
 import zipfile
 
 import pytest
-from harness import (SAMPLE_CATALOG, action_counts, free_port, http, install_and_run, lacking, last_attempt,
-                     one_line, run, serving, wait_until)
-from protocol import StandInWorker
+from harness import (SAMPLE_CATALOG, action_counts, free_port, http, install_and_run, last_attempt, one_line, run,
+                     serving, skip_or_fail, wait_until)
+from protocol import FakeWorker
 from wheels import native_library
 
 BAZEL_RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
@@ -284,7 +284,7 @@ def test_a_part_that_is_not_what_its_name_says_is_found_out(farm, tmp_path):
 
 def test_conda_forge_is_tried_where_micromamba_is_present(farm, web_server, cuda_version):
     if not shutil.which("micromamba", path="/usr/local/bin:/usr/bin"):
-        lacking("micromamba")
+        skip_or_fail("micromamba")
     record = {"name": "nccl", "version": "2.21.5", "build": "0", "build_number": 0, "depends": []}
     packages = {}
     for package, files in ((record, {"include/nccl.h": nccl_header(21, 5) + "// in /placeholder\n"}),
@@ -349,7 +349,7 @@ def test_the_fingerprint_follows_the_contents_of_what_a_build_uses_and_nothing_e
 
 def join_bare_worker(farm, origins, **more):
     """It has no toolchain, says that it can get them from `origins`, and never starts what it is given."""
-    worker = StandInWorker(farm, "bare")
+    worker = FakeWorker(farm, "bare")
     worker.description.update(toolchains=[], origins=origins, **more,
                               machine={"cores": 64, "memory_mb": 10 ** 6, "free_disk_mb": 10 ** 7,
                                        "cpu_features": ["sse3"]})

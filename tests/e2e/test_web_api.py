@@ -14,7 +14,7 @@ import pytest
 
 from harness import PATIENCE, PYTHON, ROOT, block_with, exchange, http as get, needs_program, run, wait_until
 from machines import NEW_LSCPU, nvidia_smi
-from protocol import ALL_ORIGINS, Client, StandInWorker, stand_in_request
+from protocol import ALL_ORIGINS, Client, FakeWorker, fake_request
 
 
 def api(farm, path, expect=200):
@@ -24,7 +24,7 @@ def api(farm, path, expect=200):
 
 
 def submit(farm, number, token=None):
-    return Client(farm.grpc, token or farm.token).call("Farm/Submit", request=stand_in_request(number)).job.id
+    return Client(farm.grpc, token or farm.token).call("Farm/Submit", request=fake_request(number)).job.id
 
 
 def build(farm, worker, number, cached=0):
@@ -33,7 +33,7 @@ def build(farm, worker, number, cached=0):
 
 
 def test_the_json_is_that_of_the_command_and_is_paged_and_filtered(farm):
-    worker = StandInWorker(farm, "stand-in", origins=ALL_ORIGINS)
+    worker = FakeWorker(farm, "fake", origins=ALL_ORIGINS)
     for number in range(3):
         build(farm, worker, number)
     farm.cli("cancel", submit(farm, 3))
@@ -66,7 +66,7 @@ def test_the_json_is_that_of_the_command_and_is_paged_and_filtered(farm):
 
 
 def test_a_log_is_read_from_either_end(farm):
-    worker = StandInWorker(farm, "stand-in")
+    worker = FakeWorker(farm, "fake")
     submit(farm, 1)
     worker.call("Workers/AppendLog", attempt_id=worker.sync().attempt_id, data=b"one\ntwo\nthree\n")
     for query, text, offset in [("", b"one\ntwo\nthree\n", 0), ("offset=4&limit=3", b"two", 4), ("offset=99", b"", 14),
@@ -100,7 +100,7 @@ def test_the_event_stream_resumes_and_ends_with_its_token(make_farm):
     submit(farm, 1)
     assert events.next()[1]["state"] == "WAITING"
     events.connection.close()
-    worker = StandInWorker(farm, "stand-in")
+    worker = FakeWorker(farm, "fake")
     worker.succeed(worker.sync())
     submit(farm, 2)
 
@@ -131,7 +131,7 @@ def test_streams_count_against_their_caller_alone(make_farm):
 
 def test_metrics_pass_promtool_and_count_what_happened(farm):
     needs_program("promtool")
-    worker = StandInWorker(farm, "stand-in")
+    worker = FakeWorker(farm, "fake")
     build(farm, worker, 1)
     build(farm, worker, 2, cached=8)
     submit(farm, 3)
@@ -176,7 +176,7 @@ def test_the_webhook_hears_of_each_end_through_its_outage_and_a_kill(make_farm, 
         return [json.loads(body)["job"] for status, body, _ in receiver.posts if status == wanted]
 
     receiver.status = 503
-    build(farm, StandInWorker(farm, "stand-in"), 1)
+    build(farm, FakeWorker(farm, "fake"), 1)
     farm.cli("cancel", submit(farm, 2))
     wait_until(lambda: posted(503), "a first try")
     farm.coordinator.kill()

@@ -147,7 +147,7 @@ def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
 def test_each_transfer_of_a_wheel_goes_on_where_its_link_broke(farm, sample_wheel, tmp_path):
     """No connection carries the whole wheel, so a transfer that started afresh would never end."""
     wheel = padded(sample_wheel, tmp_path / "large.whl", 40)
-    with contextlib.closing(FlakyLink(farm.grpc, most_bytes=25 << 20)) as link:
+    with contextlib.closing(FlakyLink(farm.grpc, max_bytes=25 << 20)) as link:
         farm.grpc = link.address
         farm.start_worker("alpha")
 
