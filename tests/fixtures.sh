@@ -7,7 +7,7 @@ directory=$1
 # shellcheck source=deploy/packages.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../deploy/packages.sh"
 
-# environment NAME PACKAGE...
+# environment NAME PACKAGE...: makes an environment of conda-forge's packages.
 environment() {
   local prefix=$directory/$1
   shift
@@ -18,7 +18,7 @@ environment() {
   echo "$*" >"$prefix/.complete"
 }
 
-# repack_tensorflow NAME: conda-forge's TensorFlow as a wheel. It still needs that environment's libraries.
+# repack_tensorflow NAME: packs conda-forge's TensorFlow as a wheel. It still needs that environment's libraries.
 repack_tensorflow() {
   local prefix=$directory/$1
   local stage=$prefix/stage site
@@ -53,7 +53,7 @@ official_bazel() {
   fi
 }
 
-# official_tensorflow REQUIREMENT: an official wheel and its dependencies, in an environment of the system's Python.
+# official_tensorflow REQUIREMENT: installs an official wheel and its dependencies in an environment of the system's Python.
 official_tensorflow() {
   local prefix=$directory/official-tensorflow
   [[ $(cat "$prefix/.complete" 2>/dev/null) == "$1" ]] && return
@@ -63,7 +63,7 @@ official_tensorflow() {
   echo "$1" >"$prefix/.complete"
 }
 
-# A Debian whose only compiler is gcc 11, which the host's is not.
+# Makes a Debian whose only compiler is gcc 11, which the host's is not.
 other_root() {
   local prefix=$directory/gcc11-root
   [[ -f $prefix/.complete ]] && return
@@ -74,7 +74,7 @@ other_root() {
   touch "$prefix/.complete"
 }
 
-# A Debian with only systemd and sudo. Its apt has downloaded, and not installed, all that Wheelfarm may ask for.
+# Makes a Debian with only systemd and sudo. Its apt has downloaded, and not installed, all that Wheelfarm may ask for.
 clean_root() {
   local prefix=$directory/clean-root
   local wanted="${BUILD_PACKAGES[*]} ${WORKER_PACKAGES[*]} dpkg-dev file"

@@ -23,9 +23,9 @@ from twisted.cred import credentials
 from twisted.spread import pb
 
 PYTHON = "/usr/bin/python3"
-PATIENCE = 120
+TIMEOUT_SECONDS = 120
 WARM_UP = 2
-SETTLE_SECONDS = 0.1  # lets the master finish with one build before the next is timed
+SETTLE_SECONDS = 0.1  # This lets the master finish with one build before the next is timed.
 MASTER_CONFIG = """
 from buildbot.plugins import schedulers, steps, util, worker
 factory = util.BuildFactory([steps.ShellCommand(command=["true"])])
@@ -38,7 +38,7 @@ BuildmasterConfig = dict(
     schedulers=[schedulers.Try_Userpass(name="try", builderNames=["bench"], userpass=[("client", "client")],
                                         port="tcp:{port}:interface=127.0.0.1")])
 """
-# The stock worker, which also prints the time of each ping.
+# This is the stock worker, except that it also prints the time of each ping.
 WORKER_SCRIPT = """
 import sys, time
 from buildbot_worker import pb
@@ -61,7 +61,7 @@ class TryClient:
     disconnecting = False
 
     def __init__(self, port):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.unsent = []
         factory = pb.PBClientFactory()
@@ -111,7 +111,7 @@ class Buildbot:
         return self._buildbot("--version").splitlines()[0].split()[-1]
 
     def dispatch_seconds(self, count):
-        """For each of `count` builds, the time from just before its submission until an idle worker has it."""
+        """Returns, for each of `count` builds, the time from just before its submission until an idle worker has it."""
         self._reset()
         (self.directory / "worker").mkdir(exist_ok=True)
         worker = self._start("-c", WORKER_SCRIPT, self.port, self.directory / "worker", stdout=subprocess.PIPE)
@@ -122,7 +122,7 @@ class Buildbot:
                 time.sleep(SETTLE_SECONDS)
                 start = time.monotonic()
                 client.submit(next(self.numbers))
-                assert select.select([worker.stdout], [], [], PATIENCE)[0], "the worker got no job"
+                assert select.select([worker.stdout], [], [], TIMEOUT_SECONDS)[0], "the worker got no job"
                 times.append(float(worker.stdout.readline()) - start)
                 self._wait_until(lambda: self._count("buildsets WHERE complete") == done, "the build")
         assert all(seconds > 0 for seconds in times), "a ping came that belongs to no submission"
@@ -130,7 +130,7 @@ class Buildbot:
         return times[WARM_UP:]
 
     def submissions_per_second(self, clients, seconds):
-        """Committed requests a second, with no worker. Those in flight at the end count, and so does their time."""
+        """Returns committed requests a second, with no worker. Those in flight at the end count, with their time."""
         def submit_until_deadline(client):
             acknowledged = 0
             while time.monotonic() < start + seconds:
@@ -150,7 +150,7 @@ class Buildbot:
         return acknowledged / elapsed
 
     def _buildbot(self, *arguments):
-        return subprocess.run([PYTHON, "/usr/bin/buildbot", *arguments], env=self.environment, timeout=PATIENCE,
+        return subprocess.run([PYTHON, "/usr/bin/buildbot", *arguments], env=self.environment, timeout=TIMEOUT_SECONDS,
                               stdout=subprocess.PIPE, text=True, check=True).stdout
 
     def _start(self, *arguments, stdout=None):
@@ -188,11 +188,11 @@ class Buildbot:
 
     def _count(self, rows):
         # A connection left open would spare the master the checkpoint that it makes whenever it closes its own.
-        with contextlib.closing(sqlite3.connect(self.directory / "state.sqlite", PATIENCE)) as database:
+        with contextlib.closing(sqlite3.connect(self.directory / "state.sqlite", TIMEOUT_SECONDS)) as database:
             return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
 
     def _wait_until(self, condition, what):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not condition():
             running = all(process.poll() is None for process in self.processes)
             assert running and time.monotonic() < deadline, f"gave up waiting for {what}\n" + "\n".join(

@@ -26,7 +26,7 @@ def scale_up(farm, compiles):
 
 
 def on_the_farm(farm, worker):
-    """From the submission until the wheel is packaged, which is when its checks begin."""
+    """Times a job from its submission until the wheel is packaged, which is when its checks begin."""
     start = time.perf_counter()
     job_id = farm.submit("--force")
     checking = farm.directory / worker / f"attempts/job-{job_id}.1"
@@ -39,7 +39,7 @@ def on_the_farm(farm, worker):
 
 
 def by_hand(farm, flags):
-    """The plan's configure, build and package steps, in a new copy of the tree with a new output base."""
+    """Times the plan's configure, build and package steps, in a new copy of the tree with a new output base."""
     plan = farm.json("plan", "--sample")
     with tempfile.TemporaryDirectory(dir=farm.directory) as name:
         home = pathlib.Path(name)

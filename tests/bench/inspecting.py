@@ -29,7 +29,7 @@ def timed(work):
 
 
 def inspect(path):
-    """The kernel holds it to the limit, and its private memory is sampled meanwhile."""
+    """Runs inspect under the kernel's memory limit, and samples its private memory meanwhile."""
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(["prlimit", f"--data={HEAP_LIMIT}", BIN / "wheelfarm", "inspect", "--json", path],
                                    stdout=output)

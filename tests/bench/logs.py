@@ -44,11 +44,11 @@ def write_log(farm):
 def measure(browser, farm, state):
     def show():
         browser.open(farm.url + "/jobs/1")
-        browser.await_text("#log-text", "[1000000]")
+        browser.wait_for_text("#log-text", "[1000000]")
 
     def search():
         browser.press(Keys.ENTER)
-        browser.await_text("#log-text mark", "[0999000]")
+        browser.wait_for_text("#log-text mark", "[0999000]")
 
     searched = median_ms(search, prepare=lambda: show() or browser.type("text", "0999000]"))
     print(f"{state}: open {median_ms(show)}, search {searched}")

@@ -121,7 +121,7 @@ def beside_buildbot(root, rounds):
 
 
 def fill_with_finished(farm, count):
-    """On a disk in memory, which only makes this quicker."""
+    """Fills the farm with finished jobs on a disk in memory, which only makes this step quicker."""
     farm.coordinator.stop()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         on_disk, farm.state = farm.state, pathlib.Path(shutil.move(farm.state, memory))
@@ -132,14 +132,14 @@ def fill_with_finished(farm, count):
                 wait_until(lambda: farm.count("WAITING") < 50, "the workers to catch up")
             wait_until(lambda: farm.count("WAITING") + farm.count("RUNNING") == 0, "the jobs to end")
         wait_until(lambda: not farm.json("workers")["workers"][0]["online"], "the workers to go")
-        time.sleep(3)  # For the last logs to be archived.
+        time.sleep(3)  # This lets the last logs be archived.
         farm.coordinator.stop()
         farm.state = pathlib.Path(shutil.move(farm.state, on_disk))
     farm.start_coordinator()
 
 
 def read_times(farm):
-    """Medians, for the newest job and a page of 50: of the call alone, and of the whole command."""
+    """Returns median times to read the newest job and a page of 50, for the call alone and for the whole command."""
     times = {f"{name}, the call": statistics.median(seconds)
              for name, seconds in farm.load("read", farm.submitted, 200).items()}
     for name, words in (("status", ["status", farm.submitted]), ("list", ["jobs"])):
@@ -155,13 +155,13 @@ def read_times(farm):
 def as_a_large_farm(root, options):
     with (contextlib.closing(LoadedFarm(root / "large")) as large,
           contextlib.closing(LoadedFarm(root / "empty")) as empty):
-        empty.submit_many(50)  # One page, or there would be nothing to read.
+        empty.submit_many(50)  # The reads need one page of jobs.
         fill_with_finished(large, options.finished)
         with large.workers(options.workers, finish=False) as stand_ins:
             wait_until(lambda: large.online() == options.workers, "the workers to join")
             rate = large.submit_many(options.workers + options.waiting)
             wait_until(lambda: large.count("RUNNING") == min(1000, options.workers), "every worker to have a job")
-            time.sleep(15)  # Past a round of held calls, and a forecast.
+            time.sleep(15)  # This outlasts a round of long polls and a forecast.
             assert large.job(str(large.submitted))["queue_position"] > options.waiting / 2
             print(f"{large.online()} workers, each with a job; {large.submitted} jobs, the last at {rate:.0f}/s")
             rounds = [(read_times(large), read_times(empty)) for _ in range(options.rounds)]

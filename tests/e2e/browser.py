@@ -1,4 +1,4 @@
-"""Real Chromium, used as a person would use it."""
+"""Drives real Chromium as a person would."""
 
 import contextlib
 import os
@@ -31,6 +31,17 @@ class Browser:
     def close(self):
         self.driver.quit()
 
+    def reset(self):
+        """Replaces the tab with a new one, and forgets what the pages have stored."""
+        old_tab, origin = self.driver.current_window_handle, self.run("return location.origin")
+        self.driver.execute_cdp_cmd("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+        self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
+        self.driver.switch_to.new_window("tab")
+        new_tab = self.driver.current_window_handle
+        self.driver.switch_to.window(old_tab)
+        self.driver.close()
+        self.driver.switch_to.window(new_tab)
+
     def script_errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser") if entry["source"] != "network"]
 
@@ -45,7 +56,7 @@ class Browser:
             return self.run("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
         return ""
 
-    def await_text(self, selector, text):
+    def wait_for_text(self, selector, text):
         with contextlib.suppress(AssertionError):
             return wait_until(lambda: text in self.text(selector), text)
         assert text in self.text(selector), self.text(selector)

@@ -1,12 +1,17 @@
+"""Fixtures that the end-to-end tests share."""
+
 import contextlib
+import fcntl
 import os
 import pathlib
+import shutil
 import threading
 
 import pytest
 
 from browser import Browser
-from harness import BIN, Farm, clean_environment, needs_cpu, needs_program, out_of_reach, run, skip_or_fail
+from fake_tools import fake_bazel_config, fast_venv_config
+from harness import BIN, Farm, clean_environment, require_cpu, require_program, skip_even_in_ci, run, skip_or_fail
 from web_server import LabProxy, WebServer
 
 
@@ -17,10 +22,11 @@ def pytest_sessionstart():
 
 @pytest.fixture(scope="session")
 def fetched():
+    """Returns a function that gives the directory of a download of tests/fixtures.sh."""
     def prefix(name):
         path = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", "/nonexistent")) / name
         if (path / ".unserved").exists():
-            out_of_reach((path / ".unserved").read_text().strip())
+            skip_even_in_ci((path / ".unserved").read_text().strip())
         if not (path / ".complete").exists():
             skip_or_fail(f"{name} from tests/fixtures.sh; install micromamba, and run tests/run.sh --all")
         return path
@@ -37,12 +43,12 @@ def cuda_version():
 
 @pytest.fixture(scope="session")
 def avx2_and_fma():
-    needs_cpu("avx2", "fma")
+    require_cpu("avx2", "fma")
 
 
 @pytest.fixture
 def make_farm(tmp_path):
-    """With more cores, a worker would run several jobs at once."""
+    """Returns a function that starts a farm. Its workers have two cores, so each runs one job at a time."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(contextlib.closing(Farm(tmp_path, worker_cores=2, **options)))
 
@@ -53,27 +59,58 @@ def farm(make_farm):
 
 
 @pytest.fixture(scope="session")
-def sample_wheel(tmp_path_factory):
-    """A real build of the sample, for the tests that start from a wheel."""
-    home = tmp_path_factory.mktemp("sample")
-    run([BIN / "wheelfarm", "build", "--sample", "-o", home / "dist"], env=clean_environment(home))
-    return next((home / "dist").iterdir())
+def build_once(pytestconfig, tmp_path_factory):
+    """Returns a function that builds the sample with some flags, unless another shard has already done so."""
+    shared = pathlib.Path(pytestconfig.getoption("shared", None) or tmp_path_factory.mktemp("wheels"))
+
+    def build(name, *flags):
+        with open(shared / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (shared / name).exists():
+                home = tmp_path_factory.mktemp(name)
+                run([BIN / "wheelfarm", "build", "--sample", *flags, "-o", home / "dist"], env=clean_environment(home))
+                shutil.move(home / "dist", shared / name)
+        return next((shared / name).iterdir())
+    return build
 
 
 @pytest.fixture(scope="session")
-def cuda_wheel(tmp_path_factory, cuda_version):
-    home = tmp_path_factory.mktemp("cuda")
-    run([BIN / "wheelfarm", "build", "--sample", "--cuda", cuda_version, "--caps", "7.5,8.6", "-o", home / "dist"],
-        env=clean_environment(home))
-    return next((home / "dist").iterdir())
+def sample_wheel(build_once):
+    """Returns a wheel from a real build of the sample, which the test must not change."""
+    return build_once("sample")
+
+
+@pytest.fixture(scope="session")
+def cuda_wheel(build_once, cuda_version):
+    return build_once("cuda", "--cuda", cuda_version, "--caps", "7.5,8.6")
+
+
+@pytest.fixture(scope="session")
+def fast_venv(tmp_path_factory):
+    """Returns a worker's config for a test that needs real Bazel, or none, and is not about making environments."""
+    return fast_venv_config(tmp_path_factory.mktemp("tools"))
+
+
+@pytest.fixture(scope="session")
+def fake_bazel(tmp_path_factory, sample_wheel):
+    """Returns a worker's config for a test that needs a job to succeed, and does not look at how it was built."""
+    return fake_bazel_config(tmp_path_factory.mktemp("tools"), sample_wheel)
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    require_program("chromium", "chromedriver")
+    with contextlib.closing(Browser(tmp_path_factory.mktemp("chromium"))) as started:
+        yield started
 
 
 @pytest.fixture
-def browser(tmp_path):
-    needs_program("chromium", "chromedriver")
-    with contextlib.closing(Browser(tmp_path / "chromium")) as started:
-        yield started
-        assert started.script_errors() == []
+def browser(chromium):
+    """Returns a new tab with no cookies, and fails the test if a script on any of its pages fails."""
+    yield chromium
+    errors = chromium.script_errors()
+    chromium.reset()
+    assert errors == []
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that cuts each connection once it has carried so much."""
+"""Relays TCP connections on the loopback, and cuts each one once it has carried `max_bytes`."""
 
 import contextlib
 import select

@@ -1,6 +1,8 @@
-"""Starts the real programs for a test, and ends them by their ids afterwards."""
+"""Starts the real programs for a test, and stops them by their process ids afterwards."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import pathlib
@@ -10,6 +12,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -19,38 +22,44 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BIN = ROOT / os.environ.get("WHEELFARM_TEST_BUILD", "build") / "bin"
 PYTHON = "/usr/bin/python3"
-PATIENCE = int(os.environ.get("WHEELFARM_TEST_PATIENCE", 300))  # In seconds; lower it to see a failure sooner.
+# This limits every wait. Lower it to see a failure sooner.
+TIMEOUT_SECONDS = int(os.environ.get("WHEELFARM_TEST_TIMEOUT", 300))
 SAMPLE_CATALOG = '[[project]]\nname = "sample"\nlike = "sample"\ntree = "sample"\n'
 
 
 def skip_or_fail(what):
+    """Skips a test that lacks something which can be installed. In CI it fails instead, so that the gap is seen."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
-def out_of_reach(what):
-    """Skips in CI too, since nothing that could be installed would help."""
+def skip_even_in_ci(what):
+    """Skips a test that lacks something which no installation would supply."""
     pytest.skip(f"this test needs {what}")
 
 
-def needs_cpu(*flags):
-    """For a test that runs such instructions. One that only plans for them uses `on_a_haswell`."""
+def require_cpu(*flags):
+    """Skips unless this CPU has the flags. A test that only plans for them uses `with_haswell_cpu`."""
     if not set(flags) <= set(pathlib.Path("/proc/cpuinfo").read_text().split()):
-        out_of_reach(f"a CPU with {' and '.join(flags)}")
+        skip_even_in_ci(f"a CPU with {' and '.join(flags)}")
 
 
-def on_a_haswell(directory):
-    """Words to put before a command, so that it finds that CPU in /proc/cpuinfo. It can then start no sandbox."""
+def with_haswell_cpu(directory):
+    """Returns a prefix that shows a command a Haswell in /proc/cpuinfo. The command can then start no sandbox."""
     (directory / "cpuinfo").write_text("flags\t\t: fpu sse sse2 pni pclmulqdq ssse3 fma cx16 sse4_1 sse4_2 movbe "
                                        "popcnt aes xsave avx f16c lahf_lm abm bmi1 avx2 bmi2\n")
     return ["bwrap", "--dev-bind", "/", "/", "--ro-bind", directory / "cpuinfo", "/proc/cpuinfo"]
 
 
-def with_gpu(directory, name, answer):
-    """A PATH whose nvidia-smi is a stand-in."""
-    program = directory / f"{name}-bin/nvidia-smi"
-    program.parent.mkdir()
-    program.write_text(f"#!/bin/sh\n{answer}\n")
-    program.chmod(0o755)
+def write_program(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+def path_with_gpu(directory, name, script):
+    """Returns a PATH whose nvidia-smi runs `script`."""
+    program = write_program(directory / f"{name}-bin/nvidia-smi", f"#!/bin/sh\n{script}\n")
     return f"{program.parent}:/usr/bin:/bin"
 
 
@@ -59,11 +68,15 @@ def toolchain(name, prefix):
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
+    """Polls `condition`, and returns its first true result."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        start = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
-    return result
+        # Many conditions start a program, so polling without a longer pause would take a core from the other shards.
+        time.sleep(min(0.05 + 8 * (time.monotonic() - start), 0.3))
 
 
 def clean_environment(home, **more):
@@ -73,15 +86,28 @@ def clean_environment(home, **more):
     return {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8", **for_sanitizers, **more}
 
 
-def run(argv, expect=0, timeout=PATIENCE, **options):
+def run(argv, expect=0, timeout=TIMEOUT_SECONDS, **options):
+    """Runs a command to its end, and fails unless its exit status is `expect`."""
     result = subprocess.run([str(word) for word in argv], stdin=subprocess.DEVNULL, capture_output=True, text=True,
                             errors="replace", timeout=timeout, **options)
     assert result.returncode == expect, f"exit {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
     return result
 
 
+@contextlib.contextmanager
+def running(argv, log, **options):
+    """Runs a command during the block, with its standard output in `log`, and then waits for it to succeed."""
+    with (open(log, "w") as output,
+          subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, **options) as process):
+        try:
+            yield
+            assert process.wait(TIMEOUT_SECONDS) == 0, log.read_text()
+        finally:
+            process.kill()
+
+
 def one_line(result):
-    """The message of a command that failed, which must be all that it printed."""
+    """Returns the one-line message of a failed command, and fails if the command printed anything else."""
     assert result.stdout == ""
     assert len(result.stderr.splitlines()) == 1, result.stderr
     return result.stderr
@@ -99,7 +125,23 @@ def processes_mentioning(text):
     return found
 
 
-def exchange(url, headers, method="GET", body=None):
+def processes_in_sandboxes(state):
+    """Returns the commands in the sandboxes of the worker under `state`, leaving out other shards' builds."""
+    # A mount is listed by its path within its own file system, which may lack the first directories.
+    own = "/".join(state.parts[-3:]) + "/"
+    found = []
+    for process in pathlib.Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if own in (process / "mountinfo").read_text(errors="replace"):
+                found.append((process / "cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace"))
+    return found
+
+
+def runs_bazel(state):
+    return any("workspace_directory=/build/src" in command for command in processes_in_sandboxes(state))
+
+
+def http_with_headers(url, headers, method="GET", body=None):
     request = urllib.request.Request(url, body, headers, method=method)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
@@ -109,16 +151,18 @@ def exchange(url, headers, method="GET", body=None):
 
 
 def http(url, method="GET", body=None, token=None):
-    return exchange(url, {"Authorization": f"Bearer {token}"} if token else {}, method, body)[:2]
+    return http_with_headers(url, {"Authorization": f"Bearer {token}"} if token else {}, method, body)[:2]
 
 
 class Daemon:
+    """A coordinator or a worker. The constructor returns once the program has said that it is ready."""
+
     def __init__(self, argv, log, environment):
         self.log = log
         with open(log, "ab") as errors:
             self.process = subprocess.Popen([str(word) for word in argv], stdin=subprocess.DEVNULL, text=True,
                                             stdout=subprocess.PIPE, stderr=errors, env=environment)
-        select.select([self.process.stdout], [], [], PATIENCE)
+        select.select([self.process.stdout], [], [], TIMEOUT_SECONDS)
         self.ready = self.process.stdout.readline()
         assert self.ready.startswith("ready"), log.read_text()
 
@@ -126,7 +170,7 @@ class Daemon:
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGCONT)
             self.process.terminate()
-            assert self.process.wait(PATIENCE) == 0, self.log.read_text()
+            assert self.process.wait(TIMEOUT_SECONDS) == 0, self.log.read_text()
 
     def kill(self):
         self.process.kill()
@@ -175,7 +219,7 @@ class Farm:
                 "--config", self.directory / f"{name}.toml", *(["--coordinator-ca", self.ca] if self.ca else [])]
 
     def start_worker(self, name, config="", state=None, token_file=None, under=(), **environment):
-        """`under` is a command that ends by becoming the worker."""
+        """Starts a worker. `under` is a wrapper command, which must exec the worker so that signals reach it."""
         if self.worker_cores and not re.search(r"^cores *=", config, re.MULTILINE):
             config = f"cores = {self.worker_cores}\n{config}"
         return self._start(name, [*under, *self.worker_command(name, config, state, token_file)], environment)
@@ -198,7 +242,7 @@ class Farm:
         return clean_environment(self.home, **settings)
 
     def user(self, name):
-        """The variable that makes a command a new submitter's."""
+        """Creates a submitter, and returns the environment that runs a command as that user."""
         return {"WHEELFARM_TOKEN": self.make_token(name, "submitter")}
 
     def restart(self):
@@ -235,6 +279,12 @@ class Farm:
         self.log(job_id, "--follow")
         return self.job(job_id)
 
+    def resume(self, job_id):
+        """Creates /out/go in the sandbox of the job's first attempt, for a script that is waiting for that file."""
+        pattern = f"**/attempts/job-{job_id}.1/build/out"
+        [output] = wait_until(lambda: list(self.directory.glob(pattern)), "the sandbox")
+        (output / "go").touch()
+
     def edit(self, name, old, new):
         text = (self.tree / name).read_text()
         assert old in text
@@ -246,7 +296,7 @@ class Farm:
 
     def require_two_cores(self):
         if all(worker["machine"]["cores"] < 2 for worker in self.json("workers")["workers"]):
-            out_of_reach("two cores")
+            skip_even_in_ci("two cores")
 
     def append(self, name, text):
         with open(self.tree / name, "a") as file:
@@ -267,18 +317,18 @@ def last_attempt(job):
 
 
 def action_counts(job):
-    """How many actions came from the cache, and how many ran."""
+    """Returns how many actions came from the cache, and how many ran."""
     progress = last_attempt(job)["progress"]
     return int(progress["actions_cached"]), int(progress["actions_run"])
 
 
-def block_with(page, words):
-    """The commands on a page of the manual, as a script."""
+def doc_commands(page, words):
+    """Returns, as a script, the block of commands on a page of the manual that contains `words`."""
     [block] = [text for text in (ROOT / page).read_text().split("\n\n") if text.startswith("    ") and words in text]
     return "set -e\n" + block
 
 
-def needs_program(*names):
+def require_program(*names):
     for name in names:
         if not shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin"):
             skip_or_fail(name)
@@ -291,7 +341,7 @@ def free_port():
 
 @contextlib.contextmanager
 def serving(argv, port):
-    """Runs a server that is not ours."""
+    """Runs a third party's server, and enters the block once it listens on `port`."""
     def listens():
         assert server.poll() is None, f"{argv[0]} has ended"
         with socket.socket() as client:
@@ -309,11 +359,31 @@ def checks_of(report):
     return {check["name"]: check["result"] for check in report["checks"]}
 
 
+@functools.cache
+def template_venv():
+    """Returns a virtual environment of the system's Python to copy from, which is ten times as fast as making one."""
+    directory = pathlib.Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, directory)
+    run([PYTHON, "-m", "venv", directory])
+    return directory
+
+
+def make_venv(venv, python, flags):
+    if python != PYTHON or flags:
+        run([python, "-m", "venv", "--clear", *flags, venv])
+        return
+    shutil.rmtree(venv, ignore_errors=True)
+    run(["cp", "-a", template_venv(), venv])
+    for script in venv.glob("bin/pip*"):
+        script.write_text(script.read_text().replace(str(template_venv()), str(venv)))
+
+
 def install_and_run(directory, pip_command, program, python=PYTHON, venv_flags=()):
     """Runs the farm's pip line, as printed, in a new environment, and then `program` there."""
     venv = directory / "venv"
-    run([python, "-m", "venv", "--clear", *venv_flags, venv])
+    make_venv(venv, python, venv_flags)
     environment = clean_environment(directory, PATH=f"{venv}/bin:/usr/bin:/bin", PIP_CONFIG_FILE=os.devnull,
-                                    PIP_RETRIES="0", PIP_NO_CACHE_DIR="1", PIP_DISABLE_PIP_VERSION_CHECK="1")
+                                    PIP_RETRIES="0", PIP_NO_CACHE_DIR="1", PIP_DISABLE_PIP_VERSION_CHECK="1",
+                                    PIP_COMPILE="false")
     run(["sh", "-c", pip_command], env=environment, cwd=directory)
     return run([venv / "bin/python", "-c", program], env=environment, cwd=directory).stdout.strip()

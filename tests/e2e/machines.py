@@ -1,4 +1,4 @@
-"""What lscpu and nvidia-smi print, composed after their real layouts."""
+"""Imitates what lscpu and nvidia-smi print, in their real layouts."""
 
 OLD_LSCPU = """$ lscpu
 Architecture:        x86_64

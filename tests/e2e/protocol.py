@@ -1,4 +1,4 @@
-"""The farm's gRPC calls, made straight from the proto files."""
+"""Makes the farm's gRPC calls straight from the proto files, as a client and as a fake worker."""
 
 import functools
 import hashlib
@@ -10,12 +10,12 @@ import zipfile
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from harness import PATIENCE, ROOT, run, wait_until
+from harness import TIMEOUT_SECONDS, ROOT, run, wait_until
 
 
 @functools.cache
 def methods():
-    """Each one's descriptor and two message classes, by a name such as "Farm/Submit"."""
+    """Maps each name, such as "Farm/Submit", to the method's descriptor, request class and response class."""
     with tempfile.NamedTemporaryFile() as output:
         run(["protoc", f"-I{ROOT}/proto", "--include_imports", f"-o{output.name}",
              *sorted(ROOT.glob("proto/wheelfarm/v1/*.proto"))])
@@ -34,26 +34,27 @@ class Client:
     def __init__(self, address, token=None, key=None):
         options = {"grpc.use_local_subchannel_pool": 1, "grpc.max_reconnect_backoff_ms": 200,
                    "grpc.initial_reconnect_backoff_ms": 100, "grpc.max_receive_message_length": -1,
-                   "grpc.min_reconnect_backoff_ms": 5000}  # The time allowed for connecting, as in the real programs.
+                   "grpc.min_reconnect_backoff_ms": 5000}  # Despite its name, this is the time to connect.
         self.channel = grpc.insecure_channel(address, options.items())
         self.metadata = [pair for pair in [("authorization", token and f"Bearer {token}"), ("worker-key", key)]
                          if pair[1]]
 
     def start(self, name, /, pieces=None, **fields):
-        """An iterator for a stream, and otherwise a future. `pieces` are the fields of an upload's messages."""
+        """Returns an iterator for a stream, and otherwise a future. `pieces` has the fields of each message sent."""
         method, request, response = methods()[name]
         kind = {(0, 0): "unary_unary", (0, 1): "unary_stream", (1, 0): "stream_unary"}
         stub = getattr(self.channel, kind[method.client_streaming, method.server_streaming])(
             f"/wheelfarm.v1.{name}", request.SerializeToString, response.FromString)
         argument = (request(**piece) for piece in pieces or []) if method.client_streaming else request(**fields)
-        return (stub if method.server_streaming else stub.future)(argument, metadata=self.metadata, timeout=PATIENCE)
+        invoke = stub if method.server_streaming else stub.future
+        return invoke(argument, metadata=self.metadata, timeout=TIMEOUT_SECONDS)
 
     def call(self, name, /, pieces=None, **fields):
         started = self.start(name, pieces, **fields)
         return list(started) if methods()[name][0].server_streaming else started.result()
 
     def outcome(self, name, /, pieces=None, **fields):
-        """Such as "OK", or "NOT_FOUND: there is no job 7"."""
+        """Makes the call, and returns its status as text, such as "OK" or "NOT_FOUND: there is no job 7"."""
         try:
             self.call(name, pieces, **fields)
             return "OK"
@@ -62,7 +63,7 @@ class Client:
 
 
 class FakeWorker(Client):
-    """Builds nothing. It has the one toolchain "fake", and claims that it can prepare others from `origins`."""
+    """A worker that builds nothing. It has the toolchain "fake", and says that it can get others from `origins`."""
 
     def __init__(self, farm, name, token=None, origins=()):
         super().__init__(farm.grpc, token or (farm.state / "worker.token").read_text().strip(), secrets.token_hex(16))
@@ -71,9 +72,9 @@ class FakeWorker(Client):
                             "machine": {"cores": 1, "memory_mb": 9999, "free_disk_mb": 9999}}
 
     def sync(self, wait=False):
-        """Its assignment, or None."""
-        orders = self.call("Workers/Sync", worker=self.description, run_id="run", wait=wait)
-        return orders.assignments[0] if orders.assignments else None
+        """Sends a heartbeat, and returns the first assignment, or None if there is none."""
+        response = self.call("Workers/Sync", worker=self.description, run_id="run", wait=wait)
+        return response.assignments[0] if response.assignments else None
 
     def keep_wheel(self, assignment):
         spec = assignment.spec
@@ -105,7 +106,7 @@ class FakeWorker(Client):
 
 
 def build_with(worker, client, request, **more):
-    """Returns the published wheel."""
+    """Submits a job, lets the fake worker finish it, and returns the published wheel."""
     job_id = client.call("Farm/Submit", request=request, **more).job.id
     worker.succeed(wait_until(worker.sync, "the job"), requirements={"platform": "linux-x86_64", "python": "3.9"})
     return client.call("Farm/GetJob", job_id=job_id).wheel

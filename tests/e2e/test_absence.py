@@ -8,11 +8,11 @@ import time
 
 import pytest
 
-from harness import one_line, skip_or_fail, wait_until
+from harness import one_line, skip_or_fail, wait_until, write_program
 from protocol import Client, FakeWorker, fake_request
 
 FAKETIME = pathlib.Path("/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1")
-TICKING = "for second in 1 2 3 4 5 6; do echo tick $second; sleep 1; done; exit 7"
+TICKING = "until [ -e /out/go ]; do echo tick; sleep 1; done; exit 7"
 
 
 def test_a_job_waits_through_a_restart_for_the_one_worker_that_can_take_it(make_farm):
@@ -26,7 +26,7 @@ def test_a_job_waits_through_a_restart_for_the_one_worker_that_can_take_it(make_
     farm.start_coordinator()
     # A toolchain that nobody has is refused once the farm has heard from its workers again.
     wait_until(lambda: Client(farm.grpc).call("Farm/Plan", request={"sample": True, "toolchain": "other"}).verdict ==
-               "refuse", "the end of the roll call")
+               "refuse", "the end of the grace period for workers to reconnect")
 
     online = {worker["name"]: worker["online"] for worker in farm.json("workers")["workers"]}
     assert online == {"alpha": True, "special": False}
@@ -64,10 +64,9 @@ def test_a_plan_a_dry_run_and_a_batch_agree_on_what_the_workers_cannot_build(far
 
 
 def test_a_worker_recovers_when_its_sandbox_starts_again(farm, tmp_path):
-    (tmp_path / "bin").mkdir()
     broken = tmp_path / "broken"
-    (tmp_path / "bin/bwrap").write_text(f'#!/bin/sh\n[ ! -e {broken} ] || exit 1\nexec {shutil.which("bwrap")} "$@"\n')
-    (tmp_path / "bin/bwrap").chmod(0o755)
+    write_program(tmp_path / "bin/bwrap",
+                  f'#!/bin/sh\n[ ! -e {broken} ] || exit 1\nexec {shutil.which("bwrap")} "$@"\n')
     farm.configure_with("exit 7")
     farm.start_worker("alpha", PATH=f"{tmp_path}/bin:/usr/bin:/bin")
     broken.touch()
@@ -85,7 +84,7 @@ def descendants(pid):
 
 def test_a_build_goes_on_after_the_whole_machine_was_suspended(make_farm):
     farm = make_farm(config="lease_seconds = 4")
-    farm.configure_with("echo started; while [ ! -e /tmp/go ]; do echo working; sleep 0.2; done; exit 7")
+    farm.configure_with("echo started; while [ ! -e /out/go ]; do echo working; sleep 0.2; done; exit 7")
     alpha = farm.start_worker("alpha", "silence_seconds = 5")
     job_id = farm.submit()
     wait_until(lambda: "started" in farm.log(job_id), "the build")
@@ -95,8 +94,7 @@ def test_a_build_goes_on_after_the_whole_machine_was_suspended(make_farm):
         for pid in frozen:
             os.kill(pid, number)
         time.sleep(pause)
-    for directory in farm.directory.glob("alpha/attempts/job-1.1/*/tmp"):
-        (directory / "go").touch()
+    farm.resume(job_id)
     [attempt] = farm.finish(job_id)["attempts"]
     assert "exited with 7" in attempt["failure"]
 
@@ -113,8 +111,11 @@ def test_a_build_goes_on_when_the_clocks_are_set(make_farm, tmp_path, step):
     farm.configure_with(TICKING)
     farm.start_worker("alpha", **variables)
     job_id = farm.submit()
-    wait_until(lambda: "tick 1\n" in farm.log(job_id), "the build")
+    wait_until(lambda: "tick\n" in farm.log(job_id), "the build")
     offset.write_text(step)
+    ticks = farm.log(job_id).count("tick\n")
+    wait_until(lambda: farm.log(job_id).count("tick\n") >= ticks + 4, "the build to go on by the new clock")
+    farm.resume(job_id)
     [attempt] = farm.finish(job_id)["attempts"]
     assert "exited with 7" in attempt["failure"]
     assert attempt["end_time"][:10] != attempt["start_time"][:10], "the clock did jump"

@@ -13,13 +13,13 @@ from protocol import Client, FakeWorker, fake_request, methods
 PATCH = "--- a/new.txt\n+++ b/new.txt\n@@ -0,0 +1 @@\n+new\n"
 
 
-def deeds(farm, *words):
+def audit_entries(farm, *words):
     return [(entry["user"], entry["action"], entry["subject"], entry["outcome"])
             for entry in reversed(farm.json("admin", "audit", *words)["entries"])]
 
 
-def test_a_shared_job_is_cancelled_by_its_last_asker_and_the_audit_log_tells_the_story(farm):
-    ann, bob, cy = ({"WHEELFARM_TOKEN": farm.make_token(name, "submitter")} for name in ("ann", "bob", "cy"))
+def test_a_shared_job_is_cancelled_by_its_last_requester_and_each_action_is_audited(farm):
+    ann, bob, cy = (farm.user(name) for name in ("ann", "bob", "cy"))
     farm.cli("submit", "--sample", **ann)
     assert "number 1 in the queue" in farm.cli("submit", "--sample", "--priority", "High", **bob).stderr
     assert "by ann and bob (high priority)" in farm.cli("status", "1").stdout
@@ -32,17 +32,17 @@ def test_a_shared_job_is_cancelled_by_its_last_asker_and_the_audit_log_tells_the
     farm.coordinator.kill()
     farm.start_coordinator()
 
-    assert deeds(farm)[2:-1] == [("admin", "make token", "cy, submitter", "done"), ("ann", "submit", "job 1", "done"),
-                                 ("bob", "join", "job 1", "done"), ("bob", "withdraw", "job 1", "done"),
-                                 ("ann", "cancel", "job 1", "done")]
-    assert "no wheel has the id" in deeds(farm)[-1][3]
-    assert len(deeds(farm, "--user", "ann")) == 2
+    assert audit_entries(farm)[2:-1] == [
+        ("admin", "make token", "cy, submitter", "done"), ("ann", "submit", "job 1", "done"),
+        ("bob", "join", "job 1", "done"), ("bob", "withdraw", "job 1", "done"), ("ann", "cancel", "job 1", "done")]
+    assert "no wheel has the id" in audit_entries(farm)[-1][3]
+    assert len(audit_entries(farm, "--user", "ann")) == 2
     table = farm.cli("admin", "audit").stdout
     assert "127.0.0.1" in table and "\x1b" not in table
 
 
 def test_a_batch_is_its_submitters_to_cancel_and_spares_what_others_want(farm):
-    ann, bob = ({"WHEELFARM_TOKEN": farm.make_token(name, "submitter")} for name in ("ann", "bob"))
+    ann, bob = (farm.user(name) for name in ("ann", "bob"))
     (farm.home / "matrix.toml").write_text('sample = true\nisa = ["none", "sse3", "avx"]\n')
     farm.cli("submit", "-f", "matrix.toml", **ann)
     farm.cli("submit", "--sample", "--isa", "sse3", **bob)
@@ -99,7 +99,7 @@ def test_a_worker_can_report_only_on_its_own_attempt(farm):
 
 def test_a_submitter_builds_only_listed_sources_and_sends_code_only_if_named(make_farm, web_server):
     farm = make_farm(config=f'sources = "http://{web_server.address}/lab"\npatchers = ["ann"]')
-    ann, bob = ({"WHEELFARM_TOKEN": farm.make_token(name, "submitter")} for name in ("ann", "bob"))
+    ann, bob = (farm.user(name) for name in ("ann", "bob"))
     (farm.home / "fix.patch").write_text(PATCH)
     farm.cli("submit", "--sample", "--patch", "fix.patch", **ann)
     farm.cli("cancel", "1", **ann)
@@ -119,9 +119,9 @@ def test_a_submitter_builds_only_listed_sources_and_sends_code_only_if_named(mak
     assert web_server.requested
 
 
-def test_a_private_farm_with_tls_builds_and_serves_pip(make_farm, tmp_path):
+def test_a_private_farm_with_tls_builds_and_serves_pip(make_farm, fast_venv, tmp_path):
     farm = make_farm(config="private_reads = true", tls=True)
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fast_venv)
     wheel = farm.json("build", "--sample")["wheel"]
     assert "did not always answer" not in farm.log("1") and any((farm.state / "cache").glob("*/*"))
     assert wheel["index_url"].startswith("https://")
@@ -146,15 +146,15 @@ def test_a_certificate_is_renewed_under_the_same_ca_and_keeps_its_names(make_far
     saved = tmp_path / "as-windows-saves-it.pem"
     saved.write_text(farm.ca.read_text(), encoding="utf-16", newline="\r\n")
 
-    def reach(expect):
+    def restart_and_connect(expect):
         farm.coordinator.stop()
         farm.start_coordinator()
         return farm.cli("jobs", expect=expect, WHEELFARM_COORDINATOR=f"127.0.0.2:{port}", WHEELFARM_CA=str(saved))
 
-    assert "not for 127.0.0.2" in one_line(reach(4))
+    assert "not for 127.0.0.2" in one_line(restart_and_connect(4))
     farm.cli("admin", "certs", farm.ca.parent, "--host", "127.0.0.2,Head.Lab.Example:7070")
     assert "kept the CA" in farm.cli("admin", "certs", farm.ca.parent).stderr
-    reach(0)
+    restart_and_connect(0)
     strict = ssl.create_default_context(cafile=farm.ca)
     strict.verify_flags |= ssl.VERIFY_X509_STRICT
     url = f"https://127.0.0.2:{farm.http.split(':')[1]}/healthz"

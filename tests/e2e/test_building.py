@@ -40,8 +40,8 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     cold = last_attempt(first)["progress"]
     assert cold["actions_cached"] == "0" and int(cold["actions_run"]) > 30
 
-    respelt = ["--sample", "--cuda", f"CUDA{cuda_version}", "--caps", "sm_86 sm_75", "--isa", "FMA", "--isa", "AVX2"]
-    again = farm.json("build", *respelt)
+    respelled = ["--sample", "--cuda", f"CUDA{cuda_version}", "--caps", "sm_86 sm_75", "--isa", "FMA", "--isa", "AVX2"]
+    again = farm.json("build", *respelled)
     assert again["job"] == first
     assert len(farm.json("jobs")["jobs"]) == 1
 
@@ -62,8 +62,10 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
 
 @pytest.mark.parametrize("release, bazel", [pytest.param("2.17", "6.5.0", marks=pytest.mark.slow), ("2.19", "6.5.0"),
                                             pytest.param("2.20", "7.4.1", marks=pytest.mark.slow)])
-def test_each_later_recipe_gets_the_spec_past_its_traps(farm, fetched, cuda_version, tmp_path, release, bazel):
-    farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"')
+def test_each_later_recipe_gets_the_spec_past_its_traps(farm, fast_venv, fetched, cuda_version, tmp_path, release,
+                                                        bazel):
+    toolchain = fast_venv.replace('"host"', '"new"')
+    farm.start_worker("alpha", f'{toolchain}bazel = "{fetched("bazel-" + bazel)}/bin/bazel"')
     built = farm.json("build", "--sample", "--tf", release, "--compiler", "clang", "--cuda", cuda_version,
                       "--caps", "T4", "--feature", "xla=off,nccl=off", "--config", "mkl",
                       "--bazel-flag=--define=ours=1")

@@ -14,13 +14,13 @@ from wheels import native_library
 COMPUTE = "import minitf as tf; print(tf.matmul(tf.constant([[2., 3.]]), tf.constant([[4.], [5.]])).numpy().tolist())"
 PRODUCT = "[[23.0]]"
 # Bazel gives a link its arguments in a file that is named after the output.
-TELLING_COMPILER = """#!/bin/sh
+LOGGING_COMPILER = """#!/bin/sh
 for word; do
   case $word in bazel-out/*.o | @bazel-out/*.params) echo "made ${word%-?.params} at $(date +%s%N)" >&2 ;; esac
 done
 exec /usr/bin/gcc "$@"
 """
-# Between the kernels' compiles and the link lies this action, which is in no cache.
+# This action is in no cache, and runs after the kernels' compiles and before the link.
 GATE = """
 filegroup(name = "objects", srcs = ["//tensorflow/core:kernels"], output_group = "compilation_outputs")
 generate(name = "gate", srcs = [":objects"], out = "gate.h",
@@ -29,13 +29,13 @@ generate(name = "gated", srcs = [":gate"], out = "gated.c", cmd = ":>$1")
 """
 
 
-def test_a_patched_job_reads_the_shared_cache_and_cannot_alter_it(farm):
+def test_a_patched_job_reads_the_shared_cache_and_cannot_alter_it(farm, fast_venv):
     # Bazel's key for this action does not cover the file that it reads.
     farm.add_to_package('generate(name = "note", out = "note.py", cmd = "cat /build/src/undeclared > $1")', ":note")
     farm.append("undeclared", "print('clean')\n")
     (farm.home / "poison.diff").write_text("--- a/undeclared\n+++ b/undeclared\n@@ -1 +1 @@\n-print('clean')\n"
                                            "+print('poisoned')\n")
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fast_venv)
     patched = farm.json("build", "--sample", "--patch", "poison.diff")
     clean = farm.json("build", "--sample")
     assert action_counts(clean["job"])[0] == 0
@@ -71,7 +71,7 @@ def compiles_run_by(farm, earlier, *request):
 def test_a_variant_rebuilds_only_what_it_changes(farm, fetched, cuda_version, avx2_and_fma, tmp_path):
     compiler = tmp_path / "tools/bin/gcc"
     compiler.parent.mkdir(parents=True)
-    compiler.write_text(TELLING_COMPILER)
+    compiler.write_text(LOGGING_COMPILER)
     compiler.chmod(0o755)
     farm.start_worker("alpha", f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-6.5.0")}/bin/bazel"\n'
                                f'gcc = "{compiler}"')
@@ -172,10 +172,10 @@ class FailingLink(socketserver.ThreadingTCPServer):
 
     def finish_request(self, client, _):
         with socket.create_connection(("127.0.0.1", self.port)) as server:
-            threading.Thread(target=self.carry, args=(server, client), daemon=True).start()
-            self.carry(client, server)
+            threading.Thread(target=self.forward, args=(server, client), daemon=True).start()
+            self.forward(client, server)
 
-    def carry(self, source, sink):
+    def forward(self, source, sink):
         try:
             while data := source.recv(1 << 16):
                 self.left -= data.startswith((b"GET /", b"PUT /"))

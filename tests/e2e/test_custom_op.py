@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import ROOT, SAMPLE_CATALOG, action_counts, clean_environment, needs_cpu, run, toolchain
+from harness import ROOT, SAMPLE_CATALOG, action_counts, clean_environment, require_cpu, run, toolchain
 from wheels import members_of
 
 WORKSPACE = """
@@ -34,7 +34,7 @@ def best_matches(queries, keys):
 
 @pytest.mark.slow
 def test_real_tensorflow_computes_with_an_op_that_the_farm_compiled(make_farm, fetched, tmp_path):
-    needs_cpu("avx")  # As the official wheels do.
+    require_cpu("avx")  # As the official wheels do.
     installed = fetched("official-tensorflow")
     farm = make_farm(catalog=SAMPLE_CATALOG + "memory_mb = 3000\nmemory_per_compile_mb = 1000")
     shutil.copytree(ROOT / "tests/e2e/custom_op", farm.tree / "custom_op")

@@ -3,6 +3,7 @@
 import pytest
 from selenium.webdriver.common.keys import Keys
 
+from fake_tools import pause_builds
 from harness import PYTHON, install_and_run, wait_until
 from machines import NEW_LSCPU, OLD_LSCPU, nvidia_smi
 from protocol import ALL_ORIGINS, Client, FakeWorker, fake_request
@@ -20,52 +21,54 @@ def append_log(worker, assignment, offset, data):
     return worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=offset, data=data).size_bytes
 
 
-def test_from_the_form_to_an_installed_wheel(make_farm, browser, tmp_path):
+def test_from_the_form_to_an_installed_wheel(make_farm, fake_bazel, browser, tmp_path):
     farm = make_farm(config='patchers = ["alice"]')
+    pause_builds(farm)
     patch = tmp_path / "<img src=x onerror=alert(1)>.patch"
     patch.write_bytes(PATCH.replace("\n", "\r\n").encode())
-    # By a name, so that the page is no secure context and has no navigator.clipboard.
+    # Under a host name the page is not a secure context, so it has no navigator.clipboard.
     browser.open(farm.url.replace("127.0.0.1", "farm.lab.example") + "/request")
     browser.type("tf", "2.18")
-    browser.await_text("#verdict", "This can be built")
+    browser.wait_for_text("#verdict", "This can be built")
     browser.type("python", "3.13")
-    browser.await_text("#verdict", "This cannot work")
+    browser.wait_for_text("#verdict", "This cannot work")
     assert browser.count("#submit") == 0
     browser.find("#nearest").click()
-    browser.await_text("#verdict", "This can be built")
+    browser.wait_for_text("#verdict", "This can be built")
     assert browser.find("[name=python]").get_property("value") == "3.12"
     browser.type("tf", "")
     browser.type("python", "")
     browser.find("[name=sample]").click()
-    browser.await_text("#verdict", "minitf")
+    browser.wait_for_text("#verdict", "minitf")
     browser.click("Sign in to submit")
     browser.type("token", farm.make_token("alice", "submitter") + Keys.ENTER)
-    browser.await_text("#verdict", "minitf")
+    browser.wait_for_text("#verdict", "minitf")
     browser.click("Tools, source and patches")
     browser.find("[name=patch]").send_keys(str(patch))
-    browser.await_text("#verdict", "--patch")
+    browser.wait_for_text("#verdict", "--patch")
     browser.click("Submit")
 
-    browser.await_text("#activity", "worker is connected")
+    browser.wait_for_text("#activity", "worker is connected")
     browser.run("window.wasNeverReloaded = true")
-    farm.start_worker("alpha")
-    browser.await_text("#log-text", "wheelfarm: configure")
+    farm.start_worker("alpha", fake_bazel)
+    browser.wait_for_text("#log-text", "wheelfarm: configure")
     assert "wheelfarm: verify" not in browser.text("#log-text")
-    browser.await_text("#log-text", "wheelfarm: verify")
-    browser.await_text("#state", "succeeded")
+    farm.resume(1)
+    browser.wait_for_text("#log-text", "wheelfarm: verify")
+    browser.wait_for_text("#state", "succeeded")
     assert browser.run("return window.wasNeverReloaded")
     assert patch.name in browser.text("#details") and browser.count("main img") == 0
     assert {"patch", "configure", "build", "verify"} <= set(browser.text("#timeline").split())
     browser.click("build")
-    browser.await_text("#log-text mark", "wheelfarm: build: bazel")
+    browser.wait_for_text("#log-text mark", "wheelfarm: build: bazel")
 
     browser.click("Copy")
-    browser.await_text("#wheel", "Copied")
+    browser.wait_for_text("#wheel", "Copied")
     line = browser.clipboard()
     assert line == farm.job(1)["wheel"]["pip_command"]
     assert install_and_run(tmp_path, line, "import minitf; print(minitf.__name__)", PYTHON) == "minitf"
     browser.find("#wheel .line a").click()
-    browser.await_text("#checks", "matmul")
+    browser.wait_for_text("#checks", "matmul")
     assert "alpha" in browser.text("#provenance")
 
 
@@ -84,21 +87,21 @@ def test_text_from_users_and_builds_stays_text(farm, browser):
                         "/jobs/1": ["#diagnosis h2", "#diagnosis pre", "#timeline", "#log-text"]}.items():
         browser.open(farm.url + page)
         for part in parts:
-            browser.await_text(part, HOSTILE)
+            browser.wait_for_text(part, HOSTILE)
         assert browser.count("main img, main script:not([src])") == 0 and "owned" not in browser.driver.title
     assert browser.run("return document.querySelector('#job section').id") == "diagnosis"
     browser.type("text", "<SCRIPT>" + Keys.ENTER)
-    browser.await_text("#log-matches", "1: " + HOSTILE)
+    browser.wait_for_text("#log-matches", "1: " + HOSTILE)
     for page in ("jobs", "wheels", "request"):
         browser.open(f"{farm.url}/{page}")
         browser.type("tf", '">' + HOSTILE + Keys.ENTER)
-        browser.await_text(".notice", "<img")
+        browser.wait_for_text(".notice", "<img")
         assert browser.find("[name=tf]").get_property("value") == '">' + HOSTILE
         assert browser.count("main img") == 0
 
 
 @pytest.mark.parametrize("ended", [False, True], ids=["running", "archived"])
-def test_a_log_of_100_mb_is_searched_and_paged_but_never_held_whole(farm, browser, ended):
+def test_a_log_of_100_mb_is_searched_and_paged_but_never_loaded_whole(farm, browser, ended):
     worker = FakeWorker(farm, "fake")
     assignment = start_fake_job(farm, worker)
     size = 0
@@ -113,10 +116,10 @@ def test_a_log_of_100_mb_is_searched_and_paged_but_never_held_whole(farm, browse
         wait_until(lambda: not list((farm.state / "logs").iterdir()), "the log to be archived")
 
     browser.open(farm.url + "/jobs/1")
-    browser.await_text("#log-text", "[1000000]")
+    browser.wait_for_text("#log-text", "[1000000]")
     browser.press("/")
     browser.press("[0765432]", Keys.ENTER)
-    browser.await_text("#log-text mark", "[0765432]")
+    browser.wait_for_text("#log-text mark", "[0765432]")
     assert browser.text("#log-matches").startswith("765432: [0765432]")
     for _ in range(8):
         first = browser.text("#log-text")[:9]
@@ -125,12 +128,12 @@ def test_a_log_of_100_mb_is_searched_and_paged_but_never_held_whole(farm, browse
     numbers = [int(line[1:8]) for line in browser.text("#log-text").split("\n") if line]
     assert numbers == list(range(numbers[0], numbers[0] + len(numbers))) and len(numbers) < 3000
     browser.click("Start")
-    browser.await_text("#log-text", "[0000001]")
+    browser.wait_for_text("#log-text", "[0000001]")
     browser.click("End")
-    browser.await_text("#log-text", "[1000000]")
+    browser.wait_for_text("#log-text", "[1000000]")
     if not ended:
         append_log(worker, assignment, size, b"one more\n")
-        browser.await_text("#log-text", "one more")
+        browser.wait_for_text("#log-text", "one more")
 
 
 def test_a_private_farm_with_tls_is_cancelled_and_retried_by_keyboard(make_farm, browser):
@@ -148,32 +151,32 @@ def test_a_private_farm_with_tls_is_cancelled_and_retried_by_keyboard(make_farm,
     browser.open(farm.url + "/jobs/1")
     assert "minitf" not in browser.text()
     browser.press("wf_wrong", Keys.ENTER)
-    browser.await_text(".notice", "does not know this token")
+    browser.wait_for_text(".notice", "does not know this token")
     browser.type("token", f" {token} " + Keys.ENTER)
-    browser.await_text("#state", "waiting")
+    browser.wait_for_text("#state", "waiting")
     [cookie] = browser.driver.get_cookies()
     assert cookie["httpOnly"] and cookie["secure"] and token not in cookie["value"]
     tab_to("Cancel")
     farm.cli("submit", "--sample")
-    browser.await_text("#job", "alice and admin")
+    browser.wait_for_text("#job", "alice and admin")
     assert browser.driver.switch_to.active_element.text == "Withdraw"  # The update left the focus where it was.
     farm.cli("cancel", 1)
-    browser.await_text("#job .actions", "Cancel")
+    browser.wait_for_text("#job .actions", "Cancel")
     browser.press(Keys.ENTER)
     browser.driver.switch_to.alert.accept()
-    browser.await_text("#state", "cancelled")
+    browser.wait_for_text("#state", "cancelled")
     tab_to("Retry")
     browser.press(Keys.ENTER)
-    browser.await_text("h1", "#2")
+    browser.wait_for_text("h1", "#2")
     assert [(entry["user"], entry["address"]) for entry in farm.json("admin", "audit")["entries"][:2]] == [
         ("alice", "127.0.0.1")] * 2
     farm.cli("admin", "revoke", "alice")
-    browser.await_text("h1", "Sign in")
+    browser.wait_for_text("h1", "Sign in")
 
 
-def test_a_pip_line_says_what_a_farm_with_tls_needs(make_farm, browser, sample_wheel):
+def test_a_pip_line_says_what_a_farm_with_tls_needs(make_farm, fast_venv, browser, sample_wheel):
     farm = make_farm(tls=True)
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fast_venv)
     browser.open(f"{farm.url}/wheels/{farm.json('import', sample_wheel)['wheel']['id']}")
     assert "PIP_CERT" in browser.text() and "netrc" not in browser.text()
 
@@ -187,7 +190,7 @@ def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
     # Another port of the same host is the same site to a cookie.
     browser.open(f"http://127.0.0.1:{web_server.server_port}/trap.html")
     browser.click("Win")
-    browser.await_text("main", "site sent this form")
+    browser.wait_for_text("main", "site sent this form")
     assert farm.job(1)["state"] == "WAITING"
 
 
@@ -220,7 +223,7 @@ def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
     command = browser.text("#offer code")
     assert all(words in command for words in ("--caps compute_89", "--isa avx,", "--python 3.10"))
     browser.click("Open this request")
-    browser.await_text("#verdict code", command)
+    browser.wait_for_text("#verdict code", command)
     browser.click("Sign in to submit")
     browser.type("token", farm.token + Keys.ENTER)
     browser.find("#submit")
@@ -240,8 +243,8 @@ def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, b
     worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=b"x" * 500 + b"\n",
                 progress={"step": "build", "actions_done": 30, "actions_total": 120})
     Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(3))
-    browser.await_text("#queue", "Every worker that can take it is busy")
-    browser.await_text("#running", "build 30/120")
+    browser.wait_for_text("#queue", "Every worker that can take it is busy")
+    browser.wait_for_text("#running", "build 30/120")
     assert browser.find("#running progress").get_property("value") == 25 and " left" in browser.text("#running")
 
     for page in ("", "jobs", "jobs/1", "jobs/2", "wheels", "wheels/job-1", "workers", "request?tf=2.15&cudnn=8",

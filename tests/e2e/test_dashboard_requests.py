@@ -1,4 +1,4 @@
-"""The dashboard carries a whole request, and says what the command says. In real Chromium."""
+"""The dashboard preserves a whole request, and says what the command says. These tests use real Chromium."""
 
 import signal
 
@@ -31,12 +31,12 @@ def test_a_whole_request_survives_the_nearest_link_signing_in_a_retry_and_editin
     browser.find("[name=preflight]").click()
     browser.type("cuda", "9.0")
     wait_until(lambda: "cuda=9.0" in browser.driver.current_url, "the address")
-    browser.await_text("#verdict", "This cannot work")
+    browser.wait_for_text("#verdict", "This cannot work")
     assert "--" not in browser.text("#verdict")
     assert b"This cannot work" in http(browser.driver.current_url.replace("cuda=9.0", "cuda=10.0"))[1]
 
     browser.find("#nearest").click()
-    browser.await_text("#verdict code", "--patch fix.patch")
+    browser.wait_for_text("#verdict code", "--patch fix.patch")
     command = browser.text("#verdict code")
     assert "--caps compute_89" in command and command.endswith("--force --preflight --priority high")
     assert b"Choose fix.patch again" in http(browser.driver.current_url)[1], "a colleague has no such file"
@@ -45,23 +45,23 @@ def test_a_whole_request_survives_the_nearest_link_signing_in_a_retry_and_editin
     browser.find("#submit")
     assert browser.text("#verdict code") == command
     browser.click("Submit")
-    browser.await_text("#state", "waiting")
+    browser.wait_for_text("#state", "waiting")
 
-    def whole(job):
+    def request_of(job):
         return job["spec"], job["preflight"], job["forced"], job["askers"][0]["priority"]
 
-    first = whole(farm.job(1))
+    first = request_of(farm.job(1))
     assert (len(first[0]["patches"]), first[0]["caps"], *first[1:]) == (1, ["compute_89"], True, True, "HIGH")
     farm.cli("cancel", 1)
-    browser.await_text("#details", "Cancelled by\nadmin")
+    browser.wait_for_text("#details", "Cancelled by\nadmin")
     browser.click("Retry")
-    browser.await_text("h1", "#2")
+    browser.wait_for_text("h1", "#2")
     farm.cli("cancel", 2)
     browser.run("sessionStorage.clear()")
     browser.click("Edit this request")
     browser.click("Submit")
-    browser.await_text("h1", "#3")
-    assert whole(farm.job(2)) == whole(farm.job(3)) == first
+    browser.wait_for_text("h1", "#3")
+    assert request_of(farm.job(2)) == request_of(farm.job(3)) == first
 
 
 def test_signing_in_keeps_a_patch_beside_a_field_that_cannot_be_read(farm, browser, tmp_path):
@@ -74,9 +74,9 @@ def test_signing_in_keeps_a_patch_beside_a_field_that_cannot_be_read(farm, brows
     wait_until(lambda: "carried_patch" in browser.driver.current_url, "the address")
     browser.sign_in(farm.token)
     browser.type("machine", "")
-    browser.await_text("#verdict code", "--patch fix.patch")
+    browser.wait_for_text("#verdict code", "--patch fix.patch")
     browser.click("Submit")
-    browser.await_text("#state", "waiting")
+    browser.wait_for_text("#state", "waiting")
     assert len(farm.job(1)["spec"]["patches"]) == 1
 
 
@@ -86,11 +86,11 @@ def test_a_dead_worker_and_its_job_are_shown_as_absent_and_a_failed_job_can_be_e
     worker = farm.start_worker("alpha")
     farm.submit("--priority", "low")
     browser.open(farm.url)
-    browser.await_text("#workers", "busy")
+    browser.wait_for_text("#workers", "busy")
     assert "1 workers" not in browser.text()
     worker.kill()
-    browser.await_text("#running", "worker absent")
-    browser.await_text("#workers", "absent")
+    browser.wait_for_text("#running", "worker absent")
+    browser.wait_for_text("#workers", "absent")
     assert " left" not in browser.text("#running") and browser.find("#workers progress").get_property("value") == 0
 
     FakeWorker(farm, "alpha").sync()
@@ -105,7 +105,7 @@ def test_a_dead_worker_and_its_job_are_shown_as_absent_and_a_failed_job_can_be_e
     assert (value_of(browser, "isa"), value_of(browser, "priority")) == ("sse3", "low")
 
 
-def test_submitting_says_what_came_of_it(make_farm, browser):
+def test_submitting_shows_the_outcome(make_farm, browser):
     farm = make_farm(config="high_per_user = 0")
     worker = FakeWorker(farm, "alpha")
     wheel = build_with(worker, Client(farm.grpc, farm.token), FAKE_RELEASE)
@@ -113,23 +113,23 @@ def test_submitting_says_what_came_of_it(make_farm, browser):
     browser.open(form)
     browser.sign_in(farm.token)
     browser.click("Submit")
-    browser.await_text("#answer", "already in the store")
+    browser.wait_for_text("#answer", "already in the store")
     browser.open(form + "&isa=avx2")
     browser.click("Submit")
-    browser.await_text("#meanwhile", wheel.pip_command)
+    browser.wait_for_text("#meanwhile", wheel.pip_command)
     browser.open(form + "&isa=avx&priority=high")
     browser.click("Submit")
-    browser.await_text("#verdict", "This was not submitted")
+    browser.wait_for_text("#verdict", "This was not submitted")
     assert "can be built" not in browser.text("#verdict")
     assert "leave \u201cPriority\u201d out" in browser.text("#verdict")
 
     farm.restart()
     browser.click("Submit")
-    browser.await_text("#verdict", "Sign in to submit")
+    browser.wait_for_text("#verdict", "Sign in to submit")
     assert "Sign in" in browser.text("#account") and value_of(browser, "isa") == "avx"
 
 
-def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, browser):
+def test_the_finder_answers_as_the_command_does_and_survives_the_back_button(farm, browser):
     worker, client = FakeWorker(farm, "alpha", origins=ALL_ORIGINS), Client(farm.grpc, farm.token)
     wheels = [build_with(worker, client, request) for request in (FAKE_RELEASE, fake_request(1))]
 
@@ -147,9 +147,9 @@ def test_the_finder_answers_as_the_command_does_and_can_be_come_back_to(farm, br
     assert wheels[0].pip_command in browser.text("#best") and "admin's own build" in browser.text("#list")
     assert browser.run("return document.querySelector('#best code').getBoundingClientRect().bottom < innerHeight")
     browser.find("#best .line a").click()
-    browser.await_text("main", "Provenance")
+    browser.wait_for_text("main", "Provenance")
     browser.driver.back()
-    browser.await_text("#best", wheels[0].pip_command)
+    browser.wait_for_text("#best", wheels[0].pip_command)
 
     match(NEW_LSCPU + "Python 3.14.0\n")
     assert browser.text("#offer code") in farm.cli("wheels", "--for", "node.txt", expect=1).stdout
@@ -178,14 +178,14 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
     Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(99))
     browser.open(farm.url + "/jobs?tf=2.8&user=Alice")
     browser.type("token", token + Keys.ENTER)
-    browser.await_text("#count", "52 jobs")
+    browser.wait_for_text("#count", "52 jobs")
     browser.click("Next page")
     wait_until(lambda: browser.count("#jobs li") == 2, "the second page")
     browser.click("Previous page")
     wait_until(lambda: browser.count("#jobs li") == 50, "the first page")
     browser.open(farm.url + "/jobs")
     browser.click("Mine")
-    browser.await_text("#count", "52 jobs")
+    browser.wait_for_text("#count", "52 jobs")
 
     for gpu, count in (("RTX 4090", 1), ("H100", 1), ("T4", 0)):
         browser.open(f"{farm.url}/wheels?caps={gpu}")
@@ -199,7 +199,7 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
     assert offers and not any(b"cannot work" in http(link, token=token)[1] for link in offers)
 
 
-def test_the_overview_shows_trouble_first_and_the_last_job_to_end(make_farm, browser):
+def test_the_overview_shows_problems_first_and_the_last_job_to_end(make_farm, browser):
     farm = make_farm()
     client, slow, quick = Client(farm.grpc, farm.token), FakeWorker(farm, "slow"), FakeWorker(farm, "quick")
     client.call("Farm/Submit", request=fake_request(0))
@@ -239,14 +239,14 @@ def test_a_diagnosis_leads_to_its_numbered_line_and_a_private_job_shows_none(mak
     browser.open(farm.url + "/jobs/1")
     assert "only those who asked" in browser.text("#log") and "a.cc" not in browser.text()
     browser.sign_in(ann["WHEELFARM_TOKEN"])
-    browser.await_text("#log-text [data-line='50000']", "line 50000")
+    browser.wait_for_text("#log-text [data-line='50000']", "line 50000")
     assert browser.text("#diagnosis h2").startswith("tensorflow/core")
     browser.click("20000")
-    browser.await_text("#log-text [data-line='20000'] mark", "no such type")
+    browser.wait_for_text("#log-text [data-line='20000'] mark", "no such type")
     assert browser.text("#log-text [data-line='19999']") == "line 19999"
     browser.type("text", "a.cc: error: no such" + Keys.ENTER)
-    browser.await_text("#log-matches", "20000: tensorflow/core")
+    browser.wait_for_text("#log-matches", "20000: tensorflow/core")
     browser.click("Share")
     browser.driver.switch_to.alert.accept()
-    browser.await_text("#job .actions", "Make private")
+    browser.wait_for_text("#job .actions", "Make private")
     assert http(f"{farm.url}/api/v1/jobs/1/log")[0] == 200

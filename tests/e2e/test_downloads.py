@@ -47,7 +47,7 @@ def library(directory, word):
 
 @pytest.fixture
 def lab(make_farm, web_server, lab_proxy, tmp_path):
-    """A farm whose sample is in git, and has a download of each kind, a build requirement and a dependency."""
+    """Returns a farm whose sample is in git, and has a download of each kind, a build requirement and a dependency."""
     www = web_server.directory
     lab_proxy.ports = {"files.lab.test": web_server.server_port}
     with tarfile.open(www / "a.tar.gz", "w:gz") as archive:
@@ -102,22 +102,22 @@ def test_a_spec_that_built_once_builds_on_another_worker_with_no_upstream(lab, l
 
 
 @pytest.mark.slow
-def test_no_build_can_spoil_a_download_for_another(lab, lab_proxy):
+def test_no_build_can_corrupt_a_download_for_another(lab, lab_proxy):
     lab.start_worker("alpha", lab.config)
     lab.cli("build", "--sample", "--preflight")
     tree = shutil.copytree(lab.tree, lab.home / "hostile")
     entry = f"/build/downloads/content_addressable/sha256/{lab.digest}/file"
-    spoil = (f"echo spoilt >> {entry} || echo it is read-only; rm {entry}; echo spoilt > {entry}; "
-             "echo spoilt | tee ../by_git/it.py ../by_pip/by_pip.py /build/kept/*/site-packages/for_build.py")
+    corrupt = (f"echo corrupted >> {entry} || echo it is read-only; rm {entry}; echo corrupted > {entry}; "
+               "echo corrupted | tee ../by_git/it.py ../by_pip/by_pip.py /build/kept/*/site-packages/for_build.py")
     (tree / "third_party/pip.bzl").write_text(PIP_RULE.replace(
         "    ctx.file(", f'    ctx.path(Label("@by_http//:BUILD")); ctx.path(Label("@by_git//:BUILD"))\n'
-                         f'    ctx.execute(["sh", "-c", "{spoil}"], quiet = False)\n    ctx.file('))
+                         f'    ctx.execute(["sh", "-c", "{corrupt}"], quiet = False)\n    ctx.file('))
     lab.cli("build", "--sample", "--source", tree, "--preflight")
     assert "it is read-only" in lab.log("2")
 
     lab_proxy.requested.clear()
     built = lab.json("build", "--sample")
-    assert b"spoilt" not in members_of(built["path"])["minitf/joined.py"]
+    assert b"corrupted" not in members_of(built["path"])["minitf/joined.py"]
     assert not any("a.tar.gz" in url or ".git" in url for url in lab_proxy.requested)
 
 
@@ -140,7 +140,7 @@ def test_a_host_that_is_not_allowed_is_named_and_never_asked(farm, web_server, l
     assert "cret" not in farm.log("2")
 
 
-def test_a_second_commit_comes_by_way_of_the_workers_mirror(farm, web_server):
+def test_a_second_commit_is_fetched_through_the_workers_mirror(farm, web_server):
     (web_server.directory / "fork.git").symlink_to(farm.tree / ".git")
     url = f"http://{web_server.address}/fork.git"
     farm.start_worker("alpha", f'private_hosts = ["{web_server.address}"]')

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, PYTHON, last_attempt, one_line, run, wait_until
+from harness import BIN, PYTHON, last_attempt, one_line, run, wait_until, write_program
 
 SYSTEM_CALLS = """
 import ctypes, os, socket, threading
@@ -19,7 +19,16 @@ for name, words in dict(unshare=(272, 0x10000000), clone=(56, 0x10000011, 0), cl
 thread = threading.Thread(target=lambda: print("call thread", socket.socket().family.name))
 thread.start()
 """
-HOG = "import os; os.fork(); os.fork(); held = b'x' * (%d << 20); import time; time.sleep(%d); print('held it')"
+# This program exits with the first of its four children, so a kill ends the step at once.
+MEMORY_HOG = """
+import os, time
+for _ in range(4):
+    if os.fork() == 0:
+        held = b'x' * (%d << 20)
+        time.sleep(%d)
+        os._exit(0)
+os.wait()
+"""
 
 
 @pytest.mark.parametrize("words, status", [(["plan", "--tf", "2.15", "--cuda", "9.0"], 3), (["probe"], 0),
@@ -43,26 +52,22 @@ def test_a_helpers_failure_is_seen_although_the_parent_ignores_children(farm):
 
 
 @pytest.mark.parametrize("fault", ["kill -9 $$", "exit 0"])
-def test_a_fingerprint_that_cannot_be_taken_whole_is_the_workers_fault(farm, tmp_path, fault):
-    gcc = tmp_path / "tools/gcc"
-    gcc.parent.mkdir()
-    gcc.write_text(f'#!/bin/sh\ncase "$*" in *-Wp,-v*) {fault} ;; esac\nexec /usr/bin/gcc "$@"\n')
-    gcc.chmod(0o755)
-    farm.start_worker("alpha", f'[[toolchain]]\nname = "host"\ngcc = "{gcc}"\nmounts = ["{gcc.parent}"]')
+def test_a_fingerprint_that_cannot_be_completed_is_the_workers_fault(farm, fake_bazel, tmp_path, fault):
+    gcc = write_program(tmp_path / "tools/gcc",
+                        f'#!/bin/sh\ncase "$*" in *-Wp,-v*) {fault} ;; esac\nexec /usr/bin/gcc "$@"\n')
+    farm.start_worker("alpha", f'{fake_bazel}gcc = "{gcc}"\nmounts = ["{gcc.parent}"]')
     attempt = farm.finish(farm.submit())["attempts"][0]
     assert attempt["state"] == "WORKER_FAULT" and "cannot take the toolchain's fingerprint" in attempt["failure"]
     assert attempt["toolchain_fingerprint"] == ""
 
 
 def test_a_gcc_that_cannot_compile_cxx_is_no_toolchain(farm, tmp_path):
-    gcc = tmp_path / "tools/gcc"
-    gcc.parent.mkdir()
-    gcc.write_text('#!/bin/sh\ncase "$*" in *"-x c++"*) exit 1 ;; esac\nexec /usr/bin/gcc "$@"\n')
-    gcc.chmod(0o755)
+    gcc = write_program(tmp_path / "tools/gcc",
+                        '#!/bin/sh\ncase "$*" in *"-x c++"*) exit 1 ;; esac\nexec /usr/bin/gcc "$@"\n')
     (tmp_path / "worker.toml").write_text(f'[[toolchain]]\nname = "host"\ngcc = "{gcc}"\nmounts = ["{gcc.parent}"]')
-    said = run([BIN / "wheelfarm-worker", "--check", "--config", tmp_path / "worker.toml"], expect=1,
-               env=farm.environment())
-    assert "cannot compile C++; install its g++" in said.stdout
+    output = run([BIN / "wheelfarm-worker", "--check", "--config", tmp_path / "worker.toml"], expect=1,
+                 env=farm.environment())
+    assert "cannot compile C++; install its g++" in output.stdout
 
 
 def test_the_sandbox_filters_system_calls(farm):
@@ -70,17 +75,18 @@ def test_the_sandbox_filters_system_calls(farm):
     farm.configure_with(f"{PYTHON} calls.py; exit 1")
     farm.start_worker("alpha")
     job = farm.finish(farm.submit())
-    said = dict(line.split(" ", 2)[1:] for line in farm.log(job["id"]).splitlines() if line.startswith("call "))
-    assert said == {**dict.fromkeys(["unshare", "clone", "bpf", "keyctl"], "-1 Operation not permitted"),
-                    **dict.fromkeys(["clone3", "io_uring", "x32"], "-1 Function not implemented"),
-                    "vsock": "-1 Address family not supported by protocol", "thread": "AF_INET"}
+    output = dict(line.split(" ", 2)[1:] for line in farm.log(job["id"]).splitlines() if line.startswith("call "))
+    assert output == {**dict.fromkeys(["unshare", "clone", "bpf", "keyctl"], "-1 Operation not permitted"),
+                      **dict.fromkeys(["clone3", "io_uring", "x32"], "-1 Function not implemented"),
+                      "vsock": "-1 Address family not supported by protocol", "thread": "AF_INET"}
 
 
 @pytest.mark.parametrize("script, is_killed", [
-    (f'{PYTHON} -c "{HOG % (100, 1)}"', False), (f'{PYTHON} -c "{HOG % (600, 30)}"', True),
-    ("head -c 2200M /dev/zero >/dev/shm/hoard && sleep 30 && echo held it", True)], ids=["within", "forks", "shm"])
+    (f'{PYTHON} -c "{MEMORY_HOG % (100, 2)}"', False),
+    (f'{PYTHON} -c "{MEMORY_HOG % (600, 60)}"', True),
+    ("head -c 2200M /dev/zero >/dev/shm/hoard && sleep 60", True)], ids=["within", "forks", "shm"])
 def test_the_memory_limit_holds_without_a_control_group(farm, script, is_killed):
-    farm.configure_with(f"{script} & sleep 5; exit 1")
+    farm.configure_with(f"{script}; exit 1")
     hidden = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs - /sys/fs/cgroup && exec "$@"', "-"]
     farm.start_worker("alpha", "memory_mb = 2000", under=hidden)
     job_id = farm.submit()

@@ -1,4 +1,4 @@
-"""What the farm mends by itself, and what it finds out before it compiles."""
+"""What the farm repairs by itself, and what it finds out before it compiles."""
 
 import hashlib
 import json
@@ -31,12 +31,13 @@ setup(install_requires=REQUIRED_PACKAGES)
 """
 
 
-def start_worker(farm, server, name="alpha"):
+def start_worker(farm, server, name="alpha", config=""):
     return farm.start_worker(name, f'private_hosts = ["{server.address}"]\n'
-                                   f'pip_index_url = "http://{server.address}/simple"')
+                                   f'pip_index_url = "http://{server.address}/simple"\n{config}')
 
 
-def test_a_known_fix_applies_by_itself_and_a_drifted_archive_is_made_from_its_commit(make_farm, web_server, tmp_path):
+def test_a_known_fix_applies_by_itself_and_a_drifted_archive_is_made_from_its_commit(make_farm, fast_venv,
+                                                                                     web_server, tmp_path):
     library = tmp_path / "library"
     library.mkdir()
     for name, text in {"WORKSPACE": "", "BUILD": "", "it.bzl": 'WORD = "what was committed"'}.items():
@@ -48,7 +49,7 @@ def test_a_known_fix_applies_by_itself_and_a_drifted_archive_is_made_from_its_co
     farm = make_farm(catalog=f'applies_to = "sample"\n{SAMPLE_CATALOG}{FIX}')
     farm.edit("configure.py", "\nimport os", "\nimprot os")
     farm.append("WORKSPACE", ARCHIVE.format(f"http://{web_server.address}", head, "a" * 64))
-    first = start_worker(farm, web_server)
+    first = start_worker(farm, web_server, config=fast_venv)
 
     assert "no-typo: its configure does not start" in farm.cli("plan", "--sample").stdout
     built = farm.json("build", "--sample", "--provenance")
@@ -58,16 +59,16 @@ def test_a_known_fix_applies_by_itself_and_a_drifted_archive_is_made_from_its_co
     assert '"name": "no-typo"' in provenance and f'"{head}", "{"a" * 64}"' in provenance
 
     first.stop()
-    start_worker(farm, web_server, "beta")
+    start_worker(farm, web_server, "beta", fast_venv)
     web_server.requested.clear()
     farm.cli("build", "--sample", "--preflight", "--force")
     assert "the library says what was committed" in farm.log("2") and web_server.requested == []
 
 
-def test_a_dependency_that_cannot_be_installed_stops_a_build_before_configure(farm, web_server):
+def test_a_dependency_that_cannot_be_installed_stops_a_build_before_configure(farm, fast_venv, web_server):
     write_package(web_server.directory, "needed", "1.0", b"")
     farm.configure_with("echo configure was reached; exit 1")
-    start_worker(farm, web_server)
+    start_worker(farm, web_server, config=fast_venv)
     setup = farm.tree / "tensorflow/tools/pip_package/setup.py"
 
     setup.write_text(SETUP.format(2))
@@ -83,9 +84,9 @@ def test_a_dependency_that_cannot_be_installed_stops_a_build_before_configure(fa
     assert "dependencies" in [layer["part"] for layer in farm.json("layers")["layers"]]
 
 
-def test_qualify_gives_a_table_of_releases_that_pass_fail_and_are_refused(farm):
+def test_qualify_gives_a_table_of_releases_that_pass_fail_and_are_refused(farm, fake_bazel):
     farm.edit("configure.py", "def main():\n", "def main():\n    assert SERIES != (2, 17), 'a planted fault'\n")
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fake_bazel)
     rows = farm.cli("admin", "qualify", "2.8,2.17", "1.0", "--sample", "--bazel", "4", expect=1).stdout.splitlines()
     assert [row.split()[:3] for row in rows[1:]] == [["2.8", "passed", "1"], ["2.17", "failed", "2"],
                                                      ["1.0", "refused", "-"]]

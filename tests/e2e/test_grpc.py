@@ -5,16 +5,27 @@ import json
 
 import pytest
 
-from harness import run
+from fake_tools import pause_builds
+from harness import run, running, wait_until
+
+
+def messages_in(output):
+    return json.loads("[" + output.replace("}\n{", "},{") + "]")
 
 
 @pytest.fixture
-def grpcurl(farm, fetched):
-    def call(method, request, token=None, expect=0):
+def grpcurl_command(farm, fetched):
+    def command(method, request, token=None):
         header = ["-H", f"authorization: Bearer {token}", "-H", "worker-key: key"] if token else []
-        argv = [fetched("grpcurl") / "bin/grpcurl", "-plaintext", *header, "-d", json.dumps(request), farm.grpc, method]
-        result = run(argv, expect)
-        return json.loads("[" + result.stdout.replace("}\n{", "},{") + "]") if expect == 0 else result.stderr
+        return [fetched("grpcurl") / "bin/grpcurl", "-plaintext", *header, "-d", json.dumps(request), farm.grpc, method]
+    return command
+
+
+@pytest.fixture
+def grpcurl(grpcurl_command):
+    def call(method, request, token=None, expect=0):
+        result = run(grpcurl_command(method, request, token), expect)
+        return messages_in(result.stdout) if expect == 0 else result.stderr
     return call
 
 
@@ -22,15 +33,21 @@ def failing_with(code):
     return 64 + code
 
 
-def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, grpcurl):
+def test_grpcurl_submits_a_job_and_follows_it_to_the_end(farm, fake_bazel, grpcurl, grpcurl_command, tmp_path):
     assert grpcurl("grpc.health.v1.Health/Check", {"service": "wheelfarm.v1.Farm"}) == [{"status": "SERVING"}]
+    pause_builds(farm)
     [submitted] = grpcurl("wheelfarm.v1.Farm/Submit", {"request": {"sample": True, "python": "3.11"}}, farm.token)
     assert "no worker" in submitted["job"]["waiting_reason"]
     job = {"job_id": submitted["job"]["id"]}
-    farm.start_worker("alpha")
 
-    updates = grpcurl("wheelfarm.v1.Farm/WatchJob", job)
+    output = tmp_path / "updates"
+    with running(grpcurl_command("wheelfarm.v1.Farm/WatchJob", job), output):
+        wait_until(output.read_text, "the first update")
+        farm.start_worker("alpha", fake_bazel)
+        wait_until(lambda: '"step": "build"' in output.read_text(), "an update from the build step")
+        farm.resume(job["job_id"])
 
+    updates = messages_in(output.read_text())
     assert {"build", "verify"} <= {update["attempts"][0]["progress"].get("step") for update in updates[1:]}
     assert updates[-1]["state"] == "SUCCEEDED"
     assert updates[-1]["wheel"]["pip_command"].startswith("pip install ")

@@ -40,7 +40,7 @@ def test_every_command_has_an_example_that_it_understands_and_a_man_page():
     ("wheelfarm-coordinator --stat x", "did you mean --state?"),
     ("wheelfarm-worker --tokenfile x", "did you mean --token-file?"),
 ])
-def test_a_slip_gets_a_suggestion(tmp_path, words, advice):
+def test_a_typo_gets_a_suggestion(tmp_path, words, advice):
     program, *rest = words.split()
     assert advice in one_line(run([BIN / program, *rest], 2, env=clean_environment(tmp_path)))
 

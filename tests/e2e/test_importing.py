@@ -12,7 +12,7 @@ print(tf.__version__, tf.matmul([[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]).nump
 """
 
 
-def test_real_tensorflow_is_proven_in_its_own_prefix(farm, fetched, tmp_path):
+def test_real_tensorflow_is_verified_in_its_own_prefix(farm, fetched, tmp_path):
     prefix = fetched("tf281")
     [wheel] = (prefix / "wheel").iterdir()
     farm.start_worker("alpha", "download_toolchains = false\n" + toolchain("tf281", prefix))
@@ -33,18 +33,18 @@ def test_the_smoke_test_uses_a_graph_session_where_there_is_no_eager_mode(fetche
         "import sys, tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nsys.modules[__name__] = tf\n")
     argv = [fetched("tf281") / "bin/python", ROOT / "worker/scripts/smoke_test.py", "cpu", "first_api",
             "[[1, 2, 0]]", "[[3, 0, 1], [4, 1, 0], [5, 6, 7]]"]
-    said = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
-    assert "smoke-test mode=graph\n" in said and "smoke-test product=11,2,1\n" in said
-    assert "smoke-test convolution=right\n" in said
+    output = run(argv, env=clean_environment(tmp_path, PYTHONPATH=str(tmp_path))).stdout
+    assert "smoke-test mode=graph\n" in output and "smoke-test product=11,2,1\n" in output
+    assert "smoke-test convolution=right\n" in output
 
 
 @pytest.mark.slow
 def test_real_tensorflow_is_refused_where_it_installs_but_lacks_its_libraries(farm, fetched, tmp_path):
     [wheel] = (fetched("tf281") / "wheel").iterdir()
-    needless = altered(wheel, tmp_path / wheel.name, ".dist-info/METADATA", b"Requires-Dist:", b"Comment:")
+    without_requirements = altered(wheel, tmp_path / wheel.name, ".dist-info/METADATA", b"Requires-Dist:", b"Comment:")
     farm.start_worker("alpha", toolchain("bare", fetched("python39")))
 
-    report = farm.json("import", needless, expect=1)["job"]["attempts"][0]["report"]
+    report = farm.json("import", without_requirements, expect=1)["job"]["attempts"][0]["report"]
 
     assert [checks_of(report)[name] for name in ("install", "import", "matmul")] == ["PASSED", "FAILED", "NOT_RUN"]
 
@@ -57,8 +57,9 @@ def test_real_tensorflow_is_refused_where_it_installs_but_lacks_its_libraries(fa
     ("ops.py", b"import array", b"raise SystemExit(0)", "import", "ended early"),
     ("WHEEL", b"cp311-cp311", b"cp311-cp311d", "install", "not a supported wheel"),
 ], ids=["wrong answer", "does not import", "crashes", "exits quietly", "does not install"])
-def test_a_faulty_wheel_fails_the_right_check(farm, sample_wheel, tmp_path, member, old, new, check, complaint):
-    farm.start_worker("alpha")
+def test_a_faulty_wheel_fails_the_right_check(farm, fast_venv, sample_wheel, tmp_path, member, old, new, check,
+                                              complaint):
+    farm.start_worker("alpha", fast_venv)
 
     job = farm.json("import", altered(sample_wheel, tmp_path / "faulty.whl", member, old, new), expect=1)["job"]
 
@@ -68,26 +69,27 @@ def test_a_faulty_wheel_fails_the_right_check(farm, sample_wheel, tmp_path, memb
     assert http(f"http://{farm.http}/variants/{job['variant']}/simple/")[0] == 404
 
 
-def test_dependencies_come_from_the_labs_index_within_the_releases_limits(make_farm, sample_wheel, web_server,
-                                                                          tmp_path):
+def test_dependencies_come_from_the_labs_index_within_the_releases_limits(make_farm, fast_venv, sample_wheel,
+                                                                          web_server, tmp_path):
     farm = make_farm(catalog=SAMPLE_CATALOG + '[[era]]\npip_constraints = ["helper<2"]')
     write_package(web_server.directory, "helper", "1.0", b"")
     write_package(web_server.directory, "helper", "2.0", b"raise TypeError('too new')")
-    needy = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
-    needy = altered(needy, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
+    dependent = altered(sample_wheel, tmp_path / "a.whl", "METADATA", b"Summary:", b"Requires-Dist: helper\nSummary:")
+    dependent = altered(dependent, tmp_path / "b.whl", "ops.py", b"import array", b"import array, helper")
     address = web_server.address
-    farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"')
-    imported = farm.json("import", needy)
+    farm.start_worker("alpha", f'private_hosts = ["{address}"]\npip_index_url = "http://{address}/simple"\n{fast_venv}')
+    imported = farm.json("import", dependent)
     assert "--extra-index-url" in imported["pip_command"]
     with_lab_index = f"PIP_INDEX_URL=http://{address}/simple {imported['pip_command']}"
     assert install_and_run(tmp_path, with_lab_index, "import minitf; print(minitf.__version__)") == "2.8.0"
-    assert farm.json("import", needy)["job"]["id"] == imported["job"]["id"]
+    assert farm.json("import", dependent)["job"]["id"] == imported["job"]["id"]
 
-    wrong = altered(needy, tmp_path / "c.whl", "ops.py", b"left.data, right.data", b"left.data, bytes(len(right.data))")
+    wrong = altered(dependent, tmp_path / "c.whl", "ops.py", b"left.data, right.data",
+                    b"left.data, bytes(len(right.data))")
     assert farm.json("import", wrong, expect=1)["job"]["diagnosis"]["cause"] == "check-failed"
 
 
-def test_what_is_no_tensorflow_wheel_is_turned_away(farm, sample_wheel, tmp_path):
+def test_a_file_that_is_not_a_tensorflow_wheel_is_refused(farm, sample_wheel, tmp_path):
     (tmp_path / "cut.whl").write_bytes(sample_wheel.read_bytes()[:5000])
     other = altered(sample_wheel, tmp_path / "other.whl", "METADATA", b"Name: minitf", b"Name: other")
     mac = altered(sample_wheel, tmp_path / "mac.whl", "WHEEL", b"manylinux_2_", b"macosx_11_")

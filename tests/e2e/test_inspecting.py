@@ -20,7 +20,7 @@ void axpy(float *y, const float *x, float a, int *n, int size) {
 
 @pytest.fixture
 def inspect(tmp_path):
-    """With no program on PATH, since it must need none."""
+    """Returns a function that runs `wheelfarm inspect`. PATH has no programs, since it must need none."""
     environment = clean_environment(tmp_path, PATH=str(tmp_path), TMPDIR=str(tmp_path / "tmp"))
     (tmp_path / "tmp").mkdir()
     yield lambda *words, expect=0: run([BIN / "wheelfarm", "inspect", *words], expect, env=environment, cwd=tmp_path)
@@ -102,7 +102,7 @@ def test_generic_tensorflow_is_not_taken_for_an_avx2_build(inspect, fetched):
 
 
 @pytest.mark.slow
-def test_a_small_wheel_cannot_have_names_without_end(inspect, sample_wheel, tmp_path):
+def test_a_small_wheel_cannot_list_unbounded_library_names(inspect, sample_wheel, tmp_path):
     for number in range(40):
         (tmp_path / f"lib{number}{'x' * 230}.so").symlink_to(compiled(tmp_path, "").rename(tmp_path / "empty.so"))
     library = compiled(tmp_path, "", "-s", "-Wl,--no-as-needed", *(path.name for path in tmp_path.glob("lib*x.so")))

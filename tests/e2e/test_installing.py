@@ -10,12 +10,12 @@ import subprocess
 
 import pytest
 
-from harness import BIN, ROOT, block_with, clean_environment, needs_program, run, wait_until
+from harness import BIN, ROOT, doc_commands, clean_environment, require_program, run, wait_until
 
-LONG = 3000
-# As tests/run.sh builds, so that its ccache serves.
+LONG_TIMEOUT_SECONDS = 3000
+# These flags match those of tests/run.sh, so that its ccache serves these builds too.
 CMAKE_FLAGS = "-DWHEELFARM_WERROR=ON"
-AS_THE_TESTS_BUILD = "-DCMAKE_BUILD_TYPE="  # So that the compiler cache serves the packages too.
+TEST_BUILD_TYPE = "-DCMAKE_BUILD_TYPE="
 
 
 def test_cmake_installs_a_tree_that_builds_the_sample_from_anywhere(tmp_path):
@@ -32,13 +32,13 @@ def test_cmake_installs_a_tree_that_builds_the_sample_from_anywhere(tmp_path):
     assert built.stdout.splitlines()[-1].startswith("pip install")
 
 
-def test_the_example_configs_work_with_every_line_taken(make_farm):
-    def taken(name):
+def test_the_example_configs_work_with_every_line_uncommented(make_farm):
+    def uncommented(name):
         text = (ROOT / "deploy/config" / name).read_text()
         return "\n".join(line[1:] for line in text.splitlines() if line[:1] == "#" and line[1:2] not in ("", " "))
 
-    farm = make_farm(config=taken("coordinator.toml"))
-    farm.start_worker("alpha", taken("worker.toml"))
+    farm = make_farm(config=uncommented("coordinator.toml"))
+    farm.start_worker("alpha", uncommented("worker.toml"))
     assert "https://head.lab.example:7071" in farm.coordinator.log.read_text()
     assert farm.json("workers")["workers"][0]["online"]
 
@@ -71,7 +71,7 @@ class Machine:
 
     def sh(self, script, user="root"):
         argv = ["nsenter", "--all", f"--target={self.init}", "runuser", "--login", user, "--command", script]
-        return run(argv, timeout=LONG).stdout.strip()
+        return run(argv, timeout=LONG_TIMEOUT_SECONDS).stdout.strip()
 
     def close(self):
         os.kill(self.init, signal.SIGKILL)
@@ -87,7 +87,7 @@ def clean_root(fetched, tmp_path):
 
 @pytest.fixture
 def machine(clean_root):
-    needs_program("systemd-nspawn")
+    require_program("systemd-nspawn")
     with contextlib.closing(Machine(clean_root)) as booted:
         yield booted
 
@@ -104,13 +104,13 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").exists(), "the coordinator")
     before = (machine.root / "var/lib/wheelfarm/join-command").read_text()
 
-    machine.sh(block_with("docs/install.md", "admin certs"))
+    machine.sh(doc_commands("docs/install.md", "admin certs"))
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").read_text() != before, "a line with TLS")
     machine.sh(f"{install} /srv/wheelfarm-worker_*.deb")
     assert "now works for head:7070" in machine.sh((machine.root / "var/lib/wheelfarm/join-command").read_text())
     machine.sh("cp /var/lib/wheelfarm/tls/ca.pem /srv")
     farm = "export WHEELFARM_COORDINATOR=head:7070 WHEELFARM_CA=/srv/ca.pem PIP_CERT=/srv/ca.pem;"
-    token = machine.sh(block_with("docs/install.md", "admin token"))
+    token = machine.sh(doc_commands("docs/install.md", "admin token"))
 
     job = json.loads(machine.sh(f"{farm} WHEELFARM_TOKEN={token} wheelfarm build --sample --json", "ann"))["job"]
 
@@ -122,7 +122,8 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
         assert machine.sh(f"stat -c %U /proc/$(systemctl show -P MainPID wheelfarm-{service})") == user
         assert machine.sh(f"systemctl is-enabled wheelfarm-{service}") == "enabled"
     assert "wfjoin_" not in machine.sh("journalctl") and "wf_" not in machine.sh("journalctl -u 'wheelfarm-*'")
-    assert machine.sh("wheelfarm build --sample | tail -n 1", "ann").startswith("pip install")  # On a private farm.
+    # With no coordinator set, this command starts a private farm.
+    assert machine.sh("wheelfarm build --sample | tail -n 1", "ann").startswith("pip install")
 
     machine.sh(f"{install} --reinstall /srv/*.deb")
     wait_until(lambda: machine.sh(f"{farm} wheelfarm workers 2>&1 | grep idle || true"), "the worker to be back")
@@ -138,7 +139,7 @@ def test_the_quick_start_works_from_a_clone_for_an_unprivileged_user(machine):
     install = "apt-get install --yes --no-install-recommends"
     # sudo cannot work here: bubblewrap, which keeps the tests offline, lets no process gain privileges.
     machine.sh(f"{install} git && rm /usr/bin/sudo && chown -R ann: /home/ann /srv/wheelfarm.git")
-    commands = block_with("README.md", "deploy/quickstart.sh").strip()
+    commands = doc_commands("README.md", "deploy/quickstart.sh").strip()
     refusal = machine.sh(f"git clone -q file:///srv/wheelfarm.git; {commands} 2>&1 || true", "ann")
     machine.sh(f"{install} {refusal.split('install them as root and run this again:')[1]}")
 
@@ -152,7 +153,7 @@ def test_the_quick_start_works_from_a_clone_for_an_unprivileged_user(machine):
 
 @pytest.mark.slow
 def test_buildah_builds_the_image_and_the_image_builds_the_sample(clean_root, tmp_path):
-    needs_program("buildah")
+    require_program("buildah")
     buildah = ["buildah", "--root", tmp_path / "images", "--runroot", tmp_path / "run", "--storage-driver", "overlay"]
     base = run([*buildah, "from", "scratch"]).stdout.strip()
     run([*buildah, "copy", base, clean_root, "/"])
@@ -161,9 +162,10 @@ def test_buildah_builds_the_image_and_the_image_builds_the_sample(clean_root, tm
     run(["git", "clone", ROOT, tmp_path / "clone"])
 
     run([*buildah, "build", "--isolation", "chroot", "--pull-never", "--build-arg", "BASE=localhost/clean-debian",
-         "--build-arg", f"CMAKE_FLAGS={CMAKE_FLAGS} {AS_THE_TESTS_BUILD}",
+         "--build-arg", f"CMAKE_FLAGS={CMAKE_FLAGS} {TEST_BUILD_TYPE}",
          "--volume", f"{ccache_directory()}:/root/.cache/ccache",
-         "-f", "deploy/container/Containerfile", "-t", "wheelfarm", "."], cwd=tmp_path / "clone", timeout=LONG)
+         "-f", "deploy/container/Containerfile", "-t", "wheelfarm", "."], cwd=tmp_path / "clone",
+        timeout=LONG_TIMEOUT_SECONDS)
 
     container = run([*buildah, "from", "--pull-never", "wheelfarm"]).stdout.strip()
     try:

@@ -20,7 +20,7 @@ def test_the_line_joins_a_farm_with_tls_and_the_worker_remembers_it(make_farm, t
     log = farm.coordinator.log.read_text()
     assert str(path) in log and "wfjoin_" not in log
 
-    # As that line, but with the worker in the shell's place, so that it can be stopped.
+    # This is the same line, but the worker replaces the shell, so that the test can stop it.
     first = Daemon(["bash", "-c", f"exec {join} --state ~/state < <({echo} | fold -w 70)"], tmp_path / "first.log",
                    join_environment(tmp_path))
     farm.daemons.append(first)

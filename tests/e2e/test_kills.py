@@ -22,7 +22,7 @@ SEED = int(os.environ.get("WHEELFARM_SEED", 1))
 
 @contextlib.contextmanager
 def repeating(*steps):
-    """Runs each on a thread, over and over, through the coordinator's absences."""
+    """Repeats each step on a thread of its own. Only the errors that a killed coordinator causes are tolerated."""
     stop, errors = threading.Event(), []
 
     def repeat(step):
@@ -33,6 +33,9 @@ def repeating(*steps):
                 if error.code().name not in ("UNAVAILABLE", "CANCELLED", "UNKNOWN", "ABORTED"):
                     errors.append(error)
                 time.sleep(0.05)
+            except Exception as error:  # Pytest would only warn of an exception on a thread.
+                errors.append(error)
+                return
 
     threads = [threading.Thread(target=repeat, args=[step]) for step in steps]
     for thread in threads:
@@ -51,18 +54,18 @@ class Load:
 
     def __init__(self, farm, sample_wheel):
         self.farm, self.members = farm, members_of(sample_wheel)
-        self.client, self.chance, self.numbers = Client(farm.grpc, farm.token), random.Random(SEED), itertools.count()
+        self.client, self.rng, self.numbers = Client(farm.grpc, farm.token), random.Random(SEED), itertools.count()
         self.acknowledged = {}
         self.real = []
 
-    def note(self, response):
+    def record(self, response):
         assert self.acknowledged.setdefault(response.job.id, response.job.spec_id) == response.job.spec_id
         return response.job.id
 
     def submit_for_fake_workers(self):
-        # Now and then it asks for one again.
-        number = max(0, next(self.numbers) - self.chance.choice([0, 0, 0, 1, 5]))
-        self.note(self.client.call("Farm/Submit", request=fake_request(number)))
+        # Some requests repeat an earlier one.
+        number = max(0, next(self.numbers) - self.rng.choice([0, 0, 0, 1, 5]))
+        self.record(self.client.call("Farm/Submit", request=fake_request(number)))
         time.sleep(0.15)
 
     def submit_for_real_workers(self):
@@ -73,32 +76,32 @@ class Load:
         number = next(self.numbers)
         if len(self.real) % 4 == 1:
             request = {"sample": True, "python": "3.11", "bazel_flag": [f"--define=n={number}"]}
-            self.real.append(self.note(self.client.call("Farm/Submit", request=request)))
+            self.real.append(self.record(self.client.call("Farm/Submit", request=request)))
             return
         wheel = write_wheel(self.farm.home / "import.whl", {**self.members, "minitf/number.txt": b"%d" % number})
         blob = self.client.call("Farm/Upload", [{"data": wheel.read_bytes()}])
-        self.real.append(self.note(self.client.call("Farm/Import", sha256=blob.sha256)))
+        self.real.append(self.record(self.client.call("Farm/Import", sha256=blob.sha256)))
 
 
-def working(worker):
+def work_step(worker):
     def step():
         if assignment := worker.sync(wait=True):
             worker.succeed(assignment)
     return step
 
 
-class Victim:
+class KillableWorker:
     """A worker that is started again as soon as it is killed, so that a kill can land in its start too."""
 
-    def __init__(self, farm, name):
-        self.farm, self.name, self.process = farm, name, None
+    def __init__(self, farm, name, config):
+        self.command, self.farm, self.name, self.process = farm.worker_command(name, config), farm, name, None
         self.restart()
 
     def restart(self):
         self.close()
         with open(self.farm.directory / f"{self.name}.log", "ab") as log:
-            self.process = subprocess.Popen(self.farm.worker_command(self.name), stdin=subprocess.DEVNULL, stdout=log,
-                                            stderr=log, env=clean_environment(self.farm.home))
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                                            env=clean_environment(self.farm.home))
 
     def close(self):
         if self.process:
@@ -116,18 +119,19 @@ def all_pages(client, method, field, **request):
             return items
 
 
-def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, sample_wheel):
+def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, fast_venv, sample_wheel):
     farm = make_farm(config="lease_seconds = 8\nmost_faults = 200")
-    load, chance, killed = Load(farm, sample_wheel), random.Random(SEED), collections.Counter()
+    load, rng, killed = Load(farm, sample_wheel), random.Random(SEED), collections.Counter()
     with contextlib.ExitStack() as stack:
-        victims = [stack.enter_context(contextlib.closing(Victim(farm, name))) for name in ("alpha", "beta")]
-        stack.enter_context(repeating(*(working(FakeWorker(farm, f"fake-{n}")) for n in range(2))))
+        victims = [stack.enter_context(contextlib.closing(KillableWorker(farm, name, fast_venv)))
+                   for name in ("alpha", "beta")]
+        stack.enter_context(repeating(*(work_step(FakeWorker(farm, f"fake-{n}")) for n in range(2))))
         wait_until(lambda: len(farm.json("workers")["workers"]) == 4, "the farm to know its workers")
         with repeating(load.submit_for_fake_workers, load.submit_for_real_workers):
             for number in range(KILLS):
                 wait_until(lambda: len(load.acknowledged) > 2 * number + 1, "the load to go on")
-                time.sleep(chance.expovariate(1 / 1.5))
-                victim = chance.choice([None, None, None, *victims])
+                time.sleep(rng.expovariate(1 / 1.5))
+                victim = rng.choice([None, None, None, *victims])
                 killed[victim.name if victim else "coordinator"] += 1
                 if victim:
                     victim.restart()

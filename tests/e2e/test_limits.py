@@ -27,46 +27,83 @@ def test_a_caller_over_its_rate_is_refused_and_nobody_else_is(make_farm):
     wait_until(lambda: greedy.outcome("Farm/ListJobs") == "OK", "the rate to allow another")
 
 
-def test_stuck_clients_hold_up_nobody_and_are_cut_off(make_farm):
-    farm = make_farm(config="calls_at_once = 4\nstall_seconds = 3")
-    admin, worker = Client(farm.grpc, farm.token), FakeWorker(farm, "alpha")
-    admin.call("Farm/Submit", request=fake_request(1))
+def start_stuck_readers(farm):
+    """Returns a client and its four calls, each of which has begun to read a log that is too long for any buffer."""
+    worker = FakeWorker(farm, "alpha")
+    Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(1))
     assignment = worker.sync()
     for megabyte in range(60):
         worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, offset=megabyte << 20,
                     data=os.urandom(1 << 20))
+    stuck, readers = Client(farm.grpc), []
+    for _ in range(4):
+        readers.append(stuck.start("Farm/ReadLog", job_id=1))
+        next(readers[-1])
+    return stuck, readers
 
-    stuck = Client(farm.grpc)
-    readers = [stuck.start("Farm/ReadLog", job_id=1) for _ in range(4)]
-    for reader in readers:
-        next(reader)
-    assert "4 calls in progress" in stuck.outcome("Farm/ListJobs")
-    pieces, sha256 = queue.Queue(), hashlib.sha256(b"whole").hexdigest()
+
+def start_stuck_upload(client, pieces):
+    """Returns a call that has sent two bytes of a file and waits on the queue `pieces`, and the file's digest."""
+    sha256 = hashlib.sha256(b"whole").hexdigest()
     pieces.put({"sha256": sha256, "data": b"wh"})
-    uploader = admin.start("Farm/Upload", iter(pieces.get, None))
-    wait_until(lambda: admin.call("Farm/GetUpload", sha256=sha256).size_bytes == 2, "the upload to begin")
+    upload = client.start("Farm/Upload", iter(pieces.get, None))
+    wait_until(lambda: client.call("Farm/GetUpload", sha256=sha256).size_bytes == 2, "the upload to begin")
+    return upload, sha256
+
+
+def test_stuck_clients_block_nobody_else(make_farm):
+    farm = make_farm(config="calls_at_once = 4\nstall_seconds = 3600")
+    admin, pieces = Client(farm.grpc, farm.token), queue.Queue()
+    stuck, readers = start_stuck_readers(farm)
+    assert "4 calls in progress" in stuck.outcome("Farm/ListJobs")
+    upload, _ = start_stuck_upload(admin, pieces)
     silent = [socket.create_connection(tuple(address.split(":"))) for address in [farm.grpc, farm.http] * 200]
     for connection in silent[1::2]:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nHost")
 
     assert http(f"http://{farm.http}/healthz")[0] == 200
     assert farm.job("1")["state"] == "RUNNING"
+    assert admin.outcome("Farm/Upload", [{"data": b"another file"}]) == "OK"
+    assert "4 calls in progress" in stuck.outcome("Farm/ListJobs") and not upload.done(), "they were stuck all along"
+    pieces.put(None)
+
+
+def can_hold_four_calls(client):
+    watches = [client.start("Farm/WatchJob", job_id=1) for _ in range(4)]
+    try:
+        return all(next(watch).id == 1 for watch in watches)
+    except grpc.RpcError:
+        return False
+    finally:
+        for watch in watches:
+            watch.cancel()
+
+
+def test_stuck_clients_are_cut_off_and_release_what_they_held(make_farm):
+    farm = make_farm(config="calls_at_once = 4\nstall_seconds = 3")
+    admin, pieces = Client(farm.grpc, farm.token), queue.Queue()
+    stuck, readers = start_stuck_readers(farm)
+    upload, sha256 = start_stuck_upload(admin, pieces)
+
     assert admin.call("Farm/Upload", [{"sha256": sha256, "data": b"whole"}]).sha256 == sha256
-    assert uploader.exception().code() == grpc.StatusCode.CANCELLED
-    wait_until(lambda: stuck.outcome("Farm/ListJobs") == "OK", "the stuck readers to be cut off")
+    assert upload.exception().code() == grpc.StatusCode.CANCELLED
+    wait_until(lambda: can_hold_four_calls(stuck), "the stuck readers to be cut off")
+    for reader in readers:  # A reader learns its status only after the data that it has buffered.
+        with pytest.raises(grpc.RpcError, match="CANCELLED"):
+            list(reader)
     pieces.put(None)
 
 
 def test_idle_streams_of_reflection_count_against_their_caller(make_farm):
     farm = make_farm(config="calls_at_once = 4")
-    stranger, silence = Client(farm.grpc), queue.Queue()
-    reflect = stranger.channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+    anonymous, silence = Client(farm.grpc), queue.Queue()
+    reflect = anonymous.channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
     streams = [reflect(iter(silence.get, None)) for _ in range(10)]
-    wait_until(lambda: sum(stream.done() for stream in streams) == 9, "those in another's way to be cut off")
+    wait_until(lambda: sum(stream.done() for stream in streams) == 9, "the streams that block others to be cut off")
     assert farm.submit() == "1"
     for _ in streams:
         silence.put(None)
-    wait_until(lambda: stranger.outcome("Farm/ListJobs") == "OK", "the others to give up their places")
+    wait_until(lambda: anonymous.outcome("Farm/ListJobs") == "OK", "the other streams to end")
 
 
 def test_a_large_upload_that_is_not_allowed_is_refused_before_its_body(farm):

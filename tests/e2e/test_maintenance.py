@@ -21,18 +21,18 @@ def blob(farm, sha256):
     return farm.state / "blobs" / sha256[:2] / sha256
 
 
-def age(farm):
+def backdate_blobs(farm):
     for path in farm.state.glob("blobs/*/*"):
         os.utime(path, (time.time() - 7200,) * 2)
 
 
-def test_gc_keeps_to_the_size_limit_and_spares_what_is_pinned(make_farm, sample_wheel, tmp_path):
+def test_gc_enforces_the_size_limit_and_spares_what_is_pinned(make_farm, fast_venv, sample_wheel, tmp_path):
     farm = make_farm(config="wheels_mb = 3")
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fast_venv)
     pinned, old, new = [farm.json("import", padded(sample_wheel, tmp_path / f"{n}.whl", 1, n))["wheel"]
                         for n in range(3)]
     assert "is pinned" in farm.cli("admin", "pin", pinned["filename"]).stdout
-    age(farm)
+    backdate_blobs(farm)
 
     planned = farm.json("admin", "gc", "--dry-run")["items"]
     assert len(farm.json("wheels")["wheels"]) == 3 and blob(farm, old["file"]["sha256"]).exists()
@@ -48,8 +48,8 @@ def test_gc_keeps_to_the_size_limit_and_spares_what_is_pinned(make_farm, sample_
     assert "-2-cp311" in farm.json("import", tmp_path / "1.whl")["wheel"]["filename"]
 
 
-def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, sample_wheel, tmp_path):
-    farm.start_worker("alpha")
+def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_fixes_it(farm, fast_venv, sample_wheel, tmp_path):
+    farm.start_worker("alpha", fast_venv)
     first = farm.json("import", sample_wheel)["wheel"]
     farm.cli("admin", "backup", tmp_path / "backup")
     second = farm.json("import", padded(sample_wheel, tmp_path / "b.whl", 0))["wheel"]
@@ -77,7 +77,7 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
     farm.start_coordinator()
     assert problems("--repair", expect=0) == {second["file"]["sha256"]: "damaged", "stray": "orphaned"}
     assert [wheel["id"] for wheel in farm.json("wheels")["wheels"]] == [first["id"]]
-    age(farm)
+    backdate_blobs(farm)
     farm.cli("admin", "gc")
     assert problems(expect=0) == {"stray": "orphaned"}
     farm.cli("admin", "gc", "--orphans")
@@ -90,23 +90,23 @@ def test_fsck_finds_each_kind_of_fault_and_a_backup_or_a_repair_mends_it(farm, s
         and blob(farm, first["metadata_sha256"]).exists()
 
 
-def test_a_backup_is_never_mixed_with_another_farm(farm, sample_wheel, tmp_path):
-    farm.start_worker("alpha")
+def test_a_backup_is_never_mixed_with_another_farm(farm, fast_venv, sample_wheel, tmp_path):
+    farm.start_worker("alpha", fast_venv)
     farm.cli("import", sample_wheel)
     backup = tmp_path / "backup"
     farm.cli("admin", "backup", backup)
     before = {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()}
-    forgetful = clean_environment(tmp_path, WHEELFARM_HOME=str(tmp_path / "private"))
+    other_farm = clean_environment(tmp_path, WHEELFARM_HOME=str(tmp_path / "private"))
 
-    assert "of another farm" in one_line(run([BIN / "wheelfarm", "admin", "backup", backup], 3, env=forgetful))
+    assert "of another farm" in one_line(run([BIN / "wheelfarm", "admin", "backup", backup], 3, env=other_farm))
 
     assert {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()} == before
     shutil.copytree(tmp_path / "private/coordinator", tmp_path / "fresh")
     assert "another farm's" in one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "fresh", expect=2))
 
 
-def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
-    worker = farm.start_worker("alpha")
+def test_a_backup_of_a_busy_farm_restores_whole(farm, fake_bazel, tmp_path):
+    worker = farm.start_worker("alpha", fake_bazel)
     built = farm.json("build", "--sample")
     farm.cli("admin", "pin", built["wheel"]["id"])
     backup = tmp_path / "my backup"
@@ -130,7 +130,7 @@ def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
     assert [farm.json("wheels"), farm.job("1"), farm.log("1"), farm.log(running)] == before
     assert farm.json("admin", "fsck")["problems"] == []
     assert install_and_run(tmp_path, built["pip_command"], "import minitf; print(minitf.__version__)") == "2.8.0"
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fake_bazel)
     wait_until(lambda: len(farm.job(running)["attempts"]) == 2, "the job to run again")
     farm.cli("cancel", running)
     assert farm.json("rebuild", built["wheel"]["id"])["job"]["build_number"] == 2
@@ -144,12 +144,12 @@ def test_a_backup_of_a_busy_farm_restores_whole(farm, tmp_path):
         one_line(farm.cli("admin", "restore", backup, "--state", tmp_path / "a", expect=1))
 
 
-def test_each_transfer_of_a_wheel_goes_on_where_its_link_broke(farm, sample_wheel, tmp_path):
+def test_each_transfer_of_a_wheel_resumes_where_its_link_broke(farm, fast_venv, sample_wheel, tmp_path):
     """No connection carries the whole wheel, so a transfer that started afresh would never end."""
     wheel = padded(sample_wheel, tmp_path / "large.whl", 40)
     with contextlib.closing(FlakyLink(farm.grpc, max_bytes=25 << 20)) as link:
         farm.grpc = link.address
-        farm.start_worker("alpha")
+        farm.start_worker("alpha", fast_venv)
 
         imported = farm.json("import", wheel)
         (farm.home / f".{imported['wheel']['file']['sha256']}.part").write_bytes(b"left by something else")
@@ -160,8 +160,8 @@ def test_each_transfer_of_a_wheel_goes_on_where_its_link_broke(farm, sample_whee
         assert list(farm.home.iterdir()) == [path] and list((farm.state / "blobs/partial").iterdir()) == []
 
 
-def test_a_coordinator_does_not_start_on_a_store_whose_database_is_lost(farm, sample_wheel, tmp_path):
-    worker = farm.start_worker("alpha")
+def test_a_coordinator_does_not_start_on_a_store_whose_database_is_lost(farm, fast_venv, sample_wheel, tmp_path):
+    worker = farm.start_worker("alpha", fast_venv)
     wheel = farm.json("import", sample_wheel)["wheel"]
     farm.cli("admin", "backup", tmp_path / "backup")
     worker.stop()
@@ -181,14 +181,14 @@ def test_a_coordinator_does_not_start_on_a_store_whose_database_is_lost(farm, sa
 
     farm.cli("admin", "restore", tmp_path / "backup", "--state", farm.state)
     farm.start_coordinator()
-    age(farm)
+    backdate_blobs(farm)
     farm.cli("admin", "gc")
     assert farm.json("get", wheel["id"])["wheel"]["file"] == wheel["file"]
 
 
-def test_nothing_is_deleted_on_the_word_of_an_older_or_a_foreign_database(farm, sample_wheel, tmp_path):
+def test_nothing_is_deleted_because_of_an_older_or_a_foreign_database(farm, fast_venv, sample_wheel, tmp_path):
     farm.cli("admin", "backup", tmp_path / "early")
-    worker = farm.start_worker("alpha")
+    worker = farm.start_worker("alpha", fast_venv)
     farm.cli("import", sample_wheel)
     farm.cli("admin", "backup", tmp_path / "late")
     worker.stop()
@@ -215,7 +215,7 @@ def test_nothing_is_deleted_on_the_word_of_an_older_or_a_foreign_database(farm, 
     assert all(path.exists() for path in files)
 
 
-def test_a_worker_clears_up_only_what_is_its_own(farm):
+def test_a_worker_deletes_only_its_own_files(farm):
     theirs = [farm.directory / "alpha" / name for name in ("attempts/thesis/draft", "store/items/notes/draft")]
     for path in theirs:
         path.parent.mkdir(parents=True)

@@ -10,7 +10,7 @@ from harness import BIN, ROOT, Daemon, clean_environment, run
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
-# Blocks that are not run here, by words in them.
+# A block that contains one of these keys is not run here, for the reason given.
 OTHERS = {
     "deploy/quickstart.sh": "test_installing.py runs it",
     "sudo systemctl": "test_installing.py runs it",

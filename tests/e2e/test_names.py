@@ -11,8 +11,8 @@ from protocol import FAKE_RELEASE, Client, FakeWorker, build_with, fake_request
 TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text('WHEEL'))"
 
 
-def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm, tmp_path):
-    farm.start_worker("alpha")
+def test_a_forced_build_changes_no_pin_and_each_line_installs_its_own_file(farm, fake_bazel, tmp_path):
+    farm.start_worker("alpha", fake_bazel)
     first = farm.json("build", "--sample", "--isa", "sse3")["wheel"]
     forced = farm.json("build", "--sample", "--isa", "sse3", "--force")["wheel"]
     assert forced["version"] == first["version"] + ".b2"
@@ -45,7 +45,7 @@ def restore_from_backup(farm, saved):
     farm.cli("admin", "restore", saved / "backup", "--state", farm.state)
 
 
-def put_back_a_copy(farm, saved):
+def restore_a_copy(farm, saved):
     shutil.rmtree(farm.state)
     shutil.copytree(saved / "copy", farm.state)
 
@@ -58,9 +58,9 @@ def overwrite_every_file(farm, saved):
     shutil.copytree(saved / "copy", farm.state, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("go_back", [restore_from_backup, put_back_a_copy, overwrite_the_database,
-                                     overwrite_every_file])
-def test_a_farm_that_goes_back_in_time_uses_no_name_again(farm, tmp_path, go_back):
+@pytest.mark.parametrize("roll_back", [restore_from_backup, restore_a_copy, overwrite_the_database,
+                                       overwrite_every_file])
+def test_a_farm_that_is_rolled_back_reuses_no_name(farm, tmp_path, roll_back):
     def build(number):
         farm.token = (farm.state / "admin.token").read_text().strip()
         return build_with(FakeWorker(farm, "alpha"), Client(farm.grpc, farm.token), fake_request(number))
@@ -77,7 +77,7 @@ def test_a_farm_that_goes_back_in_time_uses_no_name_again(farm, tmp_path, go_bac
 
     for count in (2, 3):
         farm.coordinator.stop()
-        go_back(farm, tmp_path)
+        roll_back(farm, tmp_path)
         farm.start_coordinator()
         versions.add(build(3).version)
         waiting.add(farm.job(2)["variant"])

@@ -1,19 +1,19 @@
-"""Broken links, full disks, draining and upgrades, with real builds."""
+"""Broken links, full disks, draining and upgrades, while jobs are running."""
 
 import contextlib
 import hashlib
 import os
+import pathlib
 import sqlite3
 import subprocess
-import time
 
 import pytest
 
 from harness import BIN, Daemon, clean_environment, one_line, processes_mentioning, run, skip_or_fail, wait_until
 from protocol import Client, FakeWorker, fake_request
 
-# It counts until the test lets it go on to build.
-COUNTING = 'n=0; until [ -e /gate/open ]; do n=$((n + 1)); echo "line $n"; sleep 0.1; done\n'
+# This script prints numbered lines until the test opens the gate.
+COUNT_UNTIL_OPEN = 'n=0; until [ -e /gate/open ]; do n=$((n + 1)); echo "line $n"; sleep 0.1; done\n'
 
 
 def attempts_of(farm, job_id):
@@ -25,27 +25,31 @@ def assert_no_gap_or_repeat(log):
     assert numbers and numbers == list(range(1, len(numbers) + 1))
 
 
-def await_first_lines_and_cache(farm):
+def wait_for_first_lines_and_cache(farm):
     wait_until(lambda: "line 5\n" in farm.log("1"), "the build to start")
     wait_until(lambda: farm.job("1")["attempts"][0]["toolchain_fingerprint"], "the cache to be opened")
 
 
 class Gate:
-    """Holds a worker's builds in configure."""
+    """Pauses a worker's builds in configure until it is opened."""
 
     def __init__(self, farm, name):
         self.path = farm.directory / f"{name}-gate"
         self.path.mkdir()
-        self.config = f'[[toolchain]]\nname = "host"\nmounts = ["{self.path}"]\n'
+        self.mounts = f'mounts = ["{self.path}"]\n'
+        self.config = f'[[toolchain]]\nname = "host"\n{self.mounts}'
 
     @staticmethod
     def install(farm):
         first, rest = (farm.tree / "configure").read_text().split("\n", 1)
-        wait = COUNTING.replace("/gate/open", f"{farm.directory}/*-gate/open")
+        wait = COUNT_UNTIL_OPEN.replace("/gate/open", f"{farm.directory}/*-gate/open")
         (farm.tree / "configure").write_text(f"{first}\n{wait}{rest}")
 
     def open(self):
         (self.path / "open").touch()
+
+    def close(self):
+        (self.path / "open").unlink()
 
 
 class OtherHost:
@@ -68,7 +72,7 @@ class OtherHost:
         for prefix, device, _, peer in self.ends:
             run([*prefix, "ip", "neighbour", "replace", peer, "lladdr", "02:00:00:00:00:01", "dev", device])
 
-    def mend(self):
+    def restore(self):
         for prefix, device, _, peer in self.ends:
             run([*prefix, "ip", "neighbour", "delete", peer, "dev", device])
 
@@ -105,30 +109,30 @@ def small_disk(as_root, tmp_path):
 
 
 @pytest.fixture
-def partitioned(other_host, make_farm):
-    """A farm whose worker "far" is building job 1, and has just been cut off."""
+def partitioned(other_host, fast_venv, make_farm):
+    """Returns a farm whose worker "far" is building job 1, and has just been cut off."""
     farm = make_farm(config="lease_seconds = 10", tls=True, host=other_host.NEAR)
     Gate.install(farm)
     gate = Gate(farm, "far")
-    argv = [*other_host.enter, *farm.worker_command("far", gate.config)]
+    argv = [*other_host.enter, *farm.worker_command("far", fast_venv + gate.mounts)]
     farm.daemons.append(Daemon(argv, farm.directory / "far.log", clean_environment(farm.home)))
     farm.submit()
-    await_first_lines_and_cache(farm)
+    wait_for_first_lines_and_cache(farm)
     other_host.cut()
     gate.open()
     return farm
 
 
-def await_wheel_on(farm, name):
+def wait_for_wheel_on(farm, name):
     wait_until(lambda: any((farm.directory / name).glob("attempts/*/input/*.whl")), "the wheel to be built")
 
 
 def test_a_build_behind_a_broken_link_goes_on_and_delivers_everything_as_one_attempt(other_host, partitioned):
     farm = partitioned
-    await_wheel_on(farm, "far")
+    wait_for_wheel_on(farm, "far")
     wait_until(lambda: "cannot reach" in (farm.directory / "far.log").read_text(), "the connection to be given up")
     assert not farm.json("workers")["workers"][0]["online"] and "wheelfarm: build:" not in farm.log("1")
-    other_host.mend()
+    other_host.restore()
 
     assert farm.finish("1")["state"] == "SUCCEEDED"
     assert attempts_of(farm, "1") == [("far", "SUCCEEDED")]
@@ -137,14 +141,22 @@ def test_a_build_behind_a_broken_link_goes_on_and_delivers_everything_as_one_att
     assert "TLS failed" not in (farm.directory / "far.log").read_text()
 
 
-def test_a_worker_finds_its_way_back_to_a_coordinator_with_tls(make_farm):
+def failed_connections():
+    """Returns how many attempts to connect have failed in this shard's network namespace."""
+    names, values = (line.split() for line in pathlib.Path("/proc/net/snmp").read_text().splitlines()
+                     if line.startswith("Tcp:"))
+    return int(values[names.index("AttemptFails")])
+
+
+def test_a_worker_reconnects_to_a_coordinator_with_tls(make_farm):
     farm = make_farm(tls=True)
     worker = farm.start_worker("alpha")
     farm.coordinator.kill()
     wait_until(lambda: "cannot reach" in worker.log.read_text(), "the worker to notice")
-    time.sleep(2)  # So that it has also failed to connect again.
+    before = failed_connections()
+    wait_until(lambda: failed_connections() >= before + 2, "the worker to be refused, and to try again")
     farm.start_coordinator()
-    wait_until(lambda: farm.json("workers")["workers"], "the worker to be back")
+    wait_until(lambda: any(each["online"] for each in farm.json("workers")["workers"]), "the worker to be back")
 
 
 @pytest.mark.slow
@@ -152,10 +164,10 @@ def test_a_worker_that_comes_back_late_publishes_nothing(other_host, partitioned
     farm = partitioned
     gate = Gate(farm, "near")
     farm.start_worker("near", gate.config)
-    await_wheel_on(farm, "far")
+    wait_for_wheel_on(farm, "far")
     wait_until(lambda: attempts_of(farm, "1") == [("far", "LOST"), ("near", "RUNNING")], "the job to move")
     first_log = farm.log("1", "--attempt", "1")
-    other_host.mend()
+    other_host.restore()
 
     wait_until(lambda: not any((farm.directory / "far/attempts").iterdir()), "the late worker to clear up")
     assert farm.json("wheels", "--all")["wheels"] == [] and "kept_wheel" not in farm.job("1")
@@ -165,15 +177,15 @@ def test_a_worker_that_comes_back_late_publishes_nothing(other_host, partitioned
     assert len(farm.json("wheels", "--all")["wheels"]) == 1
 
 
-def test_a_full_disk_on_the_coordinator_is_a_clear_error_and_heals(small_disk, make_farm):
+def test_a_full_disk_on_the_coordinator_is_a_clear_error_and_heals(small_disk, fast_venv, make_farm):
     set_full = small_disk("coordinator", 200)
     farm = make_farm()
     Gate.install(farm)
     gate = Gate(farm, "alpha")
-    farm.start_worker("alpha", gate.config)
+    farm.start_worker("alpha", fast_venv + gate.mounts)
     farm.submit()
     revoked = farm.make_token("ann", "submitter")
-    await_first_lines_and_cache(farm)
+    wait_for_first_lines_and_cache(farm)
 
     set_full(True)
     gate.open()
@@ -181,7 +193,7 @@ def test_a_full_disk_on_the_coordinator_is_a_clear_error_and_heals(small_disk, m
         assert "free some" in one_line(farm.cli(*words, expect=1))
     farm.cli("admin", "revoke", "ann", expect=1)
     farm.cli("jobs", expect=4, WHEELFARM_TOKEN=revoked)
-    await_wheel_on(farm, "alpha")
+    wait_for_wheel_on(farm, "alpha")
     assert [job["state"] for job in farm.json("jobs")["jobs"]] == ["RUNNING"]
     set_full(False)
 
@@ -191,7 +203,7 @@ def test_a_full_disk_on_the_coordinator_is_a_clear_error_and_heals(small_disk, m
     assert farm.json("admin", "fsck")["problems"] == []
 
 
-def test_uploads_leave_the_database_its_room_and_a_start_on_a_full_disk_damages_nothing(small_disk, make_farm):
+def test_uploads_leave_space_for_the_database_and_a_start_on_a_full_disk_damages_nothing(small_disk, make_farm):
     set_full = small_disk("coordinator", 60)
     farm = make_farm()
     farm.submit()
@@ -207,7 +219,7 @@ def test_uploads_leave_the_database_its_room_and_a_start_on_a_full_disk_damages_
     assert farm.job("1")["state"] == "CANCELLED"
 
 
-def test_a_worker_with_a_full_disk_gets_no_job_until_there_is_room(small_disk, farm):
+def test_a_worker_with_a_full_disk_gets_no_job_until_there_is_space(small_disk, farm):
     set_full = small_disk("alpha", 50)
     farm.start_worker("alpha")
     set_full(True)
@@ -218,10 +230,10 @@ def test_a_worker_with_a_full_disk_gets_no_job_until_there_is_room(small_disk, f
     assert "there was room" in farm.finish("1")["failure"]
 
 
-def test_a_drained_worker_finishes_through_an_upgrade_of_the_coordinator_and_takes_no_more(farm):
+def test_a_drained_worker_finishes_through_an_upgrade_of_the_coordinator_and_takes_no_more(farm, fake_bazel):
     Gate.install(farm)
     gate = Gate(farm, "alpha")
-    farm.start_worker("alpha", gate.config)
+    farm.start_worker("alpha", fake_bazel + gate.mounts)
     farm.submit("--preflight")
     farm.submit("--preflight", "--isa", "sse3")
     wait_until(lambda: "line 1\n" in farm.log("1"), "the build to start")
@@ -236,6 +248,7 @@ def test_a_drained_worker_finishes_through_an_upgrade_of_the_coordinator_and_tak
     assert attempts_of(farm, "1") == [("alpha", "SUCCEEDED")]
     assert_no_gap_or_repeat(farm.log("1"))
     assert "drained or set aside (alpha)" in farm.job("2")["waiting_reason"]
+    gate.close()
     farm.cli("admin", "drain", "alpha", "--undo")
     assert "left" in farm.cli("status", "2").stdout
 
@@ -252,7 +265,7 @@ def test_a_restarted_worker_cleans_up_what_it_left(farm):
     assert farm.job("1")["attempts"][0]["failure"] == "the worker restarted"
 
 
-def test_a_worker_that_fails_what_another_builds_is_set_aside_with_the_reason(farm):
+def test_a_worker_that_fails_what_another_builds_is_quarantined_with_the_reason(farm):
     admin, bad, good = Client(farm.grpc, farm.token), FakeWorker(farm, "bad"), FakeWorker(farm, "good")
     for number in range(3):
         admin.call("Farm/Submit", request=fake_request(number))
@@ -273,7 +286,7 @@ def test_a_state_from_a_newer_version_is_untouched_even_with_a_log_left_by_a_kil
 
     def digests():
         return {path: hashlib.sha256(path.read_bytes()).digest() for path in farm.state.rglob("*")
-                if path.is_file() and path.name != "farm.db-shm"}  # That one is only an index, which SQLite makes anew.
+                if path.is_file() and path.name != "farm.db-shm"}  # SQLite rebuilds that index at each start.
 
     before = digests()
     assert farm.state / "farm.db-wal" in before

@@ -35,19 +35,19 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     file = f"variants/{wheel['variant']}/files/{wheel['filename']}"
     guarded = ["api/v1/jobs/1/log", "api/v1/jobs/1/log/search?text=secret", "api/v1/jobs/1/log/line",
                f"api/v1/wheels/{wheel['id']}/provenance", f"{file}.provenance.json"]
-    telling = ["", "jobs", "jobs/1", "api/v1/jobs", "api/v1/jobs/1"]
+    summaries = ["", "jobs", "jobs/1", "api/v1/jobs", "api/v1/jobs/1"]
 
     def statuses(user):
         return {http(f"{farm.url}/{path}", token=user.get("WHEELFARM_TOKEN"))[0] for path in guarded}
 
-    def is_told(user):
-        pages = [http(f"{farm.url}/{path}", token=user.get("WHEELFARM_TOKEN"))[1].decode() for path in telling]
+    def sees_secret(user):
+        pages = [http(f"{farm.url}/{path}", token=user.get("WHEELFARM_TOKEN"))[1].decode() for path in summaries]
         client = Client(farm.grpc, user.get("WHEELFARM_TOKEN"))
         replies = [client.call("Farm/WatchJob", job_id=1), client.call("Farm/ListJobs")]
         return {SECRET in str(text).lower() for text in pages + replies}
 
     assert [statuses(user) for user in ({}, bob, ann, {"WHEELFARM_TOKEN": farm.token})] == [{401}, {403}, {200}, {200}]
-    assert [is_told(user) for user in ({}, bob, ann)] == [{False}, {False}, {True}]
+    assert [sees_secret(user) for user in ({}, bob, ann)] == [{False}, {False}, {True}]
     assert b"SLSA statement</summary>" not in http(f"{farm.url}/wheels/{wheel['id']}")[1]
     assert http(f"{farm.url}/{file}")[0] == 200, "pip lines need no token"
     for words in (["logs", "1"], ["retry", "1"], ["get", wheel["id"], "--provenance"], ["explain", "1"]):
@@ -60,7 +60,7 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     farm.cli("submit", *FAKE_FLAGS, "--patch", "idea.patch", **cy)
     assert statuses(cy) == {200}
     farm.cli("share", "1", **ann)
-    assert (statuses({}), is_told({})) == ({200}, {True})
+    assert (statuses({}), sees_secret({})) == ({200}, {True})
     farm.cli("share", "2", "--undo", **ann)
     assert statuses(bob) == {403}
 
@@ -80,7 +80,7 @@ def names_sent(farm, *words):
     return {name.removeprefix("./") for name in tarfile.open(fileobj=archive).getnames()}
 
 
-def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
+def test_ignored_files_are_not_sent_and_nothing_else_is_left_out(farm):
     inner = farm.tree / "third_party/vendored"
     inner.mkdir(parents=True)
     for directory in (farm.tree, inner):
@@ -91,7 +91,7 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
     (farm.tree / "bazel-notes").write_text("not one of Bazel's links")
     (farm.tree / ".gitattributes").write_text("kept export-ignore\n")
     (farm.tree / "link").symlink_to("tensorflow/../kept")
-    shelved = inner.rename(farm.home / "vendored")
+    moved_aside = inner.rename(farm.home / "vendored")
     commit(farm.tree)
     git(farm.tree, "add", "--force", "tracked.log")
     commit(farm.tree)
@@ -100,7 +100,7 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
     assert names_sent(farm, "--ref", "main") - {"third_party"} == as_committed - {"third_party"}
     assert git(farm.tree, "status", "--porcelain") == ""
 
-    commit(shelved.rename(inner))
+    commit(moved_aside.rename(inner))
     (farm.tree / "new\nfile").write_text("not yet added")
     vendored = {"third_party/vendored" + name for name in ("", "/.gitignore", "/kept")}
     assert names_sent(farm) == as_committed | vendored | {"new\nfile"}
@@ -114,7 +114,7 @@ def test_ignored_files_stay_home_and_nothing_else_is_left_out(farm):
 
 
 @pytest.mark.parametrize("repository", ["..", "third_party"])
-def test_ignored_files_stay_home_where_the_repository_is_around_the_tree_or_within_it(farm, repository):
+def test_ignored_files_are_not_sent_where_the_repository_is_around_the_tree_or_within_it(farm, repository):
     git(farm.tree / repository, "init")
     (farm.tree / repository / ".git/info/exclude").write_text(".env\n")
     for name in (".env", "kept"):

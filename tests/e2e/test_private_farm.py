@@ -12,8 +12,8 @@ import tempfile
 
 import pytest
 
-from harness import (BIN, ROOT, clean_environment, install_and_run, needs_cpu, one_line, processes_mentioning, run,
-                     wait_until)
+from harness import (BIN, ROOT, clean_environment, install_and_run, require_cpu, one_line, processes_in_sandboxes,
+                     processes_mentioning, run, runs_bazel, wait_until)
 
 
 class PrivateFarm:
@@ -51,12 +51,12 @@ def read_until(command, text):
 
 @pytest.mark.slow
 def test_two_commands_at_once_both_get_their_wheels(private, tmp_path):
-    needs_cpu("sse4_2")
-    terminal, its_end = pty.openpty()
-    commands = [private.start_build(stderr=its_end), private.start_build("--isa", "sse4.2")]
-    os.close(its_end)
+    require_cpu("sse4_2")
+    terminal, command_end = pty.openpty()
+    commands = [private.start_build(stderr=command_end), private.start_build("--isa", "sse4.2")]
+    os.close(command_end)
     shown = b""
-    with pytest.raises(OSError):  # A terminal's way of saying that the writer has gone.
+    with pytest.raises(OSError):  # A terminal reports in this way that its writer has gone.
         while True:
             shown += os.read(terminal, 4096)
     outputs = [command.communicate()[0] for command in commands]
@@ -75,12 +75,12 @@ def test_two_commands_at_once_both_get_their_wheels(private, tmp_path):
 def test_ctrl_c_leaves_no_process_and_no_job(private):
     command = private.start_build()
     read_until(command, "build on this-machine")
-    assert processes_mentioning("workspace_directory=/build/src")
+    assert runs_bazel(private.state)
 
     os.killpg(command.pid, signal.SIGINT)
 
     assert command.wait() == 130
-    assert private.processes() == [] and processes_mentioning("workspace_directory=/build/src") == []
+    assert private.processes() == [] and processes_in_sandboxes(private.state) == []
     assert private.states() == ["CANCELLED"]
 
 

@@ -13,7 +13,7 @@ import tarfile
 import pytest
 from google.protobuf import descriptor_pb2
 
-from harness import ROOT, Daemon, clean_environment, http, install_and_run, out_of_reach, run, wait_until
+from harness import ROOT, Daemon, clean_environment, http, install_and_run, skip_even_in_ci, run, wait_until
 from protocol import ALL_ORIGINS, FakeWorker, methods
 
 TAGS = "import importlib.metadata as m; print(m.distribution('minitf').read_text('WHEEL'))"
@@ -26,15 +26,15 @@ def released(tmp_path):
     return tmp_path / "released"
 
 
-def as_far_as(old, new):
-    """What `new` says in the fields that `old` has."""
+def restricted_to(old, new):
+    """Returns `new` without the fields that `old` lacks."""
     if isinstance(old, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old.keys() & new.keys()}
-    return [*map(as_far_as, old, new), *new[len(old):]] if isinstance(old, list) else new
+        return {key: restricted_to(old[key], new[key]) for key in old.keys() & new.keys()}
+    return [*map(restricted_to, old, new), *new[len(old):]] if isinstance(old, list) else new
 
 
 def assert_has_all_of(old, new):
-    assert as_far_as(old, new) == old
+    assert restricted_to(old, new) == old
 
 
 def without(message, *keys):
@@ -42,8 +42,8 @@ def without(message, *keys):
 
 
 @pytest.mark.parametrize("kind", ["state", "backup"])
-def test_what_the_release_stored_opens_whole(farm, released, tmp_path, kind):
-    said = json.loads((released / "said.json").read_text())
+def test_what_the_release_stored_opens_whole(farm, fast_venv, fake_bazel, released, tmp_path, kind):
+    recorded = json.loads((released / "said.json").read_text())
     farm.coordinator.stop()
     shutil.rmtree(farm.state)
     if kind == "state":
@@ -55,30 +55,32 @@ def test_what_the_release_stored_opens_whole(farm, released, tmp_path, kind):
     farm.token = (farm.state / "admin.token").read_text().strip()
 
     assert farm.json("admin", "fsck")["problems"] == []
-    assert_has_all_of(said["audit"], farm.json("admin", "audit")["entries"])
-    assert {job_id: farm.log(job_id) for job_id in said["logs"]} == said["logs"]
-    # These are worked out anew at each read.
-    passing = ["wheel", "waiting_reason", "queue_position", "expected_start_time", "expected_end_time"]
+    assert_has_all_of(recorded["audit"], farm.json("admin", "audit")["entries"])
+    assert {job_id: farm.log(job_id) for job_id in recorded["logs"]} == recorded["logs"]
+    # These fields are computed at each read.
+    derived = ["wheel", "waiting_reason", "queue_position", "expected_start_time", "expected_end_time"]
     relabelled = {"state": ["7"], "backup": ["6", "7"]}[kind]
-    for job in said["jobs"]:
-        assert_has_all_of(without(job, *passing, *["variant"] * (job["id"] in relabelled)), farm.job(job["id"]))
+    for job in recorded["jobs"]:
+        assert_has_all_of(without(job, *derived, *["variant"] * (job["id"] in relabelled)), farm.job(job["id"]))
     assert farm.job(7)["variant"].endswith(".b3"), "a forced build that was waiting takes over no pin"
     wheels = farm.json("wheels", "--all")["wheels"]
-    assert_has_all_of([without(wheel, "index_url", "pip_command", "caveats") for wheel in said["wheels"]], wheels)
-    for wheel in said["wheels"]:
+    assert_has_all_of([without(wheel, "index_url", "pip_command", "caveats") for wheel in recorded["wheels"]], wheels)
+    for wheel in recorded["wheels"]:
         data = http(f"{farm.url}/variants/{wheel['variant']}/files/{wheel['filename']}")[1]
         assert hashlib.sha256(data).hexdigest() == wheel["file"]["sha256"]
 
     # The release gave its forced build the first one's version, and that pin goes on meaning what it did.
-    line = said["wheels"][-1]["pip_command"].replace(said["url"], farm.url)
+    line = recorded["wheels"][-1]["pip_command"].replace(recorded["url"], farm.url)
     assert "Build: 2" in install_and_run(tmp_path, line, TAGS)
     assert "Build" not in install_and_run(tmp_path, wheels[-1]["pip_command"], TAGS)
-    assert farm.cli("logs", "3", **said["ann"]).stdout == said["logs"]["3"]
+    assert farm.cli("logs", "3", **recorded["ann"]).stdout == recorded["logs"]["3"]
     farm.cli("logs", "3", expect=4, WHEELFARM_TOKEN="")
 
-    farm.start_worker("alpha", (released / "alpha.toml").read_text(), state=released / "alpha")
+    # Both cases have the same waiting job, so one real build of it is enough.
+    toolchain = fast_venv if kind == "state" else fake_bazel
+    farm.start_worker("alpha", (released / "alpha.toml").read_text() + "\n" + toolchain, state=released / "alpha")
     [worker] = farm.json("workers")["workers"]
-    assert (worker["id"], worker["hold"]["kind"]) == (said["worker_id"], "DRAINED")
+    assert (worker["id"], worker["hold"]["kind"]) == (recorded["worker_id"], "DRAINED")
     farm.cli("admin", "drain", "alpha", "--undo")
     assert farm.finish("6")["state"] == "SUCCEEDED"
 
@@ -117,7 +119,7 @@ def test_a_worker_of_the_release_is_told_to_upgrade_for_what_it_cannot_do(farm):
 
 def test_the_releases_own_command_and_worker_use_todays_coordinator(farm, tmp_path):
     if "WHEELFARM_LAST_RELEASE" not in os.environ:
-        out_of_reach("the last release's programs; run tests/release/run.sh")
+        skip_even_in_ci("the last release's programs; run tests/release/run.sh")
     old = pathlib.Path(os.environ["WHEELFARM_LAST_RELEASE"]) / "build/bin"
     argv = [old / "wheelfarm-worker", *farm.worker_command("old")[1:]]
     farm.daemons.append(Daemon(argv, tmp_path / "old.log", clean_environment(farm.home)))

@@ -24,7 +24,7 @@ PATCH = """--- a/tensorflow/core/BUILD
 
 @pytest.fixture
 def release(make_farm, web_server):
-    """A farm whose project is a git repository with a release's tag."""
+    """Returns a farm whose project is a git repository with a release's tag."""
     host = f"127.0.0.1:{web_server.server_port}"
     catalog = f'[[project]]\nname = "ours"\nlike = "sample"\ngit = "http://{host}/ours.git"'
     farm = make_farm(catalog=catalog)
@@ -78,8 +78,8 @@ def test_it_names_all_that_went_in_and_any_farm_builds_the_wheel_again_from_it(r
         assert f"tag has moved from {release.head}" in other.cli("rebuild", built["provenance_path"], expect=1).stderr
 
 
-def test_what_cannot_be_built_again_is_refused_with_the_reason(farm, sample_wheel, tmp_path):
-    farm.start_worker("alpha")
+def test_what_cannot_be_built_again_is_refused_with_the_reason(farm, fast_venv, sample_wheel, tmp_path):
+    farm.start_worker("alpha", fast_venv)
     path = farm.json("get", farm.json("import", sample_wheel)["wheel"]["id"], "--provenance")["provenance_path"]
     text = pathlib.Path(path).read_text()
     (tmp_path / "foreign.json").write_text(text.replace(json.loads(text)["subject"][0]["digest"]["sha256"], 64 * "0"))

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from harness import SAMPLE_CATALOG, wait_until, with_gpu
+from harness import SAMPLE_CATALOG, wait_until, path_with_gpu
 
-# Prints a numbered line ten times a second.
+# This script prints a numbered line ten times a second.
 ENDLESS = 'n=0; while true; do n=$((n + 1)); echo "line $n"; sleep 0.1; done'
 
 
@@ -37,9 +37,10 @@ def test_each_waiting_job_says_why(make_farm):
 def test_a_cuda_job_prefers_the_worker_whose_gpu_matches(farm, cuda_version, tmp_path):
     farm.configure_with(ENDLESS)
     old_driver = 'case "$1" in *compute_cap) exit 2;; esac; echo "Tesla T4, 15360, 470.82.01"'
-    farm.start_worker("none", PATH=with_gpu(tmp_path, "none", "echo Driver/library version mismatch; exit 18"))
-    farm.start_worker("turing", PATH=with_gpu(tmp_path, "turing", old_driver))
-    farm.start_worker("ada", PATH=with_gpu(tmp_path, "ada", 'echo "NVIDIA GeForce RTX 4090, 24564, 580.65.06, 8.9"'))
+    farm.start_worker("none", PATH=path_with_gpu(tmp_path, "none", "echo Driver/library version mismatch; exit 18"))
+    farm.start_worker("turing", PATH=path_with_gpu(tmp_path, "turing", old_driver))
+    new_driver = 'echo "NVIDIA GeForce RTX 4090, 24564, 580.65.06, 8.9"'
+    farm.start_worker("ada", PATH=path_with_gpu(tmp_path, "ada", new_driver))
 
     listing = farm.cli("workers").stdout
     assert "1 x Tesla T4 (7.5), driver 470.82.01" in listing
@@ -113,7 +114,7 @@ def test_a_job_moves_on_when_its_worker_goes(make_farm, how, state):
     assert attempts_of(farm, job_id) == [("alpha", state), ("beta", "RUNNING")]
 
 
-def test_interrupting_build_leaves_the_job_to_the_lab(farm):
+def test_interrupting_build_leaves_the_job_on_the_farm(farm):
     command = farm.start_cli("build", "--sample")
     assert command.stderr.readline().startswith("job 1") and command.stderr.readline().startswith("waiting")
 

@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from harness import ROOT, needs_cpu, run, skip_or_fail
+from harness import ROOT, require_cpu, run, skip_or_fail
 
 REHEARSALS = ROOT / "tests/rehearsal"
 
 
 @pytest.mark.parametrize("case", (REHEARSALS / "in_ci.txt").read_text().split())
 def test_a_release_is_built_checked_published_and_used(case, tmp_path):
-    needs_cpu("avx")
+    require_cpu("avx")
     series, python, kind = case.split(":")
     fixtures = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", "/nonexistent"))
     prepared = list(fixtures.glob(f"rehearsals/{series}.*-{python}-{kind}/rehearsal.json"))

@@ -1,4 +1,4 @@
-"""What the farm does about a diagnosis, and about a server's passing faults."""
+"""What the farm does about a diagnosis, and about a server's transient faults."""
 
 import json
 import re
@@ -9,11 +9,11 @@ import subprocess
 
 import pytest
 from harness import SAMPLE_CATALOG, Daemon, clean_environment, run, skip_or_fail
-from test_toolchains import layers_of, mirror, publish, sha256, tar_of
+from layers import layers_of, mirror, publish, sha256, tar_of
 from web_server import Handler
 
 # Two of these do not fit in the worker's memory at once, and one does.
-HUNGRY_ACTIONS = """
+MEMORY_HUNGRY_ACTIONS = """
 [generate(
     name = "hungry_" + name,
     out = name + ".txt",
@@ -34,7 +34,7 @@ def start_worker_after(farm, name, script, under=()):
 @pytest.mark.slow
 def test_a_real_out_of_memory_kill_is_retried_with_fewer_jobs(make_farm):
     farm = make_farm(catalog=SAMPLE_CATALOG + "memory_mb = 1400")
-    farm.add_to_package(HUNGRY_ACTIONS, ":hungry_one", ":hungry_two")
+    farm.add_to_package(MEMORY_HUNGRY_ACTIONS, ":hungry_one", ":hungry_two")
     farm.start_worker("alpha", "memory_mb = 1700")
     farm.require_limits()
     farm.require_two_cores()
@@ -61,7 +61,7 @@ def test_a_full_disk_sends_the_job_to_another_worker(make_farm):
     assert "there was room" in job["failure"]
 
 
-def test_a_download_that_may_pass_is_tried_again_a_few_times(farm):
+def test_a_transient_download_failure_is_retried_a_few_times(farm):
     farm.configure_with("echo 'ERROR: Error downloading [https://example.org/a.zip] to /a.zip: Read timed out'; exit 1")
     farm.start_worker("alpha")
     failed = farm.cli("build", "--sample", expect=1)
@@ -88,7 +88,7 @@ def test_a_configure_that_drops_a_setting_fails_at_once(farm, cuda_version):
 
 @pytest.fixture
 def faults(web_server):
-    """For a part of a path, what its next requests meet: a status, or "reset"."""
+    """Returns a map from part of a path to the faults that its next requests get: a status, or "reset"."""
     planned = {}
 
     class Faulty(Handler):
@@ -149,7 +149,7 @@ def test_a_short_name_is_pulled_through_a_faulty_mirror_of_docker_hub(make_farm,
     assert pauses(farm, job) == [] and "no server was reached" in job["failure"]
 
 
-def test_a_download_and_a_git_server_are_asked_again_after_a_passing_fault(make_farm, web_server, faults):
+def test_a_download_and_a_git_server_are_asked_again_after_a_transient_fault(make_farm, web_server, faults):
     bazel = tar_of({"bin/bazel": "#!/bin/sh\necho bazel 5.3.0\n"})
     farm = make_farm(catalog=SAMPLE_CATALOG + f'''[[layer]]\npart = "bazel"\nversion = "5.3.0"
         url = "{publish(web_server, "bazel.tgz", bazel)}"\nsha256 = "{sha256(bazel)}"''')
@@ -170,7 +170,7 @@ def test_a_download_and_a_git_server_are_asked_again_after_a_passing_fault(make_
 
 
 @pytest.mark.slow
-def test_conda_forge_is_asked_again_after_a_passing_fault(farm, web_server, faults):
+def test_conda_forge_is_asked_again_after_a_transient_fault(farm, web_server, faults):
     if not shutil.which("micromamba", path="/usr/local/bin:/usr/bin"):
         skip_or_fail("micromamba")
     publish(web_server, "channel/noarch/repodata.json", b'{"packages": {}}')

@@ -95,7 +95,7 @@ def test_every_route_with_every_role(access):
 
 
 def visit(farm, path, form=None, **headers):
-    """Follows no redirect."""
+    """Gets a page or posts a form, and does not follow a redirect."""
     connection = http.client.HTTPConnection(farm.http)
     connection.request("GET" if form is None else "POST", path, form and urllib.parse.urlencode(form),
                        {"Content-Type": "application/x-www-form-urlencoded", **headers})

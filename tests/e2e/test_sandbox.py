@@ -6,17 +6,17 @@ import uuid
 
 import pytest
 
-from harness import PYTHON, processes_mentioning, wait_until
+from harness import PYTHON, processes_mentioning, runs_bazel, wait_until
 
-PRYING_STEP = """
+PROBING_STEP = """
 import os, socket, urllib.request
 
 def attempt(name, action):
     try:
         action()
-        print("pry", name, "WORKED")
+        print("probe", name, "WORKED")
     except Exception as error:
-        print("pry", name, "failed", error)
+        print("probe", name, "failed", error)
 
 def find(text, places):
     assert any(text in open(place, "rb").read() for place in places if os.access(place, os.R_OK))
@@ -46,7 +46,7 @@ def test_a_build_step_gets_nothing_of_the_host(farm, web_server, tmp_path):
     (tools / "readme").write_text("a toolchain's file")
     shutil.copy(farm.state / "worker.token", tools)
     (farm.home / "secret").write_text("the host's own")
-    (farm.tree / "tensorflow/tools/api/create_python_api.py").write_text(PRYING_STEP.format(
+    (farm.tree / "tensorflow/tools/api/create_python_api.py").write_text(PROBING_STEP.format(
         tools=tools, home=farm.home, state=farm.state, grpc_port=farm.grpc.split(":")[1],
         web_port=web_server.server_port))
     farm.edit("tensorflow/python/BUILD", '" -B $2 $3 > $1"', '" -B $2; false"')
@@ -58,7 +58,7 @@ def test_a_build_step_gets_nothing_of_the_host(farm, web_server, tmp_path):
     job_id = farm.submit()
     farm.finish(job_id)
 
-    outcomes = dict(re.findall(r"^pry (\S+) (\S+)", farm.log(job_id), re.MULTILINE))
+    outcomes = dict(re.findall(r"^probe (\S+) (\S+)", farm.log(job_id), re.MULTILINE))
     assert outcomes.pop("toolchain") == "WORKED"
     assert list(outcomes.values()) == ["failed"] * 12, outcomes
     assert web_server.requested == []
@@ -66,14 +66,14 @@ def test_a_build_step_gets_nothing_of_the_host(farm, web_server, tmp_path):
 
 
 def start_stubborn_build(farm):
-    """A Bazel action with children that ignore signals and leave its session."""
+    """Starts a build with an action whose children ignore signals and leave its session."""
     marker = f"stubborn-{uuid.uuid4()}"
     sleeper = f"{PYTHON} -c 'import time; time.sleep(9999)' {marker}"
     script = f"trap '' TERM INT HUP; (setsid {sleeper} &); {sleeper}"
     farm.edit("tensorflow/python/BUILD", '"cat > $1', f'"{script}; cat > $1')
     job_id = farm.submit()
     wait_until(lambda: sum(command.startswith(PYTHON) for command in processes_mentioning(marker)) == 2, "the sleepers")
-    assert processes_mentioning("workspace_directory=/build/src")
+    assert runs_bazel(farm.directory / "alpha")
     return job_id, marker
 
 
@@ -104,11 +104,10 @@ def test_killing_the_worker_ends_the_whole_process_tree(farm):
     wait_until(lambda: not processes_mentioning(marker), "the build's processes to end")
 
 
-def test_a_link_in_place_of_the_wheel_is_not_followed(farm, sample_wheel):
+def test_a_link_in_place_of_the_wheel_is_not_followed(farm, fake_bazel, sample_wheel):
     (farm.tree / "tensorflow/tools/pip_package/make_wheel.py").write_text(
         f"import os\nos.symlink('{sample_wheel}', '/out/{sample_wheel.name}')")
-    farm.edit("tensorflow/tools/pip_package/BUILD", '["//tensorflow/python:package"]', "[]")
-    farm.start_worker("alpha")
+    farm.start_worker("alpha", fake_bazel)
 
     assert "left 0 wheels" in farm.finish(farm.submit())["failure"]
 

@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 
-from harness import free_port, last_attempt, needs_program, run, serving, skip_or_fail, wait_until, with_gpu
+from fake_tools import pause_builds
+from harness import (free_port, last_attempt, path_with_gpu, require_program, run, serving, skip_or_fail,
+                     wait_until, write_program)
 
 GPUS = "printf 'NVIDIA T4, 15360, 550.54, 7.5, GPU-0a\\nNVIDIA T4, 15360, 550.54, 7.5, GPU-0b\\n'"
 
@@ -15,7 +17,7 @@ class Slurm:
     def __init__(self, directory):
         self.directory = directory
         self.ports = free_port(), free_port()
-        self.variables = {"SLURM_CONF": str(directory / "slurm.conf"), "PATH": with_gpu(directory, "gpus", GPUS)}
+        self.variables = {"SLURM_CONF": str(directory / "slurm.conf"), "PATH": path_with_gpu(directory, "gpus", GPUS)}
         host = socket.gethostname().split(".")[0]
         (directory / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
         (directory / "slurm.conf").write_text("\n".join([
@@ -44,7 +46,7 @@ class Slurm:
 
 @pytest.fixture
 def slurm(tmp_path_factory):
-    needs_program("slurmctld", "slurmd", "sbatch")
+    require_program("slurmctld", "slurmd", "sbatch")
     if os.geteuid() != 0:
         skip_or_fail("root")
     # Slurm resolves no address on a machine that has only 127.0.0.1.
@@ -59,18 +61,20 @@ def slurm(tmp_path_factory):
     subprocess.run(["ip", "address", "delete", "127.0.0.9/8", "dev", "lo"], check=True)
 
 
-def await_reason(farm, job_id, words):
+def wait_for_reason(farm, job_id, words):
     return wait_until(lambda: words in (reason := farm.job(job_id)["waiting_reason"]) and reason, words)
 
 
-def test_a_job_waits_and_a_worker_is_started_builds_it_and_leaves(slurm, make_farm, tmp_path):
+def test_a_job_waits_and_a_worker_is_started_builds_it_and_leaves(slurm, fake_bazel, make_farm, tmp_path):
     slurm.run("scontrol", "update", "PartitionName=build", "State=DOWN")
-    farm = make_farm(config=slurm.config(gpus=1), tls=True, variables=slurm.variables)
+    (tmp_path / "node.toml").write_text(fake_bazel)
+    farm = make_farm(config=slurm.config(gpus=1, worker_config='"node.toml"'), tls=True, variables=slurm.variables)
+    pause_builds(farm)
     job_id = farm.submit()
-    await_reason(farm, job_id, "no worker is connected; Slurm allocation 1 is pending (PartitionDown)")
+    wait_for_reason(farm, job_id, "no worker is connected; Slurm allocation 1 is pending (PartitionDown)")
     farm.coordinator.kill()
     farm.start_coordinator()
-    await_reason(farm, job_id, "Slurm allocation 1 is pending")
+    wait_for_reason(farm, job_id, "Slurm allocation 1 is pending")
     shown = slurm.run("scontrol", "show", "job", "1")
     assert all(words in shown for words in ("TimeLimit=00:30:00", "MinMemoryNode=3000M", "gpu:1"))
 
@@ -78,6 +82,7 @@ def test_a_job_waits_and_a_worker_is_started_builds_it_and_leaves(slurm, make_fa
     [worker] = wait_until(lambda: farm.json("workers")["workers"], "the worker")
     machine = worker["machine"]
     assert (worker["name"], machine["cores"], machine["memory_mb"], len(machine["gpus"])) == ("slurm-1", 1, "3000", 1)
+    farm.resume(job_id)
     job = farm.finish(job_id)
     assert (job["state"], last_attempt(job)["worker_name"]) == ("SUCCEEDED", "slurm-1")
 
@@ -92,16 +97,16 @@ def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm
     farm = make_farm(config=slurm.config(partition='"later"', most_workers=2), variables=slurm.variables)
     farm.configure_with("sleep 600")
     first = farm.submit()
-    assert "nvalid partition" in await_reason(farm, first, "Slurm refused a worker: sbatch: error")
+    assert "nvalid partition" in wait_for_reason(farm, first, "Slurm refused a worker: sbatch: error")
     large = farm.cli("submit", "--tf", "2.15").stdout.strip()
-    await_reason(farm, large, "raise memory_mb")
+    wait_for_reason(farm, large, "raise memory_mb")
     slurm.run("scontrol", "create", "PartitionName=later", "Nodes=ALL")
     wait_until(lambda: "wheelfarm: configure" in farm.log(first), "the build")
     assert farm.json("workers")["workers"][0]["machine"]["gpus"] == []
 
     slurm.run("scontrol", "update", "PartitionName=later", "State=DOWN")
     slurm.run("scancel", "--me")
-    await_reason(farm, first, "was lost (cancelled)")
+    wait_for_reason(farm, first, "was lost (cancelled)")
     assert last_attempt(farm.job(first))["state"] == "HANDED_BACK"
     others = [farm.submit(f"--bazel-flag=--define=n={n}") for n in range(3)]
     wait_until(lambda: len(slurm.allocations("pending")) == 2, "the limit")
@@ -110,26 +115,34 @@ def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm
     wait_until(lambda: slurm.allocations() == ["CANCELLED"] * 3, "the allocations to be given up")
 
 
-def test_a_worker_that_comes_and_goes_between_two_polls_has_joined(slurm, make_farm):
-    farm = make_farm(config=slurm.config(poll_seconds=8), variables=slurm.variables)
+def test_a_worker_that_comes_and_goes_between_two_polls_has_joined(slurm, make_farm, tmp_path):
+    # The poll that asks for the worker waits for this sbatch, so no other poll can run until the test lets it end.
+    write_program(slurm.directory / "gpus-bin/sbatch",
+                  f'#!/bin/sh\n/usr/bin/sbatch "$@" || exit\nuntil [ -e {tmp_path}/go ]; do sleep 0.1; done\n')
+    farm = make_farm(config=slurm.config(), variables=slurm.variables)
     farm.configure_with("sleep 600")
     job_id = farm.submit()
     wait_until(lambda: farm.job(job_id)["attempts"], "the worker")
 
     slurm.run("scancel", "--me")
+    wait_until(lambda: slurm.allocations() == ["CANCELLED"], "the worker to leave")
+    assert "allocation 1" not in farm.coordinator.log.read_text(), "the first poll has not ended"
+    # The job must still be waiting when its reason is read.
+    slurm.run("scontrol", "update", "PartitionName=build", "State=DOWN")
+    (tmp_path / "go").touch()
 
-    assert "was lost (cancelled);" in await_reason(farm, job_id, "was lost")
+    assert "was lost (cancelled);" in wait_for_reason(farm, job_id, "was lost")
 
 
 def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp_path):
     (tmp_path / "node.toml").write_text("memory_mb = 10")
     config = slurm.config(worker_config='"node.toml"', most_workers=3, idle_seconds=8)
     farm = make_farm(config="running_per_user = 1\n" + config, variables=slurm.variables)
-    large, strange = farm.submit(), farm.submit("--toolchain", "elsewhere")
+    large, unknown_toolchain = farm.submit(), farm.submit("--toolchain", "elsewhere")
 
-    assert "no worker has its toolchain" in farm.finish(strange)["failure"]
+    assert "no worker has its toolchain" in farm.finish(unknown_toolchain)["failure"]
     wait_until(lambda: set(slurm.allocations()) == {"COMPLETED"}, "the workers to leave")
-    assert "memory is 10 MB" in await_reason(farm, large, "no worker is connected; the last worker from Slurm")
+    assert "memory is 10 MB" in wait_for_reason(farm, large, "no worker is connected; the last worker from Slurm")
     assert len(slurm.allocations()) == 1
 
 

@@ -22,19 +22,20 @@ def fork(web_server):
     return publish
 
 
-def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, web_server, fork):
+def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, fake_bazel, web_server,
+                                                                                fork):
     farm = make_farm(catalog=f'[[project]]\nname = "ours"\nlike = "sample"\ngit = "{fork.url}"')
     fork(farm.tree)
     git(farm.tree, "tag", "-a", "v2.8.0", "-m", "a release")
 
-    denying = farm.start_worker("alpha")
+    denying = farm.start_worker("alpha", fake_bazel)
     job = farm.json("build", "--source", "ours", expect=1)["job"]
     assert (job["diagnosis"]["cause"], len(job["attempts"])) == ("download-failed", 1)
     assert f'add "{fork.host}" to private_hosts' in farm.log("1")
     assert web_server.requested == []
 
     denying.stop()
-    farm.start_worker("beta", f'private_hosts = ["{fork.host}"]')
+    farm.start_worker("beta", f'private_hosts = ["{fork.host}"]\n' + fake_bazel)
     assert farm.json("build", "--source", "ours")["job"]["spec"]["source"]["git"]["tag"] == "v2.8.0"
 
 
@@ -138,7 +139,7 @@ def test_each_kind_of_diff_lands_where_it_was_made(farm):
     assert job["failure"].endswith(": added changed added moved")
 
 
-def test_a_toolchain_patch_finds_its_file_among_namesakes_or_says_that_it_cannot(farm, cuda_version):
+def test_a_toolchain_patch_finds_its_file_among_those_of_one_name_or_says_that_it_cannot(farm, cuda_version):
     include = pathlib.Path("/usr/local/cuda/include")
     lines = (include / "crt/host_config.h").read_text().splitlines()
     place = next(number for number, line in enumerate(lines) if "unsupported GNU version" in line)
@@ -150,8 +151,8 @@ def test_a_toolchain_patch_finds_its_file_among_namesakes_or_says_that_it_cannot
         return farm.finish(farm.submit("--cuda", cuda_version, "--toolchain-patch", "fix.diff"))["failure"]
 
     assert outcome(include / "crt/host_config.h", "@@ -0,0 +1 @@").endswith(": crt/host_config.h")
-    telling = f"@@ -{place + 1} +{place + 1} @@\n-{lines[place]}"
-    assert outcome("host_config.h.orig", telling).endswith(": crt/host_config.h")
+    matching_hunk = f"@@ -{place + 1} +{place + 1} @@\n-{lines[place]}"
+    assert outcome("host_config.h.orig", matching_hunk).endswith(": crt/host_config.h")
     assert "write its whole path" in outcome("host_config.h.orig", "@@ -0,0 +1 @@")
 
 

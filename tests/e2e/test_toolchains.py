@@ -1,19 +1,18 @@
 """Toolchains that the farm prepares: from images, downloads and an administrator's folder."""
 
-import hashlib
 import io
 import json
 import random
 import re
 import shlex
 import shutil
-import tarfile
 import urllib.parse
 import zipfile
 
 import pytest
 from harness import (SAMPLE_CATALOG, action_counts, free_port, http, install_and_run, last_attempt, one_line, run,
                      serving, skip_or_fail, wait_until)
+from layers import layers_of, mirror, publish, sha256, tar_of
 from protocol import FakeWorker
 from wheels import native_library
 
@@ -21,41 +20,13 @@ BAZEL_RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
 SHOW_PARTS = "grep -r . /wheelfarm/parts/*/include | sort; exit 1"
 
 
-def sha256(data):
-    return hashlib.sha256(data).hexdigest()
-
-
-def tar_of(files, mode="w:gz"):
-    data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode=mode) as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mode = len(text), 0o755
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return data.getvalue()
-
-
-def publish(web_server, path, data):
-    (web_server.directory / path).parent.mkdir(parents=True, exist_ok=True)
-    (web_server.directory / path).write_bytes(data)
-    return f"http://{web_server.address}/{path}"
-
-
-def mirror(original, url):
-    return f'[[mirror]]\noriginal = "{original}"\nurl = "{url}"\n'
-
-
 def nvcc(version):
-    """A stand-in that only knows its version, for the tests that stop at configure."""
+    """Returns a fake nvcc that only prints its version, for the tests that stop at configure."""
     return f"#!/bin/sh\necho 'Cuda compilation tools, release {version}'\n"
 
 
 def nccl_header(minor, patch):
     return f"#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH {patch}\n"
-
-
-def layers_of(farm):
-    return {layer["part"]: layer for layer in farm.json("layers")["layers"]}
 
 
 def serve_official_bazel(web_server, fetched, version):
@@ -124,7 +95,7 @@ def push_image(root_archive, registry, directory):
 
 
 def publish_debian_package(web_server, directory):
-    """One whose installation gives a file to another group, which a sandbox with one user cannot really do."""
+    """Publishes a package that gives a file to another group, which a sandbox with one user cannot really do."""
     control = "Package: marker\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: a header\n"
     files = {"DEBIAN/control": control, "DEBIAN/postinst": "#!/bin/sh\nchown root:adm /usr/include/marker.h\n",
              "usr/include/marker.h": 'extern const char kMark[] = "from apt";\n'}
@@ -348,7 +319,7 @@ def test_the_fingerprint_follows_the_contents_of_what_a_build_uses_and_nothing_e
 
 
 def join_bare_worker(farm, origins, **more):
-    """It has no toolchain, says that it can get them from `origins`, and never starts what it is given."""
+    """Adds a worker that has no toolchain, says that it can get them from `origins`, and never starts a job."""
     worker = FakeWorker(farm, "bare")
     worker.description.update(toolchains=[], origins=origins, **more,
                               machine={"cores": 64, "memory_mb": 10 ** 6, "free_disk_mb": 10 ** 7,
@@ -357,7 +328,7 @@ def join_bare_worker(farm, origins, **more):
 
 
 def verdict_everywhere(farm, **fields):
-    """The plan, once a dry run, the dashboard and a submission have agreed with it."""
+    """Returns the plan, after checking that a dry run, the dashboard and a submission agree with it."""
     words = [word for name, value in fields.items() if value for word in (f"--{name}", value)]
     plan = json.loads(http(f"{farm.url}/api/v1/plan?{urllib.parse.urlencode(fields)}")[1])
     status = 3 if plan["verdict"] == "refuse" else 0

@@ -10,10 +10,10 @@ import time
 import pytest
 from harness import Daemon, action_counts, clean_environment, free_port, http, wait_until
 
-# Twice what the relay waits for the cache.
+# This is twice as long as the relay waits for the cache.
 OUTAGE_SECONDS = 20
-HELD = re.compile(r"uploads held for the shared cache: (\d+), of which (\d+) were delivered and (\d+) dropped")
-# Between two gates, which the test opens, lie actions with outputs both smaller and larger than the relay's memory.
+SPOOL_SUMMARY = re.compile(r"uploads held for the shared cache: (\d+), of which (\d+) were delivered and (\d+) dropped")
+# The actions between the two gates, which the test opens, have outputs both smaller and larger than the relay's buffer.
 GATED_ACTIONS = """
 GATE = "touch /out/at-NAME; until [ -e /out/open-NAME ]; do sleep 0.1; done; touch $1"
 generate(name = "first", out = "first.txt", cmd = GATE.replace("NAME", "first"))
@@ -30,7 +30,7 @@ generate(
     cmd = GATE.replace("NAME", "last") + "; test ! -e /out/fail",
 )
 """
-# Each leaves a mark as the last thing that it does, before Bazel knows that it has ended, and prints the same mark.
+# Each action ends by leaving a mark, before Bazel knows that it has ended, and prints the same mark.
 # A cached action prints what it did when it ran.
 MARKING_ACTIONS = """
 [generate(
@@ -49,9 +49,9 @@ def attempts_of(job):
     return [(attempt["worker_name"], attempt["state"]) for attempt in job["attempts"]]
 
 
-def held_counts(farm, job_id):
-    """How many uploads were held, delivered and dropped."""
-    return tuple(map(int, HELD.search(farm.log(job_id)).groups()))
+def spool_counts(farm, job_id):
+    """Returns how many uploads were spooled, delivered and dropped."""
+    return tuple(map(int, SPOOL_SUMMARY.search(farm.log(job_id)).groups()))
 
 
 def build_with_open_gates(farm, worker):
@@ -66,20 +66,20 @@ def build_with_open_gates(farm, worker):
 class Outage:
     """A build on alpha that has gone from its first gate to its last with the coordinator dead."""
 
-    def __init__(self, farm, worker=None, worker_state=None):
+    def __init__(self, farm, config="", worker=None, worker_state=None):
         farm.add_to_package(GATED_ACTIONS, ":last")
-        self.farm = farm
-        self.worker = worker or farm.start_worker("alpha")
+        self.farm, self.config = farm, config
+        self.worker = worker or farm.start_worker("alpha", config)
         self.job_id = farm.submit()
         self.directory = (worker_state or farm.directory / "alpha") / f"attempts/job-{self.job_id}.1"
         self.output = self.directory / "build/out"
-        self.held = self.directory / "held-uploads"
+        self.spool = self.directory / "held-uploads"
         wait_until((self.output / "at-first").exists, "the first gate")
         farm.coordinator.kill()
         self.start = time.monotonic()
         (self.output / "open-first").touch()
         wait_until((self.output / "at-last").exists, "the last gate")
-        assert len(os.listdir(self.held)) >= 60
+        assert len(os.listdir(self.spool)) >= 60
 
     def end_build(self, logged):
         (self.output / "open-last").touch()
@@ -92,20 +92,20 @@ class Outage:
     def check_delivery(self, state):
         """Returns the counts of actions in a rebuild on another worker."""
         assert attempts_of(self.farm.finish(self.job_id)) == [("alpha", state)]
-        held, delivered, dropped = held_counts(self.farm, self.job_id)
-        assert held >= 60 and (delivered, dropped) == (held, 0)
-        assert not self.held.exists()
+        spooled, delivered, dropped = spool_counts(self.farm, self.job_id)
+        assert spooled >= 60 and (delivered, dropped) == (spooled, 0)
+        assert not self.spool.exists()
         self.worker.stop()
-        self.farm.start_worker("beta")
+        self.farm.start_worker("beta", self.config)
         rebuilt = build_with_open_gates(self.farm, "beta")
         assert attempts_of(rebuilt) == [("beta", "SUCCEEDED")]
         return action_counts(rebuilt)
 
 
-def test_uploads_of_a_long_outage_are_delivered_while_the_build_goes_on(farm):
-    outage = Outage(farm)
+def test_uploads_of_a_long_outage_are_delivered_while_the_build_goes_on(farm, fast_venv):
+    outage = Outage(farm, fast_venv)
     outage.end()
-    wait_until(lambda: not os.listdir(outage.held), "the delivery")
+    wait_until(lambda: not os.listdir(outage.spool), "the delivery")
     (outage.output / "open-last").touch()
     assert outage.check_delivery("SUCCEEDED") == (sum(action_counts(farm.job(outage.job_id))), 0)
 
@@ -135,7 +135,7 @@ def test_a_worker_that_waits_to_deliver_still_stops(farm):
     (outage.output / "fail").touch()
     outage.end_build("uploads still to deliver")
     outage.worker.stop()
-    assert not outage.held.exists()
+    assert not outage.spool.exists()
 
 
 @pytest.mark.slow
@@ -143,8 +143,8 @@ def test_uploads_for_a_cache_that_stays_down_are_dropped_and_cost_no_wheel(make_
     farm = make_farm(config=f'external_cache = "http://127.0.0.1:{free_port()}/"')
     farm.start_worker("alpha")
     assert attempts_of(farm.finish(farm.submit())) == [("alpha", "SUCCEEDED")]
-    held, delivered, dropped = held_counts(farm, "1")
-    assert held > 30 and (delivered, dropped) == (0, held)
+    spooled, delivered, dropped = spool_counts(farm, "1")
+    assert spooled > 30 and (delivered, dropped) == (0, spooled)
 
 
 @pytest.mark.slow
@@ -167,26 +167,26 @@ def test_a_killed_workers_finished_actions_come_from_the_cache(make_farm):
 
 
 @pytest.mark.slow
-def test_held_uploads_give_way_when_the_workers_disk_runs_low(farm):
+def test_spooled_uploads_are_dropped_when_the_workers_disk_runs_low(farm):
     small = farm.directory / "alpha"
     small.mkdir()
     argv = ["unshare", "-r", "--mount", "sh", "-c", f'mount -t tmpfs -o size=2g x {small} && exec "$@"', "sh",
             *farm.worker_command("alpha")]
     farm.daemons.append(Daemon(argv, farm.directory / "alpha.log", clean_environment(farm.home)))
     inside = pathlib.Path(f"/proc/{farm.daemons[-1].process.pid}/root{small}")
-    outage = Outage(farm, farm.daemons[-1], inside)
+    outage = Outage(farm, worker=farm.daemons[-1], worker_state=inside)
     with open(inside / "ballast", "wb") as ballast:
         os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(inside).free - (900 << 20))
-    wait_until(lambda: not os.listdir(outage.held), "the uploads to be dropped")
+    wait_until(lambda: not os.listdir(outage.spool), "the uploads to be dropped")
     outage.end_build("wheelfarm: upload:")
     farm.start_coordinator()
     assert attempts_of(farm.finish(outage.job_id)) == [("alpha", "SUCCEEDED")]
-    held, delivered, dropped = held_counts(farm, outage.job_id)
-    assert held >= 60 and (delivered, dropped) == (0, held)
+    spooled, delivered, dropped = spool_counts(farm, outage.job_id)
+    assert spooled >= 60 and (delivered, dropped) == (0, spooled)
 
 
 def move_coordinator_to_tmpfs(farm, megabytes):
-    """Returns the way to its state from outside."""
+    """Restarts the coordinator on a small disk, and returns the path of its state from outside its namespace."""
     argv = farm.coordinator.process.args
     farm.coordinator.stop()
     state = farm.state
@@ -199,7 +199,7 @@ def move_coordinator_to_tmpfs(farm, megabytes):
 
 
 @pytest.mark.slow
-def test_a_cache_larger_than_its_disk_leaves_room_for_the_rest(farm):
+def test_a_cache_larger_than_its_disk_leaves_space_for_the_rest(farm):
     state = move_coordinator_to_tmpfs(farm, 100)
 
     def free_mb():

@@ -12,7 +12,9 @@ import urllib.parse
 
 import pytest
 
-from harness import PATIENCE, PYTHON, ROOT, block_with, exchange, http as get, needs_program, run, wait_until
+from fake_tools import pause_builds
+from harness import (PYTHON, ROOT, TIMEOUT_SECONDS, doc_commands, http as get, http_with_headers, require_program,
+                     running, wait_until)
 from machines import NEW_LSCPU, nvidia_smi
 from protocol import ALL_ORIGINS, Client, FakeWorker, fake_request
 
@@ -71,18 +73,18 @@ def test_a_log_is_read_from_either_end(farm):
     worker.call("Workers/AppendLog", attempt_id=worker.sync().attempt_id, data=b"one\ntwo\nthree\n")
     for query, text, offset in [("", b"one\ntwo\nthree\n", 0), ("offset=4&limit=3", b"two", 4), ("offset=99", b"", 14),
                                 ("offset=-6", b"three\n", 8), ("offset=-99&limit=0", b"", 0)]:
-        _, body, headers = exchange(f"{farm.url}/api/v1/jobs/1/log?{query}", {})
+        _, body, headers = http_with_headers(f"{farm.url}/api/v1/jobs/1/log?{query}", {})
         assert (body, headers["Wheelfarm-Log-Offset"], headers["Wheelfarm-Log-Size"]) == (text, str(offset), "14")
 
 
 class Events:
     def __init__(self, farm, query="", **headers):
-        self.connection = http.client.HTTPConnection(farm.http, timeout=PATIENCE)
+        self.connection = http.client.HTTPConnection(farm.http, timeout=TIMEOUT_SECONDS)
         self.connection.request("GET", f"/api/v1/events{query}", headers=headers)
         self.response = self.connection.getresponse()
 
     def next(self):
-        """Its type and its data; None at the stream's end."""
+        """Returns the next event's type and data, or None at the end of the stream."""
         fields = {}
         while line := self.response.readline().decode():
             if line == "\n" and fields:
@@ -110,7 +112,7 @@ def test_the_event_stream_resumes_and_ends_with_its_token(make_farm):
         missed.append(resumed.next()[1])
     assert (missed[0]["state"], missed[-2]["wheel_id"]) == ("RUNNING", farm.job(1)["wheel"]["id"])
     assert of_second.next()[1]["job_id"] == "2"
-    farm.coordinator.stop()  # With streams open.
+    farm.coordinator.stop()  # The open streams must not prevent this.
     farm.start_coordinator()
     after_restart = Events(farm, **reader, **{"Last-Event-ID": resumed.id})
     assert after_restart.next()[0] == "reset"
@@ -130,7 +132,7 @@ def test_streams_count_against_their_caller_alone(make_farm):
 
 
 def test_metrics_pass_promtool_and_count_what_happened(farm):
-    needs_program("promtool")
+    require_program("promtool")
     worker = FakeWorker(farm, "fake")
     build(farm, worker, 1)
     build(farm, worker, 2, cached=8)
@@ -169,7 +171,7 @@ def receiver():
         server.shutdown()
 
 
-def test_the_webhook_hears_of_each_end_through_its_outage_and_a_kill(make_farm, receiver):
+def test_the_webhook_gets_each_end_through_its_outage_and_a_kill(make_farm, receiver):
     farm = make_farm(config=f'[webhook]\nurl = "http://127.0.0.1:{receiver.server_port}/T0P-SECRET"\nsecret = "s3"')
 
     def posted(wanted):
@@ -198,15 +200,20 @@ def test_the_webhook_hears_of_each_end_through_its_outage_and_a_kill(make_farm, 
     assert "will not hear of job 3" in log and "T0P-SECRET" not in log
 
 
-def test_the_manuals_python_client_submits_and_watches(make_farm, tmp_path):
+def test_the_manuals_python_client_submits_and_watches(make_farm, fake_bazel, tmp_path):
     farm = make_farm(tls=True)
-    farm.start_worker("alpha")
-    commands = block_with("docs/api.md", "--grpc_python_out")
+    pause_builds(farm)
+    farm.start_worker("alpha", fake_bazel)
+    commands = doc_commands("docs/api.md", "--grpc_python_out")
     (tmp_path / "proto").symlink_to(ROOT / "proto")
     (tmp_path / "docs").mkdir()
     shutil.copy(ROOT / "docs/submit_and_watch.py", tmp_path / "docs")
 
-    result = run(["bash", "-ec", commands.replace("python3", PYTHON)], env=farm.environment(), cwd=tmp_path)
+    output, errors = tmp_path / "output", tmp_path / "errors"
+    with open(errors, "w") as stderr, running(["bash", "-ec", commands.replace("python3", PYTHON)], output,
+                                              stderr=stderr, env=farm.environment(), cwd=tmp_path):
+        wait_until(lambda: "RUNNING build" in errors.read_text(), "the client to report the build step")
+        farm.resume(1)
 
-    assert result.stdout.strip() == farm.job(1)["wheel"]["pip_command"]
-    assert "RUNNING build" in result.stderr and "SUCCEEDED" in result.stderr
+    assert output.read_text().strip() == farm.job(1)["wheel"]["pip_command"]
+    assert "SUCCEEDED" in errors.read_text()

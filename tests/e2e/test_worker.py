@@ -1,4 +1,4 @@
-"""A worker's limits, its jobs side by side, and what it offers whoever looks after it."""
+"""A worker's limits, its jobs side by side, and what it offers its administrator."""
 
 import json
 import os
@@ -8,7 +8,8 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, PYTHON, SAMPLE_CATALOG, clean_environment, one_line, run, wait_until, with_gpu
+from harness import (BIN, PYTHON, SAMPLE_CATALOG, TIMEOUT_SECONDS, clean_environment, one_line, path_with_gpu, run,
+                     wait_until)
 
 WORKER = BIN / "wheelfarm-worker"
 
@@ -43,14 +44,14 @@ def test_jobs_run_side_by_side_each_within_its_share(make_farm):
     assert "running jobs 1 and 2" in farm.cli("workers").stdout
     assert "is busy" in farm.job(jobs[2])["waiting_reason"]
 
-    def let_go(output, megabytes):
+    def resume_allocating(output, megabytes):
         (output / "size").write_text(str(megabytes))
         (output / "size").rename(output / "go")
 
-    let_go(outputs[0], 600)
+    resume_allocating(outputs[0], 600)
     assert farm.finish(jobs[0])["diagnosis"]["summary"] == "The build ran out of memory; it had 400 MB."
     wait_until((outputs[2] / "waiting").exists, "the third job to take its place")
-    let_go(outputs[1], 200)
+    resume_allocating(outputs[1], 200)
     assert "it fitted" in farm.finish(jobs[1])["failure"]
 
 
@@ -72,18 +73,18 @@ def test_a_failed_attempts_sandbox_can_be_entered_until_it_expires(farm):
 
     outer, inner = pty.openpty()
     with subprocess.Popen(shell, stdin=inner, stdout=inner, stderr=inner, env=environment) as session:
-        def type_and_await(keys, text):
+        def type_and_wait(keys, text):
             os.write(outer, keys)
             screen = b""
             while text not in screen:
-                assert select.select([outer], [], [], PATIENCE)[0], screen
+                assert select.select([outer], [], [], TIMEOUT_SECONDS)[0], screen
                 screen += os.read(outer, 4096)
 
-        type_and_await(b"", b"/build/src$ ")
-        type_and_await(b"sh -c 'echo sleep$((1+1)); exec sleep 9999'\n", b"sleep2")
-        type_and_await(b"\x03", b"/build/src$ ")
+        type_and_wait(b"", b"/build/src$ ")
+        type_and_wait(b"sh -c 'echo sleep$((1+1)); exec sleep 9999'\n", b"sleep2")
+        type_and_wait(b"\x03", b"/build/src$ ")
         os.write(outer, b"exit 3\n")
-        assert session.wait(PATIENCE) == 3
+        assert session.wait(TIMEOUT_SECONDS) == 3
 
     worker.stop()
     [marker] = (farm.directory / "alpha/attempts").glob("*/failed-step")
@@ -139,7 +140,8 @@ def test_check_says_whether_the_source_can_be_reached(farm, web_server):
     ({"CUDA_VISIBLE_DEVICES": "0"}, []), ({"CUDA_VISIBLE_DEVICES": "GPU-b"}, ["A100"]),
     ({"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, ["T4"])])
 def test_a_number_that_could_mean_either_gpu_gives_the_worker_neither(farm, variables, names):
-    path = with_gpu(farm.directory, "two", "echo T4, 16000, 550.1, 7.5, GPU-a; echo A100, 40000, 550.1, 8.0, GPU-b")
+    path = path_with_gpu(farm.directory, "two",
+                         "echo T4, 16000, 550.1, 7.5, GPU-a; echo A100, 40000, 550.1, 8.0, GPU-b")
     worker = farm.start_worker("alpha", PATH=path, **variables)
     assert [gpu["name"] for gpu in farm.json("workers")["workers"][0]["machine"]["gpus"]] == names
     assert ("CUDA_DEVICE_ORDER" in worker.log.read_text()) == (not names)

@@ -34,7 +34,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """Serves `directory` and notes each `requested` path. The tests' network has only a loopback."""
+    """Serves `directory` and records each `requested` path. The tests' network has only a loopback."""
 
     def __init__(self, directory):
         directory.mkdir()
@@ -76,7 +76,7 @@ class ProxyHandler(http.server.BaseHTTPRequestHandler):
 
 
 class LabProxy(http.server.ThreadingHTTPServer):
-    """Wants a password, and knows only the hosts in `ports`, each of which is a server on the loopback."""
+    """Requires a password, and knows only the hosts in `ports`, each of which is a server on the loopback."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ProxyHandler)

@@ -48,6 +48,7 @@ def write_package(index, name, version, code, more=()):
 
 
 def altered(source, destination, member_suffix, old, new):
+    """Copies a wheel, replacing some bytes in one member and updating RECORD."""
     members = members_of(source)
     [name] = [name for name in members if name.endswith(member_suffix)]
     assert old in members[name]
@@ -59,7 +60,7 @@ def native_library(path):
 
 
 def gpu_targets(library):
-    """The targets of every CUDA fatbin entry, as sm_75 for machine code and compute_75 for PTX."""
+    """Returns the targets of every CUDA fatbin entry, as sm_75 for machine code and compute_75 for PTX."""
     targets = set()
     for container in re.finditer(rb"\x50\xed\x55\xba\x01\x00\x10\x00", library):
         place = container.start() + 16
@@ -72,7 +73,7 @@ def gpu_targets(library):
 
 
 def cuobjdump_targets(prefix, library):
-    """How many entries NVIDIA's own tool finds for each target."""
+    """Returns how many entries NVIDIA's own tool finds for each target."""
     listing = subprocess.run([prefix / "bin/cuobjdump", "-lelf", "-lptx", "-all", library], check=True, text=True,
                              capture_output=True).stdout
     return collections.Counter(f"{'sm' if kind == 'cubin' else 'compute'}_{number}"

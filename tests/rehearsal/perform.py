@@ -15,7 +15,7 @@ from prepare import new_environment
 from repositories import commit, git
 from web_server import WebServer
 
-PATIENCE = 1800
+TIMEOUT_SECONDS = 1800
 USERS_PROGRAM = """
 import numpy as np, tensorflow as tf
 images = np.random.RandomState(1).rand(32, 12, 12, 3).astype("float32")
@@ -28,7 +28,7 @@ path = "model.keras" if hasattr(tf.keras, "ops") else "model.h5"
 model.save(path)
 np.testing.assert_allclose(tf.keras.models.load_model(path).predict(images), model.predict(images), atol=1e-5)
 """
-# TensorFlow calls this before it uses a GPU. The argument is room for its result.
+# TensorFlow calls this before it uses a GPU. The argument is a buffer for its result.
 OPEN_CUDA = """
 import ctypes, tensorflow
 [library] = {line.split()[-1] for line in open("/proc/self/maps") if "/libtensorflow_framework.so" in line}
@@ -67,13 +67,13 @@ def use_as_printed(pip_command, known, server, directory):
                                     PIP_TRUSTED_HOST=server.address.split(":")[0], PIP_COMPILE="false")
     # TensorFlow's own instructions start with this.
     run([python, "-m", "pip", "install", "--upgrade", "pip"], env=environment)
-    run(["sh", "-c", pip_command], env=environment, cwd=directory, timeout=PATIENCE)
+    run(["sh", "-c", pip_command], env=environment, cwd=directory, timeout=TIMEOUT_SECONDS)
     if known["spec"]["recipe"]["libcuda_stub"]:
         # Such a release does not load without the CUDA that the farm says the machine must have.
         libraries = pathlib.Path(known["parts"]["cuda"]) / "lib64"
         (directory / "libcuda.so.1").symlink_to(libraries / "stubs/libcuda.so")
         environment["LD_LIBRARY_PATH"] = f"{libraries}:{directory}"
-    run([python, "-c", USERS_PROGRAM], env=environment, cwd=directory, timeout=PATIENCE)
+    run([python, "-c", USERS_PROGRAM], env=environment, cwd=directory, timeout=TIMEOUT_SECONDS)
     if known["spec"].get("cuda_runtime", {}).get("packages"):
         said = run([python, "-c", OPEN_CUDA], env={**environment, "TF_CPP_VMODULE": "dso_loader=1",
                                                    "TF_CPP_MIN_LOG_LEVEL": "0"}).stderr
@@ -92,7 +92,7 @@ def perform(rehearsal, scratch):
         serve_source_and_index(rehearsal, known["spec"]["version"], server)
         farm.start_worker("worker", worker_config(rehearsal, known, server))
         build = farm.start_cli("build", *known["flags"], "--json", "-o", scratch / "dist")
-        output, errors = build.communicate(timeout=PATIENCE)
+        output, errors = build.communicate(timeout=TIMEOUT_SECONDS)
         assert build.returncode == 0, errors[-3000:]
         wheel = json.loads(output)["wheel"]
         checks = checks_of(wheel["report"])

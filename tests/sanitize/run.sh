@@ -15,7 +15,7 @@ case ${1:-} in
 esac
 export WHEELFARM_TEST_BUILD=build-$1
 shift
-# TSan stops a worker to print gRPC's races, for longer than the two seconds that its goodbye may take.
+# TSan stops a worker to print gRPC's races, for longer than the two seconds that deregistering may take.
 [[ $sanitizers != thread ]] || export PYTEST_ADDOPTS="-k 'not (its_worker_goes and shut)'"
 (($# > 0)) || set -- tests/e2e/test_{roles,access,limits,queue,outages,kills,web_api}.py -m 'not slow'
 cmake -G Ninja -B "$WHEELFARM_TEST_BUILD" -DWHEELFARM_SANITIZE="$sanitizers" --log-level=WARNING
@@ -32,7 +32,7 @@ export TZ=UTC
 export WHEELFARM_TEST_FIXTURES=${WHEELFARM_TEST_FIXTURES:-${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests}
 offline=(bwrap --dev-bind / / --unshare-net --die-with-parent)
 status=0
-# That one measures memory, which a sanitizer holds on to.
+# The excluded test measures memory, which a sanitizer does not release.
 "${offline[@]}" "$WHEELFARM_TEST_BUILD/bin/wheelfarm-unit-tests" --gtest_brief=1 \
   --gtest_filter=-DiagnosisTest.KeepsLittleOfAHugeLog || status=1
 "${offline[@]}" "$WHEELFARM_TEST_BUILD/bin/wheelfarm-simulation" 20 | tail -n 1 || status=1
