@@ -22,7 +22,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int kPollMs = 50;
+constexpr int kShellPollMs = 50;
 
 absl::StatusOr<FailedAttempt> FindFailed(const WorkerSetup& setup, int64_t job_id) {
   std::vector<FailedAttempt> attempts = FailedAttempt::List(setup.work_directory);
@@ -65,7 +65,7 @@ absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& comman
   const auto forward_io = [&] {
     if (winsize size{}; ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0) ioctl(outer.get(), TIOCSWINSZ, &size);
     std::array<pollfd, 2> events = {{{input.get(), POLLIN, 0}, {outer.get(), POLLIN, 0}}};
-    poll(events.data(), events.size(), kPollMs);
+    poll(events.data(), events.size(), kShellPollMs);
     if ((events[0].revents & (POLLHUP | POLLERR)) != 0) return absl::CancelledError("the terminal has gone");
     if (events[0].revents != 0) WriteAll(outer, ReadSome(input)).IgnoreError();
     if (events[1].revents != 0) WriteAll(output, ReadSome(outer)).IgnoreError();
@@ -73,7 +73,7 @@ absl::StatusOr<int> RunOnTerminal(Sandbox& sandbox, const SandboxCommand& comman
   };
   RETURN_IF_ERROR(sandbox.Attach(command, inner.get(), inner.get()));
   absl::StatusOr<int> exit_status = AwaitCommand(sandbox, stop, forward_io);
-  for (int i = 0; i < 64 && WaitReadable(outer, absl::Milliseconds(kPollMs)); ++i)
+  for (int i = 0; i < 64 && WaitReadable(outer, absl::Milliseconds(kShellPollMs)); ++i)
     WriteAll(output, ReadSome(outer)).IgnoreError();
   return exit_status;
 }
@@ -116,7 +116,7 @@ absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vec
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
   RETURN_IF_ERROR(sandbox->Attach(command, STDIN_FILENO, output.write_end.get()));
   const auto forward_io = [&] {
-    if (WaitReadable(output.read_end, absl::Milliseconds(kPollMs)))
+    if (WaitReadable(output.read_end, absl::Milliseconds(kShellPollMs)))
       std::cout << ReadSome(output.read_end) << std::flush;
     return std::cout ? absl::OkStatus() : absl::CancelledError("the output has no reader");
   };

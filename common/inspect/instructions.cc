@@ -12,7 +12,7 @@ namespace wheelfarm {
 namespace {
 
 // A piece may start inside an instruction. The decoder falls into step within a few, so the error is some in a million.
-constexpr std::size_t kPieceBytes = 4 << 20;
+constexpr std::size_t kDecodeChunkBytes = 4 << 20;
 
 using CountByExtension = std::array<int64_t, ZYDIS_ISA_EXT_MAX_VALUE + 1>;
 
@@ -37,8 +37,8 @@ absl::StatusOr<v1::Instructions> CountInstructions(const std::vector<absl::strin
                                                    const CancellationToken& stop) {
   std::vector<absl::string_view> pieces;
   for (const absl::string_view run : code) {
-    for (std::size_t offset = 0; offset < run.size(); offset += kPieceBytes)
-      pieces.push_back(run.substr(offset, kPieceBytes));
+    for (std::size_t offset = 0; offset < run.size(); offset += kDecodeChunkBytes)
+      pieces.push_back(run.substr(offset, kDecodeChunkBytes));
   }
   Mutex mutex;
   CountByExtension all{};

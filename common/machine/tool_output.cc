@@ -16,7 +16,7 @@ namespace wheelfarm {
 namespace {
 
 // Anyone may paste into the dashboard, so the size is limited. The /proc/cpuinfo of 350 cores still fits.
-constexpr std::size_t kMaxLines = 10'000;
+constexpr std::size_t kMaxPastedLines = 10'000;
 constexpr std::size_t kMaxBytes = 1 << 20;
 // This is four times the length of any CPU's flags.
 constexpr std::size_t kMaxLineBytes = 16 << 10;
@@ -84,7 +84,7 @@ absl::StatusOr<v1::Machine> ParseToolOutput(const std::string& text, const std::
   UnreadLines unread;
   std::size_t number = 0;
   for (const absl::string_view whole : absl::StrSplit(plain, '\n')) {
-    if (++number > kMaxLines)
+    if (++number > kMaxPastedLines)
       return absl::InvalidArgumentError(name + " is over the limit of 10,000 lines; give the output of lscpu instead");
     const std::string line(whole.substr(0, kMaxLineBytes));
     ASSIGN_OR_RETURN(const bool of_cpu, cpu.Read(line));

@@ -127,13 +127,13 @@ void CompareVariables(const Environment& written, const v1::Spec& spec, const Re
 
 bool HasOwnPython(const v1::Spec& spec) { return !spec.pip().empty() || !spec.recipe().pip_requirements().empty(); }
 
-std::string WheelName(const v1::Spec& spec) { return absl::StrReplaceAll(spec.package(), {{"-", "_"}}); }
+std::string DistributionName(const v1::Spec& spec) { return absl::StrReplaceAll(spec.package(), {{"-", "_"}}); }
 
 Environment PinnedVariables(const v1::Spec& spec) {
   const v1::Recipe& recipe = spec.recipe();
   Environment pinned;
   if (recipe.hermetic_python()) pinned["TF_PYTHON_VERSION"] = pinned["HERMETIC_PYTHON_VERSION"] = spec.python();
-  if (recipe.wheel_target()) pinned["WHEEL_NAME"] = WheelName(spec);
+  if (recipe.wheel_target()) pinned["WHEEL_NAME"] = DistributionName(spec);
   if (spec.cuda().empty()) return pinned;
   if (!recipe.hermetic_cuda()) {
     pinned["TF_CUDA_COMPUTE_CAPABILITIES"] = CapsList(spec);

@@ -18,7 +18,7 @@ inline constexpr const char* kStubDirectory = "/build/stubs";
 bool HasOwnPython(const v1::Spec& spec);
 
 // Returns the package's name as it appears in a wheel's file name.
-std::string WheelName(const v1::Spec& spec);
+std::string DistributionName(const v1::Spec& spec);
 
 // Returns an answer to every question, because configure's defaults depend on the machine.
 Environment ConfigureVariables(const v1::Spec& spec, const ResolvedToolchain& toolchain);

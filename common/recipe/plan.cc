@@ -20,7 +20,7 @@ using Strings = std::vector<std::string>;
 constexpr absl::string_view kPackage = "tensorflow/tools/pip_package";
 
 template <typename More = Strings>
-void Append(Strings& arguments, const More& more) {
+void AppendAll(Strings& arguments, const More& more) {
   arguments.insert(arguments.end(), more.begin(), more.end());
 }
 
@@ -58,14 +58,14 @@ void AddSourceSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, st
 void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, std::vector<BuildStep>& steps) {
   if (!HasOwnPython(spec)) return;
   steps.push_back({"python", VenvCommand(toolchain)});
-  Append(steps.back().argv, {"--system-site-packages", kPythonDirectory});
+  AppendAll(steps.back().argv, {"--system-site-packages", kPythonDirectory});
   steps.push_back({"python",
                    ScriptCommand("install_packages.sh", {kPythonDirectory, PipUpgradeRequirement(spec.python()),
                                                          SandboxInputPath(kConstraintsName)}),
                    NetworkPolicy::kPublicWeb});
-  Append(steps.back().argv, OnlyBinaryOptions(spec));
-  Append(steps.back().argv, spec.recipe().pip_requirements());
-  Append(steps.back().argv, spec.pip());
+  AppendAll(steps.back().argv, OnlyBinaryOptions(spec));
+  AppendAll(steps.back().argv, spec.recipe().pip_requirements());
+  AppendAll(steps.back().argv, spec.pip());
 }
 
 Strings CacheFlags(const ResolvedToolchain& toolchain) {
@@ -99,10 +99,10 @@ Strings BazelArguments(const v1::Spec& spec, const ResolvedToolchain& toolchain)
     if (!toolchain.checkout || toolchain.checkout->configs.contains(name)) arguments.push_back("--config=" + name);
   }
   for (const std::string& name : spec.configs()) arguments.push_back("--config=" + name);
-  Append(arguments, recipe.bazel_flags());
+  AppendAll(arguments, recipe.bazel_flags());
   // Any later CUDA config would undo this one.
   if (recipe.hermetic_cuda() && !spec.cuda().empty()) arguments.emplace_back("--config=cuda_wheel");
-  Append(arguments, spec.bazel_flags());
+  AppendAll(arguments, spec.bazel_flags());
   // The last --repo_env wins. Releases for a Bazel without that flag have no config that overrides configure.
   if (VersionAtLeast(toolchain.bazel_version, "1.0")) {
     for (const auto& [name, value] : PinnedVariables(spec))
@@ -117,7 +117,7 @@ BuildStep PackageStep(const v1::Spec& spec) {
   if (spec.recipe().wheel_target()) return {"package", {"cp", "-RLv", outputs + "/wheel_house/.", kOutputDirectory}};
   Strings argv = {outputs + "/build_pip_package"};
   // A script that lacks the flag would take it for the output folder.
-  if (spec.recipe().project_name_flag()) Append(argv, {"--project_name", WheelName(spec)});
+  if (spec.recipe().project_name_flag()) AppendAll(argv, {"--project_name", DistributionName(spec)});
   argv.emplace_back(kOutputDirectory);
   return {"package", argv};
 }
@@ -165,7 +165,7 @@ std::string SandboxInputPath(absl::string_view name) { return absl::StrCat(kInpu
 
 Strings ScriptCommand(absl::string_view name, const Strings& arguments) {
   Strings argv = {"sh", absl::StrCat(kScriptDirectory, "/", name)};
-  Append(argv, arguments);
+  AppendAll(argv, arguments);
   return argv;
 }
 
@@ -210,7 +210,7 @@ BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& tool
   }
   if (!spec.recipe().programs().empty()) {
     plan.steps.push_back({"toolchain", ScriptCommand("require_programs.sh", {toolchain.clang})});
-    Append(plan.steps.back().argv, spec.recipe().programs());
+    AppendAll(plan.steps.back().argv, spec.recipe().programs());
   }
   AddSourceSteps(spec, toolchain, plan.steps);
   AddPythonSteps(spec, toolchain, plan.steps);
@@ -226,10 +226,10 @@ BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& tool
     plan.steps.back().argv.push_back(
         absl::StrCat("--experimental_workspace_rules_log_file=", kOutputDirectory, "/", kFetchLogName));
   }
-  Append(plan.steps.back().argv, arguments);
+  AppendAll(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
-  Append(plan.steps.back().argv, CacheFlags(toolchain));
-  Append(plan.steps.back().argv, arguments);
+  AppendAll(plan.steps.back().argv, CacheFlags(toolchain));
+  AppendAll(plan.steps.back().argv, arguments);
   plan.steps.push_back(PackageStep(spec));
   return plan;
 }

@@ -59,7 +59,7 @@ Views Attempts(const v1::Job& job) {
   return views;
 }
 
-Views Diagnosis(const v1::Job& job) {
+Views DiagnosisViews(const v1::Job& job) {
   if (job.state() != v1::Job::FAILED) return {};
   const v1::Diagnosis& diagnosis = job.diagnosis();
   Views lines;
@@ -89,7 +89,7 @@ void AddOutcome(const v1::Job& job, const Catalog& catalog, View& view) {
   view["checks"] = report == nullptr ? Views() : CheckRows(*report);
   view["has_checks"] = !view["checks"].list.empty();
   view["wheel"] = job.has_wheel() ? Views{WheelCard(job.wheel(), catalog)} : Views();
-  view["diagnosis"] = Diagnosis(job);
+  view["diagnosis"] = DiagnosisViews(job);
 }
 
 void AddActions(const v1::Job& job, const Caller& caller, View& view) {

@@ -230,6 +230,21 @@ def test_a_worker_with_a_full_disk_gets_no_job_until_there_is_space(small_disk, 
     assert "there was room" in farm.finish("1")["failure"]
 
 
+def test_a_drain_stops_waiting_when_a_temporary_worker_leaves_with_its_job(farm):
+    worker = FakeWorker(farm, "rented")
+    worker.description["temporary"] = True
+    worker.sync()
+    farm.submit("--python", "3.9", "--toolchain", "fake")
+    wait_until(worker.sync, "the job")
+    drain = farm.start_cli("admin", "drain", "rented", "--wait")
+    assert "waiting" in drain.stderr.readline()
+
+    worker.call("Workers/Sync", worker=worker.description, run_id="run", leaving=True)
+
+    wait_until(lambda: drain.poll() is not None, "the drain to end")
+    assert drain.returncode == 0 and attempts_of(farm, "1") == [("rented", "HANDED_BACK")]
+
+
 def test_a_drained_worker_finishes_through_an_upgrade_of_the_coordinator_and_takes_no_more(farm, fake_bazel):
     Gate.install(farm)
     gate = Gate(farm, "alpha")

@@ -72,6 +72,13 @@ def test_two_commands_at_once_both_get_their_wheels(private, tmp_path):
     assert private.processes() == []
 
 
+@pytest.mark.slow
+def test_qualify_starts_the_private_worker(private):
+    rows = private.cli("admin", "qualify", "2.8", "--sample").stdout.splitlines()
+    assert rows[1].split()[:2] == ["2.8", "passed"]
+    assert private.processes() == []
+
+
 def test_ctrl_c_leaves_no_process_and_no_job(private):
     command = private.start_build()
     read_until(command, "build on this-machine")

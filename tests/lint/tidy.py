@@ -105,7 +105,7 @@ def check(batch):
     findings, failed = run_tidy(batch)
     if len(batch) == 1 or "[clang-diagnostic-error]" not in findings:
         return findings, failed
-    print("clang-tidy: checking these again alone:", *(unit.sources[0].parent.relative_to(ROOT) for unit in failed))
+    print("clang-tidy: checking some folders again alone, because of", re.search(".*diagnostic-error.", findings)[0])
     others = [unit for unit in batch if unit not in failed]
     results = [check([unit]) for unit in failed] + ([check(others)] if others else [])
     return "".join(findings for findings, _ in results), set().union(*(failed for _, failed in results))

@@ -23,7 +23,7 @@ using Strings = std::vector<std::string>;
 constexpr const char* kToolDirectory = "/wheelfarm/tools";
 constexpr const char* kEntry = "/wheelfarm/entry";
 constexpr const char* kMirror = "/wheelfarm/mirror";
-constexpr const char* kArchiveName = "layer.tar.zst";
+constexpr const char* kLayerArchiveName = "layer.tar.zst";
 // Nobody can answer a prompt, and the sandbox has no other user for apt to become.
 constexpr const char* kAptSettings = R"(APT::Sandbox::User "root"; APT::Get::Assume-Yes "true";
 APT::Install-Recommends "false"; APT::Keep-Downloaded-Packages "false"; Acquire::Retries "2"; Dpkg::Use-Pty "false";
@@ -110,10 +110,10 @@ class LayerProvider::Builder {
   absl::StatusOr<LocalStore::Item> Unpack(const std::string& sha256) {
     RETURN_IF_ERROR(MakeDirectories(directory()));
     RETURN_IF_ERROR(MakeDirectories(layout_.input));
-    RETURN_IF_ERROR(layers_.remote().DownloadLayer(sha256, layout_.input / kArchiveName));
+    RETURN_IF_ERROR(layers_.remote().DownloadLayer(sha256, layout_.input / kLayerArchiveName));
     const absl::Status status =
         Run({"tar", "--extract", "--use-compress-program=zstd", "--no-same-owner", "--preserve-permissions", "--file",
-             SandboxInputPath(kArchiveName), "-C", path_in_sandbox_});
+             SandboxInputPath(kLayerArchiveName), "-C", path_in_sandbox_});
     RETURN_IF_ERROR(AsWorkerFault(status));
     return layers_.store().Put(LocalStore::DerivedKey(sha256), directory());
   }
@@ -126,8 +126,8 @@ class LayerProvider::Builder {
     ASSIGN_OR_RETURN(*stored.mutable_origin(), Populate(origin, pinned, cuda));
     if (!layer_.setup().empty()) RETURN_IF_ERROR(RunSetup());
     RETURN_IF_ERROR(Run(ScriptCommand(
-        "finish_layer.sh", {layer_.part(), path_in_sandbox_, absl::StrCat(kOutputDirectory, "/", kArchiveName)})));
-    const fs::path archive = layout_.output() / kArchiveName;
+        "finish_layer.sh", {layer_.part(), path_in_sandbox_, absl::StrCat(kOutputDirectory, "/", kLayerArchiveName)})));
+    const fs::path archive = layout_.output() / kLayerArchiveName;
     ASSIGN_OR_RETURN(*stored.mutable_sha256(), DigestOfFile(archive));
     ASSIGN_OR_RETURN(LocalStore::Item item, layers_.store().Put(LocalStore::DerivedKey(stored.sha256()), directory()));
     stored.set_key(layer_.key());

@@ -18,7 +18,7 @@ namespace {
 using Strings = std::vector<std::string>;
 
 constexpr const char* kEnvironment = "/build/env";
-constexpr const char* kArchiveName = "dependencies.tar.gz";
+constexpr const char* kPackagesArchiveName = "dependencies.tar.gz";
 
 Strings PipInstall(const Strings& arguments) {
   Strings argv = {kEnvironmentPython, "-m",          "pip", "install", "--disable-pip-version-check",
@@ -61,13 +61,13 @@ absl::Status PipEnvironment::CreateWithDownloads(Strings requirements) {
 }
 
 absl::Status PipEnvironment::Publish(const LayerClient& layers, const DownloadCacheKeys& keys) {
-  RETURN_IF_ERROR(
-      Run({"tar", "--create", "--use-compress-program=gzip -1", "--file", fs::path(kOutputDirectory) / kArchiveName,
-           "-C", fs::path(packages_).parent_path(), "site-packages"}));
+  RETURN_IF_ERROR(Run({"tar", "--create", "--use-compress-program=gzip -1", "--file",
+                       fs::path(kOutputDirectory) / kPackagesArchiveName, "-C", fs::path(packages_).parent_path(),
+                       "site-packages"}));
   v1::StoredLayer layer;
   layer.set_part(layer_part::kDependencies);
-  layers.PublishArchive(spec_, keys, std::move(layer), sandbox_.layout().output() / kArchiveName);
-  return RemoveTree(sandbox_.layout().output() / kArchiveName);
+  layers.PublishArchive(spec_, keys, std::move(layer), sandbox_.layout().output() / kPackagesArchiveName);
+  return RemoveTree(sandbox_.layout().output() / kPackagesArchiveName);
 }
 
 absl::Status PipEnvironment::InstallOffline(Strings arguments) {

@@ -54,7 +54,7 @@ class BackupTest : public testing::Test {
   const TempDirectory directory;
   const fs::path backup = directory / "backup";
   const fs::path state = directory / "state";
-  const CancellationToken stop;
+  const CancellationToken stop{};
   const Files::value_type one = {FakeBlobPath("one"), "one"};
   const Files::value_type two = {FakeBlobPath("two"), "two"};
   const Files::value_type database = {kDatabaseName, FakeDatabase('a')};

@@ -33,8 +33,8 @@ class RouterTest : public testing::Test {
   const std::unique_ptr<Tokens> tokens = Must(Tokens::Open(directory.path(), *database, /*is_private=*/false));
   const std::string ann = Must(tokens->Create("ann", v1::Token::SUBMITTER)).token();
   const Site site{"http://farm:1", 1};
-  const SourcePolicy source_policy;
-  const CancellationToken stop;
+  const SourcePolicy source_policy{};
+  const CancellationToken stop{};
   Sessions sessions;
   RateLimiter limiter{{}, SteadyNow};
   const Router router{EchoHandlers(), site, *tokens, sessions, limiter, source_policy, stop};

@@ -26,7 +26,7 @@ class SubmitterTest : public SchedulerTest {
     return request;
   }
 
-  const CancellationToken stop;
+  const CancellationToken stop{};
   const SourcePolicy source_policy{.patchers = {"ann", "bob"}};
   const BlobStore blobs = Must(BlobStore::Open(directory / "blobs"));
   const std::unique_ptr<Tokens> tokens = Must(Tokens::Open(directory.path(), *database, /*is_private=*/false));
