@@ -40,7 +40,8 @@ def test_a_planted_fault_is_found_and_its_seed_shows_it_again(tmp_path, name, ri
         for each in sorted(source.parent.glob("*.cc"))))
     library = "_".join(source.parent.relative_to(ROOT).parts)
     compiling = command_for(f"coordinator/CMakeFiles/{library}.dir/Unity/unity_0_cxx.cxx.o")
-    run([*compiling[:compiling.index("-MD")], "-c", tmp_path / "faulty.cc", "-o", tmp_path / "faulty.o"], cwd=BIN.parent)
+    run([*compiling[:compiling.index("-MD")], "-c", tmp_path / "faulty.cc", "-o", tmp_path / "faulty.o"],
+        cwd=BIN.parent)
     program = tmp_path / "bin/simulation"
     program.parent.mkdir()
     (tmp_path / "share").symlink_to(BIN.parent / "share")

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every tracked C++ file, skipping the folders that passed before with the same contents and headers.
+"""Runs clang-tidy on every tracked C++ file, skipping folders that passed before with the same contents and headers.
 
 Most of its time goes to the libraries' headers, so it reads several folders as one file. If that file does not compile,
 the folders with errors are checked again alone, since the cause may be only that two folders use one private name.
