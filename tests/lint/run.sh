@@ -14,7 +14,8 @@ if [[ ${1:-} != --tidy ]]; then
     xargs -0 shellcheck --external-sources
   git ls-files -z '*.js' | NODE_PATH=/usr/share/nodejs xargs -0 /usr/bin/eslint --format unix
   git ls-files -z '*.py' | xargs -0 /usr/bin/python3 -m flake8
-  git ls-files -z '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy --strict --cache-dir=build/mypy
+  # The sample's modules form a package only once Bazel has built it.
+  git ls-files -z '*.py' ':!tests' ':!deploy/sample' | xargs -0 /usr/bin/python3 -m mypy --strict --cache-dir=build/mypy
 fi
 if [[ ${1:-} != --quick ]]; then
   /usr/bin/python3 -B tests/lint/tidy.py build "${XDG_CACHE_HOME:-$HOME/.cache}/wheelfarm-tests/tidy"
