@@ -22,6 +22,7 @@ struct PlacementOption {
 
 // The members are compared in order, and greater is better.
 struct WorkerScore {
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the generated comparisons with 0 for pointers.
   auto operator<=>(const WorkerScore&) const = default;
 
   bool is_untried = false;
