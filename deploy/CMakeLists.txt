@@ -4,7 +4,8 @@ install(TARGETS ${programs} wheelfarm-step-runner DESTINATION bin COMPONENT prog
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME wheelfarm COMPONENT programs)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/wheelfarm
         COMPONENT programs)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs config DESTINATION share/doc/wheelfarm COMPONENT programs)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs config DESTINATION share/doc/wheelfarm COMPONENT programs
+        PATTERN make_commands.py EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/proto/wheelfarm/v1 DESTINATION share/wheelfarm/proto/wheelfarm COMPONENT programs)
 
 find_program(HELP2MAN help2man)
