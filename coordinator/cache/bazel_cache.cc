@@ -2,7 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "bazel/action_result.pb.h"
+#include "bazel/remote_execution.pb.h"
 #include "common/base/status.h"
 
 namespace wheelfarm {
@@ -45,7 +45,7 @@ class CompletenessCheck {
   }
 
   absl::Status RequireDirectory(const bazel::Directory& directory) {
-    for (const bazel::File& file : directory.files()) RETURN_IF_ERROR(RequireFile(file.digest()));
+    for (const bazel::Directory::File& file : directory.files()) RETURN_IF_ERROR(RequireFile(file.digest()));
     return absl::OkStatus();
   }
 

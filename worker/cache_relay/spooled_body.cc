@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "bazel/action_result.pb.h"
+#include "bazel/remote_execution.pb.h"
 
 namespace wheelfarm {
 namespace {

@@ -8,7 +8,7 @@
 #include <list>
 #include <map>
 
-#include "bazel/action_result.pb.h"
+#include "bazel/remote_execution.pb.h"
 #include "common/base/mutex.h"
 #include "common/base/process.h"
 #include "common/net/address.h"

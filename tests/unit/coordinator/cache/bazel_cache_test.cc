@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "bazel/action_result.pb.h"
+#include "bazel/remote_execution.pb.h"
 #include "tests/unit/support.h"
 
 namespace wheelfarm {
