@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "coordinator/api/webhook.h"
+#include "coordinator/execution/cluster_helper.h"
 #include "coordinator/maintenance/database_identity.h"
 #include "coordinator/services.h"
 #include "coordinator/submit/gpu_checks.h"
@@ -33,6 +34,18 @@ void RunSchedulerTicks(Scheduler& scheduler, Database& database, RateLimiter& li
     return status;
   });
   scheduler.Tick().IgnoreError();  // It saves the workers that came in the last second.
+}
+
+void AssignHelpers(HelperPool& helpers, const QueueReader& queue, const std::optional<ClusterConfig>& cluster,
+                   RateLimiter& limiter, const CancellationToken& stop) {
+  while (!stop.Wait(absl::Milliseconds(200))) {
+    limiter.Tick();
+    helpers.Tick([&] {
+      std::vector<v1::Worker> workers = queue.AvailableHelpers();
+      if (cluster) workers.push_back(ClusterHelper::Describe(*cluster));
+      return workers;
+    });
+  }
 }
 
 // This has its own thread, since compressing a large log takes longer than a lease can wait.
@@ -73,6 +86,13 @@ void RunBackgroundTasks(Services& services, const JoinCommand& join_command, Slu
   threads.emplace_back([&] {
     RunFileMaintenance(services.state_directory, database, services.logs, services.layers, join_command, stop);
   });
+  threads.emplace_back([&] {
+    AssignHelpers(services.helpers, services.scheduler.reader(), config.cluster, services.reapi_limiter, stop);
+  });
+  if (config.cluster) {
+    threads.emplace_back(
+        [&] { ClusterHelper(*config.cluster, services.helpers, services.actions, services.cache).Run(stop); });
+  }
   if (config.webhook) {
     threads.emplace_back(
         [&] { WebhookSender(*config.webhook, services.site.public_url, database, services.wheels).Run(stop); });

@@ -130,15 +130,16 @@ absl::Status ServeUntilStopped(Services& services, const Flags& flags, Ports por
                                      HttpServer::Threads::kPool, route, ports.tls));
   const bool is_reload = persistent.grpc_port != 0;
   if (is_reload) ports.grpc.port = persistent.grpc_port;
-  const absl::StatusOr<std::unique_ptr<RpcServer>> rpc =
-      RpcServer::Start({ports.grpc, ports.tls, services.tokens, services.limiter, services.stop},
-                       [&](Service& farm, Service& workers) { AddRpcMethods(services, farm, workers); });
+  const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(
+      {ports.grpc, ports.tls, services.tokens, services.limiter, services.reapi_limiter, services.stop},
+      [&](const RpcServices& added) { AddRpcMethods(services, added); });
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
   persistent.grpc_port = ports.grpc.port = (*rpc)->port();
   const JoinCommand join_command(ports.Invitation(services.config), flags.state);
   std::optional<SlurmPool> slurm;
   if (services.config.slurm)
-    slurm.emplace(*services.config.slurm, flags.state, services.scheduler, [&] { return join_command.Invite(); });
+    slurm.emplace(*services.config.slurm, flags.state, services.scheduler, services.helpers,
+                  [&] { return join_command.Invite(); });
   if (slurm && ports.grpc.IsLoopback() && services.config.public_grpc.empty())
     spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
   if (is_reload) {
@@ -168,9 +169,11 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
   JobEvents events;
   JobWatchers watchers;
   AttemptGrants attempt_grants(grants);
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<Scheduler> scheduler,
-      Scheduler::Start(*database, {&events, &watchers, &attempt_grants}, absl::Now, config.policy, SteadyNow));
+  ActionQueue actions(SteadyNow);
+  HelperPool helpers(actions, grants, SteadyNow);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Scheduler> scheduler,
+                   Scheduler::Start(*database, {&events, &watchers, &attempt_grants, &helpers}, absl::Now,
+                                    config.policy, SteadyNow));
 
   ASSIGN_OR_RETURN(const std::unique_ptr<BazelCache> cache,
                    BazelCache::Open(state / "cache", config.cache_mb << 20, grants));
@@ -182,9 +185,9 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
   Ports ports = settings.ports;
   ports.http.port = BoundPort(persistent.http_listener);
   const Site site{config.public_url.empty() ? ports.HttpUrl() : config.public_url, ports.http.port, config.is_private};
-  Services services{config,    settings.catalog, state,  site,    stop,    persistent.sessions,
-                    *database, *tokens,          blobs,  logs,    *layers, *cache,
-                    grants,    *scheduler,       events, watchers};
+  Services services{config,    settings.catalog, state,  site,     stop,    persistent.sessions,
+                    *database, *tokens,          blobs,  logs,     *layers, *cache,
+                    grants,    *scheduler,       events, watchers, actions, helpers};
   RETURN_IF_ERROR(ServeUntilStopped(services, flags, ports, persistent));
   // On a full disk these two fail, and the next start tries again.
   logs.ArchiveEnded().IgnoreError();

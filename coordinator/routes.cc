@@ -115,7 +115,8 @@ Router MakeRouter(Services& services, const DashboardFiles& files) {
           services.config.source_policy, services.stop};
 }
 
-void AddRpcMethods(Services& services, Service& farm, Service& workers) {
+void AddRpcMethods(Services& services, const RpcServices& rpc) {
+  Service& farm = rpc.farm;
   const CoordinatorConfig& config = services.config;
   Database& database = services.database;
   AddSubmitMethods(farm, services.planner, services.submitter, database);
@@ -126,8 +127,13 @@ void AddRpcMethods(Services& services, Service& farm, Service& workers) {
   AddCacheMethods(farm, services.cache, config.external_cache.has_value(), services.layers, services.scheduler.reader(),
                   database);
   AddAdministrationMethods(farm, services.scheduler, services.token_service, database);
-  AddWorkerMethods(workers, services.scheduler, services.blobs, services.logs, services.layers,
-                   {config.policy.sync_interval(), services.site.http_port, config.external_cache});
+  AddWorkerMethods(rpc.workers, services.scheduler, services.blobs, services.logs, services.layers, services.helpers,
+                   {config.policy.sync_interval(), services.site.http_port, config.external_cache, config.has_helpers,
+                    config.ExtraHelperSlots()});
+  AddHelperMethods(rpc.helpers, services.helpers, services.actions, services.cache);
+  const ReapiAccess access{services.cache, services.cache_grants, services.tokens};
+  AddReapiCacheMethods(rpc.reapi, access);
+  AddReapiExecutionMethods(rpc.reapi, access, services.actions);
 }
 
 }  // namespace wheelfarm

@@ -12,6 +12,7 @@
 #include "coordinator/events/attempt_grants.h"
 #include "coordinator/events/job_events.h"
 #include "coordinator/events/job_watchers.h"
+#include "coordinator/execution/helper_pool.h"
 #include "coordinator/http/router.h"
 #include "coordinator/maintenance/store_maintenance.h"
 #include "coordinator/rpc/server.h"
@@ -39,8 +40,13 @@ struct Services {
   Scheduler& scheduler;
   const JobEvents& events;
   JobWatchers& watchers;
+  ActionQueue& actions;
+  HelperPool& helpers;
 
   RateLimiter limiter{config.call_limits, SteadyNow};
+  RateLimiter reapi_limiter{
+      {.per_second = 1'000'000, .at_once = 2 * ActionQueue::kMaxActionsOfBuild, .stall = config.call_limits.stall},
+      SteadyNow};
   UploadQuota uploads{database, config.upload_mb_per_day << 20};
   StoreMaintenance maintenance{{state_directory, database, blobs, logs, layers}, config.retention, absl::Now};
   const WheelRepository wheels{
@@ -53,7 +59,7 @@ struct Services {
 
 // These two are in routes.cc.
 Router MakeRouter(Services& services, const DashboardFiles& files);
-void AddRpcMethods(Services& services, Service& farm, Service& workers);
+void AddRpcMethods(Services& services, const RpcServices& rpc);
 
 // Runs the coordinator's periodic work until it stops. `slurm` may be null. It is in background_tasks.cc.
 void RunBackgroundTasks(Services& services, const JoinCommand& join_command, SlurmPool* slurm);

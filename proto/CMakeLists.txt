@@ -26,7 +26,7 @@ wheelfarm_generate(message_sources FILES wheelfarm/v1/toolchain wheelfarm/v1/spe
                    wheelfarm/v1/access wheelfarm/v1/http wheelfarm/worker/invitation
                    ${services} wheelfarm/v1/command standards/simple_index standards/slsa
                    bazel/remote_execution bazel/workspace_log wheelfarm/worker/failed_step grpc/health/v1/health
-                   grpc/reflection/v1alpha/reflection wheelfarm/v1/helpers)
+                   grpc/reflection/v1alpha/reflection wheelfarm/v1/helpers wheelfarm/worker/used_toolchain)
 wheelfarm_generate(service_sources GRPC FILES ${services})
 
 add_library(wheelfarm_messages STATIC ${message_sources})

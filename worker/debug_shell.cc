@@ -95,7 +95,7 @@ absl::StatusOr<int> OpenShell(const WorkerSetup& setup, int64_t job_id, std::vec
   ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox,
                    Sandbox::Restart({step.file_system().begin(), step.file_system().end()},
                                     {.processes = setup.config.process_limit}));
-  sandbox->TakeCacheListener();
+  sandbox->TakeCacheListeners();
   DownloadPolicy policy = setup.config.downloads;
   policy.allowed_hosts.insert(policy.allowed_hosts.end(), step.allowed_hosts().begin(), step.allowed_hosts().end());
   DownloadProxy proxy(sandbox->TakeProxyListener(), policy,

@@ -1,5 +1,6 @@
 #include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <iostream>
 
@@ -13,6 +14,7 @@
 #include "common/net/credentials.h"
 #include "common/program/command_line.h"
 #include "common/program/daemon.h"
+#include "worker/attempt/toolchain_export.h"
 #include "worker/debug_shell.h"
 #include "worker/doctor.h"
 #include "worker/enrolment.h"
@@ -36,6 +38,7 @@ struct Flags {
   bool check = false;
   bool json = false;
   int64_t shell = 0;
+  std::string export_toolchain;
   std::vector<std::string> command;
   // This is set only with --join.
   std::optional<worker::Invitation> invitation;
@@ -126,6 +129,13 @@ absl::Status RunDoctor(const Flags& flags, const CancellationToken& stop) {
                           : absl::AbortedError("this machine cannot be a worker until what is missing is fixed");
 }
 
+absl::Status RunExport(const Flags& flags, const CancellationToken& stop) {
+  if (isatty(STDOUT_FILENO) != 0)
+    return absl::InvalidArgumentError("--export-toolchain writes a tar file; add '> root.tar'");
+  ASSIGN_OR_RETURN(const WorkerSetup setup, LoadSetup(flags));
+  return ExportToolchain(setup, LowerAndTrim(flags.export_toolchain), Fd(STDOUT_FILENO), stop);
+}
+
 absl::Status JoinAsService(const Flags& flags, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load({}));
   RETURN_IF_ERROR(PingCoordinator(flags, config, stop));
@@ -195,6 +205,12 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
                            ->type_name("JOB")
                            ->needs(state)
                            ->excludes(check);
+  CLI::Option* exporting = app.add_option("--export-toolchain", flags.export_toolchain,
+                                          "Print a toolchain that was used here as a tar file, for a cluster's image")
+                               ->type_name("FINGERPRINT")
+                               ->needs(state)
+                               ->excludes(check)
+                               ->excludes(shell);
   app.add_option("COMMAND", flags.command, "Command to run instead of the shell; put it after --")
       ->type_name("")
       ->needs(shell);
@@ -204,5 +220,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   LogToStandardError();
 
   if (shell->count() > 0) return RunShell(flags, stop);
+  if (exporting->count() > 0) return ReportOutcome(app.get_name(), RunExport(flags, stop));
   return ReportOutcome(app.get_name(), Start(flags, /*has_only_join=*/argc == 2, stop));
 }

@@ -9,6 +9,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "worker/attempt/attempt.h"
+#include "worker/helper/helper.h"
 #include "worker/local_store/disk_manager.h"
 #include "worker/sync/sync_loop.h"
 #include "worker/toolchain/installed.h"
@@ -42,7 +43,8 @@ class LocalHost : public SyncLoop::Host {
                                     .parts = setup.config.parts,
                                     .max_failed_age = setup.config.keep_failed,
                                     .max_item_age = setup.config.store_time,
-                                    .max_store_mb = setup.config.store_mb}) {}
+                                    .max_store_mb = setup.config.store_mb}),
+        helper_(setup, worker_.machine().cores(), disk_manager_, client) {}
 
   v1::Worker Describe() override {
     v1::Worker worker = worker_;
@@ -64,6 +66,8 @@ class LocalHost : public SyncLoop::Host {
 
   void Report(const v1::FinishAttemptRequest& report) override { client_.FinishAttempt(report, stop_).IgnoreError(); }
 
+  void Help(const std::vector<v1::HelpAssignment>& assignments) override { helper_.SetAssignments(assignments); }
+
  private:
   const v1::Worker worker_;
   const WorkerSetup& setup_;
@@ -71,6 +75,7 @@ class LocalHost : public SyncLoop::Host {
   CoordinatorClient& client_;
   const CancellationToken& stop_;
   DiskManager disk_manager_;
+  Helper helper_;
 };
 
 }  // namespace

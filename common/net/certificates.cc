@@ -104,4 +104,12 @@ absl::StatusOr<ServerIdentity> ServerIdentity::Load(const fs::path& certificate_
   return ServerIdentity{certificates, AsPem(key), expiry};
 }
 
+fs::path SystemCaFile() {
+  for (const char* usual :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (PathExists(usual)) return usual;
+  }
+  return {};
+}
+
 }  // namespace wheelfarm

@@ -43,4 +43,7 @@ struct ServerIdentity {
   absl::Time expiry;
 };
 
+// Returns the file with the CAs that this machine trusts, or an empty path if it has none.
+fs::path SystemCaFile();
+
 }  // namespace wheelfarm

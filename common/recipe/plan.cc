@@ -68,6 +68,16 @@ void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, st
   AppendAll(steps.back().argv, spec.pip());
 }
 
+// No platform property is set, so the actions have the same keys as with the HTTP cache.
+Strings RemoteExecutionFlags(const ResolvedToolchain& toolchain) {
+  const bool has_named_resources = VersionAtLeast(toolchain.bazel_version, "7.4");
+  return {"--remote_executor=" + toolchain.executor_url, "--remote_timeout=3600", "--remote_download_outputs=all",
+          "--remote_local_fallback", "--remote_local_fallback_strategy=local", "--spawn_strategy=local",
+          // This covers C++ and CUDA. Links and generators read large inputs, and some use the build's own Python.
+          "--strategy_regexp=^Compiling\\s=remote,local", "--jobs=" + toolchain.remote_jobs,
+          (has_named_resources ? "--local_resources=cpu=" : "--local_cpu_resources=") + toolchain.jobs};
+}
+
 Strings CacheFlags(const ResolvedToolchain& toolchain) {
   const std::string& bazel = toolchain.bazel_version;
   if (!VersionAtLeast(bazel, "0.9")) return {};  // Older ones do not key the cache by SHA-256.
@@ -169,6 +179,14 @@ Strings ScriptCommand(absl::string_view name, const Strings& arguments) {
   return argv;
 }
 
+bool CanExecuteRemotely(const v1::Spec& spec, const ResolvedToolchain& toolchain) {
+  static const RE2 kExecutionFlag(
+      R"(^-[jk]|^--[\w-]*(remote|jobs|strategy|local_|keep_going|disk_cache|execution_info))");
+  return VersionAtLeast(toolchain.bazel_version, "4") &&
+         absl::c_none_of(spec.bazel_flags(),
+                         [](const std::string& flag) { return RE2::PartialMatch(flag, kExecutionFlag); });
+}
+
 bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain) {
   return !spec.recipe().bazel_urls().empty() && toolchain.checkout && !toolchain.checkout->bazel.empty() &&
          toolchain.checkout->bazel != toolchain.bazel_version;
@@ -218,7 +236,7 @@ BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& tool
   plan.steps.push_back({"configure", {"./configure"}});
   plan.steps.push_back(
       {"configure", {"cat", ".tf_configure.bazelrc"}, NetworkPolicy::kNoNetwork, BuildStep::Output::kConfiguration});
-  const Strings arguments = BazelArguments(spec, toolchain);
+  Strings arguments = BazelArguments(spec, toolchain);
   // Unlike `bazel fetch`, this takes the build's flags in every version and so fetches just what the build needs.
   plan.steps.push_back(
       {"fetch", {"bazel", "build", "--nobuild"}, NetworkPolicy::kAllowedHosts, BuildStep::Output::kFetched});
@@ -228,7 +246,12 @@ BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& tool
   }
   AppendAll(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
-  AppendAll(plan.steps.back().argv, CacheFlags(toolchain));
+  if (toolchain.executor_url.empty()) {
+    AppendAll(plan.steps.back().argv, CacheFlags(toolchain));
+  } else {
+    AppendAll(plan.steps.back().argv, RemoteExecutionFlags(toolchain));
+    std::erase(arguments, "--jobs=" + toolchain.jobs);
+  }
   AppendAll(plan.steps.back().argv, arguments);
   plan.steps.push_back(PackageStep(spec));
   return plan;

@@ -52,6 +52,10 @@ struct ResolvedToolchain {
   std::string cache_url;
   // How many compiles may run at once.
   std::string jobs;
+  // If this is set, compiles go to that server for remote execution, which is then the cache too. `jobs` limits what
+  // runs locally, and `remote_jobs` everything.
+  std::string executor_url;
+  std::string remote_jobs;
   // This is absent until the source has been checked out.
   std::optional<Checkout> checkout;
   // kArchiveDirectory contains archives that Bazel should use.
@@ -91,6 +95,10 @@ struct BuildPlan {
 };
 
 BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& toolchain);
+
+// Returns whether the plan can use an `executor_url`. That needs Bazel 4, and no flag of the user's that decides where
+// or how many actions run.
+bool CanExecuteRemotely(const v1::Spec& spec, const ResolvedToolchain& toolchain);
 
 // Returns whether the build downloads the Bazel that its checkout names, instead of using the toolchain's.
 bool UsesCheckoutsBazel(const v1::Spec& spec, const ResolvedToolchain& toolchain);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/impl/codegen/client_unary_call.h>
 #include <grpcpp/security/credentials.h>
 #include <unistd.h>
 
@@ -94,6 +95,12 @@ absl::Status Call::Outcome(const grpc::Status& status) const {
     default:
       return FromGrpc(status);
   }
+}
+
+absl::Status Call::UnaryAt(const char* path, const google::protobuf::MessageLite& request,
+                           google::protobuf::MessageLite& response) {
+  const grpc::internal::RpcMethod method(path, grpc::internal::RpcMethod::NORMAL_RPC);
+  return Outcome(grpc::internal::BlockingUnaryCall(connection_.channel.get(), method, &context_, request, &response));
 }
 
 absl::StatusOr<std::string> Call::SendFile(const fs::path& path, StartUpload start, const v1::Blob& sent) {

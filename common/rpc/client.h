@@ -48,6 +48,14 @@ class Call {
     return response;
   }
 
+  // Calls a method that has no generated stub. `path` is "/SERVICE/METHOD".
+  template <typename Response>
+  absl::StatusOr<Response> UnaryAt(const char* path, const google::protobuf::MessageLite& request) {
+    Response response;
+    RETURN_IF_ERROR(UnaryAt(path, request, response));
+    return response;
+  }
+
   // Passes each message to `visit` until the stream ends or `visit` returns an error.
   template <typename Message, typename Visitor>
   absl::Status ReadAll(grpc::ClientReader<Message>& reader, Visitor visit) {
@@ -69,6 +77,9 @@ class Call {
   absl::Status ReceiveFile(StartDownload start, const fs::path& path, const std::string& sha256);
 
  private:
+  absl::Status UnaryAt(const char* path, const google::protobuf::MessageLite& request,
+                       google::protobuf::MessageLite& response);
+
   const Connection& connection_;
   const CancellationToken& stop_;
   grpc::ClientContext context_;

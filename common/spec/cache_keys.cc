@@ -1,5 +1,7 @@
 #include "common/spec/cache_keys.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "common/catalog/parts.h"
 #include "common/spec/identity.h"
 
@@ -22,11 +24,14 @@ DownloadCacheKeys KeysFor(const std::string& kind, v1::Spec spec, const v1::Spec
 
 }  // namespace
 
-std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string& toolchain_fingerprint) {
+std::vector<std::string> CacheNamespaces(const v1::Job& job, const std::string& toolchain_fingerprint) {
+  const v1::Spec& spec = job.spec();
   v1::Spec changes;
   *changes.mutable_pip() = spec.pip();
   const std::string shared = spec.pip().empty() ? toolchain_fingerprint : ShortKey(toolchain_fingerprint, changes);
   if (!RunsUserCode(spec)) return {shared};
+  if (HasUploadedCode(spec) && !job.askers().empty())
+    return {ShortKey(absl::StrCat(toolchain_fingerprint, " user ", job.askers(0).user()), changes), shared};
   *changes.mutable_source() = spec.source();
   *changes.mutable_patches() = spec.patches();
   *changes.mutable_bazel_flags() = spec.bazel_flags();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "wheelfarm/v1/job.pb.h"
 #include "wheelfarm/v1/spec.pb.h"
 #include "wheelfarm/v1/toolchain.pb.h"
 
@@ -13,7 +14,10 @@ namespace wheelfarm {
 // Returns the namespaces of the action cache for a build, which writes to the first and reads from all. Only a build of
 // the catalog's own source writes to its toolchain's shared namespace. Bazel's keys do not cover pip's packages, so a
 // build with its own requirements does not even read that namespace.
-std::vector<std::string> CacheNamespaces(const v1::Spec& spec, const std::string& toolchain_fingerprint);
+//
+// Builds of uploaded code write to the namespace of the user who first asked, so that an edit reuses the results of
+// the one before. Other users may well ask for a public commit or flag, so those have a namespace of the spec's.
+std::vector<std::string> CacheNamespaces(const v1::Job& job, const std::string& toolchain_fingerprint);
 
 // Returns the layer with its key set to a hash of its other fields.
 v1::Layer WithLayerKey(v1::Layer layer);

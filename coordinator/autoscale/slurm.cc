@@ -55,6 +55,7 @@ SlurmConfig SlurmConfig::Read(const ConfigFile& table) {
   if (config.hand_back_seconds + 75 > config.minutes * 60)
     table.Reject("minutes", "must be at least 75 s more than hand_back_seconds, or a worker would leave as it starts");
   config.poll_seconds = table.Integer("poll_seconds", config.poll_seconds, 1, 120);
+  config.helpers_after_seconds = table.Integer("helpers_after_seconds", config.helpers_after_seconds, 0, 1'000'000);
   const auto path = [&](const char* key, const fs::path& fallback) {
     return table.Has(key) ? table.Path(key) : fallback;
   };

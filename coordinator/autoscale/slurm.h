@@ -28,6 +28,8 @@ struct SlurmConfig {
   int64_t idle_seconds = 300;
   int64_t hand_back_seconds = 120;
   int64_t poll_seconds = 10;
+  // Helpers are started for a build whose compiles have queued this long. Zero starts none.
+  int64_t helpers_after_seconds = 120;
 
   // These are paths on the nodes.
   fs::path worker;

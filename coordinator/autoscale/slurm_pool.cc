@@ -25,15 +25,18 @@ bool IsIdle(const v1::Worker& worker) { return worker.online() && !worker.has_ho
 
 }  // namespace
 
-SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, InvitationSource invite)
-    : config_(config), slurm_(config, state), scheduler_(scheduler), invite_(std::move(invite)) {
+SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, const HelperPool& helpers,
+                     InvitationSource invite)
+    : config_(config), slurm_(config, state), scheduler_(scheduler), helpers_(helpers), invite_(std::move(invite)) {
   Publish(FormatStatus({}), absl::InfinitePast());
 }
 
 void SlurmPool::Tick(absl::Time now) {
   std::erase_if(declined_, [&](const auto& entry) { return entry.second.pause_end + kDeclinedJobMemory < now; });
   UnmetDemand demand = scheduler_.reader().FindUnmetDemand(config_.max_workers, kSlurmWorkerPrefix);
-  if (demand.reason_by_job.empty() && tracked_.empty() && has_listed_) return Publish(FormatStatus({}), now);
+  const int64_t wanted_helpers = CountWantedHelpers();
+  if (demand.reason_by_job.empty() && wanted_helpers == 0 && tracked_.empty() && has_listed_)
+    return Publish(FormatStatus({}), now);
   absl::StatusOr<AllocationCounts> counts = CountAllocations(demand.workers, now);
   if (!counts.ok())
     return Publish(absl::StrCat("Slurm cannot be asked for a worker: ", counts.status().message()), now);
@@ -44,8 +47,13 @@ void SlurmPool::Tick(absl::Time now) {
       declined_[id] = {reason, count, now + kDeclinedJobBackoff.After(count)};
     }
   }
-  Adjust(*counts, std::ssize(demand.reason_by_job), now);
+  Adjust(*counts, std::ssize(demand.reason_by_job) + wanted_helpers, now);
   Publish(FormatStatus(*counts), now);
+}
+
+int64_t SlurmPool::CountWantedHelpers() const {
+  if (config_.helpers_after_seconds == 0) return 0;
+  return helpers_.CountWaitingActions(absl::Seconds(config_.helpers_after_seconds), kSlurmWorkerPrefix) / config_.cores;
 }
 
 absl::StatusOr<SlurmPool::AllocationCounts> SlurmPool::CountAllocations(const std::vector<v1::Worker>& workers,

@@ -5,18 +5,21 @@
 #include <string>
 
 #include "coordinator/autoscale/slurm.h"
+#include "coordinator/execution/helper_pool.h"
 #include "coordinator/scheduler/scheduler.h"
 
 namespace wheelfarm {
 
-// Asks Slurm for as many workers as there are jobs for them. Slurm's own queue is the record of what was started, so a
-// restarted coordinator resumes its allocations. It is not thread-safe.
+// Asks Slurm for a worker for each job that lacks one, and for helpers for each build with a long backlog of compiles.
+// Slurm's own queue is the record of what was started, so a restarted coordinator resumes its allocations. It is not
+// thread-safe.
 class SlurmPool {
  public:
   // It is called for each new worker, since the token may have been replaced.
   using InvitationSource = std::function<absl::StatusOr<std::string>()>;
 
-  SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, InvitationSource invite);
+  SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, const HelperPool& helpers,
+            InvitationSource invite);
 
   // Call it every `poll_seconds`. An error becomes part of the jobs' waiting reason.
   void Tick(absl::Time now);
@@ -37,6 +40,7 @@ class SlurmPool {
     absl::Time pause_end;
   };
 
+  int64_t CountWantedHelpers() const;
   absl::StatusOr<AllocationCounts> CountAllocations(const std::vector<v1::Worker>& workers, absl::Time now);
   void Adjust(AllocationCounts& counts, int64_t wanted, absl::Time now);
   void RecordError(const std::string& error, absl::Time now);
@@ -46,6 +50,7 @@ class SlurmPool {
   const SlurmConfig& config_;
   const SlurmCommands slurm_;
   Scheduler& scheduler_;
+  const HelperPool& helpers_;
   const InvitationSource invite_;
 
   bool has_listed_ = false;

@@ -93,6 +93,11 @@ absl::StatusOr<CachedBytes> BazelCache::Get(const CacheGrant& grant, const Cache
   return GetResult(store_, EntryKey::OfResult(grant.fallback_name_space, key.hash), mode);
 }
 
+absl::Status BazelCache::RequireFile(const std::string& hash, int64_t size_bytes) {
+  if (hash == kEmptySha256 && size_bytes == 0) return absl::OkStatus();
+  return store_.Require(FileKey(hash), size_bytes, IoMode::kBlocking);
+}
+
 std::unique_ptr<CacheUpload> BazelCache::StartPut(const CacheGrant& grant, const CacheKey& key,
                                                   int64_t expected_bytes) {
   const EntryKey entry_key = key.is_result ? EntryKey::OfResult(grant.name_space, key.hash) : FileKey(key.hash);

@@ -25,6 +25,9 @@ class BazelCache {
   // hit marks those files as used.
   absl::StatusOr<CachedBytes> Get(const CacheGrant& grant, const CacheKey& key, IoMode mode = IoMode::kBlocking);
 
+  // Fails with NOT_FOUND unless the file is present and intact. It marks the file as used.
+  absl::Status RequireFile(const std::string& hash, int64_t size_bytes);
+
   // `expected_bytes` is 0 if the size is not known. The upload must not outlive the cache.
   std::unique_ptr<CacheUpload> StartPut(const CacheGrant& grant, const CacheKey& key, int64_t expected_bytes);
 

@@ -20,6 +20,8 @@ struct CacheGrant {
   std::string fallback_name_space;
   // The running job that has the grant, or 0 for a person's token.
   int64_t job_id = 0;
+  // The attempt for which the token may execute actions. It is empty for a helper's token and a person's.
+  std::string attempt_id;
 };
 
 // The tokens that may use the cache, by their SHA-256. The scheduler adds a grant when an attempt opens the cache, and

@@ -104,6 +104,11 @@ Retention ReadRetention(const ConfigFile& file) {
 
 }  // namespace
 
+int CoordinatorConfig::ExtraHelperSlots() const {
+  const bool has_pool = slurm && slurm->helpers_after_seconds > 0;
+  return static_cast<int>(has_pool ? slurm->max_workers * slurm->cores : 0) + (cluster ? cluster->slots : 0);
+}
+
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) {
   CoordinatorConfig config;
   if (path.empty()) return config;
@@ -125,6 +130,9 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   config.upload_mb_per_day = file.Integer("upload_mb_per_day", config.upload_mb_per_day, 1, kMaxMb);
   config.cache_mb = file.Integer("cache_mb", config.cache_mb, 1, kMaxMb);
   if (file.Has("external_cache") || file.Has("external_cache_login")) config.external_cache = ReadExternalCache(file);
+  config.has_helpers = file.Boolean("helpers", !config.external_cache);
+  if (config.has_helpers && config.external_cache)
+    file.Reject("helpers", "needs the coordinator's own cache; remove it, or remove external_cache");
   config.layers_mb = file.Integer("layers_mb", config.layers_mb, 0, kMaxMb);
   config.layers_days = file.Integer("layers_days", config.layers_days, 1, 36500);
   config.retention = ReadRetention(file);
@@ -132,6 +140,9 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   config.catalogs = file.Paths("catalogs");
   if (const std::optional<ConfigFile> section = file.Section("webhook")) config.webhook = ReadWebhook(*section);
   if (const std::optional<ConfigFile> section = file.Section("slurm")) config.slurm = SlurmConfig::Read(*section);
+  if (const std::optional<ConfigFile> section = file.Section("cluster")) config.cluster = ClusterConfig::Read(*section);
+  if (config.cluster && !config.has_helpers)
+    file.Reject("cluster", "needs helpers, and so the coordinator's own cache");
   RETURN_IF_ERROR(file.Finish());
   return config;
 }

@@ -11,6 +11,7 @@
 #include "coordinator/auth/rate_limiter.h"
 #include "coordinator/auth/source_policy.h"
 #include "coordinator/autoscale/slurm.h"
+#include "coordinator/execution/cluster_config.h"
 #include "coordinator/maintenance/retention.h"
 #include "coordinator/scheduler/policy/policy.h"
 
@@ -37,6 +38,9 @@ struct CoordinatorConfig {
   // An empty path gives the defaults.
   static absl::StatusOr<CoordinatorConfig> Load(const fs::path& path);
 
+  // Returns how many compiles could run at once on machines that are not yet workers.
+  int ExtraHelperSlots() const;
+
   // How users reach the HTTP port, without a last slash. If it is empty, it is derived from --http.
   std::string public_url;
   // How workers reach the gRPC port, for invitations. If it is empty, it is derived from --grpc.
@@ -49,6 +53,8 @@ struct CoordinatorConfig {
   int64_t upload_mb_per_day = 20'000;
   int64_t cache_mb = 100'000;
   std::optional<ExternalCache> external_cache;
+  // Whether idle workers run compiles for other workers' builds. They need the coordinator's own cache.
+  bool has_helpers = true;
   int64_t layers_mb = 200'000;
   int64_t layers_days = 365;
   Retention retention;
@@ -57,6 +63,7 @@ struct CoordinatorConfig {
   std::vector<fs::path> catalogs;
   std::optional<WebhookConfig> webhook;
   std::optional<SlurmConfig> slurm;
+  std::optional<ClusterConfig> cluster;
 };
 
 }  // namespace wheelfarm

@@ -13,9 +13,10 @@ class AttemptGrants : public SchedulerListener {
   explicit AttemptGrants(CacheGrants& grants) : grants_(grants) {}
 
   void OnCacheOpened(const v1::Job& job, const Lease& lease) override {
-    const std::vector<std::string> names =
-        CacheNamespaces(job.spec(), job.attempts().rbegin()->toolchain_fingerprint());
-    grants_.Add(lease.cache_token_sha256, {names.front(), names.size() > 1 ? names.back() : "", job.id()});
+    const v1::Attempt& attempt = *job.attempts().rbegin();
+    const std::vector<std::string> names = CacheNamespaces(job, attempt.toolchain_fingerprint());
+    grants_.Add(lease.cache_token_sha256,
+                {names.front(), names.size() > 1 ? names.back() : "", job.id(), attempt.id()});
   }
 
   void OnLeaseEnded(const Lease& lease) override { grants_.Remove(lease.cache_token_sha256); }

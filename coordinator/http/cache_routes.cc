@@ -2,22 +2,10 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "coordinator/api/cache_access.h"
 
 namespace wheelfarm {
 namespace {
-
-absl::StatusOr<CacheGrant> Authorize(const CacheGrants& grants, const Tokens& tokens, const std::string& authorization,
-                                     const std::string& name_space) {
-  std::optional<CacheGrant> grant = grants.Find(Sha256Hex(TokenInHeader(authorization)));
-  if (!grant) {
-    ASSIGN_OR_RETURN(const Caller caller, tokens.Identify(authorization));
-    const bool is_personal = caller.role == v1::Token::CACHE;
-    if (!is_personal) RETURN_IF_ERROR(tokens.Require(Permission::kAdminister, caller));
-    grant = {.name_space = is_personal ? OwnNamespace(caller.name) : name_space};
-  }
-  if (grant->name_space != name_space) return absl::PermissionDeniedError("this token is for another namespace");
-  return *std::move(grant);
-}
 
 HttpResponse Respond(absl::StatusOr<CachedBytes> found) {
   if (!found.ok()) return HttpResponse::FromStatus(found.status());
@@ -62,7 +50,7 @@ absl::StatusOr<HttpReply> ServeCache(BazelCache& cache, const CacheGrants& grant
     return absl::InvalidArgumentError(
         "not a cache path; use /cache/NAMESPACE/ac/SHA256 or /cache/NAMESPACE/cas/SHA256");
   }
-  ASSIGN_OR_RETURN(const CacheGrant grant, Authorize(grants, tokens, request.authorization, name_space));
+  ASSIGN_OR_RETURN(const CacheGrant grant, AuthorizeCache(grants, tokens, request.authorization, name_space));
   if (request.method == "GET") return GetFromCache(cache, grant, *key);
   if (request.method != "PUT") return absl::UnimplementedError("only GET, HEAD and PUT work here");
   return HttpReply(std::make_unique<CachePut>(cache.StartPut(grant, *key, request.content_length)));

@@ -8,8 +8,7 @@
 
 namespace wheelfarm {
 
-// Serves GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH. A granted token opens the namespace
-// of its grant and no other; an administrator's opens all.
+// Serves GET and PUT of `path`, which is NAMESPACE/ac/HASH or NAMESPACE/cas/HASH, as far as AuthorizeCache allows.
 absl::StatusOr<HttpReply> ServeCache(BazelCache& cache, const CacheGrants& grants, const Tokens& tokens,
                                      const HttpRequest& request, absl::string_view path);
 

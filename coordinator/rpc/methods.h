@@ -7,7 +7,9 @@
 #include "coordinator/cache/bazel_cache.h"
 #include "coordinator/config/config.h"
 #include "coordinator/events/job_watchers.h"
+#include "coordinator/execution/helper_pool.h"
 #include "coordinator/maintenance/store_maintenance.h"
+#include "coordinator/rpc/reapi_access.h"
 #include "coordinator/rpc/server.h"
 #include "coordinator/submit/submitter.h"
 
@@ -30,10 +32,20 @@ struct WorkerSettings {
   // Workers use the cache at this port of the coordinator, unless there is an external one.
   int http_port = 0;
   std::optional<ExternalCache> external_cache;
+  // Whether builds may use helpers, and how many slots for compiles could be had besides those of the workers.
+  bool has_helpers = false;
+  int extra_helper_slots = 0;
 };
 
 // This makes up the Workers service of workers.proto.
 void AddWorkerMethods(Service& service, Scheduler& scheduler, const BlobStore& blobs, LogStore& logs,
-                      LayerStore& layers, const WorkerSettings& settings);
+                      LayerStore& layers, HelperPool& helpers, const WorkerSettings& settings);
+
+// This makes up the Helpers service of helpers.proto.
+void AddHelperMethods(Service& service, HelperPool& helpers, ActionQueue& actions, BazelCache& cache);
+
+// These make up the Remote Execution API.
+void AddReapiCacheMethods(Service& service, const ReapiAccess& access);
+void AddReapiExecutionMethods(Service& service, const ReapiAccess& access, ActionQueue& actions);
 
 }  // namespace wheelfarm

@@ -22,7 +22,7 @@ constexpr int kMaxMessageBytes = 16 << 20;
 constexpr std::size_t kMaxBufferedBytes = 512 << 20;
 // What a caller can send of a message that is not yet being read. gRPC would raise it with the speed of the link.
 constexpr int kWindowBytes = 1 << 20;
-constexpr int kMaxStreamsOfAConnection = 1000;
+constexpr int kMaxStreamsOfAConnection = 1200;
 constexpr std::size_t kMaxAnonymousReads = 4;
 constexpr std::size_t kMaxReflectionReads = 2;
 
@@ -60,9 +60,11 @@ class GrpcServer : public RpcServer {
   GrpcServer(const Options& options, const AddMethods& add_methods)
       : farm_(kFarmService, options.tokens, options.limiter, anonymous_reads_),
         workers_(kWorkersService, options.tokens, options.limiter, anonymous_reads_),
+        helpers_("", options.tokens, options.limiter, anonymous_reads_),
+        reapi_("", options.tokens, options.reapi_limiter, anonymous_reads_),
         health_(kHealthService, options.tokens, options.limiter, anonymous_reads_),
         reflection_(kReflectionService, options.tokens, options.limiter, reflection_reads_) {
-    add_methods(farm_, workers_);
+    add_methods({farm_, workers_, helpers_, reapi_});
     AddHealthMethods(health_, options.stop);
     AddReflectionMethods(reflection_);
     grpc::ServerBuilder builder;
@@ -79,7 +81,8 @@ class GrpcServer : public RpcServer {
     for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
       builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
     builder.AddListeningPort(options.address.ToString(), Credentials(options.tls), &port_);
-    for (Service* service : {&farm_, &workers_, &health_, &reflection_}) builder.RegisterService(service);
+    for (Service* service : {&farm_, &workers_, &helpers_, &reapi_, &health_, &reflection_})
+      builder.RegisterService(service);
     server_ = builder.BuildAndStart();
   }
 
@@ -96,6 +99,8 @@ class GrpcServer : public RpcServer {
   AnonymousReads reflection_reads_{kMaxReflectionReads};
   Service farm_;
   Service workers_;
+  Service helpers_;
+  Service reapi_;
   Service health_;
   Service reflection_;
   std::unique_ptr<grpc::Server> server_;

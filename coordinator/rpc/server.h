@@ -16,7 +16,16 @@ namespace wheelfarm {
 
 class Service;
 
-// Serves the Farm and Workers services, reflection and health. Destroying it ends the calls in progress.
+// The services to which the functions of methods.h add their methods.
+struct RpcServices {
+  Service& farm;
+  Service& workers;
+  Service& helpers;
+  // This has all the services of the Remote Execution API.
+  Service& reapi;
+};
+
+// Serves those services, reflection and health. Destroying it ends the calls in progress.
 class RpcServer {
  public:
   struct Options {
@@ -24,10 +33,12 @@ class RpcServer {
     std::optional<ServerIdentity> tls;
     const Tokens& tokens;
     RateLimiter& limiter;
+    // A build makes far more calls than a person or a worker, so the Remote Execution API has limits of its own.
+    RateLimiter& reapi_limiter;
     const CancellationToken& stop;
   };
   // Calls the functions of methods.h.
-  using AddMethods = std::function<void(Service& farm, Service& workers)>;
+  using AddMethods = std::function<void(const RpcServices&)>;
 
   // Returns ALREADY_EXISTS if the port is busy.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, const AddMethods& add_methods);

@@ -18,17 +18,12 @@
 #include <string>
 
 #include "common/base/status.h"
+#include "common/rpc/raw_messages.h"
 #include "coordinator/auth/rate_limiter.h"
 #include "coordinator/auth/tokens.h"
 #include "coordinator/rpc/anonymous_reads.h"
 
 namespace wheelfarm {
-
-// Returns INVALID_ARGUMENT, before anything is parsed, if there are over `max_bytes`, or so many fields that the
-// message would take many times that in memory.
-absl::Status ParseWithin(std::size_t max_bytes, const grpc::ByteBuffer& bytes, google::protobuf::Message& message);
-
-grpc::ByteBuffer BytesOf(const google::protobuf::Message& message);
 
 inline constexpr const char* kFarmService = "wheelfarm.v1.Farm";
 inline constexpr const char* kWorkersService = "wheelfarm.v1.Workers";
@@ -73,9 +68,15 @@ class Service : public grpc::Service {
  public:
   using RawReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-  // `name` is the service's full name.
+  // Returns the caller that an Authorization header names, or an error that ends the call.
+  using Identifier = std::function<absl::StatusOr<Caller>(absl::string_view authorization)>;
+
+  // `name` is the service's full name. If it is empty, each method's name is its whole path.
   Service(std::string name, const Tokens& tokens, RateLimiter& limiter, AnonymousReads& anonymous_reads)
       : name_(std::move(name)), tokens_(tokens), limiter_(limiter), anonymous_reads_(anonymous_reads) {}
+
+  // Makes `identify` decide who may call the methods, in place of the farm's tokens and the methods' permissions.
+  void IdentifyWith(Identifier identify) { identify_ = std::move(identify); }
 
   // Checks a call's token, permission and rate.
   absl::StatusOr<CallContext> Admit(const Method& method, grpc::ServerContextBase& context) const;
@@ -113,6 +114,7 @@ class Service : public grpc::Service {
   const Tokens& tokens_;
   RateLimiter& limiter_;
   AnonymousReads& anonymous_reads_;
+  Identifier identify_;
   // gRPC keeps pointers to these.
   std::deque<std::string> paths_;
 };

@@ -18,7 +18,10 @@ class SyncLongPoll::Call : public Service::RawReactor {
   bool HasChanges(const v1::SyncResponse& assignments) const {
     std::set<std::string> assigned;
     for (const v1::Assignment& assignment : assignments.assignments()) assigned.insert(assignment.attempt_id());
-    return assigned != std::set(request.attempt_ids().begin(), request.attempt_ids().end());
+    std::set<std::string> helped;
+    for (const v1::HelpAssignment& help : assignments.help()) helped.insert(help.attempt().attempt_id());
+    return assigned != std::set(request.attempt_ids().begin(), request.attempt_ids().end()) ||
+           helped != std::set(request.helped_attempt_ids().begin(), request.helped_attempt_ids().end());
   }
 
   void Reply(const v1::SyncResponse& assignments) {
@@ -76,11 +79,16 @@ class SyncLongPoll::Call : public Service::RawReactor {
   std::atomic<int> last_uses_ = 0;
 };
 
-SyncLongPoll::SyncLongPoll(const Service& service, Scheduler& scheduler, absl::Duration interval, Handler handler)
-    : service_(service), handler_(std::move(handler)), scheduler_(scheduler), interval_(interval), thread_([this] {
-        Work();
-      }) {
+SyncLongPoll::SyncLongPoll(const Service& service, Scheduler& scheduler, HelperPool& helpers, absl::Duration interval,
+                           Handler handler)
+    : service_(service),
+      handler_(std::move(handler)),
+      scheduler_(scheduler),
+      helpers_(helpers),
+      interval_(interval),
+      thread_([this] { Work(); }) {
   scheduler_.AddListener(*this);
+  helpers_.SetListener(this);
 }
 
 void SyncLongPoll::OnAssignmentsChanged(const std::string& worker_id) {
@@ -89,6 +97,7 @@ void SyncLongPoll::OnAssignmentsChanged(const std::string& worker_id) {
 
 SyncLongPoll::~SyncLongPoll() {
   changes_.Close();
+  helpers_.SetListener(nullptr);
   scheduler_.RemoveListener(*this);
   Post([this] { is_ending_ = true; });
   thread_.join();
@@ -144,7 +153,11 @@ void SyncLongPoll::Answer(const std::string& worker_id, bool only_if_changed) {
   const auto found = calls_.find(worker_id);
   if (found == calls_.end()) return;
   Call& call = *found->second;
-  const v1::SyncResponse assignments = scheduler_.reader().AssignmentsFor(worker_id, call.request.run_id());
+  v1::SyncResponse assignments = scheduler_.reader().AssignmentsFor(worker_id, call.request.run_id());
+  // The pool hears only a moment later that the worker has a job.
+  if (assignments.assignments().empty() && call.request.worker().helps()) {
+    for (v1::HelpAssignment& help : helpers_.AssignmentsFor(worker_id)) *assignments.add_help() = std::move(help);
+  }
   if (only_if_changed && !call.HasChanges(assignments)) return;
   calls_.erase(found);
   call.Reply(assignments);

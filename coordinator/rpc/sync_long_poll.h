@@ -9,6 +9,7 @@
 
 #include "common/base/mutex.h"
 #include "common/base/parallel.h"
+#include "coordinator/execution/helper_pool.h"
 #include "coordinator/rpc/service.h"
 #include "coordinator/scheduler/scheduler.h"
 
@@ -21,7 +22,8 @@ class SyncLongPoll : public SchedulerListener {
   // Passes a request to the scheduler. An error becomes the call's outcome.
   using Handler = std::function<absl::Status(const CallContext&, const v1::SyncRequest&)>;
 
-  SyncLongPoll(const Service& service, Scheduler& scheduler, absl::Duration interval, Handler handler);
+  SyncLongPoll(const Service& service, Scheduler& scheduler, HelperPool& helpers, absl::Duration interval,
+               Handler handler);
   ~SyncLongPoll() override;
 
   void OnAssignmentsChanged(const std::string& worker_id) override;
@@ -44,6 +46,7 @@ class SyncLongPoll : public SchedulerListener {
   const Service& service_;
   const Handler handler_;
   Scheduler& scheduler_;
+  HelperPool& helpers_;
   const absl::Duration interval_;
   std::atomic<int64_t> last_serial_ = 0;
   // The calls that may wait for the disk run here.

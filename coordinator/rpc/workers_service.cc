@@ -50,15 +50,16 @@ absl::Status CheckWellFormed(const v1::SyncRequest& request) {
 class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
  public:
   WorkerMethods(Service& service, Scheduler& scheduler, const BlobStore& blobs, LogStore& logs, LayerStore& layers,
-                WorkerSettings settings)
+                HelperPool& helpers, WorkerSettings settings)
       : service_(service),
         scheduler_(scheduler),
         queue_(scheduler.reader()),
         blobs_(blobs),
         logs_(logs),
         layers_(layers),
+        helpers_(helpers),
         settings_(std::move(settings)),
-        long_poll_(service, scheduler, settings_.sync_interval,
+        long_poll_(service, scheduler, helpers, settings_.sync_interval,
                    std::bind_front(&WorkerMethods::RecordHeartbeat, this)) {}
 
   // The service owns this object from then on, through the handler of Sync.
@@ -67,9 +68,9 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
       return self->long_poll_.Begin(*context);
     });
     AddForOwner("AppendLog", &WorkerMethods::AppendLog);
-    AddForOwner("DownloadSource", &WorkerMethods::DownloadSource);
-    AddForOwner("FindLayers", &WorkerMethods::FindLayers);
-    AddForOwner("DownloadLayer", &WorkerMethods::DownloadLayer);
+    AddForOwnerOrHelper("DownloadSource", &WorkerMethods::DownloadSource);
+    AddForOwnerOrHelper("FindLayers", &WorkerMethods::FindLayers);
+    AddForOwnerOrHelper("DownloadLayer", &WorkerMethods::DownloadLayer);
     AddForOwner("KeepLayers", &WorkerMethods::KeepLayers);
     AddForOwner("OpenCache", &WorkerMethods::OpenCache);
     AddForOwner("KeepWheel", &WorkerMethods::KeepWheel);
@@ -89,6 +90,17 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
     service_.AddStream<Request>({name, Permission::kWork, Method::kCancellable, max_bytes},
                                 [this, handler](const CallContext& call, const Request& request) {
                                   RETURN_IF_ERROR(queue_.CheckOwner(request.attempt_id(), call.caller.worker_id));
+                                  return (this->*handler)(call, request);
+                                });
+  }
+
+  template <typename Request>
+  void AddForOwnerOrHelper(const char* name,
+                           absl::Status (WorkerMethods::*handler)(const CallContext&, const Request&) const) {
+    service_.AddStream<Request>({name, Permission::kWork, Method::kCancellable, kMaxRequestBytes},
+                                [this, handler](const CallContext& call, const Request& request) {
+                                  if (!helpers_.IsHelping(call.caller.worker_id, request.attempt_id()))
+                                    RETURN_IF_ERROR(queue_.CheckOwner(request.attempt_id(), call.caller.worker_id));
                                   return (this->*handler)(call, request);
                                 });
   }
@@ -171,6 +183,10 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
       response.set_external_url(external->url);
       response.set_authorization(external->authorization);
     }
+    if (settings_.has_helpers) {
+      response.set_helper_slots(helpers_.CountSlots(request.attempt_id(), queue_.AvailableHelpers()) +
+                                settings_.extra_helper_slots);
+    }
     return call.Reply(response);
   }
 
@@ -209,6 +225,7 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
   const BlobStore& blobs_;
   LogStore& logs_;
   LayerStore& layers_;
+  HelperPool& helpers_;
   const WorkerSettings settings_;
   SyncLongPoll long_poll_;
 };
@@ -216,8 +233,8 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
 }  // namespace
 
 void AddWorkerMethods(Service& service, Scheduler& scheduler, const BlobStore& blobs, LogStore& logs,
-                      LayerStore& layers, const WorkerSettings& settings) {
-  std::make_shared<WorkerMethods>(service, scheduler, blobs, logs, layers, settings)->Register();
+                      LayerStore& layers, HelperPool& helpers, const WorkerSettings& settings) {
+  std::make_shared<WorkerMethods>(service, scheduler, blobs, logs, layers, helpers, settings)->Register();
 }
 
 }  // namespace wheelfarm

@@ -131,6 +131,23 @@ std::vector<v1::Worker> QueueReader::AvailableWorkersWithGpus() const {
   return workers;
 }
 
+std::vector<v1::Worker> QueueReader::AvailableHelpers() const {
+  const MutexLock lock(state_.mutex);
+  std::vector<v1::Worker> helpers;
+  for (const auto& [worker_class, alike] : state_.registry.index().available) {
+    for (const v1::Worker* worker : alike) {
+      if (!worker->helps()) break;
+      v1::Worker& helper = helpers.emplace_back();
+      helper.set_id(worker->id());
+      helper.set_name(worker->name());
+      *helper.mutable_machine() = worker->machine();
+      *helper.mutable_toolchains() = worker->toolchains();
+      *helper.mutable_shares() = worker->shares();
+    }
+  }
+  return helpers;
+}
+
 bool QueueReader::MayWaitForDisk(const v1::SyncRequest& request, const std::string& worker_id) const {
   const MutexLock lock(state_.mutex);
   const WorkerRegistry::WorkerState* known = state_.registry.Find(worker_id);

@@ -42,6 +42,9 @@ class QueueReader {
   bool HasWorkers() const;
   // Only the id and the GPUs of each worker are set.
   std::vector<v1::Worker> AvailableWorkersWithGpus() const;
+  // Returns the available workers that help other builds when they are idle, without their stored and offered layers.
+  std::vector<v1::Worker> AvailableHelpers() const;
+
   // Returns up to `max_count` jobs, and the workers whose names start with `prefix`.
   UnmetDemand FindUnmetDemand(std::size_t max_count, const std::string& prefix) const;
 

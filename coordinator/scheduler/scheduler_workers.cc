@@ -223,7 +223,7 @@ absl::StatusOr<std::vector<std::string>> Scheduler::OpenCache(const std::string&
   if (!IsValidName(fingerprint) || (!recorded.empty() && recorded != fingerprint)) {
     return absl::InvalidArgumentError("an attempt has one fingerprint, of 1 to 64 letters and digits");
   }
-  std::vector<std::string> namespaces = CacheNamespaces(active->job.spec(), fingerprint);
+  std::vector<std::string> namespaces = CacheNamespaces(active->job, fingerprint);
   if (!recorded.empty()) return namespaces;
   JobRecord record{active->job, active->lease};
   record.job.mutable_attempts()->rbegin()->set_toolchain_fingerprint(fingerprint);

@@ -8,6 +8,7 @@ import pytest
 
 from fake_tools import pause_builds
 from harness import (free_port, last_attempt, path_with_gpu, require_program, run, serving, skip_or_fail,
+from helping import start_leads
                      wait_until, write_program)
 
 GPUS = "printf 'NVIDIA T4, 15360, 550.54, 7.5, GPU-0a\\nNVIDIA T4, 15360, 550.54, 7.5, GPU-0b\\n'"
@@ -144,6 +145,20 @@ def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp
     wait_until(lambda: set(slurm.allocations()) == {"COMPLETED"}, "the workers to leave")
     assert "memory is 10 MB" in wait_for_reason(farm, large, "no worker is connected; the last worker from Slurm")
     assert len(slurm.allocations()) == 1
+
+
+def test_a_build_with_a_backlog_gets_a_helper_which_leaves_afterwards(slurm, make_farm, fetched):
+    config = slurm.config(helpers_after_seconds=1, most_workers=1, idle_seconds=2)
+    farm = make_farm(config="lease_seconds = 600\n" + config, variables=slurm.variables)
+    model = farm.start_worker("model")
+    [lead] = start_leads(farm, fetched("buildstream"), ["model"], [])
+    model.stop()
+
+    response = lead.reapi.execute(lead.reapi.action("true"))
+
+    assert response.result.execution_metadata.worker.startswith("slurm-")
+    farm.cli("cancel", lead.job_id)
+    wait_until(lambda: slurm.allocations()[-1:] == ["COMPLETED"], "the helper to leave")
 
 
 @pytest.mark.slow

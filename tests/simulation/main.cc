@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "common/base/parallel.h"
+#include "tests/simulation/helping.h"
 #include "tests/simulation/scenario.h"
 
 namespace wheelfarm::simulation {
@@ -17,7 +18,12 @@ namespace {
 constexpr int64_t kSeedsRunTwice = 10;
 // In this many, each of these must have happened.
 constexpr int64_t kSeedsForAllEvents = 100;
-constexpr const char* kEvents[] = {"attempts that ended cancelled",
+constexpr const char* kEvents[] = {"actions out of memory",
+                                   "actions taken from their helpers",
+                                   "actions that helpers ran",
+                                   "actions that went back to their builds",
+                                   "results of helpers in the shared cache",
+                                   "attempts that ended cancelled",
                                    "attempts that ended handed back",
                                    "attempts that ended lost",
                                    "attempts that ended succeeded",
@@ -49,7 +55,9 @@ absl::Status RunSeeds(int64_t count, int64_t first, const fs::path& scratch, Tal
       if (count > 1 && index < kSeedsRunTwice)
         Require(RunSeed(seed, scratch / std::to_string(seed)).history == outcome.history,
                 "a second run went another way");
+      const Tally helping = RunHelpingSeed(seed, scratch / std::to_string(seed));
       const std::lock_guard lock(mutex);
+      for (const auto& [event, times] : helping) total[event] += times;
       for (const auto& [event, times] : outcome.tally) total[event] += times;
       return absl::OkStatus();
     } catch (const std::runtime_error& broken) {

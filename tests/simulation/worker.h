@@ -49,6 +49,8 @@ class Worker : private SyncLoop::Host {
   v1::Worker Describe() override;
   std::unique_ptr<SyncLoop::Attempt> Start(const v1::Assignment& given) override;
   void Report(const v1::FinishAttemptRequest& report) override;
+  // Helpers have a scenario of their own, in helping.cc.
+  void Help(const std::vector<v1::HelpAssignment>& /*assignments*/) override {}
 
   void Advance(const AttemptRef& ref);
   void AppendLog(const AttemptRef& ref);

@@ -16,6 +16,8 @@
 #include "common/spec/resources.h"
 #include "worker/attempt/attempt_client.h"
 #include "worker/attempt/attempt_log.h"
+#include "worker/attempt/sandbox_options.h"
+#include "worker/attempt/toolchain_export.h"
 #include "worker/attempt/wheel_label.h"
 #include "worker/build/build.h"
 #include "worker/local_store/failed_attempts.h"
@@ -34,21 +36,6 @@ JobKind KindOfAssignment(const v1::Assignment& assignment) {
   return IsImport(assignment.spec()) ? JobKind::kImport : JobKind::kBuild;
 }
 
-SandboxOptions SandboxOptionsFor(const v1::Assignment& assignment, const WorkerSetup& setup,
-                                 const fs::path& directory) {
-  const WorkerConfig& config = setup.config;
-  const v1::Needs& needs = assignment.needs();
-  return {.directory = directory,
-          .base_layout = setup.layout,
-          .limits = {&setup.control_groups, assignment.share().memory_mb(), config.process_limit},
-          // A job's needs are an estimate, and the limit is only for a build that runs away.
-          .disk_limit_mb = config.disk_limit_mb > 0 ? config.disk_limit_mb : 4 * needs.disk_mb(),
-          .max_silence = config.silence,
-          .downloads = config.downloads,
-          .task_hosts = {needs.hosts().begin(), needs.hosts().end()},
-          .pip_index_url = config.pip_index_url};
-}
-
 // Does the work of a job. It creates the parts that the job needs, and gives each of them its dependencies.
 class JobRunner {
  public:
@@ -63,8 +50,8 @@ class JobRunner {
         sandboxes_(SandboxOptionsFor(assignment, setup, directory), task),
         layers_(client_, setup.store, input(), sandboxes_.options().disk_limit_mb, task),
         assembler_(setup.config, layers_, sandboxes_, task),
-        cache_([this] { return assembler_.Fingerprint(toolchain_, spec_); },
-               std::bind_front(&AttemptClient::OpenCache, &client_), directory, task) {}
+        cache_([this] { return TakeFingerprint(); }, std::bind_front(&AttemptClient::OpenCache, &client_), directory,
+               task) {}
 
   // Sets the report and the requirements of `result`, if the job gets as far as its checks.
   absl::Status Run(DiskManager& disk_manager, v1::FinishAttemptRequest& result) {
@@ -105,6 +92,13 @@ class JobRunner {
     record_.mutable_layers()->Assign(toolchain_.layer_records.begin(), toolchain_.layer_records.end());
     record_.set_commit(toolchain_.commit);
     return WriteFile(input() / kConstraintsName, absl::StrJoin(spec_.pip_constraints(), "\n") + "\n");
+  }
+
+  absl::StatusOr<std::string> TakeFingerprint() const {
+    ASSIGN_OR_RETURN(std::string fingerprint, assembler_.Fingerprint(toolchain_, spec_));
+    RememberToolchain(setup_, fingerprint, assignment_, toolchain_.layer_records)
+        .IgnoreError();  // Only an export needs it.
+    return fingerprint;
   }
 
   absl::Status FetchInputs() const {

@@ -1,6 +1,7 @@
 #include "worker/attempt/attempt_client.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include "common/base/status.h"
 
@@ -57,9 +58,13 @@ absl::StatusOr<CacheEndpoint> AttemptClient::OpenCache(const std::string& finger
   const Endpoint& coordinator = client_.endpoint();
   const HostPort address{coordinator.address.host, cache.http_port()};
   const char* scheme = coordinator.ca_pem.empty() ? "http://" : "https://";
-  return CacheEndpoint{.url = absl::StrCat(scheme, address.ToString(), "/cache/", cache.namespaces(0)),
-                       .authorization = cache.authorization(),
-                       .ca_pem = coordinator.ca_pem};
+  return CacheEndpoint{
+      .url = absl::StrCat(scheme, address.ToString(), "/cache/", cache.namespaces(0)),
+      .authorization = cache.authorization(),
+      .ca_pem = coordinator.ca_pem,
+      .helper_slots = cache.helper_slots(),
+      .executor = {coordinator.address, std::string(absl::StripPrefix(cache.authorization(), "Bearer ")),
+                   coordinator.ca_pem}};
 }
 
 absl::Status AttemptClient::StoreWheel(const fs::path& path, const std::string& glibc, const v1::BuildRecord& record) {

@@ -11,6 +11,7 @@
 #include "common/recipe/configure.h"
 #include "worker/build/drifted_archives.h"
 #include "worker/sandbox/runner_protocol.h"
+#include "worker/toolchain/patch.h"
 #include "worker/verify/install.h"
 
 namespace wheelfarm {
@@ -62,6 +63,7 @@ WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchai
       sandboxes_(sandboxes),
       log_(log),
       record_(record),
+      parallel_jobs_(parallel_jobs),
       resolved_(toolchain.resolved) {
   resolved_.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
   resolved_.jobs = std::to_string(parallel_jobs);
@@ -74,40 +76,20 @@ absl::Status WheelBuilder::Build(const fs::path& destination) {
 }
 
 absl::StatusOr<fs::path> WheelBuilder::RunInSandbox(bool stop_after_fetch) {
-  ASSIGN_OR_RETURN(const SandboxLayout layout, PatchToolchain());
+  for (const BuildStep& step : plan_.toolchain_steps) RecordCommand(step, {}, record_);
+  ASSIGN_OR_RETURN(const SandboxLayout layout, PatchToolchain(toolchain_.layout, plan_.toolchain_steps, sandboxes_));
   ASSIGN_OR_RETURN(sandbox_, sandboxes_.StartForTaskCode(layout, "build"));
   if (!sandboxes_.options().task_hosts.empty()) RETURN_IF_ERROR(AllowPipIndex());
   fs::path output = sandbox_->layout().output();
-  cache_.StartRelay(sandbox_->TakeCacheListener());
+  CacheListeners listeners = sandbox_->TakeCacheListeners();
+  cache_.StartRelay(std::move(listeners.http));
+  execution_listener_ = std::move(listeners.grpc);
   const absl::Status status = RunPlan(stop_after_fetch);
   sandbox_.reset();
+  StopUsingHelpers();
   cache_.CloseRelay();
   RETURN_IF_ERROR(status);
   return output;
-}
-
-// Returns the toolchain's layout with the patched copies mounted over their originals.
-absl::StatusOr<SandboxLayout> WheelBuilder::PatchToolchain() {
-  SandboxLayout layout = toolchain_.layout;
-  if (plan_.toolchain_steps.empty()) return layout;
-  ASSIGN_OR_RETURN(std::unique_ptr<StepSandbox> sandbox, sandboxes_.StartForTaskCode(layout, "toolchain"));
-  for (const BuildStep& step : plan_.toolchain_steps) {
-    RecordCommand(step, {}, record_);
-    RETURN_IF_ERROR(sandbox->Run(step));
-  }
-  const fs::path output = sandbox->layout().output();
-  sandbox.reset();
-  ASSIGN_OR_RETURN(const std::vector<fs::path> copies, ListTree(output));
-  for (const fs::path& copy : copies) {
-    if (std::error_code error; !fs::is_regular_file(fs::symlink_status(copy, error))) continue;
-    const fs::path original = "/" / copy.lexically_relative(output);
-    if (IsWithin(original, fs::path(kPartDirectory).parent_path()) && !IsWithin(original, kPartDirectory)) {
-      return BuildFailure(
-          absl::StrCat("a toolchain patch changes ", PrintableLine(original.string()), ", which is the farm's own"));
-    }
-    layout.read_only[original] = copy;
-  }
-  return layout;
 }
 
 // This asks the unpatched toolchain, so that a job's patches cannot choose the hosts.
@@ -139,10 +121,43 @@ absl::Status WheelBuilder::RunPlan(bool stop_after_fetch) {
     RETURN_IF_ERROR(kind == BuildStep::Output::kFetched ? Fetch(next, downloads) : RunStep(plan_.steps[next], output));
     if (kind == BuildStep::Output::kCheckout) RETURN_IF_ERROR(ReplanForCheckout(Checkout::Parse(output)));
     if (kind == BuildStep::Output::kConfiguration) RETURN_IF_ERROR(CheckConfiguration(output, spec_, resolved_));
-    if (kind == BuildStep::Output::kFetched) RETURN_IF_ERROR(cache_.AwaitOpen());
-    if (kind == BuildStep::Output::kFetched && stop_after_fetch) break;
+    if (kind != BuildStep::Output::kFetched) continue;
+    RETURN_IF_ERROR(cache_.AwaitOpen());
+    if (stop_after_fetch) break;
+    RETURN_IF_ERROR(StartUsingHelpers());
   }
   return absl::OkStatus();
+}
+
+absl::Status WheelBuilder::StartUsingHelpers() {
+  Fd listener = std::move(execution_listener_);
+  const int helper_slots = cache_.client().endpoint().helper_slots;
+  if (helper_slots == 0) return absl::OkStatus();
+  if (!CanExecuteRemotely(spec_, resolved_)) {
+    log_.Print("no other worker can help, since that needs Bazel 4 and no --bazel-flag about where actions run");
+    return absl::OkStatus();
+  }
+  const SandboxOptions& options = sandboxes_.options();
+  const int jobs = JobsWithHelpers(parallel_jobs_, helper_slots, options.limits.memory_mb);
+  ASSIGN_OR_RETURN(execution_, ExecutionRelay::Start(std::move(listener), cache_.client(),
+                                                     {parallel_jobs_, jobs, options.directory}));
+  sandbox_->AddToProgress([this](v1::Progress& progress) { execution_->AddTo(progress); });
+  resolved_.executor_url = absl::StrCat("grpc://127.0.0.1:", kExecutionPort);
+  resolved_.remote_jobs = std::to_string(jobs);
+  plan_ = MakeBuildPlan(spec_, resolved_);
+  return absl::OkStatus();
+}
+
+void WheelBuilder::StopUsingHelpers() {
+  if (execution_ == nullptr) return;
+  v1::Progress progress = log_.progress();
+  execution_->AddTo(progress);
+  progress.clear_actions_on_helpers();
+  log_.SetProgress(progress);
+  if (progress.actions_helped() > 0) log_.Print(absl::StrCat("actions that helpers ran: ", progress.actions_helped()));
+  if (const std::string why = execution_->first_failure(); !why.empty())
+    log_.Print("an action ran on this worker after a helper could not finish it: " + why);
+  execution_.reset();
 }
 
 absl::Status WheelBuilder::RunStep(const BuildStep& step, std::string& output) {

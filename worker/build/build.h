@@ -10,6 +10,7 @@
 #include "wheelfarm/v1/workers.pb.h"
 #include "worker/build/repository_cache.h"
 #include "worker/cache_relay/cache_relay.h"
+#include "worker/execution_relay/execution_relay.h"
 #include "worker/toolchain/probe.h"
 
 namespace wheelfarm {
@@ -30,13 +31,17 @@ class WheelBuilder {
  private:
   // Returns the sandbox's output directory, after the sandbox has ended.
   absl::StatusOr<fs::path> RunInSandbox(bool stop_after_fetch);
-  absl::StatusOr<SandboxLayout> PatchToolchain();
+
   absl::Status AllowPipIndex();
   absl::Status RunPlan(bool stop_after_fetch);
   absl::Status RunStep(const BuildStep& step, std::string& output);
   absl::Status ReplanForCheckout(Checkout checkout);
   absl::Status Fetch(std::size_t index, RepositoryCache& downloads);
   absl::Status UseRemadeArchives();
+
+  // Plans the build step for remote execution, if the farm has helpers and the build can use them.
+  absl::Status StartUsingHelpers();
+  void StopUsingHelpers();
 
   const v1::Spec& spec_;
   const ProbedToolchain& toolchain_;
@@ -45,9 +50,12 @@ class WheelBuilder {
   SandboxFactory& sandboxes_;
   TaskLog& log_;
   v1::BuildRecord& record_;
+  const int parallel_jobs_;
   // The plan is made again whenever more is learnt about the source.
   ResolvedToolchain resolved_;
   BuildPlan plan_;
+  Fd execution_listener_;
+  std::unique_ptr<ExecutionRelay> execution_;
   std::unique_ptr<StepSandbox> sandbox_;
 };
 

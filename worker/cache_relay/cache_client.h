@@ -11,6 +11,7 @@
 
 #include "common/base/cancellation.h"
 #include "common/base/mutex.h"
+#include "common/net/address.h"
 #include "common/net/http_client.h"
 #include "worker/cache_relay/cache_health.h"
 #include "worker/cache_relay/spooled_body.h"
@@ -29,6 +30,9 @@ struct CacheEndpoint {
   std::vector<std::string> salts;
   // The CA to trust for https. If it is empty, the system's CAs are trusted.
   std::string ca_pem;
+  // How many compiles helpers could run at once. If any could, `executor` is the server that passes actions to them.
+  int helper_slots = 0;
+  Endpoint executor;
 };
 
 // A client of the shared cache that does not trust it: every file is checked against its digest. However the cache
@@ -47,6 +51,8 @@ class CacheClient {
   // Waits as long as spooled uploads are getting through, and returns whether none is left. It waits at most a quarter
   // of `max_wait` for a cache that is down, very slow or refusing them.
   bool AwaitDelivery();
+
+  const CacheEndpoint& endpoint() const { return endpoint_; }
 
   // Returns whether any call got no answer, or an error other than a full cache.
   bool was_ever_down() const { return was_ever_down_; }

@@ -46,6 +46,9 @@ class CacheSession {
   absl::Status AwaitOpen();
   void CloseRelay();
 
+  // Call this only after AwaitOpen has succeeded.
+  CacheClient& client() const { return *client_; }
+
  private:
   absl::Status Open(Fd listener);
   void DeliverSpooled();

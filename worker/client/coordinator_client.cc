@@ -1,5 +1,6 @@
 #include "worker/client/coordinator_client.h"
 
+#include "common/reapi/protocol.h"
 #include "common/rpc/client.h"
 #include "wheelfarm/v1/workers.grpc.pb.h"
 
@@ -63,6 +64,15 @@ class GrpcCoordinatorClient : public CoordinatorClient {
 
   absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const CancellationToken& stop) override {
     return Call(connection_, stop).Unary(stub_, &Stub::FinishAttempt, request).status();
+  }
+
+  absl::StatusOr<v1::TakeActionsResponse> TakeActions(const v1::TakeActionsRequest& request,
+                                                      const CancellationToken& stop) override {
+    return Call(connection_, stop, absl::Seconds(10)).UnaryAt<v1::TakeActionsResponse>(reapi::kTakeActions, request);
+  }
+
+  absl::Status FinishAction(const v1::FinishActionRequest& request, const CancellationToken& stop) override {
+    return Call(connection_, stop, absl::Seconds(10)).UnaryAt<bazel::Empty>(reapi::kFinishAction, request).status();
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "common/base/cancellation.h"
 #include "common/base/files.h"
 #include "common/net/address.h"
+#include "wheelfarm/v1/helpers.pb.h"
 #include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
@@ -41,6 +42,11 @@ class CoordinatorClient {
   virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const CancellationToken& stop) = 0;
   virtual absl::Status KeepWheel(const v1::KeepWheelRequest& request, const CancellationToken& stop) = 0;
   virtual absl::Status FinishAttempt(const v1::FinishAttemptRequest& request, const CancellationToken& stop) = 0;
+
+  // These two are the calls of helpers.proto.
+  virtual absl::StatusOr<v1::TakeActionsResponse> TakeActions(const v1::TakeActionsRequest& request,
+                                                              const CancellationToken& stop) = 0;
+  virtual absl::Status FinishAction(const v1::FinishActionRequest& request, const CancellationToken& stop) = 0;
 };
 
 }  // namespace wheelfarm

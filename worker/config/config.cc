@@ -9,6 +9,7 @@
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/net/certificates.h"
 #include "common/net/url.h"
 #include "common/spec/toolchain_parts.h"
 
@@ -54,6 +55,7 @@ void ReadLimits(const ConfigFile& file, WorkerConfig& config) {
   config.cores = file.Integer("cores", 0, 1, kMaxCount);
   config.memory_mb = file.Integer("memory_mb", 0, 1, kMaxMb);
   config.cores_per_job = file.Integer("cores_per_job", 0, 1, kMaxCount);
+  config.helps = file.Boolean("help_others", true);
   config.wall_time = duration("wall_seconds", config.wall_time, absl::Seconds(1), 1);
   config.silence = duration("silence_seconds", config.silence, absl::Seconds(1), 1);
   config.process_limit = file.Integer("process_limit", config.process_limit, 16, kMaxCount);
@@ -146,10 +148,7 @@ absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
 absl::StatusOr<WorkerConfig> WorkerConfig::Load(const fs::path& path) {
   WorkerConfig config;
   RETURN_IF_ERROR(path.empty() ? ReadProxyFromEnvironment(config) : ReadInto(config, path));
-  for (const char* usual :
-       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
-    if (config.ca_file.empty() && PathExists(usual)) config.ca_file = usual;
-  }
+  if (config.ca_file.empty()) config.ca_file = SystemCaFile();
   if (config.qemu.empty()) config.qemu = FindProgram("qemu-x86_64-static");
   if (!HasToolchain(config, kHostToolchain))
     config.toolchains.insert(config.toolchains.begin(), {.name = kHostToolchain});

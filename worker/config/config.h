@@ -30,6 +30,8 @@ struct WorkerConfig {
   int64_t memory_mb = 0;
   // If this or `disk_limit_mb` is zero, the job's needs decide.
   int64_t cores_per_job = 0;
+  // Whether to run compiles for other workers' builds while this worker has no job.
+  bool helps = true;
 
   absl::Duration wall_time = absl::Hours(24);
   absl::Duration silence = absl::Hours(1);

@@ -74,6 +74,7 @@ v1::Worker DescribeWorker(const WorkerSetup& setup) {
   }
   LimitToSlurmAllocation(machine);
   worker.set_spec_edition(kSpecEdition);
+  worker.set_helps(config.helps);
   worker.set_lacks_qemu(config.qemu.empty());
   worker.set_cores_per_job(static_cast<int>(config.cores_per_job));
 

@@ -1,10 +1,13 @@
 // How the worker talks to the step runner inside a sandbox, over a SOCK_SEQPACKET socket. No libraries: the runner
 // is static, and must stay small.
 //
-//   runner -> worker, once:   one byte, with the two listening sockets attached
+//   runner -> worker, once:   one byte, with the three listening sockets attached
 //   worker -> runner:         the directory, NAME=VALUE for each variable, "", then the arguments, each ended by a NUL,
 //                             with the descriptor for the step's output attached, and perhaps one for its input
+//                             and then one for its errors
 //   runner -> worker:         one byte: the step's exit status, or 128 plus its signal
+//
+// A step with a descriptor for its errors is an action. No process of it is left by the time of the reply.
 //
 // The runner ends when the socket closes, and the kernel then ends every other process in the sandbox.
 #pragma once
@@ -25,15 +28,16 @@ inline constexpr int kControlFd = 3;
 // These ports are on the sandbox's own loopback.
 inline constexpr int kCachePort = 7101;
 inline constexpr int kProxyPort = 7102;
+inline constexpr int kExecutionPort = 7103;
 
 struct Packet {
   // This is empty once the other side has closed the socket.
   std::string bytes;
-  // There are at most two, and the receiver owns them.
+  // There are at most three, and the receiver owns them.
   std::vector<int> fds;
 };
 
-inline constexpr std::size_t kPacketControlBytes = CMSG_SPACE(2 * sizeof(int));
+inline constexpr std::size_t kPacketControlBytes = CMSG_SPACE(3 * sizeof(int));
 
 inline bool SendPacket(int socket, Packet packet) {
   iovec data{packet.bytes.data(), packet.bytes.size()};

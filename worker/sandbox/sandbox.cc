@@ -1,6 +1,7 @@
 #include "worker/sandbox/sandbox.h"
 
 #include <absl/strings/str_cat.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -26,6 +27,16 @@ std::vector<std::string> JoinGroupCommand(const ControlGroup* group) {
   return {"/bin/sh", "-c", script + R"(exec "$@")", "sh"};
 }
 
+std::string EncodeExactly(const std::string& directory, const std::map<std::string, std::string>& environment,
+                          const std::vector<std::string>& argv) {
+  const absl::string_view end("\0", 1);
+  std::string bytes = absl::StrCat(directory, end);
+  for (const auto& [name, value] : environment) absl::StrAppend(&bytes, name, "=", value, end);
+  absl::StrAppend(&bytes, end);
+  for (const std::string& word : argv) absl::StrAppend(&bytes, word, end);
+  return bytes;
+}
+
 std::string Encode(const SandboxCommand& command, const std::map<std::string, std::string>& common) {
   const std::string proxy = absl::StrCat("http://127.0.0.1:", kProxyPort);
   std::map<std::string, std::string> environment = command.environment;
@@ -39,12 +50,7 @@ std::string Encode(const SandboxCommand& command, const std::map<std::string, st
                       {"HTTP_PROXY", proxy},
                       {"HTTPS_PROXY", proxy},
                       {"no_proxy", "localhost,127.0.0.1"}});
-  const absl::string_view end("\0", 1);
-  std::string bytes = absl::StrCat(kWorkDirectory, end);
-  for (const auto& [name, value] : environment) absl::StrAppend(&bytes, name, "=", value, end);
-  absl::StrAppend(&bytes, end);
-  for (const std::string& word : command.argv) absl::StrAppend(&bytes, word, end);
-  return bytes;
+  return EncodeExactly(kWorkDirectory, environment, command.argv);
 }
 
 // Reads only what is in the pipe now, since a process that the step left running may write to it for ever.
@@ -112,7 +118,7 @@ absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
   errors.write_end.Close();
 
   const Packet hello = WaitReadable(control_, absl::Minutes(2)) ? ReceivePacket(control_.get()) : Packet();
-  if (hello.fds.size() != 2) {
+  if (hello.fds.size() != 3) {
     const std::string printed =
         WaitReadable(errors.read_end, absl::Seconds(1)) ? LastLine(ReadSome(errors.read_end)) : "";
     return absl::InternalError(absl::StrCat("the sandbox does not start (",
@@ -121,7 +127,7 @@ absl::Status Sandbox::Launch(const SandboxLimits& limits, bool as_root) {
   }
   if (limits.memory_mb > 0 && (limits.groups == nullptr || !limits.groups->limits_memory()))
     memory_monitor_.emplace(bubblewrap_->pid(), limits.memory_mb);
-  cache_listener_ = Fd(hello.fds[0]);
+  cache_listeners_ = {Fd(hello.fds[0]), Fd(hello.fds[2])};
   proxy_listener_ = Fd(hello.fds[1]);
   return absl::OkStatus();
 }
@@ -144,6 +150,14 @@ Sandbox::~Sandbox() {
 absl::Status Sandbox::Attach(const SandboxCommand& command, int input, int output) {
   return SendPacket(control_.get(), {Encode(command, environment_), {output, input}}) ? absl::OkStatus()
                                                                                       : SandboxDied();
+}
+
+absl::Status Sandbox::StartAction(const SandboxCommand& command, const fs::path& directory, const Fd& output,
+                                  const Fd& errors) {
+  ASSIGN_OR_RETURN(const Fd input, OpenFile("/dev/null", O_RDONLY));
+  const std::string bytes = EncodeExactly(directory, command.environment, command.argv);
+  if (SendPacket(control_.get(), {bytes, {output.get(), input.get(), errors.get()}})) return absl::OkStatus();
+  return SystemError(errno, "cannot pass the command to its sandbox");
 }
 
 absl::StatusOr<std::optional<int>> Sandbox::AwaitExit(absl::Duration timeout) {

@@ -27,6 +27,12 @@ struct SandboxCommand {
   std::function<absl::Status()> check;
 };
 
+// The sockets that listen on kCachePort and kExecutionPort inside a sandbox. Dropping one closes that port.
+struct CacheListeners {
+  Fd http;
+  Fd grpc;
+};
+
 struct SandboxLimits {
   // Without a control group for memory, a MemoryMonitor enforces that limit.
   const ControlGroups* groups = nullptr;
@@ -58,6 +64,11 @@ class Sandbox {
 
   // Starts a command with the descriptors `input` and `output`. AwaitExit returns its exit status.
   absl::Status Attach(const SandboxCommand& command, int input, int output);
+  // Starts a command in `directory`, with no input and no variables but its own. Once AwaitExit has returned its exit
+  // status, every process that it started has ended. No argument or variable may contain a NUL.
+  absl::Status StartAction(const SandboxCommand& command, const fs::path& directory, const Fd& output,
+                           const Fd& errors);
+
   // Returns nothing if the command still runs after `timeout`.
   absl::StatusOr<std::optional<int>> AwaitExit(absl::Duration timeout);
 
@@ -66,8 +77,9 @@ class Sandbox {
   // Returns the limits that have been enforced since the last call.
   std::vector<LimitViolation> TakeLimitViolations();
 
-  // These return the sockets that listen on kCachePort and kProxyPort inside. Dropping one closes that port.
-  Fd TakeCacheListener() { return std::move(cache_listener_); }
+  CacheListeners TakeCacheListeners() { return std::move(cache_listeners_); }
+
+  // Returns the socket that listens on kProxyPort inside. Dropping it closes that port.
   Fd TakeProxyListener() { return std::move(proxy_listener_); }
 
  private:
@@ -80,7 +92,7 @@ class Sandbox {
   std::optional<Process> bubblewrap_;
   std::optional<MemoryMonitor> memory_monitor_;
   Fd control_;
-  Fd cache_listener_;
+  CacheListeners cache_listeners_;
   Fd proxy_listener_;
 };
 

@@ -35,7 +35,8 @@ int ListenOnLoopback(int port) {
 }
 
 bool SendListeners() {
-  const std::vector<int> listeners = {ListenOnLoopback(kCachePort), ListenOnLoopback(kProxyPort)};
+  const std::vector<int> listeners = {ListenOnLoopback(kCachePort), ListenOnLoopback(kProxyPort),
+                                      ListenOnLoopback(kExecutionPort)};
   const bool sent = SendPacket(kControlFd, {"!", listeners});
   for (const int listener : listeners) close(listener);
   return sent;
@@ -55,8 +56,8 @@ bool SendListeners() {
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   dup2(request.fds.front(), STDOUT_FILENO);
-  dup2(request.fds.front(), STDERR_FILENO);
-  if (request.fds.size() > 1) dup2(request.fds.back(), STDIN_FILENO);
+  dup2(request.fds.size() > 2 ? request.fds[2] : request.fds.front(), STDERR_FILENO);
+  if (request.fds.size() > 1) dup2(request.fds[1], STDIN_FILENO);
   if (isatty(STDIN_FILENO) == 1 && setsid() > 0) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
   environ = environment.data();
   if (argv.front() != nullptr && chdir(directory) == 0) execvp(argv.front(), argv.data());
@@ -71,14 +72,24 @@ pid_t StartStep(Packet& request) {
   return step;
 }
 
+// From process 1, the signal reaches every other process of the sandbox and none outside it.
+void KillAllOthers() {
+  if (getpid() != 1) _exit(1);
+  do {
+    kill(-1, SIGKILL);
+  } while (waitpid(-1, nullptr, __WALL) > 0 || errno == EINTR);
+}
+
 // As process 1, the runner also inherits every orphan.
-void ReapChildren(int child_signals, pid_t step) {
+void ReapChildren(int child_signals, pid_t step, bool is_action) {
   signalfd_siginfo signal{};
   if (read(child_signals, &signal, sizeof signal) < 0) return;
   int status = 0;
   for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
     const int exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    if (child == step) SendPacket(kControlFd, {std::string(1, static_cast<char>(exit_status)), {}});
+    if (child != step) continue;
+    if (is_action) KillAllOthers();
+    SendPacket(kControlFd, {std::string(1, static_cast<char>(exit_status)), {}});
   }
 }
 
@@ -104,13 +115,15 @@ int Serve() {
     std::perror("wheelfarm-step-runner is started by wheelfarm-worker, inside a sandbox");
     return 1;
   }
+  bool is_action = false;
   for (pid_t step = 0; step >= 0;) {
     std::array<pollfd, 2> events = {{{kControlFd, POLLIN, 0}, {child_signals, POLLIN, 0}}};
     if (poll(events.data(), events.size(), -1) <= 0) continue;
-    if (events[1].revents != 0) ReapChildren(child_signals, step);
+    if (events[1].revents != 0) ReapChildren(child_signals, step, is_action);
     if (events[0].revents == 0) continue;
     Packet request = ReceivePacket(kControlFd);
     if (request.fds.empty()) return 0;
+    is_action = request.fds.size() > 2;
     step = StartStep(request);
   }
   return 1;

@@ -99,6 +99,7 @@ absl::Status StepSandbox::Run(const BuildStep& step, Environment environment, st
     // Results come first and errors last, so the middle is dropped.
     if (captured != nullptr && captured->size() > 3 * kCapturedBytes) captured->erase(kCapturedBytes, kCapturedBytes);
     reader.Read(piece, progress);
+    if (add_to_progress_) add_to_progress_(progress);
     log.SetProgress(progress);
     return log.Write(piece);
   };

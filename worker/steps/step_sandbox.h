@@ -61,8 +61,10 @@ class StepSandbox {
   // Returns how the last step of Run exited. It is all zero and empty if that step was stopped.
   const Exit& last_exit() const { return last_exit_; }
   bool has_downloaded() const { return proxy_.was_used(); }
-  // Returns the socket that listens on kCachePort inside the sandbox. Dropping it closes that port.
-  Fd TakeCacheListener() { return sandbox_->TakeCacheListener(); }
+  CacheListeners TakeCacheListeners() { return sandbox_->TakeCacheListeners(); }
+
+  // Has later steps call `add` with each progress that they report, for what their output does not say. It may be null.
+  void AddToProgress(std::function<void(v1::Progress&)> add) { add_to_progress_ = std::move(add); }
   const SandboxLayout& layout() const { return layout_; }
 
  private:
@@ -80,6 +82,7 @@ class StepSandbox {
   // This is null unless the sandbox runs the task's own code.
   worker::FailedStep* last_step_ = nullptr;
   Exit last_exit_;
+  std::function<void(v1::Progress&)> add_to_progress_;
   std::optional<DiskMonitor> disk_monitor_;
 };
 

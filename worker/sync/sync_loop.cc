@@ -55,6 +55,7 @@ v1::SyncRequest SyncLoop::NextRequest() {
   request.set_run_id(run_id_);
   *request.mutable_worker() = host_.Describe();
   request.set_wait(has_joined_);
+  for (const v1::HelpAssignment& help : helping_) request.add_helped_attempt_ids(help.attempt().attempt_id());
   for (Running& running : running_) {
     *request.mutable_worker()->add_shares() = running.assignment.share();
     running.had_ended = running.attempt->HasEnded();
@@ -66,7 +67,8 @@ v1::SyncRequest SyncLoop::NextRequest() {
 
 SyncLoop::Next SyncLoop::HandleReply(const absl::StatusOr<v1::SyncResponse>& reply, absl::Time now) {
   const absl::Status& status = reply.status();
-  if (!running_.empty() || !has_joined_) last_busy_ = now;
+  // A helper that has lost the coordinator is of no use, unlike an attempt.
+  if (!running_.empty() || !has_joined_ || (status.ok() && !helping_.empty())) last_busy_ = now;
   Next next = status.ok() ? Next() : HandleFailure(status, now);
   if (next.end) return next;
   if (std::exchange(last_status_, status) != status && (has_joined_ || absl::IsResourceExhausted(status)))
@@ -87,6 +89,8 @@ SyncLoop::Next SyncLoop::HandleFailure(const absl::Status& status, absl::Time no
 }
 
 void SyncLoop::Reconcile(const v1::SyncResponse& response) {
+  helping_.assign(response.help().begin(), response.help().end());
+  host_.Help(helping_);
   for (Running& running : running_) {
     const auto matches = [&](const v1::Assignment& assigned) {
       return assigned.attempt_id() == running.assignment.attempt_id();
@@ -111,6 +115,8 @@ void SyncLoop::Reconcile(const v1::SyncResponse& response) {
 
 v1::SyncRequest SyncLoop::Deregister() {
   for (Running& running : running_) running.attempt->Stop();
+  helping_.clear();
+  host_.Help(helping_);
   v1::SyncRequest request = NextRequest();
   request.set_wait(false);
   request.set_leaving(true);

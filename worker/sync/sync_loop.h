@@ -35,6 +35,8 @@ class SyncLoop {
     virtual std::unique_ptr<Attempt> Start(const v1::Assignment& assignment) = 0;
     // Sends a report with one try.
     virtual void Report(const v1::FinishAttemptRequest& report) = 0;
+    // Helps exactly these attempts of other workers from now on. It must not wait.
+    virtual void Help(const std::vector<v1::HelpAssignment>& assignments) = 0;
   };
 
   struct Next {
@@ -43,7 +45,7 @@ class SyncLoop {
     std::optional<absl::Status> end;
   };
 
-  // The loop ends once the worker has had no job for `max_idle`.
+  // The loop ends once the worker has had no job, and has helped no build, for `max_idle`.
   SyncLoop(Host& host, std::string run_id, absl::Duration max_idle, absl::Time now)
       : host_(host), run_id_(std::move(run_id)), max_idle_(max_idle), start_(now), last_busy_(now) {}
 
@@ -79,6 +81,7 @@ class SyncLoop {
   bool has_joined_ = false;
   absl::Status last_status_;
   std::list<Running> running_;
+  std::vector<v1::HelpAssignment> helping_;
 };
 
 // Drives `loop` with real calls and the real clock, until it ends or `stop` is cancelled, and then deregisters. Calls

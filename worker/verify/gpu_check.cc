@@ -70,7 +70,7 @@ absl::StatusOr<std::string> CheckOnGpu(const v1::Spec& spec, const ProbedToolcha
   task.log.StartStep(kVerifyStep, "waiting for a GPU");
   ASSIGN_OR_RETURN(const LockedGpu locked, LockGpu(gpus, task.stop));
   ASSIGN_OR_RETURN(const std::unique_ptr<StepSandbox> sandbox, sandboxes.StartForTaskCode(layout, kVerifyStep));
-  sandbox->TakeCacheListener();
+  sandbox->TakeCacheListeners();
   RETURN_IF_ERROR(AsWorkerFault(sandbox->Run({kVerifyStep, {"rm", "-rf", kStubDirectory}})));
 
   const SmokeRun run(*sandbox, spec, "gpu",

@@ -142,7 +142,7 @@ absl::Status ResolveDependencies(Strings requirements, const v1::Spec& spec, con
   }
   absl::c_copy(spec.cuda_runtime().packages(), std::back_inserter(requirements));
   ASSIGN_OR_RETURN(std::unique_ptr<StepSandbox> sandbox, sandboxes.StartForTaskCode(toolchain.layout, "dependencies"));
-  sandbox->TakeCacheListener();
+  sandbox->TakeCacheListeners();
   PipEnvironment environment(spec, toolchain.resolved, *sandbox, "python");
   absl::Status status = InstallRequirements(requirements, spec, environment, layers, keys);
   if (IsBuildFailure(status))

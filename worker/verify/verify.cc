@@ -78,7 +78,7 @@ absl::StatusOr<std::string> WheelVerifier::Install() {
   SandboxLayout layout = toolchain_.layout;
   if (!qemu_.empty()) layout.read_only[kQemuPath] = qemu_;
   ASSIGN_OR_RETURN(sandbox_, sandboxes_.StartForTaskCode(layout, kVerifyStep));
-  sandbox_->TakeCacheListener();
+  sandbox_->TakeCacheListeners();
   ASSIGN_OR_RETURN(installation_, InstallWheel(wheel_.info, spec_, toolchain_, *sandbox_, layers_, task_.log));
   return installation_.description;
 }

@@ -73,7 +73,9 @@ TEST(SpecIdTest, IdsAndLabelsNeverChange) {
 TEST(SpecIdTest, CacheKeysNeverChange) {
   const auto spec = Proto<v1::Spec>(kFullSpec);
   EXPECT_EQ(WithLayerKey(Proto<v1::Layer>(kFullLayer)).key(), "a46631d56f140ade60b9574a72fabfee");
-  EXPECT_THAT(CacheNamespaces(spec, "f"),
+  v1::Job job;
+  *job.mutable_spec() = spec;
+  EXPECT_THAT(CacheNamespaces(job, "f"),
               ElementsAre("1fbee518483190ec10bab5d163a0a230", "b6276a0ebb96dac9f92bdf47c123be0f"));
   EXPECT_EQ(FetchCacheKeys(spec, "2.31").own, "57a5a5ad7e27dabfbd36a3a6db6aa2ff");
   EXPECT_EQ(DependencyCacheKeys(spec, "2.31").own, "9ecfc3604072e14f201c2d22e960e0f1");

@@ -39,6 +39,9 @@ class FakeCoordinatorClient : public CoordinatorClient {
   absl::Status KeepWheel(const v1::KeepWheelRequest&, Stop) override { return unused_; }
   absl::Status FinishAttempt(const v1::FinishAttemptRequest&, Stop) override { return unused_; }
 
+  absl::StatusOr<v1::TakeActionsResponse> TakeActions(const v1::TakeActionsRequest&, Stop) override { return unused_; }
+  absl::Status FinishAction(const v1::FinishActionRequest&, Stop) override { return unused_; }
+
   std::deque<absl::StatusOr<v1::SyncResponse>> replies;
   std::vector<v1::SyncRequest> requests;
   CancellationToken stop;
@@ -60,7 +63,10 @@ class FakeHost : public SyncLoop::Host {
     events.push_back(v1::Attempt::State_Name(report.state()) + " " + report.attempt_id());
   }
 
+  void Help(const std::vector<v1::HelpAssignment>& assignments) override { helped = assignments.size(); }
+
   std::vector<std::string> events;
+  std::size_t helped = 0;
 
  private:
   struct FakeAttempt : SyncLoop::Attempt {
