@@ -72,7 +72,7 @@ void AddPythonSteps(const v1::Spec& spec, const ResolvedToolchain& toolchain, st
 Strings RemoteExecutionFlags(const ResolvedToolchain& toolchain) {
   const bool has_named_resources = VersionAtLeast(toolchain.bazel_version, "7.4");
   return {"--remote_executor=" + toolchain.executor_url, "--remote_timeout=3600", "--remote_download_outputs=all",
-          "--remote_local_fallback", "--remote_local_fallback_strategy=local", "--spawn_strategy=local",
+          "--remote_local_fallback", "--spawn_strategy=local",
           // This covers C++ and CUDA. Links and generators read large inputs, and some use the build's own Python.
           "--strategy_regexp=^Compiling\\s=remote,local", "--jobs=" + toolchain.remote_jobs,
           (has_named_resources ? "--local_resources=cpu=" : "--local_cpu_resources=") + toolchain.jobs};

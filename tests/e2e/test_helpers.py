@@ -28,6 +28,10 @@ HANG = "*/abs_op.cc* | */tanh_op.cc*) touch /out/held; until [ -e /out/go ]; do 
 def start_build(farm, config, on_helper="", *flags):
     """Starts a build on the worker "lead", which "helper" can help. Returns the job's id and both workers."""
     config += f'gcc = "{write_program(farm.directory / "tools/bin/gcc", COMPILER.format(on_helper=on_helper))}"\n'
+    # A held compile would also hold up the generators, so they all come first.
+    farm.append("tensorflow/core/BUILD",
+                'generate(name = "gate", out = "gate.h", srcs = [op + "_source" for op in UNARY_OPS], cmd = "touch $1")\n')
+    farm.edit("tensorflow/core/BUILD", '"kernels/matmul.h"],\n    copts', '"kernels/matmul.h", ":gate"],\n    copts')
     lead, helper = farm.start_worker("lead", "cores = 1\n" + config), farm.start_worker("helper", config)
     farm.cli("admin", "drain", "helper")
     job_id = farm.submit("--force", *flags)

@@ -126,7 +126,9 @@ absl::StatusOr<bazel::Command> ActionRunner::ReadCommand(const bazel::Digest& di
 
 absl::Status ActionRunner::PrepareSandbox(int64_t memory_mb) {
   if (sandbox_ != nullptr && sandbox_memory_mb_ == memory_mb) {
-    for (const fs::path& left : ListOrEmpty(options_.layout.OnHost("/tmp"))) RETURN_IF_ERROR(RemoveTree(left));
+    for (const fs::path& left : ListOrEmpty(options_.layout.OnHost("/tmp"))) {
+      if (!absl::c_linear_search(mount_points_in_tmp_, left)) RETURN_IF_ERROR(RemoveTree(left));
+    }
     return absl::OkStatus();
   }
   sandbox_.reset();
@@ -135,6 +137,7 @@ absl::Status ActionRunner::PrepareSandbox(int64_t memory_mb) {
   SandboxLimits limits = options_.limits;
   sandbox_memory_mb_ = limits.memory_mb = memory_mb;
   ASSIGN_OR_RETURN(sandbox_, Sandbox::Start(options_.layout, limits));
+  mount_points_in_tmp_ = ListOrEmpty(options_.layout.OnHost("/tmp"));
   sandbox_->TakeCacheListeners();
   sandbox_->TakeProxyListener();
   return absl::OkStatus();

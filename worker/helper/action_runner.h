@@ -44,6 +44,8 @@ class ActionRunner {
   InputTree tree_;
   std::unique_ptr<Sandbox> sandbox_;
   int64_t sandbox_memory_mb_ = 0;
+  // A toolchain may lie under /tmp, and removing its mount point would unmount it.
+  std::vector<fs::path> mount_points_in_tmp_;
   bool ran_out_of_memory_ = false;
 };
 
