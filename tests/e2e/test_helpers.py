@@ -126,8 +126,8 @@ def test_a_helper_goes_on_after_the_coordinator_has_lost_its_whole_cache(farm, f
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bazel", ["6.5.0", "7.4.1"])
-def test_newer_bazels_spread_cuda_too_and_keep_their_keys(make_farm, fetched, cuda_version, bazel):
+@pytest.mark.parametrize("release, bazel", [("2.18", "6.5.0"), ("2.20", "7.4.1")])
+def test_newer_bazels_spread_cuda_too_and_keep_their_keys(make_farm, fetched, cuda_version, release, bazel):
     farm = make_farm(tls=True)
     # The build's own worker has only one core for these, so a helper must take one.
     farm.edit("third_party/toolchain/cuda.bzl", 'cmd = "%s/bin/nvcc',
@@ -138,7 +138,7 @@ def test_newer_bazels_spread_cuda_too_and_keep_their_keys(make_farm, fetched, cu
         farm.append(f"tensorflow/core/more{n}.cu", f"__global__ void More{n}() {{}}\n")
     farm.edit("tensorflow/core/BUILD", '"kernels/matmul_cpu.cc",', '"kernels/matmul_cpu.cc", ":more0", ":more1", ":more2",')
     config = f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"\n'
-    request = ["--tf", "2.18", "--cuda", cuda_version, "--caps", "7.5"]
+    request = ["--tf", release, "--cuda", cuda_version, "--caps", "7.5"]
     job_id, _, helper = start_build(farm, config, "", *request)
     await_help(farm, job_id, 10)
     job, library = finish(farm, job_id)

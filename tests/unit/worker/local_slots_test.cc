@@ -36,7 +36,7 @@ TEST(LocalSlotsTest, ACompileThatStoresNoResultDoesNotStopTheBuild) {
   const Ticket silent(slots, "silent");
   Ticket next(slots, "next");
   const Ticket last(slots, "last");
-  const auto wait = [&, now = absl::UnixEpoch()]() mutable {
+  auto wait = [&, now = absl::UnixEpoch()]() mutable {
     slots.Tick(now);
     slots.Tick(now += LocalSlots::kStallTimeout);
   };
