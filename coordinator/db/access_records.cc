@@ -6,14 +6,6 @@
 #include "common/spec/identity.h"
 
 namespace wheelfarm {
-namespace {
-
-absl::StatusOr<bool> HasRow(Database& database, const std::string& sql, const SqlValues& values) {
-  ASSIGN_OR_RETURN(const int64_t has_row, database.QueryInteger(sql + " LIMIT 1", values));
-  return has_row != 0;
-}
-
-}  // namespace
 
 absl::StatusOr<std::map<std::string, v1::Token>> ReadTokens(Database& database) {
   std::map<std::string, v1::Token> tokens;
@@ -42,15 +34,14 @@ absl::StatusOr<bool> DeleteToken(Database& database, const std::string& name) {
 }
 
 absl::StatusOr<bool> UserAskedForSpec(Database& database, const std::string& user, const std::string& spec_id) {
-  return HasRow(
-      database,
+  return database.HasRow(
       "SELECT 1 FROM jobs WHERE spec_id = ?1 AND (EXISTS (SELECT 1 FROM askers WHERE job_id = jobs.id AND user = ?2) "
       "OR EXISTS (SELECT 1 FROM reuses WHERE job_id = jobs.id AND user = ?2))",
       {spec_id, user});
 }
 
 absl::StatusOr<bool> IsSpecShared(Database& database, const std::string& spec_id) {
-  return HasRow(database, "SELECT 1 FROM specs WHERE id = ? AND shared", {spec_id});
+  return database.HasRow("SELECT 1 FROM specs WHERE id = ? AND shared", {spec_id});
 }
 
 absl::Status SetSpecShared(Sqlite& sqlite, const std::string& spec_id, bool is_shared) {
@@ -58,7 +49,7 @@ absl::Status SetSpecShared(Sqlite& sqlite, const std::string& spec_id, bool is_s
 }
 
 absl::StatusOr<bool> UserKnowsFile(Database& database, const std::string& user, const std::string& sha256) {
-  ASSIGN_OR_RETURN(bool knows, HasRow(database, "SELECT 1 FROM uploads WHERE user = ? AND sha256 = ?", {user, sha256}));
+  ASSIGN_OR_RETURN(bool knows, database.HasRow("SELECT 1 FROM uploads WHERE user = ? AND sha256 = ?", {user, sha256}));
   if (knows) return true;
   const auto check_inputs = [&](SqlRow& row) {
     v1::Spec spec;

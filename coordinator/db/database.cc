@@ -46,6 +46,11 @@ absl::StatusOr<int64_t> Database::QueryInteger(const std::string& sql, const Sql
   return Read([&](Sqlite& sqlite) { return sqlite.QueryInteger(sql, values); });
 }
 
+absl::StatusOr<bool> Database::HasRow(const std::string& sql, const SqlValues& values) {
+  ASSIGN_OR_RETURN(const int64_t found, QueryInteger(sql + " LIMIT 1", values));
+  return found != 0;
+}
+
 absl::StatusOr<std::string> Database::QueryText(const std::string& sql, const SqlValues& values) {
   return Read([&](Sqlite& sqlite) { return sqlite.QueryText(sql, values); });
 }

@@ -45,6 +45,9 @@ class Database {
   absl::StatusOr<std::string> QueryText(const std::string& sql, const SqlValues& values = {});
   absl::StatusOr<std::vector<std::string>> QueryTexts(const std::string& sql, const SqlValues& values = {});
 
+  // Returns whether a query finds a row. It must start with "SELECT 1" and have no LIMIT.
+  absl::StatusOr<bool> HasRow(const std::string& sql, const SqlValues& values = {});
+
   // Opens a read-only connection outside the pool, for long reads.
   absl::StatusOr<Sqlite> OpenReader() const;
 

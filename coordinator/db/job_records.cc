@@ -286,10 +286,7 @@ absl::StatusOr<RowIdPage> ListJobIds(Database& database, const std::vector<v1::J
   return merged;
 }
 
-absl::StatusOr<bool> HasAnyAttempt(Database& database) {
-  ASSIGN_OR_RETURN(const int64_t has_any, database.QueryInteger("SELECT 1 FROM attempts LIMIT 1"));
-  return has_any != 0;
-}
+absl::StatusOr<bool> HasAnyAttempt(Database& database) { return database.HasRow("SELECT 1 FROM attempts"); }
 
 absl::StatusOr<absl::Time> OldestWaitingJobTime(Database& database) {
   ASSIGN_OR_RETURN(const int64_t micros,

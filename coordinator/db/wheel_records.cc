@@ -73,8 +73,7 @@ absl::StatusOr<v1::Wheel> WheelOfJob(Database& database, int64_t job_id) {
 }
 
 absl::StatusOr<bool> WheelExists(Database& database, const std::string& id) {
-  ASSIGN_OR_RETURN(const int64_t found, database.QueryInteger("SELECT 1 FROM wheels WHERE id = ?", {id}));
-  return found != 0;
+  return database.HasRow("SELECT 1 FROM wheels WHERE id = ?", {id});
 }
 
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id) {
