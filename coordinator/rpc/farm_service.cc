@@ -33,9 +33,9 @@ absl::Status FollowJob(const JobQueries& jobs, JobWatchers& watchers, const Call
   }
 }
 
-absl::Status StreamLog(const JobQueries& jobs, JobWatchers& watchers, LogStore& logs, Database& database,
-                       const CallContext& call, const v1::ReadLogRequest& request) {
-  ASSIGN_OR_RETURN(const v1::Job first, jobs.Get(call.caller, request.job_id()));
+absl::Status StreamLog(const QueueReader& queue, const JobQueries& jobs, JobWatchers& watchers, LogStore& logs,
+                       Database& database, const CallContext& call, const v1::ReadLogRequest& request) {
+  ASSIGN_OR_RETURN(const v1::Job first, queue.GetJob(request.job_id()));
   if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative; give 0 for the whole log");
   RETURN_IF_ERROR(CheckAttemptNumber(first, request.attempt_number()));
   v1::LogChunk chunk;
@@ -115,10 +115,10 @@ void AddJobMethods(Service& service, const JobQueries& jobs, Scheduler& schedule
           return std::exchange(last_sent, bytes) == bytes ? absl::OkStatus() : call.Send(job);
         });
       });
-  service.AddStream<v1::ReadLogRequest>({"ReadLog", kRead, kCancellable},
-                                        [&](const CallContext& call, const auto& request) {
-                                          return StreamLog(jobs, watchers, logs, database, call, request);
-                                        });
+  service.AddStream<v1::ReadLogRequest>(
+      {"ReadLog", kRead, kCancellable}, [&](const CallContext& call, const auto& request) {
+        return StreamLog(scheduler.reader(), jobs, watchers, logs, database, call, request);
+      });
   service.AddStream<v1::CancelJobRequest>(
       {"CancelJob", kSubmit, kCancellable}, [&](const CallContext& call, const auto& request) {
         RETURN_IF_ERROR(scheduler.Cancel(request.job_id(), call.caller, request.for_everyone()));
