@@ -2,6 +2,9 @@
 
 #include <absl/status/statusor.h>
 
+#include <optional>
+#include <string>
+
 #include "coordinator/db/worker_records.h"
 
 namespace wheelfarm {
@@ -12,10 +15,11 @@ class Quarantine {
  public:
   explicit Quarantine(Database& database) : database_(database) {}
 
-  static bool IsSetAside(const std::string& worker_name, const Holds& holds);
+  // Returns the worker whose quarantine this success lifts, if any.
+  static std::optional<std::string> WorkerToResume(const v1::Job& succeeded, const Holds& current);
 
-  // Returns the new holds, by the worker's name, given the `current` ones.
-  absl::StatusOr<Holds> Review(const v1::Job& succeeded, const Holds& current) const;
+  // Returns a hold for each worker that has now failed too often, even if it has one already. It reads the database.
+  absl::StatusOr<Holds> WorkersToSetAside(const v1::Job& succeeded) const;
 
  private:
   Database& database_;

@@ -154,11 +154,12 @@ absl::Status Scheduler::SetHold(const std::string& name, const v1::Hold& hold, c
 }
 
 absl::Status Scheduler::UpdateQuarantine(const v1::Job& succeeded, absl::Time now) {
-  const Holds current = state_.registry.holds();
-  const std::string& builder = succeeded.attempts().rbegin()->worker_name();
-  if (Quarantine::IsSetAside(builder, current)) RETURN_IF_ERROR(SetHold(builder, {}, Caller(), now));
-  ASSIGN_OR_RETURN(const Holds changes, WithoutStateLock([&] { return quarantine_.Review(succeeded, current); }));
-  for (const auto& [name, hold] : changes) RETURN_IF_ERROR(SetHold(name, hold, Caller(), now));
+  if (const std::optional<std::string> name = Quarantine::WorkerToResume(succeeded, state_.registry.holds()))
+    RETURN_IF_ERROR(SetHold(*name, {}, Caller(), now));
+  ASSIGN_OR_RETURN(const Holds holds, WithoutStateLock([&] { return quarantine_.WorkersToSetAside(succeeded); }));
+  for (const auto& [name, hold] : holds) {
+    if (!state_.registry.holds().contains(name)) RETURN_IF_ERROR(SetHold(name, hold, Caller(), now));
+  }
   return absl::OkStatus();
 }
 
