@@ -232,6 +232,10 @@ absl::StatusOr<v1::BackupSummary> WriteBackup(const fs::path& directory, BackupC
   const absl::StatusOr<Fd> lock = TryLockFile(directory / "backup.lock", LockKind::kExclusive);
   if (absl::IsAlreadyExists(lock.status()))
     return absl::FailedPreconditionError("another backup is writing to that directory; try again when it has ended");
+  if (!lock.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(lock.status().message(), "; name a directory in which a file can be written and locked"));
+  }
   return BackupWriter(directory).Run(call);
 }
 

@@ -116,6 +116,24 @@ TEST_F(BackupTest, RefusesADirectoryThatHoldsSomethingElse) {
   EXPECT_THAT(RestoreBackup(backup, state, stop).status().ToString(), HasSubstr("holds no finished backup"));
 }
 
+TEST_F(BackupTest, WritesNothingWithoutItsLock) {
+  Must(BackUp({one, database}));
+  const std::map<fs::path, std::string> before = Snapshot();
+  {
+    const Fd other_backup = Must(TryLockFile(backup / "backup.lock", LockKind::kExclusive));
+    EXPECT_THAT(BackUp({two, database}).status().ToString(), HasSubstr("another backup is writing"));
+    EXPECT_EQ(Snapshot(), before);
+  }
+  // Not even root can open a directory for writing.
+  fs::remove(backup / "backup.lock");
+  fs::create_directory(backup / "backup.lock");
+  const absl::Status refused = BackUp({two, database}).status();
+  EXPECT_TRUE(absl::IsInvalidArgument(refused));
+  EXPECT_THAT(refused.ToString(), HasSubstr("backup.lock"));
+  EXPECT_TRUE(PathExists(backup / one.first));
+  EXPECT_FALSE(PathExists(backup / two.first));
+}
+
 TEST(DatabaseHeaderTest, TellsAFarmsDatabaseFromABackupsAndFromOtherFiles) {
   const TempDirectory directory;
   const auto read = [&](const std::string& bytes) { return DatabaseHeader::Read(directory.Write("file", bytes)); };
