@@ -210,6 +210,7 @@ void LayerStore::NotifyChange() const {
   on_change_(std::move(scheduled));
 }
 
+// A worker retries the upload of a layer only briefly, so a partial layer is not kept for days as a partial blob is.
 void LayerStore::RemoveUnreferencedFiles() {
   std::set<std::string> referenced;
   for (const auto& [key, layer] : layers_) referenced.insert(layer.sha256());
