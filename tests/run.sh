@@ -49,7 +49,8 @@ exit_if_failed() {
 
 fetch_rehearsals() {
   command -v micromamba >/dev/null || return 0
-  xargs tests/rehearsal/rehearse.py --fetch-only --fixtures "$WHEELFARM_TEST_FIXTURES/rehearsals" <tests/rehearsal/in_ci.txt
+  cat tests/rehearsal/in_ci.txt ${scope:+tests/rehearsal/slow.txt} |
+    xargs tests/rehearsal/rehearse.py --fetch-only --fixtures "$WHEELFARM_TEST_FIXTURES/rehearsals"
 }
 
 # Runs a command with only a loopback, so that Bazel, pip and TensorFlow can reach nothing.

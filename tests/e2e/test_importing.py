@@ -12,6 +12,7 @@ print(tf.__version__, tf.matmul([[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]).nump
 """
 
 
+@pytest.mark.slow
 def test_real_tensorflow_is_verified_in_its_own_prefix(farm, fetched, tmp_path):
     prefix = fetched("tf281")
     [wheel] = (prefix / "wheel").iterdir()
