@@ -18,6 +18,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr const char* kMount = "/sys/fs/cgroup";
+constexpr absl::Duration kGroupSampleInterval = absl::Milliseconds(200);
 
 absl::Status WriteControlFile(const fs::path& file, const std::string& value) {
   ASSIGN_OR_RETURN(const Fd opened, OpenFile(file, O_WRONLY));
@@ -90,6 +91,19 @@ std::vector<LimitViolation> ControlGroup::TakeLimitViolations() {
   return violations;
 }
 
+// The kernel's own record of the peak counts the page cache, which a build fills up to its limit.
+void ControlGroup::SampleMemory(absl::Time now) {
+  if (memory_statistics_.empty() || now < next_sample_) return;
+  next_sample_ = now + kGroupSampleInterval;
+  // What cgroup v2 calls "anon", v1 calls "rss".
+  static const RE2 kUsed(R"((?m)^(?:anon|rss|shmem) (\d+)$)");
+  const std::string statistics = ReadFile(memory_statistics_).value_or("");
+  re2::StringPiece rest(statistics);
+  int64_t total = 0;
+  for (int64_t bytes = 0; RE2::FindAndConsume(&rest, kUsed, &bytes);) total += bytes;
+  peak_memory_mb_ = std::max(peak_memory_mb_, total >> 20);
+}
+
 ControlGroups ControlGroups::Claim() {
   const fs::path unified = OwnGroup("");
   const auto claim = [&](const std::string& controller) {
@@ -114,6 +128,7 @@ absl::StatusOr<std::unique_ptr<ControlGroup>> ControlGroups::Create(int64_t memo
   }
   if (const fs::path own = memory_ / name; limits_memory() && memory_mb > 0) {
     const bool unified = PathExists(own / "memory.max");
+    group->memory_statistics_ = own / "memory.stat";
     RETURN_IF_ERROR(
         WriteControlFile(own / (unified ? "memory.max" : "memory.limit_in_bytes"), std::to_string(memory_mb << 20)));
     group->counters_.push_back({own / (unified ? "memory.events" : "memory.oom_control"), "oom_kill",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include <memory>
 #include <string>
@@ -34,6 +35,11 @@ class ControlGroup {
   // Returns the limits that the kernel has enforced since the last call.
   std::vector<LimitViolation> TakeLimitViolations();
 
+  // Measures the group's memory without its page cache, unless it has just done so or has no limit on memory.
+  void SampleMemory(absl::Time now);
+  // Returns the largest sample so far.
+  int64_t peak_memory_mb() const { return peak_memory_mb_; }
+
  private:
   friend class ControlGroups;
   ControlGroup() = default;
@@ -47,6 +53,9 @@ class ControlGroup {
 
   std::vector<fs::path> directories_;
   std::vector<Counter> counters_;
+  fs::path memory_statistics_;
+  absl::Time next_sample_ = absl::InfinitePast();
+  int64_t peak_memory_mb_ = 0;
 };
 
 // The control groups under which this process may create others. It is thread-safe.

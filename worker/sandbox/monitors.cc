@@ -103,7 +103,7 @@ void MemoryMonitor::Enforce() {
   if (tree.size() <= kOwnProcesses) return;
   const int64_t files_kb = DevKb(tree[kOwnProcesses]);
   std::pair<int64_t, pid_t> largest;
-  for (const auto measure : {ResidentKb, ProportionalKb}) {
+  const auto total_kb_by = [&](int64_t (*measure)(pid_t)) {
     int64_t total_kb = files_kb;
     largest = {};
     for (std::size_t index = kOwnProcesses; index < tree.size(); ++index) {
@@ -111,8 +111,15 @@ void MemoryMonitor::Enforce() {
       total_kb += kb;
       largest = std::max(largest, {kb, tree[index]});
     }
-    if (total_kb <= max_mb_ << 10) return;
-  }
+    return total_kb;
+  };
+  // The slow measure is taken only if the quick one is over the limit, or well over its own record.
+  const int64_t resident_kb = total_kb_by(ResidentKb);
+  if (resident_kb <= max_mb_ << 10 && resident_kb <= peak_resident_kb_ + peak_resident_kb_ / 50) return;
+  peak_resident_kb_ = std::max(peak_resident_kb_, resident_kb);
+  const int64_t used_kb = total_kb_by(ProportionalKb);
+  peak_kb_ = std::max<int64_t>(peak_kb_, used_kb);
+  if (used_kb <= max_mb_ << 10) return;
   has_killed_ = true;
   kill(largest.second, SIGKILL);
 }

@@ -20,6 +20,8 @@ class MemoryMonitor {
   ~MemoryMonitor();
 
   int64_t max_mb() const { return max_mb_; }
+  // Returns the most that it has measured.
+  int64_t peak_mb() const { return peak_kb_ >> 10; }
 
   // Returns whether it has killed a process since the last call.
   bool TakeViolation() { return has_killed_.exchange(false); }
@@ -30,6 +32,9 @@ class MemoryMonitor {
   const pid_t top_;
   const int64_t max_mb_;
   std::atomic<bool> has_killed_ = false;
+  std::atomic<int64_t> peak_kb_ = 0;
+  // The quick measure's total when the slow one was last taken for the peak. Only the watcher uses it.
+  int64_t peak_resident_kb_ = 0;
   CancellationToken shutdown_;
   std::thread watcher_;
 };

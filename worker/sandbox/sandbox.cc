@@ -140,6 +140,11 @@ std::vector<LimitViolation> Sandbox::TakeLimitViolations() {
   return violations;
 }
 
+int64_t Sandbox::peak_memory_mb() const {
+  if (memory_monitor_) return memory_monitor_->peak_mb();
+  return group_ == nullptr ? 0 : group_->peak_memory_mb();
+}
+
 Sandbox::~Sandbox() {
   memory_monitor_.reset();  // Bubblewrap's id may be another process's once it has been waited for.
   control_.Close();
@@ -187,6 +192,7 @@ absl::StatusOr<int> Sandbox::Run(const SandboxCommand& command, ByteSink output,
       RETURN_IF_ERROR(output(piece));
       last_output = now;
     }
+    if (group_ != nullptr) group_->SampleMemory(now);
     if (command.check) RETURN_IF_ERROR(command.check());
     if (now > command.deadline)
       return LimitExceeded(absl::StatusCode::kDeadlineExceeded, "the attempt ran out of time", "", "wall_seconds");

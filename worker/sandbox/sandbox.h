@@ -77,6 +77,10 @@ class Sandbox {
   // Returns the limits that have been enforced since the last call.
   std::vector<LimitViolation> TakeLimitViolations();
 
+  // Returns the most memory that Run's commands were seen to use at once, without the page cache. It is 0 if the
+  // sandbox has no limit on memory, since then nothing measures it.
+  int64_t peak_memory_mb() const;
+
   CacheListeners TakeCacheListeners() { return std::move(cache_listeners_); }
 
   // Returns the socket that listens on kProxyPort inside. Dropping it closes that port.

@@ -60,6 +60,7 @@ class StepSandbox {
 
   // Returns how the last step of Run exited. It is all zero and empty if that step was stopped.
   const Exit& last_exit() const { return last_exit_; }
+  int64_t peak_memory_mb() const { return sandbox_->peak_memory_mb(); }
   bool has_downloaded() const { return proxy_.was_used(); }
   CacheListeners TakeCacheListeners() { return sandbox_->TakeCacheListeners(); }
 
