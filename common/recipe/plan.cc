@@ -9,6 +9,7 @@
 #include <re2/re2.h>
 
 #include "common/catalog/version.h"
+#include "common/recipe/bazel_profile.h"
 #include "common/recipe/configure.h"
 #include "common/recipe/sandbox_paths.h"
 
@@ -246,6 +247,8 @@ BuildPlan MakeBuildPlan(const v1::Spec& requested, const ResolvedToolchain& tool
   }
   AppendAll(plan.steps.back().argv, arguments);
   plan.steps.push_back({"build", {"bazel", "build"}});
+  if (VersionAtLeast(toolchain.bazel_version, kFirstBazelWithProfile))
+    plan.steps.back().argv.push_back(absl::StrCat("--profile=", kOutputDirectory, "/", kBazelProfileName));
   if (toolchain.executor_url.empty()) {
     AppendAll(plan.steps.back().argv, CacheFlags(toolchain));
   } else {

@@ -71,6 +71,8 @@ class JobRunner {
     return Verify(assignment_.has_kept_wheel() ? FetchStoredWheel() : BuildWheel(), &WheelVerifier::VerifyAll, result);
   }
 
+  const v1::BuildProfile& profile() const { return profile_; }
+
   worker::FailedStep LastStep() const {
     worker::FailedStep step = sandboxes_.last_step();
     for (const LocalStore::Item& layer : toolchain_.layers) step.add_layers(layer.digest);
@@ -112,7 +114,7 @@ class JobRunner {
     v1::Progress progress = task_.log.progress();
     progress.set_parallel_jobs(parallel_jobs);
     task_.log.SetProgress(progress);
-    return {spec_, toolchain_, parallel_jobs, cache_, layers_, sandboxes_, task_.log, record_};
+    return {spec_, toolchain_, parallel_jobs, cache_, layers_, sandboxes_, task_.log, record_, profile_};
   }
 
   absl::StatusOr<WheelUnderTest> BuildWheel() {
@@ -174,6 +176,7 @@ class JobRunner {
   const ToolchainAssembler assembler_;
   AssembledToolchain toolchain_;
   v1::BuildRecord record_;
+  v1::BuildProfile profile_;
   // Its destructor delivers the spooled uploads. That must come before the report, which revokes its credential.
   CacheSession cache_;
 };
@@ -231,6 +234,7 @@ class AttemptRunner {
     JobRunner job(assignment_, setup_, client_, directory_, {log, stop_, SteadyNow() + setup_.config.wall_time});
     absl::Status status = job.Run(disk_manager_, result_);
     last_step_ = job.LastStep();
+    *result_.mutable_profile() = job.profile();
     return status;
   }
 

@@ -8,7 +8,10 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/catalog/version.h"
+#include "common/recipe/bazel_profile.h"
 #include "common/recipe/configure.h"
+#include "common/spec/step_times.h"
+#include "worker/build/action_times.h"
 #include "worker/build/drifted_archives.h"
 #include "worker/sandbox/runner_protocol.h"
 #include "worker/toolchain/patch.h"
@@ -55,7 +58,7 @@ absl::Status CheckConfiguration(const std::string& written, const v1::Spec& spec
 
 WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchain, int parallel_jobs,
                            CacheSession& cache, const LayerClient& layers, SandboxFactory& sandboxes, TaskLog& log,
-                           v1::BuildRecord& record)
+                           v1::BuildRecord& record, v1::BuildProfile& profile)
     : spec_(spec),
       toolchain_(toolchain),
       cache_(cache),
@@ -63,6 +66,7 @@ WheelBuilder::WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchai
       sandboxes_(sandboxes),
       log_(log),
       record_(record),
+      profile_(profile),
       parallel_jobs_(parallel_jobs),
       resolved_(toolchain.resolved) {
   resolved_.cache_url = absl::StrCat("http://127.0.0.1:", kCachePort);
@@ -85,9 +89,11 @@ absl::StatusOr<fs::path> WheelBuilder::RunInSandbox(bool stop_after_fetch) {
   cache_.StartRelay(std::move(listeners.http));
   execution_listener_ = std::move(listeners.grpc);
   const absl::Status status = RunPlan(stop_after_fetch);
+  const int64_t peak_memory_mb = sandbox_->peak_memory_mb();
   sandbox_.reset();
   StopUsingHelpers();
   cache_.CloseRelay();
+  if (HasReachedBuildStep(log_.progress())) FillProfile(output, peak_memory_mb);
   RETURN_IF_ERROR(status);
   return output;
 }
@@ -151,6 +157,7 @@ absl::Status WheelBuilder::StartUsingHelpers() {
 void WheelBuilder::StopUsingHelpers() {
   if (execution_ == nullptr) return;
   v1::Progress progress = log_.progress();
+  execution_->AddTo(profile_);
   execution_->AddTo(progress);
   progress.clear_actions_on_helpers();
   log_.SetProgress(progress);
@@ -199,6 +206,14 @@ absl::Status WheelBuilder::UseRemadeArchives() {
   plan_ = MakeBuildPlan(spec_, resolved_);
   std::string output;
   return RunStep(RepinStep(), output);
+}
+
+// The sandbox has ended, so nothing can change Bazel's profile while it is read.
+void WheelBuilder::FillProfile(const fs::path& output, int64_t peak_memory_mb) {
+  profile_.set_peak_memory_mb(peak_memory_mb);
+  const absl::Status status = ReadActionTimes(output / kBazelProfileName, profile_);
+  if (!status.ok() && !absl::IsNotFound(status))
+    log_.Print("Bazel's profile is not a plain file of at most 1 GB, so the actions' times are unknown");
 }
 
 }  // namespace wheelfarm

@@ -18,9 +18,11 @@ namespace wheelfarm {
 // Runs one build. Call Build or Preflight, once. Its arguments must outlive it.
 class WheelBuilder {
  public:
-  // `parallel_jobs` is the number of compiles that may run at once. The builder adds its commands to `record`.
+  // `parallel_jobs` is the number of compiles that may run at once. The builder adds its commands to `record`. Once
+  // the build step has run, even if it failed, the builder adds the actions' times and the peak memory to `profile`.
   WheelBuilder(const v1::Spec& spec, const ProbedToolchain& toolchain, int parallel_jobs, CacheSession& cache,
-               const LayerClient& layers, SandboxFactory& sandboxes, TaskLog& log, v1::BuildRecord& record);
+               const LayerClient& layers, SandboxFactory& sandboxes, TaskLog& log, v1::BuildRecord& record,
+               v1::BuildProfile& profile);
 
   // Runs the whole plan, and moves the wheel to `destination`.
   absl::Status Build(const fs::path& destination);
@@ -38,6 +40,7 @@ class WheelBuilder {
   absl::Status ReplanForCheckout(Checkout checkout);
   absl::Status Fetch(std::size_t index, RepositoryCache& downloads);
   absl::Status UseRemadeArchives();
+  void FillProfile(const fs::path& output, int64_t peak_memory_mb);
 
   // Plans the build step for remote execution, if the farm has helpers and the build can use them.
   absl::Status StartUsingHelpers();
@@ -50,6 +53,7 @@ class WheelBuilder {
   SandboxFactory& sandboxes_;
   TaskLog& log_;
   v1::BuildRecord& record_;
+  v1::BuildProfile& profile_;
   const int parallel_jobs_;
   // The plan is made again whenever more is learnt about the source.
   ResolvedToolchain resolved_;

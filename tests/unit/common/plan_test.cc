@@ -66,6 +66,12 @@ TEST(PlanTest, OldReleasesGetDottedCapabilitiesTheDriversStubAndTheFlagsThatThei
   EXPECT_THAT(PlanFor("--tf 1.14 --caps 5.0").environment, Not(Contains(Key("LD_LIBRARY_PATH"))));
 }
 
+TEST(PlanTest, OnlyTheBuildStepOfBazel4OrLaterWritesAProfile) {
+  EXPECT_THAT(CommandOf(PlanFor("--tf 2.8"), "build"), HasSubstr(" --profile=/out/profile.json "));
+  EXPECT_THAT(CommandOf(PlanFor("--tf 2.8"), "fetch"), Not(HasSubstr("--profile")));
+  EXPECT_THAT(CommandOf(PlanFor("--tf 2.5"), "build"), Not(HasSubstr("--profile")));
+}
+
 TEST(PlanTest, AnswersConfigureForAnInstalledCuda) {
   const BuildPlan plan = PlanFor("--tf 2.8 --caps 6.1,8.6 --cudnn 8.1.1");
   EXPECT_THAT(
