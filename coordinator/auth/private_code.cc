@@ -59,6 +59,7 @@ absl::Status Redact(Database& database, const Caller& caller, v1::Job& job) {
   if (job.has_diagnosis()) KeepOnlyCause(*job.mutable_diagnosis());
   for (v1::Attempt& attempt : *job.mutable_attempts()) {
     attempt.clear_failure();
+    attempt.clear_profile();
     if (attempt.has_diagnosis()) KeepOnlyCause(*attempt.mutable_diagnosis());
     if (!attempt.has_report()) continue;
     for (v1::Check& check : *attempt.mutable_report()->mutable_checks()) {

@@ -31,15 +31,16 @@ v1::Attempt::State ParseAttemptState(const std::string& name) {
 absl::Status SaveAttempt(Sqlite& sqlite, int64_t job_id, const v1::Attempt& attempt) {
   return sqlite.Run(
       "INSERT INTO attempts (id, job_id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, "
-      "end_us, failure, progress, report, diagnosis, kind) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+      "end_us, failure, progress, report, diagnosis, kind, profile) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+      "?) "
       "ON CONFLICT (id) DO UPDATE SET "
       "state = excluded.state, toolchain_fingerprint = excluded.toolchain_fingerprint, "
       "end_us = excluded.end_us, failure = excluded.failure, progress = excluded.progress, "
-      "report = excluded.report, diagnosis = excluded.diagnosis",
+      "report = excluded.report, diagnosis = excluded.diagnosis, profile = excluded.profile",
       {attempt.id(), job_id, attempt.number(), v1::Attempt::State_Name(attempt.state()), attempt.worker_name(),
        attempt.toolchain(), attempt.toolchain_fingerprint(), SqlTime(attempt.start_time()), SqlTime(attempt.end_time()),
        attempt.failure(), &attempt.progress(), &attempt.report(), &attempt.diagnosis(),
-       v1::Attempt::Kind_Name(attempt.kind())});
+       v1::Attempt::Kind_Name(attempt.kind()), &attempt.profile()});
 }
 
 absl::Status SaveAskers(Sqlite& sqlite, int64_t job_id, const v1::Job& job) {
@@ -104,10 +105,12 @@ absl::Status ReadAttempts(Database& database, v1::Job& job) {
     row.Message(attempt.mutable_diagnosis());
     if (attempt.diagnosis().cause().empty()) attempt.clear_diagnosis();
     if (v1::Attempt::Kind kind{}; v1::Attempt::Kind_Parse(row.Text(), &kind)) attempt.set_kind(kind);
+    row.Message(attempt.mutable_profile());
+    if (attempt.profile().ByteSizeLong() == 0) attempt.clear_profile();
   };
   return database.Query(
       "SELECT id, number, state, worker_name, toolchain, toolchain_fingerprint, start_us, end_us, failure, progress, "
-      "report, diagnosis, kind FROM attempts WHERE job_id = ? ORDER BY number",
+      "report, diagnosis, kind, profile FROM attempts WHERE job_id = ? ORDER BY number",
       {job.id()}, read);
 }
 
@@ -240,10 +243,13 @@ absl::Status VisitSuccessfulAttempts(Database& database, int count,
     job.set_gpu_check_of(row.Text());
     v1::Attempt::Kind kind{};
     v1::Attempt::Kind_Parse(row.Text(), &kind);
+    v1::Attempt& attempt = *job.add_attempts();
+    row.Message(attempt.mutable_progress());
+    row.Message(attempt.mutable_profile());
     visit(job, kind, absl::Microseconds(row.Integer()));
   };
   return database.Query(
-      "SELECT spec, preflight, gpu_check_of, kind, attempts.end_us - start_us FROM attempts "
+      "SELECT spec, preflight, gpu_check_of, kind, progress, profile, attempts.end_us - start_us FROM attempts "
       "CROSS JOIN jobs ON jobs.id = job_id CROSS JOIN specs ON specs.id = spec_id "
       "WHERE attempts.state = 'SUCCEEDED' ORDER BY attempts.rowid DESC LIMIT ?",
       {count}, read);

@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);
 absl::StatusOr<v1::Attempt::State> ReadAttemptState(Database& database, const std::string& id);
 
 // Visits the last `count` attempts that succeeded, the newest first, with the kind and duration of each. The job has
-// only its spec and the fields that KindOf reads.
+// only its spec, the fields that KindOf reads, and one attempt with that attempt's progress and profile.
 absl::Status VisitSuccessfulAttempts(Database& database, int count,
                                      absl::FunctionRef<void(const v1::Job&, v1::Attempt::Kind, absl::Duration)> visit);
 

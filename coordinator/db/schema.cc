@@ -209,6 +209,9 @@ DELETE FROM leases WHERE job_id IN (SELECT id FROM jobs WHERE forced);
 ALTER TABLE jobs ADD COLUMN cancelled_by TEXT NOT NULL DEFAULT '';
 CREATE INDEX jobs_by_end ON jobs (end_us) WHERE end_us IS NOT NULL;
 
+ALTER TABLE attempts ADD COLUMN profile BLOB NOT NULL DEFAULT x'';
+CREATE INDEX successes_by_fingerprint ON attempts (toolchain_fingerprint, end_us) WHERE state = 'SUCCEEDED';
+
 -- A Worker each, as it was when it last came, went or changed.
 CREATE TABLE workers (
   id TEXT PRIMARY KEY,

@@ -9,6 +9,7 @@
 #include "common/spec/job_kind.h"
 #include "coordinator/artifacts/publication.h"
 #include "coordinator/rpc/methods.h"
+#include "coordinator/rpc/reported_profile.h"
 #include "coordinator/rpc/sync_long_poll.h"
 #include "coordinator/rpc/transfers.h"
 
@@ -203,6 +204,7 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
   absl::Status Finish(const v1::FinishAttemptRequest& request) const {
     AttemptEnd end{request.state(), PrintableLine(request.failure()), request.progress(), request.report()};
     end.diagnosis = request.diagnosis();
+    end.profile = BoundedProfile(request.profile());
     switch (request.state()) {
       case v1::Attempt::SUCCEEDED:
         if (const absl::StatusOr<v1::Job> job = queue_.JobOfAttempt(request.attempt_id());

@@ -8,6 +8,8 @@
 #include "common/diagnosis/diagnoser.h"
 #include "common/spec/cache_keys.h"
 #include "common/spec/identity.h"
+#include "common/spec/step_times.h"
+#include "coordinator/scheduler/policy/cache_misses.h"
 #include "coordinator/scheduler/policy/feasibility.h"
 #include "coordinator/scheduler/policy/placement.h"
 #include "coordinator/scheduler/scheduler.h"
@@ -201,6 +203,12 @@ absl::Status Scheduler::EndAttempt(const std::string& attempt_id, AttemptEnd end
         });
     if (!end.could_go_elsewhere && now < state_.reconnect_grace_end)
       return absl::UnavailableError("the coordinator has just started, and has yet to hear from the other workers");
+  }
+  if (end.progress && HasReachedBuildStep(*end.progress)) {
+    const v1::Job job = active->job;
+    // An explanation is not worth failing the report for.
+    if (const auto earlier = WithoutStateLock([&] { return ReadEarlierBuilds(database_, job); }); earlier.ok())
+      end.profile.set_cache_miss_reason(ExplainCacheMisses(job, *end.progress, *earlier));
   }
   const JobRecord record = WithAttemptEnded(active->job, std::move(end), state_.policy, now);
   RETURN_IF_ERROR(Commit({record}, now));

@@ -27,6 +27,7 @@ def test_only_those_who_asked_read_a_patch_until_they_share_it(make_farm):
     worker.call("Workers/AppendLog", attempt_id=failing.attempt_id, data=log.encode())
     worker.call("Workers/FinishAttempt", attempt_id=failing.attempt_id, state="FAILED", failure=SECRET,
                 report={"checks": [{"name": "import", "result": "FAILED", "detail": SECRET}]},
+                profile={"slowest_actions": [{"description": SECRET}], "critical_path": [{"description": SECRET}]},
                 diagnosis={"cause": "unknown", "retry": "no", "summary": SECRET, "fix": SECRET,
                            "lines": [{"number": 1, "text": SECRET}]})
     farm.cli("retry", "1", **ann)

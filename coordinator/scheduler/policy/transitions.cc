@@ -78,6 +78,7 @@ JobRecord WithAttemptEnded(v1::Job job, AttemptEnd end, const Policy& policy, ab
   if (end.progress) *attempt.mutable_progress() = *end.progress;
   if (!end.report.checks().empty()) *attempt.mutable_report() = end.report;
   if (!end.diagnosis.cause().empty()) *attempt.mutable_diagnosis() = end.diagnosis;
+  if (end.profile.ByteSizeLong() > 0) *attempt.mutable_profile() = std::move(end.profile);
 
   if (end.state == v1::Attempt::SUCCEEDED) {
     job.clear_kept_wheel();

@@ -28,6 +28,7 @@ struct AttemptEnd {
   v1::Diagnosis diagnosis;
   // With FAILED, this says that another connected worker can build the job.
   bool could_go_elsewhere = false;
+  v1::BuildProfile profile;
 };
 
 JobRecord WithAttemptStarted(v1::Job job, const std::string& attempt_id, Lease lease, const std::string& worker_name,
