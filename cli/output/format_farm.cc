@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/checks/report.h"
 #include "common/format/format.h"
+#include "common/format/format_profile.h"
 #include "common/request/request_flags.h"
 #include "common/resolver/resolve.h"
 #include "common/spec/toolchain_parts.h"
@@ -16,17 +17,29 @@
 namespace wheelfarm {
 namespace {
 
+absl::Duration LengthOfAttempt(const v1::Attempt& attempt) {
+  return (attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now()) -
+         FromTimestamp(attempt.start_time());
+}
+
 std::string FormatAttempt(const v1::Attempt& attempt) {
-  const absl::Time end = attempt.has_end_time() ? FromTimestamp(attempt.end_time()) : absl::Now();
   TableRow parts = {
       absl::StrCat(FormatEnumName(v1::Attempt::State_Name(attempt.state())), " on ", attempt.worker_name()),
       attempt.kind() == v1::Attempt::VERIFY ? "checking the kept wheel" : "",
       absl::StrCat("toolchain '", attempt.toolchain(), "'"),
-      FormatShortDuration(absl::ToInt64Seconds(end - FromTimestamp(attempt.start_time()))),
-      FormatCacheHits(attempt.progress())};
+      FormatShortDuration(absl::ToInt64Seconds(LengthOfAttempt(attempt))), FormatCacheHits(attempt.progress())};
   parts.push_back(attempt.state() == v1::Attempt::FAILED ? attempt.diagnosis().cause() : attempt.failure());
   std::erase(parts, "");
   return absl::StrJoin(parts, ", ");
+}
+
+void AddProfileRows(const v1::Attempt& attempt, std::vector<TableRow>& rows) {
+  if (const std::string steps = FormatStepTimes(attempt.progress(), LengthOfAttempt(attempt)); !steps.empty())
+    rows.push_back({"  steps", steps});
+  for (const ProfileTopic& topic : FormatBuildProfile(attempt)) {
+    std::string name = "  " + topic.name;
+    for (const std::string& line : topic.lines) rows.push_back({std::exchange(name, ""), line});
+  }
 }
 
 void AddDiagnosisRows(const v1::Diagnosis& diagnosis, std::vector<TableRow>& rows) {
@@ -170,6 +183,7 @@ std::string FormatJobDetails(const v1::Job& job) {
         {"tools", absl::StrCat("Bazel ", spec.bazel(), ", ", spec.compiler(), " ", spec.compiler_version())});
   for (const v1::Attempt& attempt : job.attempts()) {
     rows.push_back({absl::StrCat("attempt ", attempt.number()), FormatAttempt(attempt)});
+    AddProfileRows(attempt, rows);
     // The wheel's report has the later checks too.
     AddCheckRows(attempt.state() == v1::Attempt::SUCCEEDED && job.has_wheel() ? job.wheel().report() : attempt.report(),
                  rows);

@@ -93,9 +93,12 @@ std::string FormatTimeLeft(const v1::Job& job) {
 std::string FormatActivity(const v1::Attempt& attempt) {
   const v1::Progress& progress = attempt.progress();
   const bool counting = progress.step() == "build" && progress.actions_total() > 0;
-  return absl::StrCat(progress.step().empty() ? "starting" : progress.step(),
-                      counting ? absl::StrCat(" ", progress.actions_done(), "/", progress.actions_total()) : "", " on ",
-                      attempt.worker_name());
+  const int on_helpers = counting ? progress.actions_on_helpers() : 0;
+  return absl::StrCat(
+      progress.step().empty() ? "starting" : progress.step(),
+      counting ? absl::StrCat(" ", progress.actions_done(), "/", progress.actions_total()) : "", " on ",
+      attempt.worker_name(),
+      on_helpers > 0 ? absl::StrCat(", with ", FormatCount(on_helpers, "action"), " running on helpers") : "");
 }
 
 std::string FormatCapabilities(const v1::Spec& spec) {

@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/format/format_profile.h"
 #include "common/request/request_flags.h"
 #include "common/spec/identity.h"
 #include "common/spec/job_kind.h"
@@ -39,6 +40,13 @@ Views Steps(const v1::Attempt& attempt, double attempt_ms) {
   return views;
 }
 
+Views ProfileViews(const v1::Attempt& attempt) {
+  Views views;
+  for (const ProfileTopic& topic : FormatBuildProfile(attempt))
+    views.push_back({{"name", Capitalize(topic.name)}, {"lines", Texts(topic.lines)}});
+  return views;
+}
+
 Views Attempts(const v1::Job& job) {
   Views views;
   absl::Time free_since = FromTimestamp(job.create_time());
@@ -53,6 +61,8 @@ Views Attempts(const v1::Job& job) {
                      {"waited", FormatShortDuration(absl::ToInt64Seconds(start - std::exchange(free_since, end)))},
                      {"took", FormatShortDuration(absl::ToInt64Seconds(end - start))},
                      {"cache", FormatCacheHits(attempt.progress())},
+                     {"has_profile", attempt.has_profile()},
+                     {"profile", ProfileViews(attempt)},
                      {"failure", Capitalize(attempt.failure())},
                      {"steps", Steps(attempt, absl::ToDoubleMilliseconds(end - start))}});
   }

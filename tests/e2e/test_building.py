@@ -16,6 +16,17 @@ print(tf.matmul([[1, 2], [3, 4]], [[5, 6], [7, 8]]).numpy().tolist(), tf.sysconf
 PRODUCT = "[[19.0, 22.0], [43.0, 50.0]]"
 
 
+def assert_profile_is_of_a_compile(farm, job_id):
+    attempt = last_attempt(farm.job(job_id))
+    profile, starts = attempt["profile"], {step["name"]: int(step["start_ms"]) for step in attempt["progress"]["steps"]}
+    on_path = sum(int(action["duration_ms"]) for action in profile["critical_path"])
+    assert 0 < on_path <= int(profile["critical_path_ms"]) < starts["package"] - starts["build"]
+    assert any(action["description"].startswith("Compiling tensorflow/") for action in profile["slowest_actions"])
+    assert 100 < int(profile["peak_memory_mb"]) < 4000
+    assert re.search(r"steps .*build \d.*critical path .*slowest .*peak memory .*cache misses ",
+                     farm.cli("status", job_id).stdout, re.DOTALL)
+
+
 def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_version, avx2_and_fma, tmp_path):
     workers = {name: farm.start_worker(name) for name in ("alpha", "beta")}
     spec = ["--sample", "--cuda", cuda_version, "--caps", "7.5,8.6", "--isa", "avx2,fma"]
@@ -39,6 +50,8 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
         **dict.fromkeys(["contents", "install", "import", "matmul", "emulation"], "PASSED"), "gpu": "NOT_RUN"}
     cold = last_attempt(first)["progress"]
     assert cold["actions_cached"] == "0" and int(cold["actions_run"]) > 30
+    assert_profile_is_of_a_compile(farm, "1")
+    assert "no build with this toolchain had succeeded" in last_attempt(first)["profile"]["cache_miss_reason"]
 
     respelled = ["--sample", "--cuda", f"CUDA{cuda_version}", "--caps", "sm_86 sm_75", "--isa", "FMA", "--isa", "AVX2"]
     again = farm.json("build", *respelled)
@@ -50,6 +63,7 @@ def test_two_workers_build_a_cuda_wheel_once_and_share_the_cache(farm, cuda_vers
     assert [last_attempt(forced["job"])["worker_name"]] == list(workers)
     warm = last_attempt(forced["job"])["progress"]
     assert (warm["actions_cached"], warm["actions_run"]) == (cold["actions_run"], "0")
+    assert last_attempt(forced["job"])["profile"]["cache_miss_reason"] == ""
     assert native_library(forced["path"]) == native_library(wheel)
     assert forced["wheel"]["filename"] == wheel.name.replace("-cp311", ".b2-2-cp311", 1)
 
@@ -71,6 +85,7 @@ def test_each_later_recipe_gets_the_spec_past_its_traps(farm, fast_venv, fetched
                       "--bazel-flag=--define=ours=1")
     assert last_attempt(built["job"])["toolchain"] == "new"
     assert "//tensorflow/tools/pip_package:wheel" in farm.log("1")
+    assert_profile_is_of_a_compile(farm, "1")
     assert built["wheel"]["filename"].startswith(f"minitf-{release}.0+")
     assert gpu_targets(native_library(built["path"])) == {"sm_75", "compute_75"}
     program = "import json, minitf; print(json.dumps(minitf.sysconfig.get_build_info()['defines']))"
@@ -90,6 +105,9 @@ def test_a_compile_error_keeps_its_log_and_publishes_nothing(farm):
     job = farm.job("1")
     assert (job["state"], len(job["attempts"])) == ("FAILED", 1)
     assert job["diagnosis"]["retry"] == "no" and "deepth" in job["diagnosis"]["lines"][-1]["text"]
+    profile = last_attempt(job)["profile"]
+    assert int(profile["critical_path_ms"]) > 0 and int(profile["peak_memory_mb"]) > 100
+    assert any(action["description"].startswith("Compiling ") for action in profile["slowest_actions"])
     assert farm.json("wheels")["wheels"] == []
     assert http(f"http://{farm.http}/variants/{job['variant']}/simple/minitf/")[0] == 404
     log = farm.log("1")

@@ -78,13 +78,14 @@ def test_text_from_users_and_builds_stays_text(farm, browser):
     assignment = start_fake_job(farm, worker)
     append_log(worker, assignment, 0, f"\x1b[31m{HOSTILE}\x1b[0m\n".encode() + b"\xff\xfe\n")
     worker.call("Workers/FinishAttempt", attempt_id=assignment.attempt_id, state="FAILED", failure=HOSTILE,
-                progress={"steps": [{"name": HOSTILE}]},
+                progress={"steps": [{"name": HOSTILE}]}, profile={"slowest_actions": [{"description": HOSTILE}]},
                 diagnosis={"cause": "unknown", "retry": "no", "summary": HOSTILE, "fix": HOSTILE,
                            "lines": [{"number": 1, "text": HOSTILE}]})
     farm.cli("admin", "drain", "fake", "--reason", HOSTILE)
 
     for page, parts in {"/": ["main"], "/jobs": ["#jobs"], "/workers": ["#workers"],
-                        "/jobs/1": ["#diagnosis h2", "#diagnosis pre", "#timeline", "#log-text"]}.items():
+                        "/jobs/1": ["#diagnosis h2", "#diagnosis pre", "#timeline .steps", "#timeline .profile",
+                                    "#log-text"]}.items():
         browser.open(farm.url + page)
         for part in parts:
             browser.wait_for_text(part, HOSTILE)
@@ -241,10 +242,11 @@ def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, b
     worker.succeed(start_fake_job(farm, worker))
     assignment = start_fake_job(farm, worker, 2)
     worker.call("Workers/AppendLog", attempt_id=assignment.attempt_id, data=b"x" * 500 + b"\n",
-                progress={"step": "build", "actions_done": 30, "actions_total": 120})
+                progress={"step": "build", "actions_done": 30, "actions_total": 120, "actions_on_helpers": 6})
     Client(farm.grpc, farm.token).call("Farm/Submit", request=fake_request(3))
     browser.wait_for_text("#queue", "Every worker that can take it is busy")
     browser.wait_for_text("#running", "build 30/120")
+    assert "6 actions running on helpers" in browser.text("#running")
     assert browser.find("#running progress").get_property("value") == 25 and " left" in browser.text("#running")
 
     for page in ("", "jobs", "jobs/1", "jobs/2", "wheels", "wheels/job-1", "workers", "request?tf=2.15&cudnn=8",
