@@ -18,14 +18,15 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 import harness  # noqa: E402
 from harness import Farm, last_attempt, run, write_program  # noqa: E402
 from helping import start_leads  # noqa: E402
-from reapi import ReapiClient, buildbox  # noqa: E402
+from reapi import ReapiClient, buildbox, digest  # noqa: E402
 from wheels import native_library  # noqa: E402
 
 FIXTURES = pathlib.Path(os.environ.get("WHEELFARM_TEST_FIXTURES", pathlib.Path.home() / ".cache/wheelfarm-tests"))
 LIBRARY = """
+package(default_visibility = ["//visibility:public"])
 cc_library(name = "headers", hdrs = glob(["include/**"]), includes = ["include"])
-cc_library(name = "more", srcs = glob(["more_*.cc"]), deps = [":headers"], copts = ["-std=c++17", "-w"], linkstatic = True)
-filegroup(name = "objects", srcs = [":more"], output_group = "compilation_outputs", visibility = ["//visibility:public"])
+cc_library(name = "more", srcs = glob(["more_*.cc"]), deps = [":headers"], copts = ["-std=c++17", "-w"])
+filegroup(name = "objects", srcs = [":more"], output_group = "compilation_outputs")
 """
 KERNEL = """#include "tensorflow/core/framework/op_kernel.h"
 struct Copy{0} : tensorflow::OpKernel {{
@@ -101,7 +102,8 @@ def graph(farm, options):
     seconds, job = cold_build(farm, "lead", names)
     ideal = count * options.seconds / 17
     print(f"{count} actions of {options.seconds} s on 17 slots: {seconds:.0f} s; ideal {ideal:.0f} s, "
-          f"{100 * ideal / seconds:.0f}% of the ideal speed-up; helpers ran {last_attempt(job)['progress']['actions_helped']}; "
+          f"{100 * ideal / seconds:.0f}% of the ideal speed-up; "
+          f"helpers ran {last_attempt(job)['progress']['actions_helped']}; "
           f"the coordinator used {1000 * cpu_seconds(farm.coordinator.process) / count:.1f} ms of CPU for each action")
 
 
@@ -109,7 +111,8 @@ def cpu_seconds(process):
     """Returns the CPU time of a process and of all its descendants, living or ended."""
     def ticks(pid):
         fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-        children = [child for path in pathlib.Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+        lists = pathlib.Path(f"/proc/{pid}/task").glob("*/children")
+        children = [child for path in lists for child in path.read_text().split()]
         return sum(map(int, fields[11:15])) + sum(map(ticks, children))
     return ticks(process.pid) / os.sysconf("SC_CLK_TCK")
 
@@ -119,15 +122,18 @@ def similar_actions(client, count):
     directory = client.message("Directory")
 
     def parent(children):
-        return client.put(directory(directories=[{"name": name, "digest": children[name]} for name in sorted(children)]))
+        return client.put(directory(directories=[{"name": key, "digest": children[key]} for key in sorted(children)]))
 
     def leaf(names):
-        return client.put(directory(files=[{"name": name, "digest": client.put(name.encode())} for name in sorted(names)]))
+        names = sorted(names)
+        client.put(*(name.encode() for name in names))
+        return client.put(directory(files=[{"name": name, "digest": digest(name.encode())} for name in names]))
 
     headers = parent({f"a{a}": parent({f"b{b}": leaf(f"{a}_{b}_{c}.h" for c in range(10)) for b in range(25)})
                       for a in range(20)})
     return [client.action(f"cp src/{number}.cc out/{number}.o", outputs=[f"out/{number}.o"], do_not_cache=True,
-                          root=parent({"include": headers, "src": leaf([f"{number}.cc"])})) for number in range(count + 1)]
+                          root=parent({"include": headers, "src": leaf([f"{number}.cc"])}))
+            for number in range(count + 1)]
 
 
 def time_actions(name, client, processes, count):
@@ -139,7 +145,8 @@ def time_actions(name, client, processes, count):
         durations.append(time.perf_counter() - start)
         assert (response.status.code, len(response.result.output_files)) == (0, 1), response
         before = before or sum(map(cpu_seconds, processes))
-    print(f"{name:14} first action {durations[0]:.2f} s; each later one {1000 * statistics.median(durations[1:]):.1f} ms, "
+    print(f"{name:14} first action {durations[0]:.2f} s; "
+          f"each later one {1000 * statistics.median(durations[1:]):.1f} ms, "
           f"with {1000 * (sum(map(cpu_seconds, processes)) - before) / count:.1f} ms of CPU")
 
 
@@ -148,12 +155,14 @@ def overhead(farm, options):
     [lead] = start_leads(farm, FIXTURES / "buildstream", ["helper"], [])
     time_actions("Wheelfarm", lead.reapi, [farm.coordinator.process, helper.process], options.count or 100)
     with buildbox(FIXTURES / "buildstream", farm.directory / "casd", pathlib.Path("/")) as (address, server):
-        time_actions("buildbox-casd", ReapiClient(FIXTURES / "buildstream", address, None), [server], options.count or 100)
+        client = ReapiClient(FIXTURES / "buildstream", address, None)
+        time_actions("buildbox-casd", client, [server], options.count or 100)
 
 
 def memory(farm, options):
     def resident_mb():
-        return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{farm.coordinator.process.pid}/status").read_text())[1]) >> 10
+        status = pathlib.Path(f"/proc/{farm.coordinator.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
 
     farm.start_worker("helper")
     leads = start_leads(farm, FIXTURES / "buildstream", ["helper"], [], ["--bazel-flag=--define=a=1"])

@@ -4,7 +4,8 @@ import shutil
 import signal
 
 import pytest
-from harness import BIN, action_counts, clean_environment, last_attempt, one_line, run, running, wait_until, write_program
+from harness import (BIN, action_counts, clean_environment, last_attempt, one_line, run, running, wait_until,
+                     write_program)
 from reapi import buildbox
 from test_toolchains import farm_for_bazel, parts_with_bazel_6
 from wheels import gpu_targets, native_library
@@ -29,8 +30,8 @@ def start_build(farm, config, on_helper="", *flags):
     """Starts a build on the worker "lead", which "helper" can help. Returns the job's id and both workers."""
     config += f'gcc = "{write_program(farm.directory / "tools/bin/gcc", COMPILER.format(on_helper=on_helper))}"\n'
     # A held compile would also hold up the generators, so they all come first.
-    farm.append("tensorflow/core/BUILD",
-                'generate(name = "gate", out = "gate.h", srcs = [op + "_source" for op in UNARY_OPS], cmd = "touch $1")\n')
+    farm.append("tensorflow/core/BUILD", 'generate(name = "gate", out = "gate.h", '
+                'srcs = [op + "_source" for op in UNARY_OPS], cmd = "touch $1")\n')
     farm.edit("tensorflow/core/BUILD", '"kernels/matmul.h"],\n    copts', '"kernels/matmul.h", ":gate"],\n    copts')
     lead, helper = farm.start_worker("lead", "cores = 1\n" + config), farm.start_worker("helper", config)
     farm.cli("admin", "drain", "helper")
@@ -106,7 +107,8 @@ def give_helper_a_job(farm, helper):
 
 
 @pytest.mark.parametrize("fault", [kill_coordinator_and_helper, *(
-    pytest.param(each, marks=pytest.mark.slow) for each in (kill_helper, freeze_helper, break_helpers_disk, give_helper_a_job))])
+    pytest.param(each, marks=pytest.mark.slow)
+    for each in (kill_helper, freeze_helper, break_helpers_disk, give_helper_a_job))])
 def test_a_build_ends_with_the_same_bytes_whatever_happens_to_its_helper(farm, fast_venv, sample_wheel, fault):
     job_id, _, helper = start_build(farm, fast_venv, HANG)
     await_held_helper(farm)
@@ -136,7 +138,8 @@ def test_newer_bazels_spread_cuda_too_and_keep_their_keys(make_farm, fetched, cu
         f'cuda_object(name = "more{n}", src = "more{n}.cu", hdrs = [])\n' for n in range(3)))
     for n in range(3):
         farm.append(f"tensorflow/core/more{n}.cu", f"__global__ void More{n}() {{}}\n")
-    farm.edit("tensorflow/core/BUILD", '"kernels/matmul_cpu.cc",', '"kernels/matmul_cpu.cc", ":more0", ":more1", ":more2",')
+    farm.edit("tensorflow/core/BUILD", '"kernels/matmul_cpu.cc",',
+              '"kernels/matmul_cpu.cc", ":more0", ":more1", ":more2",')
     config = f'[[toolchain]]\nname = "new"\nbazel = "{fetched("bazel-" + bazel)}/bin/bazel"\n'
     request = ["--tf", release, "--cuda", cuda_version, "--caps", "7.5"]
     job_id, _, helper = start_build(farm, config, "", *request)
@@ -152,8 +155,8 @@ def test_a_worker_with_another_compiler_does_not_help(farm, fast_venv, sample_wh
     job_id, _, helper = start_build(farm, fast_venv)
     helper.stop()
     farm.start_worker("other", fast_venv)
-    wait_until(lambda: "worker other cannot help job 1: the toolchain's fingerprint" in farm.coordinator.log.read_text(),
-               "the worker to decline")
+    declined = "worker other cannot help job 1: the toolchain's fingerprint"
+    wait_until(lambda: declined in farm.coordinator.log.read_text(), "the worker to decline")
     job, library = finish(farm, job_id)
     assert library == native_library(sample_wheel) and last_attempt(job)["profile"]["helpers"] == []
 

@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pb2
 
 from harness import ROOT, Farm, http, processes_in_sandboxes, run, wait_until
 from helping import start_leads
-from reapi import ReapiClient, blob_name, definitions, digest
+from reapi import API, ReapiClient, blob_name, definitions, digest
 
 LARGE = bytes(range(256)) * 20_000
 # These are ours in name only.
@@ -52,7 +52,7 @@ def test_each_field_has_the_number_and_type_that_the_specification_gives_it(fetc
         name = OTHER_NAMES.get(message.name, message.name)
         if name == "PreconditionFailure":  # BuildStream lacks it, and real Bazel's retry tests it.
             continue
-        package = "google.bytestream" if name.startswith(("Read", "Write", "Query")) else "build.bazel.remote.execution.v2"
+        package = "google.bytestream" if name.startswith(("Read", "Write", "Query")) else API
         compare(message, pool.FindMessageTypeByName(name if "." in name else f"{package}.{name}"))
 
 
@@ -78,7 +78,8 @@ def test_blobs_and_results_are_those_of_the_http_cache(shared, laptop):
     assert [(each.data, each.status.code) for each in batch] == [(b"small", 0), (b"", 5)]
 
     # The farm's own messages have no symbolic links among the outputs, and must still store them.
-    result = {"output_files": [{"path": "a", "digest": digest(b"later")}], "output_symlinks": [{"path": "b", "target": "a"}]}
+    result = {"output_files": [{"path": "a", "digest": digest(b"later")}],
+              "output_symlinks": [{"path": "b", "target": "a"}]}
     stored = laptop.call("UpdateActionResult", action_digest=digest(b"action"), action_result=result)
     assert laptop.code("GetActionResult", action_digest=digest(b"action")) == "NOT_FOUND"
     cache, token = f"{farm.url}/cache/own-laptop", laptop.metadata[0][1].split()[1]

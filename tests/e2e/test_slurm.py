@@ -8,8 +8,8 @@ import pytest
 
 from fake_tools import pause_builds
 from harness import (free_port, last_attempt, path_with_gpu, require_program, run, serving, skip_or_fail,
-from helping import start_leads
                      wait_until, write_program)
+from helping import start_leads
 
 GPUS = "printf 'NVIDIA T4, 15360, 550.54, 7.5, GPU-0a\\nNVIDIA T4, 15360, 550.54, 7.5, GPU-0b\\n'"
 

@@ -25,6 +25,9 @@ bazel::ActionResult ResultOf(const bazel::Digest& command) {
   return result;
 }
 
+// One action in sixteen needs three times the usual memory.
+bool IsHungry(const bazel::Digest& command) { return command.hash()[0] == '0'; }
+
 struct HelpedBuild {
   v1::Job job;
   Lease lease;
@@ -164,8 +167,10 @@ class HelpingScenario {
       Require(actions.Submit(build.attempt_id(), digest, action).ok(), "a running build's action was refused");
       return false;
     }
+    // Once the faults stop, helpers must finish all but an action whose only large enough helper has left.
+    const bool may_take_back = !is_calm_ || (IsHungry(digest) && state->stage == HelpStages::QUEUED);
     if (state->stage != HelpStages::COMPLETED)
-      return Fault(200) && actions.Cancel(build.attempt_id(), OperationName(digest)).ok();
+      return may_take_back && Below(100) == 0 && actions.Cancel(build.attempt_id(), OperationName(digest)).ok();
     const bool has_succeeded = HasSucceeded(state->response);
     Require(!has_succeeded || state->response.result().output_files(0).path() == digest.hash(),
             "a build got a wrong result");
@@ -179,8 +184,7 @@ class HelpingScenario {
       const v1::ActionLease& lease = entry.second;
       v1::FinishActionRequest report;
       report.set_lease_id(lease.id());
-      // One action in sixteen needs three times the usual memory.
-      report.set_out_of_memory(lease.action().command_digest().hash()[0] == '0' && lease.memory_mb() < 3 * kCompileMb);
+      report.set_out_of_memory(IsHungry(lease.action().command_digest()) && lease.memory_mb() < 3 * kCompileMb);
       tally_["actions out of memory"] += report.out_of_memory() ? 1 : 0;
       if (report.out_of_memory()) {
         *report.mutable_response()->mutable_status() = ToStatusMessage(absl::ResourceExhaustedError("memory"));

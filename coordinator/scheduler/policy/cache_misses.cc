@@ -51,16 +51,18 @@ std::string DescribeNearestBuild(const v1::Spec& spec, const EarlierBuild& neare
 }
 
 // Returns null if no build that everyone may see wrote where this one reads.
-const EarlierBuild* NearestPublicBuild(const v1::Spec& spec, const std::string& fingerprint,
+const EarlierBuild* NearestPublicBuild(const v1::Job& job, const std::string& fingerprint,
                                        const std::vector<EarlierBuild>& earlier) {
-  const std::vector<std::string> readable = CacheNamespaces(spec, fingerprint);
+  const std::vector<std::string> readable = CacheNamespaces(job, fingerprint);
   const EarlierBuild* nearest = nullptr;
   SpecDifferences least{};
   for (const EarlierBuild& build : earlier) {
     // A shared job can be made private again, so sharing does not count.
     if (HasUploadedCode(build.spec)) continue;
-    if (!absl::c_linear_search(readable, CacheNamespaces(build.spec, build.toolchain_fingerprint).front())) continue;
-    const SpecDifferences differences = DifferencesBetween(spec, build.spec);
+    v1::Job other;
+    *other.mutable_spec() = build.spec;
+    if (!absl::c_linear_search(readable, CacheNamespaces(other, build.toolchain_fingerprint).front())) continue;
+    const SpecDifferences differences = DifferencesBetween(job.spec(), build.spec);
     if (nearest != nullptr && differences >= least) continue;
     nearest = &build;
     least = differences;
@@ -87,12 +89,13 @@ std::string ExplainCacheMisses(const v1::Job& job, const v1::Progress& progress,
                         " built the same spec with this toolchain, so the results were evicted, purged or out of "
                         "reach, or cannot be cached");
   }
-  if (const EarlierBuild* nearest = NearestPublicBuild(spec, fingerprint, earlier))
+  if (const EarlierBuild* nearest = NearestPublicBuild(job, fingerprint, earlier))
     return DescribeNearestBuild(spec, *nearest);
   if (const auto same = absl::c_find_if(earlier, has_spec); same != earlier.end())
     return absl::StrCat("job ", same->job_id, " built the same spec, but its toolchain had another fingerprint");
   if (earlier.empty()) return "no build with this toolchain had succeeded before this one started";
   if (!spec.pip().empty()) return "a build with --pip shares results only with builds that have the same requirements";
+  if (HasUploadedCode(spec)) return "the uploaded code or the settings differ from those of this user's earlier builds";
   return "no recent public build with this toolchain shares its results with this one";
 }
 

@@ -69,7 +69,7 @@ TEST_F(BuildProfileTest, MissesAreExplainedByTheNearestEarlierBuild) {
 
 TEST_F(BuildProfileTest, APrivateJobIsNamedOnlyToAJobOfItsOwnSpec) {
   ReasonFor("--patch a");
-  EXPECT_THAT(ReasonFor("--patch a --isa sse3"), testing::StartsWith("no recent public build"));
+  EXPECT_THAT(ReasonFor("--patch a --isa sse3"), testing::StartsWith("the uploaded code or the settings differ"));
   EXPECT_THAT(ReasonFor(""), testing::StartsWith("no recent public build"));
   EXPECT_THAT(ReasonFor("--patch a"), testing::StartsWith("job 1 built the same spec"));
 }
