@@ -220,6 +220,11 @@ bool ActionQueue::LeaseNext(Helper& helper) {
   for (const auto& [attempt_id, standing] : helper.builds) {
     Build& build = builds_.at(attempt_id);
     if (!standing.is_ready || now < standing.paused_until) continue;
+    // After a pause, one action is enough to see whether the helper works again.
+    const auto is_of_build = [&, &id = attempt_id](const auto& lease) {
+      return lease.second.operation->attempt_id == id;
+    };
+    if (standing.failures_in_a_row >= kFailuresBeforePause && absl::c_any_of(helper.leases, is_of_build)) continue;
     if (neediest != nullptr && neediest->demand.running <= build.demand.running) continue;
     const auto first = absl::c_find_if(
         build.queued, [&](const OperationPtr& each) { return each->min_memory_mb <= helper.memory_mb; });

@@ -114,7 +114,10 @@ void HelperPool::Recruit(const std::vector<v1::Worker>& idle,
       if (build.helpers.contains(worker.id())) {
         slots += SlotsOf(build, worker) / static_cast<double>(builds_of(&worker));
       } else if (SlotsOf(build, worker) == 0) {
-        build.unable[worker.id()] = worker.name();
+        if (!build.unable.emplace(worker.id(), worker.name()).second || worker.id() == build.lead_id) continue;
+        spdlog::info(
+            "worker {} cannot help job {}: it lacks the toolchain '{}', a CPU feature, or the memory for a compile",
+            worker.name(), build.assignment.attempt().job_id(), build.assignment.attempt().supply().root().name());
       } else if (builds_of(&worker) < kMaxBuildsOfHelper) {
         candidates.push_back(&worker);
       }

@@ -114,7 +114,10 @@ def cpu_seconds(process):
         lists = pathlib.Path(f"/proc/{pid}/task").glob("*/children")
         children = [child for path in lists for child in path.read_text().split()]
         return sum(map(int, fields[11:15])) + sum(map(ticks, children))
-    return ticks(process.pid) / os.sysconf("SC_CLK_TCK")
+    while True:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # A descendant has just ended.
+            return ticks(process.pid) / os.sysconf("SC_CLK_TCK")
+        assert process.poll() is None
 
 
 def similar_actions(client, count):

@@ -173,7 +173,7 @@ def test_an_action_is_confined_and_leaves_nothing_for_the_next(shared):
     assert printed(own, "ls -A . /tmp | grep stray; tail -n +3 /proc/net/dev | cut -d: -f1").split() == ["lo"]
     assert printed(release, "cat /build/home/stray; ls /wheelfarm/input /wheelfarm/parts/source") == ""
     for script, output in ((f"ln -s {secret} out", "out"), (f"rmdir d; ln -s {secret.parent} d", "d/secret"),
-                           ("true", "../../../../../../secret")):
+                           ("true", "../../../../../../secret"), ("truncate -s 1T out", "out")):
         assert own.execute(own.action(script, outputs=[output])).status.code != 0
         printed(own, "true")  # Failures in a row would pause the helper.
     assert own.code("Read", resource_name=blob_name(secret.read_bytes())) == "NOT_FOUND"

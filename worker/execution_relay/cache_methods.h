@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/status/status.h>
 
 #include "common/reapi/client.h"
@@ -23,14 +24,21 @@ class RelayedCacheMethods {
   absl::Status Read(SandboxCall& call, const bazel::ReadRequest& request);
   absl::Status Write(SandboxCall& call, const bazel::WriteRequest& first);
 
+  // Call this when the cache turns out to have lost a blob.
+  void ForgetKnownBlobs();
+
  private:
+  void Remember(const bazel::Digest& digest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   CacheClient& cache_;
   ReapiClient& coordinator_;
   const fs::path temp_directory_;
   const CancellationToken& stop_;
 
-  // After FindMissingBlobs has failed, the coordinator is not asked again until `pause_end_`.
   Mutex mutex_;
+  // The hashes of the blobs that the cache has or will get. Bazel 4 asks about every header for every compile.
+  absl::flat_hash_set<std::string> known_blobs_ ABSL_GUARDED_BY(mutex_);
+  // After FindMissingBlobs has failed, the coordinator is not asked again until `pause_end_`.
   int failures_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Time pause_end_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };

@@ -127,6 +127,7 @@ bool ExecutionRelay::Accept(const bazel::Digest& action, const bazel::ExecuteRes
   // Bazel uploads each input once in a build, so a lost header would otherwise fail every later compile that has it.
   if (ReportsMissingBlobs(response.status()) && reuploaded_.size() < kMaxReuploadedActions &&
       reuploaded_.insert(action.hash()).second) {
+    cache_.ForgetKnownBlobs();
     return true;
   }
   if (++failures_ == 1) {

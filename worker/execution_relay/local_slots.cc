@@ -16,11 +16,13 @@ LocalSlots::Ticket::Ticket(LocalSlots& slots, std::string action_hash)
 LocalSlots::Ticket::~Ticket() {
   const MutexLock lock(slots_.mutex_);
   slots_.waiting_.remove(this);
+  if (is_on_helper_ && on_helper_since_ < slots_.now_)
+    slots_.longest_on_helper_ = std::max(slots_.longest_on_helper_, slots_.now_ - on_helper_since_);
 }
 
 void LocalSlots::Ticket::SetOnHelper(bool is_on_helper) {
   const MutexLock lock(slots_.mutex_);
-  is_on_helper_ = is_on_helper;
+  if (!std::exchange(is_on_helper_, is_on_helper)) on_helper_since_ = slots_.now_;
   slots_.GrantFreeSlots();
 }
 
@@ -37,6 +39,13 @@ void LocalSlots::Release(const std::string& action_hash) {
 
 void LocalSlots::Tick(absl::Time now) {
   const MutexLock lock(mutex_);
+  now_ = now;
+  for (Ticket* ticket : waiting_) {
+    ticket->on_helper_since_ = std::min(ticket->on_helper_since_, now);
+    if (now - ticket->on_helper_since_ >= std::max(kMinHelperPatience, 4 * longest_on_helper_))
+      ticket->is_on_helper_ = false;
+  }
+  GrantFreeSlots();
   const bool is_stalled =
       !waiting_.empty() && absl::c_none_of(waiting_, [](const Ticket* ticket) { return ticket->is_on_helper_; });
   stalled_since_ = is_stalled ? std::min(stalled_since_, now) : absl::InfiniteFuture();

@@ -19,6 +19,10 @@ class LocalSlots {
   // If nothing moves for this long, the oldest slot is assumed to belong to a compile that stored no result.
   static constexpr absl::Duration kStallTimeout = absl::Seconds(30);
 
+  // A helper may hang and still seem alive. So its action may get a slot after this long, or after four times the
+  // longest that an action has taken on a helper. Any sooner, and a long compile would only be started again.
+  static constexpr absl::Duration kMinHelperPatience = absl::Minutes(10);
+
   // An action's place in the queue for a slot, for as long as Bazel waits for the action.
   class Ticket {
    public:
@@ -43,6 +47,7 @@ class LocalSlots {
     const std::string action_hash_;
     CancellationToken granted_;
     bool is_on_helper_ = false;
+    absl::Time on_helper_since_;
   };
 
   explicit LocalSlots(int count) : count_(count) {}
@@ -68,6 +73,9 @@ class LocalSlots {
   std::list<Ticket*> waiting_ ABSL_GUARDED_BY(mutex_);
   std::list<std::string> held_ ABSL_GUARDED_BY(mutex_);
   absl::Time stalled_since_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
+  // This is the time of the last Tick.
+  absl::Time now_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
+  absl::Duration longest_on_helper_ ABSL_GUARDED_BY(mutex_);
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -14,9 +14,12 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMaxCommandBytes = 1 << 20;
+// A command must fit in one packet to the sandbox.
+constexpr int64_t kMaxCommandBytes = 200 << 10;
 // Each output is an open file until it has been uploaded.
 constexpr std::size_t kMaxOutputs = 100;
+// A sparse file takes no disk, and could take hours to hash.
+constexpr int64_t kMaxOutputBytes = int64_t{4} << 30;
 
 std::vector<std::string> OutputsOf(const bazel::Command& command) {
   const auto& paths = command.output_paths().empty() ? command.output_files() : command.output_paths();
@@ -39,10 +42,17 @@ absl::StatusOr<SandboxCommand> ToSandboxCommand(const bazel::Command& command) {
 }
 
 // Adds the file to `uploads`, and returns its digest.
-absl::StatusOr<bazel::Digest> AddUpload(Fd file, std::vector<ReapiClient::Upload>& uploads) {
+absl::StatusOr<bazel::Digest> AddUpload(Fd file, std::vector<ReapiClient::Upload>& uploads,
+                                        const CancellationToken& stop) {
+  int64_t free_bytes = kMaxOutputBytes;
+  for (const ReapiClient::Upload& earlier : uploads) free_bytes -= earlier.digest.size_bytes();
+  ASSIGN_OR_RETURN(const int64_t size_bytes, FileSize(file));
+  if (size_bytes > free_bytes) return absl::ResourceExhaustedError("the action's outputs are over the limit of 4 GiB");
   if (lseek(file.get(), 0, SEEK_SET) != 0) return SystemError(errno, "cannot read an output");
   Sha256 hash;
-  RETURN_IF_ERROR(ReadAndHash(file, hash, [](absl::string_view) { return absl::OkStatus(); }));
+  RETURN_IF_ERROR(ReadAndHash(file, hash, [&](absl::string_view) {
+    return stop.cancelled() ? absl::CancelledError("stopped") : absl::OkStatus();
+  }));
   bazel::Digest digest;
   digest.set_size_bytes(hash.size_bytes());
   digest.set_hash(hash.FinishHex());
@@ -70,6 +80,7 @@ v1::FinishActionRequest ActionRunner::Run(const v1::ActionLease& lease, const Ca
 }
 
 absl::StatusOr<bazel::ActionResult> ActionRunner::Execute(const v1::ActionLease& lease, const CancellationToken& stop) {
+  RETURN_IF_ERROR(options_.check());
   bazel::ActionResult result;
   bazel::ExecutedActionMetadata& times = *result.mutable_execution_metadata();
   *times.mutable_worker_start_timestamp() = ToTimestamp(absl::Now());
@@ -102,9 +113,9 @@ absl::StatusOr<bazel::ActionResult> ActionRunner::Execute(const v1::ActionLease&
 
   result.set_exit_code(*exit_code);
   std::vector<ReapiClient::Upload> uploads;
-  ASSIGN_OR_RETURN(*result.mutable_stdout_digest(), AddUpload(std::move(output), uploads));
-  ASSIGN_OR_RETURN(*result.mutable_stderr_digest(), AddUpload(std::move(errors), uploads));
-  if (*exit_code == 0) RETURN_IF_ERROR(CollectOutputs(command, result, uploads));
+  ASSIGN_OR_RETURN(*result.mutable_stdout_digest(), AddUpload(std::move(output), uploads, stop));
+  ASSIGN_OR_RETURN(*result.mutable_stderr_digest(), AddUpload(std::move(errors), uploads, stop));
+  if (*exit_code == 0) RETURN_IF_ERROR(CollectOutputs(command, result, uploads, stop));
   RETURN_IF_ERROR(cache_.WriteBlobs(uploads, stop));
   *times.mutable_worker_completed_timestamp() = ToTimestamp(absl::Now());
   return result;
@@ -112,7 +123,7 @@ absl::StatusOr<bazel::ActionResult> ActionRunner::Execute(const v1::ActionLease&
 
 absl::StatusOr<bazel::Command> ActionRunner::ReadCommand(const bazel::Digest& digest, const CancellationToken& stop) {
   if (digest.size_bytes() > kMaxCommandBytes)
-    return absl::InvalidArgumentError("the command is over the limit of 1 MiB");
+    return absl::InvalidArgumentError("the command is over the limit of 200 KiB");
   std::string bytes;
   const auto append = [&](const bazel::Digest&, absl::string_view piece, bool) {
     absl::StrAppend(&bytes, piece);
@@ -156,14 +167,15 @@ absl::StatusOr<int> ActionRunner::AwaitExit(absl::Duration timeout, const Cancel
 
 // An output that is absent would fail the whole build, so here it is an error, and the build's own worker tries.
 absl::Status ActionRunner::CollectOutputs(const bazel::Command& command, bazel::ActionResult& result,
-                                          std::vector<ReapiClient::Upload>& uploads) const {
+                                          std::vector<ReapiClient::Upload>& uploads,
+                                          const CancellationToken& stop) const {
   for (const std::string& path : OutputsOf(command)) {
     ASSIGN_OR_RETURN(Fd file, tree_.OpenOutput(path));
     struct stat info {};
     bazel::OutputFile& output = *result.add_output_files();
     output.set_path(path);
     output.set_is_executable(fstat(file.get(), &info) == 0 && (info.st_mode & S_IXUSR) != 0);
-    ASSIGN_OR_RETURN(*output.mutable_digest(), AddUpload(std::move(file), uploads));
+    ASSIGN_OR_RETURN(*output.mutable_digest(), AddUpload(std::move(file), uploads, stop));
   }
   return absl::OkStatus();
 }

@@ -21,7 +21,7 @@ class ActionRunner {
     // Each action's lease sets the limit on memory.
     SandboxLimits limits;
     absl::Duration max_duration;
-    // An error from this ends the action.
+    // This is called before and during each action, and an error from it ends the action.
     std::function<absl::Status()> check;
   };
 
@@ -36,7 +36,7 @@ class ActionRunner {
   absl::Status PrepareSandbox(int64_t memory_mb);
   absl::StatusOr<int> AwaitExit(absl::Duration timeout, const CancellationToken& stop);
   absl::Status CollectOutputs(const bazel::Command& command, bazel::ActionResult& result,
-                              std::vector<ReapiClient::Upload>& uploads) const;
+                              std::vector<ReapiClient::Upload>& uploads, const CancellationToken& stop) const;
 
   const Options options_;
   ReapiClient& cache_;

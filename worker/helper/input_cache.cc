@@ -15,7 +15,10 @@ namespace {
 
 // This limits the listings that are new in one action. TensorFlow's headers need about 1 MiB.
 constexpr int64_t kMaxListingBytes = 16 << 20;
-constexpr std::size_t kMaxEntriesInMemory = 500'000;
+// A parsed listing can take fifty times its size, and this is enough for 20,000 files in one directory.
+constexpr int64_t kMaxOneListingBytes = 2 << 20;
+constexpr std::size_t kMaxDirectoryCacheBytes = 64 << 20;
+constexpr std::size_t kBytesPerEntry = 200;
 
 absl::Status MalformedInputsError(absl::string_view why) {
   return absl::InvalidArgumentError(absl::StrCat("the action's inputs ", why));
@@ -39,9 +42,9 @@ bool IsPlainFileName(absl::string_view name) {
 absl::StatusOr<std::shared_ptr<const InputDirectory>> InputCache::Load(const bazel::Digest& root,
                                                                        const CancellationToken& stop) {
   const MutexLock lock(mutex_);
-  if (entries_in_memory_ > kMaxEntriesInMemory) {
+  if (bytes_in_memory_ > kMaxDirectoryCacheBytes) {
     directories_.clear();
-    entries_in_memory_ = 0;
+    bytes_in_memory_ = 0;
   }
   ASSIGN_OR_RETURN(const Listings listings, FetchListings(root, stop));
   for (const bool are_executable : {false, true}) RETURN_IF_ERROR(FetchFiles(listings, are_executable, stop));
@@ -56,16 +59,22 @@ absl::StatusOr<InputCache::Listings> InputCache::FetchListings(const bazel::Dige
   const auto want = [&](const bazel::Digest& digest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     RETURN_IF_ERROR(CheckDigest(digest));
     if (directories_.contains(digest.hash()) || !listings.try_emplace(digest.hash()).second) return absl::OkStatus();
-    if (digest.size_bytes() > kMaxListingBytes - total_bytes) return MalformedInputsError("have too many names");
+    if (digest.size_bytes() > std::min(kMaxOneListingBytes, kMaxListingBytes - total_bytes))
+      return MalformedInputsError("have too many names");
     total_bytes += digest.size_bytes();
     level.push_back(digest);
     return absl::OkStatus();
   };
   std::string bytes;
+  int64_t entries = 0;
   const auto parse = [&](const bazel::Digest& digest, absl::string_view piece, bool is_last) {
     absl::StrAppend(&bytes, piece);
-    const bool is_malformed = is_last && !listings[digest.hash()].ParseFromString(std::exchange(bytes, ""));
-    return is_malformed ? MalformedInputsError("have a malformed directory") : absl::OkStatus();
+    if (!is_last) return absl::OkStatus();
+    bazel::Directory& listing = listings[digest.hash()];
+    if (!listing.ParseFromString(std::exchange(bytes, ""))) return MalformedInputsError("have a malformed directory");
+    listing.DiscardUnknownFields();
+    entries += listing.files_size() + listing.directories_size() + listing.symlinks_size();
+    return entries > kMaxEntries ? MalformedInputsError("have too many names") : absl::OkStatus();
   };
   RETURN_IF_ERROR(want(root));
   for (int depth = 0; !level.empty(); ++depth) {
@@ -139,7 +148,7 @@ absl::StatusOr<std::shared_ptr<const InputDirectory>> InputCache::Resolve(const 
   if (!has_valid_names) return MalformedInputsError("have a name that is repeated, or is not a file's");
   if (directory->total_entries > kMaxEntries) return MalformedInputsError("have too many names");
   if (directory->depth > kMaxDepth) return MalformedInputsError("are too deep");
-  entries_in_memory_ += directory->entries.size() + 1;
+  bytes_in_memory_ += listing.ByteSizeLong() + kBytesPerEntry * (directory->entries.size() + 1);
   return directories_[hash] = directory;
 }
 

@@ -39,7 +39,7 @@ bool IsPlainFileName(absl::string_view name);
 // thread-safe.
 class InputCache {
  public:
-  static constexpr int64_t kMaxEntries = 1'000'000;
+  static constexpr int64_t kMaxEntries = 300'000;
   static constexpr int kMaxDepth = 200;
 
   // The files go into `directory`, which must exist, and may take `max_bytes`.
@@ -71,7 +71,7 @@ class InputCache {
   absl::flat_hash_set<std::string> files_ ABSL_GUARDED_BY(mutex_);
   // All the files below each of these directories are present.
   absl::flat_hash_map<std::string, std::shared_ptr<const InputDirectory>> directories_ ABSL_GUARDED_BY(mutex_);
-  std::size_t entries_in_memory_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::size_t bytes_in_memory_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace wheelfarm

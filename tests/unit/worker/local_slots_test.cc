@@ -51,6 +51,25 @@ TEST(LocalSlotsTest, ACompileThatStoresNoResultDoesNotStopTheBuild) {
   EXPECT_TRUE(HasSlot(last));
 }
 
+TEST(LocalSlotsTest, AnActionComesBackFromAHelperThatTakesFarLongerThanAnyOther) {
+  LocalSlots slots(1);
+  const auto at = [&](int minutes) { slots.Tick(absl::UnixEpoch() + absl::Minutes(minutes)); };
+  at(0);
+  const Ticket local(slots, "local");
+  Ticket stuck(slots, "stuck");
+  stuck.SetOnHelper(true);
+  {
+    Ticket slow(slots, "slow");
+    slow.SetOnHelper(true);
+    slots.Release("local");
+    at(5);
+  }
+  at(19);
+  EXPECT_FALSE(HasSlot(stuck));
+  at(20);
+  EXPECT_TRUE(HasSlot(stuck));
+}
+
 TEST(JobsWithHelpersTest, KeepsSpareActionsWithinBazelsMemory) {
   EXPECT_EQ(JobsWithHelpers(1, 1, 16'000), 4);
   EXPECT_EQ(JobsWithHelpers(16, 144, 64'000), 240);
