@@ -48,7 +48,7 @@ def by_hand(farm, flags):
         variables = {key: words.get(value, value) for key, value in plan["environment"].items()}
         environment = clean_environment(home, **variables)
         steps = {step["name"]: step["argv"] for step in reversed(plan["steps"])}
-        build = [word for word in steps["build"] if not word.startswith(("--remote", "--repository_cache"))]
+        build = [word for word in steps["build"] if not word.startswith(("--remote", "--repository", "--profile"))]
         start = time.perf_counter()
         tree = shutil.copytree(farm.tree, home / "tree")
         for argv in (steps["configure"], build + flags, steps["package"]):
@@ -88,6 +88,12 @@ def main(farm, options):
         pairs.append((seconds, by_hand(farm, disk_cache)))
     report("cached, a worker's first job", *zip(*pairs[:1]))
     report("cached, its later jobs", *zip(*pairs[1:]))
+    print({step["name"]: step["start_ms"] for step in job["attempts"][0]["progress"]["steps"]})
+
+    # With a possible helper on the farm, Bazel reaches the cache over gRPC.
+    farm.start_worker("first", "memory_mb = 1000")
+    pairs = [(on_the_farm(farm, "second")[0], by_hand(farm, disk_cache)) for _ in range(3 * options.rounds)]
+    report("cached, beside an idle worker", *zip(*pairs))
 
 
 if __name__ == "__main__":

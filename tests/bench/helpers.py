@@ -58,13 +58,13 @@ def add_compiles(farm, sources):
                         'cmd = "find -L $(BINDIR)/more -name \'*.o\' | sort | xargs cat | cksum > $@")', ":sums")
 
 
-def cold_build(farm, lead, others):
+def cold_build(farm, lead, others, *request):
     """Returns the seconds of the build step on an empty cache, and the job."""
     for earlier in farm.json("jobs")["jobs"]:
         farm.cli("admin", "purge", earlier["id"])
     for name in others:
         farm.cli("admin", "drain", name)
-    job_id = farm.submit("--force")
+    job_id = farm.submit("--force", *request)
     for name in others:
         farm.cli("admin", "drain", name, "--undo")
     run([harness.BIN / "wheelfarm", "logs", job_id, "--follow"], env=farm.environment(), timeout=None)
@@ -77,7 +77,7 @@ def cold_build(farm, lead, others):
 def compiles(farm, options):
     [include] = FIXTURES.glob("official-tensorflow/lib/*/site-packages/tensorflow/include")
     shutil.copytree(include, farm.tree / "more/include", ignore=shutil.ignore_patterns("BUILD*", "* *"))
-    add_compiles(farm, map(KERNEL.format, range(options.count or 40)))
+    add_compiles(farm, map(KERNEL.format, range(options.count or 30)))
     first, second = sorted(os.sched_getaffinity(0))[:2]
     farm.start_worker("lead", under=["taskset", "-c", first])
     alone, job = cold_build(farm, "lead", [])
@@ -99,7 +99,7 @@ def graph(farm, options):
     for name in ["lead", *names]:
         farm.start_worker(name, f'cores = 1\n[[toolchain]]\nname = "host"\ngcc = "{compiler}"\n'
                                 f'bazel = "{FIXTURES}/bazel-6.5.0/bin/bazel"')
-    seconds, job = cold_build(farm, "lead", names)
+    seconds, job = cold_build(farm, "lead", names, "--tf", "2.17")
     ideal = count * options.seconds / 17
     print(f"{count} actions of {options.seconds} s on 17 slots: {seconds:.0f} s; ideal {ideal:.0f} s, "
           f"{100 * ideal / seconds:.0f}% of the ideal speed-up; "
