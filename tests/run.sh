@@ -25,7 +25,8 @@ start() {
   (
     trap - INT # Otherwise a background command ignores Ctrl-C.
     SECONDS=0
-    trap 'timed "$1"' EXIT
+    part=$1
+    trap 'timed "$part"' EXIT
     "${@:2}"
   ) >"$logs/$1.log" 2>&1 &
   pids[$1]=$!

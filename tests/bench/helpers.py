@@ -17,7 +17,7 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 import harness  # noqa: E402
 from harness import Farm, last_attempt, run, write_program  # noqa: E402
-from helping import start_leads  # noqa: E402
+from helping import drained, start_leads  # noqa: E402
 from reapi import ReapiClient, buildbox, digest  # noqa: E402
 from wheels import native_library  # noqa: E402
 
@@ -62,11 +62,8 @@ def cold_build(farm, lead, others, *request):
     """Returns the seconds of the build step on an empty cache, and the job."""
     for earlier in farm.json("jobs")["jobs"]:
         farm.cli("admin", "purge", earlier["id"])
-    for name in others:
-        farm.cli("admin", "drain", name)
-    job_id = farm.submit("--force", *request)
-    for name in others:
-        farm.cli("admin", "drain", name, "--undo")
+    with drained(farm, *others):
+        job_id = farm.submit("--force", *request)
     run([harness.BIN / "wheelfarm", "logs", job_id, "--follow"], env=farm.environment(), timeout=None)
     job = farm.job(job_id)
     assert (job["state"], last_attempt(job)["worker_name"]) == ("SUCCEEDED", lead), job["failure"]

@@ -114,6 +114,26 @@ def browser(chromium):
 
 
 @pytest.fixture
+def as_root():
+    if os.geteuid() != 0:
+        skip_or_fail("root, to make network namespaces and small disks")
+
+
+@pytest.fixture
+def small_disk(as_root, tmp_path):
+    """Makes a directory a disk of its own, and returns a function that fills or empties it."""
+    with contextlib.ExitStack() as stack:
+        def make(name, megabytes):
+            disk = tmp_path / name
+            disk.mkdir()
+            run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "small", disk])
+            stack.callback(run, ["umount", "--lazy", disk])
+            filler = disk / "filler"
+            return lambda full: run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], 1) if full else filler.unlink()
+        yield make
+
+
+@pytest.fixture
 def web_server(tmp_path):
     with WebServer(tmp_path / "www") as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

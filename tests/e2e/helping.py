@@ -1,12 +1,32 @@
-"""Holds a build's lease without building, so that a test can send actions of its own to real helpers."""
+"""Arranges which worker leads a build and which ones help."""
+
+import contextlib
 
 from harness import last_attempt, wait_until
 from protocol import Client
 from reapi import ReapiClient
 
 
+@contextlib.contextmanager
+def drained(farm, *names):
+    """Keeps these workers from the jobs that are submitted during the block."""
+    for name in names:
+        farm.cli("admin", "drain", name)
+    yield
+    for name in names:
+        farm.cli("admin", "drain", name, "--undo")
+
+
+def await_help(farm, job_id, count):
+    def has_been_helped():
+        job = farm.job(job_id)
+        assert job["state"] == "RUNNING", farm.log(job_id)
+        return int(last_attempt(job).get("progress", {}).get("actions_helped", 0)) >= count
+    wait_until(has_been_helped, "helpers to run actions")
+
+
 class Lead(Client):
-    """Takes a job in the place of the real worker `model`, whose toolchain has that fingerprint."""
+    """Holds a job in the place of the real worker `model`, and builds nothing, so that a test can send any action."""
 
     def __init__(self, farm, buildstream, model, fingerprint, *flags):
         self.name = f"lead{len(farm.json('jobs')['jobs'])}"
@@ -31,9 +51,5 @@ def fingerprint_of(farm):
 def start_leads(farm, buildstream, helpers, *requests):
     """Returns a Lead for each request. The real workers named in `helpers` get none of those jobs."""
     fingerprint = fingerprint_of(farm)
-    for name in helpers:
-        farm.cli("admin", "drain", name)
-    leads = [Lead(farm, buildstream, helpers[0], fingerprint, *flags) for flags in requests]
-    for name in helpers:
-        farm.cli("admin", "drain", name, "--undo")
-    return leads
+    with drained(farm, *helpers):
+        return [Lead(farm, buildstream, helpers[0], fingerprint, *flags) for flags in requests]

@@ -44,14 +44,13 @@ def test_a_patched_job_reads_the_shared_cache_and_cannot_alter_it(farm, fast_ven
     assert action_counts(farm.json("build", "--sample", "--bazel-flag=--define=A=1")["job"])[0] > 30
 
 
-def test_an_edit_of_a_local_tree_reuses_that_users_results_and_nobody_elses(farm, fast_venv):
+def test_an_edit_of_a_local_tree_reuses_that_users_results_and_nobody_elses(make_farm, fast_venv):
+    farm = make_farm(config='patchers = ["*"]')
+
     def counts_after_an_edit(user):
         farm.append("tensorflow/core/kernels/matmul_cpu.cc", "// One more comment.\n")
         return action_counts(farm.json("build", "--sample", "--source", farm.tree, **user)["job"])
 
-    # One kernel is enough to count.
-    farm.edit("tensorflow/core/BUILD", "\n[generate(", '\nFEW = {"abs": UNARY_OPS["abs"]}\n\n[generate(')
-    farm.edit("tensorflow/core/BUILD", "in UNARY_OPS", "in FEW")
     farm.start_worker("alpha", fast_venv)
     first, second = farm.user("first"), farm.user("second")
     cached, all_actions = counts_after_an_edit(first)

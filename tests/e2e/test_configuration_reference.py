@@ -14,6 +14,7 @@ TABLES = [
     ("wheelfarm", COMMAND, "", ""),
     ("wheelfarm-coordinator", COORDINATOR, "", 'external_cache = "http://cache.lab.example"'),
     ("wheelfarm-coordinator", COORDINATOR, "[webhook]", ""),
+    ("wheelfarm-coordinator", COORDINATOR, "[cluster]", 'url = "grpc://lab:1"\nproperties = ["image={fingerprint}"]'),
     ("wheelfarm-coordinator", COORDINATOR, "[slurm]", ""),
     ("wheelfarm-worker", WORKER, "", ""),
     ("wheelfarm-worker", WORKER, "[[mirror]]", ""),

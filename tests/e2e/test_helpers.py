@@ -6,6 +6,7 @@ import signal
 import pytest
 from harness import (BIN, action_counts, clean_environment, last_attempt, one_line, run, running, wait_until,
                      write_program)
+from helping import await_help, drained
 from reapi import buildbox
 from test_toolchains import farm_for_bazel, parts_with_bazel_6
 from wheels import gpu_targets, native_library
@@ -34,18 +35,8 @@ def start_build(farm, config, on_helper="", *flags):
                 'srcs = [op + "_source" for op in UNARY_OPS], cmd = "touch $1")\n')
     farm.edit("tensorflow/core/BUILD", '"kernels/matmul.h"],\n    copts', '"kernels/matmul.h", ":gate"],\n    copts')
     lead, helper = farm.start_worker("lead", "cores = 1\n" + config), farm.start_worker("helper", config)
-    farm.cli("admin", "drain", "helper")
-    job_id = farm.submit("--force", *flags)
-    farm.cli("admin", "drain", "helper", "--undo")
-    return job_id, lead, helper
-
-
-def await_help(farm, job_id, count):
-    def has_been_helped():
-        job = farm.job(job_id)
-        assert job["state"] == "RUNNING", farm.log(job_id)
-        return int(last_attempt(job).get("progress", {}).get("actions_helped", 0)) >= count
-    wait_until(has_been_helped, "helpers to run actions")
+    with drained(farm, "helper"):
+        return farm.submit("--force", *flags), lead, helper
 
 
 def finish(farm, job_id):
@@ -85,13 +76,6 @@ def freeze_helper(farm, helper):
     helper.process.send_signal(signal.SIGSTOP)
 
 
-def break_helpers_disk(farm, helper):
-    for held in await_held_helper(farm):
-        shutil.rmtree(held.parents[2] / "blobs")
-        shutil.rmtree(held.parents[1] / "build/src")
-        held.with_name("go").touch()
-
-
 def kill_coordinator_and_helper(farm, helper):
     farm.coordinator.kill()
     helper.kill()
@@ -108,12 +92,24 @@ def give_helper_a_job(farm, helper):
 
 @pytest.mark.parametrize("fault", [kill_coordinator_and_helper, *(
     pytest.param(each, marks=pytest.mark.slow)
-    for each in (kill_helper, freeze_helper, break_helpers_disk, give_helper_a_job))])
+    for each in (kill_helper, freeze_helper, give_helper_a_job))])
 def test_a_build_ends_with_the_same_bytes_whatever_happens_to_its_helper(farm, fast_venv, sample_wheel, fault):
     job_id, _, helper = start_build(farm, fast_venv, HANG)
     await_held_helper(farm)
     fault(farm, helper)
     assert finish(farm, job_id)[1] == native_library(sample_wheel)
+
+
+@pytest.mark.slow
+def test_a_build_ends_with_the_same_bytes_when_its_helpers_disk_fills(farm, small_disk, fast_venv, sample_wheel):
+    set_full = small_disk("helper", 300)
+    job_id, _, helper = start_build(farm, fast_venv, HANG)
+    [held, *_] = await_held_helper(farm)
+    set_full(True)
+    held.with_name("go").touch()
+    job, library = finish(farm, job_id)
+    assert library == native_library(sample_wheel)
+    assert int(last_attempt(job)["profile"]["actions_failed_on_helpers"]) > 0
 
 
 @pytest.mark.slow

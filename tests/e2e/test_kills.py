@@ -11,10 +11,12 @@ import threading
 import time
 
 import grpc
+import pytest
 
-from harness import clean_environment, http, wait_until
+from harness import clean_environment, http, last_attempt, wait_until, write_program
+from helping import await_help, drained
 from protocol import Client, FakeWorker, fake_request
-from wheels import members_of, write_wheel
+from wheels import members_of, native_library, write_wheel
 
 KILLS = int(os.environ.get("WHEELFARM_KILLS", 16))
 SEED = int(os.environ.get("WHEELFARM_SEED", 1))
@@ -161,3 +163,38 @@ def test_no_acknowledged_job_is_lost_and_no_wheel_published_twice(make_farm, fas
     assert len(killed) == 3 and load.real and len(wheels) > KILLS
     print(f"seed {SEED}: killed {dict(killed)}; {len(load.acknowledged)} jobs acknowledged, {len(load.real)} of them "
           f"for real workers, which lost {lost} attempts; {len(wheels)} wheels; fsck found {dict(problems)}")
+
+
+@pytest.mark.slow
+def test_a_build_has_the_same_bytes_however_its_helpers_and_the_coordinator_are_killed(farm, fast_venv, sample_wheel):
+    # These compiles add nothing to the library, and last long enough for the kills to land in them.
+    slow = write_program(farm.directory / "tools/bin/gcc",
+                         '#!/bin/sh\ncase "$*" in *_op.cc* | *idle_*.cc*) sleep 1 ;; esac\nexec /usr/bin/gcc "$@"\n')
+    for number in range(4 * KILLS):
+        farm.append(f"tensorflow/core/idle_{number}.cc", "")
+    farm.append("tensorflow/core/BUILD", 'cc_library(name = "idle", srcs = glob(["idle_*.cc"]), linkstatic = True)\n'
+                'generate(name = "after", srcs = [":idle"], out = "after.py", cmd = "touch $1")')
+    farm.add_to_package('generate(name = "after", srcs = ["//tensorflow/core:after"], out = "after.py", cmd = ":>$1")',
+                        ":after")
+    config, rng = fast_venv + f'gcc = "{slow}"', random.Random(SEED)
+    farm.start_worker("lead", "cores = 1\n" + config)
+    with contextlib.ExitStack() as stack:
+        helpers = [stack.enter_context(contextlib.closing(KillableWorker(farm, name, config))) for name in "ab"]
+        wait_until(lambda: len(farm.json("workers")["workers"]) == 3, "the helpers")
+        with drained(farm, "a", "b"):
+            job_id = farm.submit()
+        await_help(farm, job_id, 1)
+        kills = 0
+        while (job := farm.job(job_id))["state"] == "RUNNING" and "kept_wheel" not in job:
+            kills += 1
+            if victim := rng.choice([None, *helpers]):
+                victim.restart()
+            else:
+                farm.coordinator.kill()
+                farm.start_coordinator()
+            time.sleep(rng.expovariate(1 / 2))
+        job = farm.finish(job_id)
+    assert (job["state"], len(job["attempts"])) == ("SUCCEEDED", 1), farm.log(job_id)
+    assert native_library(farm.json("get", job["wheel"]["id"])["path"]) == native_library(sample_wheel)
+    assert kills >= 3
+    print(f"seed {SEED}: {kills} kills; helpers ran {last_attempt(job)['progress']['actions_helped']} actions")

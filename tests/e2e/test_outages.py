@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, Daemon, clean_environment, one_line, processes_mentioning, run, skip_or_fail, wait_until
+from harness import BIN, Daemon, clean_environment, one_line, processes_mentioning, run, wait_until
 from protocol import Client, FakeWorker, fake_request
 
 # This script prints numbered lines until the test opens the gate.
@@ -83,29 +83,9 @@ class OtherHost:
 
 
 @pytest.fixture
-def as_root():
-    if os.geteuid() != 0:
-        skip_or_fail("root, to make network namespaces and small disks")
-
-
-@pytest.fixture
 def other_host(as_root):
     with contextlib.closing(OtherHost()) as host:
         yield host
-
-
-@pytest.fixture
-def small_disk(as_root, tmp_path):
-    """Makes a directory a disk of its own, and returns a function that fills or empties it."""
-    with contextlib.ExitStack() as stack:
-        def make(name, megabytes):
-            disk = tmp_path / name
-            disk.mkdir()
-            run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "small", disk])
-            stack.callback(run, ["umount", "--lazy", disk])
-            filler = disk / "filler"
-            return lambda full: run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], 1) if full else filler.unlink()
-        yield make
 
 
 @pytest.fixture

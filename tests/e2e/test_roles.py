@@ -31,6 +31,7 @@ RPCS = {
     **{f"Workers/{name}": WORK for name in (
         "Sync", "AppendLog", "DownloadSource", "FindLayers", "DownloadLayer", "UploadLayer", "KeepLayers", "OpenCache",
         "UploadWheel", "GetUpload", "KeepWheel", "FinishAttempt")},
+    **{f"Helpers/{name}": WORK for name in ("TakeActions", "FinishAction")},
 }
 
 ENTRY = "/ac/" + "0" * 64

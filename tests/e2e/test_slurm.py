@@ -148,8 +148,9 @@ def test_a_job_that_no_node_can_build_gets_one_worker_only(slurm, make_farm, tmp
 
 
 def test_a_build_with_a_backlog_gets_a_helper_which_leaves_afterwards(slurm, make_farm, fetched):
-    config = slurm.config(helpers_after_seconds=1, most_workers=1, idle_seconds=2)
-    farm = make_farm(config="lease_seconds = 600\n" + config, variables=slurm.variables)
+    # The lead of this test renews no lease.
+    config = slurm.config(helpers_after_seconds=1).replace("lease_seconds = 20", "lease_seconds = 600")
+    farm = make_farm(config=config, variables=slurm.variables)
     model = farm.start_worker("model")
     [lead] = start_leads(farm, fetched("buildstream"), ["model"], [])
     model.stop()

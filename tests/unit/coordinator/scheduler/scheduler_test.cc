@@ -293,7 +293,9 @@ TEST_F(SchedulerTest, OnlyWhatTheCatalogBuildsWritesToTheSharedNamespace) {
     grants.Remove("digest");
     Restart();
     const CacheGrant grant = grants.Find("digest").value_or(CacheGrant{"print"});
-    EXPECT_TRUE(written.insert(grant.name_space).second) << flags;
+    // One user's patches share a namespace.
+    EXPECT_EQ(written.insert(grant.name_space).second, flags != "--patch b") << flags;
+    EXPECT_NE(grant.name_space, "print") << flags;
     EXPECT_EQ(grant.fallback_name_space, flags == "--pip six" ? "" : "print") << flags;
     EXPECT_TRUE(absl::IsInvalidArgument(scheduler->OpenCache(Sync("a").attempt_id(), "another", "digest").status()));
     Must(scheduler->Cancel(id, Administrator()));
