@@ -8,7 +8,7 @@
 namespace wheelfarm {
 namespace {
 
-constexpr int64_t kMaxTreeBytes = 64 << 20;
+constexpr int64_t kMaxOutputTreeBytes = 64 << 20;
 constexpr char kEmptySha256[] = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 absl::Status IncompleteResultError() { return absl::NotFoundError("no complete result has that key"); }
@@ -51,7 +51,7 @@ class CompletenessCheck {
 
   absl::Status RequireTree(const bazel::Digest& digest) {
     if (digest.size_bytes() == 0) return absl::OkStatus();
-    if (digest.size_bytes() > kMaxTreeBytes) return IncompleteResultError();
+    if (digest.size_bytes() > kMaxOutputTreeBytes) return IncompleteResultError();
     RETURN_IF_ERROR(RequireFile(digest));
     ASSIGN_OR_RETURN(const CachedBytes contents, store_.Read(FileKey(digest.hash()), mode_));
     bazel::Tree tree;

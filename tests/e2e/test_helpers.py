@@ -104,9 +104,10 @@ def test_a_build_ends_with_the_same_bytes_whatever_happens_to_its_helper(farm, f
 def test_a_build_ends_with_the_same_bytes_when_its_helpers_disk_fills(farm, small_disk, fast_venv, sample_wheel):
     set_full = small_disk("helper", 300)
     job_id, _, helper = start_build(farm, fast_venv, HANG)
-    [held, *_] = await_held_helper(farm)
+    await_held_helper(farm)
     set_full(True)
-    held.with_name("go").touch()
+    for output in farm.directory.glob("helper/attempts/help-*/slot-*/out"):
+        (output / "go").touch()
     job, library = finish(farm, job_id)
     assert library == native_library(sample_wheel)
     assert int(last_attempt(job)["profile"]["actions_failed_on_helpers"]) > 0

@@ -132,9 +132,8 @@ absl::StatusOr<std::shared_ptr<const InputDirectory>> InputCache::Resolve(const 
   const auto directory = std::make_shared<InputDirectory>();
   directory->hash = hash;
   bool has_valid_names = true;
-  const auto add = [&](const std::string& name, Entry entry) {
-    has_valid_names =
-        has_valid_names && IsPlainFileName(name) && directory->entries.emplace(name, std::move(entry)).second;
+  const auto add = [&](const std::string& name, const Entry& entry) {
+    has_valid_names = has_valid_names && IsPlainFileName(name) && directory->entries.emplace(name, entry).second;
     ++directory->total_entries;
   };
   for (const auto& file : listing.files()) add(file.name(), {Entry::kFile, StoredNameOf(file)});
