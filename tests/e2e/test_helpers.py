@@ -1,5 +1,7 @@
 """Real builds that idle workers, or a lab's own cluster, help with."""
 
+import pathlib
+import re
 import shutil
 import signal
 
@@ -27,14 +29,14 @@ FAIL = "*/abs_op.cc* | */tanh_op.cc*) echo only here >&2; exit 1 ;;"
 HANG = "*/abs_op.cc* | */tanh_op.cc*) touch /out/held; until [ -e /out/go ]; do sleep 0.1; done ;;"
 
 
-def start_build(farm, config, on_helper="", *flags):
+def start_build(farm, config, on_helper="", *flags, on_lead=""):
     """Starts a build on the worker "lead", which "helper" can help. Returns the job's id and both workers."""
     config += f'gcc = "{write_program(farm.directory / "tools/bin/gcc", COMPILER.format(on_helper=on_helper))}"\n'
     # A held compile would also hold up the generators, so they all come first.
     farm.append("tensorflow/core/BUILD", 'generate(name = "gate", out = "gate.h", '
                 'srcs = [op + "_source" for op in UNARY_OPS], cmd = "touch $1")\n')
     farm.edit("tensorflow/core/BUILD", '"kernels/matmul.h"],\n    copts', '"kernels/matmul.h", ":gate"],\n    copts')
-    lead, helper = farm.start_worker("lead", "cores = 1\n" + config), farm.start_worker("helper", config)
+    lead, helper = farm.start_worker("lead", f"cores = 1\n{on_lead}{config}"), farm.start_worker("helper", config)
     with drained(farm, "helper"):
         return farm.submit("--force", *flags), lead, helper
 
@@ -60,6 +62,7 @@ def test_an_idle_worker_helps_and_what_fails_there_runs_on_the_builds_own(farm, 
     assert [each["name"] for each in profile["helpers"]] == ["helper"]
     assert int(profile["actions_failed_on_helpers"]) in (1, 2)
     assert "after a helper could not finish it: it exited with 1" in farm.log(job_id)
+    assert re.search(rf"helper\b.* {profile['helpers'][0]['actions']} actions", farm.cli("status", job_id).stdout)
     wait_until(lambda: not list(farm.directory.glob("helper/attempts/*")), "the helper to clean up")
 
     helper.stop()
@@ -145,6 +148,18 @@ def test_newer_bazels_spread_cuda_too_and_keep_their_keys(make_farm, fetched, cu
     assert gpu_targets(library) == {"sm_75", "compute_75"} and "nvcc in /build/src\n" in farm.log(job_id)
     helper.stop()
     assert action_counts(farm.json("build", "--sample", "--force", *request)["job"])[1] == 0
+
+
+@pytest.mark.slow
+def test_a_helper_gets_the_leads_layers_from_the_farm_and_applies_its_toolchain_patch(make_farm, fetched, tmp_path):
+    farm = farm_for_bazel(make_farm, "6.5.0")
+    first = pathlib.Path("/usr/include/math.h").read_text().split("\n")[0]
+    (farm.home / "math.diff").write_text(f"--- a/math.h\n+++ b/math.h\n@@ -1 +1,2 @@\n+#define PATCHED\n {first}\n")
+    farm.append("tensorflow/core/framework/op_registry.h", "#include <cmath>\n#ifndef PATCHED\n#error\n#endif\n")
+    job_id, _, _ = start_build(farm, '[[toolchain]]\nname = "host"\n', "", "--toolchain-patch", "math.diff",
+                               on_lead=parts_with_bazel_6(fetched, tmp_path / "parts"))
+    await_help(farm, job_id, 10)
+    assert last_attempt(finish(farm, job_id)[0])["profile"]["actions_failed_on_helpers"] == "0"
 
 
 @pytest.mark.slow
