@@ -29,6 +29,7 @@ class ActionQueue {
 
   // What a helper offers, and to which builds.
   struct Offer {
+    std::string worker_name;
     int cores = 0;
     int64_t memory_mb = 0;
     std::set<std::string> attempt_ids;

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/spec/toolchain_parts.h"
 #include "coordinator/execution/cache_view.h"
+#include "coordinator/scheduler/policy/feasibility.h"
 
 namespace wheelfarm {
 namespace {
@@ -68,7 +69,7 @@ void HelperPool::Tick(absl::FunctionRef<std::vector<v1::Worker>()> list_workers)
   const MutexLock lock(mutex_);
   Release(idle, demands);
   Recruit(idle, demands);
-  actions_.SetHelpers(offers_);
+  if (std::exchange(have_offers_changed_, false)) actions_.SetHelpers(offers_);
 }
 
 int HelperPool::SlotsOf(const Build& build, const v1::Worker& worker) {
@@ -80,9 +81,7 @@ int HelperPool::SlotsOf(const Build& build, const v1::Worker& worker) {
                           return installed.name() == attempt.supply().root().name();
                         });
   // A compile may run a tool that the build has made for its own CPU features.
-  const bool has_features = absl::c_all_of(attempt.spec().isa(), [&](const std::string& feature) {
-    return absl::c_linear_search(machine.cpu_features(), feature);
-  });
+  const bool has_features = MissingCpuFeatures(attempt.spec(), machine).empty();
   if (worker.id() == build.lead_id || !has_root || !has_features || build.unable.contains(worker.id())) return 0;
   const int64_t compile_mb = std::max<int64_t>(1, attempt.needs().memory_per_compile_mb());
   return static_cast<int>(std::min<int64_t>(machine.cores(), machine.memory_mb() / compile_mb));
@@ -140,7 +139,8 @@ void HelperPool::Attach(Build& build, const v1::Worker& worker) {
   offer.cores = worker.machine().cores();
   offer.memory_mb = worker.machine().memory_mb();
   offer.attempt_ids.insert(attempt.attempt_id());
-  names_[worker.id()] = worker.name();
+  offer.worker_name = worker.name();
+  have_offers_changed_ = true;
   if (listener_ != nullptr) listener_->OnAssignmentsChanged(worker.id());
 }
 
@@ -148,10 +148,8 @@ void HelperPool::Detach(Build& build, const std::string& worker_id) {
   grants_.Remove(Sha256Hex(build.helpers.extract(worker_id).mapped()));
   std::set<std::string>& attempt_ids = offers_.at(worker_id).attempt_ids;
   attempt_ids.erase(build.assignment.attempt().attempt_id());
-  if (attempt_ids.empty()) {
-    offers_.erase(worker_id);
-    names_.erase(worker_id);
-  }
+  if (attempt_ids.empty()) offers_.erase(worker_id);
+  have_offers_changed_ = true;
   if (listener_ != nullptr) listener_->OnAssignmentsChanged(worker_id);
 }
 
@@ -197,7 +195,7 @@ void HelperPool::Decline(const std::string& worker_id, const std::string& attemp
   const auto found = builds_.find(attempt_id);
   if (found == builds_.end() || !found->second.helpers.contains(worker_id)) return;
   Build& build = found->second;
-  const std::string& name = build.unable[worker_id] = names_.at(worker_id);
+  const std::string& name = build.unable[worker_id] = offers_.at(worker_id).worker_name;
   spdlog::info("worker {} cannot help job {}: {}", name, build.assignment.attempt().job_id(), PrintableLine(reason));
   Detach(build, worker_id);
 }
@@ -208,8 +206,9 @@ void HelperPool::FinishAction(const std::string& worker_id, v1::FinishActionRequ
   if (action && HasSucceeded(request.response())) {
     const MutexLock lock(mutex_);
     const auto build = builds_.find(action->attempt_id);
-    if (build == builds_.end() || !names_.contains(worker_id)) return;
-    request.mutable_response()->mutable_result()->mutable_execution_metadata()->set_worker(names_.at(worker_id));
+    if (build == builds_.end() || !offers_.contains(worker_id)) return;
+    request.mutable_response()->mutable_result()->mutable_execution_metadata()->set_worker(
+        offers_.at(worker_id).worker_name);
     if (!action->do_not_cache) grant = grants_.Find(build->second.lead_token_sha256);
   }
   // A result that a full cache refuses is still the build's.

@@ -84,9 +84,9 @@ class HelperPool : public SchedulerListener {
   mutable Mutex mutex_;
   SchedulerListener* listener_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::map<std::string, Build> builds_ ABSL_GUARDED_BY(mutex_);
-  // These two have an entry for each worker that helps some build.
+  // This has an entry for each worker that helps some build.
   std::map<std::string, ActionQueue::Offer> offers_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::string> names_ ABSL_GUARDED_BY(mutex_);
+  bool have_offers_changed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace wheelfarm

@@ -77,9 +77,7 @@ class GrpcServer : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMaxBufferedBytes));
-    // gRPC would inflate a message without a bound, and check its size only then.
-    for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
-      builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+    RefuseCompression(builder);
     builder.AddListeningPort(options.address.ToString(), Credentials(options.tls), &port_);
     for (Service* service : {&farm_, &workers_, &helpers_, &reapi_, &health_, &reflection_})
       builder.RegisterService(service);

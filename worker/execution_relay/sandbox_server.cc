@@ -6,12 +6,14 @@
 #include <grpcpp/server_posix.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include <map>
 #include <thread>
 
 #include "common/base/cancellation.h"
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/reapi/protocol.h"
 #include "common/rpc/grpc_util.h"
@@ -21,9 +23,15 @@ namespace wheelfarm {
 namespace {
 
 constexpr int kMaxWorkingCalls = 32;
-// Bazel opens a connection for every 100 calls, and keeps it.
-constexpr int kMaxSandboxConnections = 500;
+// Bazel opens a connection for every 100 calls.
+constexpr std::size_t kMaxSandboxConnections = 500;
 constexpr std::size_t kMaxSandboxBufferBytes = 512 << 20;
+
+// Returns a number that tells a socket from a later one with the same descriptor, or 0 if the descriptor is closed.
+ino_t InodeOf(int fd) {
+  struct stat socket {};
+  return fstat(fd, &socket) == 0 ? socket.st_ino : 0;
+}
 
 // Counts the calls that have a thread.
 class CallCounts {
@@ -130,9 +138,7 @@ class GenericServer : public SandboxServer {
     builder.SetMaxReceiveMessageSize(kMaxReapiMessageBytes);
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMaxSandboxBufferBytes));
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    // gRPC would inflate a message without a bound, and check its size only then.
-    for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
-      builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+    RefuseCompression(builder);
     arrivals_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return;
@@ -156,16 +162,17 @@ class GenericServer : public SandboxServer {
   bool started() const { return server_ != nullptr; }
 
  private:
+  // gRPC does not say when a connection ends, but it closes the descriptor.
   void AcceptConnections() {
-    for (int count = 0; !shutdown_.cancelled(); tick_()) {
-      pollfd event{listener_.get(), POLLIN, 0};
-      if (poll(&event, 1, /*timeout=*/50) <= 0) continue;
+    for (std::map<int, ino_t> open; !shutdown_.cancelled(); tick_()) {
+      if (!WaitReadable(listener_, absl::Milliseconds(50))) continue;
       Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (!connection.valid()) continue;
+      std::erase_if(open, [](const auto& entry) { return InodeOf(entry.first) != entry.second; });
+      if (!connection.valid() || open.size() == kMaxSandboxConnections) continue;
       const int on = 1;
       setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+      open[connection.get()] = InodeOf(connection.get());
       grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
-      if (++count == kMaxSandboxConnections) listener_.Close();
     }
   }
 

@@ -60,9 +60,8 @@ EquivalenceClass DigestOf(const google::protobuf::Message& message) {
 std::vector<std::string> UnmetRequirements(const v1::Job& job, const v1::Worker& worker) {
   const v1::Machine& machine = worker.machine();
   std::vector<std::string> obstacles;
-  std::vector<std::string> missing;  // A build runs its own output, so the builder's CPU needs every feature.
-  absl::c_copy_if(job.spec().isa(), std::back_inserter(missing),
-                  [&](const std::string& feature) { return !absl::c_linear_search(machine.cpu_features(), feature); });
+  // A build runs its own output, so the builder's CPU needs every feature.
+  const std::vector<std::string> missing = MissingCpuFeatures(job.spec(), machine);
   if (!missing.empty()) obstacles.push_back("the CPU lacks " + absl::StrJoin(missing, ", "));
   if (KindOf(job) == JobKind::kGpuCheck) {
     if (MatchingGpus(job.spec(), machine).empty()) obstacles.emplace_back("no GPU runs the wheel's machine code");
@@ -181,6 +180,13 @@ const Feasibility& FeasibilityCache::Of(const v1::Job& job, EquivalenceClass job
 void FeasibilityCache::ClearIfLarge() {
   constexpr std::size_t kMaxPairs = 200'000;
   if (entries_.size() > kMaxPairs) Clear();
+}
+
+std::vector<std::string> MissingCpuFeatures(const v1::Spec& spec, const v1::Machine& machine) {
+  std::vector<std::string> missing;
+  absl::c_copy_if(spec.isa(), std::back_inserter(missing),
+                  [&](const std::string& feature) { return !absl::c_linear_search(machine.cpu_features(), feature); });
+  return missing;
 }
 
 }  // namespace wheelfarm

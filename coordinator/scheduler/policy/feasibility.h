@@ -95,4 +95,7 @@ class FeasibilityCache {
   absl::node_hash_map<std::pair<EquivalenceClass, EquivalenceClass>, Feasibility> entries_;
 };
 
+// Returns the spec's CPU features that the machine lacks.
+std::vector<std::string> MissingCpuFeatures(const v1::Spec& spec, const v1::Machine& machine);
+
 }  // namespace wheelfarm
