@@ -1,6 +1,6 @@
 """Times a build on the farm beside the same commands by hand, cold and fully cached. It needs the build in build/.
 
-usage: bwrap --dev-bind / / --unshare-net python3 tests/bench/builds.py [--compiles N] [--rounds N]
+usage: bwrap --dev-bind / / --unshare-net python3 tests/bench/builds.py [--compiles N] [--rounds N] [--long]
 """
 
 import argparse
@@ -17,11 +17,12 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 from harness import PYTHON, Farm, action_counts, clean_environment, run  # noqa: E402
 
 SOURCE = "#include <string>\nstd::string Name{0}() {{ return std::to_string({0}); }}\n"
+LONG_SOURCE = '#include <regex>\nbool Match{0}(const char* text) {{ return regex_match(text, std::regex("{0}")); }}\n'
 
 
-def scale_up(farm, compiles):
+def scale_up(farm, compiles, source):
     for number in range(compiles):
-        farm.append(f"tensorflow/core/more_{number}.cc", SOURCE.format(number))
+        farm.append(f"tensorflow/core/more_{number}.cc", source.format(number))
     farm.edit("tensorflow/core/BUILD", "    ] + [op", '    ] + glob(["more_*.cc"]) + [op')
 
 
@@ -65,29 +66,37 @@ def report(name, ours, theirs):
 
 
 def main(farm, options):
-    scale_up(farm, options.compiles)
+    scale_up(farm, options.compiles, LONG_SOURCE if options.long else SOURCE)
     disk_cache = [f"--disk_cache={farm.directory}/disk-cache"]
     first = farm.start_worker("first")
-    ours, theirs = [], []
-    for _ in range(options.rounds):
+    # This separates what Bazel's own client for a remote cache costs from what the farm adds to that.
+    remote_cache = [f"--remote_header=Authorization=Bearer {farm.token}", f"--remote_cache={farm.url}/cache/own-0"]
+    rounds = []
+    for number in reversed(range(options.rounds)):
         for earlier in farm.json("jobs")["jobs"]:
             farm.cli("admin", "purge", earlier["id"])
         seconds, job = on_the_farm(farm, "first")
         assert action_counts(job)[0] == 0
-        ours.append(seconds)
-        theirs.append(by_hand(farm, []))
-    report("cold", ours, theirs)
+        rounds.append((seconds, by_hand(farm, []),
+                       by_hand(farm, [*remote_cache, f"--remote_cache={farm.url}/cache/own-{number}"])))
+    ours, alone, remote = zip(*rounds)
+    report("cold", ours, alone)
+    report("cold, by hand with remote cache", ours, remote)
+    if options.long:
+        return
 
     by_hand(farm, disk_cache)
     first.stop()
     farm.start_worker("second")
-    pairs = []
+    rounds = []
     for _ in range(1 + 3 * options.rounds):
         seconds, job = on_the_farm(farm, "second")
         assert action_counts(job)[1] == 0
-        pairs.append((seconds, by_hand(farm, disk_cache)))
-    report("cached, a worker's first job", *zip(*pairs[:1]))
-    report("cached, its later jobs", *zip(*pairs[1:]))
+        rounds.append((seconds, by_hand(farm, disk_cache), by_hand(farm, remote_cache)))
+    ours, local, remote = zip(*rounds)
+    report("cached, a worker's first job", ours[:1], local[:1])
+    report("cached, its later jobs", ours[1:], local[1:])
+    report("cached, by hand with remote cache", ours[1:], remote[1:])
     print({step["name"]: step["start_ms"] for step in job["attempts"][0]["progress"]["steps"]})
 
     # With a possible helper on the farm, Bazel reaches the cache over gRPC.
@@ -100,5 +109,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--compiles", type=int, default=450, help="how many files to add to the sample")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--long", action="store_true", help="add files that take seconds to compile; only cold builds")
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Farm(pathlib.Path(scratch))) as started:
         main(started, parser.parse_args())
