@@ -136,6 +136,8 @@ wheelfarm_data(diagnosis ${PROJECT_SOURCE_DIR}/common/diagnosis/rules)
 wheelfarm_data(scripts ${PROJECT_SOURCE_DIR}/worker/scripts)
 wheelfarm_data(templates ${PROJECT_SOURCE_DIR}/coordinator/dashboard/templates)
 wheelfarm_data(static ${PROJECT_SOURCE_DIR}/coordinator/dashboard/static)
+wheelfarm_data(installer ${PROJECT_SOURCE_DIR}/coordinator/install/scripts)
+wheelfarm_data(completion ${PROJECT_SOURCE_DIR}/cli/completion)
 wheelfarm_data(command-scripts ${PROJECT_SOURCE_DIR}/cli/scripts)
 wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/deploy/sample)
 

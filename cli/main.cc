@@ -12,6 +12,7 @@ void AddAllCommands(const CommandGroup& top) {
   AddWheelCommands(top);
   AddLocalCommands(top);
   AddFarmListings(top);
+  AddSetupCommands(top);
 
   const CommandGroup admin = top.AddGroup("admin", "Administer the farm", "admin purge 12");
   AddOperatorCommands(admin);

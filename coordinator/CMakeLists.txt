@@ -3,7 +3,8 @@ wheelfarm_library(coordinator/db USES common/checks common/diagnosis common/requ
 wheelfarm_library(coordinator/storage USES coordinator/db PkgConfig::zstd)
 wheelfarm_library(coordinator/cache HOT USES coordinator/storage common/http ZLIB::ZLIB)
 wheelfarm_library(coordinator/maintenance USES coordinator/storage common/state)
-wheelfarm_library(coordinator/auth USES coordinator/db common/format common/state)
+wheelfarm_library(coordinator/install USES common/net)
+wheelfarm_library(coordinator/auth  USES coordinator/db common/format common/state)
 wheelfarm_library(coordinator/scheduler/policy USES coordinator/db common/resolver)
 wheelfarm_library(coordinator/scheduler USES coordinator/scheduler/policy)
 wheelfarm_library(coordinator/events USES coordinator/cache coordinator/scheduler)
@@ -17,4 +18,5 @@ wheelfarm_library(coordinator/rpc USES coordinator/api coordinator/events coordi
 wheelfarm_library(coordinator/http USES coordinator/api coordinator/events common/machine PkgConfig::prometheus)
 wheelfarm_library(coordinator/dashboard USES coordinator/http)
 
-wheelfarm_program(wheelfarm-coordinator coordinator USES coordinator/dashboard coordinator/rpc common/program)
+wheelfarm_program(wheelfarm-coordinator coordinator USES coordinator/dashboard coordinator/install coordinator/rpc
+                  common/program)

@@ -54,8 +54,18 @@ void RunFileMaintenance(const fs::path& state, Database& database, LogStore& log
   EverySecond(stop, [&](int64_t seconds) {
     absl::Status status = UpdateIdentityFile(state, database);
     status.Update(logs.ArchiveEnded(stop));
-    status.Update(join_command.WriteCommand());
+    status.Update(join_command.WriteCommands());
     if (seconds % 60 == 0) status.Update(layers.Evict());
+    return status;
+  });
+}
+
+void WatchTokens(Tokens& tokens, const TokenService& service, const CancellationToken& stop) {
+  absl::Time checked = absl::InfinitePast();
+  EverySecond(stop, [&](int64_t seconds) {
+    const absl::Time now = absl::Now();
+    absl::Status status = service.EndExpired(std::exchange(checked, now), now);
+    if (seconds % 60 == 59) status.Update(tokens.SaveUses());
     return status;
   });
 }
@@ -89,6 +99,7 @@ void RunBackgroundTasks(Services& services, const JoinCommand& join_command, Slu
   threads.emplace_back([&] {
     AssignHelpers(services.helpers, services.scheduler.reader(), config.cluster, services.reapi_limiter, stop);
   });
+  threads.emplace_back([&] { WatchTokens(services.tokens, services.token_service, stop); });
   if (config.cluster) {
     threads.emplace_back(
         [&] { ClusterHelper(*config.cluster, services.helpers, services.actions, services.cache).Run(stop); });

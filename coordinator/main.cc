@@ -85,6 +85,18 @@ struct Ports {
     return invitation;
   }
 
+  v1::FarmInfo Info(const CoordinatorConfig& config, const Site& site) const {
+    v1::FarmInfo info;
+    info.set_version(WHEELFARM_VERSION);
+    info.set_public_url(site.public_url);
+    info.set_public_grpc(config.public_grpc);
+    info.set_grpc_port(grpc.port);
+    info.set_tls(tls.has_value());
+    info.set_ca_pem(ca_pem);
+    info.set_private_reads(site.is_private);
+    return info;
+  }
+
   HostPort grpc;
   HostPort http;
   std::optional<ServerIdentity> tls;
@@ -108,26 +120,23 @@ struct Settings {
 // What outlasts a reload.
 struct PersistentState {
   Fd http_listener;
-  Sessions sessions;
+  ProgramArchive archive;
   // It is 0 until the coordinator has listened.
   int grpc_port = 0;
 };
 
 // The command contains a token, so it is shown only to a person at a terminal, and never logged.
 void PrintStartupInfo(const std::string& public_url, const JoinCommand& join_command) {
-  join_command.WriteCommand().IgnoreError();  // It is tried again each second.
+  join_command.WriteCommands().IgnoreError();  // It is tried again each second.
   spdlog::info("the dashboard is at {}/", public_url);
   spdlog::info("the command that makes a machine a worker is in {}", join_command.command_file().string());
+  if (const fs::path file = join_command.install_command_file(); PathExists(file))
+    spdlog::info("for a machine without Wheelfarm, use the command in {}", file.string());
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\n    " << join_command.Command().value_or("") << "\n\n";
 }
 
 absl::Status ServeUntilStopped(Services& services, const Flags& flags, Ports ports, PersistentState& persistent) {
   ASSIGN_OR_RETURN(const DashboardFiles files, DashboardFiles::Load());
-  const Router router = MakeRouter(services, files);
-  const auto route = [&](const HttpRequest& request) { return router.Serve(request); };
-  ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
-                   HttpServer::Start(Fd(fcntl(persistent.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
-                                     HttpServer::Threads::kPool, route, ports.tls));
   const bool is_reload = persistent.grpc_port != 0;
   if (is_reload) ports.grpc.port = persistent.grpc_port;
   const absl::StatusOr<std::unique_ptr<RpcServer>> rpc = RpcServer::Start(
@@ -135,10 +144,16 @@ absl::Status ServeUntilStopped(Services& services, const Flags& flags, Ports por
       [&](const RpcServices& added) { AddRpcMethods(services, added); });
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
   persistent.grpc_port = ports.grpc.port = (*rpc)->port();
-  const JoinCommand join_command(ports.Invitation(services.config), flags.state);
+  const Installer installer(services.site.public_url, ports.ca_pem.empty() ? "" : ports.tls->certificates);
+  const Router router = MakeRouter(services, files, ports.Info(services.config, services.site), installer);
+  const auto route = [&](const HttpRequest& request) { return router.Serve(request); };
+  ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
+                   HttpServer::Start(Fd(fcntl(persistent.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
+                                     HttpServer::Threads::kPool, route, ports.tls));
+  const JoinCommand join_command(ports.Invitation(services.config), flags.state, installer.Command());
   std::optional<SlurmPool> slurm;
   if (services.config.slurm)
-    slurm.emplace(*services.config.slurm, flags.state, services.scheduler, services.helpers,
+    slurm.emplace(*services.config.slurm, flags.state, installer.Command(), services.scheduler, services.helpers,
                   [&] { return join_command.Invite(); });
   if (slurm && ports.grpc.IsLoopback() && services.config.public_grpc.empty())
     spdlog::warn("Slurm's workers cannot reach a loopback address from another node; give --grpc and --http others");
@@ -158,6 +173,7 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
   const fs::path state = flags.state;
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenStateDatabase(state));
   ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Open(state, *database, config.is_private));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sessions> sessions, Sessions::Open(*database));
 
   ASSIGN_OR_RETURN(const BlobStore blobs, BlobStore::Open(state / kBlobsName));
   CacheGrants grants;
@@ -184,11 +200,13 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
 
   Ports ports = settings.ports;
   ports.http.port = BoundPort(persistent.http_listener);
-  const Site site{config.public_url.empty() ? ports.HttpUrl() : config.public_url, ports.http.port, config.is_private};
-  Services services{config,    settings.catalog, state,  site,     stop,    persistent.sessions,
-                    *database, *tokens,          blobs,  logs,     *layers, *cache,
-                    grants,    *scheduler,       events, watchers, actions, helpers};
+  const Site site{config.public_url.empty() ? ports.HttpUrl() : config.public_url, ports.http.port, config.is_private,
+                  ports.ca_pem};
+  Services services{config,     settings.catalog, state,    site,    stop,    *sessions, persistent.archive,
+                    *database,  *tokens,          blobs,    logs,    *layers, *cache,    grants,
+                    *scheduler, events,           watchers, actions, helpers};
   RETURN_IF_ERROR(ServeUntilStopped(services, flags, ports, persistent));
+  tokens->SaveUses().IgnoreError();
   // On a full disk these two fail, and the next start tries again.
   logs.ArchiveEnded().IgnoreError();
   UpdateIdentityFile(state, *database).IgnoreError();
@@ -201,7 +219,7 @@ absl::Status ServeAndReload(const Flags& flags, CancellationToken& stop, std::at
   ASSIGN_OR_RETURN(const StateLock state_lock, LockStateDirectory(flags.state));
   absl::StatusOr<Fd> http_listener = Listen(next->ports.http);
   RETURN_IF_ERROR(AdviseOnPort(http_listener.status(), "--http"));
-  PersistentState persistent{*std::move(http_listener)};
+  PersistentState persistent{*std::move(http_listener), ProgramArchive(flags.state)};
   if (!flags.while_locked.empty()) CancelWhenUnused(flags.while_locked, stop);
   while (next) {
     const Settings settings = *std::exchange(next, std::nullopt);

@@ -59,6 +59,27 @@ std::vector<Route> ProgramRoutes(Services& services, const DashboardFiles& files
   };
 }
 
+// These are open to all, since they serve a client that has no token yet. They give nothing secret away.
+std::vector<Route> SetUpRoutes(ProgramArchive& archive, const v1::FarmInfo& info, const Installer& installer) {
+  const auto farm = [info](const WebCall& call) {
+    v1::FarmInfo own = info;
+    own.set_user(call.caller.name);
+    own.set_role(call.caller.role);
+    return JsonResponse(own);
+  };
+  const auto script = [installer](const WebCall&) -> absl::StatusOr<HttpResponse> {
+    ASSIGN_OR_RETURN(const std::string text, installer.Script());
+    return HttpResponse::Text(200, text);
+  };
+  const auto programs = [&archive](const WebCall&) -> absl::StatusOr<HttpResponse> {
+    ASSIGN_OR_RETURN(Fd file, archive.Open());
+    return HttpResponse::File(std::move(file));
+  };
+  return {{"GET", "/api/v1/farm", {}, Route::kJson, kPages, farm},
+          {"GET", Installer::kScriptPath, {}, Route::kText, kPages, script},
+          {"GET", Installer::kArchivePath, {}, Route::kText, kScans, programs}};
+}
+
 std::vector<Route> DashboardRoutes(Services& services, const PageFrame& frame) {
   const SignInPages sign_in{frame, services.tokens, services.sessions};
   const ListPages lists{frame,
@@ -101,10 +122,12 @@ std::vector<Route> DashboardRoutes(Services& services, const PageFrame& frame) {
 
 }  // namespace
 
-Router MakeRouter(Services& services, const DashboardFiles& files) {
+Router MakeRouter(Services& services, const DashboardFiles& files, const v1::FarmInfo& info,
+                  const Installer& installer) {
   const PageFrame frame{files, services.site, services.tokens};
   Router::Handlers handlers{ProgramRoutes(services, files)};
   for (Route& route : DashboardRoutes(services, frame)) handlers.routes.push_back(std::move(route));
+  for (Route& route : SetUpRoutes(services.archive, info, installer)) handlers.routes.push_back(std::move(route));
   handlers.serve_cache = [&](const HttpRequest& request, absl::string_view path) {
     return ServeCache(services.cache, services.cache_grants, services.tokens, request, path);
   };

@@ -14,9 +14,12 @@
 #include "coordinator/events/job_watchers.h"
 #include "coordinator/execution/helper_pool.h"
 #include "coordinator/http/router.h"
+#include "coordinator/install/installer.h"
+#include "coordinator/install/program_archive.h"
 #include "coordinator/maintenance/store_maintenance.h"
 #include "coordinator/rpc/server.h"
 #include "coordinator/submit/submitter.h"
+#include "wheelfarm/v1/http.pb.h"
 
 namespace wheelfarm {
 
@@ -30,6 +33,7 @@ struct Services {
   // It is cancelled when the coordinator is to stop, or to start again with new settings.
   const CancellationToken& stop;
   Sessions& sessions;
+  ProgramArchive& archive;
   Database& database;
   Tokens& tokens;
   const BlobStore& blobs;
@@ -54,11 +58,12 @@ struct Services {
   const JobQueries jobs{catalog, database, scheduler.reader(), wheels};
   const FarmPlanner planner{catalog, database, layers, scheduler.reader()};
   const Submitter submitter{config.source_policy, database, blobs, scheduler, planner, wheels, stop};
-  const TokenService token_service{site.public_url, tokens, limiter, scheduler};
+  const TokenService token_service{site.public_url, site.ca_pem, tokens, limiter, scheduler};
 };
 
 // These two are in routes.cc.
-Router MakeRouter(Services& services, const DashboardFiles& files);
+Router MakeRouter(Services& services, const DashboardFiles& files, const v1::FarmInfo& info,
+                  const Installer& installer);
 void AddRpcMethods(Services& services, const RpcServices& rpc);
 
 // Runs the coordinator's periodic work until it stops. `slurm` may be null. It is in background_tasks.cc.

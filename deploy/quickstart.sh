@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what Wheelfarm needs from Debian's packages, builds it, and makes a verified wheel.
+# Installs what Wheelfarm needs from Debian's or Ubuntu's packages, builds it, and makes a verified wheel.
 #
 # usage: deploy/quickstart.sh [SPEC]
 # SPEC is that of `wheelfarm build`. Without one it builds the sample, with CUDA if nvcc is installed.
@@ -9,6 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=deploy/packages.sh
 source "$root/deploy/packages.sh"
 
+require_system_that_can_compile
 install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}"
 if [[ ! -f $root/build/build.ninja && ! -f $root/build/Makefile ]]; then
   read -ra flags <<<"${CMAKE_FLAGS:-}"

@@ -86,25 +86,64 @@ other_root() {
   touch "$prefix/.complete"
 }
 
-# Makes a Debian with only systemd and sudo. Its apt has downloaded, and not installed, all that Wheelfarm may ask for.
+# clean_root NAME RELEASE: makes a Debian with only systemd and sudo. Its apt has downloaded, and not installed, all
+# that Wheelfarm may ask for.
 clean_root() {
-  local prefix=$directory/clean-root
-  local wanted="${BUILD_PACKAGES[*]} ${WORKER_PACKAGES[*]} dpkg-dev file"
+  local prefix=$directory/$1 release=$2 wanted
+  wanted=$(printf '%s ' "${BUILD_PACKAGES[@]%|*}" "${WORKER_PACKAGES[@]%|*}")
   [[ $(cat "$prefix/.complete" 2>/dev/null) == "$wanted" ]] && return
-  echo "Making a clean Debian root" >&2
+  echo "Making a clean root of Debian $release" >&2
   rm -rf "$prefix"
   mkdir -p "$prefix"
   mmdebstrap --quiet --variant=apt --include=dbus,sudo,systemd-sysv --skip=cleanup/apt \
     --customize-hook="chroot \$1 apt-get install -qq --download-only --no-install-recommends $wanted" \
-    bookworm "$prefix/root"
+    "$release" "$prefix/root"
   echo "$wanted" >"$prefix/.complete"
+}
+
+# plain_root RELEASE: makes a Debian with a compiler, Python and curl, and nothing for Wheelfarm.
+plain_root() {
+  local prefix=$directory/$1-root
+  [[ -f $prefix/.complete ]] && return
+  echo "Making a root of Debian $1" >&2
+  rm -rf "$prefix"
+  mkdir -p "$prefix"
+  mmdebstrap --quiet --variant=apt --include=curl,g++,python3-dev,python3-venv "$1" "$prefix/root"
+  touch "$prefix/.complete"
+}
+
+# Makes a system with the glibc of RHEL 8. Its other programs are conda-forge's, whose libraries the loader does not find.
+glibc228_root() {
+  local prefix=$directory/glibc228-root root=$directory/glibc228-root/root program name
+  [[ -f $prefix/.complete ]] && return
+  echo "Making a root with glibc 2.28" >&2
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$root/usr/local" \
+    --relocate-prefix /usr/local sysroot_linux-64=2.28 gxx_impl_linux-64=8.5 python=3.9 pip bash coreutils curl \
+    findutils gawk grep gzip sed tar >/dev/null
+  mkdir -p "$root"/{etc,usr/bin}
+  local sysroot=$root/usr/local/x86_64-conda-linux-gnu/sysroot
+  cp -al "$sysroot/lib64" "$root/lib64"
+  cp -al "$sysroot"/usr/bin/{getconf,ldd} "$root/usr/bin"
+  for program in "$root"/usr/local/bin/*; do
+    name=${program##*/}
+    ln -sf "../local/bin/$name" "$root/usr/bin/${name#x86_64-conda-linux-gnu-}"
+  done
+  ln -sf bash "$root/usr/bin/sh"
+  ln -s usr/bin "$root/bin"
+  touch "$prefix/.complete"
 }
 
 mkdir -p "$directory"
 buildstream BuildStream==2.5.0
 if [[ ${2:-} == --all ]]; then
   other_root
-  ((EUID != 0)) || clean_root
+  if ((EUID == 0)); then
+    clean_root clean-root bookworm
+    clean_root clean-trixie trixie
+    plain_root bullseye
+    plain_root trixie
+  fi
   official_tensorflow tensorflow-cpu==2.19.1
   official_bazel 0.26.1
   official_bazel 2.0.0
@@ -116,10 +155,12 @@ fi
 environment grpcurl grpcurl
 environment tf281 python=3.9 'tensorflow=2.8.1=cpu*' 'numpy<1.24' 'wrapt<1.15' pip wheel
 environment python39 python=3.9
+environment bazel-4.2.2 bazel=4.2.2
 environment bazel-6.5.0 bazel=6.5.0
 environment uv uv
 environment cuobjdump cuda-cuobjdump=12
 repack_tensorflow tf281
+glibc228_root
 if [[ ${2:-} == --all ]]; then
   environment bazel-7.4.1 bazel=7.4.1
   environment clang-20 clang-20 lld=20

@@ -78,12 +78,12 @@ trap wait EXIT # A failed build must not leave an installation half done, or sti
 
 # Only one apt can run at a time. What the build and tests/fixtures.sh need comes first, and the rest overlaps the build.
 install_packages "${BUILD_PACKAGES[@]}" libgmock-dev libgtest-dev
-[[ -z $scope ]] || install_packages "${WORKER_PACKAGES[@]}" buildah docker-registry dpkg-dev file mmdebstrap \
+[[ -z $scope ]] || install_packages "${WORKER_PACKAGES[@]}" buildah docker-compose docker-registry mmdebstrap \
   nginx-light systemd-container
 timed "installing the build's packages"
 start test-packages install_packages "${WORKER_PACKAGES[@]}" clang iproute2 \
   chromium chromium-driver prometheus python3-grpcio python3-protobuf python3-pytest python3-selenium \
-  slurm-client slurmctld slurmd curl libfaketime patchelf python3-pip rsync xxd
+  slurm-client slurmctld slurmd bindfs curl fish libfaketime mypy patchelf python3-pip rsync xxd zsh
 start fixtures tests/fixtures.sh "$WHEELFARM_TEST_FIXTURES" "$scope"
 
 # What a rehearsal downloads depends on its plan, so the command that makes plans is built first.

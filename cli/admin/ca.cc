@@ -135,6 +135,7 @@ absl::StatusOr<v1::Certificates> MakeCertificates(const fs::path& directory, con
                                      {NID_authority_key_identifier, "keyid,issuer"},
                                      {NID_subject_alt_name, absl::StrJoin(names, ",")}}));
   RETURN_IF_ERROR(SaveCertificate(server, files.cert_file(), files.key_file()));
+  files.set_ca_fingerprint(FingerprintOf(AsPem(ca.certificate)));
   files.set_expires(absl::FormatTime("%Y-%m-%d", ExpiryOf(server.certificate), absl::UTCTimeZone()));
   return files;
 }

@@ -26,14 +26,12 @@ std::string FirstNonEmpty(std::initializer_list<std::string> choices) {
 }
 
 fs::path UserDirectory(const char* variable, const char* default_in_home) {
-  return fs::path(FirstNonEmpty({GetEnv(variable), fs::path(GetEnv("HOME")) / default_in_home})) / "wheelfarm";
+  return fs::path(FirstNonEmpty({GetEnv(variable), fs::path(GetEnv("HOME")) / default_in_home}));
 }
 
 absl::StatusOr<UserConfig> ReadUserConfig() {
-  const std::string explicit_path = GetEnv("WHEELFARM_CONFIG");
-  UserConfig config{.path =
-                        FirstNonEmpty({explicit_path, UserDirectory("XDG_CONFIG_HOME", ".config") / "config.toml"})};
-  if (explicit_path.empty() && !PathExists(config.path)) return config;
+  UserConfig config{.path = UserFiles::Locate().config};
+  if (GetEnv("WHEELFARM_CONFIG").empty() && !PathExists(config.path)) return config;
   ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(config.path));
   config.coordinator = file.Text("coordinator");
   if (!config.coordinator.empty() && !HostPort::Parse(config.coordinator).ok())
@@ -57,11 +55,25 @@ absl::StatusOr<std::string> LoadToken(const UserConfig& config) {
 
 }  // namespace
 
+UserFiles UserFiles::Locate() {
+  const fs::path configs = UserDirectory("XDG_CONFIG_HOME", ".config");
+  const fs::path config = fs::absolute(FirstNonEmpty({GetEnv("WHEELFARM_CONFIG"), configs / "wheelfarm/config.toml"}));
+  // Two config files in one directory may be for two farms.
+  const std::string stem =
+      config.parent_path() / (config.filename() == "config.toml" ? "" : config.stem().string() + "-");
+  return {.config = config,
+          .token = stem + "login.token",
+          .ca = stem + "login-ca.pem",
+          .ca_bundle = stem + "ca-bundle.pem",
+          .pip_config = configs / "pip/pip.conf",
+          .netrc = UserDirectory("NETRC", ".netrc")};
+}
+
 absl::StatusOr<UserSettings> UserSettings::Load(const std::string& coordinator_flag) {
   ASSIGN_OR_RETURN(const UserConfig config, ReadUserConfig());
   UserSettings settings;
-  settings.home = fs::absolute(
-      FirstNonEmpty({GetEnv("WHEELFARM_HOME"), config.home, UserDirectory("XDG_STATE_HOME", ".local/state")}));
+  settings.home = fs::absolute(FirstNonEmpty(
+      {GetEnv("WHEELFARM_HOME"), config.home, UserDirectory("XDG_STATE_HOME", ".local/state") / "wheelfarm"}));
   const std::string coordinator =
       FirstNonEmpty({coordinator_flag, GetEnv("WHEELFARM_COORDINATOR"), config.coordinator});
   if (coordinator.empty()) return settings;
@@ -70,6 +82,8 @@ absl::StatusOr<UserSettings> UserSettings::Load(const std::string& coordinator_f
   ASSIGN_OR_RETURN(endpoint.token, LoadToken(config));
   const std::string ca_file = FirstNonEmpty({GetEnv("WHEELFARM_CA"), config.ca_file});
   ASSIGN_OR_RETURN(endpoint.ca_pem, ca_file.empty() ? std::string() : ReadCertificates(ca_file));
+  if (const UserFiles files = UserFiles::Locate(); ca_file == files.ca && PathExists(files.ca_bundle))
+    settings.ca_bundle = files.ca_bundle;
   return settings;
 }
 

@@ -19,6 +19,22 @@ struct UserSettings {
   std::optional<Endpoint> coordinator;
   // The directory in which the private farm stores its state.
   fs::path home;
+  // The CAs with which pip can reach both the shared farm and its usual index. It is empty unless the farm's CA is the
+  // one that `wheelfarm login` stored.
+  fs::path ca_bundle;
+};
+
+// The user's config file, and the files that `wheelfarm login` stores beside it.
+struct UserFiles {
+  static UserFiles Locate();
+
+  fs::path config;
+  fs::path token;
+  fs::path ca;
+  fs::path ca_bundle;
+  // pip's own config file, and the file from which pip and uv take passwords.
+  fs::path pip_config;
+  fs::path netrc;
 };
 
 }  // namespace wheelfarm

@@ -1,6 +1,8 @@
 // The admin commands that control who may use the farm, and show who did: token, revoke, tokens, audit and certs.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/civil_time.h>
+#include <re2/re2.h>
 
 #include <iostream>
 
@@ -8,6 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/shared_flags.h"
 #include "cli/output/format_farm.h"
+#include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
@@ -20,6 +23,7 @@ struct TokenFlags {
   std::string name;
   std::string role;
   bool cache = false;
+  std::string expires;
 
   void Declare(CLI::App& app) {
     AddPositional(app, "NAME", name, "Its holder's name. An earlier token of that name stops working");
@@ -27,6 +31,8 @@ struct TokenFlags {
         app.add_option("--role", role, "reader, submitter, worker or administrator")->type_name("ROLE");
     app.add_flag("--cache", cache, "Make a token with which a person's own Bazel can use the cache")
         ->excludes(role_flag);
+    app.add_option("--expires", expires, "When it stops working: a time from now such as 90d or 12h, or a date")
+        ->type_name("WHEN");
   }
 };
 
@@ -39,6 +45,20 @@ absl::StatusOr<v1::Token::Role> ParseRoleFlag(const std::string& text) {
                                     "; give --role reader, submitter, worker, administrator or cache");
 }
 
+// A date means the end of that day, in this machine's time zone.
+absl::StatusOr<absl::Time> ParseExpiresFlag(const std::string& typed) {
+  const std::string text = LowerAndTrim(typed);
+  if (int64_t days = 0; RE2::FullMatch(text, R"((\d{1,6}) ?(?:d|days?))", &days))
+    return absl::Now() + absl::Hours(24 * days);
+  // An "m" could mean minutes or months.
+  if (absl::Duration time; RE2::FullMatch(text, R"(\d{1,9}[hs])") && absl::ParseDuration(text, &time))
+    return absl::Now() + time;
+  if (absl::CivilDay day; absl::ParseCivilTime(text, &day) && day.year() <= 9999)
+    return absl::FromCivil(day + 1, absl::LocalTimeZone()) - absl::Seconds(1);
+  return absl::InvalidArgumentError(Quoted(typed) +
+                                    " is not a time; give --expires days or hours such as 90d or 12h, or YYYY-MM-DD");
+}
+
 absl::Status RunToken(const TokenFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   if (farm.is_private())
     return absl::UnavailableError("a private farm ends with each command; set WHEELFARM_COORDINATOR to a lab's farm");
@@ -46,6 +66,10 @@ absl::Status RunToken(const TokenFlags& flags, const FarmSession& farm, const Re
   v1::CreateTokenRequest request;
   request.set_name(PrintableLine(flags.name));
   request.set_role(role);
+  if (!flags.expires.empty()) {
+    ASSIGN_OR_RETURN(const absl::Time expiry, ParseExpiresFlag(flags.expires));
+    *request.mutable_expire_time() = ToTimestamp(expiry);
+  }
   ASSIGN_OR_RETURN(const v1::CreateTokenResponse response, farm.client().CreateToken(request));
   if (response.replaced()) std::cerr << "The earlier token of that name no longer works.\n";
   if (printer.json()) {
@@ -55,7 +79,9 @@ absl::Status RunToken(const TokenFlags& flags, const FarmSession& farm, const Re
     std::cout << "build --remote_cache=" << response.url() << "\nbuild --remote_header=\"Authorization=Bearer "
               << response.token() << "\"\nbuild --remote_download_outputs=all\n";
   } else {
-    std::cerr << "This goes in " << (role == v1::Token::WORKER ? "the worker's --token-file" : "WHEELFARM_TOKEN")
+    std::cerr << (role == v1::Token::WORKER ? "This goes in the worker's --token-file"
+                                            : "Its holder runs '" + PrintableLine(response.login_command()) +
+                                                  "' and enters this token, or sets WHEELFARM_TOKEN to it")
               << ". It cannot be shown again.\n";
     std::cout << response.token() << '\n';
   }
@@ -82,10 +108,14 @@ absl::Status RunRevoke(const RevokeFlags& flags, const FarmSession& farm, const 
 
 absl::Status RunTokens(const NoFlags& /*flags*/, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const v1::ListTokensResponse response, farm.client().ListTokens());
-  std::vector<TableRow> rows = {{"NAME", "ROLE", "MADE"}};
-  for (const v1::Token& token : response.tokens())
+  std::vector<TableRow> rows = {{"NAME", "ROLE", "MADE", "LAST USED", "EXPIRES"}};
+  for (const v1::Token& token : response.tokens()) {
+    const bool has_expired = FromTimestamp(token.expire_time()) <= absl::Now();
     rows.push_back(
-        {token.name(), FormatEnumName(v1::Token::Role_Name(token.role())), FormatLocalTime(token.create_time())});
+        {token.name(), FormatEnumName(v1::Token::Role_Name(token.role())), FormatLocalTime(token.create_time()),
+         token.has_use_time() ? FormatLocalTime(token.use_time()) : "never",
+         token.has_expire_time() ? FormatLocalTime(token.expire_time()) + (has_expired ? " (expired)" : "") : "never"});
+  }
   printer.Print(response, FormatTable(rows));
   return absl::OkStatus();
 }
@@ -135,7 +165,7 @@ absl::Status RunCerts(const CertsFlags& flags, const CommandContext& context) {
   const std::vector<TableRow> rows = {
       {"coordinator", ShellCommand({"--tls-cert", files.cert_file(), "--tls-key", files.key_file()})},
       {"workers", ShellCommand({"--coordinator-ca", files.ca_file()})},
-      {"users", "export WHEELFARM_CA=" + ShellQuote(files.ca_file())}};
+      {"users", "wheelfarm login URL --fingerprint " + files.ca_fingerprint()}};
   context.printer.Print(files, FormatTable(rows));
   return absl::OkStatus();
 }
@@ -146,7 +176,7 @@ void AddAccessCommands(const CommandGroup& group) {
   group.Add("token", RunToken, "Make a token for a person, a dashboard or a worker",
             "admin token alice --role submitter");
   group.Add("revoke", RunRevoke, "Make a token stop working at once", "admin revoke alice");
-  group.Add("tokens", RunTokens, "List the tokens' names and roles", "admin tokens");
+  group.Add("tokens", RunTokens, "List the tokens, with each one's role, last use and expiry", "admin tokens");
   group.Add("audit", RunAudit, "List who changed what, newest first", "admin audit --user alice");
   group.Add("certs", RunCerts, "Make a CA for the lab and a TLS certificate, or renew the certificate",
             "admin certs tls --host head.lab.example");

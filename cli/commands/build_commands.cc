@@ -63,7 +63,8 @@ struct SubmitFlags {
 absl::StatusOr<FarmSession> OpenSharedFarm(const CommandContext& context) {
   if (context.settings.coordinator) return FarmSession::Open(context.settings, context.stop);
   return absl::UnavailableError(
-      "no coordinator is set; set WHEELFARM_COORDINATOR, or use 'wheelfarm build' to build on this machine");
+      "no coordinator is set; run 'wheelfarm login' or set WHEELFARM_COORDINATOR, or use 'wheelfarm build' to build on "
+      "this machine");
 }
 
 void PrintSubmittedBatch(const v1::Batch& batch, const ResultPrinter& printer) {

@@ -22,7 +22,8 @@ CLI::App& AddWithExample(CLI::App& parent, const char* name, const char* summary
 }
 
 absl::Status RunSelection(const CommandGroup::Selection& selection, const CancellationToken& stop) {
-  ASSIGN_OR_RETURN(const UserSettings settings, UserSettings::Load(selection.coordinator));
+  ASSIGN_OR_RETURN(const UserSettings settings,
+                   selection.needs_settings ? UserSettings::Load(selection.coordinator) : UserSettings());
   absl::Status status = selection.action({settings, ResultPrinter(selection.json), stop});
   if (std::cout.flush() || !(status.ok() || absl::IsCancelled(status))) return status;
   // It is no failure if a reader such as `head` has closed the pipe. A pipe, unlike a file, cannot seek.
@@ -36,11 +37,14 @@ CommandGroup CommandGroup::AddGroup(const char* name, const char* summary, const
   return {*AddWithExample(parent_, name, summary, example).require_subcommand(1), selection_};
 }
 
-CLI::App& CommandGroup::AddAction(const char* name, const Action& action, const char* summary,
-                                  const char* example) const {
+CLI::App& CommandGroup::AddAction(const char* name, const Action& action, const char* summary, const char* example,
+                                  bool needs_settings) const {
   CLI::App& app = AddWithExample(parent_, name, summary, example);
   AddGlobalFlags(app, selection_);
-  app.callback([&selection = selection_, action] { selection.action = action; });
+  app.callback([&selection = selection_, action, needs_settings] {
+    selection.action = action;
+    selection.needs_settings = needs_settings;
+  });
   return app;
 }
 
@@ -52,8 +56,8 @@ int RunCommandLine(int argc, char** argv, absl::FunctionRef<void(const CommandGr
   AddGlobalFlags(app, selection);
   app.footer(
       "Example: wheelfarm build --sample --isa avx2,fma\n\n"
-      "Set WHEELFARM_COORDINATOR and WHEELFARM_TOKEN to use a lab's farm, and WHEELFARM_CA if it has TLS.\n"
-      "Without them, commands use a private farm on this machine, kept in WHEELFARM_HOME.");
+      "To use a lab's farm, run 'wheelfarm login', or set WHEELFARM_COORDINATOR, WHEELFARM_TOKEN and WHEELFARM_CA.\n"
+      "Otherwise, commands use a private farm on this machine, kept in WHEELFARM_HOME.");
   add_commands(CommandGroup(app, selection));
   if (const std::optional<int> exit_status = ParseCommandLine(app, argc, argv)) return *exit_status;
   return ReportOutcome(app.get_name(), RunSelection(selection, stop));

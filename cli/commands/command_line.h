@@ -45,6 +45,7 @@ class CommandGroup {
   struct Selection {
     std::string coordinator;
     bool json = false;
+    bool needs_settings = true;
     Action action;
   };
 
@@ -73,8 +74,20 @@ class CommandGroup {
     flags->Declare(AddAction(name, action, summary, example));
   }
 
+  // Adds a command that does not read the user's settings, and so works when they are wrong.
+  template <typename Flags>
+  void Add(const char* name, absl::Status (*run)(const Flags&, const ResultPrinter&, const CancellationToken&),
+           const char* summary, const char* example) const {
+    const auto flags = std::make_shared<Flags>();
+    const auto action = [run, flags](const CommandContext& context) {
+      return run(*flags, context.printer, context.stop);
+    };
+    flags->Declare(AddAction(name, action, summary, example, /*needs_settings=*/false));
+  }
+
  private:
-  CLI::App& AddAction(const char* name, const Action& action, const char* summary, const char* example) const;
+  CLI::App& AddAction(const char* name, const Action& action, const char* summary, const char* example,
+                      bool needs_settings = true) const;
 
   CLI::App& parent_;
   Selection& selection_;

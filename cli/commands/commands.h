@@ -9,7 +9,7 @@ namespace wheelfarm {
 // Adds build and submit.
 void AddBuildCommands(const CommandGroup& group);
 
-// Adds jobs, status, logs, cancel, retry and share.
+// Adds jobs, status, wait, logs, cancel, retry and share.
 void AddJobCommands(const CommandGroup& group);
 
 // Adds wheels, rebuild, get and import.
@@ -20,6 +20,9 @@ void AddLocalCommands(const CommandGroup& group);
 
 // Adds workers and layers.
 void AddFarmListings(const CommandGroup& group);
+
+// Adds login, logout and completion.
+void AddSetupCommands(const CommandGroup& group);
 
 // Adds purge, qualify and drain.
 void AddOperatorCommands(const CommandGroup& group);

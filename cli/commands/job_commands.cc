@@ -1,4 +1,4 @@
-// The commands about jobs and batches: jobs, status, logs, cancel, retry and share.
+// The commands about jobs and batches: jobs, status, wait, logs, cancel, retry and share.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
@@ -69,7 +69,7 @@ absl::Status RunJobs(const JobsFlags& flags, const FarmSession& farm, const Resu
     request.add_states(state);
   }
   ASSIGN_OR_RETURN(v1::ListJobsResponse response, farm.client().ListJobs(request));
-  for (v1::Job& job : *response.mutable_jobs()) farm.ClearEphemeralUrls(job);
+  for (v1::Job& job : *response.mutable_jobs()) farm.AdaptInstallLine(job);
   printer.PrintList(response, response.jobs_size(), FormatJobTable(response), "no jobs", response.next_page_token());
   return absl::OkStatus();
 }
@@ -85,9 +85,25 @@ absl::Status RunStatus(const StatusFlags& flags, const FarmSession& farm, const 
     return PrintBatch(farm.client().GetBatch(*batch), printer);
   ASSIGN_OR_RETURN(const int64_t id, ResolveJobArgument(flags.job, farm));
   ASSIGN_OR_RETURN(v1::Job job, farm.client().GetJob(id));
-  farm.ClearEphemeralUrls(job);
+  farm.AdaptInstallLine(job);
   printer.Print(job, FormatJobDetails(job));
   return absl::OkStatus();
+}
+
+struct WaitFlags {
+  std::string job;
+
+  void Declare(CLI::App& app) { AddPositional(app, "JOB", job, "A job id"); }
+};
+
+absl::Status RunWait(const WaitFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  ASSIGN_OR_RETURN(const int64_t id, ParseJobArgument(flags.job));
+  // This call fails at once if there is no coordinator, where following the job would wait for one.
+  ASSIGN_OR_RETURN(v1::Job job, farm.client().GetJob(id));
+  if (!job.has_end_time()) {
+    ASSIGN_OR_RETURN(job, FollowJob(farm, id));
+  }
+  return DeliverJobResult(job, /*download=*/std::nullopt, farm, printer);
 }
 
 struct LogsFlags {
@@ -201,6 +217,7 @@ void AddJobCommands(const CommandGroup& group) {
   group.Add("jobs", RunJobs, "List jobs, newest first; the request flags filter the list",
             "jobs --state waiting,running --tf 2.15");
   group.Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12");
+  group.Add("wait", RunWait, "Wait for a job to end, and print its pip line", "wait 12");
   group.Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
   group.Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
   group.Add("retry", RunRetry, "Submit a job again; if it had made a wheel, only the checks are repeated", "retry 12");

@@ -41,7 +41,7 @@ absl::Status MarkWheel(decltype(&FarmClient::PinWheel) method, const char* mark,
   request.set_undo(flags.undo);
   request.set_reason(PrintableLine(reason));
   ASSIGN_OR_RETURN(v1::Wheel wheel, (farm.client().*method)(request));
-  farm.ClearEphemeralUrls(wheel);
+  farm.AdaptInstallLine(wheel);
   printer.Print(wheel, PrintableLine(absl::StrCat(wheel.filename(), flags.undo ? " is not " : " is ", mark)) + "\n");
   return absl::OkStatus();
 }

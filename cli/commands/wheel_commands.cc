@@ -37,7 +37,7 @@ absl::Status PrintRanking(const WheelsFlags& flags, const v1::Request& filter, c
   *request.mutable_filter() = filter;
   request.set_limit(flags.paging.limit);
   ASSIGN_OR_RETURN(v1::RankWheelsResponse response, farm.client().RankWheels(request));
-  for (auto& entry : *response.mutable_entries()) farm.ClearEphemeralUrls(*entry.mutable_wheel());
+  for (auto& entry : *response.mutable_entries()) farm.AdaptInstallLine(*entry.mutable_wheel());
   printer.Print(response, FormatWheelRanking(response));
   if (response.entries_size() == flags.paging.limit)
     std::cerr << "there may be more; raise --limit, or add a filter such as --tf\n";
@@ -51,7 +51,7 @@ absl::Status RunWheels(const WheelsFlags& flags, const FarmSession& farm, const 
   if (!request.filter().machines().empty()) return PrintRanking(flags, request.filter(), farm, printer);
   request.set_all(flags.all);
   ASSIGN_OR_RETURN(v1::ListWheelsResponse response, farm.client().ListWheels(request));
-  for (v1::Wheel& wheel : *response.mutable_wheels()) farm.ClearEphemeralUrls(wheel);
+  for (v1::Wheel& wheel : *response.mutable_wheels()) farm.AdaptInstallLine(wheel);
   printer.PrintList(response, response.wheels_size(), FormatWheelTable(response), "no wheels",
                     response.next_page_token());
   return absl::OkStatus();

@@ -10,15 +10,15 @@
 namespace wheelfarm {
 
 absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Open(const fs::path& home, const CancellationToken& stop) {
-  absl::Status created = MakeDirectories(home, 0700);
-  created.Update(MakeDirectories(home / "waiters"));
-  if (!created.ok())
-    return absl::InvalidArgumentError(std::string(created.message()) + "; set WHEELFARM_HOME to a writable directory");
+  const absl::Status created = MakeDirectories(home, 0700);
+  absl::StatusOr<HostDirectory> directory = created.ok() ? HostDirectory::Claim(home) : created;
+  const absl::Status usable = directory.ok() ? MakeDirectories(directory->path / "waiters") : directory.status();
+  if (!usable.ok())
+    return absl::InvalidArgumentError(std::string(usable.message()) + "; set WHEELFARM_HOME to a writable directory");
 
-  std::unique_ptr<PrivateFarm> farm(new PrivateFarm(home, stop));
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<SharedDaemon> coordinator,
-      SharedDaemon::Acquire(home, "coordinator", {"--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"}, stop));
+  std::unique_ptr<PrivateFarm> farm(new PrivateFarm(home, *std::move(directory), stop));
+  ASSIGN_OR_RETURN(std::unique_ptr<SharedDaemon> coordinator,
+                   farm->AcquireDaemon("coordinator", {"--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"}));
   std::string address;
   RE2::PartialMatch(coordinator->ready_line(), R"(grpc (\S+))", &address);
   ASSIGN_OR_RETURN(farm->endpoint_.address, HostPort::Parse(address));
@@ -45,16 +45,21 @@ absl::StatusOr<v1::SubmitResponse> PrivateFarm::Submit(const SubmitFunction& sub
 
 absl::Status PrivateFarm::EnsureWorker() {
   const fs::path token_file = coordinator_->state() / kWorkerTokenName;
-  ASSIGN_OR_RETURN(worker_, SharedDaemon::Acquire(home_, "worker",
-                                                  {"--coordinator", endpoint_.address.ToString(), "--token-file",
-                                                   token_file, "--name", "this-machine"},
-                                                  stop_));
+  ASSIGN_OR_RETURN(worker_, AcquireDaemon("worker", {"--coordinator", endpoint_.address.ToString(), "--token-file",
+                                                     token_file, "--name", "this-machine"}));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<SharedDaemon>> PrivateFarm::AcquireDaemon(const std::string& role,
+                                                                         std::vector<std::string> arguments) const {
+  if (const fs::path config = home_ / (role + ".toml"); PathExists(config))
+    arguments.insert(arguments.end(), {"--config", config});
+  return SharedDaemon::Acquire(directory_.path, role, arguments, stop_);
 }
 
 absl::Status PrivateFarm::CheckCanRun(const v1::Job& job) const {
   if (worker_ != nullptr && !worker_->IsRunning()) {
-    return absl::InternalError("the private farm's worker has ended; " + (home_ / "worker.log").string() +
+    return absl::InternalError("the private farm's worker has ended; " + (directory_.path / "worker.log").string() +
                                " may say why");
   }
   if (!job.blocked()) return absl::OkStatus();
@@ -63,9 +68,11 @@ absl::Status PrivateFarm::CheckCanRun(const v1::Job& job) const {
 }
 
 // Without this lock, a job would look abandoned between its submission and the locking of its waiters file.
-absl::StatusOr<Fd> PrivateFarm::LockJobs() const { return LockFile(home_ / "waiters" / "gate", LockKind::kExclusive); }
+absl::StatusOr<Fd> PrivateFarm::LockJobs() const {
+  return LockFile(directory_.path / "waiters" / "gate", LockKind::kExclusive);
+}
 
-fs::path PrivateFarm::WaitersFile(int64_t job_id) const { return home_ / "waiters" / std::to_string(job_id); }
+fs::path PrivateFarm::WaitersFile(int64_t job_id) const { return directory_.path / "waiters" / std::to_string(job_id); }
 
 absl::Status PrivateFarm::CancelAbandonedJobs() const {
   ASSIGN_OR_RETURN(const Fd jobs_lock, LockJobs());
@@ -81,7 +88,7 @@ absl::Status PrivateFarm::CancelAbandonedJobs() const {
     if (!absl::IsFailedPrecondition(cancelled)) RETURN_IF_ERROR(cancelled);  // It may have ended meanwhile.
   }
   std::error_code error;
-  for (const fs::path& path : ListOrEmpty(home_ / "waiters")) {
+  for (const fs::path& path : ListOrEmpty(directory_.path / "waiters")) {
     if (TryLockFile(path, LockKind::kExclusive).ok()) fs::remove(path, error);
   }
   return absl::OkStatus();

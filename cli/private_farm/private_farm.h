@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/client/farm_client.h"
+#include "cli/private_farm/host_directory.h"
 #include "cli/private_farm/shared_daemon.h"
 
 namespace wheelfarm {
@@ -40,13 +41,19 @@ class PrivateFarm {
   absl::Status CheckCanRun(const v1::Job& job) const;
 
  private:
-  PrivateFarm(fs::path home, const CancellationToken& stop) : home_(std::move(home)), stop_(stop) {}
+  PrivateFarm(fs::path home, HostDirectory directory, const CancellationToken& stop)
+      : home_(std::move(home)), directory_(std::move(directory)), stop_(stop) {}
+
+  absl::StatusOr<std::unique_ptr<SharedDaemon>> AcquireDaemon(const std::string& role,
+                                                              std::vector<std::string> arguments) const;
 
   absl::StatusOr<Fd> LockJobs() const;
   fs::path WaitersFile(int64_t job_id) const;
   absl::Status CancelAbandonedJobs() const;
 
+  // The daemons' optional configs are ROLE.toml in `home_`, for every machine.
   const fs::path home_;
+  const HostDirectory directory_;
   const CancellationToken& stop_;
   Endpoint endpoint_;
   // The worker is declared after the coordinator so that it stops first.

@@ -59,7 +59,7 @@ absl::Status SharedDaemon::Start(const std::vector<std::string>& arguments) {
   ASSIGN_OR_RETURN(const Fd log, OpenFile(File(kLogSuffix), O_WRONLY | O_CREAT | O_TRUNC));
   std::vector<std::string> argv = {ProgramDirectory() / ("wheelfarm-" + role_), "--state", state(), "--while-locked",
                                    File(kUsersSuffix)};
-  if (const fs::path config = File(".toml"); PathExists(config)) argv.insert(argv.end(), {"--config", config});
+
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   ASSIGN_OR_RETURN(Process process, Process::Start({.argv = argv, .descriptors = {{1, ready.get()}, {2, log.get()}}}));
   process_.emplace(std::move(process));

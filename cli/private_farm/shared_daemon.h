@@ -16,7 +16,7 @@ namespace wheelfarm {
 // when the last user has gone, even if that user was killed: each user holds a shared file lock, and the daemon waits
 // for the exclusive lock.
 //
-// In `home`, the daemon has the state directory ROLE/, the optional config ROLE.toml, the log ROLE.log, and lock files.
+// In `home`, the daemon has the state directory ROLE/, the log ROLE.log, and lock files.
 class SharedDaemon {
  public:
   // Starts wheelfarm-ROLE unless it is running, and waits until it is ready. If it exits instead, returns its error.

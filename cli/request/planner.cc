@@ -1,8 +1,12 @@
 #include "cli/request/planner.h"
 
+#include <absl/algorithm/container.h>
+#include <re2/re2.h>
+
 #include <iostream>
 
 #include "common/base/config_file.h"
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/resolver/resolve.h"
@@ -24,12 +28,30 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
     client_.reset();
   }
   if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
-  absl::StatusOr<v1::PlanResponse> plan = ResolveRequest(request, *catalog_, [&](const fs::path& tree) {
-    if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
-    return digest_by_tree_[tree];
-  });
+  absl::StatusOr<v1::PlanResponse> plan =
+      ResolveRequest(settings_.coordinator ? request : WithOwnPython(request), *catalog_, [&](const fs::path& tree) {
+        if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
+        return digest_by_tree_[tree];
+      });
   if (plan.ok()) AddSupplyWarnings(*catalog_, *plan);
   return plan;
+}
+
+v1::Request WithOwnPython(v1::Request request) {
+  const auto names_python = [](const v1::Machine& machine) { return !machine.python().empty(); };
+  if (!request.sample() || !request.python().empty() || !request.toolchain().empty() ||
+      absl::c_any_of(request.machines(), names_python)) {
+    return request;
+  }
+  // A worker can download a Python from 3.8 on, if the machine's own cannot build.
+  static const std::string kVersion = [] {
+    std::string version;
+    RE2::PartialMatch(RunAndCapture({"python3", "--version"}, absl::Seconds(20)).value_or(ProcessOutput()).text,
+                      R"(^Python (3\.(?:[89]|\d\d))\b)", &version);
+    return version;
+  }();
+  request.set_python(kVersion);
+  return request;
 }
 
 absl::Status Planner::LoadCatalog() {

@@ -31,4 +31,8 @@ class Planner {
   std::map<fs::path, absl::StatusOr<std::string>> digest_by_tree_;
 };
 
+// For the private farm. Gives a request for the sample the version of the `python3` on PATH, unless the request says
+// which Python it wants, so that this machine can install the wheel.
+v1::Request WithOwnPython(v1::Request request);
+
 }  // namespace wheelfarm

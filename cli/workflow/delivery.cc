@@ -31,7 +31,9 @@ absl::Status DownloadFiles(const DownloadOptions& options, const FarmSession& fa
   }
   std::vector<std::string> words = ExtraPipArguments(wheel);
   words.insert(words.begin(), {"pip", "install", WithExtra(path, wheel.extra())});
-  if (wheel.pip_command().empty() && ShouldSuggestInstall(wheel)) delivery.set_pip_command(ShellCommand(words));
+  if (!wheel.pip_command().empty() || !ShouldSuggestInstall(wheel)) return absl::OkStatus();
+  delivery.set_pip_command(ShellCommand(words));
+  delivery.set_uv_command("uv " + delivery.pip_command());
   return absl::OkStatus();
 }
 
@@ -48,7 +50,8 @@ std::string FormatDelivery(const v1::Delivery& delivery) {
 absl::Status Deliver(v1::Delivery delivery, const std::optional<DownloadOptions>& download, const FarmSession& farm,
                      const ResultPrinter& printer) {
   v1::Wheel& wheel = *delivery.mutable_wheel();
-  farm.ClearEphemeralUrls(wheel);
+  if (!farm.is_private()) delivery.set_uv_command(farm.UvCommandFor(wheel.pip_command()));
+  farm.AdaptInstallLine(wheel);
   delivery.set_pip_command(wheel.pip_command());
   // A wheel that is on no index is handed out only to a user who asks for it by name.
   const bool is_withheld =
@@ -56,6 +59,8 @@ absl::Status Deliver(v1::Delivery delivery, const std::optional<DownloadOptions>
   if (download && !is_withheld) RETURN_IF_ERROR(DownloadFiles(*download, farm, delivery));
   std::cerr << FormatCheckTable(wheel.report());
   if (!wheel.caveats().empty()) std::cerr << "note: " << FormatCaveats(wheel) << '\n';
+  if (ShouldSuggestInstall(wheel) && !delivery.uv_command().empty() && !delivery.uv_command().starts_with("uv "))
+    std::cerr << "with uv: " << PrintableLine(delivery.uv_command()) << '\n';
   printer.Print(delivery, is_withheld ? "" : FormatDelivery(delivery));
   if (!is_withheld) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("wheel ", wheel.id(),
@@ -86,7 +91,7 @@ absl::Status DeliverJobResult(const v1::Job& job, const std::optional<DownloadOp
                               const FarmSession& farm, const ResultPrinter& printer) {
   v1::Delivery delivery;
   *delivery.mutable_job() = job;
-  farm.ClearEphemeralUrls(*delivery.mutable_job());
+  farm.AdaptInstallLine(*delivery.mutable_job());
   if (job.has_wheel()) {
     const std::string cache = job.attempts().empty() ? "" : FormatCacheHits(job.attempts().rbegin()->progress());
     std::cerr << "job " << job.id() << " succeeded" << (cache.empty() ? "" : "; ") << cache << '\n';

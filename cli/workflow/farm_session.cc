@@ -1,12 +1,18 @@
 #include "cli/workflow/farm_session.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
 #include "common/base/clock.h"
+#include "common/base/process.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 
 namespace wheelfarm {
 
 absl::StatusOr<FarmSession> FarmSession::Open(const UserSettings& settings, const CancellationToken& stop) {
   FarmSession session(stop);
+  session.ca_bundle_ = settings.ca_bundle;
   if (!settings.coordinator) {
     ASSIGN_OR_RETURN(session.private_farm_, PrivateFarm::Open(settings.home, stop));
   }
@@ -62,14 +68,28 @@ absl::Status FarmSession::RetryThroughOutages(absl::FunctionRef<absl::Status()> 
   }
 }
 
-void FarmSession::ClearEphemeralUrls(v1::Wheel& wheel) const {
-  if (!is_private()) return;
-  wheel.clear_index_url();
-  wheel.clear_pip_command();
+void FarmSession::AdaptInstallLine(v1::Wheel& wheel) const {
+  if (is_private()) {
+    wheel.clear_index_url();
+    wheel.clear_pip_command();
+  }
+  absl::string_view arguments = wheel.pip_command();
+  if (ca_bundle_.empty() || !absl::ConsumePrefix(&arguments, "pip install ")) return;
+  const std::string bundle = ShellQuote(ca_bundle_.string());
+  // pip lets these two variables override even --cert.
+  const bool is_overridden = !GetEnv("REQUESTS_CA_BUNDLE").empty() || !GetEnv("CURL_CA_BUNDLE").empty();
+  wheel.set_pip_command(absl::StrCat(is_overridden ? "REQUESTS_CA_BUNDLE=" + bundle + " " : "", "pip install --cert ",
+                                     bundle, " ", arguments));
 }
 
-void FarmSession::ClearEphemeralUrls(v1::Job& job) const {
-  if (job.has_wheel()) ClearEphemeralUrls(*job.mutable_wheel());
+// uv has no setting for a CA, and only its newest releases have a flag.
+std::string FarmSession::UvCommandFor(const std::string& pip_command) const {
+  if (pip_command.empty()) return "";
+  return (ca_bundle_.empty() ? "" : "SSL_CERT_FILE=" + ShellQuote(ca_bundle_.string()) + " ") + "uv " + pip_command;
+}
+
+void FarmSession::AdaptInstallLine(v1::Job& job) const {
+  if (job.has_wheel()) AdaptInstallLine(*job.mutable_wheel());
 }
 
 }  // namespace wheelfarm

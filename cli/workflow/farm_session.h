@@ -39,14 +39,19 @@ class FarmSession {
   // five minutes for it to return, and runs the call again.
   absl::Status RetryThroughOutages(absl::FunctionRef<absl::Status()> call) const;
 
-  // On the private farm, clears the fields that point to its pip index, which disappears when the command ends.
-  void ClearEphemeralUrls(v1::Wheel& wheel) const;
-  void ClearEphemeralUrls(v1::Job& job) const;
+  // Makes the wheel's pip line work for this user. After a login it names the farm's CA. On the private farm it is
+  // cleared, since that farm's index disappears when the command ends.
+  void AdaptInstallLine(v1::Wheel& wheel) const;
+  void AdaptInstallLine(v1::Job& job) const;
+
+  // Returns the uv line for a pip line that has not been adapted.
+  std::string UvCommandFor(const std::string& pip_command) const;
 
  private:
   explicit FarmSession(const CancellationToken& stop) : stop_(stop) {}
 
   const CancellationToken& stop_;
+  fs::path ca_bundle_;
   std::unique_ptr<PrivateFarm> private_farm_;
   std::unique_ptr<FarmClient> client_;
 };

@@ -36,6 +36,7 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options
   ASSIGN_OR_RETURN(const v1::Asker::Priority priority, ParsePriorityFlag(options.priority));
   request.set_priority(priority);
   ASSIGN_OR_RETURN(*request.mutable_request(), reader.Read(options.request));
+  if (farm.is_private()) *request.mutable_request() = WithOwnPython(request.request());
   if (!reader.has_files()) return request;
   // Planning first avoids an upload for a request that would be refused.
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, farm.client().Plan(request.request()));
@@ -46,7 +47,7 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options
 
 absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFunction& submit) {
   ASSIGN_OR_RETURN(v1::SubmitResponse response, farm.Submit(submit));
-  if (response.has_meanwhile()) farm.ClearEphemeralUrls(*response.mutable_meanwhile());
+  if (response.has_meanwhile()) farm.AdaptInstallLine(*response.mutable_meanwhile());
   if (response.job().has_end_time()) {
     std::cerr << FormatSubmission(response);
     return response.job();
@@ -56,6 +57,10 @@ absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFun
   ASSIGN_OR_RETURN(const v1::Job queued, farm.client().GetJob(id));
   RETURN_IF_ERROR(farm.CheckCanRun(queued));
   std::cerr << FormatSubmission(response);
+  return FollowJob(farm, id);
+}
+
+absl::StatusOr<v1::Job> FollowJob(const FarmSession& farm, int64_t id) {
   ProgressDisplay display;
   absl::StatusOr<v1::Job> ended = farm.AwaitJob(id, [&](const v1::Job& job) { display.Show(job); });
   if (!absl::IsCancelled(ended.status()) || farm.is_private()) return ended;

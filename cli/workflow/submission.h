@@ -32,4 +32,7 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options
 // Submits a job, shows its progress on standard error, and returns it once it has ended, even if it failed.
 absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFunction& submit);
 
+// Shows a job's progress on standard error until the job ends, and returns it.
+absl::StatusOr<v1::Job> FollowJob(const FarmSession& farm, int64_t id);
+
 }  // namespace wheelfarm

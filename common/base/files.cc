@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -212,6 +213,16 @@ absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const fs::path& parent
 
 ScratchDirectory::~ScratchDirectory() {
   if (!path_.empty()) RemoveTree(path_).IgnoreError();
+}
+
+bool IsOnNetworkFileSystem(const fs::path& directory) {
+  // The magic numbers of NFS, Lustre, GPFS, BeeGFS, Ceph, PanFS, Weka, AFS, CIFS, SMB2, 9P and FUSE.
+  static constexpr std::array<uint32_t, 12> kTypes = {0x6969,     0x0bd00bd0, 0x47504653, 0x19830326,
+                                                      0x00c36400, 0xaad7aaea, 0x18031977, 0x5346414f,
+                                                      0xff534d42, 0xfe534d42, 0x01021997, 0x65735546};
+  struct statfs system {};
+  return statfs(directory.c_str(), &system) == 0 &&
+         std::ranges::count(kTypes, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
 fs::path SystemTempDirectory() {

@@ -96,6 +96,9 @@ bool PathExists(const fs::path& path);
 // Returns whether `path` is `directory` or lies under it. Compares only the names, and does not read the disk.
 bool IsWithin(const fs::path& path, const fs::path& directory);
 
+// Returns whether the directory is on a file system that several machines may mount, such as NFS or Lustre.
+bool IsOnNetworkFileSystem(const fs::path& directory);
+
 // A new temporary directory, which the destructor removes.
 class ScratchDirectory {
  public:

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -139,11 +140,23 @@ std::string GetEnv(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-fs::path ProgramDirectory() {
-  std::error_code error;
-  return fs::read_symlink("/proc/self/exe", error).parent_path();
+// In a package the program is started through the loader, so /proc/self/exe would name that.
+fs::path InstallDirectory() {
+  static const fs::path kDirectory = [] {
+    std::error_code error;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the address as a number.
+    return fs::weakly_canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), error).parent_path().parent_path();
+  }();
+  return kDirectory;
 }
 
-fs::path DataDirectory() { return ProgramDirectory().parent_path() / "share" / "wheelfarm"; }
+fs::path ProgramDirectory() { return InstallDirectory() / "bin"; }
+
+fs::path DataDirectory() { return InstallDirectory() / "share" / "wheelfarm"; }
+
+fs::path BundleDirectory() {
+  const fs::path directory = InstallDirectory() / "lib" / "wheelfarm";
+  return PathExists(directory / "run") ? directory : fs::path();
+}
 
 }  // namespace wheelfarm

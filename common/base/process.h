@@ -77,9 +77,13 @@ fs::path FindProgram(const std::string& name);
 // Returns the value of an environment variable, or an empty string if it is unset.
 std::string GetEnv(const char* name);
 
-// Returns the directory of the running program. The other programs are beside it, and their data is in
-// ../share/wheelfarm, which DataDirectory returns.
+// Returns the top of the tree that the running program belongs to, which is a build's or an installation's.
+fs::path InstallDirectory();
+// These return that tree's programs, and their data.
 fs::path ProgramDirectory();
 fs::path DataDirectory();
+// Returns the directory of the libraries and helper programs that a package carries, or an empty path outside one. Its
+// subdirectory "tools" has a launcher for each helper program.
+fs::path BundleDirectory();
 
 }  // namespace wheelfarm

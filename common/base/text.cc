@@ -6,10 +6,10 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
-#include <iconv.h>
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace wheelfarm {
 namespace {
@@ -128,18 +128,17 @@ std::string DecodeTextFile(absl::string_view bytes) {
   if (!absl::StartsWith(bytes, "\xff\xfe") && !absl::StartsWith(bytes, "\xfe\xff")) {
     return std::string(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
   }
-  std::string input(bytes);
-  std::string output(bytes.size() * 2, '\0');
-  char* in = input.data();
-  char* out = output.data();
-  std::size_t in_left = input.size();
-  std::size_t out_left = output.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left > 0) return std::string(bytes);  // Not UTF-16 after all; the caller's parser will say what is wrong.
-  output.resize(output.size() - out_left);
-  return output;
+  // iconv would need the system's modules for it, which a package's own glibc cannot load.
+  std::u16string units((bytes.size() - 1) / 2, u'\0');
+  bytes.copy(reinterpret_cast<char*>(units.data()), bytes.size() - 2, 2);
+  if (bytes.front() == '\xfe') {
+    for (char16_t& unit : units) unit = __builtin_bswap16(unit);
+  }
+  try {
+    return bytes.size() % 2 == 0 ? std::filesystem::path(units).string() : std::string(bytes);
+  } catch (const std::filesystem::filesystem_error&) {
+    return std::string(bytes);  // It is not UTF-16 after all, and the caller's parser will say what is wrong.
+  }
 }
 
 std::string NearestSpelling(absl::string_view input, const std::vector<std::string>& choices) {

@@ -1,13 +1,16 @@
 #include "common/net/certificates.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509.h>
 
+#include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -78,6 +81,18 @@ absl::Time ExpiryOf(const Certificate& certificate) {
   std::tm time{};
   ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &time);
   return absl::FromTM(time, absl::UTCTimeZone());
+}
+
+std::string FingerprintOf(absl::string_view pem) {
+  const Buffer buffer = NewBuffer();
+  for (const Certificate& certificate : ParseCertificates(pem)) i2d_X509_bio(buffer.get(), certificate.get());
+  return absl::StrJoin(absl::StrSplit(absl::AsciiStrToUpper(Sha256Hex(TextIn(buffer))), absl::ByLength(2)), ":");
+}
+
+std::string PublicKeyPinOf(absl::string_view pem) {
+  const Buffer buffer = NewBuffer();
+  i2d_X509_PUBKEY_bio(buffer.get(), X509_get_X509_PUBKEY(ParseCertificates(pem).at(0).get()));
+  return "sha256//" + absl::Base64Escape(absl::HexStringToBytes(Sha256Hex(TextIn(buffer))));
 }
 
 absl::StatusOr<std::string> ReadCertificates(const fs::path& path) {

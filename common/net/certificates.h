@@ -27,6 +27,12 @@ std::string AsPem(const PrivateKey& key);
 
 absl::Time ExpiryOf(const Certificate& certificate);
 
+// Returns the SHA-256 of the certificates in `pem`, in the notation of browsers and of `openssl x509 -fingerprint`.
+std::string FingerprintOf(absl::string_view pem);
+
+// Returns the value for curl's --pinnedpubkey that accepts only the key of the first certificate in `pem`.
+std::string PublicKeyPinOf(absl::string_view pem);
+
 // The functions below return INVALID_ARGUMENT, naming the file, for every error.
 
 // Returns the file's certificates as clean PEM, whatever editor saved the file.

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "common/net/certificates.h"
+
 namespace wheelfarm {
 namespace {
 
@@ -22,7 +24,10 @@ CURLM* NewMultiHandle() {
 }
 
 void SetTrust(CURL* curl, const HttpClient::Options& options) {
-  if (!options.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, options.ca_file.c_str());
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, int64_t{!options.skips_verification});
+  // libcurl's own default is a path of the system that it was built on.
+  const std::string ca_file = options.ca_file.empty() ? SystemCaFile().string() : options.ca_file;
+  curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file.empty() ? nullptr : ca_file.c_str());
   if (options.ca_pem.empty()) return;
   curl_blob blob{const_cast<char*>(options.ca_pem.data()), options.ca_pem.size(), CURL_BLOB_COPY};
   curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);

@@ -22,6 +22,8 @@ class HttpClient {
     // With both empty it trusts the system's authorities. With `ca_pem` it trusts nothing else.
     std::string ca_file;
     std::string ca_pem;
+    // Accepts any certificate. Nothing secret may be sent, and nothing that is received may be believed.
+    bool skips_verification = false;
     // HOST:PORT, or empty for none. If it is absent, the environment's proxy variables apply.
     std::optional<std::string> proxy;
     // "USER:PASSWORD", not percent-encoded.

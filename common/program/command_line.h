@@ -5,11 +5,14 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <absl/strings/str_join.h>
+#include <sys/prctl.h>
 
+#include <iostream>
 #include <optional>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/program/completion.h"
 
 namespace wheelfarm {
 
@@ -46,9 +49,15 @@ inline std::string ExplainBadUsage(const CLI::App& command, const CLI::ParseErro
   return lacks_command ? ExplainUnknownCommand(command, word) : error.what();
 }
 
-// Returns an exit status if the program should end now, which it should after --help or --version and on bad usage.
+// Returns an exit status if the program should end now, which it should after --help, --version or a shell's
+// request for completions, and on bad usage.
 inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " WHEELFARM_VERSION);
+  prctl(PR_SET_NAME, app.get_name().c_str());  // In a package, lists of processes would show the loader's name.
+  if (argc > 2 && absl::string_view(argv[1]) == "__complete") {
+    std::cout << Completions(app, {argv + 2, argv + argc});
+    return kExitSuccess;
+  }
   try {
     app.parse(argc, argv);
     return std::nullopt;

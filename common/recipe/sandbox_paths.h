@@ -24,6 +24,8 @@ inline constexpr const char* kPartDirectory = "/wheelfarm/parts";
 inline constexpr const char* kCertificates = "/wheelfarm/certificates.pem";
 inline constexpr const char* kJavaTrustStore = "/wheelfarm/certificates.jks";
 inline constexpr const char* kRunnerPath = "/wheelfarm/runner";
+// A package's BundleDirectory, in the sandboxes that use its helper programs.
+inline constexpr const char* kBundleDirectory = "/wheelfarm/bundle";
 // This directory contains the spec's tree and patches, each named by its digest, and pip's constraints.
 inline constexpr const char* kInputDirectory = "/wheelfarm/input";
 inline constexpr const char* kConstraintsName = "constraints.txt";

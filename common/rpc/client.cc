@@ -17,6 +17,11 @@
 namespace wheelfarm {
 namespace {
 
+// gRPC's own resolver knows only DNS and /etc/hosts, so it misses the names of mDNS, LDAP and NIS. The variable is set
+// before main, while there is no other thread.
+// NOLINTNEXTLINE(concurrency-mt-unsafe)
+[[maybe_unused]] const int kUsesSystemResolver = setenv("GRPC_DNS_RESOLVER", "native", /*overwrite=*/0);
+
 std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::string& ca_pem) {
   return ca_pem.empty() ? grpc::InsecureChannelCredentials() : grpc::SslCredentials({.pem_root_certs = ca_pem});
 }
@@ -31,9 +36,10 @@ std::string ConnectionAdvice(const Endpoint& endpoint, const std::string& messag
     return "TLS failed; check that it uses TLS, and that its certificate is in date and from the CA that was given";
   }
   const bool may_be_tls = endpoint.ca_pem.empty() && absl::StrContains(message, "Socket closed");
-  return absl::StrCat(
-      "check that it is running and that this is its --grpc address",
-      may_be_tls ? "; if it uses TLS, give its CA's file with WHEELFARM_CA, or a worker's --coordinator-ca" : "");
+  return absl::StrCat("check that it is running and that this is its --grpc address",
+                      may_be_tls ? "; if it uses TLS, run 'wheelfarm login', or give its CA's file with WHEELFARM_CA "
+                                   "or a worker's --coordinator-ca"
+                                 : "");
 }
 
 gpr_timespec DeadlineAfter(absl::Duration time) {

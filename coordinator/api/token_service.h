@@ -6,16 +6,24 @@
 
 namespace wheelfarm {
 
-// Implements CreateToken, RevokeToken and ListTokens of farm.proto. When a token is replaced or revoked, the calls and
-// attempts that used it end. It is thread-safe.
+// Implements CreateToken, RevokeToken and ListTokens of farm.proto. When a token is replaced or revoked, or expires,
+// the calls and attempts that used it end. It is thread-safe.
 class TokenService {
  public:
-  TokenService(std::string public_url, Tokens& tokens, RateLimiter& limiter, Scheduler& scheduler)
-      : public_url_(std::move(public_url)), tokens_(tokens), limiter_(limiter), scheduler_(scheduler) {}
+  // `ca_pem` is empty if the coordinator has no CA of its own.
+  TokenService(std::string public_url, std::string ca_pem, Tokens& tokens, RateLimiter& limiter, Scheduler& scheduler)
+      : public_url_(std::move(public_url)),
+        ca_pem_(std::move(ca_pem)),
+        tokens_(tokens),
+        limiter_(limiter),
+        scheduler_(scheduler) {}
 
   absl::StatusOr<v1::CreateTokenResponse> Create(const v1::CreateTokenRequest& request) const;
   absl::StatusOr<v1::RevokeTokenResponse> Revoke(const std::string& name) const;
   v1::ListTokensResponse List() const;
+
+  // Ends the use of the tokens that expired after `from`, up to `to`.
+  absl::Status EndExpired(absl::Time from, absl::Time to) const;
 
   // Returns the token's name if `text` is a token's secret, and otherwise `text`.
   std::string NameOf(const std::string& text) const;
@@ -24,6 +32,7 @@ class TokenService {
   absl::Status EndUseOf(const std::string& name) const;
 
   const std::string public_url_;
+  const std::string ca_pem_;
   Tokens& tokens_;
   RateLimiter& limiter_;
   Scheduler& scheduler_;

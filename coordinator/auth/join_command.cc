@@ -17,16 +17,22 @@ absl::StatusOr<std::string> JoinCommand::Invite() const {
   return FormatInvitation(invitation);
 }
 
-absl::StatusOr<std::string> JoinCommand::Command() const {
+absl::StatusOr<std::string> JoinCommand::PipeInvitationTo(const std::string& command) const {
+  if (command.empty()) return absl::NotFoundError("there is no such command");
   ASSIGN_OR_RETURN(const std::string invitation, Invite());
-  return "echo " + invitation + " | wheelfarm-worker --join";  // A shell's own echo is in no list of processes.
+  return "echo " + invitation + " | " + command;  // A shell's own echo is in no list of processes.
 }
 
-absl::Status JoinCommand::WriteCommand() const {
-  const absl::StatusOr<std::string> command = Command();
-  if (!command.ok()) return RemoveTree(command_file());
-  if (ReadFile(command_file()).value_or("") == *command + "\n") return absl::OkStatus();
-  return WriteFileAtomically(command_file(), *command + "\n", 0600);
+absl::StatusOr<std::string> JoinCommand::Command() const { return PipeInvitationTo("wheelfarm-worker --join"); }
+
+absl::Status JoinCommand::WriteCommands() const {
+  const auto write = [](const fs::path& file, const absl::StatusOr<std::string>& command) {
+    if (!command.ok()) return RemoveTree(file);
+    if (ReadFile(file).value_or("") == *command + "\n") return absl::OkStatus();
+    return WriteFileAtomically(file, *command + "\n", 0600);
+  };
+  RETURN_IF_ERROR(write(command_file(), Command()));
+  return write(install_command_file(), PipeInvitationTo(installer_));
 }
 
 }  // namespace wheelfarm

@@ -18,6 +18,7 @@ namespace wheelfarm {
 namespace {
 
 constexpr std::size_t kMaxTokens = 10'000;
+constexpr absl::Duration kMaxTokenLife = absl::Hours(100 * 365 * 24);
 constexpr std::pair<const char*, v1::Token::Role> kFirstTokens[] = {{"admin", v1::Token::ADMINISTRATOR},
                                                                     {"worker", v1::Token::WORKER}};
 
@@ -31,12 +32,17 @@ v1::Token TokenOf(const std::string& name, v1::Token::Role role, absl::Time time
   return token;
 }
 
+absl::Time ExpiryOfToken(const v1::Token& token) {
+  return token.has_expire_time() ? FromTimestamp(token.expire_time()) : absl::InfiniteFuture();
+}
+
 std::string FormatRole(v1::Token::Role role) { return FormatEnumName(v1::Token::Role_Name(role)); }
 
 std::string HowToGet(Permission permission) {
   switch (permission) {
     case Permission::kRead:
-      return "this farm's reads are private, so set WHEELFARM_TOKEN to a reader's, or give it to pip as the password";
+      return "this farm's reads are private, so run 'wheelfarm login', or set WHEELFARM_TOKEN to a reader's and give "
+             "it to pip as the password";
     case Permission::kSubmit:
       return "set WHEELFARM_TOKEN to a submitter's, from 'wheelfarm admin token', or to the coordinator's admin.token";
     case Permission::kAdminister:
@@ -74,6 +80,7 @@ absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Open(const fs::path& state, Data
                                         " does not hold a token of its own; delete it to have a new one made");
     }
   }
+  RETURN_IF_ERROR(ReadTokenUses(database, tokens->by_sha256_));
   return tokens;
 }
 
@@ -85,10 +92,28 @@ absl::StatusOr<Caller> Tokens::Identify(absl::string_view authorization) const {
 absl::StatusOr<Caller> Tokens::IdentifyByDigest(const std::string& sha256) const {
   const MutexLock lock(mutex_);
   const auto found = by_sha256_.find(sha256);
-  if (found != by_sha256_.end()) return Caller{found->second.name(), found->second.role()};
-  return absl::UnauthenticatedError(
-      "the coordinator does not know this token, which is mistyped, revoked or another farm's; give WHEELFARM_TOKEN, "
-      "or a worker's --token-file, one from 'wheelfarm admin token'");
+  if (found == by_sha256_.end()) {
+    return absl::UnauthenticatedError(
+        "the coordinator does not know this token, which is mistyped, revoked or another farm's; give WHEELFARM_TOKEN, "
+        "'wheelfarm login' or a worker's --token-file one from 'wheelfarm admin token'");
+  }
+  v1::Token& token = found->second;
+  const absl::Time now = absl::Now();
+  if (ExpiryOfToken(token) <= now) {
+    return absl::UnauthenticatedError(
+        absl::StrCat("the token '", token.name(), "' expired on ",
+                     absl::FormatTime("%Y-%m-%d at %H:%M UTC", ExpiryOfToken(token), absl::UTCTimeZone()),
+                     "; ask an administrator for a new one, which 'wheelfarm admin token' makes"));
+  }
+  *token.mutable_use_time() = ToTimestamp(now);
+  has_unsaved_uses_ = true;
+  return Caller{token.name(), token.role()};
+}
+
+std::string Tokens::NameOf(const std::string& secret) const {
+  const MutexLock lock(mutex_);
+  const auto found = by_sha256_.find(Sha256Hex(absl::StripAsciiWhitespace(secret)));
+  return found == by_sha256_.end() ? "" : found->second.name();
 }
 
 absl::Status Tokens::Require(Permission permission, const Caller& caller) const {
@@ -126,14 +151,23 @@ absl::Status Tokens::CheckNew(const std::string& name, v1::Token::Role role) con
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const std::string& name, v1::Token::Role role) {
+absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(const std::string& name, v1::Token::Role role,
+                                                       absl::Time expiry) {
   const MutexLock change(change_mutex_);
   RETURN_IF_ERROR(CheckNew(name, role));
   v1::CreateTokenResponse response;
   response.set_token(NewSecret());
   const std::string sha256 = Sha256Hex(response.token());
-  const v1::Token token = TokenOf(name, role, absl::Now());
+  v1::Token token = TokenOf(name, role, absl::Now());
   const fs::path file = FileOf(name);
+  if (expiry != absl::InfiniteFuture()) {
+    if (!file.empty())
+      return absl::InvalidArgumentError("the token '" + name +
+                                        "' cannot expire; choose another name for one that does");
+    if (expiry <= absl::Now() || expiry > absl::Now() + kMaxTokenLife)
+      return absl::InvalidArgumentError("a token's expiry must be in the future, and within 100 years");
+    *token.mutable_expire_time() = ToTimestamp(expiry);
+  }
   RETURN_IF_ERROR(file.empty() ? SaveToken(database_, token, sha256)
                                : WriteFileAtomically(file, response.token() + "\n", 0600));
   response.set_replaced(Forget(name));
@@ -160,6 +194,21 @@ std::vector<v1::Token> Tokens::List() const {
   for (const auto& [sha256, token] : by_sha256_) tokens.push_back(token);
   absl::c_sort(tokens, [](const v1::Token& a, const v1::Token& b) { return a.name() < b.name(); });
   return tokens;
+}
+
+std::vector<std::string> Tokens::ExpiredBetween(absl::Time from, absl::Time to) const {
+  std::vector<std::string> names;
+  const MutexLock lock(mutex_);
+  for (const auto& [sha256, token] : by_sha256_) {
+    if (from < ExpiryOfToken(token) && ExpiryOfToken(token) <= to) names.push_back(token.name());
+  }
+  return names;
+}
+
+absl::Status Tokens::SaveUses() {
+  std::map<std::string, v1::Token> tokens;
+  if (const MutexLock lock(mutex_); std::exchange(has_unsaved_uses_, false)) tokens = by_sha256_;
+  return tokens.empty() ? absl::OkStatus() : SaveTokenUses(database_, tokens);
 }
 
 fs::path Tokens::FileOf(const std::string& name) const {

@@ -22,14 +22,36 @@ absl::StatusOr<std::string> RunSlurmProgram(const std::vector<std::string>& argv
   return absl::UnavailableError(text.empty() ? "it failed without a word" : PrintableLine(text, 400));
 }
 
-// The invitation is in the script, which Slurm shows only to its owner, and in no command line. The worker takes the
-// shell's place, and so gets Slurm's signal.
-std::string Script(const SlurmConfig& config, const std::string& invitation) {
-  std::vector<std::string> argv = {config.worker,  "--join",         "--scratch",
-                                   config.scratch, "--idle-seconds", std::to_string(config.idle_seconds)};
-  if (!config.worker_config.empty()) argv.insert(argv.end(), {"--config", config.worker_config});
-  return absl::StrCat("#!/bin/sh\nexec ", ShellCommand(argv), " --name \"", kSlurmWorkerPrefix,
-                      "$SLURM_JOB_ID\" <<'END'\n", invitation, "\nEND\n");
+// A build needs 60 GB, which /tmp often lacks. So without the cluster's own choice this takes the local disk with the
+// most room. Each line of the loop's output is the free space and a directory.
+constexpr const char* kDefaultScratch = R"sh(${SLURM_TMPDIR:-$(
+  for directory in "${TMPDIR:-}" /scratch /local /var/tmp /tmp; do
+    [ -w "$directory" ] && free=$(df --local -x tmpfs --output=avail "$directory" 2>/dev/null) &&
+      echo "${free##*[!0-9]} $directory"
+  done | sort -srn -k1,1 | head -n 1 | cut -d ' ' -f 2- | grep . || echo /tmp
+)})sh";
+
+// Quotes a path as one word of a shell, in which only $NAME and ${NAME} expand. An unset variable ends the script.
+std::string QuoteWithVariables(const std::string& path) {
+  static const RE2 kVariable(R"((?s)(.*?)\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}))");
+  std::string word;
+  re2::StringPiece rest(path);
+  for (std::string before, bare, braced; RE2::Consume(&rest, kVariable, &before, &bare, &braced);)
+    absl::StrAppend(&word, ShellQuote(before), "\"${", bare, braced, ":?is not set on this node; change scratch}\"");
+  return word + ShellQuote(std::string(rest));
+}
+
+// The invitation is in the script, which Slurm shows only to its owner, and in no command line. The worker or its
+// installer takes the shell's place, and so gets Slurm's signal.
+std::string Script(const SlurmConfig& config, const std::string& installer, const std::string& invitation) {
+  const fs::path worker = config.worker.empty() ? ProgramDirectory() / "wheelfarm-worker" : config.worker;
+  const bool installs = config.worker.empty() && !installer.empty();
+  std::vector<std::string> flags = {"--idle-seconds", std::to_string(config.idle_seconds)};
+  if (!config.worker_config.empty()) flags.insert(flags.end(), {"--config", config.worker_config});
+  return absl::StrCat(
+      "#!/bin/sh\nscratch=", config.scratch.empty() ? kDefaultScratch : QuoteWithVariables(config.scratch), "\nexec ",
+      installs ? installer : ShellCommand({worker, "--join"}), " --scratch \"$scratch\" ", ShellCommand(flags),
+      " --name \"", kSlurmWorkerPrefix, "$SLURM_JOB_ID\" <<'END'\n", invitation, "\nEND\n");
 }
 
 }  // namespace
@@ -56,18 +78,16 @@ SlurmConfig SlurmConfig::Read(const ConfigFile& table) {
     table.Reject("minutes", "must be at least 75 s more than hand_back_seconds, or a worker would leave as it starts");
   config.poll_seconds = table.Integer("poll_seconds", config.poll_seconds, 1, 120);
   config.helpers_after_seconds = table.Integer("helpers_after_seconds", config.helpers_after_seconds, 0, 1'000'000);
-  const auto path = [&](const char* key, const fs::path& fallback) {
-    return table.Has(key) ? table.Path(key) : fallback;
-  };
-  config.worker = path("worker", ProgramDirectory() / "wheelfarm-worker");
+  config.worker = table.Path("worker");
   config.worker_config = table.Path("worker_config");
-  config.scratch = path("scratch", "/tmp");
-  config.logs = path("logs", "/tmp");
+  config.scratch = table.Text("scratch").starts_with('$') ? table.Text("scratch") : table.Path("scratch").string();
+  config.logs = table.Has("logs") ? table.Path("logs") : "/tmp";
   return config;
 }
 
-SlurmCommands::SlurmCommands(const SlurmConfig& config, const fs::path& state)
+SlurmCommands::SlurmCommands(const SlurmConfig& config, const fs::path& state, std::string installer)
     : config_(config),
+      installer_(std::move(installer)),
       script_(fs::absolute(state) / "slurm-script"),
       name_("wheelfarm-" + Sha256Hex(HostName() + script_.lexically_normal().string()).substr(0, 8)) {}
 
@@ -93,7 +113,7 @@ absl::StatusOr<std::string> SlurmCommands::StartWorker(const std::string& invita
   argv.insert(argv.end(), config_.sbatch_flags.begin(), config_.sbatch_flags.end());
   argv.insert(argv.end(), {"--job-name=" + name_, script_});
   const absl::Cleanup remove = [&] { RemoveTree(script_).IgnoreError(); };
-  RETURN_IF_ERROR(WriteFile(script_, Script(config_, invitation), 0600));
+  RETURN_IF_ERROR(WriteFile(script_, Script(config_, installer_, invitation), 0600));
   ASSIGN_OR_RETURN(const std::string text, RunSlurmProgram(argv));
   if (std::string id; RE2::PartialMatch(text, R"((?m)^(\d+)(?:;.*)?$)", &id)) return id;
   return absl::UnavailableError("sbatch gave no id: " + Quoted(text));

@@ -31,10 +31,10 @@ struct SlurmConfig {
   // Helpers are started for a build whose compiles have queued this long. Zero starts none.
   int64_t helpers_after_seconds = 120;
 
-  // These are paths on the nodes.
+  // These are paths on the nodes. All but `logs` may be empty, and `scratch` may name the node's variables.
   fs::path worker;
   fs::path worker_config;
-  fs::path scratch;
+  std::string scratch;
   fs::path logs;
 };
 
@@ -53,7 +53,8 @@ struct Allocation {
 // of the Slurm program that failed.
 class SlurmCommands {
  public:
-  SlurmCommands(const SlurmConfig& config, const fs::path& state);
+  // `installer` is Installer::Command. If it is empty, the nodes must have the worker at the coordinator's own path.
+  SlurmCommands(const SlurmConfig& config, const fs::path& state, std::string installer);
 
   // Returns the allocation's id.
   absl::StatusOr<std::string> StartWorker(const std::string& invitation) const;
@@ -66,6 +67,7 @@ class SlurmCommands {
 
  private:
   const SlurmConfig& config_;
+  const std::string installer_;
   const fs::path script_;
   const std::string name_;
 };

@@ -25,9 +25,13 @@ bool IsIdle(const v1::Worker& worker) { return worker.online() && !worker.has_ho
 
 }  // namespace
 
-SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, const HelperPool& helpers,
-                     InvitationSource invite)
-    : config_(config), slurm_(config, state), scheduler_(scheduler), helpers_(helpers), invite_(std::move(invite)) {
+SlurmPool::SlurmPool(const SlurmConfig& config, const fs::path& state, const std::string& installer,
+                     Scheduler& scheduler, const HelperPool& helpers, InvitationSource invite)
+    : config_(config),
+      slurm_(config, state, installer),
+      scheduler_(scheduler),
+      helpers_(helpers),
+      invite_(std::move(invite)) {
   Publish(FormatStatus({}), absl::InfinitePast());
 }
 

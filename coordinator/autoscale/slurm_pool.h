@@ -18,8 +18,8 @@ class SlurmPool {
   // It is called for each new worker, since the token may have been replaced.
   using InvitationSource = std::function<absl::StatusOr<std::string>()>;
 
-  SlurmPool(const SlurmConfig& config, const fs::path& state, Scheduler& scheduler, const HelperPool& helpers,
-            InvitationSource invite);
+  SlurmPool(const SlurmConfig& config, const fs::path& state, const std::string& installer, Scheduler& scheduler,
+            const HelperPool& helpers, InvitationSource invite);
 
   // Call it every `poll_seconds`. An error becomes part of the jobs' waiting reason.
   void Tick(absl::Time now);

@@ -75,8 +75,9 @@ absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::str
                {"next_in_url", UrlEscape(ReturnPath(call))},
                {"signed_in_as", call.session ? call.caller.name : ""},
                {"user_in_url", UrlEscape(call.caller.name)},
-               {"pip_needs_token", site.is_private},
-               {"pip_needs_ca", site.public_url.starts_with("https:")},
+               {"pip_needs_login", site.is_private || !site.ca_pem.empty()},
+               {"uv_needs_ca", !site.ca_pem.empty()},
+               {"public_url", site.public_url},
                {"form_secret", call.session ? call.session->form_secret : ""},
                {"may_submit", call.session && tokens.Require(Permission::kSubmit, call.caller).ok()}});
   ASSIGN_OR_RETURN(std::string html, files.Render(name, view));
@@ -110,12 +111,13 @@ absl::StatusOr<HttpResponse> SignInPages::SignIn(const WebCall& call) const {
   const std::string sha256 = Sha256Hex(CleanToken(FieldValue(call.fields, "token"), "the form").value_or(""));
   const absl::StatusOr<Caller> holder = tokens.IdentifyByDigest(sha256);
   if (!holder.ok())
-    return absl::UnauthenticatedError("The farm does not know this token. It is mistyped, revoked or another farm's.");
+    return absl::UnauthenticatedError(
+        "The farm does not know this token. It is mistyped, expired, revoked or another farm's.");
   if (holder->role == v1::Token::WORKER || holder->role == v1::Token::CACHE) {
     return absl::UnauthenticatedError(absl::StrCat("That is a ", FormatEnumName(v1::Token::Role_Name(holder->role)),
                                                    " token. Use a reader's, a submitter's or an administrator's."));
   }
-  if (call.session) sessions.End(call.session->cookie);
+  if (call.session) sessions.End(call.session->cookie).IgnoreError();  // The browser is about to drop that cookie.
   const Session session = sessions.Start(holder->name, sha256, absl::Now());
   const std::string next = FieldValue(call.fields, "next");
   return WithCookie(frame.site, call, RE2::FullMatch(next, kOwnPage) ? next : "", session.cookie, Sessions::kLength);
@@ -124,7 +126,7 @@ absl::StatusOr<HttpResponse> SignInPages::SignIn(const WebCall& call) const {
 absl::StatusOr<HttpResponse> SignInPages::SignOut(const WebCall& call) const {
   if (!call.session) return GoTo(call, "");
   RETURN_IF_ERROR(CheckOwnForm(call));
-  sessions.End(call.session->cookie);
+  RETURN_IF_ERROR(sessions.End(call.session->cookie));
   return WithCookie(frame.site, call, "", "", absl::ZeroDuration());
 }
 

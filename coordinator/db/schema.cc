@@ -230,6 +230,24 @@ CREATE TABLE uploads (
 ) STRICT;
 CREATE INDEX uploads_by_user ON uploads (user, sha256);
 
+-- NULL if the token never expires.
+ALTER TABLE tokens ADD COLUMN expire_us INTEGER;
+
+-- This covers the two tokens in files too.
+CREATE TABLE token_uses (
+  sha256 TEXT PRIMARY KEY,
+  use_us INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The browsers that have signed in.
+CREATE TABLE sessions (
+  cookie_sha256 TEXT PRIMARY KEY,
+  token_name TEXT NOT NULL,
+  token_sha256 TEXT NOT NULL,
+  form_secret TEXT NOT NULL,
+  end_us INTEGER NOT NULL
+) STRICT;
+
 -- At most one row, which is there once the state directory has its identity file.
 CREATE TABLE identity (
   -- Empty until the database is restored. It is then a part of each new label.

@@ -41,7 +41,10 @@ Sqlite::Sqlite(sqlite3* connection) : connection_(connection, sqlite3_close_v2) 
 
 absl::StatusOr<Sqlite> Sqlite::Open(const fs::path& path) {
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open(path.c_str(), &connection);
+  // The write-ahead log's index is normally a shared mapping of a file, which a network file system does not keep
+  // coherent. The other choice has the index in this process's memory, and locks every other process out.
+  const char* file_system = IsOnNetworkFileSystem(fs::path(path).replace_filename(".")) ? "unix-excl" : nullptr;
+  const int code = sqlite3_open_v2(path.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, file_system);
   Sqlite sqlite(connection);
   if (code != SQLITE_OK) return sqlite.LastError();
   RETURN_IF_ERROR(sqlite.RunScript("PRAGMA busy_timeout = 10000; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL"));

@@ -24,6 +24,8 @@ struct Site {
   int http_port = 0;
   // Reads need a token too.
   bool is_private = false;
+  // The CA of the coordinator's certificate, or empty if the coordinator was given none.
+  std::string ca_pem;
 };
 
 // A request that has been admitted. A stream may keep a copy.

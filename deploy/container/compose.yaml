@@ -1,5 +1,4 @@
 # A coordinator and one worker, for this machine's users alone. docs/install.md says how to open it to a lab.
-name: wheelfarm
 
 x-image: &image
   image: wheelfarm
@@ -26,9 +25,12 @@ services:
     depends_on: [coordinator]
     volumes: ["farm:/var/lib/wheelfarm:ro", "worker:/var/lib/wheelfarm-worker"]
     # The sandbox makes namespaces and mounts a /proc, which the engine's defaults forbid.
-    security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    security_opt: [seccomp=unconfined, "apparmor=${WHEELFARM_APPARMOR:-unconfined}", systempaths=unconfined]
     stop_grace_period: 1m
 
+# These names do not depend on the directory that the file is in.
 volumes:
   farm:
+    name: wheelfarm_farm
   worker:
+    name: wheelfarm_worker

@@ -11,7 +11,9 @@ import pytest
 
 from browser import Browser
 from fake_tools import fake_bazel_config, fast_venv_config
-from harness import BIN, Farm, clean_environment, require_cpu, require_program, skip_even_in_ci, run, skip_or_fail
+from harness import (BIN, PYTHON, ROOT, Farm, clean_environment, require_cpu, require_program, skip_even_in_ci, run,
+                     skip_or_fail)
+from repositories import commit
 from web_server import LabProxy, WebServer
 
 
@@ -59,19 +61,43 @@ def farm(make_farm):
 
 
 @pytest.fixture(scope="session")
-def build_once(pytestconfig, tmp_path_factory):
-    """Returns a function that builds the sample with some flags, unless another shard has already done so."""
-    shared = pathlib.Path(pytestconfig.getoption("shared", None) or tmp_path_factory.mktemp("wheels"))
+def make_once(pytestconfig, tmp_path_factory):
+    """Returns a function that has `make` fill a named directory, unless another shard has already done so."""
+    shared = pathlib.Path(pytestconfig.getoption("shared", None) or tmp_path_factory.mktemp("shared"))
 
-    def build(name, *flags):
+    def once(name, make):
         with open(shared / f"{name}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (shared / name).exists():
-                home = tmp_path_factory.mktemp(name)
-                run([BIN / "wheelfarm", "build", "--sample", *flags, "-o", home / "dist"], env=clean_environment(home))
-                shutil.move(home / "dist", shared / name)
-        return next((shared / name).iterdir())
+                made = tmp_path_factory.mktemp(name) / "made"
+                make(made)
+                shutil.move(made, shared / name)
+        return shared / name
+    return once
+
+
+@pytest.fixture(scope="session")
+def build_once(make_once):
+    def build(name, *flags):
+        return next(make_once(name, lambda output: run([BIN / "wheelfarm", "build", "--sample", *flags, "-o", output],
+                                                       env=clean_environment(output.parent))).iterdir())
     return build
+
+
+@pytest.fixture(scope="session")
+def package(make_once):
+    """Returns a function that gives the directory with this build's "archive", "wheel" or "debian" packages."""
+    return lambda kind: make_once(kind, lambda output: run(
+        [PYTHON, "-B", ROOT / "deploy/packaging/pack.py", BIN.parent, output, kind]))
+
+
+@pytest.fixture(scope="session")
+def unpacked(package, make_once):
+    """Returns the bin/ of the unpacked archive."""
+    def unpack(output):
+        output.mkdir()
+        run(["tar", "--extract", "--strip-components=1", "--file", *package("archive").iterdir()], cwd=output)
+    return make_once("unpacked archive", unpack) / "bin"
 
 
 @pytest.fixture(scope="session")
@@ -139,6 +165,19 @@ def web_server(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def fork(web_server):
+    def publish(directory):
+        head = commit(directory)
+        (web_server.directory / "fork.git").unlink(missing_ok=True)
+        (web_server.directory / "fork.git").symlink_to(directory / ".git")
+        return head
+
+    publish.host = f"127.0.0.1:{web_server.server_port}"
+    publish.url = f"http://{publish.host}/fork.git"
+    return publish
 
 
 @pytest.fixture

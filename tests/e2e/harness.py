@@ -15,7 +15,9 @@ import subprocess
 import tempfile
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
+from http.client import HTTPConnection
 
 import pytest
 
@@ -154,6 +156,15 @@ def http(url, method="GET", body=None, token=None):
     return http_with_headers(url, {"Authorization": f"Bearer {token}"} if token else {}, method, body)[:2]
 
 
+def visit(farm, path, form=None, **headers):
+    """Gets a page or posts a form, and does not follow a redirect."""
+    connection = HTTPConnection(farm.http)
+    connection.request("GET" if form is None else "POST", path, form and urllib.parse.urlencode(form),
+                       {"Content-Type": "application/x-www-form-urlencoded", **headers})
+    response = connection.getresponse()
+    return response.status, response.read().decode(), response.headers
+
+
 class Daemon:
     """A coordinator or a worker. The constructor returns once the program has said that it is ready."""
 
@@ -181,7 +192,8 @@ class Farm:
     """A coordinator whose sample is a copy in `tree`, which a test may change before it submits."""
 
     def __init__(self, directory, config="", catalog=SAMPLE_CATALOG, tls=False, host="127.0.0.1", variables=None,
-                 worker_cores=None):
+                 worker_cores=None, programs=BIN):
+        self.programs = programs
         self.worker_cores = worker_cores
         self.variables = variables or {}
         self.directory = directory
@@ -205,8 +217,8 @@ class Farm:
         self.token = (self.state / "admin.token").read_text().strip()
 
     def coordinator_command(self):
-        return [BIN / "wheelfarm-coordinator", "--state", self.state, "--grpc", self.grpc, "--http", self.http,
-                "--config", self.directory / "coordinator.toml", *self.flags]
+        return [self.programs / "wheelfarm-coordinator", "--state", self.state, "--grpc", self.grpc,
+                "--http", self.http, "--config", self.directory / "coordinator.toml", *self.flags]
 
     def start_coordinator(self):
         self.coordinator = self._start("coordinator", self.coordinator_command(), self.variables)
@@ -326,6 +338,11 @@ def doc_commands(page, words):
     """Returns, as a script, the block of commands on a page of the manual that contains `words`."""
     [block] = [text for text in (ROOT / page).read_text().split("\n\n") if text.startswith("    ") and words in text]
     return "set -e\n" + block
+
+
+def doc_code(page, language):
+    """Returns the first fenced block in that language on a page of the manual."""
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
 def require_program(*names):

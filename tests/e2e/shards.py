@@ -4,8 +4,8 @@ import itertools
 import pathlib
 
 # The longest files start first, so that the shards end together. The others follow in alphabetical order.
-LONGEST = ["rehearsals", "outages", "upload_spool", "kills", "building", "proving", "importing", "dashboard",
-           "wheelhouse", "gpu_checks", "maintenance", "dashboard_requests", "caching", "absence", "slurm"]
+LONGEST = ["rehearsals", "outages", "upload_spool", "kills", "building", "archive", "proving", "importing",
+           "dashboard", "wheelhouse", "gpu_checks", "maintenance", "dashboard_requests", "caching", "absence", "slurm"]
 # One test of these files is as long as a whole other file, so their tests are handed out one by one.
 SPLIT = ["rehearsals"]
 

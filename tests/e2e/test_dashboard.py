@@ -179,7 +179,7 @@ def test_a_pip_line_says_what_a_farm_with_tls_needs(make_farm, fast_venv, browse
     farm = make_farm(tls=True)
     farm.start_worker("alpha", fast_venv)
     browser.open(f"{farm.url}/wheels/{farm.json('import', sample_wheel)['wheel']['id']}")
-    assert "PIP_CERT" in browser.text() and "netrc" not in browser.text()
+    assert f"wheelfarm login {farm.url}" in browser.text() and "SSL_CERT_FILE" in browser.text()
 
 
 def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):

@@ -191,7 +191,7 @@ def test_lists_filter_count_and_page_as_people_expect(make_farm, browser):
         browser.open(f"{farm.url}/wheels?caps={gpu}")
         assert browser.count("#list li") == count == len(farm.json("wheels", "--caps", gpu)["wheels"]), gpu
     browser.open(farm.url + "/wheels")
-    assert "8.6+PTX" in browser.text("#list") and "~/.netrc" in browser.text("#list")
+    assert "8.6+PTX" in browser.text("#list") and "wheelfarm login" in browser.text("#list")
     assert browser.count("#grid .none") == 0, "the fake worker has no toolchain for a plain request"
     farm.start_worker("real")
     browser.open(farm.url + "/wheels")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import BIN, ROOT, clean_environment, one_line, run
+from harness import BIN, clean_environment, one_line, require_program, run
 
 
 def commands(*words):
@@ -45,16 +45,38 @@ def test_a_typo_gets_a_suggestion(tmp_path, words, advice):
     assert advice in one_line(run([BIN / program, *rest], 2, env=clean_environment(tmp_path)))
 
 
+# Each script prints what its shell offers for the line in TYPED. zsh completes only at a terminal.
+COMPLETE_IN = {
+    "bash": """source <(wheelfarm completion bash); read -ra COMP_WORDS <<<"$TYPED"
+        COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _wheelfarm; printf '%s\\n' "${COMPREPLY[@]}" """,
+    "fish": "wheelfarm completion fish | source; complete --do-complete $TYPED | cut -f 1",
+    "zsh": r"""zmodload zsh/zpty; zpty shell zsh -f -i
+        zpty -w shell 'autoload compinit; compinit -uD; source <(wheelfarm completion zsh); comppostfuncs=(exit)'
+        zpty -w shell 'compadd() { builtin compadd -O m "$@"; print -l -- $m >>offered; builtin compadd "$@" }'
+        zpty -wn shell "$TYPED"$'\t'; while zpty -r shell line; do :; done; sort -u offered""",
+}
+
+
+@pytest.mark.parametrize("shell", COMPLETE_IN)
 @pytest.mark.parametrize("typed, offered", [
     ("wheelfarm re", "retry rebuild"),
     ("wheelfarm --json admin to", "token tokens"),
     ("wheelfarm build --sample --to", "--toolchain --toolchain-patch"),
     ("wheelfarm admin token alice --role s", "submitter"),
     ("wheelfarm get x --o", "--output"),
+    ("wheelfarm --coordinator admin wa", "wait"),
     ("wheelfarm-worker --sc", "--scratch"),
 ])
-def test_completion(tmp_path, typed, offered):
-    script = (f"source {ROOT}/deploy/completion.bash; COMP_WORDS=({typed}); COMP_CWORD={len(typed.split()) - 1}; "
-              '_wheelfarm; echo "${COMPREPLY[*]}"')
-    environment = clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin")
-    assert run(["bash", "-c", script], env=environment).stdout.strip() == offered
+def test_completion(tmp_path, shell, typed, offered):
+    require_program(shell)
+    environment = clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin", TYPED=typed, TERM="dumb")
+    printed = run([shell, "-c", COMPLETE_IN[shell]], env=environment, cwd=tmp_path).stdout
+    assert sorted(printed.split()) == sorted(offered.split())
+
+
+@pytest.mark.parametrize("shell", ["fish", "zsh"])
+def test_completion_offers_files_where_there_is_no_other_choice(tmp_path, shell):
+    require_program(shell)
+    (tmp_path / "ours.diff").touch()
+    environment = clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin", TYPED="wheelfarm build --patch ou", TERM="dumb")
+    assert run([shell, "-c", COMPLETE_IN[shell]], env=environment, cwd=tmp_path).stdout.split() == ["ours.diff"]

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, ROOT, doc_commands, clean_environment, require_program, run, wait_until
+from harness import BIN, ROOT, doc_commands, clean_environment, one_line, require_program, run, wait_until
 
 LONG_TIMEOUT_SECONDS = 3000
 # These flags match those of tests/run.sh, so that its ccache serves these builds too.
@@ -25,7 +25,8 @@ def test_cmake_installs_a_tree_that_builds_the_sample_from_anywhere(tmp_path):
     assert [path.name for path in (tmp_path / "to").iterdir()] == ["opt"]
     assert not [path for path in prefix.rglob("*") if not path.resolve().is_relative_to(prefix)]
     for name in ("lib/systemd/system/wheelfarm-worker.service", "share/man/man1/wheelfarm-admin-token.1",
-                 "share/bash-completion/completions/wheelfarm-worker", "share/doc/wheelfarm/config/worker.toml"):
+                 "share/bash-completion/completions/wheelfarm-worker", "share/zsh/vendor-completions/_wheelfarm",
+                 "share/fish/vendor_completions.d/wheelfarm.fish", "share/doc/wheelfarm/config/worker.toml"):
         assert (prefix / name).is_file()
     built = run(["bwrap", "--dev-bind", "/", "/", "--tmpfs", ROOT, prefix / "bin/wheelfarm", "build", "--sample"],
                 env=clean_environment(tmp_path), cwd=tmp_path)
@@ -79,8 +80,8 @@ class Machine:
 
 
 @pytest.fixture
-def clean_root(fetched, tmp_path):
-    run(["cp", "--archive", fetched("clean-root") / "root", tmp_path / "root"])
+def clean_root(request, fetched, tmp_path):
+    run(["cp", "--archive", fetched(getattr(request, "param", "clean-root")) / "root", tmp_path / "root"])
     yield tmp_path / "root"
     shutil.rmtree(tmp_path / "root")
 
@@ -97,8 +98,9 @@ def ccache_directory():
 
 
 @pytest.mark.slow
-def test_the_packages_make_a_farm_of_a_clean_debian(machine):
-    run(["cpack", "--config", BIN.parent / "CPackConfig.cmake", "-B", machine.root / "srv"])
+@pytest.mark.parametrize("clean_root", ["clean-root", "clean-trixie"], indirect=True)
+def test_the_packages_make_a_farm_of_a_clean_debian(machine, package):
+    shutil.copytree(package("debian"), machine.root / "srv", dirs_exist_ok=True)
     install = "apt-get install --yes --no-install-recommends"
     machine.sh(f"{install} /srv/wheelfarm_*.deb /srv/wheelfarm-coordinator_*.deb")
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").exists(), "the coordinator")
@@ -106,27 +108,26 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine):
 
     machine.sh(doc_commands("docs/install.md", "admin certs"))
     wait_until(lambda: (machine.root / "var/lib/wheelfarm/join-command").read_text() != before, "a line with TLS")
-    machine.sh(f"{install} /srv/wheelfarm-worker_*.deb")
+    machine.sh(f"{install} /srv/wheelfarm-worker_*.deb bazel-bootstrap")
     assert "now works for head:7070" in machine.sh((machine.root / "var/lib/wheelfarm/join-command").read_text())
-    machine.sh("cp /var/lib/wheelfarm/tls/ca.pem /srv")
-    farm = "export WHEELFARM_COORDINATOR=head:7070 WHEELFARM_CA=/srv/ca.pem PIP_CERT=/srv/ca.pem;"
-    token = machine.sh(doc_commands("docs/install.md", "admin token"))
+    made = json.loads(machine.sh(doc_commands("docs/install.md", "admin token").strip() + " --json"))
+    machine.sh(f"echo {made['token']} | {made['login_command']}", "ann")
 
-    job = json.loads(machine.sh(f"{farm} WHEELFARM_TOKEN={token} wheelfarm build --sample --json", "ann"))["job"]
+    job = json.loads(machine.sh("wheelfarm build --sample --json", "ann"))["job"]
 
-    assert machine.sh(f"{farm} python3 -m venv v && . v/bin/activate && {job['wheel']['pip_command']} -q && "
+    assert machine.sh(f"python3 -m venv v && . v/bin/activate && {job['wheel']['pip_command']} -q && "
                       "python -c 'import minitf; print(minitf.__name__)'", "ann") == "minitf"
-    [worker] = json.loads(machine.sh(f"{farm} wheelfarm workers --json", "ann"))["workers"]
+    [worker] = json.loads(machine.sh("wheelfarm workers --json", "ann"))["workers"]
     assert worker["unenforced"] == []
     for service, user in (("coordinator", "wheelfarm"), ("worker", "wheelfarm-worker")):
         assert machine.sh(f"stat -c %U /proc/$(systemctl show -P MainPID wheelfarm-{service})") == user
         assert machine.sh(f"systemctl is-enabled wheelfarm-{service}") == "enabled"
     assert "wfjoin_" not in machine.sh("journalctl") and "wf_" not in machine.sh("journalctl -u 'wheelfarm-*'")
     # With no coordinator set, this command starts a private farm.
-    assert machine.sh("wheelfarm build --sample | tail -n 1", "ann").startswith("pip install")
+    assert machine.sh("XDG_CONFIG_HOME=/none wheelfarm build --sample | tail -n 1", "ann").startswith("pip install")
 
     machine.sh(f"{install} --reinstall /srv/*.deb")
-    wait_until(lambda: machine.sh(f"{farm} wheelfarm workers 2>&1 | grep idle || true"), "the worker to be back")
+    wait_until(lambda: machine.sh("wheelfarm workers 2>&1 | grep idle || true", "ann"), "the worker to be back")
     machine.sh("apt-get purge --yes wheelfarm wheelfarm-coordinator wheelfarm-worker")
     assert machine.sh("cat /proc/[0-9]*/comm | grep -c wheelfarm || true") == "0"
     assert (machine.root / "var/lib/wheelfarm/farm.db").exists() and not list(machine.root.glob("etc/**/wheelfarm*"))
@@ -149,6 +150,22 @@ def test_the_quick_start_works_from_a_clone_for_an_unprivileged_user(machine):
     assert machine.sh("stat -c %U wheelfarm/*.whl", "ann") == "ann"
     # The root's headers may be newer than this machine's. The next test has the same ones.
     shutil.copytree(machine.root / "home/ann/.cache/ccache", ccache_directory(), dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("release", ['ID=ubuntu\nVERSION_ID="22.04"', 'ID=debian\nVERSION_ID="11"'])
+def test_the_quick_start_says_what_to_do_on_an_older_system(tmp_path, release):
+    (tmp_path / "os-release").write_text(f'{release}\nPRETTY_NAME="Old Linux"\n')
+    result = run(["bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path / "os-release",
+                  os.path.realpath("/etc/os-release"), ROOT / "deploy/quickstart.sh"], 1)
+    assert "this is Old Linux; run deploy/make_packages.sh" in one_line(result)
+
+
+@pytest.mark.slow
+def test_debians_docker_compose_reads_the_compose_file():
+    require_program("docker-compose")
+    resolved = run(["/usr/bin/docker-compose", "--file", ROOT / "deploy/container/compose.yaml", "config"],
+                   env=clean_environment("/", WHEELFARM_APPARMOR="wheelfarm-worker")).stdout
+    assert "name: wheelfarm_farm" in resolved and "apparmor=wheelfarm-worker" in resolved
 
 
 @pytest.mark.slow

@@ -1,12 +1,10 @@
 """Every RPC and route, with every role and with none. A new one fails here until it is given its row."""
 
-import http.client
 import re
-import urllib.parse
 
 import pytest
 
-from harness import http as get
+from harness import http as get, visit
 from protocol import Client, methods
 
 ROLES = ["reader", "submitter", "worker", "administrator", "cache"]
@@ -47,6 +45,7 @@ ROUTES = {
     **{path: [("POST", "1", NOBODY)] for path in CHANGES},
     **{path: [("GET", "", ADMINISTER)] for path in ("/api/v1/tokens", "/api/v1/audit")},
     **{path: [("GET", "base.css", ANYONE)] for path in ("/healthz", "/static/*", "/sign-in")},
+    **{path: [("GET", "", ANYONE)] for path in ("/api/v1/farm", "/install.sh", "/wheelfarm.tar.gz")},
     "/sign-out": [],  # It is for sessions, like the changes.
     "/variants/**": [("GET", path, READ) for path in ("x/simple/", "x/simple/minitf/", "x/files/x.whl")],
     "/cache/**": [(method, namespace + ENTRY, allowed) for method in ("GET", "HEAD", "PUT") for namespace, allowed in (
@@ -93,15 +92,6 @@ def test_every_route_with_every_role(access):
                 else:
                     is_unknown = refusal(role) == "UNAUTHENTICATED" or allowed is NOBODY
                     assert status == (401 if is_unknown else 403), (method, path, role)
-
-
-def visit(farm, path, form=None, **headers):
-    """Gets a page or posts a form, and does not follow a redirect."""
-    connection = http.client.HTTPConnection(farm.http)
-    connection.request("GET" if form is None else "POST", path, form and urllib.parse.urlencode(form),
-                       {"Content-Type": "application/x-www-form-urlencoded", **headers})
-    response = connection.getresponse()
-    return response.status, response.read().decode(), response.headers
 
 
 def test_every_form_with_every_role_and_from_another_site(access):

@@ -94,6 +94,37 @@ def test_a_job_waits_and_a_worker_is_started_builds_it_and_leaves(slurm, fake_ba
         assert token not in text and "wfjoin_" not in text
 
 
+def test_a_node_gets_the_coordinators_programs_and_the_clusters_scratch(slurm, make_farm, unpacked, tmp_path):
+    # A real cluster sets the variable on the node. This one passes sbatch's environment on.
+    scratch = tmp_path / "it's $local"
+    scratch.mkdir()
+    config = slurm.config().replace('scratch = "scratch"', 'scratch = "${SLURM_TMPDIR}/a b"')
+    farm = make_farm(config=config, tls=True, programs=unpacked,
+                     variables={**slurm.variables, "SLURM_TMPDIR": str(scratch)})
+    farm.configure_with("sleep 600")
+    job_id = farm.submit()
+    wait_until(lambda: "wheelfarm: configure" in farm.log(job_id), "the build")
+    assert len(list(scratch.glob("a b/wheelfarm-programs.*/bin/wheelfarm-worker"))) == 1
+
+    slurm.run("scontrol", "update", "PartitionName=build", "State=DOWN")
+    slurm.run("scancel", "--batch", "--signal=TERM", "1")
+
+    wait_until(lambda: slurm.allocations()[0] == "COMPLETED", "the worker to leave")
+    assert last_attempt(farm.job(job_id))["state"] == "HANDED_BACK" and list(scratch.glob("a b/*")) == []
+
+
+@pytest.mark.parametrize("has_tmpdir", [True, False])
+def test_the_default_scratch_is_the_clusters_or_else_a_disk(slurm, make_farm, small_disk, tmp_path, has_tmpdir):
+    small_disk("in-memory", 1_000_000)
+    write_program(tmp_path / "worker", f'#!/bin/sh\necho "$3" >{tmp_path}/chosen\n')
+    variables = {"TMPDIR": str(tmp_path / "in-memory"), "SLURM_TMPDIR": "/cluster/own" * has_tmpdir}
+    farm = make_farm(config=slurm.config(worker='"worker"').replace('scratch = "scratch"', ""),
+                     variables={**slurm.variables, **variables})
+    farm.submit()
+    chosen = wait_until(lambda: (tmp_path / "chosen").exists() and (tmp_path / "chosen").read_text().strip(), "a node")
+    assert chosen in (["/cluster/own"] if has_tmpdir else ["/scratch", "/local", "/var/tmp", "/tmp"])
+
+
 def test_a_refused_or_lost_allocation_is_the_reason_for_waiting(slurm, make_farm):
     farm = make_farm(config=slurm.config(partition='"later"', most_workers=2), variables=slurm.variables)
     farm.configure_with("sleep 600")

@@ -9,19 +9,6 @@ from repositories import commit, git
 from wheels import native_library, write_package
 
 
-@pytest.fixture
-def fork(web_server):
-    def publish(directory):
-        head = commit(directory)
-        (web_server.directory / "fork.git").unlink(missing_ok=True)
-        (web_server.directory / "fork.git").symlink_to(directory / ".git")
-        return head
-
-    publish.host = f"127.0.0.1:{web_server.server_port}"
-    publish.url = f"http://{publish.host}/fork.git"
-    return publish
-
-
 def test_a_release_is_cloned_through_the_proxy_only_from_a_host_that_is_allowed(make_farm, fake_bazel, web_server,
                                                                                 fork):
     farm = make_farm(catalog=f'[[project]]\nname = "ours"\nlike = "sample"\ngit = "{fork.url}"')

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
+#include <fcntl.h>
 
 #include "common/base/config_file.h"
 #include "common/base/process.h"
@@ -129,6 +130,16 @@ absl::Status ReadProxyFromEnvironment(WorkerConfig& config) {
   return absl::OkStatus();
 }
 
+// A package's own is preferred, since a qemu before 7.2 cannot emulate AVX. From Debian 13 on, the static qemu has the
+// plain name. A program that is not static names its loader in its first page.
+fs::path FindQemu() {
+  if (!BundleDirectory().empty()) return BundleDirectory() / "programs" / "qemu-x86_64";
+  if (fs::path named = FindProgram("qemu-x86_64-static"); !named.empty()) return named;
+  const fs::path plain = FindProgram("qemu-x86_64");
+  const absl::StatusOr<Fd> file = OpenFile(plain, O_RDONLY);
+  return file.ok() && !absl::StrContains(ReadAt(*file, 0, 4096).value_or(""), "/ld-linux") ? plain : fs::path();
+}
+
 absl::Status ReadInto(WorkerConfig& config, const fs::path& path) {
   ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
   ReadLimits(file, config);
@@ -149,7 +160,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(const fs::path& path) {
   WorkerConfig config;
   RETURN_IF_ERROR(path.empty() ? ReadProxyFromEnvironment(config) : ReadInto(config, path));
   if (config.ca_file.empty()) config.ca_file = SystemCaFile();
-  if (config.qemu.empty()) config.qemu = FindProgram("qemu-x86_64-static");
+  if (config.qemu.empty()) config.qemu = FindQemu();
   if (!HasToolchain(config, kHostToolchain))
     config.toolchains.insert(config.toolchains.begin(), {.name = kHostToolchain});
   for (ToolchainDefinition& definition : config.toolchains) definition = WithCudaFromPath(definition);

@@ -16,6 +16,9 @@ namespace wheelfarm {
 namespace {
 
 constexpr absl::Duration kToolTimeout = absl::Seconds(30);
+// Under WSL2, libcuda finds the GPU through libdxcore and this device, and loads the real driver from this directory.
+constexpr const char* kWslDevice = "/dev/dxg";
+constexpr const char* kWslDrivers = "/usr/lib/wsl/drivers";
 
 // An abstract socket needs no directory that all users can write, and is released when its process ends.
 absl::StatusOr<Fd> TryLockGpu(const v1::Gpu& gpu) {
@@ -84,7 +87,8 @@ absl::StatusOr<LockedGpu> LockGpu(const std::vector<v1::Gpu>& gpus, const Cancel
 }
 
 absl::Status MountDriver(SandboxLayout& layout) {
-  static const RE2 kLibraries(R"(lib(cuda|nvidia-(ptxjitcompiler|nvvm\d*|ml|gpucomp|fatbinaryloader))\.so\.[\d.]+)");
+  static const RE2 kLibraries(
+      R"(lib(cuda|nvidia-(ptxjitcompiler|nvvm\d*|ml|gpucomp|fatbinaryloader))\.so\.[\d.]+|libdxcore\.so)");
   const std::vector<fs::path> directories = LibraryDirectories();
   const auto directory = absl::c_find_if(directories, HasDriver);
   if (directory == directories.end())
@@ -100,8 +104,9 @@ absl::Status MountDriver(SandboxLayout& layout) {
   // The program that makes this file on demand is setuid, so it cannot work in a sandbox.
   if (!PathExists("/dev/nvidia-uvm")) RunAndCapture({"nvidia-modprobe", "-u", "-c=0"}, kToolTimeout).IgnoreError();
   for (const fs::path& path : ListOrEmpty("/dev")) {
-    if (absl::StartsWith(path.filename().string(), "nvidia")) layout.devices.push_back(path);
+    if (absl::StartsWith(path.filename().string(), "nvidia") || path == kWslDevice) layout.devices.push_back(path);
   }
+  if (PathExists(kWslDrivers)) layout.read_only[kWslDrivers] = kWslDrivers;
   layout.read_only["/sys"] = "/sys";
   return absl::OkStatus();
 }

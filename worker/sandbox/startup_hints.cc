@@ -2,26 +2,31 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
 namespace wheelfarm {
 
 std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& settings) {
   const auto mentions = [&](absl::string_view words) { return absl::StrContains(bubblewrap_error, words); };
-  const auto is = [&](const char* name, absl::string_view value) {
+  const auto is = [&](const std::string& name, absl::string_view value) {
     return absl::StripAsciiWhitespace(ReadFile(settings / name).value_or("")) == value;
   };
   if (mentions("source path") || mentions("Can't mkdir") || mentions("execvp")) {
     return "check the toolchain's paths, and that wheelfarm-step-runner is beside wheelfarm-worker";
   }
   if (mentions("/sys/fs/cgroup")) return "the worker may no longer use its control group; restart it";
-  if (mentions("ENOSPC") || is("user/max_user_namespaces", "0")) {
-    return "user namespaces are switched off or used up; as root, run 'sysctl user.max_user_namespaces=15000'";
+  for (const char* kind : {"user", "mnt", "net", "pid", "ipc", "uts", "cgroup"}) {
+    const std::string setting = absl::StrCat("max_", kind, "_namespaces");
+    if (is("user/" + setting, "0"))
+      return absl::StrCat(kind, " namespaces are switched off; as root, run 'sysctl user.", setting, "=15000'");
   }
+  if (mentions("ENOSPC")) return "the namespaces are used up; 'sysctl user' lists the limits, which root can raise";
   if (is("kernel/unprivileged_userns_clone", "0")) {
     return "only root may make user namespaces; as root, run 'sysctl kernel.unprivileged_userns_clone=1'";
   }
   if ((mentions("uid map") || mentions("RTM_NEWADDR")) && is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return "AppArmor restricts user namespaces; as root, install apparmor-profiles and load its bwrap-userns-restrict";
+    return "AppArmor restricts user namespaces; as root, install Wheelfarm's Debian package, or its AppArmor profile "
+           "as docs/install.md says";
   }
   if (mentions("NETLINK_ROUTE")) return "under systemd, add AF_NETLINK to the unit's RestrictAddressFamilies=";
   if (mentions("pivot_root"))

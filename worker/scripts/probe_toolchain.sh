@@ -39,6 +39,11 @@ for modules in (["venv", "ensurepip"], ["virtualenv"]):
         pass' 2>/dev/null)
   found python "$PYTHON" "$python" "$(echo "$answer" | sed -n 1p)"
   echo "venv_module=$(echo "$answer" | sed -n 2p)"
+  # A Python that an administrator chose may be meant only for checking wheels.
+  [ -n "$PYTHON" ] || "$python" -Sc '
+import os, sysconfig
+if not os.path.exists(sysconfig.get_config_var("INCLUDEPY") + "/Python.h"):
+    print("python_lacks_headers=yes")' 2>/dev/null
 }
 
 # `bazel` is often a script that picks a version from .bazelversion. The spec decides that, so call the real one.

@@ -100,7 +100,9 @@ class LayerProvider::Builder {
     layout_.scratch = staging_.path() / "scratch";
     layout_.input = staging_.path() / "input";
     layout_.writable[kPartDirectory] = staging_.path() / "parts";
-    layout_.environment["PATH"] = absl::StrCat(kToolDirectory, ":", kSearchPath);
+    // A package's own helper programs come first, since the system's may be too old.
+    layout_.environment["PATH"] = absl::StrCat(kBundleDirectory, "/tools:", kToolDirectory, ":", kSearchPath);
+    if (!BundleDirectory().empty()) layout_.read_only[kBundleDirectory] = BundleDirectory();
     for (const char* tool : {"micromamba", "skopeo", "umoci"}) {
       if (const fs::path path = FindProgram(tool); !path.empty())
         layout_.read_only[fs::path(kToolDirectory) / tool] = path;

@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 
 #include "common/base/clock.h"
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/spec/toolchain_parts.h"
@@ -93,6 +94,16 @@ void AddCompilerLaunchers(ProbeResults& found, ProbedToolchain& probed) {
   }
 }
 
+// A build checks out and patches its source with these, and a package has them for a machine that lacks them.
+void AddBundledTools(SandboxLayout& layout) {
+  if (layout.root != "/" || BundleDirectory().empty()) return;
+  for (const std::string tool : {"git", "patch"}) {
+    if (PathExists("/usr/bin/" + tool)) continue;
+    layout.read_only[kBundleDirectory] = BundleDirectory();
+    layout.launchers[tool] = Exec(absl::StrCat(kBundleDirectory, "/tools/", tool));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& definition,
@@ -111,6 +122,10 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
     // It is better not to use this Python than to find that out after hours of compiling.
     probed.warning = found["python_path"] +
                      " cannot make the environment that wheels are checked in, so it is not used; install python3-venv";
+    found["python"].clear();
+  } else if (definition.root == "/" && !found["python_lacks_headers"].empty()) {
+    probed.warning =
+        found["python_path"] + " has no C headers, so it is not used; install python3-dev or python3-devel";
     found["python"].clear();
   }
 
@@ -135,6 +150,7 @@ absl::StatusOr<ProbedToolchain> ProbeToolchain(const ToolchainDefinition& defini
       {"python", Exec(probed.resolved.python)},
       {"python3", Exec(probed.resolved.python)}};
   AddCompilerLaunchers(found, probed);
+  AddBundledTools(probed.layout);
   return probed;
 }
 

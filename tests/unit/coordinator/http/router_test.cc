@@ -35,9 +35,9 @@ class RouterTest : public testing::Test {
   const Site site{"http://farm:1", 1};
   const SourcePolicy source_policy{};
   const CancellationToken stop{};
-  Sessions sessions;
+  const std::unique_ptr<Sessions> sessions = Must(Sessions::Open(*database));
   RateLimiter limiter{{}, SteadyNow};
-  const Router router{EchoHandlers(), site, *tokens, sessions, limiter, source_policy, stop};
+  const Router router{EchoHandlers(), site, *tokens, *sessions, limiter, source_policy, stop};
 };
 
 TEST_F(RouterTest, AStarMatchesExactlyOneSegment) {
@@ -58,7 +58,7 @@ TEST_F(RouterTest, ARouteRefusesCallersWithoutItsPermission) {
 TEST_F(RouterTest, AChangeNeedsASessionItsFormSecretAndTheFarmsOwnOrigin) {
   HttpRequest request = RequestFor("POST", "/submit", ann);
   EXPECT_EQ(Send(request).status, 401);
-  const Session session = sessions.Start("ann", Sha256Hex(ann), absl::Now());
+  const Session session = sessions->Start("ann", Sha256Hex(ann), absl::Now());
   request.cookies = {{site.SessionCookieName(), session.cookie}};
   EXPECT_EQ(Send(request, {{"form_secret", "guess"}}).status, 403);
   EXPECT_EQ(Send(request, {{"form_secret", session.form_secret}}).body, "ann:");
