@@ -139,6 +139,7 @@ wheelfarm_data(static ${PROJECT_SOURCE_DIR}/coordinator/dashboard/static)
 wheelfarm_data(installer ${PROJECT_SOURCE_DIR}/coordinator/install/scripts)
 wheelfarm_data(completion ${PROJECT_SOURCE_DIR}/cli/completion)
 wheelfarm_data(command-scripts ${PROJECT_SOURCE_DIR}/cli/scripts)
+wheelfarm_data(apparmor ${PROJECT_SOURCE_DIR}/deploy/apparmor)
 wheelfarm_data(sample ${PROJECT_SOURCE_DIR}/deploy/sample)
 
 add_subdirectory(proto)
@@ -146,6 +147,10 @@ add_subdirectory(proto)
 # gcc takes each source of a unity build for a header, and would warn of the types in its unnamed namespace.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
                     $<$<BOOL:${WHEELFARM_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # This warns of every function that takes a temporary and returns a reference to something else.
+  add_compile_options(-Wno-dangling-reference)
+endif()
 add_subdirectory(common)
 add_subdirectory(coordinator)
 add_subdirectory(worker)

@@ -144,13 +144,16 @@ absl::Status ServeUntilStopped(Services& services, const Flags& flags, Ports por
       [&](const RpcServices& added) { AddRpcMethods(services, added); });
   RETURN_IF_ERROR(AdviseOnPort(rpc.status(), "--grpc"));
   persistent.grpc_port = ports.grpc.port = (*rpc)->port();
-  const Installer installer(services.site.public_url, ports.ca_pem.empty() ? "" : ports.tls->certificates);
+  const worker::Invitation invitation = ports.Invitation(services.config);
+  ASSIGN_OR_RETURN(const HostPort for_workers, HostPort::Parse(invitation.coordinator()));
+  const Installer installer({for_workers.host, ports.http.port}, ports.tls ? ports.tls->certificates : "",
+                            services.archive.build_id());
   const Router router = MakeRouter(services, files, ports.Info(services.config, services.site), installer);
   const auto route = [&](const HttpRequest& request) { return router.Serve(request); };
   ASSIGN_OR_RETURN(const std::unique_ptr<HttpServer> http,
                    HttpServer::Start(Fd(fcntl(persistent.http_listener.get(), F_DUPFD_CLOEXEC, 0)),
                                      HttpServer::Threads::kPool, route, ports.tls));
-  const JoinCommand join_command(ports.Invitation(services.config), flags.state, installer.Command());
+  const JoinCommand join_command(invitation, flags.state, installer.Command());
   std::optional<SlurmPool> slurm;
   if (services.config.slurm)
     slurm.emplace(*services.config.slurm, flags.state, installer.Command(), services.scheduler, services.helpers,

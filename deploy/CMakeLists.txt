@@ -7,7 +7,6 @@ foreach(program IN LISTS programs)
   install(FILES ${completion}.bash DESTINATION share/bash-completion/completions RENAME ${program} COMPONENT programs)
   install(FILES ${completion}.fish DESTINATION share/fish/vendor_completions.d RENAME ${program}.fish COMPONENT programs)
 endforeach()
-install(FILES apparmor-profile DESTINATION share/wheelfarm COMPONENT programs)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/wheelfarm
         COMPONENT programs)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs config DESTINATION share/doc/wheelfarm COMPONENT programs

@@ -5,12 +5,16 @@
 # SPEC is that of `wheelfarm build`. Without one it builds the sample, with CUDA if nvcc is installed.
 # CMAKE_FLAGS may hold more arguments for the first run of CMake.
 set -euo pipefail
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 # shellcheck source=deploy/packages.sh
 source "$root/deploy/packages.sh"
 
 require_system_that_can_compile
 install_packages "${BUILD_PACKAGES[@]}" "${WORKER_PACKAGES[@]}"
+if ((EUID != 0)) && grep -qsx 1 /proc/sys/kernel/apparmor_restrict_unprivileged_userns &&
+  ! grep -qsF "\"$root/build/bin/wheelfarm-worker\"" /etc/apparmor.d/wheelfarm-worker*; then
+  sudo "$root/deploy/apparmor/allow_worker.sh" "$root/build/bin/wheelfarm-worker"
+fi
 if [[ ! -f $root/build/build.ninja && ! -f $root/build/Makefile ]]; then
   read -ra flags <<<"${CMAKE_FLAGS:-}"
   cmake -S "$root" -B "$root/build" -G Ninja -DWHEELFARM_TESTS=OFF --log-level=WARNING "${flags[@]}" >&2

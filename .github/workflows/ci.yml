@@ -47,6 +47,25 @@ jobs:
           name: packages
           path: build/packages
 
+  ubuntu:
+    needs: packages
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: packages
+      - name: Build the sample from the Debian package, as an ordinary user under AppArmor
+        run: |
+          sudo apt-get update && sudo apt-get install --yes ./wheelfarm_*.deb
+          wheelfarm build --sample
+      - name: Build it from the wheel
+        run: |
+          python3 -m venv venv && venv/bin/pip install wheelfarm-*.whl
+          programs=$(echo "$PWD"/venv/lib/python*/site-packages/wheelfarm/programs)
+          sudo "$programs/share/wheelfarm/apparmor/allow_worker.sh" "$programs/bin/wheelfarm-worker"
+          venv/bin/python -c 'import wheelfarm; print(wheelfarm.Farm().build(sample=True, force=True))'
+
   install:
     needs: packages
     runs-on: ubuntu-24.04

@@ -48,6 +48,10 @@ jobs:
           sudo apt-get update && sudo apt-get install --yes ./wheelfarm_*.deb
           sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc /opt/hostedtoolcache /usr/local/.ghcup
           wheelfarm-worker --check
+          # A preflight compiles nothing, and a runner lacks the 60 GB that a build needs.
+          mkdir -p ~/.local/state/wheelfarm && cd ~/.local/state/wheelfarm
+          echo 'catalogs = ["runner.toml"]' >coordinator.toml
+          printf '%s\n' '[[project]]' 'name = "tensorflow"' 'like = "tensorflow"' 'disk_mb = 15000' >runner.toml
       - name: Prepare the toolchain, configure, and fetch the dependencies
         env:
           SERIES: ${{ matrix.series }}

@@ -65,6 +65,7 @@ UserFiles UserFiles::Locate() {
           .token = stem + "login.token",
           .ca = stem + "login-ca.pem",
           .ca_bundle = stem + "ca-bundle.pem",
+          .earlier_pip_certs = stem + "earlier-pip-certs",
           .pip_config = configs / "pip/pip.conf",
           .netrc = UserDirectory("NETRC", ".netrc")};
 }

@@ -32,6 +32,8 @@ struct UserFiles {
   fs::path token;
   fs::path ca;
   fs::path ca_bundle;
+  // Each line is a value of `cert` that the bundle has replaced in pip's config.
+  fs::path earlier_pip_certs;
   // pip's own config file, and the file from which pip and uv take passwords.
   fs::path pip_config;
   fs::path netrc;

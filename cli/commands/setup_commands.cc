@@ -34,6 +34,8 @@ struct LoginFlags {
 
 absl::Status RunLogin(const LoginFlags& flags, const ResultPrinter& printer, const CancellationToken& stop) {
   ASSIGN_OR_RETURN(const v1::Login login, LogIn(flags.url, flags.fingerprint, stop));
+  if (!GetEnv("PIP_CONFIG_FILE").empty())
+    std::cerr << "PIP_CONFIG_FILE hides pip's usual config, so use the pip lines that this command prints\n";
   const std::string who = login.user().empty() ? "with no token, so only to read" : "as " + login.user();
   PrintLogin(login, absl::StrCat("logged in to ", login.url(), " ", who), printer);
   return absl::OkStatus();
@@ -43,7 +45,7 @@ absl::Status RunLogout(const NoFlags& /*flags*/, const ResultPrinter& printer, c
   ASSIGN_OR_RETURN(const std::vector<fs::path> files, RemoveLogin(UserFiles::Locate()));
   v1::Login login;
   for (const fs::path& file : files) login.add_files(file);
-  PrintLogin(login, "logged out", printer);
+  PrintLogin(login, files.empty() ? "there was no login" : "logged out", printer);
   return absl::OkStatus();
 }
 

@@ -3,9 +3,10 @@
 function __wheelfarm_choices
     set -l words (commandline -opc)
     set -l current (commandline -ct)
-    set words[1] (string replace -r '^~' $HOME -- $words[1])
+    set -l program (string replace -r '^~' $HOME -- $words[1])
+    set -e words[1]
     # The status says whether there is any choice. Without one, fish offers files.
-    $words[1] __complete $words[2..] "$current" 2>/dev/null | string match -e ''
+    $program __complete $words "$current" 2>/dev/null | string match -e ''
 end
 
 for program in wheelfarm wheelfarm-coordinator wheelfarm-worker

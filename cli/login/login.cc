@@ -71,8 +71,9 @@ struct FarmSite {
         Url::Parse(info.public_url())) {
       return info;
     }
-    return absl::UnavailableError(absl::StrCat(url, " answers with status ", response.status,
-                                               ", and not as a farm; check the address, or upgrade the coordinator"));
+    return absl::UnavailableError(absl::StrCat(
+        url, " answers with status ", response.status,
+        ", and not as a farm; give the dashboard's address, which is not the gRPC port, or upgrade the coordinator"));
   }
 
   std::string url;
@@ -135,7 +136,8 @@ absl::StatusOr<std::string> AskForToken(const v1::FarmInfo& info, const Cancella
                                                     /*is_secret=*/true, stop));
   if (!absl::StripAsciiWhitespace(answer).empty()) return CleanToken(answer, "the input");
   if (!info.private_reads()) return "";
-  return absl::UnauthenticatedError("this farm needs a token; an administrator makes one with 'wheelfarm admin token'");
+  return absl::UnauthenticatedError(
+      "this farm needs a token, typed or on standard input; an administrator makes one with 'wheelfarm admin token'");
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "cli/login/login_files.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
 #include <set>
@@ -23,41 +24,87 @@ absl::StatusOr<std::string> ReadIfPresent(const fs::path& path) {
   return PathExists(path) ? ReadFile(path) : std::string();
 }
 
+// These mark the lines of config.toml that a login has added, and those that it has set aside.
+constexpr const char* kAddedMark = "  # from wheelfarm login";
+constexpr const char* kSetAsideMark = "# before wheelfarm login: ";
+
 std::string TomlLine(const char* key, const std::string& value) {
-  return absl::StrCat(key, " = \"", absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"\n");
+  return absl::StrCat(key, " = \"", absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"", kAddedMark,
+                      "\n");
 }
 
-absl::StatusOr<std::string> ConfigWithoutFarm(const fs::path& path) {
-  static const RE2 kFarmKey(R"((?m)^[ \t]*["']?(coordinator|token|token_file|ca_file)["']?[ \t]*=.*\n?)");
-  ASSIGN_OR_RETURN(const std::string bytes, ReadIfPresent(path));
+std::string ConfigBeforeLogin(const std::string& bytes) {
+  static const RE2 kAdded(absl::StrCat("(?m)^.*", kAddedMark, R"(\s*?(\n|\z))"));
   std::string text = DecodeTextFile(bytes);
-  RE2::GlobalReplace(&text, kFarmKey, "");
-  return text.empty() || text.ends_with('\n') ? text : text + "\n";
+  return RE2::GlobalReplace(&text, kAdded, "") > 0 ? absl::StrReplaceAll(text, {{kSetAsideMark, ""}}) : bytes;
+}
+
+// The user's own token is kept, since it cannot be shown again.
+std::string ConfigWithLogin(const std::string& bytes, const StoredLogin& login, const UserFiles& files) {
+  static const RE2 kFarmKey(R"((?m)^[ \t]*["']?(coordinator|token|token_file|ca_file)["']?[ \t]*=)");
+  std::string text = DecodeTextFile(ConfigBeforeLogin(bytes));
+  RE2::GlobalReplace(&text, kFarmKey, absl::StrCat(kSetAsideMark, "\\0"));
+  if (!text.empty() && !text.ends_with('\n')) text += '\n';
+  text += TomlLine("coordinator", login.coordinator.ToString());
+  if (!login.token.empty()) text += TomlLine("token_file", files.token.filename());
+  if (login.has_tls) text += TomlLine("ca_file", login.ca_pem.empty() ? SystemCaFile() : files.ca.filename());
+  return text;
+}
+
+fs::path ExpandHome(const std::string& path) {
+  return path.starts_with("~/") ? fs::path(GetEnv("HOME")) / path.substr(2) : fs::path(path);
+}
+
+// A file that has gone meanwhile is not named again, since pip would then fail for every index.
+absl::StatusOr<std::string> PipConfigBeforeLogin(const UserFiles& files) {
+  ASSIGN_OR_RETURN(const std::string config, ReadIfPresent(files.pip_config));
+  const std::vector<std::string> earlier = absl::StrSplit(ReadFile(files.earlier_pip_certs).value_or(""), '\n');
+  std::vector<std::string> values = PipCertSettings(config);
+  std::size_t next = 0;
+  for (std::string& value : values) {
+    if (value != files.ca_bundle) continue;
+    value = next < earlier.size() && PathExists(ExpandHome(earlier[next])) ? earlier[next] : "";
+    ++next;
+  }
+  return next == 0 ? config : WithPipCertSettings(config, values);
 }
 
 // A bundle replaces the CAs that pip and uv would trust, so it has every one of those too.
-absl::StatusOr<std::string> MakeCaBundle(const std::string& ca_pem, const std::string& pip_config,
+absl::StatusOr<std::string> MakeCaBundle(const std::string& ca_pem, const std::vector<std::string>& pip_certs,
                                          const UserFiles& files) {
-  const fs::path home = GetEnv("HOME");
-  std::set<fs::path> sources = {SystemCaFile(), PipCertSetting(pip_config)};
+  std::set<std::string> sources(pip_certs.begin(), pip_certs.end());
+  sources.insert(SystemCaFile());
   for (const char* variable : {"PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"})
     sources.insert(GetEnv(variable));
-  for (const fs::path& other : {fs::path("/etc/pip.conf"), fs::path("/etc/xdg/pip/pip.conf"), home / ".pip/pip.conf"})
-    sources.insert(PipCertSetting(ReadFile(other).value_or("")));
+  for (const std::string& other : std::vector<std::string>{"/etc/pip.conf", "/etc/xdg/pip/pip.conf", "~/.pip/pip.conf",
+                                                           GetEnv("PIP_CONFIG_FILE")}) {
+    for (const std::string& value : PipCertSettings(ReadFile(ExpandHome(other)).value_or(""))) sources.insert(value);
+  }
   sources.erase(files.ca_bundle);
   std::set<std::string> certificates;
-  for (const fs::path& source : sources) {
-    const fs::path path = source.string().starts_with("~/") ? home / source.string().substr(2) : source;
-    for (const Certificate& certificate : ParseCertificates(ReadFile(path).value_or("")))
+  for (const std::string& source : sources) {
+    for (const Certificate& certificate : ParseCertificates(ReadFile(ExpandHome(source)).value_or("")))
       certificates.insert(AsPem(certificate));
   }
   if (certificates.empty()) {
     return absl::InvalidArgumentError(
         "this machine trusts no CA, so pip would lose its usual index; install ca-certificates, or set SSL_CERT_FILE");
   }
-  std::string bundle = ca_pem;
-  for (const std::string& certificate : certificates) bundle += certificate;
-  return bundle;
+  return ca_pem + absl::StrJoin(certificates, "");
+}
+
+// Makes pip trust `ca_pem` in place of an earlier login's CA. At no moment does its config name a missing file.
+absl::StatusOr<FileChanges> ChangesForPip(const std::string& ca_pem, const UserFiles& files) {
+  ASSIGN_OR_RETURN(std::string config, PipConfigBeforeLogin(files));
+  if (ca_pem.empty())
+    return FileChanges{{files.pip_config, config}, {files.ca_bundle, ""}, {files.earlier_pip_certs, ""}};
+  config = WithGlobalCertKey(config);
+  const std::vector<std::string> earlier = PipCertSettings(config);
+  ASSIGN_OR_RETURN(const std::string bundle, MakeCaBundle(ca_pem, earlier, files));
+  return FileChanges{
+      {files.earlier_pip_certs, absl::StrJoin(earlier, "\n")},
+      {files.ca_bundle, bundle},
+      {files.pip_config, WithPipCertSettings(config, std::vector(earlier.size(), files.ca_bundle.string()))}};
 }
 
 // People keep these files as links into a repository, and the links must stay.
@@ -81,11 +128,7 @@ std::string EarlierToken(const UserFiles& files) { return LastLine(ReadFile(file
 }  // namespace
 
 absl::StatusOr<std::vector<fs::path>> SaveLogin(const StoredLogin& login, const UserFiles& files) {
-  ASSIGN_OR_RETURN(std::string config, ConfigWithoutFarm(files.config));
-  config += TomlLine("coordinator", login.coordinator.ToString());
-  if (!login.token.empty()) config += TomlLine("token_file", files.token.filename());
-  if (login.has_tls) config += TomlLine("ca_file", login.ca_pem.empty() ? SystemCaFile() : files.ca.filename());
-
+  ASSIGN_OR_RETURN(const std::string config, ReadIfPresent(files.config));
   ASSIGN_OR_RETURN(std::string netrc, ReadIfPresent(files.netrc));
   netrc = NetrcWithoutToken(netrc, EarlierToken(files));
   if (!login.pip_host.empty()) {
@@ -93,36 +136,25 @@ absl::StatusOr<std::vector<fs::path>> SaveLogin(const StoredLogin& login, const 
     RETURN_IF_ERROR(WithContext(added.status(), files.netrc.string()));
     netrc = *added;
   }
-
-  ASSIGN_OR_RETURN(std::string pip_config, ReadIfPresent(files.pip_config));
-  std::string bundle;
-  pip_config = PipConfigWithoutBundle(pip_config, login.ca_pem.empty() ? files.ca_bundle : fs::path());
-  if (!login.ca_pem.empty()) {
-    ASSIGN_OR_RETURN(bundle, MakeCaBundle(login.ca_pem, pip_config, files));
-    pip_config = PipConfigWithBundle(pip_config, files.ca_bundle);
-  }
-  // pip stops working if its config names a bundle that is missing.
-  FileChanges for_pip = {{files.ca_bundle, bundle}, {files.pip_config, pip_config}};
-  if (bundle.empty()) std::swap(for_pip[0], for_pip[1]);
-  return Apply({for_pip[0],
-                for_pip[1],
-                {files.netrc, netrc},
-                {files.token, login.token.empty() ? "" : login.token + "\n"},
-                {files.ca, login.ca_pem},
-                {files.config, config}});
+  ASSIGN_OR_RETURN(FileChanges changes, ChangesForPip(login.ca_pem, files));
+  changes.insert(changes.end(), {{files.netrc, netrc},
+                                 {files.token, login.token.empty() ? "" : login.token + "\n"},
+                                 {files.ca, login.ca_pem},
+                                 {files.config, ConfigWithLogin(config, login, files)}});
+  return Apply(changes);
 }
 
 absl::StatusOr<std::vector<fs::path>> RemoveLogin(const UserFiles& files) {
-  ASSIGN_OR_RETURN(const std::string config, ConfigWithoutFarm(files.config));
+  ASSIGN_OR_RETURN(const std::string config, ReadIfPresent(files.config));
   ASSIGN_OR_RETURN(const std::string netrc, ReadIfPresent(files.netrc));
-  ASSIGN_OR_RETURN(const std::string pip_config, ReadIfPresent(files.pip_config));
-  // A file that WHEELFARM_CONFIG names must exist.
-  return Apply({{files.config, config.empty() && PathExists(files.config) ? "\n" : config},
-                {files.pip_config, PipConfigWithoutBundle(pip_config, files.ca_bundle)},
-                {files.netrc, NetrcWithoutToken(netrc, EarlierToken(files))},
-                {files.token, ""},
-                {files.ca, ""},
-                {files.ca_bundle, ""}});
+  ASSIGN_OR_RETURN(FileChanges changes, ChangesForPip("", files));
+  const std::string restored = ConfigBeforeLogin(config);
+  // A file that WHEELFARM_CONFIG names must still exist.
+  changes.insert(changes.end(), {{files.config, restored.empty() && !config.empty() ? "\n" : restored},
+                                 {files.netrc, NetrcWithoutToken(netrc, EarlierToken(files))},
+                                 {files.token, ""},
+                                 {files.ca, ""}});
+  return Apply(changes);
 }
 
 }  // namespace wheelfarm

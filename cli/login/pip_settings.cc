@@ -1,74 +1,124 @@
 #include "cli/login/pip_settings.h"
 
+#include <absl/functional/function_ref.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
 namespace wheelfarm {
 namespace {
 
-constexpr const char* kAddedMark = "# wheelfarm login added the next line\n";
-constexpr const char* kReplacedMark = "# before wheelfarm login: ";
-
-// The files may be in any encoding. The groups are the whole line, and the value.
-const RE2& CertLine() {
-  static const RE2 kLine(R"((?im)^([ \t]*cert[ \t]*[=:][ \t]*(.*?)[ \t\r]*)$)", RE2::Latin1);
-  return kLine;
+// The files may be in any encoding, so every pattern here reads bytes.
+const RE2& GlobalHeading() {
+  static const RE2 kHeading(R"((?m)(^(?:\xef\xbb\xbf)?[ \t]*\[global\].*\n))", RE2::Latin1);
+  return kHeading;
 }
 
-std::string NetrcLine(const std::string& host, const std::string& token) {
-  return absl::StrCat("machine ", host, " login wheelfarm password ", token, "\n");
+// These are offsets in the config: of the key's whole lines, and of its value.
+struct CertKey {
+  std::size_t begin;
+  std::size_t value_begin;
+  std::size_t value_end;
+  std::size_t end;
+};
+
+std::vector<CertKey> FindCertKeys(const std::string& config) {
+  static const RE2 kKey(R"((?im)(^([ \t]*)cert[ \t]*[=:][ \t]*(.*?)[ \t\r]*(?:\n|\z)))", RE2::Latin1);
+  static const RE2 kNextLine(R"(([ \t]+)([^\s#;].*?)[ \t\r]*(?:\n|\z))", RE2::Latin1);
+  const auto offset = [&](re2::StringPiece piece) -> std::size_t { return piece.data() - config.data(); };
+  std::vector<CertKey> keys;
+  re2::StringPiece rest(config);
+  for (re2::StringPiece line, indent, value; RE2::FindAndConsume(&rest, kKey, &line, &indent, &value);) {
+    // A line that is indented further continues the value.
+    re2::StringPiece after = rest;
+    re2::StringPiece next_indent;
+    re2::StringPiece next_value;
+    if (value.empty() && RE2::Consume(&after, kNextLine, &next_indent, &next_value) &&
+        next_indent.size() > indent.size())
+      std::tie(rest, value) = std::pair(after, next_value);
+    keys.push_back({offset(line), offset(value), offset(value) + value.size(), offset(rest)});
+  }
+  return keys;
+}
+
+// Returns the netrc without the entries that `is_dropped` chooses. It gets each entry's host and its other words.
+std::string WithoutEntries(std::string netrc,
+                           absl::FunctionRef<bool(const std::string&, const std::string&)> is_dropped) {
+  static const RE2 kEntryOrComment(
+      R"(#.*|\b(machine\s+(\S+)((?:\s+(?:login|user|account|password)\s+\S+)*)[ \t\r]*\n?))", RE2::Latin1);
+  std::string kept;
+  re2::StringPiece rest(netrc);
+  const char* copied = netrc.data();
+  re2::StringPiece entry;
+  for (std::string host, words; RE2::FindAndConsume(&rest, kEntryOrComment, &entry, &host, &words);) {
+    if (entry.empty() || !is_dropped(host, words)) continue;
+    kept.append(copied, entry.data());
+    copied = rest.data();
+  }
+  return kept + netrc.substr(copied - netrc.data());
 }
 
 }  // namespace
 
-std::string PipCertSetting(const std::string& config) {
-  std::string value;
-  RE2::PartialMatch(config, CertLine(), nullptr, &value);
-  return value;
+std::vector<std::string> PipCertSettings(const std::string& config) {
+  std::vector<std::string> values;
+  for (const CertKey& key : FindCertKeys(config))
+    values.push_back(config.substr(key.value_begin, key.value_end - key.value_begin));
+  return values;
 }
 
-std::string PipConfigWithBundle(std::string config, const fs::path& bundle) {
-  static const RE2 kGlobal(R"((?m)(^\[global\].*\n?))", RE2::Latin1);
-  RE2::GlobalReplace(&config, CertLine(), absl::StrCat(kReplacedMark, "\\1"));
+std::string WithPipCertSettings(const std::string& config, const std::vector<std::string>& values) {
+  std::string edited = config;
+  const std::vector<CertKey> keys = FindCertKeys(config);
+  for (std::size_t index = keys.size(); index-- > 0;) {
+    const CertKey& key = keys[index];
+    if (values.at(index).empty()) {
+      edited.erase(key.begin, key.end - key.begin);
+    } else {
+      edited.replace(key.value_begin, key.value_end - key.value_begin, values[index]);
+    }
+  }
+  return !keys.empty() && absl::StripAsciiWhitespace(edited) == "[global]" ? "" : edited;
+}
+
+std::string WithGlobalCertKey(std::string config) {
+  static const RE2 kHeading(R"((?m)(^[ \t]*\[))", RE2::Latin1);
+  static const RE2 kIndent(R"(^(?:[ \t\r]*(?:[#;].*)?\n)*([ \t]*))", RE2::Latin1);
   if (!config.empty() && !config.ends_with('\n')) config += '\n';
-  if (!RE2::PartialMatch(config, kGlobal)) config += "[global]\n";
+  if (!RE2::PartialMatch(config, GlobalHeading())) config += "[global]\n";
   re2::StringPiece heading;
-  RE2::PartialMatch(config, kGlobal, &heading);
-  const std::size_t end = heading.data() + heading.size() - config.data();
-  // An indented key would otherwise be read as the continuation of this one.
+  RE2::PartialMatch(config, GlobalHeading(), &heading);
+  const std::size_t start = heading.data() + heading.size() - config.data();
+  std::string section = config.substr(start);
+  // An indented key would otherwise be read as the continuation of the new one.
   std::string indent;
-  RE2::PartialMatch(config.substr(end), R"(^(?:[ \t\r]*(?:[#;].*)?\n)*([ \t]*))", &indent);
-  return config.insert(end, absl::StrCat(kAddedMark, indent, "cert = ", bundle.string(), "\n"));
-}
-
-std::string PipConfigWithoutBundle(std::string config, const fs::path& bundle) {
-  const RE2 added(
-      absl::StrCat(kAddedMark, "[ \t]*cert = ", bundle.empty() ? ".*" : RE2::QuoteMeta(bundle.string()), "\n"),
-      RE2::Latin1);
-  if (!RE2::Replace(&config, added, "")) return config;
-  config = absl::StrReplaceAll(config, {{kReplacedMark, ""}});
-  return config == "[global]\n" ? "" : config;
+  RE2::PartialMatch(section, kIndent, &indent);
+  if (RE2::PartialMatch(section, kHeading, &heading)) section.resize(heading.data() - section.data());
+  return FindCertKeys(section).empty() ? config.insert(start, indent + "cert = \n") : config;
 }
 
 absl::StatusOr<std::string> NetrcWithToken(std::string netrc, const std::string& host, const std::string& token) {
-  const RE2 entry(absl::StrCat(R"((?im)^([^#\n]*?)\b(machine\s+)", RE2::QuoteMeta(host),
-                               R"((?:\s+(?:login|user|account|password)\s+\S+)*)(?:[ \t\r]*\n|\s|\z))"),
-                  RE2::Latin1);
-  for (std::string earlier; RE2::PartialMatch(netrc, entry, nullptr, &earlier); RE2::Replace(&netrc, entry, "\\1")) {
-    if (absl::StrContains(earlier, "wf_")) continue;
+  bool has_other_password = false;
+  netrc = WithoutEntries(netrc, [&](const std::string& machine, const std::string& words) {
+    if (!absl::EqualsIgnoreCase(machine, host)) return false;
+    has_other_password = has_other_password || !absl::StrContains(words, "wf_");
+    return true;
+  });
+  if (has_other_password) {
     return absl::InvalidArgumentError(absl::StrCat(
         "it has another password for ", host,
         ", and pip can use only one for each host; remove that entry, or ask for a public_url with another host name"));
   }
   // An entry after `default`, or within a macro, would be ignored.
-  return NetrcLine(host, token) + netrc;
+  return absl::StrCat("machine ", host, " login wheelfarm password ", token, "\n", netrc);
 }
 
-std::string NetrcWithoutToken(std::string netrc, const std::string& token) {
-  if (!token.empty()) RE2::GlobalReplace(&netrc, RE2(NetrcLine(R"(\S+)", RE2::QuoteMeta(token)), RE2::Latin1), "");
-  return netrc;
+std::string NetrcWithoutToken(const std::string& netrc, const std::string& token) {
+  const RE2 password(absl::StrCat(R"(\spassword\s+"?)", RE2::QuoteMeta(token), R"("?(\s|$))"), RE2::Latin1);
+  return WithoutEntries(netrc, [&](const std::string&, const std::string& words) {
+    return !token.empty() && RE2::PartialMatch(words, password);
+  });
 }
 
 }  // namespace wheelfarm

@@ -1,27 +1,27 @@
-// Edits the text of pip's config file and of .netrc, and leaves every other line as it is.
+// Edits the text of pip's config file and of .netrc, and leaves every other line as it is. `pip config set` drops
+// comments, so what was changed is recognised by its value.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <string>
-
-#include "common/base/files.h"
+#include <vector>
 
 namespace wheelfarm {
 
-// Returns the file that the config's `cert` names, or an empty string.
-std::string PipCertSetting(const std::string& config);
+// Returns the value of each `cert` key in the config, in order.
+std::vector<std::string> PipCertSettings(const std::string& config);
 
-// Makes `bundle` the config's `cert`. An earlier value stays in a comment.
-std::string PipConfigWithBundle(std::string config, const fs::path& bundle);
+// Gives the `cert` keys those values, in order. A key whose value is empty is removed.
+std::string WithPipCertSettings(const std::string& config, const std::vector<std::string>& values);
 
-// Undoes PipConfigWithBundle, if that was given `bundle`. An empty path stands for any bundle.
-std::string PipConfigWithoutBundle(std::string config, const fs::path& bundle);
+// Adds a `cert` key with no value to the section [global], unless that has one.
+std::string WithGlobalCertKey(std::string config);
 
 // Makes `token` the host's password. It is an error if the host has a password that is not a farm's token.
 absl::StatusOr<std::string> NetrcWithToken(std::string netrc, const std::string& host, const std::string& token);
 
-// Removes the entry that NetrcWithToken made for `token`.
-std::string NetrcWithoutToken(std::string netrc, const std::string& token);
+// Removes each entry whose password is `token`.
+std::string NetrcWithoutToken(const std::string& netrc, const std::string& token);
 
 }  // namespace wheelfarm

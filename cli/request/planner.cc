@@ -43,11 +43,15 @@ v1::Request WithOwnPython(v1::Request request) {
       absl::c_any_of(request.machines(), names_python)) {
     return request;
   }
-  // A worker can download a Python from 3.8 on, if the machine's own cannot build.
+  // A worker can download a Python from 3.8 on. An older one, as on RHEL 8, must be able to build by itself.
+  static constexpr const char* kPrintVersion = R"(
+import os, sys, sysconfig
+has_headers = os.path.exists(sysconfig.get_path("include") + "/Python.h")
+if sys.version_info >= (3, 6 if has_headers else 8): print("%d.%d" % sys.version_info[:2]))";
   static const std::string kVersion = [] {
+    const absl::StatusOr<ProcessOutput> python = RunAndCapture({"python3", "-ISc", kPrintVersion}, absl::Seconds(20));
     std::string version;
-    RE2::PartialMatch(RunAndCapture({"python3", "--version"}, absl::Seconds(20)).value_or(ProcessOutput()).text,
-                      R"(^Python (3\.(?:[89]|\d\d))\b)", &version);
+    if (python.ok()) RE2::PartialMatch(python->text, R"((?m)^(3\.\d+)$)", &version);
     return version;
   }();
   request.set_python(kVersion);

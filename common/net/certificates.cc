@@ -92,7 +92,9 @@ std::string FingerprintOf(absl::string_view pem) {
 std::string PublicKeyPinOf(absl::string_view pem) {
   const Buffer buffer = NewBuffer();
   i2d_X509_PUBKEY_bio(buffer.get(), X509_get_X509_PUBKEY(ParseCertificates(pem).at(0).get()));
-  return "sha256//" + absl::Base64Escape(absl::HexStringToBytes(Sha256Hex(TextIn(buffer))));
+  Sha256 hash;
+  hash.Add(TextIn(buffer));
+  return "sha256//" + absl::Base64Escape(hash.FinishRaw());
 }
 
 absl::StatusOr<std::string> ReadCertificates(const fs::path& path) {

@@ -10,27 +10,29 @@
 
 namespace wheelfarm {
 
-Installer::Installer(std::string public_url, const std::string& pinned_certificate)
-    : public_url_(std::move(public_url)), pin_(pinned_certificate.empty() ? "" : PublicKeyPinOf(pinned_certificate)) {}
+Installer::Installer(const HostPort& address, const std::string& certificate, std::string build_id)
+    : url_((certificate.empty() ? "http://" : "https://") + address.ToString()),
+      pin_(certificate.empty() ? "" : PublicKeyPinOf(certificate)),
+      build_id_(std::move(build_id)) {}
 
 // A lab's web proxy is not the way to its own coordinator. With a pin, curl accepts no other key despite -k.
 std::string Installer::Download(const char* path) const {
   return absl::StrCat("curl -fsS --noproxy '*' ", pin_.empty() ? "" : "-k --pinnedpubkey " + ShellQuote(pin_) + " ",
-                      ShellQuote(public_url_ + path));
+                      ShellQuote(url_ + path));
 }
 
 std::string Installer::Command() const {
-  if (BundleDirectory().empty()) return "";
+  if (build_id_.empty()) return "";
   return absl::StrCat("sh -c \"$(", Download(kScriptPath), " || echo exit 4)\" install");
 }
 
 absl::StatusOr<std::string> Installer::Script() const {
-  if (BundleDirectory().empty()) return NoProgramArchiveError();
+  if (build_id_.empty()) return NoProgramArchiveError();
   ASSIGN_OR_RETURN(const std::string script, ReadFile(DataDirectory() / "installer" / "install_worker.sh"));
-  ASSIGN_OR_RETURN(const std::string build_id, ReadFile(BundleDirectory() / "build-id"));
+
   // The last line runs the script, so one that is cut short does nothing.
-  return absl::StrCat(script, "\ndownload_archive() { ", Download(kArchivePath), "; }\nmain ",
-                      ShellQuote(LastLine(build_id)), " \"$@\"\n");
+  return absl::StrCat(script, "\ndownload_archive() { ", Download(kArchivePath), "; }\nmain ", ShellQuote(build_id_),
+                      " \"$@\"\n");
 }
 
 }  // namespace wheelfarm

@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "common/net/address.h"
+
 namespace wheelfarm {
 
 // The shell code with which a machine that has no Wheelfarm downloads the coordinator's programs and starts a worker.
@@ -12,8 +14,9 @@ class Installer {
   static constexpr const char* kScriptPath = "/install.sh";
   static constexpr const char* kArchivePath = "/wheelfarm.tar.gz";
 
-  // `pinned_certificate` is the coordinator's certificate in PEM, if machines cannot verify it with their own CAs.
-  Installer(std::string public_url, const std::string& pinned_certificate);
+  // `address` is the HTTP port as workers reach it, which is not through a reverse proxy. `certificate` is the
+  // coordinator's in PEM, or empty without TLS. `build_id` is ProgramArchive's.
+  Installer(const HostPort& address, const std::string& certificate, std::string build_id);
 
   // Returns a command that runs the script. It takes the worker's flags, and the invitation on standard input. It is
   // empty if the coordinator has no programs to hand out.
@@ -24,8 +27,9 @@ class Installer {
  private:
   std::string Download(const char* path) const;
 
-  const std::string public_url_;
+  const std::string url_;
   const std::string pin_;
+  const std::string build_id_;
 };
 
 }  // namespace wheelfarm

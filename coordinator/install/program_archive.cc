@@ -10,6 +10,10 @@
 namespace wheelfarm {
 namespace {
 
+std::string BuildIdOnDisk() {
+  return BundleDirectory().empty() ? "" : LastLine(ReadFile(BundleDirectory() / "build-id").value_or(""));
+}
+
 absl::StatusOr<Fd> PackPrograms(const fs::path& temp_directory) {
   ASSIGN_OR_RETURN(TempFile archive, TempFile::Create(temp_directory));
   ASSIGN_OR_RETURN(
@@ -26,11 +30,17 @@ absl::StatusOr<Fd> PackPrograms(const fs::path& temp_directory) {
 
 }  // namespace
 
+ProgramArchive::ProgramArchive(fs::path temp_directory)
+    : temp_directory_(std::move(temp_directory)), build_id_(BuildIdOnDisk()) {}
+
 absl::StatusOr<Fd> ProgramArchive::Open() {
-  if (BundleDirectory().empty()) return NoProgramArchiveError();
+  if (build_id_.empty()) return NoProgramArchiveError();
   const MutexLock lock(mutex_);
   if (!packed_.valid()) {
-    ASSIGN_OR_RETURN(packed_, PackPrograms(temp_directory_));
+    ASSIGN_OR_RETURN(Fd packed, PackPrograms(temp_directory_));
+    if (BuildIdOnDisk() != build_id_)
+      return absl::UnavailableError("the coordinator's programs have been replaced on disk; restart the coordinator");
+    packed_ = std::move(packed);
   }
   return OpenFile(absl::StrCat("/proc/self/fd/", packed_.get()), O_RDONLY);
 }

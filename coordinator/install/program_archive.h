@@ -11,7 +11,10 @@ namespace wheelfarm {
 class ProgramArchive {
  public:
   // The archive is an unnamed file in `temp_directory`.
-  explicit ProgramArchive(fs::path temp_directory) : temp_directory_(std::move(temp_directory)) {}
+  explicit ProgramArchive(fs::path temp_directory);
+
+  // Names the running programs. It is empty if the coordinator was not installed from a package.
+  const std::string& build_id() const { return build_id_; }
 
   // Opens the archive. The first call packs it, which takes a few seconds. Returns NOT_FOUND if the coordinator was not
   // installed from a package, since its programs then run only on the system that they were compiled on.
@@ -19,6 +22,7 @@ class ProgramArchive {
 
  private:
   const fs::path temp_directory_;
+  const std::string build_id_;
   Mutex mutex_;
   Fd packed_ ABSL_GUARDED_BY(mutex_);
 };

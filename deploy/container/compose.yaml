@@ -25,7 +25,11 @@ services:
     depends_on: [coordinator]
     volumes: ["farm:/var/lib/wheelfarm:ro", "worker:/var/lib/wheelfarm-worker"]
     # The sandbox makes namespaces and mounts a /proc, which the engine's defaults forbid.
-    security_opt: [seccomp=unconfined, "apparmor=${WHEELFARM_APPARMOR:-unconfined}", systempaths=unconfined]
+    security_opt:
+      - seccomp=unconfined
+      - apparmor=${WHEELFARM_APPARMOR:-unconfined}
+      - ${WHEELFARM_UNMASK_PROC:-systempaths=unconfined}
+    privileged: ${WHEELFARM_PRIVILEGED:-false}
     stop_grace_period: 1m
 
 # These names do not depend on the directory that the file is in.

@@ -24,7 +24,8 @@ fi
 wheelfarm_minor=${wheelfarm_glibc#glibc 2.}
 wheelfarm_minor=${wheelfarm_minor%%.*}
 [ "$wheelfarm_minor" -ge 28 ] || wheelfarm_refuse "this needs glibc 2.28 or later, and the system has $wheelfarm_glibc"
-if [ "$wheelfarm_minor" -lt "@glibc_minor@" ]; then
+wheelfarm_own_minor=@glibc_minor@
+if [ "$wheelfarm_minor" -lt "$wheelfarm_own_minor" ]; then
   wheelfarm_loader=$wheelfarm_bundle/glibc/ld-linux-x86-64.so.2
   wheelfarm_libraries=$wheelfarm_libraries:$wheelfarm_bundle/glibc:/usr/lib64
 fi

@@ -40,13 +40,13 @@ def unpack(system):
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_a_user_without_root_gets_from_the_archive_to_an_installed_wheel(make_system, name):
+def test_a_user_without_root_gets_from_the_archive_to_an_installed_wheel(make_system, name, avx2_and_fma):
     system = make_system(name)
     assert system.sh("ls /usr/bin /usr/lib64 /usr/lib/x86_64-linux-gnu /lib64 2>/dev/null | "
                      "grep -cE '^(bwrap|git|qemu|skopeo|libgrpc|libprotobuf|libabsl)' || true") == "0"
     unpack(system)
 
-    delivery = json.loads(system.sh("./wheelfarm build --sample --json"))
+    delivery = json.loads(system.sh("./wheelfarm build --sample --isa avx2,fma --json"))
 
     assert {check["result"] for check in delivery["wheel"]["report"]["checks"]} == {"PASSED"}
     assert system.sh(f"python3 -m venv v && . v/bin/activate && {delivery['pip_command']} --quiet && "
@@ -89,7 +89,7 @@ def test_names_are_looked_up_by_the_systems_own_modules(make_system, make_farm, 
 
 
 def test_a_bare_machine_joins_with_one_line_and_builds_from_git(make_system, make_farm, unpacked, fork, tmp_path):
-    farm = make_farm(tls=True, programs=unpacked, config="private_reads = true")
+    farm = make_farm(tls=True, programs=unpacked, config='private_reads = true\npublic_url = "https://127.0.0.1:1/a"')
     system = make_system("glibc228")
     line = (farm.state / "install-command").read_text().strip()
     assert "pinned public key" in system.sh(re.sub(r"sha256//...", "sha256//AAA", line), expect=4)
@@ -106,6 +106,14 @@ def test_a_bare_machine_joins_with_one_line_and_builds_from_git(make_system, mak
     assert printed.startswith("ready:") and "it was patched\nglibc 2.28\n" in farm.log(job_id)
     build_id = (unpacked.parent / "lib/wheelfarm/build-id").read_text().strip()
     assert [path.name for path in (system.home / ".local/share/wheelfarm").iterdir()] == [build_id]
+
+
+def test_programs_that_were_replaced_under_a_running_coordinator_are_not_handed_out(make_farm, unpacked, tmp_path):
+    run(["cp", "--archive", unpacked.parent, tmp_path / "tree"])
+    farm = make_farm(programs=tmp_path / "tree/bin")
+    (tmp_path / "tree/lib/wheelfarm/build-id").write_text("newer\n")
+    assert b"newer" not in http(f"{farm.url}/install.sh")[1]
+    assert b"restart the coordinator" in http(f"{farm.url}/wheelfarm.tar.gz")[1]
 
 
 def test_a_python_without_headers_is_not_offered(make_system):

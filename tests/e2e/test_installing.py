@@ -163,9 +163,11 @@ def test_the_quick_start_says_what_to_do_on_an_older_system(tmp_path, release):
 @pytest.mark.slow
 def test_debians_docker_compose_reads_the_compose_file():
     require_program("docker-compose")
-    resolved = run(["/usr/bin/docker-compose", "--file", ROOT / "deploy/container/compose.yaml", "config"],
-                   env=clean_environment("/", WHEELFARM_APPARMOR="wheelfarm-worker")).stdout
-    assert "name: wheelfarm_farm" in resolved and "apparmor=wheelfarm-worker" in resolved
+    compose = ["/usr/bin/docker-compose", "--file", ROOT / "deploy/container/compose.yaml"]
+    usual = run([*compose, "config"], env=clean_environment("/", WHEELFARM_APPARMOR="wheelfarm-worker")).stdout
+    assert all(words in usual for words in ("name: wheelfarm_farm", "apparmor=wheelfarm-worker", "privileged: false"))
+    its_own = run([*compose, "--env-file", ROOT / "deploy/container/compose-v1.env", "config"]).stdout
+    assert "privileged: true" in its_own and "systempaths" not in its_own
 
 
 @pytest.mark.slow

@@ -60,12 +60,13 @@ def test_a_login_keeps_the_users_other_settings_and_a_logout_restores_them(make_
     run([BIN / "wheelfarm", "admin", "certs", tmp_path / "proxy"])
     before = {".config/pip/pip.conf": f"; mine\r\n[global]\r\n  timeout = 9\r\n  cert = {tmp_path}/proxy/ca.pem\r\n",
               "dotfiles/netrc": "# mine\nmachine git.lab\n  login ann\n  password x\ndefault login a password b\n",
-              ".config/wheelfarm/config.toml": '# mine\nhome = "~/farm"\n'}
+              ".config/wheelfarm/config.toml": '# mine\nhome = "~/farm"\ncoordinator = "old:1"\ntoken = "wf_mine"\n'}
     for name, text in before.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_bytes(text.encode())
     (home / ".netrc").symlink_to("dotfiles/netrc")
     untouched = files_in(home)
+    assert shell(home, "wheelfarm logout").stdout == "there was no login\n"
 
     shell(home, login_line(farm))
     shell(home, login_line(farm).partition(" --fingerprint")[0])  # The CA has been confirmed already.
@@ -78,6 +79,20 @@ def test_a_login_keeps_the_users_other_settings_and_a_logout_restores_them(make_
     assert {host: entry[2] for host, entry in hosts.items()} == {"127.0.0.1": token, "git.lab": "x", "default": "b"}
     shell(home, "wheelfarm jobs; wheelfarm logout")
     assert files_in(home) == untouched and (home / ".netrc").is_symlink()
+
+
+def test_a_logout_restores_pips_own_ca_after_pip_has_rewritten_its_config(make_farm, home, tmp_path):
+    farm = make_farm(tls=True)
+    run([BIN / "wheelfarm", "admin", "certs", tmp_path / "proxy"])
+    config = f"{PYTHON} -m pip config --quiet"
+    shell(home, f"{config} set install.cert {tmp_path}/proxy/ca.pem; {login_line(farm)}; {config} set global.timeout 9")
+    shell(home, login_line(farm))
+    assert (tmp_path / "proxy/ca.pem").read_text() in (home / ".config/wheelfarm/ca-bundle.pem").read_text()
+
+    shell(home, "wheelfarm logout")
+
+    assert (home / ".config/pip/pip.conf").read_text().split() == [
+        "[install]", "cert", "=", f"{tmp_path}/proxy/ca.pem", "[global]", "timeout", "=", "9"]
 
 
 def test_a_login_that_cannot_work_says_why_and_changes_nothing(make_farm, home):

@@ -4,6 +4,9 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/base/process.h"
+#include "common/base/text.h"
+
 namespace wheelfarm {
 
 std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& settings) {
@@ -25,8 +28,8 @@ std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& sett
     return "only root may make user namespaces; as root, run 'sysctl kernel.unprivileged_userns_clone=1'";
   }
   if ((mentions("uid map") || mentions("RTM_NEWADDR")) && is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return "AppArmor restricts user namespaces; as root, install Wheelfarm's Debian package, or its AppArmor profile "
-           "as docs/install.md says";
+    return "AppArmor restricts user namespaces; as root, run " +
+           ShellCommand({DataDirectory() / "apparmor/allow_worker.sh", ProgramDirectory() / "wheelfarm-worker"});
   }
   if (mentions("NETLINK_ROUTE")) return "under systemd, add AF_NETLINK to the unit's RestrictAddressFamilies=";
   if (mentions("pivot_root"))

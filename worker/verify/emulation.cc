@@ -21,7 +21,11 @@ constexpr const char* kDependenciesCpu = "x86-64-v2";
 
 // qemu would write a core file of gigabytes.
 Strings UnderQemu(const Strings& features, const Catalog& catalog) {
-  return {"sh", "-c", R"(ulimit -c 0; exec "$@")", "sh", kQemuPath, "-cpu", QemuModel(features, catalog)};
+  Strings argv = {"sh", "-c", R"(ulimit -c 0; exec "$@")", "sh", kQemuPath, "-cpu", QemuModel(features, catalog)};
+  // Some of glibc's routines for AVX2, as in 2.41, use BMI2 without checking for it, since every real CPU has both.
+  if (absl::c_linear_search(features, "avx2") && !absl::c_linear_search(features, "bmi2"))
+    argv.insert(argv.end(), {"-E", "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2"});
+  return argv;
 }
 
 std::string FormatCpu(const Strings& features, const Catalog& catalog) {

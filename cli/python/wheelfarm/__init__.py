@@ -2,9 +2,7 @@
 
     import wheelfarm
 
-    farm = wheelfarm.Farm()
-    job = farm.submit(tf="2.15", caps="RTX 4090")
-    print(farm.wait(job).pip_command)
+    print(wheelfarm.Farm().build(tf="2.15", caps="RTX 4090").pip_command)
 """
 
 from ._errors import FarmError, InvalidRequest, JobFailed, Refused, Unavailable

@@ -31,7 +31,10 @@ main() {
   shift
   previous=
   for word; do
-    [ "$previous" != --scratch ] || run_from_scratch "$word" "$@"
+    case $previous:$word in
+    --scratch:*) run_from_scratch "$word" "$@" ;;
+    *:--scratch=*) run_from_scratch "${word#*=}" "$@" ;;
+    esac
     previous=$word
   done
   if [ ! -d "$programs" ]; then

@@ -10,7 +10,7 @@ TEST(StartAdviceTest, NamesTheSettingThatIsInTheWay) {
   const std::string message = "bwrap: setting up uid map: Permission denied";
   EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("RestrictNamespaces="));
   settings.Write("kernel/apparmor_restrict_unprivileged_userns", "1\n");
-  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("its AppArmor profile"));
+  EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("/share/wheelfarm/apparmor/allow_worker.sh "));
   settings.Write("kernel/unprivileged_userns_clone", "0\n");
   EXPECT_THAT(StartupHint(message, settings.path()), HasSubstr("kernel.unprivileged_userns_clone=1"));
 }
