@@ -11,6 +11,7 @@ void AddAllCommands(const CommandGroup& top) {
   AddJobCommands(top);
   AddWheelCommands(top);
   AddLocalCommands(top);
+  AddMachineCommands(top);
   AddFarmListings(top);
   AddSetupCommands(top);
 
@@ -18,6 +19,7 @@ void AddAllCommands(const CommandGroup& top) {
   AddOperatorCommands(admin);
   AddAccessCommands(admin);
   AddStorageCommands(admin);
+  AddUsageCommands(admin);
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ wheelfarm_library(common/machine USES common/request)
 wheelfarm_library(common/inspect USES common/request PkgConfig::elf PkgConfig::lz4 PkgConfig::zstd Zydis::Zydis)
 wheelfarm_library(common/resolver HOT USES common/inspect common/recipe)
 wheelfarm_library(common/checks USES common/recipe common/wheel)
-wheelfarm_library(common/format USES common/checks common/spec)
+wheelfarm_library(common/format USES common/checks common/resolver)
+wheelfarm_library(common/matrix USES common/resolver)
 
 # The resolver's search spends much of its time comparing versions.
 set_source_files_properties(catalog/version.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O2> SKIP_PRECOMPILE_HEADERS ON)

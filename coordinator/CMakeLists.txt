@@ -12,11 +12,13 @@ wheelfarm_library(coordinator/execution USES coordinator/cache coordinator/sched
 wheelfarm_library(coordinator/autoscale USES coordinator/execution)
 wheelfarm_library(coordinator/config USES coordinator/auth coordinator/autoscale coordinator/maintenance)
 wheelfarm_library(coordinator/artifacts USES coordinator/auth coordinator/scheduler coordinator/storage)
-wheelfarm_library(coordinator/submit USES coordinator/artifacts)
-wheelfarm_library(coordinator/api USES coordinator/cache coordinator/config coordinator/submit)
+wheelfarm_library(coordinator/lab USES coordinator/db common/machine common/resolver)
+wheelfarm_library(coordinator/submit USES coordinator/artifacts coordinator/lab)
+wheelfarm_library(coordinator/wheelhouse USES coordinator/submit)
+wheelfarm_library(coordinator/api USES coordinator/cache coordinator/config coordinator/wheelhouse)
 wheelfarm_library(coordinator/rpc USES coordinator/api coordinator/events coordinator/execution)
 wheelfarm_library(coordinator/http USES coordinator/api coordinator/events common/machine PkgConfig::prometheus)
-wheelfarm_library(coordinator/dashboard USES coordinator/http)
+wheelfarm_library(coordinator/dashboard USES coordinator/http common/matrix)
 
 wheelfarm_program(wheelfarm-coordinator coordinator USES coordinator/dashboard coordinator/install coordinator/rpc
                   common/program)

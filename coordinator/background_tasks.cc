@@ -9,6 +9,7 @@
 #include "coordinator/maintenance/database_identity.h"
 #include "coordinator/services.h"
 #include "coordinator/submit/gpu_checks.h"
+#include "coordinator/wheelhouse/order_keeper.h"
 
 namespace wheelfarm {
 namespace {
@@ -100,6 +101,12 @@ void RunBackgroundTasks(Services& services, const JoinCommand& join_command, Slu
     AssignHelpers(services.helpers, services.scheduler.reader(), config.cluster, services.reapi_limiter, stop);
   });
   threads.emplace_back([&] { WatchTokens(services.tokens, services.token_service, stop); });
+  threads.emplace_back([&] {
+    OrderKeeper keeper({services.catalog, database, services.lab, services.scheduler, services.submitter,
+                        services.matcher, services.machine_index, services.cell_plans, services.coverage},
+                       stop);
+    EverySecond(stop, [&](int64_t /*seconds*/) { return keeper.Tick(); });
+  });
   if (config.cluster) {
     threads.emplace_back(
         [&] { ClusterHelper(*config.cluster, services.helpers, services.actions, services.cache).Run(stop); });

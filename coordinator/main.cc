@@ -205,9 +205,11 @@ absl::Status Serve(const Flags& flags, const Settings& settings, PersistentState
   ports.http.port = BoundPort(persistent.http_listener);
   const Site site{config.public_url.empty() ? ports.HttpUrl() : config.public_url, ports.http.port, config.is_private,
                   ports.ca_pem};
+  ASSIGN_OR_RETURN(const std::unique_ptr<LabRegistry> lab,
+                   LabRegistry::Open(*database, settings.catalog, {site.public_url, TrustArguments(site.public_url)}));
   Services services{config,     settings.catalog, state,    site,    stop,    *sessions, persistent.archive,
                     *database,  *tokens,          blobs,    logs,    *layers, *cache,    grants,
-                    *scheduler, events,           watchers, actions, helpers};
+                    *scheduler, events,           watchers, actions, helpers, *lab};
   RETURN_IF_ERROR(ServeUntilStopped(services, flags, ports, persistent));
   tokens->SaveUses().IgnoreError();
   // On a full disk these two fail, and the next start tries again.

@@ -20,20 +20,21 @@ Route::Handler BindHandler(Handlers handlers, absl::StatusOr<HttpResponse> (Hand
 std::vector<Route> ProgramRoutes(Services& services, const DashboardFiles& files) {
   const QueueReader& queue = services.scheduler.reader();
   const auto health = [](const WebCall&) { return HttpResponse::Text(200, "ok"); };
-  const auto pip_index = [&](const WebCall& call) {
-    return ServePipIndex(services.wheels, call.caller, call.request, call.subject);
-  };
+  const PipIndexApi pip{services.catalog, services.wheels, services.machine_index, services.config.package_index};
   const auto static_file = [&](const WebCall& call) { return files.Static(call.subject); };
   const MetricsApi metrics{queue, services.wheels, services.cache, services.blobs, services.database};
   const JobApi jobs{services.planner, services.jobs, services.database};
   const LogApi logs{queue, services.logs, services.database};
   const EventApi events{services.events};
   const WheelApi wheels{services.planner, services.wheels};
+  const LabApi lab{services.catalog, services.lab, services.coverage};
+  const UsageApi usage{services.catalog, services.wheels, services.maintenance, services.cache};
   const AdministrationApi administration{services.catalog, queue, services.layers, services.token_service,
                                          services.database};
   return {
       {"GET", "/healthz", {}, Route::kText, {}, health},
-      {"GET", "/variants/**", kRead, Route::kText, kIndex, pip_index},
+      {"GET", "/variants/**", kRead, Route::kText, kIndex, BindHandler(pip, &PipIndexApi::OfVariant)},
+      {"GET", "/machines/**", kRead, Route::kText, kIndex, BindHandler(pip, &PipIndexApi::OfMachine)},
       {"GET", "/static/*", {}, Route::kText, {}, static_file},
       {"GET", "/metrics", kRead, Route::kText, kPages, BindHandler(metrics, &MetricsApi::Get)},
       {"GET", "/api/v1/plan", kRead, Route::kJson, kPages, BindHandler(jobs, &JobApi::Plan)},
@@ -42,12 +43,18 @@ std::vector<Route> ProgramRoutes(Services& services, const DashboardFiles& files
       {"GET", "/api/v1/jobs/*/log", kRead, Route::kJson, kScans, BindHandler(logs, &LogApi::Read)},
       {"GET", "/api/v1/jobs/*/log/search", kRead, Route::kJson, kScans, BindHandler(logs, &LogApi::Search)},
       {"GET", "/api/v1/jobs/*/log/line", kRead, Route::kJson, kScans, BindHandler(logs, &LogApi::Line)},
+      {"GET", "/api/v1/batches", kRead, Route::kJson, kPages, BindHandler(jobs, &JobApi::Batches)},
       {"GET", "/api/v1/batches/*", kRead, Route::kJson, kPages, BindHandler(jobs, &JobApi::GetBatch)},
       {"GET", "/api/v1/wheels", kRead, Route::kJson, kPages, BindHandler(wheels, &WheelApi::List)},
       {"GET", "/api/v1/wheels/*", kRead, Route::kJson, kPages, BindHandler(wheels, &WheelApi::Get)},
       {"GET", "/api/v1/wheels/*/file", kRead, Route::kJson, kPages, BindHandler(wheels, &WheelApi::File)},
       {"GET", "/api/v1/wheels/*/provenance", kRead, Route::kJson, kPages, BindHandler(wheels, &WheelApi::Provenance)},
       {"GET", "/api/v1/ranking", kRead, Route::kJson, kPages, BindHandler(wheels, &WheelApi::Rank)},
+      {"GET", "/api/v1/machines", kRead, Route::kJson, kPages, BindHandler(lab, &LabApi::Machines)},
+      {"GET", "/api/v1/orders", kRead, Route::kJson, kPages, BindHandler(lab, &LabApi::Orders)},
+      {"GET", "/api/v1/coverage", kRead, Route::kJson, kScans, BindHandler(lab, &LabApi::Coverage)},
+      {"GET", "/api/v1/downloads", kAdminister, Route::kJson, kPages, BindHandler(usage, &UsageApi::Downloads)},
+      {"GET", "/api/v1/usage", kAdminister, Route::kJson, kScans, BindHandler(usage, &UsageApi::Disk)},
       {"GET", "/api/v1/workers", kRead, Route::kJson, kPages, BindHandler(administration, &AdministrationApi::Workers)},
       {"GET", "/api/v1/layers", kRead, Route::kJson, kPages, BindHandler(administration, &AdministrationApi::Layers)},
       {"GET", "/api/v1/history", kRead, Route::kJson, kPages, BindHandler(jobs, &JobApi::History)},
@@ -120,6 +127,28 @@ std::vector<Route> DashboardRoutes(Services& services, const PageFrame& frame) {
   };
 }
 
+std::vector<Route> WheelhouseRoutes(Services& services, const PageFrame& frame) {
+  const MachinePages machines{frame, services.catalog, services.lab, services.coverage};
+  const BatchPages batches{frame, services.planner, services.submitter, services.database};
+  const UsagePage usage{frame, services.catalog, services.wheels, services.maintenance, services.cache};
+  return {
+      {"GET", "/machines", kRead, Route::kHtml, kScans, BindHandler(machines, &MachinePages::Show)},
+      {"POST", "/machines/add", kAdminister, Route::kHtml, kChanges, BindHandler(machines, &MachinePages::AddMachine)},
+      {"POST", "/machines/remove", kAdminister, Route::kHtml, kChanges,
+       BindHandler(machines, &MachinePages::RemoveMachine)},
+      {"POST", "/machines/add-order", kAdminister, Route::kHtml, kChanges,
+       BindHandler(machines, &MachinePages::AddOrder)},
+      {"POST", "/machines/remove-order", kAdminister, Route::kHtml, kChanges,
+       BindHandler(machines, &MachinePages::RemoveOrder)},
+      {"GET", "/batches", kRead, Route::kHtml, kPages, BindHandler(batches, &BatchPages::List)},
+      {"GET", "/batches/*", kRead, Route::kHtml, kPages, BindHandler(batches, &BatchPages::Show)},
+      {"POST", "/batches/submit", kSubmit, Route::kHtml, kChanges, BindHandler(batches, &BatchPages::Submit)},
+      {"POST", "/batches/*/retry", kSubmit, Route::kHtml, kChanges, BindHandler(batches, &BatchPages::Retry)},
+      {"POST", "/batches/*/cancel", kSubmit, Route::kHtml, kChanges, BindHandler(batches, &BatchPages::Cancel)},
+      {"GET", "/usage", kAdminister, Route::kHtml, kScans, BindHandler(usage, &UsagePage::Show)},
+  };
+}
+
 }  // namespace
 
 Router MakeRouter(Services& services, const DashboardFiles& files, const v1::FarmInfo& info,
@@ -127,6 +156,7 @@ Router MakeRouter(Services& services, const DashboardFiles& files, const v1::Far
   const PageFrame frame{files, services.site, services.tokens};
   Router::Handlers handlers{ProgramRoutes(services, files)};
   for (Route& route : DashboardRoutes(services, frame)) handlers.routes.push_back(std::move(route));
+  for (Route& route : WheelhouseRoutes(services, frame)) handlers.routes.push_back(std::move(route));
   for (Route& route : SetUpRoutes(services.archive, info, installer)) handlers.routes.push_back(std::move(route));
   handlers.serve_cache = [&](const HttpRequest& request, absl::string_view path) {
     return ServeCache(services.cache, services.cache_grants, services.tokens, request, path);
@@ -146,13 +176,14 @@ void AddRpcMethods(Services& services, const RpcServices& rpc) {
   AddUploadMethods(farm, config.source_policy, services.uploads, services.blobs);
   AddJobMethods(farm, services.jobs, services.scheduler, services.watchers, services.logs, database);
   AddWheelMethods(farm, services.wheels, services.planner, database);
-  AddMaintenanceMethods(farm, services.maintenance, database);
+  AddLabMethods(farm, services.lab, services.coverage);
+  AddMaintenanceMethods(farm, services.maintenance, services.cache, database);
   AddCacheMethods(farm, services.cache, config.external_cache.has_value(), services.layers, services.scheduler.reader(),
                   database);
   AddAdministrationMethods(farm, services.scheduler, services.token_service, database);
   AddWorkerMethods(rpc.workers, services.scheduler, services.blobs, services.logs, services.layers, services.helpers,
                    {config.policy.sync_interval(), services.site.http_port, config.external_cache, config.has_helpers,
-                    config.ExtraHelperSlots()});
+                    config.ExtraHelperSlots(), config.lab_test});
   AddHelperMethods(rpc.helpers, services.helpers, services.actions, services.cache);
   const ReapiAccess access{services.cache, services.cache_grants, services.tokens};
   AddReapiCacheMethods(rpc.reapi, access);

@@ -19,6 +19,8 @@
 #include "coordinator/maintenance/store_maintenance.h"
 #include "coordinator/rpc/server.h"
 #include "coordinator/submit/submitter.h"
+#include "coordinator/wheelhouse/coverage.h"
+#include "coordinator/wheelhouse/machine_index.h"
 #include "wheelfarm/v1/http.pb.h"
 
 namespace wheelfarm {
@@ -46,6 +48,7 @@ struct Services {
   JobWatchers& watchers;
   ActionQueue& actions;
   HelperPool& helpers;
+  LabRegistry& lab;
 
   RateLimiter limiter{config.call_limits, SteadyNow};
   RateLimiter reapi_limiter{
@@ -56,8 +59,12 @@ struct Services {
   const WheelRepository wheels{
       {site.public_url, config.require_gpu_check}, catalog, database, blobs, scheduler.reader(), tokens};
   const JobQueries jobs{catalog, database, scheduler.reader(), wheels};
-  const FarmPlanner planner{catalog, database, layers, scheduler.reader()};
+  const FarmPlanner planner{catalog, database, layers, scheduler.reader(), lab};
   const Submitter submitter{config.source_policy, database, blobs, scheduler, planner, wheels, stop};
+  WheelMatcher matcher{catalog, database, wheels};
+  MachineIndex machine_index{database, lab, matcher};
+  PlanCache cell_plans{planner, scheduler.reader()};
+  CoverageTable coverage{catalog, database, lab, wheels, matcher, cell_plans};
   const TokenService token_service{site.public_url, site.ca_pem, tokens, limiter, scheduler};
 };
 

@@ -23,7 +23,7 @@ endfunction()
 set(services wheelfarm/v1/farm wheelfarm/v1/workers)
 wheelfarm_generate(message_sources FILES wheelfarm/v1/toolchain wheelfarm/v1/spec wheelfarm/v1/machine wheelfarm/v1/request
                    wheelfarm/v1/plan wheelfarm/v1/inspection wheelfarm/v1/wheel wheelfarm/v1/job wheelfarm/v1/keeping
-                   wheelfarm/v1/access wheelfarm/v1/http wheelfarm/worker/invitation
+                   wheelfarm/v1/access wheelfarm/v1/http wheelfarm/v1/wheelhouse wheelfarm/worker/invitation
                    ${services} wheelfarm/v1/command standards/simple_index standards/slsa
                    bazel/remote_execution bazel/workspace_log wheelfarm/worker/failed_step grpc/health/v1/health
                    grpc/reflection/v1alpha/reflection wheelfarm/v1/helpers wheelfarm/worker/used_toolchain)

@@ -158,6 +158,7 @@ environment python39 python=3.9
 environment bazel-4.2.2 bazel=4.2.2
 environment bazel-6.5.0 bazel=6.5.0
 environment uv uv
+environment poetry poetry
 environment cuobjdump cuda-cuobjdump=12
 repack_tensorflow tf281
 glibc228_root

@@ -172,6 +172,50 @@ class GrpcFarmClient : public FarmClient {
     return UntimedCall().Unary(stub_, &Stub::CheckStore, request);
   }
 
+  absl::StatusOr<v1::Batch> RetryBatch(int64_t id) override {
+    return UntimedCall().Unary(stub_, &Stub::RetryBatch, MakeBatchRequest(id));
+  }
+
+  absl::StatusOr<v1::ListBatchesResponse> ListBatches(const v1::ListBatchesRequest& request) override {
+    return TimedCall().Unary(stub_, &Stub::ListBatches, request);
+  }
+
+  absl::StatusOr<v1::NamedMachine> AddMachine(const v1::NamedMachine& machine) override {
+    return TimedCall().Unary(stub_, &Stub::AddMachine, machine);
+  }
+
+  absl::StatusOr<v1::ListMachinesResponse> ListMachines(const v1::ListMachinesRequest& request) override {
+    return TimedCall().Unary(stub_, &Stub::ListMachines, request);
+  }
+
+  absl::StatusOr<v1::NamedMachine> RemoveMachine(const v1::RemoveRequest& request) override {
+    return TimedCall().Unary(stub_, &Stub::RemoveMachine, request);
+  }
+
+  absl::StatusOr<v1::Order> AddOrder(const v1::Order& order) override {
+    return TimedCall().Unary(stub_, &Stub::AddOrder, order);
+  }
+
+  absl::StatusOr<v1::ListOrdersResponse> ListOrders() override {
+    return TimedCall().Unary(stub_, &Stub::ListOrders, v1::ListOrdersRequest());
+  }
+
+  absl::StatusOr<v1::Order> RemoveOrder(const v1::RemoveRequest& request) override {
+    return TimedCall().Unary(stub_, &Stub::RemoveOrder, request);
+  }
+
+  absl::StatusOr<v1::Coverage> GetCoverage(const v1::CoverageRequest& request) override {
+    return UntimedCall().Unary(stub_, &Stub::GetCoverage, request);
+  }
+
+  absl::StatusOr<v1::ListDownloadsResponse> ListDownloads(const v1::ListDownloadsRequest& request) override {
+    return TimedCall().Unary(stub_, &Stub::ListDownloads, request);
+  }
+
+  absl::StatusOr<v1::DiskUsageResponse> GetDiskUsage() override {
+    return UntimedCall().Unary(stub_, &Stub::GetDiskUsage, v1::DiskUsageRequest());
+  }
+
   absl::Status Backup(const v1::BackupRequest& request,
                       absl::FunctionRef<absl::Status(const v1::BackupPiece&)> visit) override {
     Call call = UntimedCall();

@@ -59,6 +59,17 @@ class FarmClient {
   virtual absl::StatusOr<v1::Wheel> YankWheel(const v1::MarkWheelRequest& request) = 0;
   virtual absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(const v1::CollectGarbageRequest& request) = 0;
   virtual absl::StatusOr<v1::CheckStoreResponse> CheckStore(const v1::CheckStoreRequest& request) = 0;
+  virtual absl::StatusOr<v1::Batch> RetryBatch(int64_t id) = 0;
+  virtual absl::StatusOr<v1::ListBatchesResponse> ListBatches(const v1::ListBatchesRequest& request) = 0;
+  virtual absl::StatusOr<v1::NamedMachine> AddMachine(const v1::NamedMachine& machine) = 0;
+  virtual absl::StatusOr<v1::ListMachinesResponse> ListMachines(const v1::ListMachinesRequest& request) = 0;
+  virtual absl::StatusOr<v1::NamedMachine> RemoveMachine(const v1::RemoveRequest& request) = 0;
+  virtual absl::StatusOr<v1::Order> AddOrder(const v1::Order& order) = 0;
+  virtual absl::StatusOr<v1::ListOrdersResponse> ListOrders() = 0;
+  virtual absl::StatusOr<v1::Order> RemoveOrder(const v1::RemoveRequest& request) = 0;
+  virtual absl::StatusOr<v1::Coverage> GetCoverage(const v1::CoverageRequest& request) = 0;
+  virtual absl::StatusOr<v1::ListDownloadsResponse> ListDownloads(const v1::ListDownloadsRequest& request) = 0;
+  virtual absl::StatusOr<v1::DiskUsageResponse> GetDiskUsage() = 0;
   virtual absl::Status Backup(const v1::BackupRequest& request,
                               absl::FunctionRef<absl::Status(const v1::BackupPiece&)> visit) = 0;
 };

@@ -9,7 +9,6 @@
 #include "cli/commands/shared_flags.h"
 #include "cli/output/format_farm.h"
 #include "cli/output/format_plan.h"
-#include "cli/request/matrix.h"
 #include "cli/request/planner.h"
 #include "cli/request/request_reader.h"
 #include "cli/workflow/delivery.h"
@@ -17,6 +16,8 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/format/format_wheelhouse.h"
+#include "common/matrix/matrix.h"
 #include "common/resolver/resolve.h"
 
 namespace wheelfarm {

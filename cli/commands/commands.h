@@ -9,14 +9,20 @@ namespace wheelfarm {
 // Adds build and submit.
 void AddBuildCommands(const CommandGroup& group);
 
-// Adds jobs, status, wait, logs, cancel, retry and share.
+// Adds jobs, batches, status, wait, logs, cancel, retry and share.
 void AddJobCommands(const CommandGroup& group);
 
 // Adds wheels, rebuild, get and import.
 void AddWheelCommands(const CommandGroup& group);
 
-// Adds plan, probe, explain, inspect and compare, which need a farm only to fetch a job's log or a wheel.
+// Adds plan, probe, explain, inspect, compare and doctor, which work without a farm.
 void AddLocalCommands(const CommandGroup& group);
+
+// Adds the groups machine and order, and coverage.
+void AddMachineCommands(const CommandGroup& group);
+
+// Adds downloads and usage.
+void AddUsageCommands(const CommandGroup& group);
 
 // Adds workers and layers.
 void AddFarmListings(const CommandGroup& group);

@@ -1,4 +1,4 @@
-// The commands about jobs and batches: jobs, status, wait, logs, cancel, retry and share.
+// The commands about jobs and batches: jobs, batches, status, wait, logs, cancel, retry and share.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
@@ -18,6 +18,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/format/format_wheelhouse.h"
 
 namespace wheelfarm {
 namespace {
@@ -74,6 +75,27 @@ absl::Status RunJobs(const JobsFlags& flags, const FarmSession& farm, const Resu
   return absl::OkStatus();
 }
 
+struct BatchesFlags {
+  std::string user;
+  PagingFlags paging;
+
+  void Declare(CLI::App& app) {
+    app.add_option("--user", user, "Only the batches that this user submitted")->type_name("NAME");
+    AddPagingFlags(app, paging);
+  }
+};
+
+absl::Status RunBatches(const BatchesFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  auto request = flags.paging.MakeRequest<v1::ListBatchesRequest>();
+  request.set_user(PrintableLine(flags.user));
+  ASSIGN_OR_RETURN(const v1::ListBatchesResponse response, farm.client().ListBatches(request));
+  std::vector<TableRow> rows = {{"SUBMITTED", "BY", "BATCH"}};
+  for (const v1::Batch& batch : response.batches())
+    rows.push_back({FormatLocalTime(batch.create_time()), batch.user(), FormatBatchSummary(batch)});
+  printer.PrintList(response, response.batches_size(), FormatTable(rows), "no batches", response.next_page_token());
+  return absl::OkStatus();
+}
+
 struct StatusFlags {
   std::string job;
 
@@ -93,10 +115,17 @@ absl::Status RunStatus(const StatusFlags& flags, const FarmSession& farm, const 
 struct WaitFlags {
   std::string job;
 
-  void Declare(CLI::App& app) { AddPositional(app, "JOB", job, "A job id"); }
+  void Declare(CLI::App& app) { AddPositional(app, "JOB", job, "A job id, or a batch such as batch-3"); }
 };
 
 absl::Status RunWait(const WaitFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  if (const std::optional<int64_t> batch_id = ParseBatchArgument(flags.job)) {
+    ASSIGN_OR_RETURN(const v1::Batch batch, FollowBatch(farm, *batch_id));
+    printer.Print(batch, FormatBatch(batch));
+    if (batch.state() == v1::Job::SUCCEEDED) return absl::OkStatus();
+    return absl::AbortedError(
+        absl::StrCat("not every job succeeded; 'wheelfarm retry batch-", *batch_id, "' tries those again"));
+  }
   ASSIGN_OR_RETURN(const int64_t id, ParseJobArgument(flags.job));
   // This call fails at once if there is no coordinator, where following the job would wait for one.
   ASSIGN_OR_RETURN(v1::Job job, farm.client().GetJob(id));
@@ -167,13 +196,18 @@ struct RetryFlags {
   std::string priority;
 
   void Declare(CLI::App& app) {
-    AddPositional(app, "JOB", job, "A job id");
+    AddPositional(app, "JOB", job, "A job id, or a batch such as batch-3 for its failed and cancelled jobs");
     app.add_flag("--force", force, "Build the wheel again");
     AddPriorityFlag(app, priority);
   }
 };
 
 absl::Status RunRetry(const RetryFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
+  if (const std::optional<int64_t> batch = ParseBatchArgument(flags.job)) {
+    if (flags.force || !flags.priority.empty())
+      return absl::InvalidArgumentError("--force and --priority are for one job; leave them out for a batch");
+    return PrintBatch(farm.client().RetryBatch(*batch), printer);
+  }
   ASSIGN_OR_RETURN(const int64_t id, ParseJobArgument(flags.job));
   ASSIGN_OR_RETURN(const v1::Asker::Priority priority, ParsePriorityFlag(flags.priority));
   v1::RetryJobRequest request;
@@ -216,8 +250,9 @@ absl::Status RunShare(const ShareFlags& flags, const FarmSession& farm, const Re
 void AddJobCommands(const CommandGroup& group) {
   group.Add("jobs", RunJobs, "List jobs, newest first; the request flags filter the list",
             "jobs --state waiting,running --tf 2.15");
+  group.Add("batches", RunBatches, "List the batches of 'submit -f', newest first", "batches --user alice");
   group.Add("status", RunStatus, "Show a job, its attempts and its checks", "status 12");
-  group.Add("wait", RunWait, "Wait for a job to end, and print its pip line", "wait 12");
+  group.Add("wait", RunWait, "Wait for a job or a batch to end, and print the result", "wait 12");
   group.Add("logs", RunLogs, "Print a job's log", "logs 12 -f");
   group.Add("cancel", RunCancel, "Stop a job, unless someone else wants it too", "cancel 12");
   group.Add("retry", RunRetry, "Submit a job again; if it had made a wheel, only the checks are repeated", "retry 12");

@@ -1,4 +1,4 @@
-// The commands that work on this machine: plan, probe, explain, inspect and compare.
+// The commands that work on this machine: plan, probe, explain, inspect, compare and doctor.
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -7,17 +7,20 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <iostream>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/shared_flags.h"
 #include "cli/compare/compare.h"
+#include "cli/doctor/diagnose.h"
 #include "cli/output/format_farm.h"
 #include "cli/output/format_inspection.h"
 #include "cli/request/planner.h"
 #include "cli/request/request_reader.h"
 #include "cli/request/user_files.h"
 #include "cli/workflow/delivery.h"
+#include "cli/workflow/recommendation.h"
 #include "cli/workflow/submission.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
@@ -139,7 +142,11 @@ v1::Requirements WithoutInstalledLibraries(v1::Requirements needs) {
 
 absl::Status RunInspect(const InspectFlags& flags, const CommandContext& context) {
   ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
-  ASSIGN_OR_RETURN(const v1::Request request, RequestReader().Read(flags.machines));
+  ASSIGN_OR_RETURN(v1::Request request, RequestReader().Read(flags.machines));
+  if (!request.machine_names().empty()) {
+    ASSIGN_OR_RETURN(const FarmSession farm, FarmSession::Open(context.settings, context.stop));
+    RETURN_IF_ERROR(FetchNamedMachines(farm.client(), request));
+  }
   std::vector<CompatibilityChecker> checkers;
   for (const v1::Machine& machine : request.machines()) {
     ASSIGN_OR_RETURN(CompatibilityChecker checker, CompatibilityChecker::For(machine, catalog));
@@ -176,27 +183,67 @@ struct CompareFlags {
   std::string first;
   std::string second;
   std::string python;
+  std::string script;
 
   void Declare(CLI::App& app) {
-    AddPositional(app, "A", first, "A .whl file, or the id of a wheel in the farm");
+    AddPositional(app, "A", first,
+                  "A .whl file, the id of a wheel in the farm, or official for the official wheel of B's release");
     AddPositional(app, "B", second, "The wheel to compare with A");
     app.add_option("--python", python, "The interpreter (default: that of each wheel's version on PATH)")
         ->type_name("PROGRAM");
+    app.add_option("--script", script, "A Python script to time: its function run(), or else all of it")
+        ->type_name("FILE");
   }
 };
 
 absl::Status RunCompare(const CompareFlags& flags, const CommandContext& context) {
   ASSIGN_OR_RETURN(const ScratchDirectory scratch, ScratchDirectory::Create(SystemTempDirectory()));
-  ASSIGN_OR_RETURN(const fs::path first,
-                   FindOrDownloadWheel(flags.first, scratch.path(), context.settings, context.stop));
-  ASSIGN_OR_RETURN(const fs::path second,
-                   FindOrDownloadWheel(flags.second, scratch.path(), context.settings, context.stop));
-  RETURN_IF_ERROR(CheckWheelFile(first));
-  RETURN_IF_ERROR(CheckWheelFile(second));
-  ASSIGN_OR_RETURN(const v1::Comparison comparison,
-                   CompareWheels(first, second, flags.python, scratch.path(), context.stop));
+  const CompareOptions options{flags.python, flags.script, scratch.path()};
+  if (const absl::Status read = flags.script.empty() ? absl::OkStatus() : ReadFile(flags.script).status(); !read.ok())
+    return absl::InvalidArgumentError(absl::StrCat(read.message(), "; give --script a Python file"));
+  const std::array names = {flags.first, flags.second};
+  const auto is_official = [](const std::string& name) {
+    return LowerAndTrim(name) == "official" && !PathExists(name);
+  };
+  if (absl::c_all_of(names, is_official))
+    return absl::InvalidArgumentError("both wheels are 'official'; name the wheel to compare with that");
+  std::array<fs::path, 2> files;
+  for (const bool official : {false, true}) {
+    for (std::size_t index = 0; index < names.size(); ++index) {
+      if (is_official(names.at(index)) != official) continue;
+      ASSIGN_OR_RETURN(files.at(index),
+                       official ? DownloadOfficialWheel(files.at(1 - index), options, context.stop)
+                                : FindOrDownloadWheel(names.at(index), scratch.path(), context.settings, context.stop));
+      RETURN_IF_ERROR(CheckWheelFile(files.at(index)));
+    }
+  }
+  ASSIGN_OR_RETURN(v1::Comparison comparison, CompareWheels(files[0], files[1], options, context.stop));
+  // The path of a download says nothing, and is gone when the command ends.
+  if (IsWithin(files[0], scratch.path())) comparison.set_first(files[0].filename());
+  if (IsWithin(files[1], scratch.path())) comparison.set_second(files[1].filename());
   context.printer.Print(comparison, FormatComparison(comparison));
   return absl::OkStatus();
+}
+
+struct DoctorFlags {
+  std::string python;
+
+  void Declare(CLI::App& app) {
+    app.add_option("--python", python, "The interpreter that has TensorFlow (default: python3 on PATH)")
+        ->type_name("PROGRAM");
+  }
+};
+
+absl::Status RunDoctor(const DoctorFlags& flags, const CommandContext& context) {
+  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
+  ASSIGN_OR_RETURN(
+      const InstalledTensorFlow installed,
+      InstalledTensorFlow::Examine(flags.python.empty() ? "python3" : flags.python, catalog, context.stop));
+  ASSIGN_OR_RETURN(Examination found, DiagnoseInstallation(installed, catalog));
+  if (found.wanted) RETURN_IF_ERROR(RecommendWheel(*found.wanted, context.settings, context.stop, found.report));
+  context.printer.Print(found.report, FormatDoctorReport(found.report));
+  return found.report.works() ? absl::OkStatus()
+                              : absl::AbortedError(found.report.package() + " does not work properly here");
 }
 
 }  // namespace
@@ -209,7 +256,8 @@ void AddLocalCommands(const CommandGroup& group) {
   group.Add("inspect", RunInspect, "Say what a wheel or a library holds and needs, without running it",
             "inspect tensorflow.whl --for this-machine");
   group.Add("compare", RunCompare, "Time two wheels against each other on this machine's CPU",
-            "compare generic.whl tuned.whl");
+            "compare official tuned.whl --script train.py");
+  group.Add("doctor", RunDoctor, "Say why the installed TensorFlow crashes, ignores the GPU or is slow", "doctor");
 }
 
 }  // namespace wheelfarm

@@ -6,14 +6,11 @@
 #include <vector>
 
 namespace wheelfarm {
-namespace {
 
 void AddSampleFlag(CLI::App& app, RequestArgs& args) {
   const auto set = [&args] { args["sample"] = {"true"}; };
   app.add_flag_callback("--sample", set, "The sample: a small project with TensorFlow's build interface");
 }
-
-}  // namespace
 
 void AddPositional(CLI::App& app, const char* name, std::string& value, const char* help) {
   app.add_option(name, value, help)->type_name("")->required();
@@ -43,7 +40,7 @@ void AddFilterFlags(CLI::App& app, RequestArgs& args) {
 }
 
 void AddMachineFlag(CLI::App& app, RequestArgs& args, const char* help) {
-  AddRequestFlag(app, {"for", RequestFlag::kRepeated, false, "this-machine|PROFILE", help}, args);
+  AddRequestFlag(app, {"for", RequestFlag::kRepeated, false, "MACHINE", help}, args);
 }
 
 void AddPriorityFlag(CLI::App& app, std::string& priority) {

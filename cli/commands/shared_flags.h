@@ -7,9 +7,9 @@
 
 #include <string>
 
-#include "cli/request/request_args.h"
 #include "cli/workflow/delivery.h"
 #include "common/base/text.h"
+#include "common/matrix/request_args.h"
 
 namespace wheelfarm {
 
@@ -19,6 +19,8 @@ void AddPositional(CLI::App& app, const char* name, std::string& value, const ch
 // Adds one request flag. A flag with several values takes them as separate words, as in `--isa AVX2 FMA`, unless the
 // command has a positional argument that such a word could be meant for. So add the positional arguments first.
 void AddRequestFlag(CLI::App& app, const RequestFlag& flag, RequestArgs& args);
+
+void AddSampleFlag(CLI::App& app, RequestArgs& args);
 
 // These add all the request flags, or only those that can filter a listing.
 void AddRequestFlags(CLI::App& app, RequestArgs& args);

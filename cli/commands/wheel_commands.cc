@@ -7,6 +7,7 @@
 #include "cli/request/request_reader.h"
 #include "cli/request/user_files.h"
 #include "cli/workflow/delivery.h"
+#include "cli/workflow/install_files.h"
 #include "cli/workflow/rebuild.h"
 #include "cli/workflow/submission.h"
 #include "common/base/status.h"
@@ -48,7 +49,7 @@ absl::Status PrintRanking(const WheelsFlags& flags, const v1::Request& filter, c
 absl::Status RunWheels(const WheelsFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   auto request = flags.paging.MakeRequest<v1::ListWheelsRequest>();
   ASSIGN_OR_RETURN(*request.mutable_filter(), RequestReader().Read(flags.filter));
-  if (!request.filter().machines().empty()) return PrintRanking(flags, request.filter(), farm, printer);
+  if (flags.filter.contains("for")) return PrintRanking(flags, request.filter(), farm, printer);
   request.set_all(flags.all);
   ASSIGN_OR_RETURN(v1::ListWheelsResponse response, farm.client().ListWheels(request));
   for (v1::Wheel& wheel : *response.mutable_wheels()) farm.AdaptInstallLine(wheel);
@@ -77,15 +78,27 @@ absl::Status RunRebuild(const RebuildFlags& flags, const FarmSession& farm, cons
 struct GetFlags {
   std::string wheel;
   DownloadOptions download;
+  std::string format;
+  std::string python;
 
   void Declare(CLI::App& app) {
     AddPositional(app, "WHEEL", wheel, "A wheel's id or file name, or job-N for the wheel of a job that failed");
     AddDownloadFlags(app, download);
+    CLI::Option* format_flag =
+        app.add_option("--format", format,
+                       "Print a file that installs it: requirements, pyproject, conda, dockerfile or apptainer")
+            ->type_name("NAME")
+            ->excludes("--provenance");
+    app.add_option("--python", python,
+                   "The interpreter that resolves the requirements (default: that of the wheel's version on PATH)")
+        ->type_name("PROGRAM")
+        ->needs(format_flag);
   }
 };
 
 absl::Status RunGet(const GetFlags& flags, const FarmSession& farm, const ResultPrinter& printer) {
   ASSIGN_OR_RETURN(const v1::Wheel wheel, farm.client().GetWheel(PrintableLine(flags.wheel)));
+  if (!flags.format.empty()) return PrintInstallFile(wheel, flags.format, flags.python, flags.download, farm, printer);
   ASSIGN_OR_RETURN(const DownloadOptions download, PrepareDownload(flags.download));
   return DeliverWheel(wheel, download, farm, printer);
 }
@@ -127,7 +140,7 @@ void AddWheelCommands(const CommandGroup& group) {
             "wheels --tf 2.15 --for this-machine");
   group.Add("rebuild", RunRebuild, "Build a wheel again from the source and settings that its provenance records",
             "rebuild 3f9c1a7b20de");
-  group.Add("get", RunGet, "Download a wheel", "get 3f9c1a7b20de -o dist");
+  group.Add("get", RunGet, "Download a wheel, or print a file that installs it", "get 3f9c1a7b20de -o dist");
   group.Add("import", RunImport, "Check a wheel built elsewhere, and publish it if it passes",
             "import tensorflow-2.8.1-cp39-cp39-linux_x86_64.whl --toolchain py39");
 }

@@ -11,11 +11,21 @@
 
 namespace wheelfarm {
 
-// Installs both wheels under `scratch` and times the same workloads in each. `python` is the interpreter, or empty for
-// the one on PATH that has each wheel's version. The wheels run as the user, outside any sandbox, as they would after
-// pip had installed them.
+struct CompareOptions {
+  // The interpreter, or empty for the one on PATH that has each wheel's version.
+  std::string python;
+  // The user's own script, which is timed in place of the usual workloads, or empty.
+  fs::path script;
+  fs::path scratch;
+};
+
+// Has pip download the official wheel of the same release and Python as `other`, and returns its path.
+absl::StatusOr<fs::path> DownloadOfficialWheel(const fs::path& other, const CompareOptions& options,
+                                               const CancellationToken& stop);
+
+// Installs both wheels under the scratch directory, and times the same workloads in each. The wheels run as the user,
+// outside any sandbox, as they would after pip had installed them.
 absl::StatusOr<v1::Comparison> CompareWheels(const fs::path& first_file, const fs::path& second_file,
-                                             const std::string& python, const fs::path& scratch,
-                                             const CancellationToken& stop);
+                                             const CompareOptions& options, const CancellationToken& stop);
 
 }  // namespace wheelfarm

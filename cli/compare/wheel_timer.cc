@@ -1,11 +1,11 @@
 #include "cli/compare/wheel_timer.h"
 
 #include <absl/strings/str_cat.h>
-#include <fcntl.h>
 #include <re2/re2.h>
 
 #include <csignal>
 
+#include "cli/python_tools/run.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/resolver/job_template.h"
@@ -15,31 +15,6 @@ namespace {
 
 constexpr absl::Duration kCancelPollInterval = absl::Milliseconds(100);
 
-fs::path VenvPython(const fs::path& directory) { return directory / "env/bin/python"; }
-
-// Returns ABORTED, with the last line of the program's output, unless the program exits with 0.
-absl::Status RunQuietly(const std::vector<std::string>& argv, const fs::path& directory,
-                        const CancellationToken& stop) {
-  ASSIGN_OR_RETURN(const Fd log, OpenFile(directory / "log", O_WRONLY | O_CREAT | O_TRUNC));
-  ASSIGN_OR_RETURN(Process process, Process::Start({.argv = argv, .descriptors = {{1, log.get()}, {2, log.get()}}}));
-  std::optional<int> exit_status;
-  while (!(exit_status = process.Wait(kCancelPollInterval))) {
-    if (stop.cancelled()) return absl::CancelledError("interrupted");
-  }
-  return *exit_status == 0 ? absl::OkStatus() : absl::AbortedError(LastLine(ReadFile(directory / "log").value_or("")));
-}
-
-absl::Status CreateVenv(const std::string& python, const WheelInfo& info, const fs::path& directory,
-                        const CancellationToken& stop) {
-  const std::string advice =
-      absl::StrCat("; give --python a Python ", info.Python(), " that can make virtual environments");
-  std::vector<std::string> argv = {python.empty() ? "python" + info.Python() : python, "-m", "venv",
-                                   "--system-site-packages", directory / "env"};
-  if (info.Python() == "2.7") argv = {argv[0], "-m", "virtualenv", "--no-download", argv[3], argv[4]};
-  const absl::Status status = RunQuietly(argv, directory, stop);
-  return status.ok() || stop.cancelled() ? status : absl::InvalidArgumentError(absl::StrCat(status.message(), advice));
-}
-
 }  // namespace
 
 absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, const std::string& python,
@@ -48,15 +23,14 @@ absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, co
   ASSIGN_OR_RETURN(const WheelFile file, WheelFile::Open(wheel));
   const WheelInfo& info = file.info;
   ASSIGN_OR_RETURN(const JobTemplate job, JobTemplate::ForImport(info, {}, "", {}, catalog));
-  RETURN_IF_ERROR(MakeDirectories(directory));
-  RETURN_IF_ERROR(CreateVenv(python, info, directory, stop));
+  ASSIGN_OR_RETURN(const fs::path interpreter, CreateVenv(python, info.Python(), directory, stop));
   // pip goes by the file's name, which a download may have changed.
   const fs::path link = directory / info.Filename();
   std::error_code error;
   fs::create_symlink(fs::absolute(wheel), link, error);
   const auto pip = [&](const std::vector<std::string>& arguments, bool with_constraints) {
-    std::vector<std::string> argv = {VenvPython(directory),         "-m",          "pip", "install",
-                                     "--disable-pip-version-check", "--no-compile"};
+    std::vector<std::string> argv = {interpreter,   "-m", "pip", "install", "--disable-pip-version-check",
+                                     "--no-compile"};
     argv.insert(argv.end(), arguments.begin(), arguments.end());
     if (with_constraints) argv.insert(argv.end(), job.spec.pip_constraints().begin(), job.spec.pip_constraints().end());
     return WithContext(RunQuietly(argv, directory, stop), "pip cannot install " + PrintableLine(wheel.string()));
@@ -65,16 +39,17 @@ absl::StatusOr<InstalledWheel> InstalledWheel::Install(const fs::path& wheel, co
   // pip goes to its index only for what is missing.
   if (info.has_dependencies)
     RETURN_IF_ERROR(pip({absl::StrCat(info.package, "==", info.version)}, /*with_constraints=*/true));
-  return InstalledWheel{PrintableLine(wheel.string()), job.spec.module(), directory};
+  return InstalledWheel{PrintableLine(wheel.string()), job.spec.module(), interpreter};
 }
 
-absl::StatusOr<WheelTimer> WheelTimer::Start(const InstalledWheel& wheel, const CancellationToken& stop) {
+absl::StatusOr<WheelTimer> WheelTimer::Start(const InstalledWheel& wheel, const fs::path& script,
+                                             const CancellationToken& stop) {
   ASSIGN_OR_RETURN(Pipe requests, MakePipe());
   ASSIGN_OR_RETURN(Pipe replies, MakePipe());
   const int output = replies.write_end.get();
   ASSIGN_OR_RETURN(Process process,
-                   Process::Start({.argv = {VenvPython(wheel.directory), "-E", "-s",
-                                            DataDirectory() / "command-scripts/time_wheel.py", wheel.module},
+                   Process::Start({.argv = {wheel.python, "-E", "-s", DataDirectory() / "command-scripts/time_wheel.py",
+                                            wheel.module, script},
                                    .descriptors = {{0, requests.read_end.get()}, {1, output}, {2, output}}}));
   return WheelTimer(wheel, std::move(process), std::move(requests.write_end), std::move(replies.read_end), stop);
 }
@@ -90,6 +65,8 @@ absl::StatusOr<double> WheelTimer::Time(const std::string& workload) {
     if (double seconds = 0; RE2::PartialMatch(output, kReply, &seconds) && seconds > 0) return seconds;
     if (!piece.empty()) continue;
     const bool got_sigill = process_.Wait(absl::Seconds(10)) == 128 + SIGILL;
+    if (workload == kScriptWorkload && !got_sigill)
+      return absl::AbortedError(absl::StrCat("the script failed with ", wheel_.name, ": ", LastLine(output)));
     return absl::AbortedError(absl::StrCat(wheel_.name, " does not run here (",
                                            got_sigill ? "illegal instruction" : LastLine(output),
                                            "); 'wheelfarm inspect --for this-machine' may say why"));

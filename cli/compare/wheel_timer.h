@@ -21,14 +21,18 @@ struct InstalledWheel {
 
   std::string name;
   std::string module;
-  fs::path directory;
+  fs::path python;
 };
+
+// The name under which a timer knows the user's own script.
+inline constexpr const char* kScriptWorkload = "script";
 
 // A Python process that has imported a wheel, and times a workload on each request.
 class WheelTimer {
  public:
-  // `wheel` and `stop` must outlive the timer.
-  static absl::StatusOr<WheelTimer> Start(const InstalledWheel& wheel, const CancellationToken& stop);
+  // `script` is the user's own, or empty. `wheel` and `stop` must outlive the timer.
+  static absl::StatusOr<WheelTimer> Start(const InstalledWheel& wheel, const fs::path& script,
+                                          const CancellationToken& stop);
 
   // Returns the shortest of several runs, in seconds. Returns ABORTED, with the reason, if the process has exited.
   absl::StatusOr<double> Time(const std::string& workload);

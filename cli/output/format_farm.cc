@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "cli/output/format_plan.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/checks/report.h"
@@ -105,8 +106,10 @@ std::string FormatWheelRanking(const v1::RankWheelsResponse& response) {
     if (fitness.runs() && !entry.wheel().caveats().empty())
       rows.push_back({"", "", "  " + FormatCaveats(entry.wheel())});
   }
-  if (rank == 0) return absl::StrCat(FormatTable(rows), rows.empty() ? "" : "\n", FormatBuildAdvice(response.plan()));
-  return absl::StrCat(FormatTable(rows), "\n", FormatInstallCommand(response.entries(0).wheel()), "\n");
+  const std::string official = FormatTable(OfficialWheelRows(response.plan().official()));
+  return absl::StrCat(
+      official, official.empty() ? "" : "\n", FormatTable(rows), rows.empty() ? "" : "\n",
+      rank == 0 ? FormatBuildAdvice(response.plan()) : FormatInstallCommand(response.entries(0).wheel()) + "\n");
 }
 
 std::string FormatSubmission(const v1::SubmitResponse& response) {
@@ -124,7 +127,7 @@ std::string FormatSubmission(const v1::SubmitResponse& response) {
         absl::StrCat("meanwhile, this slower wheel runs there too", caveats, ": ", FormatInstallCommand(fallback));
     absl::StrAppend(&text, PrintableLine(line), "\n");
   }
-  return text + FormatWarnings(response.warnings());
+  return text + FormatTable(OfficialWheelRows(response.official())) + FormatWarnings(response.warnings());
 }
 
 std::string FormatInstallCommand(const v1::Wheel& wheel) {

@@ -119,4 +119,19 @@ std::string FormatComparison(const v1::Comparison& comparison) {
                       ", in ", comparison.rounds(), " interleaved rounds on this machine's CPU\n");
 }
 
+std::string FormatDoctorReport(const v1::DoctorReport& report) {
+  std::vector<TableRow> rows = {
+      {"installed", absl::StrCat(report.package(), " ", report.version(), ", in Python ", report.python())}};
+  if (report.works()) rows.push_back({"works", "it was imported, and it computed"});
+  for (const v1::DoctorReport::Item& item : report.items()) {
+    rows.push_back({item.symptom(), item.cause()});
+    if (!item.fix().empty()) rows.push_back({"", "  fix: " + item.fix()});
+  }
+  if (!report.why_no_wheel().empty())
+    rows.push_back({"no wheel", "this release cannot work here: " + report.why_no_wheel()});
+  if (report.command().empty()) return FormatTable(rows);
+  return absl::StrCat(FormatTable(rows), "\nthis gives a wheel that suits this machine:\n",
+                      PrintableLine(report.command()), "\n");
+}
+
 }  // namespace wheelfarm

@@ -12,4 +12,7 @@ namespace wheelfarm {
 std::string FormatInspection(const v1::Inspection& inspection, const Catalog& catalog);
 std::string FormatComparison(const v1::Comparison& comparison);
 
+// Returns what doctor found. The command for a better wheel is the last line, where a script can find it.
+std::string FormatDoctorReport(const v1::DoctorReport& report);
+
 }  // namespace wheelfarm

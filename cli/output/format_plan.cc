@@ -4,10 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include <map>
-
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/format/format_wheelhouse.h"
 #include "common/resolver/resolve.h"
 
 namespace wheelfarm {
@@ -79,15 +78,11 @@ std::string FormatPlannedCommands(const v1::PlanResponse& plan) {
   return absl::StrCat("\nvariables\n", FormatTable(variables), "\ncommands\n", FormatTable(steps));
 }
 
-std::string FormatCellState(const v1::Batch::Cell& cell) {
-  if (cell.job_id() != 0) return FormatEnumName(v1::Job::State_Name(cell.state()));
-  return cell.verdict() == kRefuse ? "refused" : cell.verdict() == kWarn ? "with warnings" : "accepted";
-}
-
 }  // namespace
 
 std::string FormatPlan(const v1::PlanResponse& plan) {
   std::vector<TableRow> rows = {{"verdict", plan.verdict()}};
+  absl::c_move(OfficialWheelRows(plan.official()), std::back_inserter(rows));
   if (plan.verdict() == kRefuse) {
     AddRefusalRows(plan, rows);
     for (const std::string& note : plan.notes()) rows.push_back({"note", note});
@@ -112,14 +107,12 @@ std::string FormatBatch(const v1::Batch& batch) {
   return absl::StrCat(FormatTable(rows), FormatBatchSummary(batch), "\n");
 }
 
-std::string FormatBatchSummary(const v1::Batch& batch) {
-  std::map<std::string, int> counts;
-  for (const v1::Batch::Cell& cell : batch.cells()) ++counts[FormatCellState(cell)];
-  const auto count = [](std::string* out, const auto& entry) { absl::StrAppend(out, entry.second, " ", entry.first); };
-  return absl::StrCat(batch.id() == 0 ? ""
-                                      : absl::StrCat("batch-", batch.id(), " ",
-                                                     FormatEnumName(v1::Job::State_Name(batch.state())), ": "),
-                      FormatCount(batch.cells_size(), "cell"), ", ", absl::StrJoin(counts, ", ", count));
+std::vector<TableRow> OfficialWheelRows(const v1::OfficialWheel& official) {
+  std::vector<TableRow> rows;
+  if (official.package().empty()) return rows;
+  for (const std::string& line : FormatOfficialWheel(official)) rows.push_back({rows.empty() ? "official" : "", line});
+  if (official.fitness().runs()) rows.insert(rows.begin() + 1, {"", official.pip_command()});
+  return rows;
 }
 
 }  // namespace wheelfarm

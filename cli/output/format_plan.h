@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "common/format/format.h"
 #include "wheelfarm/v1/job.pb.h"
 #include "wheelfarm/v1/plan.pb.h"
 
@@ -13,7 +14,7 @@ std::string FormatPlan(const v1::PlanResponse& plan);
 // Returns a row for each cell, and then the summary.
 std::string FormatBatch(const v1::Batch& batch);
 
-// Returns a summary such as "batch-3 running: 6 cells, 1 refused, 2 succeeded, 3 waiting", with no line break.
-std::string FormatBatchSummary(const v1::Batch& batch);
+// Returns the rows of a table that give the verdict on the official wheel, or none if there is no verdict.
+std::vector<TableRow> OfficialWheelRows(const v1::OfficialWheel& official);
 
 }  // namespace wheelfarm

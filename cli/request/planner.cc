@@ -4,18 +4,20 @@
 #include <re2/re2.h>
 
 #include <iostream>
+#include <set>
 
 #include "common/base/config_file.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/resolver/open_release.h"
 #include "common/resolver/resolve.h"
 #include "common/spec/tree_archive.h"
 
 namespace wheelfarm {
 
 Planner::Planner(const UserSettings& settings, std::vector<fs::path> extra_catalogs, const CancellationToken& stop)
-    : settings_(settings), extra_catalogs_(std::move(extra_catalogs)) {
+    : settings_(settings), stop_(stop), extra_catalogs_(std::move(extra_catalogs)) {
   if (settings.coordinator && extra_catalogs_.empty()) client_ = FarmClient::Connect(*settings.coordinator, stop);
 }
 
@@ -28,19 +30,49 @@ absl::StatusOr<v1::PlanResponse> Planner::Plan(const v1::Request& request) {
     client_.reset();
   }
   if (!catalog_) RETURN_IF_ERROR(LoadCatalog());
-  absl::StatusOr<v1::PlanResponse> plan =
-      ResolveRequest(settings_.coordinator ? request : WithOwnPython(request), *catalog_, [&](const fs::path& tree) {
-        if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
-        return digest_by_tree_[tree];
-      });
-  if (plan.ok()) AddSupplyWarnings(*catalog_, *plan);
-  return plan;
+  ASSIGN_OR_RETURN(v1::Request complete, WithProfiles(request));
+  if (!settings_.coordinator) complete = WithOwnPython(std::move(complete));
+  const auto digest_tree = [&](const fs::path& tree) {
+    if (!digest_by_tree_.contains(tree)) digest_by_tree_[tree] = DigestTree(tree);
+    return digest_by_tree_[tree];
+  };
+  return PlanNewestRelease(complete, *catalog_, PlanDetail::kFull, [&](const v1::Request& each, PlanDetail detail) {
+    absl::StatusOr<v1::PlanResponse> plan = ResolveRequest(each, *catalog_, digest_tree, detail);
+    if (plan.ok()) AddSupplyWarnings(*catalog_, *plan);
+    return plan;
+  });
+}
+
+absl::StatusOr<v1::Request> Planner::WithProfiles(v1::Request request) {
+  if (request.machine_names().empty()) return request;
+  if (!settings_.coordinator && private_farm_ == nullptr) {
+    ASSIGN_OR_RETURN(private_farm_, PrivateFarm::Open(settings_.home, stop_));
+  }
+  const Endpoint& endpoint = settings_.coordinator ? *settings_.coordinator : private_farm_->endpoint();
+  RETURN_IF_ERROR(FetchNamedMachines(*FarmClient::Connect(endpoint, stop_), request));
+  return request;
+}
+
+absl::Status FetchNamedMachines(FarmClient& client, v1::Request& request) {
+  std::set<std::string> seen;
+  for (const std::string& name : request.machine_names()) {
+    v1::ListMachinesRequest listing;
+    listing.set_name(name);
+    ASSIGN_OR_RETURN(const v1::ListMachinesResponse listed, client.ListMachines(listing));
+    for (const v1::NamedMachine& machine : listed.machines()) {
+      v1::Machine nameless = machine.profile();
+      nameless.clear_name();
+      if (seen.insert(nameless.SerializeAsString()).second) *request.add_machines() = machine.profile();
+    }
+  }
+  request.clear_machine_names();
+  return absl::OkStatus();
 }
 
 v1::Request WithOwnPython(v1::Request request) {
   const auto names_python = [](const v1::Machine& machine) { return !machine.python().empty(); };
   if (!request.sample() || !request.python().empty() || !request.toolchain().empty() ||
-      absl::c_any_of(request.machines(), names_python)) {
+      !request.machine_names().empty() || absl::c_any_of(request.machines(), names_python)) {
     return request;
   }
   // A worker can download a Python from 3.8 on. An older one, as on RHEL 8, must be able to build by itself.

@@ -23,6 +23,12 @@ namespace {
 // Protobuf takes only valid UTF-8. The text that this changes is refused later, with a proper message.
 std::string ToValidUtf8(absl::string_view text) { return PrintableLine(text, std::numeric_limits<std::size_t>::max()); }
 
+// A profile may also come through a pipe.
+bool IsFile(const fs::path& path) {
+  std::error_code error;
+  return PathExists(path) && !fs::is_directory(path, error);
+}
+
 absl::Status UploadAndVerify(FarmClient& client, const std::string& sha256,
                              absl::FunctionRef<absl::Status(ByteSink)> produce) {
   ASSIGN_OR_RETURN(const std::string stored, client.UploadBytes(produce));
@@ -50,6 +56,8 @@ absl::Status RequestReader::ReadFlag(const std::string& flag, const std::string&
     request.set_sample(true);
   } else if (flag == "patch" || flag == "toolchain-patch") {
     return ReadPatchInto(value, *(flag == "patch" ? request.add_patch() : request.add_toolchain_patch()));
+  } else if (flag == "for" && IsMachineName(LowerAndTrim(value)) && !IsFile(ResolvePath(value))) {
+    request.add_machine_names(LowerAndTrim(value));
   } else if (flag == "for") {
     ASSIGN_OR_RETURN(*request.add_machines(), ReadMachine(value));
   } else if (flag == "pip" && fs::is_regular_file(ResolvePath(value), error)) {
@@ -94,7 +102,6 @@ absl::Status RequestReader::ReadTree(v1::Request& request) {
 }
 
 absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) {
-  static const RE2 kOtherSystem("mac|mac ?os(?: ?x)?|os ?x|darwin|windows|jetson|arm64|aarch64");
   static const RE2 kSeveralWords(R"((?s).*\S\s+\S.*)");
   static const RE2 kLooksLikePath(R"(^\S*/|\.[a-z]{2,4}$)");
   if (const auto found = machines_.find(name); found != machines_.end()) return found->second;
@@ -102,7 +109,7 @@ absl::StatusOr<v1::Machine> RequestReader::ReadMachine(const std::string& name) 
   if (LowerAndTrim(name) == "this-machine") {
     ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());
     ASSIGN_OR_RETURN(machine, ProbeProfile(*catalog));
-  } else if (RE2::FullMatch(LowerAndTrim(name), kOtherSystem) && !PathExists(ResolvePath(name))) {
+  } else if (NamesOtherSystem(name) && !PathExists(ResolvePath(name))) {
     machine.set_platform("another platform");
   } else {
     ASSIGN_OR_RETURN(const Catalog* catalog, ShippedCatalog());

@@ -9,8 +9,8 @@
 
 #include "cli/client/farm_client.h"
 #include "cli/request/local_tree.h"
-#include "cli/request/request_args.h"
 #include "common/catalog/catalog.h"
+#include "common/matrix/request_args.h"
 
 namespace wheelfarm {
 
@@ -23,6 +23,9 @@ class RequestReader {
   explicit RequestReader(fs::path base = {}) : base_(std::move(base)) {}
 
   absl::StatusOr<v1::Request> Read(const RequestArgs& args);
+
+  // Reads a value of --for that is not the name of one of the farm's machines.
+  absl::StatusOr<v1::Machine> ReadMachine(const std::string& name);
 
   // Stops Read from printing a machine profile's notes on standard error, for a caller that shows them itself.
   RequestReader& WithoutNotes() {
@@ -48,7 +51,6 @@ class RequestReader {
   absl::Status ReadFlag(const std::string& flag, const std::string& value, v1::Request& request);
   absl::Status ReadPatchInto(const std::string& name, v1::Patch& patch);
   absl::Status ReadTree(v1::Request& request);
-  absl::StatusOr<v1::Machine> ReadMachine(const std::string& name);
   absl::Status ReadNativeIsa(v1::Request& request);
   absl::StatusOr<const Catalog*> ShippedCatalog();
   fs::path ResolvePath(const std::string& name) const;

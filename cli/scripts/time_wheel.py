@@ -1,12 +1,14 @@
-"""Times a wheel's operations on the CPU: time_wheel.py MODULE
+"""Times a wheel's operations on the CPU: time_wheel.py MODULE SCRIPT
 
-For each name on its input it prints "timed SECONDS", the best of some calls. The wheel may be for Python 2.7, so the
-types are in comments.
+For each name on its input it prints "timed SECONDS", the best of some calls. SCRIPT is the user's own, or empty. The
+wheel may be for Python 2.7, so the types are in comments.
 """
 
 import importlib
 import os
 import random
+import re
+import runpy
 import sys
 import timeit
 
@@ -16,6 +18,8 @@ if MYPY:
 
 LEAST_SECONDS = 0.04
 LEAST_CALLS = 3
+# A call that takes this long is not repeated.
+MOST_SECONDS = 1
 
 
 def numbers(shape):
@@ -50,26 +54,47 @@ def make_calls(tf):
     return dict((name, fetching(work())) for name, work in works.items())
 
 
+def script_call(script, name):
+    # type: (str, str) -> Callable[[], Any]
+    """Returns the script's function `run`, or else a call that runs all of it. It gets the module's name."""
+    sys.argv = [script, name]
+    sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
+
+    def run_whole():
+        # type: () -> None
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except SystemExit as end:
+            if end.code:
+                raise
+
+    with open(script, "rb") as file:
+        if not re.search(br"(?m)^def run\(\s*\)", file.read()):
+            return run_whole
+    run = runpy.run_path(script)["run"]  # type: Callable[[], Any]
+    return run
+
+
 def best_time(call):
     # type: (Callable[[], Any]) -> float
     times = []  # type: List[float]
-    while len(times) < LEAST_CALLS or sum(times) < LEAST_SECONDS:
+    while sum(times) < LEAST_SECONDS or (len(times) < LEAST_CALLS and sum(times) < MOST_SECONDS):
         times.append(timeit.timeit(call, number=1))
     return min(times)
 
 
-def main(name):
-    # type: (str) -> None
+def main(name, script):
+    # type: (str, str) -> None
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     random.seed(1)
     tf = importlib.import_module(name)
     if not os.path.realpath(str(tf.__file__)).startswith(os.path.realpath(sys.prefix) + "/"):
         sys.exit("%s was loaded instead of the wheel's own file" % tf.__file__)
-    calls = make_calls(tf)
+    calls = {"script": script_call(script, name)} if script else make_calls(tf)
     for line in iter(sys.stdin.readline, ""):
         sys.stdout.write("\ntimed %.9f\n" % best_time(calls[line.strip()]))
         sys.stdout.flush()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

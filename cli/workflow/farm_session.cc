@@ -68,18 +68,27 @@ absl::Status FarmSession::RetryThroughOutages(absl::FunctionRef<absl::Status()> 
   }
 }
 
-void FarmSession::AdaptInstallLine(v1::Wheel& wheel) const {
-  if (is_private()) {
-    wheel.clear_index_url();
-    wheel.clear_pip_command();
-  }
-  absl::string_view arguments = wheel.pip_command();
-  if (ca_bundle_.empty() || !absl::ConsumePrefix(&arguments, "pip install ")) return;
+std::string FarmSession::AdaptedPipCommand(const std::string& pip_command) const {
+  if (is_private()) return "";
+  absl::string_view arguments = pip_command;
+  if (ca_bundle_.empty() || !absl::ConsumePrefix(&arguments, "pip install ")) return pip_command;
   const std::string bundle = ShellQuote(ca_bundle_.string());
   // pip lets these two variables override even --cert.
   const bool is_overridden = !GetEnv("REQUESTS_CA_BUNDLE").empty() || !GetEnv("CURL_CA_BUNDLE").empty();
-  wheel.set_pip_command(absl::StrCat(is_overridden ? "REQUESTS_CA_BUNDLE=" + bundle + " " : "", "pip install --cert ",
-                                     bundle, " ", arguments));
+  return absl::StrCat(is_overridden ? "REQUESTS_CA_BUNDLE=" + bundle + " " : "", "pip install --cert ", bundle, " ",
+                      arguments);
+}
+
+void FarmSession::AdaptInstallLine(v1::Wheel& wheel) const {
+  wheel.set_pip_command(AdaptedPipCommand(wheel.pip_command()));
+  if (!is_private()) return;
+  wheel.clear_index_url();
+  wheel.clear_url();
+}
+
+void FarmSession::AdaptInstallLine(v1::NamedMachine& machine) const {
+  machine.set_pip_command(AdaptedPipCommand(machine.pip_command()));
+  if (is_private()) machine.clear_index_url();
 }
 
 // uv has no setting for a CA, and only its newest releases have a flag.

@@ -43,12 +43,15 @@ class FarmSession {
   // cleared, since that farm's index disappears when the command ends.
   void AdaptInstallLine(v1::Wheel& wheel) const;
   void AdaptInstallLine(v1::Job& job) const;
+  void AdaptInstallLine(v1::NamedMachine& machine) const;
 
   // Returns the uv line for a pip line that has not been adapted.
   std::string UvCommandFor(const std::string& pip_command) const;
 
  private:
   explicit FarmSession(const CancellationToken& stop) : stop_(stop) {}
+
+  std::string AdaptedPipCommand(const std::string& pip_command) const;
 
   const CancellationToken& stop_;
   fs::path ca_bundle_;

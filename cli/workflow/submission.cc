@@ -11,6 +11,7 @@
 #include "cli/request/request_reader.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/format/format_wheelhouse.h"
 #include "common/resolver/resolve.h"
 
 namespace wheelfarm {
@@ -36,7 +37,12 @@ absl::StatusOr<v1::SubmitRequest> PrepareSubmission(const SubmitOptions& options
   ASSIGN_OR_RETURN(const v1::Asker::Priority priority, ParsePriorityFlag(options.priority));
   request.set_priority(priority);
   ASSIGN_OR_RETURN(*request.mutable_request(), reader.Read(options.request));
-  if (farm.is_private()) *request.mutable_request() = WithOwnPython(request.request());
+  if (farm.is_private()) {
+    RETURN_IF_ERROR(FetchNamedMachines(farm.client(), *request.mutable_request()));
+    *request.mutable_request() = WithOwnPython(request.request());
+    // The plan for another machine depends on the worker's CPU.
+    if (!request.request().machines().empty()) RETURN_IF_ERROR(farm.EnsureWorker());
+  }
   if (!reader.has_files()) return request;
   // Planning first avoids an upload for a request that would be refused.
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, farm.client().Plan(request.request()));
@@ -66,6 +72,20 @@ absl::StatusOr<v1::Job> FollowJob(const FarmSession& farm, int64_t id) {
   if (!absl::IsCancelled(ended.status()) || farm.is_private()) return ended;
   return absl::CancelledError(
       absl::StrCat("interrupted; job ", id, " goes on, and 'wheelfarm cancel ", id, "' stops it"));
+}
+
+absl::StatusOr<v1::Batch> FollowBatch(const FarmSession& farm, int64_t id) {
+  // This call fails at once if there is no coordinator, where the later ones would wait for one.
+  absl::StatusOr<v1::Batch> batch = farm.client().GetBatch(id);
+  RETURN_IF_ERROR(batch.status());
+  for (std::string shown; batch->state() == v1::Job::WAITING || batch->state() == v1::Job::RUNNING;) {
+    const std::string summary = FormatBatchSummary(*batch);
+    if (std::exchange(shown, summary) != summary) std::cerr << summary << '\n';
+    if (farm.stop().Wait(absl::Seconds(1)))
+      return absl::CancelledError(absl::StrCat("interrupted; batch-", id, " goes on"));
+    RETURN_IF_ERROR(farm.RetryThroughOutages([&] { return (batch = farm.client().GetBatch(id)).status(); }));
+  }
+  return batch;
 }
 
 }  // namespace wheelfarm

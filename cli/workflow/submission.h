@@ -7,8 +7,8 @@
 
 #include "cli/output/result_printer.h"
 #include "cli/request/planner.h"
-#include "cli/request/request_args.h"
 #include "cli/workflow/farm_session.h"
+#include "common/matrix/request_args.h"
 
 namespace wheelfarm {
 
@@ -34,5 +34,8 @@ absl::StatusOr<v1::Job> SubmitAndFollow(const FarmSession& farm, const SubmitFun
 
 // Shows a job's progress on standard error until the job ends, and returns it.
 absl::StatusOr<v1::Job> FollowJob(const FarmSession& farm, int64_t id);
+
+// Does the same for a batch, until all of its jobs have ended.
+absl::StatusOr<v1::Batch> FollowBatch(const FarmSession& farm, int64_t id);
 
 }  // namespace wheelfarm

@@ -11,6 +11,7 @@
 
 #include "common/base/files.h"
 #include "common/catalog/version.h"
+#include "wheelfarm/v1/inspection.pb.h"
 #include "wheelfarm/v1/spec.pb.h"
 
 namespace wheelfarm {
@@ -222,6 +223,21 @@ struct LayerSource {
   v1::Origin origin;
 };
 
+// The wheels that a project's makers published for some releases, which all need the same of a machine.
+struct OfficialWheels {
+  std::string project;
+  std::string package;
+  // The Python versions of each release.
+  std::map<std::string, std::vector<std::string>> pythons_by_release;
+  v1::Requirements requirements;
+  // The extra that installs their CUDA, or empty if they have none.
+  std::string extra;
+  // If the extra allows several versions of cuDNN, this is a requirement for the oldest.
+  std::string oldest_cudnn;
+  // The extra installs these libraries where the wheels do not look for them.
+  std::vector<std::string> unfound_libraries;
+};
+
 struct Catalog {
   // Reads the .toml files that ship with the programs, and then `extra_files`. For a bad file it returns
   // INVALID_ARGUMENT, naming the file and line.
@@ -239,6 +255,7 @@ struct Catalog {
   bool HasGpuWith(int capability) const;
 
   std::vector<Project> projects;
+  std::vector<OfficialWheels> official_wheels;
   std::vector<Era> eras;
   std::vector<Conflict> conflicts;
   std::vector<FeatureSwitch> features;

@@ -108,6 +108,7 @@ class CatalogFileReader {
     for (const ConfigFile& table : file_.Tables("cpu_feature")) ReadCpuFeature(table);
     for (const ConfigFile& table : file_.Tables("cpu")) ReadCpu(table);
     ReadToolchainTables(file_, applies_to_, catalog_);
+    ReadOfficialTables(file_, applies_to_, catalog_);
     for (const char* part : {"cudnn", "python", "gcc", "clang"}) {
       AddVersions(part, ReadVersions(file_, absl::StrCat(part, "_versions")));
     }

@@ -23,4 +23,7 @@ VersionRange ReadRange(const ConfigFile& table, absl::string_view key);
 // Adds a catalog file's [[toolchain]] and [[layer]] tables to the catalog, ahead of those from earlier files.
 void ReadToolchainTables(const ConfigFile& file, const std::string& applies_to, Catalog& catalog);
 
+// Adds a catalog file's [[official]] tables to the catalog, ahead of those from earlier files.
+void ReadOfficialTables(const ConfigFile& file, const std::string& applies_to, Catalog& catalog);
+
 }  // namespace wheelfarm

@@ -74,4 +74,11 @@ std::vector<std::string> ExtraPipArguments(const v1::Wheel& wheel) {
   return wheel.has_dependencies() ? ExtraPipArguments(wheel.spec()) : std::vector<std::string>();
 }
 
+std::vector<std::string> RequirementsToDeclare(const WheelInfo& wheel, const v1::Spec& spec) {
+  std::vector<std::string> requirements(spec.cuda_runtime().packages().begin(), spec.cuda_runtime().packages().end());
+  if (wheel.has_dependencies || !requirements.empty())
+    absl::c_copy(spec.pip_constraints(), std::back_inserter(requirements));
+  return requirements;
+}
+
 }  // namespace wheelfarm

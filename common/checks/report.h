@@ -17,6 +17,7 @@ inline constexpr const char* kMatmulCheck = "matmul";
 inline constexpr const char* kModelCheck = "model";
 inline constexpr const char* kLibrariesCheck = "libraries";
 inline constexpr const char* kEmulationCheck = "emulation";
+inline constexpr const char* kLabCheck = "lab";
 inline constexpr const char* kGpuCheck = "gpu";
 
 // Every wheel must pass these.
@@ -24,7 +25,8 @@ inline constexpr std::array kRequiredChecks = {kContentsCheck, kInstallCheck, kI
 
 inline constexpr const char* kNotRunOnGpu = "not run on a GPU";
 
-// Returns the names of the checks that a wheel of this spec gets, in the order in which they run.
+// Returns the names of the checks that a wheel of this spec gets, in the order in which they run. The
+// lab's own test is not among them.
 std::vector<const char*> ChecksFor(const v1::Spec& spec);
 
 // Returns the last check with that name, which is the one that counts, or null.
@@ -52,5 +54,9 @@ std::string WithExtra(const std::string& name, const std::string& extra);
 // dependencies, and fail with current ones.
 std::vector<std::string> ExtraPipArguments(const v1::Spec& spec);
 std::vector<std::string> ExtraPipArguments(const v1::Wheel& wheel);
+
+// Returns the requirements that a wheel must declare to work when it is installed by its name alone: the limits on its
+// dependencies, and NVIDIA's packages.
+std::vector<std::string> RequirementsToDeclare(const WheelInfo& wheel, const v1::Spec& spec);
 
 }  // namespace wheelfarm

@@ -32,6 +32,7 @@ std::string FieldValue(const HttpFields& fields, absl::string_view name);
 struct HttpRequest {
   // A HEAD request arrives as GET.
   std::string method;
+  bool is_head = false;
   // The path is percent-decoded and excludes the query.
   std::string path;
   HttpFields query;

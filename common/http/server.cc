@@ -158,6 +158,7 @@ HttpRequest RequestOn(MHD_Connection* connection, const char* method, const char
     return absl::NullSafeStringView(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name));
   };
   HttpRequest request{.method = absl::string_view(method) == "HEAD" ? "GET" : method,
+                      .is_head = absl::string_view(method) == "HEAD",
                       .path = path,
                       .query = FieldsOf(connection, MHD_GET_ARGUMENT_KIND),
                       .cookies = FieldsOf(connection, MHD_COOKIE_KIND),

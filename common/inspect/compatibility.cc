@@ -113,7 +113,7 @@ void CompatibilityChecker::CheckCudnn(const v1::Requirements& wheel, Capability 
     }
     if (when.cudnn.Contains(newest)) {
       fitness.add_notes(absl::StrCat("it needs an early cuDNN ", VersionPrefix(wheel.cudnn(), 1),
-                                     ", as the farm's pip line brings: the newest has no code for a GPU of capability ",
+                                     ", as its pip line brings: the newest has no code for a GPU of capability ",
                                      gpu.Dotted()));
     }
   }
@@ -131,6 +131,25 @@ void CompatibilityChecker::CheckDriver(const v1::Requirements& wheel, v1::Fitnes
   if (VersionAtLeast(machine_.gpu_driver(), min_driver)) return;
   fitness.add_reasons(absl::StrCat("its CUDA ", wheel.cuda(), needs_ptx ? " PTX" : "", " needs driver ", min_driver,
                                    ", and the machine has ", machine_.gpu_driver()));
+}
+
+v1::Fitness CheckOnEach(const std::vector<CompatibilityChecker>& machines, const v1::Requirements& wheel) {
+  v1::Fitness all;
+  all.set_gpu_use(v1::Fitness::MACHINE_CODE);
+  bool any_has_gpus = false;
+  for (const CompatibilityChecker& machine : machines) {
+    const v1::Fitness one = machine.Check(wheel);
+    const std::string where = machines.size() == 1 ? "" : absl::StrCat("on ", one.machine(), " ");
+    for (const std::string& reason : one.reasons()) all.add_reasons(where + reason);
+    for (const std::string& note : one.notes()) all.add_notes(where + note);
+    absl::StrAppend(all.mutable_machine(), all.machine().empty() ? "" : ", ", one.machine());
+    if (!machine.has_gpus()) continue;
+    any_has_gpus = true;
+    all.set_gpu_use(std::min(all.gpu_use(), one.gpu_use()));
+  }
+  if (!any_has_gpus) all.set_gpu_use(v1::Fitness::NONE);
+  all.set_runs(all.reasons().empty());
+  return all;
 }
 
 }  // namespace wheelfarm

@@ -16,6 +16,7 @@ class CompatibilityChecker {
   static absl::StatusOr<CompatibilityChecker> For(const v1::Machine& machine, const Catalog& catalog);
 
   v1::Fitness Check(const v1::Requirements& wheel) const;
+  bool has_gpus() const { return !targets_.caps.empty(); }
 
  private:
   CompatibilityChecker(v1::Machine machine, TargetMachines targets, const Catalog& catalog)
@@ -30,5 +31,9 @@ class CompatibilityChecker {
   TargetMachines targets_;
   const Catalog& catalog_;
 };
+
+// Checks a wheel against several machines. With more than one, each reason and note names its machine. The use of
+// the GPU is the worst among the machines that have one.
+v1::Fitness CheckOnEach(const std::vector<CompatibilityChecker>& machines, const v1::Requirements& wheel);
 
 }  // namespace wheelfarm

@@ -28,6 +28,9 @@ constexpr int kMaxKindsOfGpuCode = 100;
 constexpr std::size_t kMaxTargets = 100;
 constexpr int64_t kMaxBuildInfoBytes = 1 << 20;
 
+constexpr absl::string_view kBuildInfo = "/build_info.py";
+constexpr absl::string_view kCudaConfig = "/cuda_config.h";
+
 struct WheelMember {
   std::size_t index = 0;
   std::string name;
@@ -47,6 +50,14 @@ absl::Status CheckGpuCodeIsPlausible(const v1::Requirements& needs) {
     return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("its GPU code is over the limit of ", kMaxTargets, " targets, or sets of them"));
+}
+
+void AddRequirements(const CudaBuildInfo& declared, const Catalog& catalog, v1::Inspection& inspection) {
+  v1::Requirements& requirements = *inspection.mutable_requirements() =
+      RequirementsOf(inspection, declared.cuda, catalog);
+  if (requirements.gpu_code().empty()) return;
+  requirements.set_cudnn(declared.cudnn);
+  requirements.mutable_opened_libraries()->Assign(declared.libraries.begin(), declared.libraries.end());
 }
 
 class WheelInspector {
@@ -74,14 +85,9 @@ class WheelInspector {
       inspection.set_unpacked_bytes(inspection.unpacked_bytes() + member.size);
       if (member.is_elf) RETURN_IF_ERROR(WithMemberContext(member.name, AddBinary(member, inspection), ": "));
     }
-    const CudaBuildInfo declared =
-        CudaBuildInfo::Read(TextOf(members, "/build_info.py"), TextOf(members, "/cuda_config.h"), wheel_.metadata);
-    v1::Requirements& requirements = *inspection.mutable_requirements() =
-        RequirementsOf(inspection, declared.cuda, catalog);
-    if (!requirements.gpu_code().empty()) {
-      requirements.set_cudnn(declared.cudnn);
-      requirements.mutable_opened_libraries()->Assign(declared.libraries.begin(), declared.libraries.end());
-    }
+    AddRequirements(CudaBuildInfo::Read(TextOf(members, kBuildInfo), TextOf(members, kCudaConfig), wheel_.metadata),
+                    catalog, inspection);
+    v1::Requirements& requirements = *inspection.mutable_requirements();
     RETURN_IF_ERROR(CheckGpuCodeIsPlausible(requirements));
     if (info.abi_tag != "abi3") requirements.set_python(info.Python());
     if (!info.IsForLinuxX86() && info.platform_tag != "any") requirements.set_platform(info.platform_tag);
@@ -161,6 +167,35 @@ absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog&
   ASSIGN_OR_RETURN(const ScratchDirectory copies, ScratchDirectory::Create(scratch));
   absl::StatusOr<v1::Inspection> inspection = WheelInspector(wheel, copies.path(), stop).Run(catalog);
   return inspection.ok() ? std::move(inspection) : NotAWheel(inspection.status());
+}
+
+absl::StatusOr<v1::Inspection> InspectInstalled(const fs::path& dist_info, const std::string& version,
+                                                const Catalog& catalog, const CancellationToken& stop) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(dist_info / "RECORD"));
+  ASSIGN_OR_RETURN(const auto record, ParseRecord(text));
+  v1::Inspection inspection;
+  inspection.set_version(version);
+  std::map<absl::string_view, std::string> declarations;
+  for (const auto& [name, entry] : record) {
+    const fs::path path = dist_info.parent_path() / name;
+    for (const absl::string_view suffix : {kBuildInfo, kCudaConfig}) {
+      if (absl::EndsWith(name, suffix)) declarations[suffix] += ReadFile(path, kMaxBuildInfoBytes).value_or("");
+    }
+    if (!absl::StrContains(path.filename().string(), ".so")) continue;
+    ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+    if (!absl::StartsWith(file.bytes(), kElfMagic)) continue;
+    absl::StatusOr<v1::Binary> binary = InspectElf(file.bytes(), stop);
+    if (absl::IsUnimplemented(binary.status())) continue;
+    RETURN_IF_ERROR(WithMemberContext(name, binary.status(), ": "));
+    binary->set_path(PrintableLine(name));
+    *inspection.add_binaries() = *std::move(binary);
+  }
+  absl::c_stable_sort(*inspection.mutable_binaries(),
+                      [](const v1::Binary& a, const v1::Binary& b) { return a.size_bytes() > b.size_bytes(); });
+  const std::string metadata = ReadFile(dist_info / "METADATA").value_or("");
+  AddRequirements(CudaBuildInfo::Read(declarations[kBuildInfo], declarations[kCudaConfig], metadata), catalog,
+                  inspection);
+  return inspection;
 }
 
 absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& catalog, const fs::path& scratch,

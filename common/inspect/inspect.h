@@ -18,4 +18,9 @@ absl::StatusOr<v1::Inspection> InspectWheel(const fs::path& path, const Catalog&
 absl::StatusOr<v1::Inspection> InspectFile(const fs::path& path, const Catalog& catalog, const fs::path& scratch,
                                            const CancellationToken& stop);
 
+// Inspects the files that pip has installed from a wheel, given their .dist-info directory. It checks no digests, and
+// fills in only the binaries and the requirements other than Python.
+absl::StatusOr<v1::Inspection> InspectInstalled(const fs::path& dist_info, const std::string& version,
+                                                const Catalog& catalog, const CancellationToken& stop);
+
 }  // namespace wheelfarm

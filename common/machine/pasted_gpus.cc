@@ -120,7 +120,14 @@ bool PastedGpus::ReadNames(const std::string& line) {
       mentions, [](const GpuMention& mention) { return mention.kind == GpuMention::Kind::kChip && mention.branded; });
   const bool has_chip = chip != mentions.end();
   if (has_chip) mentions = {GpuMention(*chip)};
-  std::erase_if(mentions, [&](const GpuMention& mention) { return !mention.branded && !is_about_gpus; });
+  // In "Xeon X5690, 2x A100", a name is a GPU's if it is all of one item.
+  const auto is_whole_item = [&](const GpuMention& mention) {
+    const std::size_t begin = rest.find_last_of(",;", mention.begin) + 1;
+    return RE2::FullMatch(rest.substr(begin, rest.find_first_of(",;", mention.end) - begin), kOnlyCounts);
+  };
+  std::erase_if(mentions, [&](const GpuMention& mention) {
+    return !mention.branded && !is_about_gpus && !is_whole_item(mention);
+  });
   for (const GpuMention& mention : mentions) {
     const std::string name = line.substr(mention.begin, mention.end - mention.begin);
     Add(absl::StrContains(name, '[') ? name + "]" : name, mention.meanings);

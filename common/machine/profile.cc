@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
-#include <gnu/libc-version.h>
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 #include <sys/utsname.h>
@@ -32,11 +31,23 @@ std::string PythonOnPath() {
   return version;
 }
 
-// The system's libstdc++.so.6.0.N, which this program has loaded, has the symbol versions up to 3.4.N.
-std::string OwnGlibcxx() {
+// A packaged program runs on its own copies of glibc and libstdc++, so the system's own tools are asked.
+std::string SystemGlibc() {
+  std::string version;
+  RE2::PartialMatch(
+      RunAndCapture({"/usr/bin/getconf", "GNU_LIBC_VERSION"}, absl::Seconds(10)).value_or(ProcessOutput()).text,
+      R"(glibc (\d+\.\d+))", &version);
+  return version;
+}
+
+// The file libstdc++.so.6.0.N has the symbol versions up to 3.4.N.
+std::string SystemGlibcxx() {
+  const std::string cache = RunAndCapture({"/sbin/ldconfig", "-p"}, absl::Seconds(10)).value_or(ProcessOutput()).text;
+  std::string path;
   std::string last;
-  const bool found =
-      RE2::PartialMatch(ReadFile("/proc/self/maps").value_or(""), R"(libstdc\+\+\.so\.6\.0\.(\d+))", &last);
+  std::error_code error;
+  const bool found = RE2::PartialMatch(cache, R"(libstdc\+\+\.so\.6 \(libc6,x86-64.*=> (.+))", &path) &&
+                     RE2::PartialMatch(fs::canonical(path, error).string(), R"(\.so\.6\.0\.(\d+)$)", &last);
   return found ? "3.4." + last : "";
 }
 
@@ -72,20 +83,34 @@ absl::StatusOr<v1::Machine> ParseToml(const std::string& text, const std::string
 
 }  // namespace
 
-absl::StatusOr<v1::Machine> ProbeProfile(const Catalog& catalog) {
+v1::Machine ProbeProfileWithoutGpus(const Catalog& catalog) {
   v1::Machine machine = ProbeCpuAndMemory(catalog);
-  if (const absl::Status gpus = ProbeGpus(catalog, machine); !gpus.ok()) {
-    return absl::InternalError(
-        absl::StrCat(gpus.message(), "; mend the driver, or take nvidia-smi off PATH to do without GPUs"));
-  }
   utsname system{};
   uname(&system);
   machine.set_name(PrintableLine(HostName()));
   machine.set_platform(absl::StrCat(LowerAndTrim(system.sysname), "-", system.machine));
   machine.set_python(PythonOnPath());
-  machine.set_glibc(gnu_get_libc_version());
-  machine.set_glibcxx(OwnGlibcxx());
+  machine.set_glibc(SystemGlibc());
+  machine.set_glibcxx(SystemGlibcxx());
   return machine;
+}
+
+absl::StatusOr<v1::Machine> ProbeProfile(const Catalog& catalog) {
+  v1::Machine machine = ProbeProfileWithoutGpus(catalog);
+  const absl::Status gpus = ProbeGpus(catalog, machine);
+  if (gpus.ok()) return machine;
+  return absl::InternalError(
+      absl::StrCat(gpus.message(), "; mend the driver, or take nvidia-smi off PATH to do without GPUs"));
+}
+
+bool NamesOtherSystem(const std::string& text) {
+  static const RE2 kOtherSystem("mac|mac ?os(?: ?x)?|os ?x|darwin|windows|jetson|arm64|aarch64");
+  return RE2::FullMatch(LowerAndTrim(text), kOtherSystem);
+}
+
+bool IsMachineName(const std::string& text) {
+  static const RE2 kReserved(R"((?i)this-machine|.*\.(toml|json|txt|log|out))");
+  return IsValidName(text) && !RE2::FullMatch(text, kReserved) && !NamesOtherSystem(text);
 }
 
 std::string FormatProfile(const v1::Machine& machine) {

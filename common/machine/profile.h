@@ -13,6 +13,13 @@ namespace wheelfarm {
 // Describes this machine, with the python3 that is on PATH. Fails if there is an NVIDIA driver that does not work,
 // since the profile would then miss the GPUs.
 absl::StatusOr<v1::Machine> ProbeProfile(const Catalog& catalog);
+v1::Machine ProbeProfileWithoutGpus(const Catalog& catalog);
+
+// Returns whether the text names a system that is not Linux on x86-64, such as "macos".
+bool NamesOtherSystem(const std::string& text);
+
+// Returns whether a machine of the farm's may have that name. --for must not take it for anything else, such as a file.
+bool IsMachineName(const std::string& text);
 
 // Returns the profile as TOML that people may edit.
 std::string FormatProfile(const v1::Machine& machine);

@@ -22,7 +22,8 @@ absl::Status CheckSize(const v1::Request& request) {
     return absl::InvalidArgumentError("--caps or --isa is over the limit of 1,000 bytes; shorten it");
   }
   if (std::max({request.config_size(), request.feature_size(), request.bazel_flag_size(), request.patch_size(),
-                request.toolchain_patch_size(), request.pip_size(), request.machines_size()}) > kMaxItems) {
+                request.toolchain_patch_size(), request.pip_size(), request.machines_size(),
+                request.machine_names_size()}) > kMaxItems) {
     return absl::InvalidArgumentError("a flag is given more than the limit of 100 times; give fewer");
   }
   return absl::OkStatus();
@@ -48,6 +49,16 @@ std::vector<std::string> ParsedRequest::AllIsa(const Catalog& catalog) const {
   std::vector<std::string> features = isa.value_or(std::vector<std::string>());
   features.insert(features.end(), optional_isa.begin(), optional_isa.end());
   return catalog.WithImpliedFeatures(std::move(features));
+}
+
+std::vector<std::string> ParsedRequest::ReleasesInRange(const Catalog& catalog) const {
+  std::vector<std::string> releases;
+  const Project* found = catalog.FindProject(project);
+  if (found == nullptr) return releases;
+  for (const Release& release : found->releases) {
+    if (!tf_range || tf_range->Contains(release.latest)) releases.insert(releases.begin(), release.latest);
+  }
+  return releases;
 }
 
 absl::StatusOr<ParsedRequest> ParseRequest(const v1::Request& request, const Catalog& catalog) {

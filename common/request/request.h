@@ -52,9 +52,15 @@ struct ParsedRequest {
   // Returns `isa` together with every feature of "native", whether or not the compiler supports it.
   std::vector<std::string> AllIsa(const Catalog& catalog) const;
 
+  // Returns the last release of each of the project's series that lies in `tf_range`, the newest first. Without a
+  // range, every series counts.
+  std::vector<std::string> ReleasesInRange(const Catalog& catalog) const;
+
   // The name of a project in the catalog.
   std::string project;
   std::string tf;
+  // The request leaves the release open within this range, and `tf` is empty. For "latest", it has no bounds.
+  std::optional<VersionRange> tf_range;
   // Some part of the request applies only to a CUDA build.
   bool wants_gpu = false;
   // "none" makes this present and empty.

@@ -39,6 +39,7 @@ std::string RequestFlags(const v1::Request& request) {
   for (const v1::Patch& patch : request.patch()) add("patch", patch.name());
   for (const v1::Patch& patch : request.toolchain_patch()) add("toolchain-patch", patch.name());
   for (const v1::Machine& machine : request.machines()) add("for", machine.name());
+  for (const std::string& name : request.machine_names()) add("for", name);
   return ShellCommand(words);
 }
 

@@ -51,13 +51,27 @@ bool MeansNone(absl::string_view input) {
   return RE2::FullMatch(LowerAndTrim(input), kNone);
 }
 
+// Returns nothing unless the text is "latest", has bounds as pip writes them, or is like "2.15-2.18" or "2.15+".
+std::optional<VersionRange> ParseReleaseRange(std::string text) {
+  static const RE2 kFromTo(R"(^(\d+\.\d+)\s*(?:-|\.\.|to)\s*(\d+\.\d+)$)");
+  static const RE2 kFrom(R"(^(\d+\.\d+)\+$)");
+  static const RE2 kSpaceBetweenBounds(R"((\d)\s+([<>]))");
+  if (text == "latest" || text == "newest") return VersionRange();
+  RE2::Replace(&text, kFromTo, R"(>=\1,<=\2)");
+  RE2::Replace(&text, kFrom, R"(>=\1)");
+  RE2::Replace(&text, kSpaceBetweenBounds, R"(\1,\2)");
+  return text.starts_with('<') || text.starts_with('>') ? VersionRange::Parse(text) : std::nullopt;
+}
+
 absl::Status ParseTf(absl::string_view input, ParsedRequest& parsed) {
   static const VersionSyntax kTf("tf", "tensorflow(?:[-_][gc]pu)?|tf|r", R"((?:rc|a|alpha|b|beta)\d)", 3,
-                                 "a version such as 2.15 or 2.8.1");
+                                 "a version such as 2.15 or 2.8.1, latest, or a range such as 2.15-2.18");
   static const RE2 kCandidate(R"((rc|a|b)(?:lpha|eta)?(\d)$)");
   static const RE2 kBranch("master|main|nightly|head");
   if (RE2::FullMatch(LowerAndTrim(input), kBranch))
     return MalformedFlagError("tf", input, "the nearest release there, and the branch in --ref");
+  parsed.tf_range = ParseReleaseRange(LowerAndTrim(input));
+  if (parsed.tf_range) return absl::OkStatus();
   ASSIGN_OR_RETURN(parsed.tf, kTf.Read(input));
   if (HasOnePart(parsed.tf)) return AmbiguousFlagError("tf", input, "write the series, such as 2.15 or 1.15");
   if (std::string stage, number; RE2::PartialMatch(LowerAndTrim(input), kCandidate, &stage, &number)) {

@@ -11,6 +11,7 @@
 #include "common/resolver/constraints.h"
 #include "common/resolver/make_spec.h"
 #include "common/resolver/nearest.h"
+#include "common/resolver/official.h"
 #include "common/resolver/search.h"
 #include "common/resolver/supply.h"
 #include "common/spec/cuda_runtime.h"
@@ -186,7 +187,7 @@ absl::StatusOr<std::string> RequestedVersion(const ParsedRequest& request, const
   if (requested.empty()) {
     return absl::InvalidArgumentError(request.source.IsCustom()
                                           ? "give --tf the release that this source is nearest to, such as --tf 2.15"
-                                          : "nothing to build; give --tf VERSION, or --sample");
+                                          : "nothing to build; give --tf VERSION, --for MACHINE, or --sample");
   }
   if (!request.source.ref.empty() && request.source.url.empty() && project.git.empty()) {
     return absl::InvalidArgumentError(
@@ -276,7 +277,10 @@ absl::StatusOr<v1::PlanResponse> ResolveWithInventory(const FarmInventory& inven
       if (!finding.patchable() && finding.flag() != "glibc") *plan.add_conflicts() = finding;
     }
   } else {
-    plan.MergeFrom(DraftPlan(ReleaseRules(catalog, *project, *release, version, &inventory), request, parsed));
+    const ReleaseRules rules(catalog, *project, *release, version, &inventory);
+    plan.MergeFrom(DraftPlan(rules, request, parsed));
+    if (auto official = JudgeOfficialWheel(rules, request, parsed, plan.has_spec() ? &plan.spec() : nullptr))
+      *plan.mutable_official() = *std::move(official);
   }
   if (!plan.conflicts().empty()) {
     plan.set_verdict(kRefuse);
@@ -318,6 +322,8 @@ absl::Status CheckNotRefused(const v1::PlanResponse& plan) {
   const bool patchable =
       absl::c_all_of(plan.conflicts(), [](const v1::Finding& finding) { return finding.patchable(); });
   std::string message = FormatFindings(plan.conflicts()) + (patchable ? ". A --patch to the source can lift this" : "");
+  if (plan.official().fitness().runs())
+    absl::StrAppend(&message, ". The official wheel runs there: ", PrintableLine(plan.official().pip_command(), 500));
   if (plan.has_nearest() && plan.nearest_flags().size() < kMaxReasonBytes) {
     absl::StrAppend(&message, ". The nearest request that works: ", plan.nearest_flags());
   }

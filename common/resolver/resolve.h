@@ -27,12 +27,12 @@ enum class PlanDetail {
   kFull,
   // The plan omits the commands, the spec's id and its label.
   kForJobTemplate,
-  // The plan also omits the nearest request.
+  // The plan also omits the nearest  request.
   kVerdict,
 };
 
 // Returns INVALID_ARGUMENT if the request is malformed, incomplete or contradictory. A refusal is not an error: it is
-// the plan's verdict.
+// the plan's verdict. The request must name its release, as PlanNewestRelease makes it do.
 absl::StatusOr<v1::PlanResponse> ResolveRequest(const v1::Request& request, const Catalog& catalog,
                                                 TreeDigester digest_tree, PlanDetail detail = PlanDetail::kFull);
 

@@ -28,6 +28,16 @@ v1::CudaRuntime CudaRuntimeFor(const Catalog& catalog, const std::string& cuda, 
   return runtime;
 }
 
+std::string CudnnVersionOf(int number) {
+  const int per_major = number >= 90000 ? 10000 : 1000;
+  return absl::StrCat(number / per_major, ".", number % per_major / 100);
+}
+
+bool AcceptsCudnn(const std::string& built_with, const std::string& loaded) {
+  return built_with.empty() ||
+         (VersionMatches(loaded, VersionPrefix(built_with, 1)) && VersionAtLeast(loaded, VersionPrefix(built_with, 2)));
+}
+
 std::string FormatCudaRuntime(const v1::Spec& spec) {
   const v1::CudaRuntime& runtime = spec.cuda_runtime();
   if (runtime.packages().empty()) {

@@ -181,6 +181,15 @@ std::string WithExtra(const std::string& metadata, const WheelLabel& label) {
   return WithHeaders(WithHeaders(metadata, "Provides-Extra", extras), "Requires-Dist", requirements);
 }
 
+std::string WithRequirements(const std::string& metadata, const WheelLabel& label) {
+  if (label.requirements.empty()) return metadata;
+  Lines requirements = Headers(metadata, "Requires-Dist");
+  for (const std::string& added : label.requirements) {
+    if (!absl::c_linear_search(requirements, added)) requirements.push_back(added);
+  }
+  return WithHeaders(metadata, "Requires-Dist", requirements);
+}
+
 std::string WithAppended(const std::string& text, const std::string& code) {
   const std::string first_line = code.substr(0, code.find('\n'));
   return absl::StrCat(absl::StripTrailingAsciiWhitespace(text.substr(0, text.find(first_line))), "\n\n\n", code);
@@ -218,9 +227,11 @@ absl::StatusOr<WheelInfo> Relabel(const fs::path& path, const WheelLabel& label)
   const std::string stem = Stem(info);
   const std::vector<std::string> names = archive.Names();
   std::vector<MemberText> members = {
-      {files.metadata.index, WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label)},
+      {files.metadata.index,
+       WithRequirements(WithExtra(WithHeaders(files.metadata.text, "Version", {info.version}), label), label)},
       {files.wheel.index, NewWheelFile(files.wheel.text, label)}};
   if (!label.extra.empty()) info.extras.insert(label.extra);
+  info.has_dependencies |= !label.requirements.empty();
   const auto is_to_patch = [&](const std::string& name) { return absl::EndsWith(name, label.patched_member); };
   if (const std::size_t index = absl::c_find_if(names, is_to_patch) - names.begin();
       !label.appended_code.empty() && index < names.size()) {
@@ -280,6 +291,10 @@ absl::Status NotAWheel(const absl::Status& cause) {
 absl::StatusOr<WheelFile> WheelFile::Open(const fs::path& path) {
   absl::StatusOr<WheelFile> wheel = Read(path);
   return wheel.ok() ? std::move(wheel) : NotAWheel(wheel.status());
+}
+
+bool WheelFile::Requires(const std::string& requirement) const {
+  return absl::c_linear_search(Headers(metadata, "Requires-Dist"), requirement);
 }
 
 absl::StatusOr<WheelInfo> RelabelWheel(const fs::path& path, const WheelLabel& label) {

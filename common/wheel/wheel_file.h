@@ -50,6 +50,9 @@ struct WheelFile {
   // Reads only the metadata. Returns INVALID_ARGUMENT if the file is not a well-formed wheel.
   static absl::StatusOr<WheelFile> Open(const fs::path& path);
 
+  // Returns whether METADATA has that requirement, in just that spelling.
+  bool Requires(const std::string& requirement) const;
+
   ZipArchive archive;
   WheelInfo info;
   // The directory "NAME-VERSION.dist-info/", and the contents of its METADATA and RECORD files.
@@ -71,6 +74,8 @@ struct WheelLabel {
   // An extra, and the packages that replace its requirements. If `extra` is empty, no extra is changed.
   std::string extra;
   std::vector<std::string> extra_packages;
+  // Further requirements of the wheel itself.
+  std::vector<std::string> requirements;
   // `appended_code` is Python code to append to the member whose name ends in `patched_member`, if there is one. The
   // code's first line must be unique, since the code from an earlier relabelling is found by that line and replaced.
   std::string patched_member;

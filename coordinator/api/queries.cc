@@ -55,6 +55,11 @@ v1::ListLayersResponse ListLayers(LayerStore& layers) {
   return response;
 }
 
+absl::StatusOr<v1::DiskUsageResponse> ReadDiskUsage(const StoreMaintenance& maintenance, const BazelCache& cache) {
+  const EntryStore::Usage usage = cache.usage();
+  return maintenance.DiskUsage(usage.entries, usage.bytes);
+}
+
 absl::Status CheckAttemptNumber(const v1::Job& job, int64_t number) {
   if (number >= 0 && number <= job.attempts_size()) return absl::OkStatus();
   return absl::NotFoundError(

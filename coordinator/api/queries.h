@@ -1,9 +1,11 @@
-// The reads of jobs, workers and layers that gRPC and HTTP both serve, as farm.proto describes them.
+// The reads of jobs, workers, layers and the disk that gRPC and HTTP both serve, as farm.proto describes them.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include "coordinator/artifacts/wheel_repository.h"
+#include "coordinator/cache/bazel_cache.h"
+#include "coordinator/maintenance/store_maintenance.h"
 #include "coordinator/storage/layer_store.h"
 
 namespace wheelfarm {
@@ -28,6 +30,7 @@ class JobQueries {
 // Lists the workers with that name, or all of them if it is empty, in the order of their names.
 v1::ListWorkersResponse ListWorkers(const QueueReader& queue, const std::string& name = "");
 v1::ListLayersResponse ListLayers(LayerStore& layers);
+absl::StatusOr<v1::DiskUsageResponse> ReadDiskUsage(const StoreMaintenance& maintenance, const BazelCache& cache);
 
 // Returns NOT_FOUND unless the job has that attempt, or `number` is 0, which means the latest.
 absl::Status CheckAttemptNumber(const v1::Job& job, int64_t number);

@@ -6,6 +6,7 @@
 #include "common/base/status.h"
 #include "common/inspect/compatibility.h"
 #include "common/spec/identity.h"
+#include "common/spec/tree_archive.h"
 #include "coordinator/db/listing.h"
 
 namespace wheelfarm {
@@ -40,19 +41,10 @@ absl::StatusOr<MachineCheckers> CheckersFor(const v1::Request& filter, const Cat
 }
 
 v1::Fitness CheckOnAll(v1::Wheel wheel, const MachineCheckers& all_checkers, bool python_is_chosen) {
-  const std::vector<CompatibilityChecker>& checkers = all_checkers.machines;
   if (python_is_chosen) wheel.mutable_requirements()->clear_python();
   v1::Fitness all;
-  all.set_gpu_use(v1::Fitness::MACHINE_CODE);
   if (wheel.state() == v1::Wheel::YANKED) all.add_reasons(wheel.caveats(0));
-  for (const CompatibilityChecker& checker : checkers) {
-    const v1::Fitness one = checker.Check(wheel.requirements());
-    const std::string where = checkers.size() == 1 ? "" : absl::StrCat("on ", one.machine(), " ");
-    for (const std::string& reason : one.reasons()) all.add_reasons(where + reason);
-    for (const std::string& note : one.notes()) all.add_notes(where + note);
-    absl::StrAppend(all.mutable_machine(), all.machine().empty() ? "" : ", ", one.machine());
-    all.set_gpu_use(std::min(all.gpu_use(), one.gpu_use()));
-  }
+  all.MergeFrom(CheckOnEach(all_checkers.machines, wheel.requirements()));
   if (!all_checkers.unknown_gpus.empty()) {
     const bool has_gpu_code = !wheel.requirements().gpu_code().empty();
     *(has_gpu_code ? all.add_reasons() : all.add_notes()) =
@@ -79,23 +71,10 @@ bool IsBetter(const Ranked& a, const Ranked& b, const std::string& sample_packag
   return order != 0 ? order > 0 : after_release(a) > after_release(b);
 }
 
-// Returns the newest release that is accepted, or else the newest that may work, or else the newest.
-std::string BestRelease(const FarmPlanner& planner, v1::Request request) {
-  const std::vector<Release>& releases = planner.catalog().FindProject(kDefaultProject)->releases;
-  std::string doubtful;
-  for (auto release = releases.rbegin(); release != releases.rend(); ++release) {
-    request.set_tf(release->latest);
-    const std::string verdict = planner.Plan(request, PlanDetail::kVerdict).value_or(v1::PlanResponse()).verdict();
-    if (verdict == kAccept) return release->latest;
-    if (verdict == kWarn && doubtful.empty()) doubtful = release->latest;
-  }
-  return doubtful.empty() ? releases.back().latest : doubtful;
-}
-
 void AddPlan(const FarmPlanner& planner, const v1::Request& filter, v1::RankWheelsResponse& response) {
   v1::Request& request = *response.mutable_request() = filter;
-  if (request.tf().empty() && !request.sample()) request.set_tf(BestRelease(planner, request));
-  absl::StatusOr<v1::PlanResponse> plan = planner.Plan(request);
+  const auto digest_tree = [](const fs::path& tree) { return DigestTree(tree); };
+  absl::StatusOr<v1::PlanResponse> plan = planner.PlanAndComplete(request, digest_tree, PlanDetail::kFull);
   if (plan.ok()) {
     *response.mutable_plan() = *std::move(plan);
   } else {
@@ -107,7 +86,8 @@ void AddPlan(const FarmPlanner& planner, const v1::Request& filter, v1::RankWhee
 }  // namespace
 
 absl::StatusOr<v1::RankWheelsResponse> RankWheels(const WheelRepository& wheels, const FarmPlanner& planner,
-                                                  const v1::RankWheelsRequest& request) {
+                                                  v1::RankWheelsRequest request) {
+  RETURN_IF_ERROR(planner.ExpandMachineNames(*request.mutable_filter()));
   ASSIGN_OR_RETURN(const PageRequest wanted, PageRequest::FromRequest(request.limit(), ""));
   if (request.filter().machines().empty()) return absl::InvalidArgumentError("give the filter a machine to rank for");
   v1::ListWheelsRequest listing;

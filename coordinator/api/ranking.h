@@ -11,6 +11,6 @@ namespace wheelfarm {
 // then by their use of the GPU, the newest release, and the most CPU features. The sample comes last among those. The
 // other wheels follow, those with the fewest reasons against them first.
 absl::StatusOr<v1::RankWheelsResponse> RankWheels(const WheelRepository& wheels, const FarmPlanner& planner,
-                                                  const v1::RankWheelsRequest& request);
+                                                  v1::RankWheelsRequest request);
 
 }  // namespace wheelfarm

@@ -1,5 +1,6 @@
 #include "coordinator/artifacts/publication.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 
@@ -125,8 +126,11 @@ absl::Status KeepWheel(Scheduler& scheduler, const BlobStore& blobs, const v1::K
 }
 
 absl::StatusOr<v1::Wheel> ValidateForPublish(const v1::Job& job, const v1::FinishAttemptRequest& result,
-                                             const BlobStore& blobs) {
+                                             const BlobStore& blobs, bool has_lab_test) {
   RETURN_IF_ERROR(CheckProven(result.report()));
+  if (const v1::Check* lab = FindCheck(result.report(), kLabCheck);
+      has_lab_test && (lab == nullptr || lab->result() != v1::Check::PASSED))
+    return absl::InvalidArgumentError("the lab's own test was not run; upgrade the worker, and retry the job");
   for (const char* name : ChecksFor(job.spec())) {
     if (FindCheck(result.report(), name) == nullptr)
       return absl::InvalidArgumentError("the report is silent on a check; upgrade the worker");
@@ -153,6 +157,8 @@ absl::StatusOr<v1::Wheel> ValidateForPublish(const v1::Job& job, const v1::Finis
   wheel.set_requires_python(info.requires_python);
   wheel.set_extra(ExtraToInstall(info, job.spec()));
   wheel.set_has_dependencies(info.has_dependencies || !wheel.extra().empty());
+  wheel.set_declares_limits(absl::c_all_of(RequirementsToDeclare(info, job.spec()),
+                                           [&](const std::string& needed) { return file.Requires(needed); }));
   *wheel.mutable_requirements() = result.requirements();
   *wheel.mutable_requirements()->mutable_isa() = job.spec().isa();
   if (!job.spec().cudnn().empty() && !IsImport(job.spec()))

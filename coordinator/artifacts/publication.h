@@ -15,6 +15,6 @@ absl::Status KeepWheel(Scheduler& scheduler, const BlobStore& blobs, const v1::K
 // Returns the description of the job's uploaded wheel if the report proves it and it is this job's, by name, version,
 // label, build tag and Python. Otherwise returns INVALID_ARGUMENT. No wheel reaches an index except through this.
 absl::StatusOr<v1::Wheel> ValidateForPublish(const v1::Job& job, const v1::FinishAttemptRequest& result,
-                                             const BlobStore& blobs);
+                                             const BlobStore& blobs, bool has_lab_test);
 
 }  // namespace wheelfarm

@@ -1,5 +1,6 @@
 #include "coordinator/artifacts/wheel_repository.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
@@ -13,6 +14,7 @@
 #include "common/spec/job_kind.h"
 #include "coordinator/auth/private_code.h"
 #include "coordinator/db/audit_records.h"
+#include "coordinator/db/download_records.h"
 
 namespace wheelfarm {
 namespace {
@@ -43,7 +45,15 @@ absl::Status WheelIsGone(const v1::Wheel& wheel, absl::StatusCode code, absl::st
 
 }  // namespace
 
+std::vector<std::string> TrustArguments(const std::string& public_url) {
+  const std::optional<Url> url = Url::Parse(public_url);
+  if (!url || url->is_https || url->address.IsLoopback()) return {};
+  const absl::string_view rest = absl::StripPrefix(public_url, "http://");  // pip compares the host as it is written.
+  return {"--trusted-host", std::string(rest.substr(0, rest.find('/')))};
+}
+
 void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
+  wheel.set_url(absl::StrCat(public_url, "/variants/", wheel.variant(), "/files/", UrlEscape(wheel.filename())));
   wheel.set_index_url(absl::StrCat(public_url, "/variants/", wheel.variant(), "/simple/"));
   if (wheel.state() == v1::Wheel::YANKED) return;
   const std::string package = WithExtra(wheel.spec().package(), wheel.extra());
@@ -51,14 +61,9 @@ void AddPipLinks(const std::string& public_url, v1::Wheel& wheel) {
   std::vector<std::string> words = {"pip", "install"};
   if (!wheel.superseded())
     words.insert(words.end(), {wheel.has_dependencies() ? "--extra-index-url" : "--index-url", wheel.index_url()});
-  if (const std::optional<Url> url = Url::Parse(public_url); url && !url->is_https && !url->address.IsLoopback()) {
-    const absl::string_view rest = absl::StripPrefix(public_url, "http://");  // pip compares the host as it is written.
-    words.insert(words.end(), {"--trusted-host", std::string(rest.substr(0, rest.find('/')))});
-  }
-  words.push_back(wheel.superseded()
-                      ? absl::StrCat(package, " @ ", public_url, "/variants/", wheel.variant(), "/files/",
-                                     UrlEscape(wheel.filename()), "#sha256=", wheel.file().sha256())
-                      : absl::StrCat(package, "==", wheel.version()));
+  absl::c_move(TrustArguments(public_url), std::back_inserter(words));
+  words.push_back(wheel.superseded() ? absl::StrCat(package, " @ ", wheel.url(), "#sha256=", wheel.file().sha256())
+                                     : absl::StrCat(package, "==", wheel.version()));
   for (const std::string& requirement : ExtraPipArguments(wheel)) words.push_back(requirement);
   wheel.set_pip_command(ShellCommand(words));
 }
@@ -164,11 +169,24 @@ absl::Status WheelRepository::CheckMayDownload(const Caller& caller, const v1::W
 absl::StatusOr<Fd> WheelRepository::StartDownload(const Caller& caller, const v1::Wheel& wheel) const {
   ASSIGN_OR_RETURN(Fd file, OpenFileOf(wheel, wheel.file().sha256()));
   RETURN_IF_ERROR(CheckMayDownload(caller, wheel));
-  RecordDownload(wheel);
+  RecordDownload(caller, wheel);
   return file;
 }
 
-void WheelRepository::RecordDownload(const v1::Wheel& wheel) const {
+void WheelRepository::RecordDownload(const Caller& caller, const v1::Wheel& wheel, const std::string& machine) const {
+  RecordUse(wheel);
+  InsertDownload(database_, caller, wheel, machine, absl::Now()).IgnoreError();
+}
+
+absl::StatusOr<v1::ListDownloadsResponse> WheelRepository::ListDownloads(v1::ListDownloadsRequest request) const {
+  if (!request.wheel().empty()) {
+    ASSIGN_OR_RETURN(const v1::Wheel wheel, Get(request.wheel()));
+    request.set_wheel(wheel.id());
+  }
+  return ReadDownloads(database_, request);
+}
+
+void WheelRepository::RecordUse(const v1::Wheel& wheel) const {
   const absl::Time now = absl::Now();
   if (!IsOnIndex(wheel) || now - FromTimestamp(wheel.use_time()) < absl::Hours(1)) return;
   const auto renew = [&](v1::Wheel& stored) {

@@ -17,7 +17,10 @@ inline bool IsOnIndex(const v1::Wheel& wheel) {
   return wheel.state() == v1::Wheel::PUBLISHED || wheel.state() == v1::Wheel::YANKED;
 }
 
-// Sets the wheel's index_url and, unless it is yanked, its pip_command.
+// Returns the arguments that pip needs to use an index under that address: --trusted-host, or none.
+std::vector<std::string> TrustArguments(const std::string& public_url);
+
+// Sets the wheel's url, its index_url and, unless it is yanked, its pip_command.
 void AddPipLinks(const std::string& public_url, v1::Wheel& wheel);
 
 // Returns whether the caller may yank the wheel or, if it is yanked, undo that.
@@ -65,7 +68,11 @@ class WheelRepository {
   // Opens the wheel itself, if the caller may have it, and records the download.
   absl::StatusOr<Fd> StartDownload(const Caller& caller, const v1::Wheel& wheel) const;
   // Renews the wheel's time of last use, for retention. A failure is ignored.
-  void RecordDownload(const v1::Wheel& wheel) const;
+  void RecordUse(const v1::Wheel& wheel) const;
+  // Also records who downloaded it, and through which machine's index, if any.
+  void RecordDownload(const Caller& caller, const v1::Wheel& wheel, const std::string& machine = "") const;
+  // Implements ListDownloads of farm.proto.
+  absl::StatusOr<v1::ListDownloadsResponse> ListDownloads(v1::ListDownloadsRequest request) const;
 
  private:
   absl::StatusOr<v1::Wheel> WheelMadeBy(int64_t job_id) const;

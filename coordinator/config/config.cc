@@ -47,6 +47,25 @@ WebhookConfig ReadWebhook(const ConfigFile& file) {
   return webhook;
 }
 
+v1::LabTest ReadLabTest(const ConfigFile& file) {
+  const fs::path path = file.Path("lab_test");
+  const absl::StatusOr<std::string> bytes = ReadFile(path, 1 << 20);
+  v1::LabTest test;
+  test.set_name(PrintableLine(path.filename().string(), 100));
+  test.set_script(DecodeTextFile(bytes.value_or("")));
+  if (absl::StripAsciiWhitespace(test.script()).empty()) {
+    file.Reject("lab_test", absl::StrCat("must name a Python script of at most 1 MiB; ",
+                                         bytes.ok() ? "that file is empty" : bytes.status().message()));
+  }
+  return test;
+}
+
+std::string ReadPackageIndex(const ConfigFile& file) {
+  const std::string url(absl::StripSuffix(file.Text("package_index"), "/"));
+  if (!IsBaseUrl(url)) file.Reject("package_index", "must be an http or https URL with no password");
+  return url + "/";
+}
+
 absl::Duration Seconds(const ConfigFile& file, const char* key, absl::Duration fallback, int64_t min_value) {
   return absl::Seconds(file.Integer(key, absl::ToInt64Seconds(fallback), min_value, 30 * 86400));
 }
@@ -137,6 +156,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(const fs::path& path) 
   config.layers_days = file.Integer("layers_days", config.layers_days, 1, 36500);
   config.retention = ReadRetention(file);
   config.require_gpu_check = file.Boolean("require_gpu_check", false);
+  if (file.Has("lab_test")) config.lab_test = ReadLabTest(file);
+  if (file.Has("package_index")) config.package_index = ReadPackageIndex(file);
   config.catalogs = file.Paths("catalogs");
   if (const std::optional<ConfigFile> section = file.Section("webhook")) config.webhook = ReadWebhook(*section);
   if (const std::optional<ConfigFile> section = file.Section("slurm")) config.slurm = SlurmConfig::Read(*section);

@@ -14,6 +14,7 @@
 #include "coordinator/execution/cluster_config.h"
 #include "coordinator/maintenance/retention.h"
 #include "coordinator/scheduler/policy/policy.h"
+#include "wheelfarm/v1/workers.pb.h"
 
 namespace wheelfarm {
 
@@ -60,6 +61,10 @@ struct CoordinatorConfig {
   Retention retention;
   // If it is set, a wheel with GPU code is withheld until a GPU has run it.
   bool require_gpu_check = false;
+  // The script that every wheel must pass. Its name is empty if there is none.
+  v1::LabTest lab_test;
+  // Where a machine's index sends pip for other packages, with a last slash. If it is empty, pip's default is used.
+  std::string package_index;
   std::vector<fs::path> catalogs;
   std::optional<WebhookConfig> webhook;
   std::optional<SlurmConfig> slurm;

@@ -40,9 +40,13 @@ Views Tabs(const WebCall& call) {
   Views tabs;
   for (const auto& [path, label] : {std::pair<std::string, const char*>{"", "Overview"},
                                     {"jobs", "Jobs"},
+                                    {"batches", "Batches"},
                                     {"wheels", "Wheels"},
+                                    {"machines", "Machines"},
                                     {"workers", "Workers"},
+                                    {"usage", "Usage"},
                                     {"request", "Request"}}) {
+    if (path == "usage" && !call.caller.is_administrator()) continue;
     const bool is_here = path.empty() ? call.request.path == "/" : absl::StartsWith(call.request.path, "/" + path);
     tabs.push_back({{"path", path}, {"label", label}, {"is_here", is_here}});
   }
@@ -79,6 +83,7 @@ absl::StatusOr<HttpResponse> PageFrame::Show(const WebCall& call, const std::str
                {"uv_needs_ca", !site.ca_pem.empty()},
                {"public_url", site.public_url},
                {"form_secret", call.session ? call.session->form_secret : ""},
+               {"may_administer", call.session && call.caller.is_administrator()},
                {"may_submit", call.session && tokens.Require(Permission::kSubmit, call.caller).ok()}});
   ASSIGN_OR_RETURN(std::string html, files.Render(name, view));
   HttpResponse response = HttpResponse::Html(std::move(html));

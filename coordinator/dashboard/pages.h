@@ -6,6 +6,7 @@
 #include "coordinator/dashboard/templates.h"
 #include "coordinator/http/router.h"
 #include "coordinator/submit/submitter.h"
+#include "coordinator/wheelhouse/coverage.h"
 
 namespace wheelfarm {
 
@@ -72,6 +73,43 @@ struct WheelPages {
   const FarmPlanner& planner;
   const JobQueries& jobs;
   const WheelRepository& wheels;
+};
+
+struct MachinePages {
+  absl::StatusOr<HttpResponse> Show(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> AddMachine(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> RemoveMachine(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> AddOrder(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> RemoveOrder(const WebCall& call) const;
+
+  PageFrame frame;
+  const Catalog& catalog;
+  LabRegistry& lab;
+  const CoverageTable& coverage;
+};
+
+struct BatchPages {
+  absl::StatusOr<HttpResponse> List(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Show(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Submit(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Retry(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Cancel(const WebCall& call) const;
+
+  PageFrame frame;
+  const FarmPlanner& planner;
+  const Submitter& submitter;
+  Database& database;
+};
+
+// Shows an administrator what the disk holds, and who downloaded which wheel.
+struct UsagePage {
+  absl::StatusOr<HttpResponse> Show(const WebCall& call) const;
+
+  PageFrame frame;
+  const Catalog& catalog;
+  const WheelRepository& wheels;
+  const StoreMaintenance& maintenance;
+  const BazelCache& cache;
 };
 
 struct RequestPages {

@@ -10,6 +10,7 @@
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/format/format_wheelhouse.h"
 #include "common/machine/profile.h"
 #include "common/resolver/resolve.h"
 #include "common/spec/patch.h"
@@ -43,6 +44,7 @@ constexpr std::pair<const char*, const char*> kLabels[] = {{"tf", "TensorFlow"},
                                                            {"pip", "Requirements"},
                                                            {"patch", "Patches"},
                                                            {"for", "For a machine"},
+                                                           {"machine-names", "Named machine"},
                                                            {"priority", "Priority"},
                                                            {"force", "Build again"},
                                                            {"preflight", "Only try it"}};
@@ -205,6 +207,11 @@ View VerdictView(const v1::PlanResponse& plan, const v1::SubmitRequest& submissi
                {"warnings", Findings(plan.warnings())},
                {"can_work", plan.verdict() != kRefuse},
                {"command", plan.verdict() == kRefuse ? "" : CommandFor(plan, submission)}};
+  if (plan.has_official()) {
+    std::vector<std::string> lines = FormatOfficialWheel(plan.official());
+    for (std::string& line : lines) line = Capitalize(line) + ".";
+    view["official"] = Views{View{{"text", absl::StrJoin(lines, " ")}, {"command", plan.official().pip_command()}}};
+  }
   if (plan.has_nearest()) {
     v1::SubmitRequest nearest = submission;
     *nearest.mutable_request() = plan.nearest();

@@ -31,7 +31,9 @@ absl::StatusOr<std::vector<std::string>> MissingPatches(const RequestPages& page
 
 absl::Status AddVerdict(const RequestPages& pages, const WebCall& call, const RequestForm& form, View& view) {
   const v1::Request& request = form.submission.request();
-  if (request.tf().empty() && !request.sample() && request.source().empty()) return absl::OkStatus();
+  if (request.tf().empty() && !request.sample() && request.source().empty() && request.machines().empty() &&
+      request.machine_names().empty())
+    return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::PlanResponse plan, pages.planner.Plan(request));
   ASSIGN_OR_RETURN(const std::vector<std::string> missing, MissingPatches(pages, call, form));
   view.merge(VerdictView(plan, form.submission));
@@ -91,7 +93,7 @@ absl::StatusOr<HttpResponse> ShowForm(const RequestPages& pages, const WebCall& 
   if (view["conflicts"].list.empty())
     view["problem"] = Capitalize(WithFormLabels(PrintableLine(problem.message(), 6000)));
   view["has_more"] = !QueryOf(WithoutFields(fields, {"tf", "sample", "cuda", "caps", "isa", "native_isa", "python",
-                                                     "machine", "machine_note", "priority"}))
+                                                     "machine", "machine_note", "machine_names", "priority"}))
                           .empty();
   AddChoices(pages, call, view);
   AddTyped(call.fields, view);

@@ -7,6 +7,7 @@
 #include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/format/install_file.h"
 #include "common/resolver/resolve.h"
 #include "coordinator/api/queries.h"
 #include "coordinator/api/ranking.h"
@@ -24,10 +25,10 @@ constexpr int kWheelsPerPage = 30;
 constexpr int64_t kMaxProvenanceShown = 256 << 10;
 
 bool CanBeBuilt(const FarmPlanner& planner, const HttpFields& fields) {
-  const absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, planner.catalog());
+  absl::StatusOr<v1::Request> request = MessageFrom<v1::Request>(fields, planner.catalog());
   const auto any_digest = [](const fs::path&) { return Sha256Hex(""); };
   const absl::StatusOr<v1::PlanResponse> plan =
-      request.ok() ? planner.Plan(*request, any_digest, PlanDetail::kVerdict) : request.status();
+      request.ok() ? planner.PlanAndComplete(*request, any_digest, PlanDetail::kVerdict) : request.status();
   return plan.ok() && plan->verdict() != kRefuse;
 }
 
@@ -105,7 +106,7 @@ absl::Status AddRanking(const WheelRepository& repository, const FarmPlanner& pl
     if (!fitness.runs()) card["command"] = "";
     view[is_best ? "best" : "wheels"].list.push_back(std::move(card));
   }
-  view["machine"] = FormatMachine(filter.machines(0));
+  view["machine"] = filter.machines().empty() ? "" : FormatMachine(filter.machines(0));
   view["has_best"] = !view["best"].list.empty();
   view["hides_list"] = view["wheels"].list.empty();
   v1::SubmitRequest submission;
@@ -119,7 +120,8 @@ absl::Status AddRanking(const WheelRepository& repository, const FarmPlanner& pl
 absl::Status AddWheels(const WheelRepository& repository, const FarmPlanner& planner, const WebCall& call, View& view) {
   ASSIGN_OR_RETURN(auto request,
                    MessageFrom<v1::ListWheelsRequest>(WithoutFields(call.fields, {"newer"}), planner.catalog()));
-  if (!request.filter().machines().empty()) return AddRanking(repository, planner, request.filter(), view);
+  if (!request.filter().machines().empty() || !request.filter().machine_names().empty())
+    return AddRanking(repository, planner, request.filter(), view);
   RETURN_IF_ERROR(AddGrid(repository, planner, call, request.filter(), view));
   request.set_page_size(kWheelsPerPage);
   ASSIGN_OR_RETURN(const v1::ListWheelsResponse page, repository.List(request));
@@ -176,6 +178,12 @@ absl::StatusOr<HttpResponse> WheelPages::Show(const WebCall& call) const {
   AddFact(origin, "SHA-256", wheel.file().sha256());
   const absl::StatusOr<Fd> provenance = wheels.OpenProvenance(call.caller, wheel);
   View view = WheelCard(wheel, planner.catalog());
+  for (const InstallFormat& format : InstallFormats()) {
+    if (wheel.state() != v1::Wheel::PUBLISHED) break;
+    view["install_files"].list.push_back({{"name", format.filename},
+                                          {"needs_download", format.needs_download},
+                                          {"text", format.write(wheel, wheel.url())}});
+  }
   view.insert({{"is_live", true},
                {"job_id", wheel.job_id()},
                {"checks", CheckRows(wheel.report())},

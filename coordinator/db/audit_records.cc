@@ -49,7 +49,7 @@ absl::Status RunAudited(Database& database, const AuditEvent& event, absl::Funct
 
 absl::StatusOr<v1::ListAuditResponse> ListAudit(Database& database, const v1::ListAuditRequest& request) {
   ASSIGN_OR_RETURN(const PageRequest page, PageRequest::FromRequest(request.page_size(), request.page_token()));
-  const SqlFilter filter = request.user().empty() ? SqlFilter() : SqlFilter{" AND user = ?", {request.user()}};
+  const SqlFilter filter = RestrictToValue({}, "user", request.user());
   ASSIGN_OR_RETURN(const RowIdPage found, ListPage(database, "SELECT number FROM audit", "number", filter, page));
   v1::ListAuditResponse response;
   for (const int64_t number : found.row_ids) {

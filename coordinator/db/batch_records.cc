@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
+#include "coordinator/db/listing.h"
 
 namespace wheelfarm {
 
@@ -23,7 +24,10 @@ absl::StatusOr<int64_t> InsertBatch(Sqlite& sqlite, const v1::Batch& batch, absl
 absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id) {
   v1::Batch batch;
   batch.set_id(id);
-  ASSIGN_OR_RETURN(*batch.mutable_user(), database.QueryText("SELECT user FROM batches WHERE id = ?", {id}));
+  RETURN_IF_ERROR(database.Query("SELECT user, create_us FROM batches WHERE id = ?", {id}, [&](SqlRow& row) {
+    batch.set_user(row.Text());
+    *batch.mutable_create_time() = TimeFromSql(row.Integer());
+  }));
   const auto read = [&](SqlRow& row) {
     v1::Batch::Cell& cell = *batch.add_cells();
     cell.set_title(row.Text());
@@ -42,7 +46,29 @@ absl::StatusOr<v1::Batch> ReadBatch(Database& database, int64_t id) {
     batch.set_state(state);
     if (absl::c_any_of(batch.cells(), [&](const v1::Batch::Cell& cell) { return cell.state() == state; })) return batch;
   }
-  return absl::NotFoundError(absl::StrCat("there is no batch-", id, "; 'submit -f' prints a batch's name"));
+  return absl::NotFoundError(absl::StrCat("there is no batch-", id, "; 'wheelfarm batches' lists them"));
+}
+
+absl::StatusOr<v1::ListBatchesResponse> ListBatches(Database& database, const v1::ListBatchesRequest& request) {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::FromRequest(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(const RowIdPage found, ListPage(database, "SELECT id FROM batches", "id",
+                                                   RestrictToValue({}, "user", request.user()), page));
+  v1::ListBatchesResponse response;
+  for (const int64_t id : found.row_ids) {
+    v1::Batch& batch = *response.add_batches();
+    ASSIGN_OR_RETURN(batch, ReadBatch(database, id));
+    for (v1::Batch::Cell& cell : *batch.mutable_cells()) {
+      cell.clear_title();
+      cell.clear_reasons();
+    }
+  }
+  response.set_next_page_token(found.next_token);
+  return response;
+}
+
+absl::Status ReplaceJobOfCells(Sqlite& sqlite, int64_t batch_id, int64_t old_job_id, int64_t new_job_id) {
+  return sqlite.Run("UPDATE cells SET job_id = ? WHERE batch_id = ? AND job_id = ?",
+                    {new_job_id, batch_id, old_job_id});
 }
 
 }  // namespace wheelfarm

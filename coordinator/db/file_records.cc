@@ -16,19 +16,21 @@ absl::Status AddWheelReferences(Sqlite& sqlite, std::vector<FileReference>& requ
   RETURN_IF_ERROR(VisitWheels(sqlite, [&](const v1::Wheel& wheel) {
     const std::string name = absl::StrCat("wheel ", wheel.id(), ", ", wheel.filename());
     // A removed wheel retains its provenance, which says how to build it again.
-    required.push_back(
-        {FileReference::kProvenance, wheel.id(), wheel.provenance_sha256(), "the provenance of " + name});
+    required.push_back({FileReference::kProvenance, wheel.id(), wheel.provenance_sha256(), "the provenance of " + name,
+                        wheel.job_id()});
     if (wheel.state() == v1::Wheel::REMOVED) return;
-    required.push_back({FileReference::kWheel, wheel.id(), wheel.file().sha256(), name});
-    required.push_back({FileReference::kMetadata, wheel.id(), wheel.metadata_sha256(), "the metadata of " + name});
+    required.push_back({FileReference::kWheel, wheel.id(), wheel.file().sha256(), name, wheel.job_id()});
+    required.push_back(
+        {FileReference::kMetadata, wheel.id(), wheel.metadata_sha256(), "the metadata of " + name, wheel.job_id()});
   }));
   return sqlite.Query("SELECT id, kept_wheel FROM jobs WHERE kept_wheel != x''", {}, [&](SqlRow& row) {
-    const std::string id = row.Text();
+    const int64_t job_id = row.Integer();
+    const std::string id = std::to_string(job_id);
     v1::KeptWheel wheel;
     row.Message(&wheel);
     const std::string name = "the unproven wheel of job " + id;
-    required.push_back({FileReference::kKeptWheel, id, wheel.file().sha256(), name});
-    required.push_back({FileReference::kKeptWheel, id, wheel.provenance_sha256(), "the provenance of " + name});
+    required.push_back({FileReference::kKeptWheel, id, wheel.file().sha256(), name, job_id});
+    required.push_back({FileReference::kKeptWheel, id, wheel.provenance_sha256(), "the provenance of " + name, job_id});
   });
 }
 
@@ -39,13 +41,14 @@ absl::Status AddInputReferences(Sqlite& sqlite, FileReferences& references) {
     const std::string id = row.Text();
     v1::Spec spec;
     row.Message(&spec);
-    const std::string last_job = row.Text();
+    const int64_t last_job = row.Integer();
     const bool is_active = row.Integer() != 0;
     const absl::Time last_end = absl::FromUnixMicros(row.Integer());
     const bool has_wheel = row.Integer() != 0;
     for (const std::string& sha256 : StoredInputs(spec)) {
       if (is_active || (has_wheel && !IsImport(spec))) {
-        references.required.push_back({FileReference::kInput, id, sha256, "an input of job " + last_job});
+        references.required.push_back(
+            {FileReference::kInput, id, sha256, absl::StrCat("an input of job ", last_job), last_job});
       } else {
         absl::Time& last_use = references.unreferenced_inputs[sha256];
         if (!has_wheel) last_use = std::max(last_use, last_end);
@@ -63,9 +66,9 @@ absl::Status AddLogAndLayerReferences(Sqlite& sqlite, std::vector<FileReference>
   RETURN_IF_ERROR(sqlite.Query("SELECT id, log_sha256, job_id, number FROM attempts", {}, [&](SqlRow& row) {
     const std::string id = row.Text();
     const std::string sha256 = row.Text();
-    const std::string job = row.Text();
+    const int64_t job = row.Integer();
     required.push_back(
-        {FileReference::kLog, id, sha256, absl::StrCat("the log of job ", job, ", attempt ", row.Text())});
+        {FileReference::kLog, id, sha256, absl::StrCat("the log of job ", job, ", attempt ", row.Text()), job});
   }));
   return sqlite.Query("SELECT layer FROM layers", {}, [&](SqlRow& row) {
     v1::StoredLayer layer;
@@ -136,6 +139,15 @@ absl::StatusOr<std::vector<std::string>> AttemptsWithExpiredLogs(Sqlite& sqlite,
       "WHERE length(log_sha256) = 64 AND jobs.end_us < ? AND NOT EXISTS (SELECT 1 FROM wheels WHERE "
       "(wheels.job_id = jobs.id OR wheels.id = gpu_check_of) AND wheels.state != 'REMOVED')",
       {absl::ToUnixMicros(before)});
+}
+
+absl::StatusOr<std::map<std::string, std::string>> FirstUploaders(Sqlite& sqlite) {
+  std::map<std::string, std::string> users;
+  RETURN_IF_ERROR(sqlite.Query("SELECT sha256, user FROM uploads ORDER BY time_us", {}, [&](SqlRow& row) {
+    const std::string sha256 = row.Text();
+    users.emplace(sha256, row.Text());
+  }));
+  return users;
 }
 
 absl::Status DropReference(Sqlite& sqlite, FileReference::Kind kind, const std::string& row_key,

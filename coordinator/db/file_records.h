@@ -41,6 +41,8 @@ struct FileReference {
   std::string sha256;
   // Names the file for people, such as "the log of job 7, attempt 1".
   std::string description;
+  // The job that the file belongs to, or 0 for a layer, which all jobs share.
+  int64_t job_id = 0;
 };
 
 struct FileReferences {
@@ -60,6 +62,9 @@ absl::StatusOr<std::vector<std::string>> JobsWithExpiredKeptWheels(Sqlite& sqlit
 // Returns the ids of the attempts with archived logs whose jobs ended before `before`. A job is left out while the
 // wheel that it made or checked is stored.
 absl::StatusOr<std::vector<std::string>> AttemptsWithExpiredLogs(Sqlite& sqlite, absl::Time before);
+
+// Returns the first user who uploaded each file, by its digest.
+absl::StatusOr<std::map<std::string, std::string>> FirstUploaders(Sqlite& sqlite);
 
 // Drops a row's reference to a wheel, provenance, kept wheel or log; a wheel becomes REMOVED for `reason`. The caller
 // removes the files after the commit.

@@ -225,6 +225,32 @@ absl::StatusOr<std::optional<v1::Job>> LastJobWithKeptWheel(Database& database, 
   return records.empty() ? std::nullopt : std::optional(std::move(records.front().job));
 }
 
+absl::StatusOr<JobSummary> LastBuildOfSpec(Database& database, const std::string& spec_id, const std::string& user) {
+  JobSummary job;
+  const auto read = [&](SqlRow& row) {
+    job.id = row.Integer();
+    v1::Job::State_Parse(row.Text(), &job.state);
+    job.end_time = absl::FromUnixMicros(row.Integer());
+    job.failure = row.Text();
+    job.is_wanted = row.Integer() != 0;
+  };
+  RETURN_IF_ERROR(
+      database.Query("SELECT id, state, end_us, failure, EXISTS (SELECT 1 FROM askers WHERE job_id = id AND user = ? "
+                     "AND NOT withdrawn) "
+                     "FROM jobs WHERE spec_id = ? AND NOT preflight AND gpu_check_of = '' ORDER BY id DESC LIMIT 1",
+                     {user, spec_id}, read));
+  return job;
+}
+
+absl::StatusOr<std::map<int64_t, std::string>> FirstAskers(Sqlite& sqlite) {
+  std::map<int64_t, std::string> users;
+  RETURN_IF_ERROR(sqlite.Query("SELECT job_id, user FROM askers WHERE number = 0", {}, [&](SqlRow& row) {
+    const int64_t id = row.Integer();
+    users[id] = row.Text();
+  }));
+  return users;
+}
+
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database) {
   return SelectJobs(database, "state IN ('WAITING', 'RUNNING')", {});
 }

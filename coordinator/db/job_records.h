@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,6 +45,23 @@ absl::StatusOr<v1::Job> ReadJob(Database& database, int64_t id);
 
 // Returns the spec's newest job that has ended and still has a `kept_wheel`, if there is one.
 absl::StatusOr<std::optional<v1::Job>> LastJobWithKeptWheel(Database& database, const std::string& spec_id);
+
+// What a table needs to know of a job, which is much quicker to read than the job.
+struct JobSummary {
+  // The id is 0 if there is no such job.
+  int64_t id = 0;
+  v1::Job::State state = v1::Job::STATE_UNSPECIFIED;
+  absl::Time end_time;
+  std::string failure;
+  // The user in question asked for the job, and has not withdrawn.
+  bool is_wanted = false;
+};
+
+// Returns the newest job that builds the spec's wheel.
+absl::StatusOr<JobSummary> LastBuildOfSpec(Database& database, const std::string& spec_id, const std::string& user);
+
+// Returns the user who first asked for each job.
+absl::StatusOr<std::map<int64_t, std::string>> FirstAskers(Sqlite& sqlite);
 
 // Returns the jobs that are waiting or running.
 absl::StatusOr<std::vector<JobRecord>> ReadActiveJobs(Database& database);

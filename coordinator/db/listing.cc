@@ -21,6 +21,15 @@ void AddVersionTerm(SqlFilter& filter, absl::string_view column, const std::stri
   if (!prefix.empty()) AddTerm(filter, absl::StrCat("instr(specs.", column, " || '.', ?) = 1"), prefix + ".");
 }
 
+void AddReleaseRangeTerm(SqlFilter& filter, const ParsedRequest& parsed, const Catalog& catalog) {
+  filter.terms += " AND (false";
+  for (const std::string& release : parsed.ReleasesInRange(catalog)) {
+    filter.terms += " OR instr(specs.version, ?) = 1";
+    filter.values.emplace_back(VersionPrefix(release, 2) + ".");
+  }
+  filter.terms += ")";
+}
+
 // A GPU runs the machine code of an earlier minor version, and the PTX of any earlier capability.
 void AddRunsOnGpuTerm(SqlFilter& filter, int gpu, const Catalog& catalog) {
   filter.terms += " AND (false";
@@ -41,6 +50,7 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
     AddTerm(filter, "specs.package = ?", sample->package);
   }
   AddVersionTerm(filter, "version", parsed.tf);
+  if (parsed.tf_range && parsed.tf_range->has_bounds()) AddReleaseRangeTerm(filter, parsed, catalog);
   AddVersionTerm(filter, "python", parsed.python);
   AddVersionTerm(filter, "cudnn", parsed.cudnn);
   AddVersionTerm(filter, "nccl", parsed.nccl);
@@ -63,6 +73,11 @@ absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog&
     if (isa.empty()) AddTerm(filter, "trim(specs.isa) = ?", "");
     for (const std::string& feature : isa) AddTerm(filter, "instr(specs.isa, ?)", absl::StrCat(" ", feature, " "));
   }
+  return filter;
+}
+
+SqlFilter RestrictToValue(SqlFilter filter, absl::string_view column, const std::string& value) {
+  if (!value.empty()) AddTerm(filter, absl::StrCat(column, " = ?"), value);
   return filter;
 }
 

@@ -24,6 +24,9 @@ struct SqlFilter {
 // Returns a filter that passes the specs which match every field that the request sets.
 absl::StatusOr<SqlFilter> FilterSpecs(const v1::Request& request, const Catalog& catalog);
 
+// Narrows a filter to the rows that have `value` in that column, unless `value` is empty.
+SqlFilter RestrictToValue(SqlFilter filter, absl::string_view column, const std::string& value);
+
 // Which page of a list to return. Lists are in descending order of row id, and a page starts below an id, so new rows
 // never shift the later pages.
 struct PageRequest {

@@ -248,6 +248,45 @@ CREATE TABLE sessions (
   end_us INTEGER NOT NULL
 ) STRICT;
 
+-- A NamedMachine each.
+CREATE TABLE machines (
+  name TEXT PRIMARY KEY,
+  machine BLOB NOT NULL
+) STRICT;
+
+-- An Order each.
+CREATE TABLE orders (
+  name TEXT PRIMARY KEY,
+  standing_order BLOB NOT NULL
+) STRICT;
+
+-- The wheels that the index of a machine or a group has ever listed.
+CREATE TABLE offers (
+  name TEXT NOT NULL,
+  wheel_id TEXT NOT NULL REFERENCES wheels (id),
+  PRIMARY KEY (name, wheel_id)
+) STRICT, WITHOUT ROWID;
+
+-- One row, whose number grows whenever the wheels on an index change.
+CREATE TABLE wheel_revision (number INTEGER NOT NULL) STRICT;
+INSERT INTO wheel_revision VALUES (0);
+CREATE TRIGGER wheel_added AFTER INSERT ON wheels BEGIN UPDATE wheel_revision SET number = number + 1; END;
+CREATE TRIGGER wheel_changed AFTER UPDATE ON wheels
+  WHEN new.state != old.state OR new.awaits_gpu != old.awaits_gpu OR new.state = 'YANKED'
+  BEGIN UPDATE wheel_revision SET number = number + 1; END;
+
+CREATE TABLE downloads (
+  number INTEGER PRIMARY KEY AUTOINCREMENT,
+  time_us INTEGER NOT NULL,
+  -- An unproven wheel has no row in `wheels`.
+  wheel_id TEXT NOT NULL,
+  filename TEXT NOT NULL,
+  user TEXT NOT NULL,
+  address TEXT NOT NULL,
+  machine TEXT NOT NULL
+) STRICT;
+CREATE INDEX downloads_by_wheel ON downloads (wheel_id, address, user, time_us);
+
 -- At most one row, which is there once the state directory has its identity file.
 CREATE TABLE identity (
   -- Empty until the database is restored. It is then a part of each new label.

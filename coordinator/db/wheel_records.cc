@@ -84,6 +84,14 @@ absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const
   return SelectWheels(database, absl::StrCat("label = ? AND ", kPublishedOrYanked), {variant});
 }
 
+absl::StatusOr<std::vector<v1::Wheel>> AllWheelsOnIndex(Database& database) {
+  return SelectWheels(database, kPublishedOrYanked, {});
+}
+
+absl::StatusOr<int64_t> WheelRevision(Database& database) {
+  return database.QueryInteger("SELECT number FROM wheel_revision");
+}
+
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database) {
   return SelectWheels(database, "awaits_gpu AND state = 'PUBLISHED'", {});
 }
@@ -135,10 +143,7 @@ absl::StatusOr<int64_t> NewestWheelNumber(Database& database) {
 }
 
 SqlFilter RestrictToPackage(SqlFilter filter, const std::string& package) {
-  if (package.empty()) return filter;
-  filter.terms += " AND specs.package = ?";
-  filter.values.emplace_back(package);
-  return filter;
+  return RestrictToValue(std::move(filter), "specs.package", package);
 }
 
 }  // namespace wheelfarm

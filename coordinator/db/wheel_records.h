@@ -27,6 +27,10 @@ absl::StatusOr<bool> WheelExists(Database& database, const std::string& id);
 // These return published and yanked wheels, the newest first.
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfFamily(Database& database, const std::string& family_id);
 absl::StatusOr<std::vector<v1::Wheel>> WheelsOfVariant(Database& database, const std::string& variant);
+absl::StatusOr<std::vector<v1::Wheel>> AllWheelsOnIndex(Database& database);
+
+// Returns a number that grows whenever a wheel is added, changes its state or gets its GPU check.
+absl::StatusOr<int64_t> WheelRevision(Database& database);
 
 // Returns the published wheels that still lack a GPU check, the newest first.
 absl::StatusOr<std::vector<v1::Wheel>> WheelsAwaitingGpu(Database& database);

@@ -85,7 +85,9 @@ absl::Status FillFromFields(const HttpFields& fields, const Catalog& catalog, Me
   std::set<std::string> seen;
   for (const HttpField& field : fields) {
     if (absl::StripAsciiWhitespace(field.value).empty()) continue;
-    const std::string name = field.name == "state" ? "states" : absl::StrReplaceAll(field.name, {{"-", "_"}});
+    const std::string name = field.name == "state" ? "states"
+                             : field.name == "for" ? "machine_names"
+                                                   : absl::StrReplaceAll(field.name, {{"-", "_"}});
     if (const auto found = known.find(name); found != known.end()) {
       if (!seen.insert(name).second && !found->second.first->is_repeated())
         return absl::InvalidArgumentError(name + " is given twice; keep one");

@@ -37,6 +37,11 @@ absl::StatusOr<HttpResponse> JobApi::GetBatch(const WebCall& call) const {
   return AsJson(ReadBatch(database, id));
 }
 
+absl::StatusOr<HttpResponse> JobApi::Batches(const WebCall& call) const {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::ListBatchesRequest>(call.fields, planner.catalog()));
+  return AsJson(ListBatches(database, request));
+}
+
 absl::StatusOr<HttpResponse> JobApi::History(const WebCall& /*call*/) const {
   return AsJson(ReadHistory(database, absl::Now()));
 }
@@ -67,6 +72,27 @@ absl::StatusOr<HttpResponse> WheelApi::Provenance(const WebCall& call) const {
   HttpResponse response = HttpResponse::File(std::move(file));
   response.headers["Content-Type"] = "application/json";
   return response;
+}
+
+absl::StatusOr<HttpResponse> LabApi::Machines(const WebCall& call) const {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::ListMachinesRequest>(call.fields, catalog));
+  return AsJson(lab.ListMachines(request));
+}
+
+absl::StatusOr<HttpResponse> LabApi::Orders(const WebCall& /*call*/) const { return JsonResponse(lab.ListOrders()); }
+
+absl::StatusOr<HttpResponse> LabApi::Coverage(const WebCall& call) const {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::CoverageRequest>(call.fields, catalog));
+  return AsJson(coverage.Get(call.caller, request));
+}
+
+absl::StatusOr<HttpResponse> UsageApi::Downloads(const WebCall& call) const {
+  ASSIGN_OR_RETURN(const auto request, MessageFrom<v1::ListDownloadsRequest>(call.fields, catalog));
+  return AsJson(wheels.ListDownloads(request));
+}
+
+absl::StatusOr<HttpResponse> UsageApi::Disk(const WebCall& /*call*/) const {
+  return AsJson(ReadDiskUsage(maintenance, cache));
 }
 
 absl::StatusOr<HttpResponse> AdministrationApi::Workers(const WebCall& call) const {

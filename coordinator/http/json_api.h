@@ -8,6 +8,7 @@
 #include "coordinator/http/router.h"
 #include "coordinator/storage/log_store.h"
 #include "coordinator/submit/farm_planner.h"
+#include "coordinator/wheelhouse/coverage.h"
 
 namespace wheelfarm {
 
@@ -16,6 +17,7 @@ struct JobApi {
   absl::StatusOr<HttpResponse> List(const WebCall& call) const;
   absl::StatusOr<HttpResponse> Get(const WebCall& call) const;
   absl::StatusOr<HttpResponse> GetBatch(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Batches(const WebCall& call) const;
   absl::StatusOr<HttpResponse> History(const WebCall& call) const;
 
   const FarmPlanner& planner;
@@ -32,6 +34,26 @@ struct WheelApi {
 
   const FarmPlanner& planner;
   const WheelRepository& wheels;
+};
+
+struct LabApi {
+  absl::StatusOr<HttpResponse> Machines(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Orders(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Coverage(const WebCall& call) const;
+
+  const Catalog& catalog;
+  const LabRegistry& lab;
+  const CoverageTable& coverage;
+};
+
+struct UsageApi {
+  absl::StatusOr<HttpResponse> Downloads(const WebCall& call) const;
+  absl::StatusOr<HttpResponse> Disk(const WebCall& call) const;
+
+  const Catalog& catalog;
+  const WheelRepository& wheels;
+  const StoreMaintenance& maintenance;
+  const BazelCache& cache;
 };
 
 struct AdministrationApi {

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "common/base/json.h"
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "standards/simple_index.pb.h"
@@ -18,7 +19,7 @@ namespace wheelfarm {
 namespace {
 
 using IndexPage = simple_index::Page;
-using Wheels = std::vector<v1::Wheel>;
+using Entries = std::vector<IndexEntry>;
 
 constexpr const char* kJson = "application/vnd.pypi.simple.v1+json";
 constexpr const char* kHtml = "application/vnd.pypi.simple.v1+html";
@@ -78,18 +79,19 @@ HttpResponse Rendered(IndexPage page, const HttpRequest& request) {
 // The location is relative, like all links here, so that the index works behind a proxy.
 HttpResponse Redirect(const std::string& location) { return HttpResponse::Redirect(301, location); }
 
-IndexPage PackagesPage(const Wheels& wheels) {
+IndexPage PackagesPage(const Entries& entries) {
   std::set<std::string> packages;
-  for (const v1::Wheel& wheel : wheels) packages.insert(NormalPackageName(wheel.spec().package()));
+  for (const IndexEntry& entry : entries) packages.insert(NormalPackageName(entry.wheel->spec().package()));
   IndexPage page;
   for (const std::string& package : packages) page.add_projects()->set_name(package);
   return page;
 }
 
-IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
+IndexPage FilesPage(const std::string& package, const Entries& entries) {
   IndexPage page;
   page.set_name(package);
-  for (const v1::Wheel& wheel : wheels) {
+  for (const IndexEntry& entry : entries) {
+    const v1::Wheel& wheel = *entry.wheel;
     if (NormalPackageName(wheel.spec().package()) != package) continue;
     if (!absl::c_linear_search(page.versions(), wheel.version())) page.add_versions(wheel.version());
     IndexPage::File& file = *page.add_files();
@@ -98,7 +100,7 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
     file.mutable_hashes()->set_sha256(wheel.file().sha256());
     file.set_requires_python(wheel.requires_python());
     file.mutable_core_metadata()->set_sha256(wheel.metadata_sha256());
-    if (wheel.state() == v1::Wheel::YANKED) file.set_yanked(wheel.reason());
+    file.set_yanked(entry.yanked);
     file.set_size(static_cast<double>(wheel.file().size_bytes()));
     file.mutable_upload_time()->set_seconds(wheel.create_time().seconds());
     *file.mutable_caveats() = wheel.caveats();
@@ -107,46 +109,102 @@ IndexPage FilesPage(const std::string& package, const Wheels& wheels) {
   return page;
 }
 
-absl::StatusOr<HttpResponse> ServeFile(const WheelRepository& repository, const Caller& caller,
-                                       const HttpRequest& request, const std::string& name, const Wheels& wheels) {
-  for (const v1::Wheel& wheel : wheels) {
-    for (const auto& [suffix, sha256, type] : {std::tuple{"", wheel.file().sha256(), "application/octet-stream"},
-                                               {".metadata", wheel.metadata_sha256(), "text/plain; charset=utf-8"},
-                                               {kProvenanceSuffix, wheel.provenance_sha256(), "application/json"}}) {
-      if (name != wheel.filename() + suffix) continue;
-      ASSIGN_OR_RETURN(Fd file, name.ends_with(kProvenanceSuffix) ? repository.OpenProvenance(caller, wheel)
-                                                                  : repository.OpenFileOf(wheel, sha256));
-      repository.RecordDownload(wheel);  // A pip that has the wheel in its cache asks only for the metadata.
-      HttpResponse response = HttpResponse::FileOrRange(std::move(file), sha256, request);
+struct IndexPath {
+  static std::optional<IndexPath> Parse(const std::string& text) {
+    static const RE2 kPath("([^/]+)/(simple|files)(?:/([^/]+))?(/?)");
+    IndexPath path;
+    const bool matches = RE2::FullMatch(text, kPath, &path.index, &path.section, &path.name, &path.last_slash);
+    return matches ? std::optional(path) : std::nullopt;
+  }
+
+  std::string index;
+  std::string section;
+  std::string name;
+  std::string last_slash;
+};
+
+// `machine` is empty on a variant's index.
+absl::StatusOr<HttpResponse> ServeFile(const WheelRepository& repository, const WebCall& call, const std::string& name,
+                                       const Entries& entries, const std::string& machine) {
+  for (const IndexEntry& entry : entries) {
+    for (const absl::string_view suffix : {"", ".metadata", kProvenanceSuffix}) {
+      if (name != absl::StrCat(entry.wheel->filename(), suffix)) continue;
+      // A machine's listing does not follow the time of a wheel's last use.
+      ASSIGN_OR_RETURN(const v1::Wheel wheel, machine.empty() ? *entry.wheel : repository.Get(entry.wheel->id()));
+      const auto [sha256, type] = suffix.empty() ? std::pair(wheel.file().sha256(), "application/octet-stream")
+                                  : suffix == ".metadata"
+                                      ? std::pair(wheel.metadata_sha256(), "text/plain; charset=utf-8")
+                                      : std::pair(wheel.provenance_sha256(), "application/json");
+      ASSIGN_OR_RETURN(Fd file, suffix == kProvenanceSuffix ? repository.OpenProvenance(call.caller, wheel)
+                                                            : repository.OpenFileOf(wheel, sha256));
+      // A pip that has the wheel in its cache asks only for the metadata.
+      suffix.empty() && !call.request.is_head ? repository.RecordDownload(call.caller, wheel, machine)
+                                              : repository.RecordUse(wheel);
+      HttpResponse response = HttpResponse::FileOrRange(std::move(file), sha256, call.request);
       if (response.file.valid()) response.headers["Content-Type"] = type;
       return response;
     }
   }
-  return absl::NotFoundError("this variant has no such file");
+  return absl::NotFoundError("this index has no such file");
+}
+
+// Returns nothing if the path names a package of which the index has no wheel.
+std::optional<HttpResponse> ServePage(const HttpRequest& request, const IndexPath& path, const Entries& entries) {
+  if (path.name.empty())
+    return path.last_slash.empty() ? Redirect("simple/") : Rendered(PackagesPage(entries), request);
+  const std::string package = NormalPackageName(path.name);
+  if (path.last_slash.empty() || package != path.name)
+    return Redirect(absl::StrCat(path.last_slash.empty() ? "" : "../", UrlEscape(package), "/"));
+  IndexPage page = FilesPage(package, entries);
+  return page.files().empty() ? std::nullopt : std::optional(Rendered(std::move(page), request));
+}
+
+// Returns an empty string if this machine has no pip to ask.
+const std::string& DefaultPackageIndex() {
+  static const std::string kUrl = [] {
+    const absl::StatusOr<ProcessOutput> hosts =
+        RunAndCapture({"python3", "-I", DataDirectory() / "scripts/pip_hosts.py"}, absl::Seconds(30));
+    std::string host;
+    const bool found =
+        hosts.ok() && hosts->exit_status == 0 && RE2::PartialMatch(hosts->text, R"((?m)^([\w.-]+)$)", &host);
+    return found ? absl::StrCat("https://", host, "/simple/") : "";
+  }();
+  return kUrl;
 }
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> ServePipIndex(const WheelRepository& repository, const Caller& caller,
-                                           const HttpRequest& request, absl::string_view path) {
-  static const RE2 kPath("([^/]+)/(simple|files)(?:/([^/]+))?(/?)");
-  std::string variant;
-  std::string section;
-  std::string name;
-  std::string last_slash;
-  if (!RE2::FullMatch(std::string(path), kPath, &variant, &section, &name, &last_slash)) {
-    return absl::NotFoundError("no such page; an index is at /variants/LABEL/simple/");
+absl::StatusOr<HttpResponse> PipIndexApi::OfVariant(const WebCall& call) const {
+  const std::optional<IndexPath> path = IndexPath::Parse(call.subject);
+  if (!path) return absl::NotFoundError("no such page; an index is at /variants/LABEL/simple/");
+  ASSIGN_OR_RETURN(const std::vector<v1::Wheel> listed, wheels.OnIndexOf(path->index));
+  if (listed.empty()) return absl::NotFoundError("no wheel has this label; 'wheelfarm wheels' lists them");
+  Entries entries;
+  for (const v1::Wheel& wheel : listed)
+    entries.push_back({&wheel, wheel.state() == v1::Wheel::YANKED ? wheel.reason() : ""});
+  if (path->section == "files") return ServeFile(wheels, call, path->name, entries, /*machine=*/"");
+  std::optional<HttpResponse> page = ServePage(call.request, *path, entries);
+  if (!page) return absl::NotFoundError("this variant has no such package");
+  return *std::move(page);
+}
+
+absl::StatusOr<HttpResponse> PipIndexApi::OfMachine(const WebCall& call) const {
+  const std::optional<IndexPath> path = IndexPath::Parse(call.subject);
+  if (!path) return absl::NotFoundError("no such page; an index is at /machines/NAME/simple/");
+  ASSIGN_OR_RETURN(const std::shared_ptr<const IndexListing> listing, machine_index.List(path->index));
+  if (path->section == "files") return ServeFile(wheels, call, path->name, listing->entries, LowerAndTrim(path->index));
+  if (std::optional<HttpResponse> page = ServePage(call.request, *path, listing->entries)) return *std::move(page);
+  // The official wheel of such a package may crash on the machine, and pip would prefer it for being newer.
+  const auto is_built_here = [&](const Project& project) { return NormalPackageName(project.package) == path->name; };
+  if (absl::c_any_of(catalog.projects, is_built_here)) {
+    return absl::NotFoundError(
+        absl::StrCat("the farm has no wheel of ", path->name,
+                     " for this machine; 'wheelfarm coverage' says why, or what to install instead"));
   }
-  ASSIGN_OR_RETURN(const Wheels wheels, repository.OnIndexOf(variant));
-  if (wheels.empty()) return absl::NotFoundError("no wheel has this label; 'wheelfarm wheels' lists them");
-  if (section == "files") return ServeFile(repository, caller, request, name, wheels);
-  if (name.empty()) return last_slash.empty() ? Redirect("simple/") : Rendered(PackagesPage(wheels), request);
-  const std::string package = NormalPackageName(name);
-  if (last_slash.empty() || package != name)
-    return Redirect(absl::StrCat(last_slash.empty() ? "" : "../", UrlEscape(package), "/"));
-  IndexPage page = FilesPage(package, wheels);
-  if (page.files().empty()) return absl::NotFoundError("this variant has no such package");
-  return Rendered(std::move(page), request);
+  const std::string& others = package_index.empty() ? DefaultPackageIndex() : package_index;
+  if (others.empty())
+    return absl::NotFoundError("the coordinator has no pip to name the usual index; set package_index in its config");
+  return HttpResponse::Redirect(302, absl::StrCat(others, UrlEscape(path->name), "/"));
 }
 
 }  // namespace wheelfarm

@@ -1,10 +1,13 @@
 // Garbage collection, as in 'wheelfarm admin gc'.
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "coordinator/db/download_records.h"
 #include "coordinator/db/labels.h"
+#include "coordinator/db/machine_records.h"
 #include "coordinator/db/wheel_records.h"
 #include "coordinator/maintenance/inventory.h"
 #include "coordinator/maintenance/store_maintenance.h"
@@ -58,9 +61,14 @@ class GcRun {
 
  private:
   absl::Status FindExpired(Sqlite& sqlite) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> offered_ids, AllOfferedWheelIds(sqlite));
+    const std::set offered(offered_ids.begin(), offered_ids.end());
     std::vector<v1::Wheel> wheels;
     RETURN_IF_ERROR(VisitWheels(sqlite, [&](const v1::Wheel& wheel) {
-      if (wheel.state() != v1::Wheel::REMOVED) wheels.emplace_back(wheel).clear_report();
+      if (wheel.state() == v1::Wheel::REMOVED) return;
+      wheels.emplace_back(wheel).clear_report();
+      // People's requirements files name what a machine's index has offered.
+      if (wheel.state() == v1::Wheel::PUBLISHED && offered.contains(wheel.id())) wheels.back().set_pinned(true);
     }));
     for (const auto& [id, reason] : WheelsToRemove(std::move(wheels), retention_, now_))
       expired_[{FileReference::kWheel, id}] = reason;
@@ -81,7 +89,7 @@ class GcRun {
       RETURN_IF_ERROR(FindExpired(sqlite));
       for (const auto& [owner, reason] : expired_)
         RETURN_IF_ERROR(DropReference(sqlite, owner.first, owner.second, reason));
-      return absl::OkStatus();
+      return DeleteDownloadsBefore(sqlite, now_ - retention_.logs);
     });
   }
 

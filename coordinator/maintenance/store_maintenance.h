@@ -42,6 +42,9 @@ class StoreMaintenance {
   // are only named. Fails with FAILED_PRECONDITION if the client's backup has wheels that this database does not know.
   absl::Status Backup(const v1::BackupRequest& request, absl::FunctionRef<absl::Status(const v1::BackupPiece&)> send);
 
+  // Implements GetDiskUsage of farm.proto. The cache counts its own files, which are too many to list.
+  absl::StatusOr<v1::DiskUsageResponse> DiskUsage(int64_t cache_files, int64_t cache_bytes) const;
+
  private:
   const Stores stores_;
   const Retention retention_;

@@ -87,6 +87,11 @@ void AddSubmitMethods(Service& service, const FarmPlanner& planner, const Submit
   service.Add<v1::BatchRequest>({"CancelBatch", kSubmit, kCancellable}, [&](const Caller& caller, const auto& request) {
     return submitter.CancelBatch(caller, request.batch_id());
   });
+  service.Add<v1::BatchRequest>({"RetryBatch", kSubmit, kCancellable}, [&](const Caller& caller, const auto& request) {
+    return submitter.RetryBatch(caller, request.batch_id());
+  });
+  service.Add<v1::ListBatchesRequest>(
+      {"ListBatches", kRead}, [&](const Caller&, const auto& request) { return ListBatches(database, request); });
 }
 
 void AddUploadMethods(Service& service, const SourcePolicy& source_policy, UploadQuota& uploads,
@@ -152,9 +157,29 @@ void AddWheelMethods(Service& service, const WheelRepository& wheels, const Farm
                      [&] { return wheels.Pin(request); });
   });
   service.Add<v1::MarkWheelRequest>({"YankWheel", kSubmit}, std::bind_front(&WheelRepository::Yank, &wheels));
+  service.Add<v1::ListDownloadsRequest>({"ListDownloads", kAdminister}, [&](const Caller&, const auto& request) {
+    return wheels.ListDownloads(request);
+  });
 }
 
-void AddMaintenanceMethods(Service& service, StoreMaintenance& maintenance, Database& database) {
+// The registry audits its changes itself, in their transactions.
+void AddLabMethods(Service& service, LabRegistry& lab, const CoverageTable& coverage) {
+  service.Add<v1::NamedMachine>({"AddMachine", kAdminister}, std::bind_front(&LabRegistry::AddMachine, &lab));
+  service.Add<v1::RemoveRequest>({"RemoveMachine", kAdminister}, std::bind_front(&LabRegistry::RemoveMachine, &lab));
+  service.Add<v1::ListMachinesRequest>({"ListMachines", kRead},
+                                       [&](const Caller&, const auto& request) { return lab.ListMachines(request); });
+  service.Add<v1::Order>({"AddOrder", kAdminister}, std::bind_front(&LabRegistry::AddOrder, &lab));
+  service.Add<v1::RemoveRequest>({"RemoveOrder", kAdminister}, std::bind_front(&LabRegistry::RemoveOrder, &lab));
+  service.Add<v1::ListOrdersRequest>({"ListOrders", kRead},
+                                     [&](const Caller&, const auto&) { return lab.ListOrders(); });
+  service.Add<v1::CoverageRequest>({"GetCoverage", kRead, kCancellable},
+                                   std::bind_front(&CoverageTable::Get, &coverage));
+}
+
+void AddMaintenanceMethods(Service& service, StoreMaintenance& maintenance, const BazelCache& cache,
+                           Database& database) {
+  service.Add<v1::DiskUsageRequest>({"GetDiskUsage", kAdminister},
+                                    [&](const Caller&, const auto&) { return ReadDiskUsage(maintenance, cache); });
   service.Add<v1::CollectGarbageRequest>(
       {"CollectGarbage", kAdminister}, [&](const Caller& caller, const auto& request) {
         const auto collect = [&] { return maintenance.CollectGarbage(request.dry_run(), request.orphans()); };

@@ -12,6 +12,7 @@
 #include "coordinator/rpc/reapi_access.h"
 #include "coordinator/rpc/server.h"
 #include "coordinator/submit/submitter.h"
+#include "coordinator/wheelhouse/coverage.h"
 
 namespace wheelfarm {
 
@@ -22,7 +23,9 @@ void AddUploadMethods(Service& service, const SourcePolicy& source_policy, Uploa
 void AddJobMethods(Service& service, const JobQueries& jobs, Scheduler& scheduler, JobWatchers& watchers,
                    LogStore& logs, Database& database);
 void AddWheelMethods(Service& service, const WheelRepository& wheels, const FarmPlanner& planner, Database& database);
-void AddMaintenanceMethods(Service& service, StoreMaintenance& maintenance, Database& database);
+void AddMaintenanceMethods(Service& service, StoreMaintenance& maintenance, const BazelCache& cache,
+                           Database& database);
+void AddLabMethods(Service& service, LabRegistry& lab, const CoverageTable& coverage);
 void AddCacheMethods(Service& service, BazelCache& cache, bool cache_is_external, LayerStore& layers,
                      const QueueReader& queue, Database& database);
 void AddAdministrationMethods(Service& service, Scheduler& scheduler, const TokenService& tokens, Database& database);
@@ -35,6 +38,7 @@ struct WorkerSettings {
   // Whether builds may use helpers, and how many slots for compiles could be had besides those of the workers.
   bool has_helpers = false;
   int extra_helper_slots = 0;
+  v1::LabTest lab_test;
 };
 
 // This makes up the Workers service of workers.proto.

@@ -75,6 +75,7 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
     AddForOwner("KeepLayers", &WorkerMethods::KeepLayers);
     AddForOwner("OpenCache", &WorkerMethods::OpenCache);
     AddForOwner("KeepWheel", &WorkerMethods::KeepWheel);
+    AddForOwner("GetLabTest", &WorkerMethods::GetLabTest);
     AddForOwner("FinishAttempt", &WorkerMethods::FinishAttempt, kMaxReportBytes);
     AddUpload("UploadLayer", layers_.files(), kMaxLayerBytes);
     AddUpload("UploadWheel", blobs_, kMaxWheelBytes);
@@ -196,6 +197,11 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
     return call.Reply(v1::KeepWheelResponse());
   }
 
+  absl::Status GetLabTest(const CallContext& call, const v1::LabTestRequest& request) const {
+    RETURN_IF_ERROR(queue_.CheckRunning(request.attempt_id()));
+    return call.Reply(settings_.lab_test);
+  }
+
   absl::Status FinishAttempt(const CallContext& call, const v1::FinishAttemptRequest& request) const {
     RETURN_IF_ERROR(Finish(request));
     return call.Reply(v1::FinishAttemptResponse());
@@ -209,7 +215,7 @@ class WorkerMethods : public std::enable_shared_from_this<WorkerMethods> {
       case v1::Attempt::SUCCEEDED:
         if (const absl::StatusOr<v1::Job> job = queue_.JobOfAttempt(request.attempt_id());
             job.ok() && MakesWheel(KindOf(*job))) {
-          ASSIGN_OR_RETURN(end.wheel, ValidateForPublish(*job, request, blobs_));
+          ASSIGN_OR_RETURN(end.wheel, ValidateForPublish(*job, request, blobs_, !settings_.lab_test.name().empty()));
         }
         [[fallthrough]];
       case v1::Attempt::FAILED:

@@ -118,6 +118,19 @@ bool QueueReader::HasWorkers() const {
   return absl::c_any_of(state_.registry.workers(), [](const auto& entry) { return !entry.second.has_left; });
 }
 
+std::map<uint64_t, std::vector<std::string>> QueueReader::CpuFeaturesByWorkerClass() const {
+  const MutexLock lock(state_.mutex);
+  const WorkerIndex& index = state_.registry.index();
+  std::map<uint64_t, std::vector<std::string>> features;
+  for (const WorkersByClass* workers : {&index.available, &index.held, &index.absent}) {
+    for (const auto& [worker_class, alike] : *workers) {
+      const auto& own = (*alike.begin())->machine().cpu_features();
+      features[worker_class].assign(own.begin(), own.end());
+    }
+  }
+  return features;
+}
+
 std::vector<v1::Worker> QueueReader::AvailableWorkersWithGpus() const {
   const MutexLock lock(state_.mutex);
   std::vector<v1::Worker> workers;

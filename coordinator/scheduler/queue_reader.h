@@ -40,6 +40,8 @@ class QueueReader {
   std::vector<v1::Worker> Workers() const;
   // Returns whether any known worker, online or not, has not left the farm.
   bool HasWorkers() const;
+  // Returns the CPU features of each class of those workers. Workers of one class can run the same jobs.
+  std::map<uint64_t, std::vector<std::string>> CpuFeaturesByWorkerClass() const;
   // Only the id and the GPUs of each worker are set.
   std::vector<v1::Worker> AvailableWorkersWithGpus() const;
   // Returns the available workers that help other builds when they are idle, without their stored and offered layers.

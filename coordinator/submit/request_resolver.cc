@@ -86,8 +86,8 @@ absl::StatusOr<fs::path> UseUpload(Database& database, const BlobStore& blobs, c
       absl::StrCat("no file has the digest ", PrintableLine(sha256, 64), "; send it with Upload first"));
 }
 
-absl::StatusOr<v1::PlanResponse> RequestResolver::Plan(const v1::Request& request) {
-  return planner_.Plan(
+absl::StatusOr<v1::PlanResponse> RequestResolver::Plan(v1::Request& request) {
+  return planner_.PlanAndComplete(
       request, [this](const fs::path& tree) { return StoreTree(tree); }, PlanDetail::kForJobTemplate);
 }
 

@@ -26,8 +26,9 @@ class RequestResolver {
                   const BlobStore& blobs, const Caller& caller)
       : planner_(planner), source_policy_(source_policy), database_(database), blobs_(blobs), caller_(caller) {}
 
-  // If the request is for a source tree in the catalog, this also stores the tree.
-  absl::StatusOr<v1::PlanResponse> Plan(const v1::Request& request);
+  // Completes the request as FarmPlanner::PlanAndComplete does. If it is for a source tree in the catalog, this also
+  // stores the tree.
+  absl::StatusOr<v1::PlanResponse> Plan(v1::Request& request);
 
   // Returns FAILED_PRECONDITION if the plan is refused or a ref cannot be pinned, and NOT_FOUND if a file was not
   // uploaded. Returns PERMISSION_DENIED, before any server is asked, if the caller may not build the request.

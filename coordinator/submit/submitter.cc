@@ -31,13 +31,15 @@ absl::StatusOr<Submission> Submitter::Prepare(JobTemplate job_template, bool for
 
 absl::StatusOr<v1::SubmitResponse> Submitter::Submit(const Caller& caller, const v1::SubmitRequest& request) const {
   RequestResolver resolver(planner_, source_policy_, database_, blobs_, caller);
-  ASSIGN_OR_RETURN(const v1::PlanResponse plan, resolver.Plan(request.request()));
-  ASSIGN_OR_RETURN(JobTemplate job_template, resolver.MakeJobTemplate(request.request(), plan));
+  v1::Request complete = request.request();
+  ASSIGN_OR_RETURN(const v1::PlanResponse plan, resolver.Plan(complete));
+  ASSIGN_OR_RETURN(JobTemplate job_template, resolver.MakeJobTemplate(complete, plan));
   job_template.preflight = request.preflight();
   job_template.needs.set_commit(IsCommitId(request.commit()) ? request.commit() : "");
   ASSIGN_OR_RETURN(v1::SubmitResponse response,
                    Enqueue(caller, request.priority(), Prepare(std::move(job_template), request.force())));
   *response.mutable_warnings() = plan.warnings();
+  if (plan.has_official()) *response.mutable_official() = plan.official();
   return response;
 }
 
@@ -105,11 +107,12 @@ absl::StatusOr<v1::Batch> Submitter::SubmitBatch(const Caller& caller, const v1:
   std::map<std::string, std::size_t> index_by_spec;
   std::vector<std::pair<v1::Batch::Cell*, std::size_t>> indices;
   for (const v1::SubmitBatchRequest::Cell& asked : request.cells()) {
-    const absl::StatusOr<v1::PlanResponse> plan = resolver.Plan(asked.request());
+    v1::Request complete = asked.request();
+    const absl::StatusOr<v1::PlanResponse> plan = resolver.Plan(complete);
     RETURN_IF_ERROR(WithContext(plan.status(), absl::StrCat("cell ", batch.cells_size() + 1)));
     v1::Batch::Cell& cell = *batch.add_cells() = MakeBatchCell(asked.title(), *plan);
     if (plan->verdict() == kRefuse) continue;
-    ASSIGN_OR_RETURN(JobTemplate job_template, resolver.MakeJobTemplate(asked.request(), *plan));
+    ASSIGN_OR_RETURN(JobTemplate job_template, resolver.MakeJobTemplate(complete, *plan));
     const auto [index, is_new] = index_by_spec.try_emplace(job_template.spec_id, call.submissions.size());
     indices.emplace_back(&cell, index->second);
     if (!is_new) continue;
@@ -129,11 +132,31 @@ absl::StatusOr<v1::Batch> Submitter::SubmitBatch(const Caller& caller, const v1:
   return ReadBatch(database_, batch.id());
 }
 
+absl::StatusOr<v1::Batch> Submitter::ReadOwnBatch(const Caller& caller, int64_t id, const char* action) const {
+  ASSIGN_OR_RETURN(v1::Batch batch, ReadBatch(database_, id));
+  if (batch.user() == caller.name || caller.is_administrator()) return batch;
+  return absl::PermissionDeniedError(
+      absl::StrCat("batch-", id, " is ", batch.user(), "'s; they, or an administrator, can ", action, " it"));
+}
+
+absl::StatusOr<v1::Batch> Submitter::RetryBatch(const Caller& caller, int64_t id) const {
+  ASSIGN_OR_RETURN(const v1::Batch batch, ReadOwnBatch(caller, id, "retry"));
+  std::set<int64_t> job_ids;
+  for (const v1::Batch::Cell& cell : batch.cells()) {
+    if (cell.state() == v1::Job::FAILED || cell.state() == v1::Job::CANCELLED) job_ids.insert(cell.job_id());
+  }
+  for (const int64_t job_id : job_ids) {
+    v1::RetryJobRequest request;
+    request.set_job_id(job_id);
+    ASSIGN_OR_RETURN(const v1::SubmitResponse retried, Retry(caller, request));
+    RETURN_IF_ERROR(
+        database_.Write([&](Sqlite& sqlite) { return ReplaceJobOfCells(sqlite, id, job_id, retried.job().id()); }));
+  }
+  return ReadBatch(database_, id);
+}
+
 absl::StatusOr<v1::Batch> Submitter::CancelBatch(const Caller& caller, int64_t id) const {
-  ASSIGN_OR_RETURN(const v1::Batch batch, ReadBatch(database_, id));
-  if (batch.user() != caller.name && !caller.is_administrator())
-    return absl::PermissionDeniedError(
-        absl::StrCat("batch-", id, " is ", batch.user(), "'s; they, or an administrator, can cancel it"));
+  ASSIGN_OR_RETURN(const v1::Batch batch, ReadOwnBatch(caller, id, "cancel"));
   std::vector<int64_t> job_ids;
   for (const v1::Batch::Cell& cell : batch.cells()) job_ids.push_back(cell.job_id());
   RETURN_IF_ERROR(scheduler_.Withdraw(job_ids, batch.user(), {caller, "cancel", absl::StrCat("batch-", id)}));

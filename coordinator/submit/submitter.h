@@ -16,8 +16,8 @@ namespace wheelfarm {
 // Returns the priority for asking again: the one that the caller gave the job, or else its first asker's.
 v1::Asker::Priority PriorityForRetry(const v1::Job& job, const Caller& caller);
 
-// Turns users' requests into jobs. Its methods implement Submit, Import, RetryJob, SubmitBatch and CancelBatch of
-// farm.proto. It is thread-safe.
+// Turns users' requests into jobs. Its methods implement Submit, Import, RetryJob, SubmitBatch, RetryBatch and
+// CancelBatch of farm.proto. It is thread-safe.
 class Submitter {
  public:
   // `stop` ends the inspection of an imported wheel.
@@ -35,6 +35,7 @@ class Submitter {
   absl::StatusOr<v1::SubmitResponse> Import(const Caller& caller, const v1::ImportRequest& request) const;
   absl::StatusOr<v1::SubmitResponse> Retry(const Caller& caller, const v1::RetryJobRequest& request) const;
   absl::StatusOr<v1::Batch> SubmitBatch(const Caller& caller, const v1::SubmitBatchRequest& request) const;
+  absl::StatusOr<v1::Batch> RetryBatch(const Caller& caller, int64_t id) const;
   absl::StatusOr<v1::Batch> CancelBatch(const Caller& caller, int64_t id) const;
 
  private:
@@ -44,6 +45,7 @@ class Submitter {
   std::optional<UnverifiedWheel> UnverifiedWheelOf(const v1::Job& job) const;
   absl::StatusOr<v1::SubmitResponse> Enqueue(const Caller& caller, v1::Asker::Priority priority,
                                              absl::StatusOr<Submission> submission) const;
+  absl::StatusOr<v1::Batch> ReadOwnBatch(const Caller& caller, int64_t id, const char* action) const;
   absl::Status OfferFallbackWheel(const v1::Spec& spec, v1::SubmitResponse& response) const;
   absl::StatusOr<v1::Inspection> Inspect(const Caller& caller, const fs::path& wheel) const;
 

@@ -113,3 +113,11 @@ def test_the_manuals_examples_print_what_it_says(tmp_path):
                                  text=True, env=clean_environment(tmp_path, PATH=f"{BIN}:/usr/bin:/bin")).stdout
         pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
         assert re.search(pattern, " ".join(printed.split())), f"{command}\n{printed}"
+
+
+@pytest.mark.parametrize("words, version", [
+    (["--tf", "latest"], "2.22.1"), (["--tf", ">=2.15,<2.18"], "2.17.1"), (["--tf", "2.15-2.17"], "2.17.1"),
+    (["--tf", "latest", "--python", "3.8"], "2.13.1"), (["--for", "Xeon X5690, Python 3.7"], "2.11.1")])
+def test_an_open_release_means_the_newest_that_can_work(tmp_path, words, version):
+    planned = run([BIN / "wheelfarm", "plan", "--json", *words], env=clean_environment(tmp_path))
+    assert json.loads(planned.stdout)["spec"]["version"] == version

@@ -19,35 +19,43 @@ NOBODY = set()
 RPCS = {
     **{f"Farm/{name}": READ for name in (
         "Plan", "GetBatch", "GetJob", "WatchJob", "ListJobs", "ReadLog", "ListWorkers", "ListWheels", "RankWheels",
-        "GetWheel", "DownloadWheel", "DownloadProvenance", "ListLayers")},
+        "GetWheel", "DownloadWheel", "DownloadProvenance", "ListLayers", "ListBatches", "ListMachines", "ListOrders",
+        "GetCoverage")},
     **{f"Farm/{name}": SUBMIT for name in (
         "Submit", "RetryJob", "SubmitBatch", "CancelBatch", "CancelJob", "Upload", "GetUpload", "Import", "ShareJob",
-        "YankWheel")},
+        "YankWheel", "RetryBatch")},
     **{f"Farm/{name}": ADMINISTER for name in (
         "DrainWorker", "PinWheel", "CollectGarbage", "CheckStore", "Backup", "PurgeJob", "CreateToken",
-        "RevokeToken", "ListTokens", "ListAudit")},
+        "RevokeToken", "ListTokens", "ListAudit", "AddMachine", "RemoveMachine", "AddOrder", "RemoveOrder",
+        "ListDownloads", "GetDiskUsage")},
     **{f"Workers/{name}": WORK for name in (
         "Sync", "AppendLog", "DownloadSource", "FindLayers", "DownloadLayer", "UploadLayer", "KeepLayers", "OpenCache",
-        "UploadWheel", "GetUpload", "KeepWheel", "FinishAttempt")},
+        "UploadWheel", "GetUpload", "KeepWheel", "FinishAttempt", "GetLabTest")},
     **{f"Helpers/{name}": WORK for name in ("TakeActions", "FinishAction")},
 }
 
 ENTRY = "/ac/" + "0" * 64
-READ_PATHS = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/metrics", *(
+READ_PATHS = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/metrics", "/machines",
+              "/batches", "/batches/*", *(
     f"/api/v1/{name}" for name in (
         "plan", "jobs", "jobs/*", "jobs/*/log", "jobs/*/log/search", "jobs/*/log/line", "batches/*", "wheels",
-        "wheels/*", "wheels/*/file", "wheels/*/provenance", "ranking", "workers", "layers", "history", "events"))]
-CHANGES = ["/submit", "/jobs/*/cancel", "/jobs/*/retry", "/jobs/*/share", "/wheels/*/yank"]
+        "wheels/*", "wheels/*/file", "wheels/*/provenance", "ranking", "workers", "layers", "history", "events",
+        "batches", "machines", "orders", "coverage"))]
+CHANGES = ["/submit", "/jobs/*/cancel", "/jobs/*/retry", "/jobs/*/share", "/wheels/*/yank",
+           "/batches/submit", "/batches/*/retry", "/batches/*/cancel"]
+ADMINISTRATORS_CHANGES = [f"/machines/{name}" for name in ("add", "remove", "add-order", "remove-order")]
 # Each row has a method, what stands for the stars, and who may send it with a token in the header.
 ROUTES = {
     **{path: [("HEAD" if path.endswith("events") else "GET", "1", READ)] for path in READ_PATHS},
     **{path: [("GET", "", READ), ("POST", "", READ)] for path in ("/wheels", "/request")},
-    **{path: [("POST", "1", NOBODY)] for path in CHANGES},
-    **{path: [("GET", "", ADMINISTER)] for path in ("/api/v1/tokens", "/api/v1/audit")},
+    **{path: [("POST", "1", NOBODY)] for path in CHANGES + ADMINISTRATORS_CHANGES},
+    **{path: [("GET", "", ADMINISTER)] for path in (
+        "/api/v1/tokens", "/api/v1/audit", "/api/v1/downloads", "/api/v1/usage", "/usage")},
     **{path: [("GET", "base.css", ANYONE)] for path in ("/healthz", "/static/*", "/sign-in")},
     **{path: [("GET", "", ANYONE)] for path in ("/api/v1/farm", "/install.sh", "/wheelfarm.tar.gz")},
     "/sign-out": [],  # It is for sessions, like the changes.
-    "/variants/**": [("GET", path, READ) for path in ("x/simple/", "x/simple/minitf/", "x/files/x.whl")],
+    **{index: [("GET", path, READ) for path in ("x/simple/", "x/simple/minitf/", "x/files/x.whl")]
+       for index in ("/variants/**", "/machines/**")},
     "/cache/**": [(method, namespace + ENTRY, allowed) for method in ("GET", "HEAD", "PUT") for namespace, allowed in (
         ("own-the-cache", {"cache", "administrator"}), ("own-another", ADMINISTER), ("a" * 32, ADMINISTER))],
 }
@@ -104,12 +112,15 @@ def test_every_form_with_every_role_and_from_another_site(access):
         assert visit(farm, "/sign-in", {"token": token}, Origin="http://elsewhere.example")[0] == 403
         session = {"Cookie": headers["Set-Cookie"].split(";")[0]}
         own = {"form_secret": re.search(r'name="form_secret" value="(\w+)"', visit(farm, "/", **session)[1])[1]}
-        for path in [route.replace("*", "1") for route in CHANGES] + ["/sign-out"]:
+        for path in [route.replace("*", "1") for route in CHANGES] + ADMINISTRATORS_CHANGES + ["/sign-out"]:
             assert visit(farm, path, {"form_secret": "guessed"}, **session)[0] == 403, (path, role)
             for origin in ("null", "http://127.0.0.1:1", f"{farm.url}.elsewhere.example"):
                 assert visit(farm, path, own, **session, Origin=origin)[0] == 403, (path, role, origin)
-            assert visit(farm, path, **session)[0] == 405
+            # A GET of some of these paths names a machine or a batch that does not exist.
+            is_also_a_page = path in (*ADMINISTRATORS_CHANGES, "/batches/submit")
+            assert visit(farm, path, **session)[0] in ((400, 404) if is_also_a_page else (405,)), path
             status = visit(farm, path, own, **session, Origin=farm.url)[0]
-            assert status in ((303,) if path == "/sign-out" else (400, 404) if role in SUBMIT else (403,)), (path, role)
+            is_allowed = role in (ADMINISTER if path in ADMINISTRATORS_CHANGES else SUBMIT)
+            assert status in ((303,) if path == "/sign-out" else (400, 404) if is_allowed else (403,)), (path, role)
         assert visit(farm, "/submit", own, **session)[0] == 401
     assert visit(farm, "/sign-in", {"token": "x" * (1 << 20)})[:2] == (400, "the form is over the limit of 1 MiB\n")

@@ -159,7 +159,10 @@ class JobRunner {
                       v1::FinishAttemptRequest& result) {
     RETURN_IF_ERROR(wheel.status());
     if (wheel->inspection.ok()) *result.mutable_requirements() = wheel->inspection->requirements();
-    WheelVerifier verifier(*wheel, spec_, toolchain_, *setup_.catalog, setup_.config.qemu, layers_, sandboxes_, task_);
+    // The test is fetched only now, since it may have changed during a build of hours.
+    ASSIGN_OR_RETURN(const v1::LabTest lab_test, client_.GetLabTest());
+    WheelVerifier verifier(*wheel, spec_, lab_test, toolchain_, *setup_.catalog, setup_.config.qemu, layers_,
+                           sandboxes_, task_);
     absl::Status status = (verifier.*checks)();
     *result.mutable_report() = verifier.report();
     return status;

@@ -27,6 +27,14 @@ absl::StatusOr<std::vector<v1::StoredLayer>> AttemptClient::FindLayers(const std
   return std::vector(response->layers().begin(), response->layers().end());
 }
 
+absl::StatusOr<v1::LabTest> AttemptClient::GetLabTest() {
+  v1::LabTestRequest request;
+  request.set_attempt_id(attempt_id_);
+  absl::StatusOr<v1::LabTest> test;
+  RETURN_IF_ERROR(RetryUntilStopped(stop_, [&] { return (test = client_.GetLabTest(request, stop_)).status(); }));
+  return test;
+}
+
 absl::Status AttemptClient::DownloadLayer(const std::string& sha256, const fs::path& path) {
   return RetryUntilStopped(stop_, [&] { return client_.DownloadLayer(attempt_id_, sha256, path, stop_); });
 }

@@ -30,6 +30,8 @@ class AttemptClient : public RemoteStore {
   // Uploads a wheel and makes it the job's, so that it is never built again. `glibc` is the version that it needs.
   absl::Status StoreWheel(const fs::path& path, const std::string& glibc, const v1::BuildRecord& record);
 
+  absl::StatusOr<v1::LabTest> GetLabTest();
+
  private:
   CoordinatorClient& client_;
   const std::string attempt_id_;

@@ -7,7 +7,9 @@
 
 #include "common/base/process.h"
 #include "common/base/status.h"
+#include "common/checks/report.h"
 #include "common/inspect/inspect.h"
+#include "common/spec/identity.h"
 #include "worker/verify/contents.h"
 
 namespace wheelfarm {
@@ -50,6 +52,8 @@ absl::StatusOr<WheelInfo> LabelWheel(const fs::path& path, const WheelInfo& info
   WheelLabel label{assignment.variant(), BuildTag(assignment.build_number()),
                    CorrectedPlatformTag(info, needs, toolchain_glibc)};
   RETURN_IF_ERROR(AddCudaPackages(assignment.spec(), label));
+  // A machine's index offers release builds, and has no pip line that could carry these.
+  if (IsReleaseBuild(assignment.spec())) label.requirements = RequirementsToDeclare(info, assignment.spec());
   return RelabelWheel(path, label);
 }
 

@@ -49,6 +49,10 @@ class GrpcCoordinatorClient : public CoordinatorClient {
     return Call(connection_, stop).Unary(stub_, &Stub::OpenCache, request);
   }
 
+  absl::StatusOr<v1::LabTest> GetLabTest(const v1::LabTestRequest& request, const CancellationToken& stop) override {
+    return Call(connection_, stop).Unary(stub_, &Stub::GetLabTest, request);
+  }
+
   absl::StatusOr<std::string> UploadLayer(const fs::path& path, const CancellationToken& stop) override {
     return Upload(&Stub::UploadLayer, path, {}, stop);
   }

@@ -37,6 +37,7 @@ class CoordinatorClient {
   virtual absl::Status KeepLayers(const v1::KeepLayersRequest& request, const CancellationToken& stop) = 0;
   virtual absl::StatusOr<v1::OpenCacheResponse> OpenCache(const v1::OpenCacheRequest& request,
                                                           const CancellationToken& stop) = 0;
+  virtual absl::StatusOr<v1::LabTest> GetLabTest(const v1::LabTestRequest& request, const CancellationToken& stop) = 0;
   // These two return the file's SHA-256.
   virtual absl::StatusOr<std::string> UploadLayer(const fs::path& path, const CancellationToken& stop) = 0;
   virtual absl::StatusOr<std::string> UploadWheel(const fs::path& path, const CancellationToken& stop) = 0;

@@ -7,7 +7,9 @@
 #include <csignal>
 #include <random>
 
+#include "common/base/digest.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "worker/verify/install.h"
 
 namespace wheelfarm {
@@ -79,6 +81,23 @@ absl::StatusOr<std::string> CheckModel(StepSandbox& sandbox, const v1::Spec& spe
   std::string output;
   RETURN_IF_ERROR(RunCheckScript(sandbox, CheckScript("train_model.py", {spec.module()}), environment, output));
   return ValidateModelOutput(output);
+}
+
+absl::StatusOr<std::string> RunLabTest(StepSandbox& sandbox, const fs::path& input, const v1::LabTest& test,
+                                       const v1::Spec& spec, const Environment& environment) {
+  constexpr const char* kFilename = "lab_test.py";
+  RETURN_IF_ERROR(WriteFile(input / kFilename, test.script()));
+  const std::string title = absl::StrCat(test.name(), " (SHA-256 ", Sha256Hex(test.script()).substr(0, 12), ")");
+  std::string output;
+  // Without -u, what the script printed would follow its traceback.
+  const absl::Status status = RunCheckScript(
+      sandbox, {kEnvironmentPython, "-E", "-s", "-u", SandboxInputPath(kFilename), spec.module()}, environment, output);
+  const std::string last_line = PrintableLine(LastLine(output), 300);
+  const std::string said = last_line.empty() ? "" : ": " + last_line;
+  if (IsBuildFailure(status))
+    return BuildFailure(absl::StrCat(title, " exited with ", sandbox.last_exit().status, said));
+  RETURN_IF_ERROR(status);
+  return absl::StrCat(title, " succeeded", said);
 }
 
 }  // namespace wheelfarm

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "wheelfarm/v1/workers.pb.h"
 #include "worker/steps/step_sandbox.h"
 #include "worker/verify/smoke_test.h"
 
@@ -50,5 +51,9 @@ absl::StatusOr<std::string> ValidateModelOutput(const std::string& output);
 
 // Trains, saves and loads a small Keras model, which is what a wheel's users do first. Returns what that showed.
 absl::StatusOr<std::string> CheckModel(StepSandbox& sandbox, const v1::Spec& spec, const Environment& environment);
+
+// Runs the lab's own script, after writing it into `input`, the sandbox's input directory. Returns its last line.
+absl::StatusOr<std::string> RunLabTest(StepSandbox& sandbox, const fs::path& input, const v1::LabTest& test,
+                                       const v1::Spec& spec, const Environment& environment);
 
 }  // namespace wheelfarm

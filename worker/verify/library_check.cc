@@ -14,6 +14,7 @@
 #include "common/catalog/version.h"
 #include "common/inspect/fatbin.h"
 #include "common/inspect/gpu_coverage.h"
+#include "common/spec/cuda_runtime.h"
 #include "common/spec/identity.h"
 #include "worker/verify/check_scripts.h"
 
@@ -30,11 +31,8 @@ std::optional<fs::path> OnHost(const SandboxLayout& layout, const fs::path& path
 }  // namespace
 
 absl::StatusOr<std::string> ValidateCudnn(int loaded, const std::string& built_with) {
-  const int per_major = loaded >= 90000 ? 10000 : 1000;
-  const std::string version = absl::StrCat(loaded / per_major, ".", loaded % per_major / 100);
-  if (built_with.empty() ||
-      (VersionMatches(version, VersionPrefix(built_with, 1)) && VersionAtLeast(version, VersionPrefix(built_with, 2))))
-    return version;
+  std::string version = CudnnVersionOf(loaded);
+  if (AcceptsCudnn(built_with, version)) return version;
   return BuildFailure(absl::StrCat("it finds cuDNN ", version, ", which a build with cuDNN ", built_with,
                                    " refuses at its first convolution"));
 }

@@ -25,6 +25,8 @@ absl::Status WheelVerifier::VerifyAll() {
   for (const char* name : ChecksFor(spec_)) {
     if (FindCheck(report_, name) == nullptr) AddToReport(name, v1::Check::NOT_RUN, reason);
   }
+  if (!lab_test_.name().empty() && FindCheck(report_, kLabCheck) == nullptr)
+    AddToReport(kLabCheck, v1::Check::NOT_RUN, reason);
   return status;
 }
 
@@ -65,7 +67,9 @@ absl::Status WheelVerifier::RunCpuChecks() {
   }
   const absl::Status emulated =
       Record(kEmulationCheck, CheckUnderEmulation(*sandbox_, spec_, catalog_, environment, native));
-  return absl::IsUnimplemented(emulated) ? absl::OkStatus() : emulated;
+  if (!absl::IsUnimplemented(emulated)) RETURN_IF_ERROR(emulated);
+  if (lab_test_.name().empty()) return absl::OkStatus();
+  return Record(kLabCheck, RunLabTest(*sandbox_, sandboxes_.options().input(), lab_test_, spec_, environment));
 }
 
 absl::Status WheelVerifier::RunGpuCheck() {

@@ -9,6 +9,7 @@
 #include "common/catalog/catalog.h"
 #include "wheelfarm/v1/inspection.pb.h"
 #include "wheelfarm/v1/wheel.pb.h"
+#include "wheelfarm/v1/workers.pb.h"
 #include "worker/verify/install.h"
 
 namespace wheelfarm {
@@ -25,11 +26,12 @@ struct WheelUnderTest {
 class WheelVerifier {
  public:
   // `qemu` is the path of a static qemu-x86_64, or empty if the machine has none.
-  WheelVerifier(const WheelUnderTest& wheel, const v1::Spec& spec, const ProbedToolchain& toolchain,
-                const Catalog& catalog, fs::path qemu, const LayerClient& layers, SandboxFactory& sandboxes,
-                const TaskControl& task)
+  WheelVerifier(const WheelUnderTest& wheel, const v1::Spec& spec, const v1::LabTest& lab_test,
+                const ProbedToolchain& toolchain, const Catalog& catalog, fs::path qemu, const LayerClient& layers,
+                SandboxFactory& sandboxes, const TaskControl& task)
       : wheel_(wheel),
         spec_(spec),
+        lab_test_(lab_test),
         toolchain_(toolchain),
         catalog_(catalog),
         qemu_(std::move(qemu)),
@@ -58,6 +60,7 @@ class WheelVerifier {
 
   const WheelUnderTest& wheel_;
   const v1::Spec& spec_;
+  const v1::LabTest& lab_test_;
   const ProbedToolchain& toolchain_;
   const Catalog& catalog_;
   const fs::path qemu_;

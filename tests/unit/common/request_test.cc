@@ -132,7 +132,7 @@ TEST(ParseRequestTest, SwitchesAndRequirements) {
 
 TEST(ParseRequestTest, WhatIsAmbiguousOrUnreadableIsNamedWithItsFix) {
   const std::pair<const char*, const char*> cases[] = {
-      {"", "give --tf VERSION, or --sample"},
+      {"", "give --tf VERSION, --for MACHINE, or --sample"},
       {"--tf 2", "ambiguous: write the series"},
       {"--tf 2.08", "such as 2.15"},
       {"--tf '2.8; rm'", "such as 2.15"},

@@ -34,6 +34,7 @@ class FakeCoordinatorClient : public CoordinatorClient {
   absl::Status DownloadLayer(Text, Text, const fs::path&, Stop) override { return unused_; }
   absl::Status KeepLayers(const v1::KeepLayersRequest&, Stop) override { return unused_; }
   absl::StatusOr<v1::OpenCacheResponse> OpenCache(const v1::OpenCacheRequest&, Stop) override { return unused_; }
+  absl::StatusOr<v1::LabTest> GetLabTest(const v1::LabTestRequest&, Stop) override { return unused_; }
   absl::StatusOr<std::string> UploadLayer(const fs::path&, Stop) override { return unused_; }
   absl::StatusOr<std::string> UploadWheel(const fs::path&, Stop) override { return unused_; }
   absl::Status KeepWheel(const v1::KeepWheelRequest&, Stop) override { return unused_; }

@@ -66,15 +66,16 @@ TEST(RelabelTest, ChangesEverythingThatHoldsTheVersionAndNothingElse) {
 TEST(RelabelTest, ReplacesTheExtraAndTheAppendedCodeOfAnEarlierLabel) {
   const TempDirectory directory;
   const fs::path path = WriteZip(directory / "a.whl", OfficialLookingWheel());
-  Must(RelabelWheel(path, {"cu1.h1", "", "", "and-cuda", {"old==1"}, "/a,b.py", "# Ours.\nold()\n"}));
+  Must(RelabelWheel(path, {"cu1.h1", "", "", "and-cuda", {"old==1"}, {"numpy<2"}, "/a,b.py", "# Ours.\nold()\n"}));
   const WheelInfo info =
-      Must(RelabelWheel(path, {"cu1.h2", "", "", "and-cuda", {"new==2"}, "/a,b.py", "# Ours.\nnew()\n"}));
+      Must(RelabelWheel(path, {"cu1.h2", "", "", "and-cuda", {"new==2"}, {"numpy<2"}, "/a,b.py", "# Ours.\nnew()\n"}));
 
   EXPECT_THAT(info.extras, ElementsAre("and-cuda", "gpu"));
   Members members = ReadZip(path);
   EXPECT_EQ(members["tensorflow/a,b.py"], "code\n\n\n# Ours.\nnew()\n");
   EXPECT_THAT(members["tensorflow_cpu-2.8.1+cu1.h2.dist-info/METADATA"],
-              testing::AllOf(HasSubstr("Requires-Dist: new==2; extra == 'and-cuda'\n"), Not(HasSubstr("old==1"))));
+              testing::AllOf(HasSubstr("Requires-Dist: new==2; extra == 'and-cuda'\n"), Not(HasSubstr("old==1")),
+                             HasSubstr("Requires-Dist: numpy<2\n"), Not(testing::ContainsRegex("numpy<2.*numpy<2"))));
   EXPECT_THAT(members["tensorflow_cpu-2.8.1+cu1.h2.dist-info/RECORD"], Not(HasSubstr("sha256=A,")));
 }
 

@@ -33,7 +33,8 @@ class SubmitterTest : public SchedulerTest {
   const std::unique_ptr<LayerStore> layers =
       Must(LayerStore::Open(directory / "layers", *database, absl::Now, {}, [](const LayerStore::Layers&) {}));
   const WheelRepository wheels{{"http://farm:1"}, ShippedCatalog(), *database, blobs, scheduler->reader(), *tokens};
-  const FarmPlanner planner{ShippedCatalog(), *database, *layers, scheduler->reader()};
+  const std::unique_ptr<LabRegistry> lab = *LabRegistry::Open(*database, ShippedCatalog(), {});
+  const FarmPlanner planner{ShippedCatalog(), *database, *layers, scheduler->reader(), *lab};
   const Submitter submitter{source_policy, *database, blobs, *scheduler, planner, wheels, stop};
   const JobQueries jobs{ShippedCatalog(), *database, scheduler->reader(), wheels};
 };

@@ -1,4 +1,4 @@
-#include "cli/request/matrix.h"
+#include "common/matrix/matrix.h"
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
@@ -140,6 +140,12 @@ std::vector<MatrixCell> ExpandMatrix(const std::vector<Axis>& axes, const std::v
 
 absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path) {
   ASSIGN_OR_RETURN(const ConfigFile file, ConfigFile::Load(path));
+  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
+  return ParseMatrix(file, path.string(), catalog);
+}
+
+absl::StatusOr<std::vector<MatrixCell>> ParseMatrix(const ConfigFile& file, const std::string& name,
+                                                    const Catalog& catalog) {
   const bool sample = file.Boolean("sample", false);
   std::vector<Axis> axes;
   double count = 1;
@@ -151,18 +157,16 @@ absl::StatusOr<std::vector<MatrixCell>> ReadMatrix(const fs::path& path) {
   }
   const std::vector<ConfigFile> tables = file.Tables("exclude");
   if (count > kMaxCells || std::ssize(tables) > kMaxCells) {
-    return absl::FailedPreconditionError(
-        absl::StrFormat("%s has %.0f cells and %d exclusions, over the limit of 1,000 each; split it", path.string(),
-                        count, tables.size()));
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s has %.0f cells and %d exclusions, over the limit of 1,000 each; split it", name, count, tables.size()));
   }
-  ASSIGN_OR_RETURN(const Catalog catalog, Catalog::Load());
   std::vector<Exclusion> exclusions;
   exclusions.reserve(tables.size());
   for (const ConfigFile& table : tables) exclusions.push_back(ReadExclusion(table, axes, catalog));
   RETURN_IF_ERROR(file.Finish());
   std::vector<MatrixCell> cells = ExpandMatrix(axes, exclusions, static_cast<std::size_t>(count), catalog);
   if (cells.empty())
-    return absl::InvalidArgumentError(path.string() +
+    return absl::InvalidArgumentError(name +
                                       " excludes every cell; give each [[exclude]] the keys of those to leave out");
   for (MatrixCell& cell : cells) {
     if (sample) cell.args["sample"] = {"true"};

@@ -1,4 +1,4 @@
-#include "cli/request/matrix.h"
+#include "common/matrix/matrix.h"
 
 #include <absl/strings/str_cat.h>
 

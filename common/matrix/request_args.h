@@ -32,7 +32,8 @@ struct RequestFlag {
 
 // Every request flag except --sample, which takes no value.
 inline constexpr auto kRequestFlags = std::to_array<RequestFlag>({
-    {"tf", RequestFlag::kSingle, true, "VERSION", "The TensorFlow series or release, such as 2.15 or 2.8.1"},
+    {"tf", RequestFlag::kSingle, true, "VERSION",
+     "A series or release, such as 2.15 or 2.8.1; or latest or a range, for the newest that can work"},
     {"cuda", RequestFlag::kSingle, true, "VERSION|none", "The CUDA toolkit, such as 11.2 or cu118"},
     {"cudnn", RequestFlag::kSingle, true, "VERSION", "The cuDNN version, such as 8.1 or just 8"},
     {"nccl", RequestFlag::kSingle, true, "VERSION|none", "An installed NCCL to use, such as 2.2.12"},
@@ -44,7 +45,8 @@ inline constexpr auto kRequestFlags = std::to_array<RequestFlag>({
     {"glibc", RequestFlag::kSingle, true, "VERSION", "The oldest glibc that the wheel must run on, such as 2.31"},
     {"toolchain", RequestFlag::kSingle, true, "NAME",
      "A toolchain from the catalog or from a worker's config, such as ubuntu-22.04"},
-    {"for", RequestFlag::kRepeated, false, "this-machine|PROFILE", "A machine that the wheel must run on"},
+    {"for", RequestFlag::kRepeated, false, "MACHINE",
+     "A machine that the wheel must run on: this-machine, a name or a profile"},
     {"config", RequestFlag::kRepeated, false, "NAME", "A named Bazel config, such as mkl"},
     {"feature", RequestFlag::kRepeated, false, "NAME=on|off", "A feature switch, such as xla=off"},
     {"bazel-flag", RequestFlag::kRepeated, false, "FLAG", "One more flag for Bazel, such as --bazel-flag=--copt=-O3"},
