@@ -53,9 +53,10 @@ official_bazel() {
   fi
 }
 
-# official_tensorflow REQUIREMENT: installs an official wheel and its dependencies in an environment of the system's Python.
+# official_tensorflow NAME REQUIREMENT: installs an official wheel and its dependencies in an environment of the system's Python.
 official_tensorflow() {
-  local prefix=$directory/official-tensorflow
+  local prefix=$directory/$1
+  shift
   [[ $(cat "$prefix/.complete" 2>/dev/null) == "$1" ]] && return
   echo "Fetching $1 from PyPI" >&2
   /usr/bin/python3 -m venv --clear "$prefix"
@@ -144,7 +145,8 @@ if [[ ${2:-} == --all ]]; then
     plain_root bullseye
     plain_root trixie
   fi
-  official_tensorflow tensorflow-cpu==2.19.1
+  official_tensorflow official-tensorflow tensorflow-cpu==2.19.1
+  official_tensorflow official-tensorflow-gpu tensorflow==2.19.1
   official_bazel 0.26.1
   official_bazel 2.0.0
 fi

@@ -93,7 +93,9 @@ class Diagnostician {
     const bool lacks_instructions = installed_.exit_status == 128 + SIGILL ||
                                     absl::StrContains(installed_.last_line, "aren't available on your machine");
     if (!lacks_instructions) return absl::OkStatus();
-    if (installed_.stage == "numpy") {
+    if (installed_.stage == "numpy" && installed_.variables.contains("OPENBLAS_CORETYPE")) {
+      Add(kCrash, "OPENBLAS_CORETYPE makes NumPy use instructions that this CPU lacks", "unset OPENBLAS_CORETYPE");
+    } else if (installed_.stage == "numpy") {
       Add(kCrash, "NumPy itself uses instructions that this CPU lacks", "pip install 'numpy<2.3'");
     } else if (fitness.runs()) {
       v1::Spec spec;

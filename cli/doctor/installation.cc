@@ -59,8 +59,8 @@ void ProbeMachine(const Catalog& catalog, InstalledTensorFlow& installed) {
   installed.machine = ProbeProfileWithoutGpus(catalog);
   installed.machine.set_name("this-machine");
   installed.driver_problem = std::string(ProbeGpus(catalog, installed.machine).message());
-  for (const char* name :
-       {"CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_ENABLE_ONEDNN_OPTS"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_ENABLE_ONEDNN_OPTS",
+                           "OPENBLAS_CORETYPE"}) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable, and an empty one differs from a missing one.
     if (const char* value = std::getenv(name)) installed.variables[name] = PrintableLine(value, 100);
   }

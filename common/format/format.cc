@@ -55,7 +55,8 @@ std::string FormatGpus(const v1::Machine& machine) {
     ++counts[absl::StrCat(gpu.name(), gpu.capability().empty() ? "" : " (" + gpu.capability() + ")")];
   if (counts.empty()) return "none";
   const auto entry = [](std::string* out, const auto& kind) { absl::StrAppend(out, kind.second, " x ", kind.first); };
-  return absl::StrCat(absl::StrJoin(counts, ", ", entry), ", driver ", machine.gpu_driver());
+  return absl::StrCat(absl::StrJoin(counts, ", ", entry), machine.gpu_driver().empty() ? "" : ", driver ",
+                      machine.gpu_driver());
 }
 
 std::string FormatJobTitle(const v1::Job& job) {

@@ -1,5 +1,6 @@
 #include "common/resolver/open_release.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/base/status.h"
@@ -15,13 +16,21 @@ bool IsReleaseOpen(const v1::Request& request, const ParsedRequest& parsed, cons
                              project != nullptr && project->default_release.empty());
 }
 
+// A driver or a GPU often calls for another CUDA than the tested one, which is no reason to take an older release.
+bool IsExpectedToWork(const v1::PlanResponse& plan) {
+  const auto is_about_cuda = [](const v1::Finding& warning) {
+    return warning.flag() == "cuda" || warning.flag() == "cudnn";
+  };
+  return plan.verdict() != kRefuse && (plan.official().will_do() || absl::c_all_of(plan.warnings(), is_about_cuda));
+}
+
 absl::StatusOr<std::string> NewestThatWorks(v1::Request request, const std::vector<std::string>& releases,
                                             PlanFunction plan) {
   std::string doubtful;
   for (const std::string& release : releases) {
     request.set_tf(release);
     ASSIGN_OR_RETURN(const v1::PlanResponse trial, plan(request, PlanDetail::kVerdict));
-    if (trial.verdict() == kAccept) return release;
+    if (IsExpectedToWork(trial)) return release;
     if (trial.verdict() == kWarn && doubtful.empty()) doubtful = release;
   }
   return doubtful.empty() ? releases.front() : doubtful;
@@ -48,7 +57,7 @@ absl::StatusOr<v1::PlanResponse> PlanNewestRelease(v1::Request& request, const C
     chosen.add_notes(absl::StrCat("no release can work; these are the conflicts of the newest, ", request.tf()));
   } else if (request.tf() != releases.front()) {
     chosen.add_notes(absl::StrCat(request.tf(), " is the newest release that ",
-                                  chosen.verdict() == kAccept ? "is known to work" : "may work",
+                                  IsExpectedToWork(chosen) ? "is expected to work" : "may work",
                                   "; 'wheelfarm plan' with --tf ", releases.front(), " says what is against that one"));
   }
   return chosen;

@@ -60,6 +60,9 @@ def test_the_helper_programs_run_and_utf16_is_read(make_system, name):
     (system.home / "m.toml").write_text('cpu_features = ["sse3"]\n', encoding="utf-16")
     assert "verdict" in system.sh("./wheelfarm plan --sample --for m.toml --json")
 
+    own_glibc = system.sh("getconf GNU_LIBC_VERSION").split()[1]
+    assert json.loads(system.sh("./wheelfarm probe --json"))["glibc"] == own_glibc, "not the archive's own glibc"
+
     check = json.loads(system.sh("'my tools'/*/bin/wheelfarm-worker --check --json --state state"))
     assert check["can_work"]
     system.sh("""cd 'my tools'/*/lib/wheelfarm/tools; PATH=$PWD:$PATH; cd /tmp

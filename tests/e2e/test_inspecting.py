@@ -171,3 +171,30 @@ def test_what_is_malformed_gets_one_line_that_says_how(inspect, sample_wheel, fa
         assert complaint in one_line(inspect("bad.so", expect=2))
     assert "No such file" in one_line(inspect("absent", expect=2))
     assert "is a directory" in one_line(inspect(".", expect=2))
+
+
+@pytest.mark.slow
+def test_compare_times_the_users_script_and_fetches_the_official_wheel(sample_wheel, web_server, tmp_path):
+    """A small package stands in for the official wheel, and is slower on purpose."""
+    def as_tensorflow(path, version, ops):
+        info = f"tensorflow-{version}.dist-info"
+        return write_wheel(path / f"tensorflow-{version}-cp311-cp311-linux_x86_64.whl", {
+            "tensorflow/__init__.py": ops,
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: tensorflow\nVersion: {version}\n".encode(),
+            f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: cp311-cp311-linux_x86_64\n"})
+
+    index = web_server.directory / "simple/tensorflow"
+    official = as_tensorflow(index, "2.19.1", b"PAUSE = 0.02")
+    ours = as_tensorflow(index, "2.19.1+cpu.h1", b"PAUSE = 0.005")
+    (tmp_path / "ours.py").write_text("import time, tensorflow\ndef run():\n    time.sleep(tensorflow.PAUSE)\n")
+    (tmp_path / "failing.py").write_text("raise ValueError('no data')")
+
+    def compare(*words, expect=0):
+        return run([BIN / "wheelfarm", "compare", *words], expect, cwd=tmp_path, env=clean_environment(
+            tmp_path, PIP_INDEX_URL=f"http://127.0.0.1:{web_server.server_port}/simple"))
+
+    result = json.loads(compare("official", ours, "--script", "ours.py", "--json").stdout)
+    assert (result["first"], result["verdict"], result["works"][0]["name"]) == (official.name, "faster", "script")
+    assert "ValueError: no data" in compare(ours, ours, "--script", "failing.py", expect=1).stderr
+    assert "minitf has no official wheel" in one_line(compare("official", sample_wheel, expect=2))
+    assert "give --script a Python file" in one_line(compare(ours, ours, "--script", "absent.py", expect=2))

@@ -19,7 +19,8 @@ def home(tmp_path):
 
 
 def shell(home, script, expect=0, **variables):
-    environment = clean_environment(home, PATH=f"{BIN}:{home.parent}/venv/bin:/usr/bin:/bin", PIP_RETRIES="0", **variables)
+    environment = clean_environment(home, PATH=f"{BIN}:{home.parent}/venv/bin:/usr/bin:/bin", PIP_RETRIES="0",
+                                    **variables)
     return run(["sh", "-ec", script], expect, env=environment, cwd=home)
 
 

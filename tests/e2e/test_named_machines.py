@@ -174,9 +174,9 @@ def test_bad_names_and_profiles_get_a_clear_message_and_change_nothing(farm):
             ("add", "n1", "gpu.txt"): "does not tell its CPU", ("add", "n1", "absent.toml"): "absent.toml",
             ("add", "n1", "junk.toml"): "junk.toml", ("add", "n1", "macos"): "not Linux on x86-64",
             ("remove", "a"): "is a group", ("remove", "n3"): "'n3'", ("list", "n3"): "'n3'"}.items():
-        assert message in one_line(farm.cli("machine", *words, expect=2)), words
+        assert message in farm.cli("machine", *words, expect=2).stderr.splitlines()[-1], words
     farm.cli("machine", "remove", "n1", expect=4, **farm.user("alice"))
     farm.restart()
     assert farm.json("machine", "list") == before
     assert "AVX; no GPU" in farm.cli("machine", "add", "N1", "old.txt").stdout
-    assert [(machine["name"], machine["groups"]) for machine in farm.json("machine", "list")["machines"]] == [("n1", [])]
+    assert [(each["name"], each["groups"]) for each in farm.json("machine", "list")["machines"]] == [("n1", [])]

@@ -87,7 +87,8 @@ def test_the_table_says_where_the_official_wheel_will_do_and_what_is_impossible(
     text = farm.cli("coverage").stdout
     assert all(words in text for words in ("official wheel will do: 2.19.1", "building: 2.18.1", "impossible"))
     farm.cli("order", "add", "current", "--tf", "2.19", "--for", "modern", "--always-build")
-    wait_until(lambda: [job["spec"]["cuda"] for job in jobs(farm) if job["state"] == "WAITING"] == ["12.5"], "one job")
+    wait_until(lambda: [job["spec"]["caps"] for job in jobs(farm) if job["state"] == "WAITING"] == [["compute_80"]],
+               "one job")
 
 
 def test_an_order_follows_the_catalog(farm):

@@ -117,7 +117,8 @@ def test_the_manuals_examples_print_what_it_says(tmp_path):
 
 @pytest.mark.parametrize("words, version", [
     (["--tf", "latest"], "2.22.1"), (["--tf", ">=2.15,<2.18"], "2.17.1"), (["--tf", "2.15-2.17"], "2.17.1"),
-    (["--tf", "latest", "--python", "3.8"], "2.13.1"), (["--for", "Xeon X5690, Python 3.7"], "2.11.1")])
+    (["--tf", "latest", "--python", "3.8"], "2.13.1"), (["--for", "Xeon X5690, Python 3.7"], "2.11.1"),
+    (["--for", "Xeon X5690, 2x A100, driver 550.54, Python 3.11"], "2.22.1")])
 def test_an_open_release_means_the_newest_that_can_work(tmp_path, words, version):
     planned = run([BIN / "wheelfarm", "plan", "--json", *words], env=clean_environment(tmp_path))
     assert json.loads(planned.stdout)["spec"]["version"] == version

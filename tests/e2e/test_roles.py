@@ -35,8 +35,8 @@ RPCS = {
 }
 
 ENTRY = "/ac/" + "0" * 64
-READ_PATHS = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/metrics", "/machines",
-              "/batches", "/batches/*", *(
+PAGES = ["/", "/jobs", "/jobs/*", "/wheels", "/wheels/*", "/workers", "/request", "/machines", "/batches", "/batches/*"]
+READ_PATHS = [*PAGES, "/metrics", *(
     f"/api/v1/{name}" for name in (
         "plan", "jobs", "jobs/*", "jobs/*/log", "jobs/*/log/search", "jobs/*/log/line", "batches/*", "wheels",
         "wheels/*", "wheels/*/file", "wheels/*/provenance", "ranking", "workers", "layers", "history", "events",

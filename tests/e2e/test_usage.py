@@ -22,7 +22,8 @@ def test_downloads_are_listed_with_who_made_them_and_through_which_index(farm, f
     downloads = farm.json("admin", "downloads", wheel["id"])["downloads"]
     assert [(each["user"], each["machine"]) for each in downloads] == [("bob", ""), ("", "desk"), ("alice", "")]
     assert {(each["address"], each["filename"]) for each in downloads} == {("127.0.0.1", wheel["filename"])}
-    assert json.loads(http(f"{farm.url}/api/v1/downloads?user=alice", token=farm.token)[1])["downloads"] == downloads[2:]
+    of_alice = http(f"{farm.url}/api/v1/downloads?user=alice", token=farm.token)[1]
+    assert json.loads(of_alice)["downloads"] == downloads[2:]
     assert "(no token)" in farm.cli("admin", "downloads").stdout
 
 
