@@ -82,9 +82,9 @@ std::string FormatPlannedCommands(const v1::PlanResponse& plan) {
 
 std::string FormatPlan(const v1::PlanResponse& plan) {
   std::vector<TableRow> rows = {{"verdict", plan.verdict()}};
+  if (plan.verdict() == kRefuse) AddRefusalRows(plan, rows);
   absl::c_move(OfficialWheelRows(plan.official()), std::back_inserter(rows));
   if (plan.verdict() == kRefuse) {
-    AddRefusalRows(plan, rows);
     for (const std::string& note : plan.notes()) rows.push_back({"note", note});
     return FormatTable(rows);
   }

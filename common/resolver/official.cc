@@ -31,7 +31,8 @@ std::vector<v1::Machine> MachinesToJudge(const v1::Request& request, const Parse
   for (v1::Machine& machine : machines) {
     if (!parsed.wants_gpu) machine.clear_gpus();
     for (const Capability& gpu : parsed.caps) machine.add_gpus()->set_capability(Capability{gpu.number}.Dotted());
-    if (!parsed.glibc.empty()) machine.set_glibc(parsed.glibc);
+    if (!parsed.glibc.empty() && (machine.glibc().empty() || VersionAtLeast(machine.glibc(), parsed.glibc)))
+      machine.set_glibc(parsed.glibc);
     if (!parsed.isa || !machine.cpu_features().empty()) continue;
     const std::vector<std::string> features = parsed.AllIsa(catalog);
     machine.add_cpu_features(features.empty() ? "none" : absl::StrJoin(features, " "));

@@ -159,7 +159,9 @@ absl::StatusOr<v1::Batch> Submitter::CancelBatch(const Caller& caller, int64_t i
   ASSIGN_OR_RETURN(const v1::Batch batch, ReadOwnBatch(caller, id, "cancel"));
   std::vector<int64_t> job_ids;
   for (const v1::Batch::Cell& cell : batch.cells()) job_ids.push_back(cell.job_id());
-  RETURN_IF_ERROR(scheduler_.Withdraw(job_ids, batch.user(), {caller, "cancel", absl::StrCat("batch-", id)}));
+  // An administrator who has retried the batch is the asker of its new jobs.
+  for (const std::string& user : std::set{batch.user(), caller.name})
+    RETURN_IF_ERROR(scheduler_.Withdraw(job_ids, user, {caller, "cancel", absl::StrCat("batch-", id)}));
   return ReadBatch(database_, id);
 }
 

@@ -34,8 +34,14 @@ Demand DemandOf(const LabMachine& machine, const Column& column) {
 // Returns whether the wheel is as good for the machine as the plan's would be.
 bool Fulfils(const WheelMatch& match, const Column& column, const CellPlan& plan, bool has_gpu) {
   const v1::Spec& built = match.wheel->spec();
-  return (plan.spec.cuda().empty() || !has_gpu || match.gpu_use == v1::Fitness::MACHINE_CODE) &&
-         absl::c_includes(built.isa(), plan.spec.isa()) && (!column.has_settings || FamilyId(built) == plan.family_id);
+  const bool has_like_settings =
+      column.has_settings ? FamilyId(built) == plan.family_id
+                          : !match.has_own_settings ||
+                                (built.configs().empty() && absl::c_equal(built.features(), plan.spec.features()));
+  // Otherwise a Slurm pool would start a node for the better wheel again and again, only to find it too old.
+  const bool has_cpu_features = plan.knows_no_worker || absl::c_includes(built.isa(), plan.spec.isa());
+  return has_like_settings && has_cpu_features &&
+         (plan.spec.cuda().empty() || !has_gpu || match.gpu_use == v1::Fitness::MACHINE_CODE);
 }
 
 void SetState(Shown& cell, Shown::State state, const std::string& detail) {
@@ -152,7 +158,7 @@ absl::Status CoverageTable::DescribeBuild(const LabMachine& machine, const CellP
   } else if (submitted.covering_job_id != 0 || job.state == v1::Job::SUCCEEDED) {
     if (submitted.covering_job_id != 0) cell.shown.set_job_id(submitted.covering_job_id);
     RETURN_IF_ERROR(DescribeBuiltWheel(machine, /*may_repeat=*/job.id != 0 && job.end_time < order_time, cell));
-  } else if (job.is_wanted && job.end_time >= order_time) {
+  } else if ((job.is_wanted || job.state == v1::Job::FAILED) && job.end_time >= order_time) {
     SetState(cell.shown, Shown::FAILED,
              absl::StrCat(name, job.state == v1::Job::FAILED ? " failed: " + job.failure : " was cancelled",
                           "; 'wheelfarm retry ", job.id, "' tries it again"));

@@ -61,6 +61,17 @@ absl::StatusOr<std::shared_ptr<const IndexListing>> MachineIndex::List(const std
   return listing;
 }
 
+absl::Status MachineIndex::Offer(const std::string& name, const std::vector<std::string>& wheel_ids) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const IndexListing> listing, List(name));
+  for (const std::string& id : wheel_ids) {
+    if (absl::c_any_of(listing->entries, [&](const IndexEntry& entry) { return entry.wheel->id() == id; })) continue;
+    RETURN_IF_ERROR(database_.Write([&](Sqlite& sqlite) { return InsertOffer(sqlite, name, id); }));
+    const MutexLock lock(mutex_);
+    listings_.erase(name);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status MachineIndex::AddBestWheels(const std::string& name, IndexListing& listing) {
   ASSIGN_OR_RETURN(const std::vector<const LabMachine*> machines, listing.lab->Find(name));
   const std::vector<std::string> pythons = PythonsOf(machines, *listing.lab);
@@ -81,13 +92,16 @@ absl::Status MachineIndex::AddEarlierOffers(const std::string& name, IndexListin
   std::set<std::string> unrecorded;
   for (const IndexEntry& entry : listing.entries) unrecorded.insert(entry.wheel->id());
   ASSIGN_OR_RETURN(const std::vector<std::string> offered, OfferedWheelIds(database_, name));
+  ASSIGN_OR_RETURN(const std::vector<const LabMachine*> machines, listing.lab->Find(name));
   for (const std::string& id : offered) {
     const auto found = listing.candidates->by_id.find(id);
     if (unrecorded.erase(id) > 0 || found == listing.candidates->by_id.end()) continue;
+    // A group may have gained an older machine, on which a requirement of just the release would install a crash.
+    ASSIGN_OR_RETURN(const std::vector<WheelMatch> still_runs, matcher_.Match({&found->second}, machines, {}));
+    if (still_runs.empty()) continue;
     const v1::Wheel& wheel = found->second.wheel;
-    listing.entries.push_back({&wheel, wheel.state() == v1::Wheel::YANKED
-                                           ? wheel.reason()
-                                           : "it is no longer the best build for this machine"});
+    listing.entries.push_back(
+        {&wheel, wheel.state() == v1::Wheel::YANKED ? wheel.reason() : "it is not the best build for this machine"});
   }
   if (unrecorded.empty()) return absl::OkStatus();
   return database_.Write([&](Sqlite& sqlite) {

@@ -28,7 +28,8 @@ struct IndexListing {
 };
 
 // Decides what each machine's pip index lists: the best wheel of each release and Python that runs there. A wheel that
-// the index has listed stays on it, marked as yanked, once it is no longer the best. It is thread-safe.
+// the index has listed stays on it, marked as yanked, once it is no longer the best, as long as it runs there. It is
+// thread-safe.
 class MachineIndex {
  public:
   MachineIndex(Database& database, const LabRegistry& lab, WheelMatcher& matcher)
@@ -37,6 +38,9 @@ class MachineIndex {
   // Returns the same pointer until the wheels or the machines change, or NOT_FOUND for an unknown name. It records the
   // wheels as offered, so that retention spares them.
   absl::StatusOr<std::shared_ptr<const IndexListing>> List(const std::string& name);
+
+  // Makes sure that the index lists those wheels, even if others are better.
+  absl::Status Offer(const std::string& name, const std::vector<std::string>& wheel_ids);
 
  private:
   absl::Status AddBestWheels(const std::string& name, IndexListing& listing);

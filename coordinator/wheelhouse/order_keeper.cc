@@ -26,7 +26,12 @@ absl::Status OrderKeeper::Tick() {
   }
   parts_.plans.DropOutdated(conditions);
   // A build of hours goes on if only its plan has changed, as it may when a worker leaves.
-  RETURN_IF_ERROR(WithdrawUnwanted(wanted, /*also_running=*/lab != last_lab_));
+  RETURN_IF_ERROR(WithdrawUnwanted(v1::Job::WAITING, [&](int64_t id) { return !wanted.contains(id); }));
+  if (lab != last_lab_) {
+    RETURN_IF_ERROR(WithdrawUnwanted(v1::Job::RUNNING,
+                                     [&](int64_t id) { return last_wanted_.contains(id) && !wanted.contains(id); }));
+  }
+  last_wanted_ = wanted;
   last_lab_ = lab;
   last_summary_ = summary;
   return problems;
@@ -35,12 +40,12 @@ absl::Status OrderKeeper::Tick() {
 absl::Status OrderKeeper::Fulfil(const LabMachine& machine, const std::vector<Column>& columns,
                                  const Candidates& candidates, const std::string& conditions,
                                  std::set<int64_t>& wanted) {
-  bool is_served = false;
+  std::vector<std::string> served;
   for (const Column& column : columns) {
     const std::shared_ptr<const CellPlan> plan =
         parts_.plans.Get(machine, column, conditions, /*accept_outdated=*/false);
     ASSIGN_OR_RETURN(const CoverageTable::Cell cell, parts_.table.Evaluate(machine, column, *plan, candidates));
-    is_served |= cell.shown.state() == v1::Coverage::Cell::SERVED;
+    if (cell.shown.state() == v1::Coverage::Cell::SERVED) served.push_back(cell.shown.wheel_id());
     wanted.insert(cell.shown.job_id());
     if (!cell.needs_submission) continue;
     v1::SubmitRequest request;
@@ -51,17 +56,14 @@ absl::Status OrderKeeper::Fulfil(const LabMachine& machine, const std::vector<Co
     parts_.table.RecordSubmission(plan->spec_id, response);
     if (response.ok()) wanted.insert(response->job().id());
   }
-  // Listing the index marks its wheels as offered. Otherwise retention could remove them, only to have them built
-  // again.
-  const absl::Status listed = is_served ? parts_.index.List(machine.name()).status() : absl::OkStatus();
+  // Retention would remove a wheel that is not marked as offered, only to have it built again.
+  const absl::Status listed = served.empty() ? absl::OkStatus() : parts_.index.Offer(machine.name(), served);
   return absl::IsNotFound(listed) ? absl::OkStatus() : listed;
 }
 
-absl::Status OrderKeeper::WithdrawUnwanted(const std::set<int64_t>& wanted, bool also_running) {
-  std::vector<v1::Job::State> states = {v1::Job::WAITING};
-  if (also_running) states.push_back(v1::Job::RUNNING);
-  ASSIGN_OR_RETURN(RowIdPage own, ListJobIds(parts_.database, states, kOrdersUser, {}, {.size = kMaxActiveJobs}));
-  std::erase_if(own.row_ids, [&](int64_t id) { return wanted.contains(id); });
+absl::Status OrderKeeper::WithdrawUnwanted(v1::Job::State state, absl::FunctionRef<bool(int64_t)> is_unwanted) {
+  ASSIGN_OR_RETURN(RowIdPage own, ListJobIds(parts_.database, {state}, kOrdersUser, {}, {.size = kMaxActiveJobs}));
+  std::erase_if(own.row_ids, [&](int64_t id) { return !is_unwanted(id); });
   if (own.row_ids.empty()) return absl::OkStatus();
   return parts_.scheduler.Withdraw(own.row_ids, kOrdersUser, {caller_, "withdraw", "the jobs that no order needs"});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
 #include <memory>
@@ -40,7 +41,7 @@ class OrderKeeper {
   // Adds the jobs that the machine's orders need to `wanted`.
   absl::Status Fulfil(const LabMachine& machine, const std::vector<Column>& columns, const Candidates& candidates,
                       const std::string& conditions, std::set<int64_t>& wanted);
-  absl::Status WithdrawUnwanted(const std::set<int64_t>& wanted, bool also_running);
+  absl::Status WithdrawUnwanted(v1::Job::State state, absl::FunctionRef<bool(int64_t)> is_unwanted);
 
   const Parts parts_;
   const CancellationToken& stop_;
@@ -48,6 +49,7 @@ class OrderKeeper {
   // What the last whole pass saw.
   std::shared_ptr<const Lab> last_lab_;
   std::string last_summary_;
+  std::set<int64_t> last_wanted_;
 };
 
 }  // namespace wheelfarm

@@ -42,7 +42,7 @@ void PlanCache::DropOutdated(const std::string& conditions) {
 }
 
 CellPlan PlanCache::MakePlan(const LabMachine& machine, const Column& column) const {
-  CellPlan cell{.request = column.request};
+  CellPlan cell{.request = column.request, .knows_no_worker = queue_.CpuFeaturesByWorkerClass().empty()};
   // Like machines share the plan, so its messages must not name one of them.
   v1::Machine& profile = *cell.request.add_machines() = machine.record.profile();
   profile.set_name("the machine");

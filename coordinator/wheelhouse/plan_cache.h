@@ -23,6 +23,8 @@ struct CellPlan {
   v1::OfficialWheel official;
   // The request that gives the spec.
   v1::Request request;
+  // The farm knew no worker, so the spec may have CPU features that none can build with.
+  bool knows_no_worker = false;
   // What the plan depends on besides the machine and the column.
   std::string conditions;
 };

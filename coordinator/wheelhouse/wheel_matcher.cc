@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/base/status.h"
+#include "common/resolver/choices.h"
 #include "common/spec/identity.h"
 
 namespace wheelfarm {
@@ -29,11 +30,26 @@ v1::Fitness CheckForIndex(const CompatibilityChecker& checker, const v1::Wheel& 
   return fitness;
 }
 
-// GPU code that cannot be used only makes a wheel large, and a named config, such as dbg, is somebody's special wish.
+// `known` saves working out the rules of a release for each of its wheels.
+bool DiffersFromDefaults(const v1::Spec& spec, const Catalog& catalog,
+                         std::map<Candidates::Release, ReleaseRules>& known) {
+  const Project* project = catalog.ProjectOfPackage(spec.package());
+  const Release* release = project == nullptr ? nullptr : ReleaseFor(*project, {}, spec.version());
+  if (release == nullptr || !spec.configs().empty()) return !spec.configs().empty();
+  const ReleaseRules& rules =
+      known.try_emplace({spec.package(), spec.version()}, catalog, *project, *release, spec.version()).first->second;
+  return absl::c_any_of(rules.features, [&](const auto& entry) {
+    const FeatureSwitch& feature = *entry.second;
+    return (!feature.gpu || !spec.cuda().empty()) &&
+           feature.on_by_default != absl::c_linear_search(spec.features(), entry.first);
+  });
+}
+
+// GPU code that cannot be used only makes a wheel large, and settings such as a debug build are one person's wish.
 auto RankOf(const WheelMatch& match) {
   const v1::Wheel& wheel = *match.wheel;
   const bool wastes_gpu_code = match.gpu_use == v1::Fitness::NONE && !wheel.requirements().gpu_code().empty();
-  return std::tuple(match.gpu_use, wheel.spec().configs().empty(), !wastes_gpu_code, wheel.requirements().isa_size(),
+  return std::tuple(match.gpu_use, !match.has_own_settings, !wastes_gpu_code, wheel.requirements().isa_size(),
                     -wheel.caveats_size());
 }
 
@@ -46,6 +62,7 @@ absl::StatusOr<std::shared_ptr<const Candidates>> WheelMatcher::Current() {
   ASSIGN_OR_RETURN(std::vector<v1::Wheel> wheels, AllWheelsOnIndex(database_));
   auto next = std::make_shared<Candidates>();
   next->revision = revision;
+  std::map<Candidates::Release, ReleaseRules> rules;
   for (v1::Wheel& wheel : wheels) {
     if (!IsReleaseBuild(wheel.spec()) || !InstallsByName(wheel)) continue;
     wheels_.AddDerivedFields(wheel);
@@ -55,6 +72,7 @@ absl::StatusOr<std::shared_ptr<const Candidates>> WheelMatcher::Current() {
     Candidate& added = next->by_id[wheel.id()];
     added = {std::move(wheel), class_by_requirements_.emplace(needs, class_by_requirements_.size()).first->second};
     const v1::Spec& spec = added.wheel.spec();
+    added.has_own_settings = DiffersFromDefaults(spec, catalog_, rules);
     if (added.wheel.state() == v1::Wheel::PUBLISHED)
       next->by_release[{spec.package(), spec.version()}].push_back(&added);
   }
@@ -82,7 +100,8 @@ absl::StatusOr<std::vector<WheelMatch>> WheelMatcher::Match(const std::vector<co
   std::vector<WheelMatch> matches;
   for (const Candidate* candidate : candidates) {
     if (!pythons.empty() && !absl::c_linear_search(pythons, candidate->wheel.spec().python())) continue;
-    WheelMatch match{&candidate->wheel, has_gpus ? v1::Fitness::MACHINE_CODE : v1::Fitness::NONE};
+    WheelMatch match{&candidate->wheel, has_gpus ? v1::Fitness::MACHINE_CODE : v1::Fitness::NONE,
+                     candidate->has_own_settings};
     const auto runs_there = [&](Verdicts* verdicts) {
       const auto [verdict, is_new] = verdicts->by_class.try_emplace(candidate->requirements_class);
       if (is_new) {

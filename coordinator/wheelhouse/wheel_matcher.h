@@ -20,6 +20,8 @@ struct Candidate {
   v1::Wheel wheel;
   // Wheels that need the same of a machine, apart from Python, have the same class.
   std::size_t requirements_class = 0;
+  // It has a named config, or a feature that is switched from its default.
+  bool has_own_settings = false;
 };
 
 // All the candidates at one moment.
@@ -36,6 +38,7 @@ struct Candidates {
 struct WheelMatch {
   const v1::Wheel* wheel = nullptr;
   v1::Fitness::GpuUse gpu_use = v1::Fitness::NONE;
+  bool has_own_settings = false;
 };
 
 // Finds the wheels that run on named machines. It remembers its verdict on each kind of wheel for each kind of machine,

@@ -97,7 +97,7 @@ def test_a_frozen_version_stays_installable_and_removing_a_machine_deletes_no_wh
     better = farm.json("build", "--sample", "--isa", "ssse3")["wheel"]
     farm.restart()
     assert listed(farm, "desk") == {better["filename"]: None,
-                                    first["filename"]: "it is no longer the best build for this machine"}
+                                    first["filename"]: "it is not the best build for this machine"}
     assert install_and_run(tmp_path, pip_line(farm, "desk"), VERSION) == better["version"]
     assert install_and_run(tmp_path, pip_line(farm, "desk", "-r frozen.txt"), VERSION) == first["version"]
 
@@ -110,6 +110,16 @@ def test_a_frozen_version_stays_installable_and_removing_a_machine_deletes_no_wh
     assert [(wheel["id"], wheel["state"]) for wheel in farm.json("wheels", "--all")["wheels"]] == \
         [(wheel["id"], wheel["state"]) for wheel in wheels]
     assert hashlib.sha256(http(first["url"])[1]).hexdigest() == first["file"]["sha256"]
+
+
+def test_one_persons_settings_and_a_wheel_that_no_longer_runs_there_are_not_installed(farm, fake_bazel):
+    farm.start_worker("alpha", fake_bazel)
+    farm.cli("machine", "add", "a", "Core 2 Duo, Python 3.11", "--group", "cluster")
+    usual = farm.json("build", "--sample", "--for", "a")["wheel"]["filename"]
+    farm.cli("build", "--sample", "--for", "a", "--feature", "xla=off")
+    assert listed(farm, "cluster") == {usual: None}
+    farm.cli("machine", "add", "older", "Athlon 64 X2, Python 3.11", "--group", "cluster")
+    assert listed(farm, "cluster") == {} and listed(farm, "a") == {usual: None}
 
 
 def test_retention_spares_what_an_index_has_offered(make_farm, fake_bazel):

@@ -1,6 +1,8 @@
 """Standing orders, the table of machines against releases, and batches."""
 
+import contextlib
 import json
+import sqlite3
 
 from fake_tools import pause_builds
 from harness import SAMPLE_CATALOG, http, one_line, wait_until
@@ -52,9 +54,33 @@ def test_a_failed_build_is_shown_and_not_repeated_until_someone_asks(farm, fake_
     farm.restart()
     farm.cli("machine", "add", "b", OLD)
     wait_for(farm, "b", "FAILED")
-    assert len(jobs(farm)) == 2
+    farm.finish(farm.json("retry", 1)["job"]["id"])
+    assert "'wheelfarm retry 3' tries it again" in wait_for(farm, "a", "FAILED")["detail"]
+    assert len(jobs(farm)) == 3
     farm.cli("order", "add", "daily", "--sample", "--tf", "2.8")
-    wait_until(lambda: len(jobs(farm)) == 4, "both builds to be tried again")
+    wait_until(lambda: len(jobs(farm)) == 5, "both builds to be tried again")
+
+
+def test_a_wheel_with_other_settings_fulfils_only_an_order_for_those(farm, fake_bazel):
+    farm.start_worker("alpha", fake_bazel)
+    farm.cli("machine", "add", "a", OLD)
+    farm.cli("order", "add", "special", "--sample", "--tf", "2.8", "--feature", "xla=off")
+    special = wait_for(farm, "a", "SERVED")["wheel_id"]
+    farm.cli("order", "add", "usual", "--sample", "--tf", "2.8")
+    assert wait_for(farm, "a", "SERVED", column=1)["wheel_id"] != special == cells(farm)["a"][0]["wheel_id"]
+
+
+def test_a_wheel_for_a_lesser_cpu_fulfils_an_order_once_its_temporary_worker_has_gone(farm, fake_bazel):
+    worker = farm.start_worker("alpha", fake_bazel)
+    farm.cli("build", "--sample", "--isa", "sse3")
+    worker.stop()
+    farm.coordinator.stop()
+    with contextlib.closing(sqlite3.connect(farm.state / "farm.db")) as database, database:
+        database.execute("DELETE FROM workers")
+    farm.start_coordinator()
+    farm.cli("machine", "add", "a", OLD)
+    farm.cli("order", "add", "daily", "--sample", "--tf", "2.8")
+    assert cells(farm)["a"][0]["state"] == "SERVED"
 
 
 def test_removing_an_order_cancels_only_the_jobs_that_nobody_else_wants(farm):
@@ -138,4 +164,8 @@ def test_a_batch_is_listed_awaited_and_retried(farm, fake_bazel):
     farm.resume(3)
     assert farm.json("wait", "batch-1")["state"] == "SUCCEEDED"
     assert json.loads(http(f"{farm.url}/api/v1/batches")[1]) == farm.json("batches")
+    farm.cli("submit", "-f", "matrix.toml", "--force", **alice)
+    for command in ("cancel", "retry", "cancel"):
+        farm.cli(command, "batch-2")
+    wait_until(lambda: farm.json("status", "batch-2")["state"] == "CANCELLED", "the administrator's own retries to end")
     assert "batch" in one_line(farm.cli("wait", "batch-9", expect=2))

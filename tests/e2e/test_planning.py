@@ -122,3 +122,10 @@ def test_the_manuals_examples_print_what_it_says(tmp_path):
 def test_an_open_release_means_the_newest_that_can_work(tmp_path, words, version):
     planned = run([BIN / "wheelfarm", "plan", "--json", *words], env=clean_environment(tmp_path))
     assert json.loads(planned.stdout)["spec"]["version"] == version
+
+
+def test_a_newer_glibc_in_the_request_does_not_hide_the_machines_own(tmp_path):
+    planned = subprocess.run([BIN / "wheelfarm", "plan", "--json", "--tf", "2.21", "--glibc", "2.31", "--for",
+                              "Xeon E5-2680 v4, CentOS 7"], env=clean_environment(tmp_path), capture_output=True)
+    assert json.loads(planned.stdout)["official"]["fitness"]["reasons"] == [
+        "it needs glibc 2.27, and the machine has 2.17"]

@@ -19,6 +19,7 @@ TEST(OfficialTest, SaysExactlyWhyTheWheelDoesNotRun) {
       {"--tf 2.19 --caps 'RTX 5090'", "no code for a GPU of capability 12.0"},
       {"--tf 2.17 --caps 5.2", "no code for a GPU of capability 5.2"},
       {"--tf 2.21 --caps A100", "libcusolver.so.11"},
+      {"--tf 2.16.1 --caps A100", "libcublas.so.12"},
       {"--tf 2.21 --glibc 2.17", "it needs glibc 2.27"},
       {"--tf 2.15 --python 3.12", "it is for Python 3.9, 3.10 or 3.11, not 3.12"}};
   for (const auto& [flags, reason] : cases) {
