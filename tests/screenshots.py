@@ -19,7 +19,7 @@ from harness import Farm, wait_until  # noqa: E402
 from machines import OLD_LSCPU, nvidia_smi  # noqa: E402
 from protocol import Client, FakeWorker  # noqa: E402
 
-PAGES = ["", "jobs", "wheels", "workers", "request", "sign-in"]
+PAGES = ["", "jobs", "batches", "wheels", "machines", "workers", "request", "sign-in"]
 LOOKS = {"wide": (1280, "light"), "narrow": (390, "dark")}
 BUILDS = [("2.15", "8.6"), ("2.15", ""), ("2.13", "7.5,8.0"), ("2.8.1", "7.5"), ("2.18", "9.0"), ("2.18", ""),
           ("2.19", "8.9"), ("2.17", "8.0,9.0"), ("2.16", "8.6"), ("2.20", "9.0")]

@@ -20,7 +20,7 @@ absl::StatusOr<Fd> PackPrograms(const fs::path& temp_directory) {
       const ProcessOutput tar,
       RunAndCapture({"tar", "--create", "--use-compress-program=gzip -1", "--file", fs::absolute(archive.path()),
                      "--owner=0", "--group=0", "--numeric-owner", "--mode=u=rwX,go=rX", "--dereference",
-                     "--transform=s,^,wheelfarm-" WHEELFARM_VERSION "-linux-x86_64/,", "--directory",
+                     absl::StrCat("--transform=s,^,wheelfarm-", WHEELFARM_VERSION, "-linux-x86_64/,"), "--directory",
                      InstallDirectory(), "--files-from", BundleDirectory() / "files"},
                     absl::Minutes(5)));
   if (tar.exit_status != 0)

@@ -6,6 +6,7 @@ It needs a network with only a loopback.
 import contextlib
 import json
 import pathlib
+import re
 import shutil
 import sys
 import threading
@@ -80,6 +81,24 @@ def use_as_printed(pip_command, known, server, directory):
         assert "Successfully opened dynamic library libcudnn" in said and "library 'libcu" not in said, said
 
 
+def check_machines_index(farm, wheel, server, directory):
+    """The package's name alone must bring just what the whole pip line has installed."""
+    gpus = [f'[[gpu]]\ncapability = "{int(target.split("_")[1]) / 10}"' for target in wheel["spec"]["caps"]]
+    (farm.home / "node.toml").write_text("\n".join(['cpu_features = "haswell"', *gpus[:1]]))
+    index = farm.json("machine", "add", "node", "node.toml")["index_url"]
+    environment = clean_environment(directory, PIP_CONFIG_FILE="/dev/null", PIP_NO_CACHE_DIR="1",
+                                    PIP_TRUSTED_HOST=server.address.split(":")[0])
+    pip = [directory / "venv/bin/python", "-m", "pip"]
+    run([*pip, "download", "--index-url", index, "--dest", directory / "files", "tensorflow"], env=environment,
+        timeout=TIMEOUT_SECONDS)
+
+    def normal(pins):
+        return {re.sub(r"[-_.=]+", "-", pin).lower() for pin in pins if not re.match("(pip|setuptools|wheel)[-=]", pin)}
+
+    files = [re.match(r".*?-\d[^-]*?(?=-|\.tar|\.zip)", path.name)[0] for path in (directory / "files").iterdir()]
+    assert normal(files) == normal(run([*pip, "list", "--format=freeze"], env=environment).stdout.split())
+
+
 def perform(rehearsal, scratch):
     """Returns the published wheel."""
     known = json.loads((rehearsal / "rehearsal.json").read_text())
@@ -87,7 +106,8 @@ def perform(rehearsal, scratch):
     catalog = (rehearsal / "catalog.toml").read_text() + (
         f'[[project]]\nname = "tensorflow"\nlike = "tensorflow"\ngit = "{known["spec"]["source"]["git"]["url"]}"\n'
         "disk_mb = 10000\n")
-    with WebServer(scratch / "www") as server, contextlib.closing(Farm(scratch, catalog=catalog)) as farm:
+    with (WebServer(scratch / "www") as server,
+          contextlib.closing(Farm(scratch, f'package_index = "http://{server.address}/simple"', catalog)) as farm):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         serve_source_and_index(rehearsal, known["spec"]["version"], server)
         farm.start_worker("worker", worker_config(rehearsal, known, server))
@@ -100,6 +120,7 @@ def perform(rehearsal, scratch):
         assert "model" in checks and ("libraries" in checks) == ("--cuda" in known["flags"])
         print(json.dumps(wheel["report"], indent=1), wheel["pip_command"], sep="\n")
         use_as_printed(wheel["pip_command"], known, server, scratch)
+        check_machines_index(farm, wheel, server, scratch)
         server.shutdown()
         return wheel
 
