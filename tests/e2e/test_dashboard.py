@@ -197,7 +197,7 @@ def test_another_site_cannot_use_a_signed_in_browser(farm, browser, web_server):
 
 def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
     worker = FakeWorker(farm, "fake", origins=ALL_ORIGINS)
-    worker.description["machine"]["cpu_features"] = farm.json("plan", "--sample", "--isa", "avx2,fma")["spec"]["isa"]
+    worker.description["machine"]["cpu_features"] = farm.json("plan", "--sample", "--isa", "haswell")["spec"]["isa"]
     worker.succeed(start_fake_job(farm, worker, isa="avx2,fma"),
                    requirements={"platform": "linux-x86_64", "python": "3.9", "isa": ["avx", "avx2", "fma"]})
     browser.open(farm.url + "/wheels")
