@@ -221,14 +221,14 @@ def test_a_pasted_machine_finds_its_wheels_or_its_request(farm, browser):
     match(OLD_LSCPU + nvidia_smi("NVIDIA GeForce RTX 4090") + "Python 3.10.12\n")
     assert "avx2 and fma, which the CPU lacks" in browser.text("#list") and "pip install" not in browser.text("#list")
     assert all(words in browser.text("#machine") for words in ("capability 8.9", "not read: line 1", "not tell glibc"))
-    command = browser.text("#offer code")
-    assert all(words in command for words in ("--caps compute_89", "--isa avx,", "--python 3.10"))
+    command = browser.text("#offer > .command code")
+    assert all(words in command for words in ("--caps compute_89", "--isa avx,", "--python 3.10")), command
     browser.click("Open this request")
-    browser.wait_for_text("#verdict code", command)
+    browser.wait_for_text("#verdict code:not(#official *)", command)
     browser.click("Sign in to submit")
     browser.type("token", farm.token + Keys.ENTER)
     browser.find("#submit")
-    assert browser.text("#verdict code") == command
+    assert browser.text("#verdict code:not(#official *)") == command
 
 
 def test_the_overview_follows_the_farm_and_no_page_is_wider_than_a_phone(farm, browser):

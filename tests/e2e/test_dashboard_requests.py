@@ -36,14 +36,14 @@ def test_a_whole_request_survives_the_nearest_link_signing_in_a_retry_and_editin
     assert b"This cannot work" in http(browser.driver.current_url.replace("cuda=9.0", "cuda=10.0"))[1]
 
     browser.find("#nearest").click()
-    browser.wait_for_text("#verdict code", "--patch fix.patch")
-    command = browser.text("#verdict code")
+    browser.wait_for_text("#verdict code:not(#official *)", "--patch fix.patch")
+    command = browser.text("#verdict code:not(#official *)")
     assert "--caps compute_89" in command and command.endswith("--force --preflight --priority high")
     assert b"Choose fix.patch again" in http(browser.driver.current_url)[1], "a colleague has no such file"
     browser.click("Sign in to submit")
     browser.type("token", token + Keys.ENTER)
     browser.find("#submit")
-    assert browser.text("#verdict code") == command
+    assert browser.text("#verdict code:not(#official *)") == command
     browser.click("Submit")
     browser.wait_for_text("#state", "waiting")
 
@@ -74,7 +74,7 @@ def test_signing_in_keeps_a_patch_beside_a_field_that_cannot_be_read(farm, brows
     wait_until(lambda: "carried_patch" in browser.driver.current_url, "the address")
     browser.sign_in(farm.token)
     browser.type("machine", "")
-    browser.wait_for_text("#verdict code", "--patch fix.patch")
+    browser.wait_for_text("#verdict code:not(#official *)", "--patch fix.patch")
     browser.click("Submit")
     browser.wait_for_text("#state", "waiting")
     assert len(farm.job(1)["spec"]["patches"]) == 1
@@ -123,7 +123,7 @@ def test_submitting_shows_the_outcome(make_farm, browser):
     assert "can be built" not in browser.text("#verdict")
     assert "leave \u201cPriority\u201d out" in browser.text("#verdict")
 
-    farm.restart()
+    browser.driver.delete_all_cookies()
     browser.click("Submit")
     browser.wait_for_text("#verdict", "Sign in to submit")
     assert "Sign in" in browser.text("#account") and value_of(browser, "isa") == "avx"
@@ -152,13 +152,13 @@ def test_the_finder_answers_as_the_command_does_and_survives_the_back_button(far
     browser.wait_for_text("#best", wheels[0].pip_command)
 
     match(NEW_LSCPU + "Python 3.14.0\n")
-    assert browser.text("#offer code") in farm.cli("wheels", "--for", "node.txt", expect=1).stdout
-    assert "--tf 2.22" in browser.text("#offer code")
+    assert browser.text("#offer > .command code") in farm.cli("wheels", "--for", "node.txt", expect=1).stdout
+    assert "--tf 2.22" in browser.text("#offer > .command code")
     farm.cli("wheels", "--for", "node.txt", "--python", "3.9")
     match(OLD_LSCPU + nvidia_smi("NVIDIA GeForce RTX 4090"), tf="1.15")
     assert "The nearest that can" in browser.text("#offer")
     match(NEW_LSCPU, tf="2.23.0")
-    assert "untried" in browser.text("#offer .warn")
+    assert "untried" in browser.text("#offer > .warn")
 
     worker.description["machine"] |= {"memory_mb": 99_999, "free_disk_mb": 999_999, "cpu_features": ["sse3"]}
     worker.sync()

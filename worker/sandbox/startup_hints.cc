@@ -23,7 +23,9 @@ std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& sett
     if (is("user/" + setting, "0"))
       return absl::StrCat(kind, " namespaces are switched off; as root, run 'sysctl user.", setting, "=15000'");
   }
-  if (mentions("ENOSPC")) return "the namespaces are used up; 'sysctl user' lists the limits, which root can raise";
+  if (mentions("ENOSPC"))
+    return "user namespaces or others are used up, or an enclosing container forbids them; 'sysctl user' lists the "
+           "limits";
   if (is("kernel/unprivileged_userns_clone", "0")) {
     return "only root may make user namespaces; as root, run 'sysctl kernel.unprivileged_userns_clone=1'";
   }
