@@ -31,8 +31,9 @@ require_system_that_can_compile() {
 }
 
 is_installed() {
+  # dpkg-query fails if it does not know one of the alternatives, so only its output counts.
   # shellcheck disable=SC2086 # The alternatives are to become words.
-  dpkg-query --show --showformat='${db:Status-Status}\n' ${1/|/ } 2>/dev/null | grep -x installed >/dev/null
+  grep -qx installed <<<"$(dpkg-query --show --showformat='${db:Status-Status}\n' ${1/|/ } 2>/dev/null)"
 }
 
 # Prints each argument's first alternative that apt can install.

@@ -60,7 +60,7 @@ class Machine:
         wait_until(lambda: self.sh("systemctl is-active multi-user.target 2>&1 || true") == "active", "the boot")
         # A real machine's /proc has nothing mounted over it, which would keep any sandbox from mounting its own.
         self.sh("cut -d ' ' -f 2 /proc/mounts | grep ^/proc/ | tac | xargs umount --lazy; "
-                "echo 127.0.1.1 head >>/etc/hosts; useradd --create-home ann")
+                "(echo 127.0.0.1 localhost; echo 127.0.1.1 head) >>/etc/hosts; useradd --create-home ann")
 
     def _find_init(self):
         assert self.container.poll() is None

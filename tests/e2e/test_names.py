@@ -1,5 +1,6 @@
 """A name means one file for ever, and what is recommended is a release build that has not been withdrawn."""
 
+import re
 import shutil
 
 import pytest
@@ -116,7 +117,7 @@ def test_a_yanked_wheel_is_offered_nowhere(farm):
         commands = [farm.cli(*words).stdout for words in (["status", wheel.id], ["get", wheel.id])]
         return [*pages, *commands, farm.cli("wheels", "--for", "node.txt", expect=expect).stdout]
 
-    assert all("pip install" in text for text in shown(0))
+    assert all("pip install --index-url" in text for text in shown(0))
     farm.cli("admin", "yank", wheel.id)
-    assert not any("pip install" in text for text in shown(1))
+    assert not any(re.search(r"pip install (?!tensorflow==)", text) for text in shown(1)), "only the official wheel is"
     assert b'id="grid"' not in http(f"{farm.url}/wheels")[1]
