@@ -54,8 +54,8 @@ class Machine:
             (root / f"etc/systemd/system/{unit}.service").symlink_to("/dev/null")
         self.container = subprocess.Popen(
             ["systemd-nspawn", "--quiet", "--boot", "--register=no", "--keep-unit", "--private-network",
-             "--console=passive", f"--directory={root}"], env={"PATH": "/usr/bin"}, stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL)
+             "--console=passive", "--timezone=off", f"--directory={root}"], env={"PATH": "/usr/bin"},
+            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         self.init = wait_until(self._find_init, "systemd")
         wait_until(lambda: self.sh("systemctl is-active multi-user.target 2>&1 || true") == "active", "the boot")
         # A real machine's /proc has nothing mounted over it, which would keep any sandbox from mounting its own.
