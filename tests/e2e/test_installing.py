@@ -113,7 +113,9 @@ def test_the_packages_make_a_farm_of_a_clean_debian(machine, package):
     made = json.loads(machine.sh(doc_commands("docs/install.md", "admin token").strip() + " --json"))
     machine.sh(f"echo {made['token']} | {made['login_command']}", "ann")
 
-    job = json.loads(machine.sh("wheelfarm build --sample --json", "ann"))["job"]
+    # Any other Python than the machine's own would be downloaded.
+    python = machine.sh("python3 -V").split()[1]
+    job = json.loads(machine.sh(f"wheelfarm build --sample --python {python} --json", "ann"))["job"]
 
     assert machine.sh(f"python3 -m venv v && . v/bin/activate && {job['wheel']['pip_command']} -q && "
                       "python -c 'import minitf; print(minitf.__name__)'", "ann") == "minitf"
