@@ -42,11 +42,14 @@ def test_the_json_is_that_of_the_command_and_is_paged_and_filtered(farm):
     wheel = farm.job(1)["wheel"]
 
     for path, words in {"jobs": ["jobs"], "jobs/2": ["status", 2], "wheels": ["wheels"], "layers": ["layers"],
-                        "workers": ["workers"], "tokens": ["admin", "tokens"], "audit": ["admin", "audit"],
+                        "workers": ["workers"], "audit": ["admin", "audit"],
                         "jobs?state=cancelled,failed": ["jobs", "--state", "cancelled"],
                         "wheels?python=3.10": ["wheels", "--python", "3.10"],
                         "plan?tf=2.15&caps=RTX+4090": ["plan", "--tf", "2.15", "--caps", "RTX 4090"]}.items():
         assert api(farm, path) == farm.json(*words), path
+    earlier, later = api(farm, "tokens"), farm.json("admin", "tokens")
+    assert earlier["tokens"][0].pop("use_time") != later["tokens"][0].pop("use_time"), "each call uses that token"
+    assert earlier == later
     first = api(farm, "jobs?python=3.9&state=succeeded,cancelled&page_size=2")
     second = api(farm, f"jobs?python=3.9&state=succeeded,cancelled&page_size=2&page_token={first['next_page_token']}")
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == ["4", "3", "2", "1"]
