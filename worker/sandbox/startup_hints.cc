@@ -25,7 +25,7 @@ std::string StartupHint(absl::string_view bubblewrap_error, const fs::path& sett
   }
   if (mentions("ENOSPC"))
     return "user namespaces or others are used up, or an enclosing container forbids them; 'sysctl user' lists the "
-           "limits";
+           "limits, such as user.max_user_namespaces, which root can raise";
   if (is("kernel/unprivileged_userns_clone", "0")) {
     return "only root may make user namespaces; as root, run 'sysctl kernel.unprivileged_userns_clone=1'";
   }
